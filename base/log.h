@@ -1,0 +1,31 @@
+// Logging to standard error. spdlog stays behind this header, since it is slow to compile.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+#include <utility>
+
+namespace ropewalk {
+
+enum class LogLevel { kDebug, kInfo, kWarning, kError };
+
+void SetLogLevel(LogLevel level);
+
+// Control characters are escaped, so that text from a file or a client cannot forge a line.
+void LogLine(LogLevel level, std::string_view line);
+
+template <LogLevel kLevel>
+struct Logger {
+  template <typename... Args>
+  void operator()(fmt::format_string<Args...> format, Args&&... args) const {
+    LogLine(kLevel, fmt::format(format, std::forward<Args>(args)...));
+  }
+};
+
+inline constexpr Logger<LogLevel::kDebug> LogDebug;
+inline constexpr Logger<LogLevel::kInfo> LogInfo;
+inline constexpr Logger<LogLevel::kWarning> LogWarning;
+inline constexpr Logger<LogLevel::kError> LogError;
+
+}  // namespace ropewalk

@@ -1,0 +1,16 @@
+// What the machine, and the cgroup that the process runs in, allow.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace ropewalk {
+
+// Physical cores in the affinity mask, capped by the cgroup's CPU quota rounded down; at least 1.
+// `root` stands for "/" in tests.
+int UsableCores(const std::filesystem::path& root = "/");
+
+// Bytes that the process may hold: the machine's memory, capped by the cgroup's limit.
+int64_t UsableMemory(const std::filesystem::path& root = "/");
+
+}  // namespace ropewalk

@@ -1,0 +1,1 @@
+ropewalk_library(dtype SOURCES dtype.cc DEPS ropewalk_base)

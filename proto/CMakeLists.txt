@@ -1,0 +1,20 @@
+# ropewalk_proto_library(NAME ROOT FILES...) compiles .proto files, named relative to ROOT.
+function(ropewalk_proto_library name root)
+  set(out ${PROJECT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${out})
+  foreach(file ${ARGN})
+    string(REGEX REPLACE "\\.proto$" "" stem ${out}/${file})
+    add_custom_command(
+      OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
+      COMMAND protobuf::protoc -I${root} --cpp_out=${out} --grpc_out=${out}
+              --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${root}/${file}
+      DEPENDS ${root}/${file})
+    list(APPEND sources ${stem}.pb.cc ${stem}.grpc.pb.cc)
+  endforeach()
+  ropewalk_library(${name} SOURCES ${sources} DEPS gRPC::grpc++ protobuf::libprotobuf)
+  target_include_directories(ropewalk_${name} SYSTEM PUBLIC ${out})
+  target_compile_options(ropewalk_${name} PRIVATE -w)
+endfunction()
+
+ropewalk_proto_library(proto ${CMAKE_CURRENT_SOURCE_DIR}
+  ropewalk/v1/generation.proto ropewalk/v1/model.proto)

@@ -1,0 +1,7 @@
+add_subdirectory(formats)
+add_subdirectory(text)
+add_subdirectory(text/jinja)
+add_subdirectory(nn)
+add_subdirectory(models)
+add_subdirectory(kv)
+add_subdirectory(engine)

@@ -1,0 +1,95 @@
+// Runs one model: batches requests over a paged KV cache on a thread of its own.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/status.h"
+#include "runtime/engine/request.h"
+#include "runtime/formats/checkpoint.h"
+
+namespace ropewalk {
+
+struct EngineOptions {
+  std::string device = "auto";  // auto, cpu or cuda[:N]
+  int threads = 0;              // 0: UsableCores()
+  int max_context = 0;          // 0: the model's own, or what the KV cache holds if that is less
+  int64_t kv_cache_bytes = 0;   // 0: planned from the memory that is left
+  DType kv_type = DType::kF16;  // F16 or F32
+  int max_batch_tokens = 512;   // tokens in one step
+  int max_sequences = 64;       // sequences that run at once
+  int max_queue = 1024;         // sequences that may wait; more are refused
+  // Polled while weights load; true ends the load with a Cancelled status.
+  std::function<bool()> abandon_load;
+};
+
+// Fixed at load.
+struct EngineInfo {
+  std::string architecture;
+  std::string device;       // "cpu"
+  std::string simd_target;  // such as "AVX2"
+  std::string fingerprint;  // equal fingerprints give equal bits
+  int threads = 0;
+  int vocab_size = 0;  // rows of the output matrix; the tokenizer may have fewer
+  int max_context = 0;
+  int64_t parameters = 0;
+  int64_t weight_bytes = 0;
+  int64_t kv_cache_bytes = 0;
+  int64_t kv_cache_tokens = 0;
+  DType kv_type = DType::kF16;
+};
+
+struct EngineStats {
+  int running = 0;
+  int waiting = 0;
+  int64_t kv_pages_used = 0;
+  int64_t kv_pages = 0;
+};
+
+// Called on the engine's thread, so each method must be quick.
+class EngineObserver {
+ public:
+  virtual ~EngineObserver() = default;
+  virtual void OnStep(int /*sequences*/, int /*tokens*/, double /*seconds*/) {}
+  virtual void OnFirstScheduled(double /*queue_seconds*/) {}
+  virtual void OnFirstToken(double /*seconds_since_submit*/) {}
+  virtual void OnNextToken(double /*seconds_since_last*/) {}
+  virtual void OnPreemption() {}
+};
+
+// The caller's end of a request. Thread-safe, and may outlive the engine.
+class RequestHandle {
+ public:
+  // A request with this many unread tokens pauses until Read is called. Others go on.
+  static constexpr int kMaxUnreadTokens = 256;
+
+  virtual ~RequestHandle() = default;
+  // Takes what has been produced so far, which may be nothing. Never blocks.
+  virtual EngineOutput Read() = 0;
+  // Ends the request, with a Cancelled status, and frees its pages by the next step.
+  virtual void Cancel() = 0;
+};
+
+// Thread-safe. Destroying it ends the open requests with an Unavailable status.
+class Engine {
+ public:
+  // `observer` may be null, and otherwise outlives the engine. The checkpoint need not.
+  static StatusOr<std::unique_ptr<Engine>> Load(const Checkpoint& checkpoint,
+                                                const EngineOptions& options,
+                                                EngineObserver* observer = nullptr);
+  virtual ~Engine() = default;
+
+  // Checks every field of the request and queues it. `on_output` is called, on the engine's thread
+  // and with no lock held, when there is something new to Read: once, and then not again until
+  // after a Read. It may run before Submit returns, and must not block. Every accepted request
+  // gets exactly one `end`, after which `on_output` is destroyed.
+  virtual StatusOr<std::shared_ptr<RequestHandle>> Submit(EngineRequest request,
+                                                          std::function<void()> on_output) = 0;
+
+  virtual const EngineInfo& info() const = 0;
+  virtual EngineStats stats() const = 0;
+};
+
+}  // namespace ropewalk

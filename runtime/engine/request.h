@@ -1,0 +1,72 @@
+// What the engine is asked, and what it answers. It deals in token ids; text is the caller's.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+
+namespace ropewalk {
+
+using TokenId = int32_t;
+using Clock = std::chrono::steady_clock;
+
+inline constexpr int kMaxTopLogprobs = 20;
+
+// Applied in this order: bias, penalties, temperature, top-k, top-p, min-p.
+struct SamplingParams {
+  float temperature = 1;                              // 0 is greedy
+  int top_k = 0;                                      // 0 keeps all
+  float top_p = 1;                                    // above 0, at most 1
+  float min_p = 0;                                    // 0 to 1
+  float repetition_penalty = 1;                       // above 0; counts the prompt and the output
+  float presence_penalty = 0;                         // -2 to 2; counts the output
+  float frequency_penalty = 0;                        // -2 to 2; counts the output
+  std::vector<std::pair<TokenId, float>> logit_bias;  // -100 to 100
+  uint64_t seed = 0;
+  uint32_t choice = 0;  // which of a request's n samples this is
+};
+
+struct EngineRequest {
+  std::vector<TokenId> prompt;
+  // Output of an earlier attempt. It counts as generated, and is not sent again.
+  std::vector<TokenId> resumed;
+  SamplingParams sampling;
+  // Counts resumed tokens, and may be 0. Output also ends when the context is full.
+  std::optional<int> max_tokens;
+  std::vector<TokenId> stop_tokens;  // the one that ends the output is sent
+  bool logprobs = false;
+  int top_logprobs = 0;
+  // Scores the prompt from this index on, which is at least 1.
+  std::optional<int> prompt_logprobs_from;
+  int priority = 0;  // higher runs first and is preempted last
+  Clock::time_point deadline = Clock::time_point::max();
+};
+
+struct TokenLogprob {
+  TokenId id = 0;
+  float logprob = 0;
+  bool operator==(const TokenLogprob&) const = default;
+};
+
+// Log-probabilities are the model's own, before bias, penalties and temperature.
+struct ScoredToken {
+  TokenId id = 0;
+  float logprob = 0;  // only if asked for
+  std::vector<TokenLogprob> top;
+  bool operator==(const ScoredToken&) const = default;
+};
+
+enum class FinishReason { kStop, kLength };
+
+// What a request has produced since it was last read.
+struct EngineOutput {
+  std::vector<ScoredToken> prompt;  // all of it comes before, or with, the first of `tokens`
+  std::vector<ScoredToken> tokens;
+  std::optional<StatusOr<FinishReason>> end;  // set on the last output alone
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,62 @@
+// A model on disk. Whatever its format, it reads as the GGUF file that llama.cpp's converter would
+// make of it: the same keys, tensor names and row order. So a model is written once, for GGUF.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "kernels/dtype.h"
+#include "runtime/formats/metadata.h"
+
+namespace ropewalk {
+
+struct TensorInfo {
+  std::string name;
+  DType type = DType::kF32;
+  std::vector<int64_t> shape;  // outermost first, so a matrix is [rows, columns]; never empty
+
+  int64_t columns() const { return shape.back(); }
+  int64_t rows() const {
+    int64_t product = 1;
+    for (size_t i = 0; i + 1 < shape.size(); ++i) product *= shape[i];
+    return product;
+  }
+  int64_t bytes() const { return rows() * RowBytes(type, columns()); }
+};
+
+// All methods are safe to call from several threads at once.
+class Checkpoint {
+ public:
+  virtual ~Checkpoint() = default;
+
+  virtual const Metadata& metadata() const = 0;
+  virtual std::span<const TensorInfo> tensors() const = 0;
+
+  // Fills `out` with whole rows of one of tensors(), in its type, starting at `first_row`. Files
+  // are read, not mapped, so that weights are resident once and a shrinking file is only an error.
+  virtual Status ReadRows(const TensorInfo& tensor, int64_t first_row,
+                          std::span<std::byte> out) const = 0;
+
+  // Set for a Hugging Face model, whose tokenizer is in this folder and not in the metadata.
+  virtual std::optional<std::filesystem::path> folder() const { return std::nullopt; }
+
+  const TensorInfo* Find(std::string_view name) const {
+    for (const TensorInfo& tensor : tensors()) {
+      if (tensor.name == name) return &tensor;
+    }
+    return nullptr;
+  }
+};
+
+// Opens a GGUF file (any part of a split one) or a Hugging Face folder.
+StatusOr<std::unique_ptr<Checkpoint>> OpenCheckpoint(const std::filesystem::path& path);
+
+}  // namespace ropewalk

@@ -1,0 +1,13 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+add_custom_target(runtime_tests)
+
+add_subdirectory(base)
+add_subdirectory(kernels)
+add_subdirectory(runtime/formats)
+add_subdirectory(runtime/text)
+add_subdirectory(runtime/text/jinja)
+add_subdirectory(runtime/nn)
+add_subdirectory(runtime/engine)
+add_subdirectory(client)
+add_subdirectory(server)
