@@ -1,0 +1,62 @@
+// A model's Jinja chat template, rendered to the bytes that transformers renders.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "runtime/text/marked_text.h"
+
+namespace ropewalk {
+
+namespace jinja {
+struct Program;
+}  // namespace jinja
+
+struct ChatMessage {
+  std::string role;
+  std::string content;
+  // Empty, or a JSON object of further keys: tool_calls, tool_call_id, reasoning_content and the
+  // like. A "content" key in it (null, or a list of parts) replaces `content`; "role" is refused.
+  std::string fields_json;
+};
+
+struct ChatOptions {
+  bool add_generation_prompt = true;
+  // Empty, or a JSON array of tool definitions.
+  std::string tools_json;
+  // Empty, or a JSON object of further variables, such as {"enable_thinking": false}. It may not
+  // name messages, tools, add_generation_prompt, a special token or a built-in function.
+  std::string variables_json;
+  // What strftime_now() reports, in the local time zone. Unset means now.
+  std::optional<std::chrono::system_clock::time_point> now;
+};
+
+// Immutable and cheap to copy. Any number of threads may render at once.
+class ChatTemplate {
+ public:
+  // From a variable's name to its text: {"bos_token", "<s>"}. Leave out those the model lacks.
+  using SpecialTokens = std::map<std::string, std::string>;
+
+  // Bad syntax is InvalidArgument and unsupported syntax is Unimplemented; both give the line.
+  static StatusOr<ChatTemplate> Parse(std::string_view source, SpecialTokens special_tokens = {});
+
+  // Every string of the request is marked literal in the result, except the well-known role names,
+  // from which some templates build special tokens. A request that the template refuses or fails
+  // on is InvalidArgument; one that exceeds a limit is ResourceExhausted.
+  StatusOr<MarkedText> Render(const std::vector<ChatMessage>& messages,
+                              const ChatOptions& options = {}) const;
+
+ private:
+  ChatTemplate(std::shared_ptr<const jinja::Program> program, SpecialTokens special_tokens);
+
+  std::shared_ptr<const jinja::Program> program_;
+  SpecialTokens special_tokens_;
+};
+
+}  // namespace ropewalk
