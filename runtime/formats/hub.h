@@ -1,0 +1,36 @@
+// Finds a model by path or hub id, and downloads it into the Hugging Face cache if need be.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace ropewalk {
+
+// What the environment says, read as huggingface_hub reads it.
+std::string DefaultHubEndpoint();
+std::filesystem::path DefaultHubCache();
+std::string DefaultHubToken();
+bool DefaultHubOffline();
+bool DefaultHubProgress();
+
+struct HubOptions {
+  std::string endpoint = DefaultHubEndpoint();
+  std::filesystem::path cache = DefaultHubCache();
+  std::string token = DefaultHubToken();
+  bool offline = DefaultHubOffline();
+  bool progress = DefaultHubProgress();  // on standard error
+
+  // Asked at least once a second. True ends the call with kCancelled; a later one resumes.
+  std::function<bool()> cancelled;
+};
+
+// `model` is a path, `owner/name` or `owner/name:QUANT`; a path that exists wins. The result is
+// for OpenCheckpoint.
+StatusOr<std::filesystem::path> ResolveModel(std::string_view model,
+                                             const HubOptions& options = {});
+
+}  // namespace ropewalk
