@@ -1,0 +1,3 @@
+ropewalk_library(text
+  SOURCES stop_matcher.cc text_stream.cc utf8.cc
+  DEPS ropewalk_base)

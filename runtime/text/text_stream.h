@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/text/stop_matcher.h"
+#include "runtime/text/tokenizer.h"
+#include "runtime/text/utf8.h"
+
+namespace ropewalk {
+
+// Turns one output's tokens into text as they arrive. Every piece is whole UTF-8 characters. The
+// pieces depend on the tokens alone, so a stream is resumed by pushing the tokens that were already
+// sent and discarding their text. Not thread-safe; the tokenizer must outlive it.
+class TextStream {
+ public:
+  // The output continues `prompt`: a SentencePiece token keeps its leading space unless the prompt
+  // has no text. Stop strings must be UTF-8, and are not looked for in the prompt.
+  TextStream(const Tokenizer& tokenizer, std::span<const int32_t> prompt,
+             std::vector<std::string> stops = {}, DecodeOptions options = {});
+
+  // The text that this token makes certain, which may be none. A stop string is left out.
+  std::string Push(int32_t id);
+  // The text that was held back; call it after the last token. This too can complete a stop string.
+  std::string Finish();
+
+  // Once this is true there is no more text.
+  bool stopped() const { return stop_string().has_value(); }
+  std::optional<std::string_view> stop_string() const { return stops_.match(); }
+
+ private:
+  std::string_view Visible(int32_t id) const;
+
+  const Tokenizer* tokenizer_;
+  DecodeOptions options_;
+  bool strip_space_;
+  Utf8Stream characters_;
+  StopMatcher stops_;
+};
+
+}  // namespace ropewalk
