@@ -19,6 +19,14 @@ using ScalarsAndArrays = std::variant<T..., std::vector<T>...>;
 using MetadataValue = ScalarsAndArrays<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, float,
                                        bool, std::string, uint64_t, int64_t, double>;
 
+template <typename T>
+inline constexpr bool kIsArray = false;
+template <typename T>
+inline constexpr bool kIsArray<std::vector<T>> = true;
+
+// Such as "u32" or "string[]".
+std::string TypeName(const MetadataValue& value);
+
 // Keys keep the order in which they were first set. A getter fails, naming the key, if the value
 // is of another kind, or if the key is missing and there is no fallback.
 class Metadata {

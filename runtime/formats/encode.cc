@@ -1,0 +1,150 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "kernels/half.h"
+#include "runtime/formats/block_types.h"
+#include "runtime/formats/codec.h"
+#include "runtime/formats/scale_search.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// NaN becomes `low`.
+float Clamp(float value, float low, float high) {
+  return value > low ? std::min(value, high) : low;
+}
+
+uint16_t ScaleToHalf(float scale) { return FloatToHalf(Clamp(scale, -65504, 65504)); }
+
+// The lower of the two neighbouring whole multiples of `unit` that best bracket `value`.
+int MultipleBelow(float value, float unit, int lowest, int highest) {
+  if (unit == 0) return 0;
+  return static_cast<int>(std::floor(Clamp(value / unit, lowest, highest - 1)));
+}
+
+template <typename Block>
+constexpr bool kHasHighBits = requires(Block block) { block.high; };
+
+template <typename Block>
+constexpr int kLevels = kHasHighBits<Block> ? 32 : 16;
+
+// Q4_0, Q4_1, Q5_0 and Q5_1.
+template <typename Block>
+  requires(Block::kSize == 32)
+void Encode(const float* values, Block& block) {
+  constexpr bool kHasOffset = requires { block.m; };
+  constexpr int kLowest = kHasOffset ? 0 : -kLevels<Block> / 2;
+  const ScaleSearch<32> search(values, kLowest, kLowest + kLevels<Block> - 1);
+  Levels levels = kHasOffset ? search.FitShifted(kInfinity) : search.FitCentered();
+  block.d = ScaleToHalf(levels.scale);
+  levels.scale = HalfToFloat(block.d);
+  if constexpr (kHasOffset) {
+    block.m = ScaleToHalf(levels.offset);
+    levels.offset = HalfToFloat(block.m);
+  }
+  int codes[32];
+  search.Assign(levels, codes);
+  for (int i = 0; i < 16; ++i) block.low[i] = (codes[i] & 15) | (codes[i + 16] & 15) << 4;
+  if constexpr (kHasHighBits<Block>) {
+    for (int i = 0; i < 32; ++i) block.high[i / 8] |= (codes[i] >> 4) << (i % 8);
+  }
+}
+
+// At eight bits a search gains nothing that shows in a model. -128 is left out, because kernels
+// that negate codes cannot take it.
+void Encode(const float* values, BlockQ8_0& block) {
+  const ScaleSearch<32> search(values, -127, 127);
+  block.d = ScaleToHalf(std::abs(search.peak()) / 127);
+  int codes[32];
+  search.Assign({HalfToFloat(block.d), 0}, codes);
+  for (int i = 0; i < 32; ++i) block.codes[i] = static_cast<int8_t>(codes[i] - 127);
+}
+
+void SetGroup(GroupScales& groups, int g, int scale, int min) {
+  if (g < 4) {
+    groups.bytes[g] |= scale;
+    groups.bytes[g + 4] |= min;
+  } else {
+    groups.bytes[g + 4] = (scale & 15) | (min & 15) << 4;
+    groups.bytes[g - 4] |= (scale >> 4) << 6;
+    groups.bytes[g] |= (min >> 4) << 6;
+  }
+}
+
+// Q4_K and Q5_K: fit each group freely, then move it to the best 6-bit scale and minimum nearby.
+template <typename Block>
+  requires(Block::kSize == 256)
+void Encode(const float* values, Block& block) {
+  const auto group = [values](int g) {
+    return ScaleSearch<32>(values + 32 * g, 0, kLevels<Block> - 1);
+  };
+  std::array<Levels, 8> fits;
+  for (int g = 0; g < 8; ++g) fits[g] = group(g).FitShifted(0);
+  block.d = ScaleToHalf(std::ranges::max(fits, {}, &Levels::scale).scale / 63);
+  block.dmin = ScaleToHalf(-std::ranges::min(fits, {}, &Levels::offset).offset / 63);
+  const float d = HalfToFloat(block.d);
+  const float dmin = HalfToFloat(block.dmin);
+
+  for (int g = 0; g < 8; ++g) {
+    const ScaleSearch<32> search = group(g);
+    const int scale = MultipleBelow(fits[g].scale, d, 0, 63);
+    const int min = MultipleBelow(-fits[g].offset, dmin, 0, 63);
+    const auto corner = [&](int c) { return Levels{d * (scale + c / 2), -dmin * (min + c % 2)}; };
+    std::array<float, 4> errors;
+    for (int c = 0; c < 4; ++c) errors[c] = search.Error(corner(c));
+    const auto best = static_cast<int>(std::ranges::min_element(errors) - errors.begin());
+    SetGroup(block.groups, g, scale + best / 2, min + best % 2);
+    int codes[32];
+    search.Assign(corner(best), codes);
+    for (int i = 0; i < 32; ++i) {
+      block.low[g / 2 * 32 + i] |= (codes[i] & 15) << (g % 2 * 4);
+      if constexpr (kHasHighBits<Block>) block.high[i] |= (codes[i] >> 4) << g;
+    }
+  }
+}
+
+void Encode(const float* values, BlockQ6_K& block) {
+  const auto group = [values](int g) { return ScaleSearch<16>(values + 16 * g, -32, 31); };
+  std::array<float, 16> fits;
+  for (int g = 0; g < 16; ++g) fits[g] = group(g).FitCentered().scale;
+  block.d = ScaleToHalf(std::ranges::max(fits, {}, [](float x) { return std::abs(x); }) / -128);
+  const float d = HalfToFloat(block.d);
+
+  for (int g = 0; g < 16; ++g) {
+    const ScaleSearch<16> search = group(g);
+    int scale = MultipleBelow(fits[g], d, -128, 127);
+    if (search.Error({d * (scale + 1), 0}) < search.Error({d * scale, 0})) ++scale;
+    block.scales[g] = static_cast<int8_t>(scale);
+    int codes[16];
+    search.Assign({d * scale, 0}, codes);
+    const int half = g / 8;
+    const int quarter = g % 8 / 2;
+    for (int i = 0; i < 16; ++i) {
+      block.low[half * 64 + g % 4 * 16 + i] |= (codes[i] & 15) << (quarter / 2 * 4);
+      block.high[half * 32 + g % 2 * 16 + i] |= (codes[i] >> 4) << (quarter * 2);
+    }
+  }
+}
+
+void Encode(const float* value, BlockF32& block) { block.value = *value; }
+void Encode(const float* value, BlockF16& block) { block.bits = FloatToHalf(*value); }
+void Encode(const float* value, BlockBF16& block) { block.bits = FloatToBFloat(*value); }
+
+}  // namespace
+
+void EncodeValues(DType type, std::span<const float> values, std::byte* bytes) {
+  VisitBlockType(type, [&]<typename Block>(const Block& zeroed) {
+    for (size_t i = 0; i < values.size() / Block::kSize; ++i) {
+      Block block = zeroed;
+      Encode(&values[i * Block::kSize], block);
+      std::memcpy(bytes + i * sizeof(Block), &block, sizeof(Block));
+    }
+  });
+}
+
+}  // namespace ropewalk
