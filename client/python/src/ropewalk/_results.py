@@ -149,4 +149,6 @@ def read_server_info(message: Any) -> ServerInfo:
 
 
 def read_model(message: Any) -> Model:
-    return Model(**_values(Model, message) | {"end_token_ids": list(message.end_token_ids)})
+    model = Model(**_values(Model, message))
+    model.end_token_ids = list(model.end_token_ids)
+    return model

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "client/cpp/commands.h"
+
+namespace ropewalk {
+
+// Drives Ropewalk or an OpenAI-compatible server with the same load.
+Command BenchCommand(const LocalServerFactory& start_local_server);
+
+}  // namespace ropewalk

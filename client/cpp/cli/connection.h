@@ -1,0 +1,36 @@
+// The flags that say which server a command talks to.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/cpp/client.h"
+#include "client/cpp/commands.h"
+
+namespace ropewalk {
+
+struct Connection {
+  std::shared_ptr<void> local_server;  // null for --server; first, so that it is dropped last
+  Client client;
+  CallOptions call;
+};
+
+struct ConnectionFlags {
+  void AddTo(std::vector<Option>& options);
+
+  // Reaches --server, or starts a server for --model.
+  StatusOr<Connection> Connect(const LocalServerFactory& start_local_server) const;
+
+  // --wait and --timeout are above 0, and the flags do not contradict each other.
+  Status Check() const;
+
+  std::optional<std::string> server;
+  LocalServerOptions local;
+  std::string model_name;
+  std::optional<double> wait_seconds;
+  std::optional<double> timeout_seconds;
+};
+
+}  // namespace ropewalk

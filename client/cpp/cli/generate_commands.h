@@ -1,0 +1,12 @@
+// The commands that send the user's text to a model.
+#pragma once
+
+#include "client/cpp/commands.h"
+
+namespace ropewalk {
+
+Command GenerateCommand(const LocalServerFactory& start_local_server);
+Command ChatCommand(const LocalServerFactory& start_local_server);
+Command TokenizeCommand(const LocalServerFactory& start_local_server);
+
+}  // namespace ropewalk

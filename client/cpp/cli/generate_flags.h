@@ -1,0 +1,47 @@
+// The flags that fill in a GenerateRequest. The server checks their ranges.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/command_line.h"
+#include "ropewalk/v1/generation.pb.h"
+
+namespace ropewalk {
+
+// How a conversation starts.
+struct ChatFlags {
+  void AddTo(std::vector<Option>& options);
+  bool given() const { return system || !template_variables.empty(); }
+  v1::Chat Start() const;
+
+  std::optional<std::string> system;
+  std::string template_variables;
+};
+
+void AddMessage(v1::Chat& chat, const std::string& role, const std::string& content);
+
+struct SamplingFlags {
+  void AddTo(std::vector<Option>& options);
+
+  // A request with everything but its model and input.
+  StatusOr<v1::GenerateRequest> MakeRequest() const;
+
+  std::optional<int> max_tokens;
+  double temperature = 1;
+  int top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  double repetition_penalty = 1;
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  std::vector<std::string> logit_bias;
+  std::optional<uint64_t> seed;
+  std::vector<std::string> stop;
+  std::vector<std::string> stop_token_ids;
+  bool ignore_eos = false;
+};
+
+}  // namespace ropewalk
