@@ -54,10 +54,10 @@ class Server:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
 
 
-def run(command: Sequence[object]) -> "subprocess.CompletedProcess[str]":
+def run(command: Sequence[object], check: bool = True) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in command]
     done = subprocess.run(words, capture_output=True, text=True, errors="replace", env=ENVIRONMENT)
-    if done.returncode != 0:
+    if check and done.returncode != 0:
         raise RuntimeError(f"{words[0]} exited with {done.returncode}:\n{done.stderr[-2000:]}")
     return done
 
@@ -77,8 +77,8 @@ def _answers(url: str) -> bool:
 
 
 @contextmanager
-def _serving(command: Sequence[object], ready_url: str) -> Iterator[tuple[int, str]]:
-    """Yields the process id, and its log up to the time that it was ready."""
+def _serving(command: Sequence[object], ready_url: str) -> Iterator[int]:
+    """Yields the process id once the server is ready."""
     words = [str(word) for word in command]
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
@@ -91,7 +91,7 @@ def _serving(command: Sequence[object], ready_url: str) -> Iterator[tuple[int, s
                     tail = Path(log.name).read_text(errors="replace")[-2000:]
                     raise RuntimeError(f"{' '.join(words)} did not start:\n{tail}")
                 time.sleep(0.1)
-            yield process.pid, Path(log.name).read_text(errors="replace")
+            yield process.pid
         finally:
             process.terminate()
             try:
@@ -111,7 +111,7 @@ def serve_ropewalk(settings: Settings, model: ModelFile, clients: int) -> Iterat
         *("--kv-cache-size", clients * settings.context * model.kv_bytes_per_token),
     ]
     address = f"{HOST}:{grpc_port}"
-    with _serving(command, f"http://{HOST}:{http_port}/readyz") as (pid, _):
+    with _serving(command, f"http://{HOST}:{http_port}/readyz") as pid:
         with ropewalk.Client(address, channel_options={"grpc.enable_http_proxy": 0}) as client:
             info, loaded = client.server_info(), client.list_models()[0]
         facts = {
@@ -131,6 +131,14 @@ def _llama_version(folder: Path) -> str:
     return ", ".join(parts).removeprefix("version: ")
 
 
+def _llama_instruction_set(folder: Path) -> str:
+    # Only a verbose server says what it was built for. This one then ends, for want of a model.
+    flags = ("--verbose", "--model", os.devnull, "--host", HOST, "--port", *_free_ports(1))
+    printed = run([folder / "llama-server", *flags], check=False)
+    pattern = r"\b((?:AVX|AMX|NEON|SVE|SSE|DOTPROD|MATMUL)\w*) = 1"
+    return " ".join(dict.fromkeys(re.findall(pattern, printed.stdout + printed.stderr)))
+
+
 @contextmanager
 def serve_llama(settings: Settings, model: ModelFile, clients: int) -> Iterator[Server]:
     (port,) = _free_ports(1)
@@ -142,10 +150,11 @@ def serve_llama(settings: Settings, model: ModelFile, clients: int) -> Iterator[
         *("--cache-ram", 0),  # no prompt comes twice, so saving them would only cost it time
         *settings.llama_server_args,
     ]
-    version = _llama_version(settings.llama_bin)
-    with _serving(command, f"http://{HOST}:{port}/health") as (pid, log):
-        features = re.findall(r"\b((?:AVX|AMX|NEON|SVE|SSE|DOTPROD|MATMUL)\w*) = 1", log)
-        facts = {"version": version, "instruction_set": " ".join(dict.fromkeys(features))}
+    facts = {
+        "version": _llama_version(settings.llama_bin),
+        "instruction_set": _llama_instruction_set(settings.llama_bin),
+    }
+    with _serving(command, f"http://{HOST}:{port}/health") as pid:
         yield Server(pid, ["--openai", f"http://{HOST}:{port}"], facts)
 
 

@@ -1,6 +1,6 @@
 #include "client/cpp/bench/openai_target.h"
 
-#include <absl/strings/escaping.h>
+#include <absl/strings/ascii.h>
 #include <curl/curl.h>
 
 #include <algorithm>
@@ -19,7 +19,10 @@ constexpr long kConnectSeconds = 20;
 constexpr long kHttpOk = 200;
 
 std::string Excerpt(std::string_view text) {
-  return absl::CHexEscape(std::string(text.substr(0, kExcerptBytes)));
+  std::string excerpt(text.substr(0, kExcerptBytes));
+  std::replace_if(
+      excerpt.begin(), excerpt.end(), [](char c) { return !absl::ascii_isprint(c); }, ' ');
+  return excerpt;
 }
 
 // Null if `json` is not an object or lacks the key.
