@@ -1,0 +1,37 @@
+// Translates a config.json into GGUF's keys, and into the list of tensors that it calls for.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "runtime/formats/metadata.h"
+
+namespace ropewalk {
+
+inline constexpr std::string_view kHfConfigFile = "config.json";
+
+struct HfTensor {
+  std::string stored_name;  // without HfModel::prefix
+  std::string gguf_name;
+  bool transposed = false;
+  // If not 0, the tensor has this many rotary heads. Each holds its first halves and then its
+  // second halves, where GGUF has the two halves of a pair side by side.
+  int64_t rotary_heads = 0;
+};
+
+struct HfModel {
+  Metadata metadata;
+  std::string_view prefix;        // stored names may or may not start with it
+  std::vector<HfTensor> tensors;  // the token embedding first; without the output matrix
+  int64_t head_size = 0;
+  bool may_tie = false;              // the token embedding may serve as the output matrix
+  std::vector<float> rope_divisors;  // for each frequency; empty without Llama 3's scaling
+};
+
+StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder);
+
+}  // namespace ropewalk

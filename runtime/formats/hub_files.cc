@@ -1,0 +1,152 @@
+#include "runtime/formats/hub_files.h"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "runtime/formats/gguf_reader.h"
+#include "runtime/formats/hf_architectures.h"
+#include "runtime/formats/safetensors.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr std::string_view kDefaultTag = "Q4_K_M";
+constexpr std::string_view kExtension = ".gguf";
+constexpr std::string_view kOptionalFiles[] = {"generation_config.json", "tokenizer.json",
+                                               "tokenizer_config.json", "special_tokens_map.json",
+                                               "chat_template.jinja"};
+
+bool IsRepoName(std::string_view name) {
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
+  };
+  // The cache joins owner and name with "--".
+  return !name.empty() && name.size() <= 96 && std::ranges::all_of(name, allowed) &&
+         name.front() != '.' && name.front() != '-' && name.back() != '-' &&
+         name.find("--") == name.npos && name.find("..") == name.npos;
+}
+
+std::string Lower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+// The tag is a whole word of the name: F16 is not in BF16, nor Q4_0 in Q4_0_4_4.
+bool HasTag(std::string_view stem, std::string_view tag) {
+  const std::string name = "/" + Lower(stem) + "/";
+  const std::string word = Lower(tag);
+  for (size_t at = name.find(word, 1); at != name.npos; at = name.find(word, at + 1)) {
+    if (std::string_view("/-._").find(name[at - 1]) != name.npos &&
+        std::string_view("/-.").find(name[at + word.size()]) != name.npos) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// From a model's name, without part numbers and extension, to one of its files.
+using GgufModels = std::map<std::string, std::string>;
+
+GgufModels ListGgufModels(const std::vector<std::string>& listing) {
+  GgufModels models;
+  for (const std::string& name : listing) {
+    if (!name.ends_with(kExtension) || HasTag(name, "mmproj")) continue;
+    if (const std::optional<SplitName> split = SplitName::Parse(name)) {
+      if (split->count >= 1 && split->count <= kMaxModelFiles) models.emplace(split->stem, name);
+    } else {
+      models[name.substr(0, name.size() - kExtension.size())] = name;
+    }
+  }
+  return models;
+}
+
+std::string Names(const GgufModels& models) {
+  std::string names;
+  for (const auto& [stem, file] : models) names.append(names.empty() ? "" : ", ").append(stem);
+  return fmt::format("{:.2000}", names);
+}
+
+StatusOr<std::string> ChooseGguf(const GgufModels& models, std::string_view tag) {
+  if (tag.empty() && models.size() == 1) return models.begin()->second;
+  if (tag.empty()) tag = kDefaultTag;
+  GgufModels matches;
+  for (const auto& [stem, file] : models) {
+    if (tag == stem || tag == file) return file;
+    if (HasTag(stem, tag)) matches.emplace(stem, file);
+  }
+  if (matches.size() == 1) return matches.begin()->second;
+  if (matches.empty()) {
+    return NotFound("no GGUF file is tagged {}; put one of these after the colon: {}", tag,
+                    Names(models));
+  }
+  return InvalidArgument("several GGUF files are tagged {}; put one of these after the colon: {}",
+                         tag, Names(matches));
+}
+
+}  // namespace
+
+StatusOr<HubId> ParseHubId(std::string_view text) {
+  const size_t colon = text.find(':');
+  const std::string_view repo = text.substr(0, colon);
+  const std::string_view tag = colon == text.npos ? "" : text.substr(colon + 1);
+  const size_t slash = repo.find('/');
+  // A mistyped path should not be sent to the hub.
+  const bool names_file = text == repo && (repo.ends_with(kExtension) || repo.ends_with(".json") ||
+                                           repo.ends_with(".safetensors"));
+  if (slash == repo.npos || names_file || !IsRepoName(repo.substr(0, slash)) ||
+      !IsRepoName(repo.substr(slash + 1)) || (text != repo && !IsSafeFileName(tag))) {
+    return NotFound(
+        "model \"{}\" not found: no such file or folder, and not a hub id such as "
+        "owner/name or owner/name:Q4_K_M",
+        text);
+  }
+  return HubId{std::string(repo), std::string(tag)};
+}
+
+bool IsSafeFileName(std::string_view name) {
+  const auto forbidden = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; };
+  if (name.empty() || name.size() > kMaxNameBytes || std::ranges::any_of(name, forbidden)) {
+    return false;
+  }
+  const std::string wrapped = fmt::format("/{}/", name);
+  return wrapped.find("//") == wrapped.npos && wrapped.find("/./") == wrapped.npos &&
+         wrapped.find("/../") == wrapped.npos;
+}
+
+StatusOr<ModelFiles> ChooseModelFiles(const std::vector<std::string>& listing,
+                                      const std::string& tag) {
+  const auto has = [&listing](std::string_view name) {
+    return std::ranges::find(listing, name) != listing.end();
+  };
+  const bool has_folder = has(kHfConfigFile) && (has(kSafetensorsFile) || has(kSafetensorsIndex));
+  ModelFiles files;
+  if (has_folder && tag.empty()) {
+    files.folder_files.emplace_back(kHfConfigFile);
+    for (const std::string_view name : kOptionalFiles) {
+      if (has(name)) files.folder_files.emplace_back(name);
+    }
+    if (!has(kSafetensorsFile)) files.folder_files.emplace_back(kSafetensorsIndex);
+    return files;
+  }
+
+  const GgufModels models = ListGgufModels(listing);
+  if (models.empty() && has_folder) {
+    return NotFound("there are no GGUF files; leave out :{0} and pass --quantize {0}", tag);
+  }
+  if (models.empty()) {
+    return NotFound("there is no GGUF file, nor {} with {}", kHfConfigFile, kSafetensorsFile);
+  }
+  RW_ASSIGN_OR_RETURN(const std::string file, ChooseGguf(models, tag));
+  const std::optional<SplitName> split = SplitName::Parse(file);
+  for (int number = 1; number <= (split ? split->count : 1); ++number) {
+    const std::string& part = files.gguf_parts.emplace_back(split ? split->Part(number) : file);
+    if (!has(part)) return NotFound("{} is missing", part);
+  }
+  return files;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,33 @@
+// Decides which of a repository's files make up the model.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+
+namespace ropewalk {
+
+struct HubId {
+  std::string repo;  // owner/name
+  std::string tag;   // may be empty
+};
+
+StatusOr<HubId> ParseHubId(std::string_view text);
+
+// A relative path that cannot leave the folder that it is joined to.
+bool IsSafeFileName(std::string_view name);
+
+// Either list is empty.
+struct ModelFiles {
+  std::vector<std::string> gguf_parts;
+  // The config, the tokenizer and the like, without the weights, which an index may have to name.
+  std::vector<std::string> folder_files;
+};
+
+// Without a tag, safetensors win; then the only GGUF model, or else the one tagged Q4_K_M.
+StatusOr<ModelFiles> ChooseModelFiles(const std::vector<std::string>& listing,
+                                      const std::string& tag);
+
+}  // namespace ropewalk

@@ -1,0 +1,125 @@
+#include "server/model_file_commands.h"
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "base/system.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/describe.h"
+#include "runtime/formats/gguf_writer.h"
+#include "runtime/formats/hub.h"
+#include "runtime/formats/progress.h"
+#include "runtime/formats/quantize.h"
+#include "runtime/text/gguf_export.h"
+
+namespace ropewalk {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder, or a hub id";
+constexpr int kMaxThreads = 1024;
+
+struct InspectArguments {
+  std::string model;
+  bool json = false;
+  bool tensors = false;
+};
+
+struct QuantizeArguments {
+  std::string model;
+  std::string output;
+  std::string type = "Q4_K_M";
+  int threads = 0;
+};
+
+Status Inspect(const InspectArguments& arguments) {
+  RW_ASSIGN_OR_RETURN(const fs::path path, ResolveModel(arguments.model));
+  RW_ASSIGN_OR_RETURN(const std::unique_ptr<Checkpoint> model, OpenCheckpoint(path));
+  const auto describe = arguments.json ? DescribeAsJson : DescribeAsText;
+  if (std::fputs(describe(*model, path, arguments.tensors).c_str(), stdout) < 0 ||
+      std::fflush(stdout) != 0) {
+    return FailedPrecondition("cannot write to standard output");
+  }
+  return OkStatus();
+}
+
+// The keys of the new file. A Hugging Face model's tokenizer has to move into them.
+StatusOr<Metadata> StandaloneMetadata(const Checkpoint& model) {
+  Metadata metadata = model.metadata();
+  if (!model.folder()) return metadata;
+  RW_ASSIGN_OR_RETURN(const std::string architecture, metadata.GetString("general.architecture"));
+  // Only the names of these are translated, so a file made of them would run wrongly elsewhere.
+  RW_ASSIGN_OR_RETURN(const std::string scaling,
+                      metadata.GetString(architecture + ".rope.scaling.type", ""));
+  if (!scaling.empty()) return Unimplemented("RoPE scaling \"{}\" is not supported", scaling);
+  RW_ASSIGN_OR_RETURN(const int64_t window,
+                      metadata.GetInt(architecture + ".attention.sliding_window", 0));
+  if (window != 0) return Unimplemented("sliding_window {} is not supported", window);
+
+  RW_ASSIGN_OR_RETURN(const int64_t vocab_size, metadata.GetInt(architecture + ".vocab_size"));
+  if (const int64_t rows = model.Find("token_embd.weight")->rows(); rows != vocab_size) {
+    return InvalidArgument("vocab_size is {}, but the token embedding has {} rows", vocab_size,
+                           rows);
+  }
+  RW_RETURN_IF_ERROR(AddVocabulary(*model.folder(), vocab_size, metadata));
+  return metadata;
+}
+
+volatile std::sig_atomic_t interrupted = 0;
+
+Status Quantize(const QuantizeArguments& arguments) {
+  RW_ASSIGN_OR_RETURN(const QuantPreset preset, ParseQuantPreset(arguments.type));
+  if (arguments.threads < 0 || arguments.threads > kMaxThreads) {
+    return InvalidArgument("--threads is {}; expected 0 to {}", arguments.threads, kMaxThreads);
+  }
+  RW_ASSIGN_OR_RETURN(const fs::path path, ResolveModel(arguments.model));
+  if (std::error_code ignored; fs::equivalent(path, arguments.output, ignored)) {
+    return InvalidArgument("the output {} is the model itself; choose another name",
+                           arguments.output);
+  }
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> model, OpenCheckpoint(path));
+  model = Quantized(std::move(model), preset,
+                    arguments.threads > 0 ? arguments.threads : UsableCores());
+  RW_ASSIGN_OR_RETURN(const Metadata metadata, StandaloneMetadata(*model));
+
+  // Caught, so that the writer gets to remove its temporary file.
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = 1; });
+  ProgressMeter meter(fmt::format("writing {} as {}", arguments.output, QuantPresetName(preset)),
+                      /*enabled=*/true);
+  return WriteGguf(arguments.output, metadata, *model, [&meter](int64_t done, int64_t total) {
+    meter.Update(done, total);
+    return interrupted != 0 ? Cancelled("interrupted; nothing was written") : OkStatus();
+  });
+}
+
+}  // namespace
+
+Command InspectCommand() {
+  const auto arguments = std::make_shared<InspectArguments>();
+  return {"inspect",
+          "Describe a model's settings and weights",
+          {{"MODEL", &arguments->model, kModelHelp, true},
+           {"--json", &arguments->json, "Print JSON"},
+           {"--tensors", &arguments->tensors, "List every tensor"}},
+          [arguments] { return Inspect(*arguments); }};
+}
+
+Command QuantizeCommand() {
+  const auto arguments = std::make_shared<QuantizeArguments>();
+  return {"quantize",
+          "Write a model as a quantized GGUF file",
+          {{"MODEL", &arguments->model, kModelHelp, true},
+           {"OUTPUT", &arguments->output, "The GGUF file to write", true},
+           {"--type", &arguments->type,
+            "Q8_0, Q6_K, Q5_K_M, Q5_1, Q5_0, Q4_K_M, Q4_1, Q4_0, F16, BF16 or F32"},
+           {"--threads", &arguments->threads, "Threads to use; 0 is one for each core"}},
+          [arguments] { return Quantize(*arguments); }};
+}
+
+}  // namespace ropewalk
