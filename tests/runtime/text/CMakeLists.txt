@@ -1,0 +1,3 @@
+add_executable(tokenizer_driver tokenizer_driver.cc)
+target_link_libraries(tokenizer_driver PRIVATE ropewalk_text)
+target_compile_options(tokenizer_driver PRIVATE -O1)
