@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "runtime/text/jinja/budget.h"
 #include "runtime/text/marked_text.h"
 
 namespace ropewalk {
@@ -35,6 +36,7 @@ struct ChatOptions {
   std::string variables_json;
   // What strftime_now() reports, in the local time zone. Unset means now.
   std::optional<std::chrono::system_clock::time_point> now;
+  jinja::Limits limits;
 };
 
 // Immutable and cheap to copy. Any number of threads may render at once.
@@ -48,7 +50,8 @@ class ChatTemplate {
 
   // Every string of the request is marked literal in the result, except the well-known role names,
   // from which some templates build special tokens. A request that the template refuses or fails
-  // on is InvalidArgument; one that exceeds a limit is ResourceExhausted.
+  // on is InvalidArgument; one that exceeds a limit is ResourceExhausted, and one that reaches an
+  // unsupported filter or method is Unimplemented.
   StatusOr<MarkedText> Render(const std::vector<ChatMessage>& messages,
                               const ChatOptions& options = {}) const;
 

@@ -1,0 +1,136 @@
+#include "runtime/text/jinja/evaluator.h"
+
+#include "runtime/text/jinja/access.h"
+#include "runtime/text/jinja/arithmetic.h"
+#include "runtime/text/jinja/builtins.h"
+#include "runtime/text/jinja/error.h"
+
+namespace ropewalk::jinja {
+
+DepthGuard Evaluator::Enter(int line) {
+  line_ = line;
+  Budget::Spend();
+  return {depth_, kMaxEvaluationDepth, "the template recurses"};
+}
+
+Value Evaluator::Evaluate(const Expression& expression) {
+  const DepthGuard guard = Enter(expression.line);
+  const std::vector<Expression>& operands = expression.operands;
+  switch (expression.kind) {
+    case Expression::kVariable:
+      return scopes_.Get(expression.symbol);
+    case Expression::kList:
+    case Expression::kTuple:
+    case Expression::kDict:
+      return EvaluateContainer(expression);
+    case Expression::kAttribute:
+      return GetAttribute(Evaluate(operands[0]), expression.value);
+    case Expression::kSlice:
+      return EvaluateSlice(expression);
+    case Expression::kBinary:
+      return EvaluateBinary(expression);
+    case Expression::kComparison:
+      return EvaluateComparison(expression);
+    case Expression::kAnd:
+    case Expression::kOr: {
+      Value left = Evaluate(operands[0]);
+      if (left.IsTrue() == (expression.kind == Expression::kOr)) return left;
+      return Evaluate(operands[1]);
+    }
+    case Expression::kNot:
+      return !Evaluate(operands[0]).IsTrue();
+    case Expression::kNegate:
+      return Negate(Evaluate(operands[0]));
+    case Expression::kConditional:
+      return Evaluate(operands[Evaluate(operands[1]).IsTrue() ? 0 : 2]);
+    case Expression::kCall:
+      return Call(expression);
+    case Expression::kFilter:
+    case Expression::kTest:
+      return ApplyBuiltin(expression, Evaluate(operands[0]));
+    default:  // the parts of other nodes never come here
+      return expression.value;
+  }
+}
+
+Value Evaluator::Filter(const Expression& filters, const Text& text) {
+  if (filters.kind == Expression::kBlockText) return text;
+  const DepthGuard guard = Enter(filters.line);
+  return ApplyBuiltin(filters, Filter(filters.operands[0], text));
+}
+
+Value Evaluator::Call(const Expression& call, const Value* caller) {
+  const Value callee = Evaluate(call.operands[0]);
+  if (!callee.object()) callee.FailExpected("something to call");
+  Arguments arguments = EvaluateArguments(call);
+  if (caller) arguments.named.Set(Text("caller"), *caller);
+  Value result = callee.object()->Call(arguments);
+  line_ = call.line;
+  return result;
+}
+
+Value Evaluator::EvaluateContainer(const Expression& expression) {
+  Vector<Value> items;
+  items.reserve(expression.operands.size());
+  for (const Expression& operand : expression.operands) items.push_back(Evaluate(operand));
+  if (expression.kind != Expression::kDict) {
+    return List(std::move(items),
+                expression.kind == Expression::kList ? List::kList : List::kTuple);
+  }
+  Dict dict;
+  for (size_t i = 0; i < items.size(); i += 2) dict.Set(items[i], items[i + 1]);
+  return dict;
+}
+
+Value Evaluator::EvaluateSlice(const Expression& slice) {
+  const Value subject = Evaluate(slice.operands[0]);
+  const Value start = Evaluate(slice.operands[1]);
+  const Value stop = Evaluate(slice.operands[2]);
+  return GetSlice(subject, start, stop, Evaluate(slice.operands[3]));
+}
+
+Value Evaluator::EvaluateBinary(const Expression& binary) {
+  const Value left = Evaluate(binary.operands[0]);
+  return binary.binary(left, Evaluate(binary.operands[1]));
+}
+
+bool Evaluator::EvaluateComparison(const Expression& chain) {
+  Value left = Evaluate(chain.operands[0]);
+  for (const Expression& link : std::span(chain.operands).subspan(1)) {
+    Value right = Evaluate(link.operands[0]);
+    if (!link.comparison(left, right)) return false;
+    left = std::move(right);
+  }
+  return true;
+}
+
+Value Evaluator::ApplyBuiltin(const Expression& expression, const Value& subject) {
+  const Arguments arguments = EvaluateArguments(expression);
+  if (expression.builtin) return expression.builtin(subject, arguments);
+  const auto require = expression.kind == Expression::kFilter ? RequireFilter : RequireTest;
+  return require(arguments.callee)(subject, arguments);
+}
+
+Arguments Evaluator::EvaluateArguments(const Expression& call) {
+  Arguments arguments{call.value.text() ? call.value.text()->view() : "function"};
+  for (const Expression& argument : std::span(call.operands).subspan(1)) {
+    if (argument.kind == Expression::kNamed) {
+      arguments.named.Set(argument.value, Evaluate(argument.operands[0]));
+    } else if (argument.kind == Expression::kSpread) {
+      for (const Value& item : Iterate(Evaluate(argument.operands[0]))) {
+        arguments.positional.push_back(item);
+      }
+    } else if (argument.kind == Expression::kSpreadNamed) {
+      const Value named = Evaluate(argument.operands[0]);
+      for (const auto& [key, value] : named.AsDict().entries()) {
+        arguments.named.Set(key.AsText(), value);
+      }
+    } else {
+      arguments.positional.push_back(Evaluate(argument));
+    }
+  }
+  line_ = call.line;
+  return arguments;
+}
+
+}  // namespace ropewalk::jinja
