@@ -1,0 +1,251 @@
+// Cuts each op into independent pieces for the thread pool. The arithmetic is in kernels/cpu/simd.
+#include "kernels/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "base/system.h"
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/panels.h"
+#include "kernels/cpu/simd_kernels.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace ropewalk {
+namespace {
+
+// Less work than this many values is not worth handing to another thread.
+constexpr int kValuesPerTask = 16 << 10;
+constexpr int64_t kBytesPerRead = 256 << 10;
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(int threads, const SimdTarget& target)
+      : info_{"cpu", std::string(target.name), threads, UsableMemory()},
+        simd_(*target.kernels),
+        pool_(threads) {}
+
+  const DeviceInfo& info() const override { return info_; }
+
+  StatusOr<Buffer> Allocate(int64_t bytes) override { return arena_.Allocate(bytes); }
+
+  void Upload(std::span<const std::byte> host, void* device) override {
+    std::ranges::copy(host, static_cast<std::byte*>(device));
+  }
+
+  void Download(const void* device, std::span<std::byte> host) override {
+    std::copy_n(static_cast<const std::byte*>(device), host.size(), host.data());
+  }
+
+  StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, const RowReader& read) override {
+    Matrix matrix = {type, rows, columns};
+    const int64_t band_bytes = 2 * PanelBytes(matrix);
+    RW_ASSIGN_OR_RETURN(matrix.packed, Allocate(Bands(rows) * band_bytes));
+    const int64_t row_bytes = RowBytes(type, columns);
+    const int read_rows = kBandRows * DivideUp(kBytesPerRead, band_bytes);
+    std::vector<std::vector<std::byte>> staging(pool_.threads());
+    std::vector<Status> errors(pool_.threads());
+    pool_.ParallelFor(DivideUp(rows, read_rows), [&](int piece, int thread) {
+      if (!errors[thread].ok()) return;
+      const int first = piece * read_rows;
+      const int end = std::min(first + read_rows, rows);
+      staging[thread].resize((end - first) * row_bytes);
+      errors[thread] = read(first, staging[thread]);
+      for (int row = first; row < end && errors[thread].ok(); row += kPanelRows) {
+        PackPanel(type, &staging[thread][(row - first) * row_bytes],
+                  std::min(kPanelRows, end - row), columns,
+                  Panel(matrix, row / kBandRows, row % kBandRows / kPanelRows));
+      }
+    });
+    for (const Status& error : errors) RW_RETURN_IF_ERROR(error);
+    return matrix;
+  }
+
+  int64_t ScratchBytes(const ScratchLimits& limits) const override {
+    return BlockBytes(limits) + pool_.threads() * SamplerBytes(limits);
+  }
+
+  Status ReserveScratch(const ScratchLimits& limits) override {
+    RW_ASSIGN_OR_RETURN(scratch_, Allocate(ScratchBytes(limits)));
+    const int64_t stride = Rows::Stride(limits.vocab_size);
+    samplers_.clear();
+    for (int thread = 0; thread < pool_.threads(); ++thread) {
+      auto* floats = reinterpret_cast<float*>(scratch_.get() + BlockBytes(limits) +
+                                              thread * SamplerBytes(limits));
+      samplers_.push_back(
+          {floats, floats + stride, reinterpret_cast<RankedToken*>(floats + 2 * stride)});
+    }
+    attention_starts_.resize(limits.rows + 1);
+    return OkStatus();
+  }
+
+  void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) override {
+    ForEachRow(out, [&](int row) { simd_.embed_row(table, ids[row], add, out[row]); });
+  }
+
+  void KeepRows(std::span<const int32_t> rows, Rows x) override {
+    for (int i = 0; i < std::ssize(rows); ++i) {
+      if (rows[i] != i) std::memcpy(x[i], x[rows[i]], x.width * sizeof(float));
+    }
+  }
+
+  void Normalize(Rows x, const Norm& norm, Rows out) override {
+    ForEachRow(x, [&](int row) {
+      for (int i = 0; i < x.width; i += norm.size) simd_.normalize(x[row] + i, norm, out[row] + i);
+    });
+  }
+
+  void MatMul(Rows x, std::span<const Projection> projections) override {
+    int bands = 0;
+    bool quantized = false;
+    for (const Projection& projection : projections) {
+      bands += Bands(projection.weight->rows);
+      quantized |= IsQuantized(projection.weight->type);
+    }
+    ForEachBand(x, quantized, bands, [&](const MatMulInput& input, int first_token, int band) {
+      const Projection* projection = projections.data();
+      while (band >= Bands(projection->weight->rows)) band -= Bands(projection++->weight->rows);
+      BandSums sums;
+      Multiply(*projection->weight, band, input, sums);
+      simd_.finish_band(sums, band, ForTokens(*projection, first_token, input), nullptr, nullptr);
+    });
+  }
+
+  void GatedMatMul(Rows x, const Projection& gate, const Projection& up) override {
+    const bool quantized = IsQuantized(gate.weight->type) || IsQuantized(up.weight->type);
+    const int bands = Bands(up.weight->rows);
+    ForEachBand(x, quantized, bands, [&](const MatMulInput& input, int first_token, int band) {
+      BandSums gate_sums;
+      BandSums up_sums;
+      Multiply(*gate.weight, band, input, gate_sums);
+      Multiply(*up.weight, band, input, up_sums);
+      simd_.finish_band(up_sums, band, ForTokens(up, first_token, input), &gate_sums, gate.bias);
+    });
+  }
+
+  void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies,
+                  Rows angles) override {
+    const int pairs = angles.width / 2;
+    ForEachRow(angles, [&](int row) {
+      for (int i = 0; i < pairs; ++i) {
+        const SinCos turn = SinCosOfTurns(positions[row] * frequencies[i]);
+        angles[row][i] = turn.cos;
+        angles[row][pairs + i] = turn.sin;
+      }
+    });
+  }
+
+  void RopeAndStore(const Step& step, KvSlot slot, const Rope& rope, Rows q, Rows k,
+                    Rows v) override {
+    ForEachRow(q, [&](int row) {
+      const StepSequence& sequence =
+          std::ranges::upper_bound(step.sequences, row, {}, &StepSequence::first_row)[-1];
+      simd_.rope_and_store(step, sequence, row - sequence.first_row, slot, rope, q, k, v);
+    });
+  }
+
+  void Attend(const Step& step, KvSlot slot, Rows q, Rows out) override {
+    constexpr int kMaxRows = AttentionTask::kMaxRows;
+    const int kv_heads = step.kv.layout.kv_heads;
+    const int group = q.width / step.kv.layout.head_dim / kv_heads;
+    const std::span starts = std::span(attention_starts_).first(step.sequences.size() + 1);
+    for (size_t s = 0; s < step.sequences.size(); ++s) {
+      starts[s + 1] = starts[s] + DivideUp(step.sequences[s].tokens * group, kMaxRows);
+    }
+    // Heads are outermost, so that threads get equal shares and each keeps one head in its cache.
+    pool_.ParallelFor(kv_heads * starts.back(), [&](int index, int) {
+      const int piece = index % starts.back();
+      const auto s = std::ranges::upper_bound(starts, piece) - starts.begin() - 1;
+      const StepSequence& sequence = step.sequences[s];
+      const int first_row = (piece - starts[s]) * kMaxRows;
+      const int rows = std::min(kMaxRows, sequence.tokens * group - first_row);
+      simd_.attend({&step, &sequence, slot, index / starts.back(), first_row, rows}, q, out);
+    });
+  }
+
+  void Sample(Rows logits, std::span<const SampleTask> tasks,
+              std::span<SampleResult> results) override {
+    pool_.ParallelFor(logits.count, [&](int row, int thread) {
+      results[row] = simd_.sample(logits[row], logits.width, tasks[row], samplers_[thread]);
+    });
+  }
+
+ private:
+  static int64_t BlocksPerRow(int columns) {
+    return int64_t{DivideUp(columns, kChunkColumns)} * kChunkBlocks;
+  }
+  static int64_t BlockBytes(const ScratchLimits& limits) {
+    return limits.rows * BlocksPerRow(limits.matmul_columns) * sizeof(ActivationBlock);
+  }
+  static int64_t SamplerBytes(const ScratchLimits& limits) {
+    return Rows::Stride(limits.vocab_size) * (2 * sizeof(float) + sizeof(RankedToken));
+  }
+
+  static Projection ForTokens(Projection projection, int first_token, const MatMulInput& input) {
+    projection.out = projection.out.Slice(first_token, input.x.count);
+    return projection;
+  }
+
+  template <typename Body>
+  void ForEachRow(Rows x, const Body& body) {
+    const int share = DivideUp(kValuesPerTask, x.width);
+    pool_.ParallelFor(DivideUp(x.count, share), [&](int task, int) {
+      for (int row = task * share; row < std::min((task + 1) * share, x.count); ++row) body(row);
+    });
+  }
+
+  // Calls body(input, its first token, band) for each band and each slice of the tokens.
+  template <typename Body>
+  void ForEachBand(Rows x, bool quantize, int bands, const Body& body) {
+    if (x.count == 0) return;
+    const int slices = DivideUp(x.count, kBandTokens);
+    // Even slices, in whole register tiles.
+    const int slice_tokens = RoundUp(DivideUp(x.count, slices), 8);
+    const auto input = [&](int slice) -> MatMulInput {
+      const int first = slice * slice_tokens;
+      return {x.Slice(first, std::min(slice_tokens, x.count - first)),
+              reinterpret_cast<ActivationBlock*>(scratch_.get()) + first * BlocksPerRow(x.width)};
+    };
+    if (quantize) {
+      ForEachRow(
+          x, [&](int row) { simd_.quantize_row(input(row / slice_tokens), row % slice_tokens); });
+    }
+    pool_.ParallelFor(DivideUp(x.count, slice_tokens) * bands, [&](int task, int) {
+      const int slice = task / bands;
+      body(input(slice), slice * slice_tokens, task % bands);
+    });
+  }
+
+  void Multiply(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums) const {
+    (IsQuantized(matrix.type) ? simd_.multiply_quantized : simd_.multiply_floats)(matrix, band,
+                                                                                  input, sums);
+  }
+
+  DeviceInfo info_;
+  const SimdKernels& simd_;
+  ThreadPool pool_;
+  Arena arena_;
+  Buffer scratch_;  // the quantized input of a matmul, then each thread's SamplerScratch
+  std::vector<SamplerScratch> samplers_;
+  std::vector<int> attention_starts_;  // each sequence's first piece of attention work
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Backend>> MakeCpuBackend(int threads, std::string_view simd_target) {
+  const std::vector<SimdTarget> targets = SupportedSimdTargets();
+  if (targets.empty()) {
+    return FailedPrecondition(
+        "this CPU is too old: x86-64 needs AVX2 and FMA, and ARM needs dotprod");
+  }
+  std::string names;
+  for (const SimdTarget& target : targets) {
+    if (simd_target.empty() || simd_target == target.name) {
+      return std::make_unique<CpuBackend>(threads, target);
+    }
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", target.name);
+  }
+  return InvalidArgument("this CPU cannot run the SIMD target {}; it has {}", simd_target, names);
+}
+
+}  // namespace ropewalk

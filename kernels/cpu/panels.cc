@@ -1,0 +1,121 @@
+#include "kernels/cpu/panels.h"
+
+#include <cstring>
+
+namespace ropewalk {
+namespace {
+
+// The eight steps of one row's block, with a code in each byte.
+struct Steps {
+  uint32_t words[8];
+};
+
+template <typename Block>
+Steps ReadSteps(const Block& block, int first_code) {
+  uint8_t codes[32];
+#pragma GCC unroll 32
+  for (int i = 0; i < 32; ++i) codes[i] = block.Code(first_code + i);
+  Steps steps;
+  std::memcpy(steps.words, codes, sizeof(codes));
+  return steps;
+}
+
+constexpr uint32_t EachByte(uint32_t byte) { return byte * 0x01010101; }
+
+void PutNibbles(const Steps& steps, int row, Plane (&low)[4]) {
+  for (int p = 0; p < 4; ++p) {
+    low[p][row] = (steps.words[2 * p] & EachByte(15)) | (steps.words[2 * p + 1] & EachByte(15))
+                                                            << 4;
+  }
+}
+
+void PutCodes(const Steps& steps, int row, FourBitCodes& out) { PutNibbles(steps, row, out.low); }
+
+void PutCodes(const Steps& steps, int row, FiveBitCodes& out) {
+  PutNibbles(steps, row, out.low);
+  uint32_t high = 0;
+  for (int s = 0; s < 8; ++s) high |= (steps.words[s] >> 4 & EachByte(1)) << s;
+  out.high[row] = high;
+}
+
+void PutCodes(const Steps& steps, int row, SixBitCodes& out) {
+  for (int half = 0; half < 2; ++half) {
+    const uint32_t* words = steps.words + 4 * half;
+    for (int p = 0; p < 3; ++p) {
+      out.planes[half][p][row] = words[p] | (words[3] >> (2 * p) & EachByte(3)) << 6;
+    }
+  }
+}
+
+void PutCodes(const Steps& steps, int row, EightBitCodes& out) {
+  for (int s = 0; s < 8; ++s) out.planes[s][row] = steps.words[s];
+}
+
+template <typename Block, typename Codes, int kZero>
+void PutScales(const Block& block, int row, ScaledUnit<Block, Codes, kZero>& unit) {
+  unit.d[row] = block.d;
+}
+
+template <typename Block, typename Codes>
+void PutScales(const Block& block, int row, ShiftedUnit<Block, Codes>& unit) {
+  unit.d[row] = block.d;
+  unit.m[row] = block.m;
+}
+
+template <typename Block, typename Codes>
+void PutScales(const Block& block, int row, GroupedUnit<Block, Codes>& unit) {
+  unit.d[row] = block.d;
+  unit.dmin[row] = block.dmin;
+  const auto field = [&](int i) -> uint32_t {
+    return i < 8 ? block.groups.Scale(i) : block.groups.Min(i - 8);
+  };
+  for (int p = 0; p < 3; ++p) {
+    uint32_t word = field(15) >> (2 * p) << 30;
+    for (int i = 0; i < 5; ++i) word |= field(5 * p + i) << (6 * i);
+    unit.six_bit_fields[p][row] = word;
+  }
+}
+
+void PutScales(const BlockQ6_K& block, int row, UnitQ6_K& unit) {
+  unit.d[row] = block.d;
+  for (int g = 0; g < 16; ++g) unit.scales[g][row] = block.scales[g];
+}
+
+template <typename Unit>
+void PackUnits(const std::byte* rows, int row_count, int columns, Unit* units) {
+  using Block = typename Unit::Block;
+  const int row_blocks = columns / Block::kSize;
+  for (int u = 0; u < row_blocks; ++u) {
+    for (int row = 0; row < row_count; ++row) {
+      const Block& block = reinterpret_cast<const Block*>(rows)[row * row_blocks + u];
+      PutScales(block, row, units[u]);
+#pragma GCC unroll 8
+      for (int b = 0; b < Block::kSize / 32; ++b) {
+        PutCodes(ReadSteps(block, 32 * b), row, units[u].codes[b]);
+      }
+    }
+  }
+}
+
+template <typename Bits>
+void Transpose(const std::byte* rows, int row_count, int64_t columns, std::byte* panel) {
+  const auto* from = reinterpret_cast<const Bits*>(rows);
+  auto* to = reinterpret_cast<Bits*>(panel);
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int row = 0; row < row_count; ++row) {
+      to[column * kPanelRows + row] = from[row * columns + column];
+    }
+  }
+}
+
+}  // namespace
+
+void PackPanel(DType type, const std::byte* rows, int row_count, int columns, std::byte* panel) {
+  if (type == DType::kF32) return Transpose<uint32_t>(rows, row_count, columns, panel);
+  if (!IsQuantized(type)) return Transpose<uint16_t>(rows, row_count, columns, panel);
+  VisitUnit(type, [&]<typename Unit>(Unit*) {
+    PackUnits(rows, row_count, columns, reinterpret_cast<Unit*>(panel));
+  });
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,136 @@
+// How the CPU holds weights: in panels of 16 rows, so that a SIMD lane is an output row and no
+// sum ever crosses lanes. A panel takes exactly the bytes that its rows take in the file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/backend.h"
+#include "kernels/blocks.h"
+
+namespace ropewalk {
+
+inline constexpr int kPanelRows = 16;
+// Kernels work on a band of two panels at a time. The last band is padded with zeros.
+inline constexpr int kBandRows = 2 * kPanelRows;
+
+inline int Bands(int rows) { return DivideUp(rows, kBandRows); }
+
+inline int64_t PanelBytes(const Matrix& matrix) {
+  return kPanelRows * RowBytes(matrix.type, matrix.columns);
+}
+
+// All first panels come before all second ones. A thread that works through consecutive bands so
+// reads two unbroken streams, which draws more from memory than one does.
+inline std::byte* Panel(const Matrix& matrix, int band, int half) {
+  return matrix.packed.get() + (int64_t{half} * Bands(matrix.rows) + band) * PanelBytes(matrix);
+}
+
+// Packs up to 16 rows, stored as in a GGUF file, into a panel.
+void PackPanel(DType type, const std::byte* rows, int row_count, int columns, std::byte* panel);
+
+// A float panel is [column][row]. A quantized one is a run of the units below, each of which is one
+// file block of every row. A block of 32 codes is eight steps of four, and a plane has four bytes
+// for each row: the operand of one 4-way dot product.
+using Plane = uint32_t[kPanelRows];
+using Halves = uint16_t[kPanelRows];
+
+// Step s is nibble s % 2 of each byte of plane s / 2.
+struct FourBitCodes {
+  Plane low[4];
+};
+
+// As above; the fifth bit of step s is bit s of each byte of `high`.
+struct FiveBitCodes {
+  Plane low[4];
+  Plane high;
+};
+
+// Three planes hold four steps: three in their low six bits, and the fourth in their top two.
+struct SixBitCodes {
+  Plane planes[2][3];
+};
+
+// Signed.
+struct EightBitCodes {
+  Plane planes[8];
+};
+
+// value = d * (code - zero point)
+template <typename FileBlock, typename CodePlanes, int kZeroPoint>
+struct ScaledUnit {
+  using Block = FileBlock;
+  static constexpr int kZero = kZeroPoint;
+  static constexpr int kGroupSize = 32;
+  static constexpr bool kHasMin = false;
+  Halves d;
+  CodePlanes codes[1];
+};
+
+// value = d * code + m
+template <typename FileBlock, typename CodePlanes>
+struct ShiftedUnit {
+  using Block = FileBlock;
+  static constexpr int kZero = 0;
+  static constexpr int kGroupSize = 32;
+  static constexpr bool kHasMin = true;
+  Halves d, m;
+  CodePlanes codes[1];
+};
+
+// value = d * scale * code - dmin * min. The eight scales and then the eight minimums lie five to a
+// word, and the last one in the top two bits of all three.
+template <typename FileBlock, typename CodePlanes>
+struct GroupedUnit {
+  using Block = FileBlock;
+  static constexpr int kZero = 0;
+  static constexpr int kGroupSize = 32;
+  static constexpr bool kHasMin = true;
+  Halves d, dmin;
+  Plane six_bit_fields[3];
+  CodePlanes codes[8];
+};
+
+// value = d * scale * (code - 32)
+struct UnitQ6_K {
+  using Block = BlockQ6_K;
+  static constexpr int kZero = 32;
+  static constexpr int kGroupSize = 16;
+  static constexpr bool kHasMin = false;
+  Halves d;
+  int8_t scales[16][kPanelRows];
+  SixBitCodes codes[8];
+};
+
+// Calls visit with a null pointer to the unit of a quantized type.
+template <typename Visit>
+void VisitUnit(DType type, const Visit& visit) {
+  const auto with = [&]<typename Unit>(Unit* unit) {
+    static_assert(sizeof(Unit) == kPanelRows * sizeof(typename Unit::Block));
+    visit(unit);
+  };
+  switch (type) {
+    case DType::kQ4_0:
+      return with(static_cast<ScaledUnit<BlockQ4_0, FourBitCodes, 8>*>(nullptr));
+    case DType::kQ5_0:
+      return with(static_cast<ScaledUnit<BlockQ5_0, FiveBitCodes, 16>*>(nullptr));
+    case DType::kQ8_0:
+      return with(static_cast<ScaledUnit<BlockQ8_0, EightBitCodes, 0>*>(nullptr));
+    case DType::kQ4_1:
+      return with(static_cast<ShiftedUnit<BlockQ4_1, FourBitCodes>*>(nullptr));
+    case DType::kQ5_1:
+      return with(static_cast<ShiftedUnit<BlockQ5_1, FiveBitCodes>*>(nullptr));
+    case DType::kQ4_K:
+      return with(static_cast<GroupedUnit<BlockQ4_K, FourBitCodes>*>(nullptr));
+    case DType::kQ5_K:
+      return with(static_cast<GroupedUnit<BlockQ5_K, FiveBitCodes>*>(nullptr));
+    case DType::kQ6_K:
+      return with(static_cast<UnitQ6_K*>(nullptr));
+    case DType::kF32:
+    case DType::kF16:
+    case DType::kBF16:
+      return;
+  }
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,49 @@
+// What happens to a band's sums on their way out: bias, activation, and the store.
+#include "kernels/cpu/simd/entry_points.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ropewalk::HWY_NAMESPACE {
+namespace {
+
+// x * sigmoid(argument)
+HWY_INLINE Floats TimesSigmoid(Floats x, Floats argument) {
+  return hn::Div(x, hn::Add(hn::Set(kF32, 1.0F), Exp(hn::Neg(argument))));
+}
+
+// GPT-2's tanh form, using (1 + tanh(z)) / 2 = sigmoid(2z).
+HWY_INLINE Floats Gelu(Floats x) {
+  constexpr float kTwiceRootTwoOverPi = 1.5957691216F;
+  const Floats factor = hn::MulAdd(hn::Mul(x, x), hn::Set(kF32, 0.044715F * kTwiceRootTwoOverPi),
+                                   hn::Set(kF32, kTwiceRootTwoOverPi));
+  return TimesSigmoid(x, hn::Mul(x, factor));
+}
+
+}  // namespace
+
+void FinishBand(const BandSums& sums, int band, const Projection& projection, const BandSums* gate,
+                const float* gate_bias) {
+  const int first = band * kBandRows;
+  for (int t = 0; t < projection.out.count; ++t) {
+    float* out = projection.out[t] + first;
+    RW_UNROLL
+    for (int row = 0; row < kBandRows; row += kLanes) {
+      const auto biased = [&](const BandSums& from, const float* bias) RW_INLINE_LAMBDA {
+        const Floats sum = hn::Load(kF32, &from.values[t][row]);
+        return bias == nullptr ? sum : hn::Add(sum, hn::Load(kF32, bias + first + row));
+      };
+      Floats value = biased(sums, projection.bias);
+      if (gate != nullptr) {
+        const Floats opening = biased(*gate, gate_bias);
+        value = hn::Mul(TimesSigmoid(opening, opening), value);
+      } else if (projection.epilogue == Epilogue::kAdd) {
+        value = hn::Add(hn::Load(kF32, out + row), value);
+      } else if (projection.epilogue == Epilogue::kGelu) {
+        value = Gelu(value);
+      }
+      hn::Store(value, kF32, out + row);
+    }
+  }
+}
+
+}  // namespace ropewalk::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,40 @@
+// Where one head of one sequence lies in the CPU's KV cache.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cpu/simd/vectors.h"
+#include "kernels/step.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ropewalk::HWY_NAMESPACE {
+
+// A page's keys are [dimension][slot] and its values [slot][dimension], so that in both of
+// attention's products a lane is an output and no sum crosses lanes.
+template <DType kType>
+class HeadPages {
+ public:
+  HeadPages(const KvView& kv, const StepSequence& sequence, KvSlot slot, int kv_head)
+      : first_(kv.pool +
+               (int64_t{slot.layer} * kv.layout.kv_heads + kv_head) * kv.layout.head_bytes()),
+        table_(sequence.page_tables[slot.group]),
+        page_bytes_(kv.layout.page_bytes()),
+        value_stride_(kv.layout.stored_head_dim()) {}
+
+  // `page` counts from the start of the sequence.
+  Stored<kType>* Keys(int page) const {
+    return reinterpret_cast<Stored<kType>*>(first_ + table_[page] * page_bytes_);
+  }
+  Stored<kType>* Values(int page) const { return Keys(page) + kPageTokens * value_stride_; }
+  int value_stride() const { return value_stride_; }
+
+ private:
+  std::byte* first_;
+  const PageId* table_;
+  int64_t page_bytes_;
+  int value_stride_;
+};
+
+}  // namespace ropewalk::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,192 @@
+// Quantized weights times int8 activations. An output is a sum over blocks, in order, of an exact
+// integer dot product times the two scales. Tiling changes which outputs are in flight together,
+// and never the arithmetic of one.
+#include <cstring>
+#include <type_traits>
+
+#include "kernels/cpu/simd/dot.h"
+#include "kernels/cpu/simd/entry_points.h"
+#include "kernels/cpu/simd/unpack.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ropewalk::HWY_NAMESPACE {
+namespace {
+
+// A register tile is kTileRows by kTileTokens.
+constexpr int kTileRows = 2 * kLanes;
+constexpr int kTileTokens = kRegisters / 4;
+// Up to here, unpacking in registers beats unpacking through the cache.
+constexpr int kDirectTokens = 4;
+constexpr int kPrefetchBytes = 1024;
+
+template <typename Unit>
+using CodesOf = std::remove_extent_t<decltype(Unit::codes)>;
+
+template <typename Unit>
+constexpr bool kSigned = std::is_same_v<CodesOf<Unit>, EightBitCodes>;
+
+// What the dot product takes off each code. Five-bit codes are always centred, to fit 16-bit sums.
+template <typename Unit>
+constexpr int kDotZero = kSigned<Unit>                                 ? kSignedZero
+                         : std::is_same_v<CodesOf<Unit>, FiveBitCodes> ? 16
+                                                                       : Unit::kZero;
+
+template <typename Unit>
+HWY_INLINE Ints StartDot(const ActivationBlock& block, int group) {
+  if constexpr (kDotZero<Unit> == 8) return hn::Set(kI32, block.less_8);
+  if constexpr (kDotZero<Unit> == 16) return hn::Set(kI32, block.less_16);
+  if constexpr (kDotZero<Unit> == 32) return hn::Set(kI32, block.half_less_32[group]);
+  if constexpr (kDotZero<Unit> == 128) return hn::Set(kI32, block.less_128);
+  return hn::Zero(kI32);
+}
+
+template <typename Unit>
+HWY_INLINE void UnpackDotScales(const PackedChunk<Unit>& chunk, ChunkScales& out) {
+  chunk.UnpackScalesTo(out);
+  if constexpr (Unit::kHasMin && kDotZero<Unit> != 0) {
+    // The minimum gives back what centring took.
+    for (int block = 0; block < chunk.blocks(); ++block) {
+      for (int row = 0; row < kBandRows; ++row) {
+        out.mins[block][row] += kDotZero<Unit> * out.scales[block][row];
+      }
+    }
+  }
+}
+
+// Adds one block's share to kRows rows of kTokens tokens. `activations` is the first token's chunk.
+template <typename Unit, int kRows, int kTokens, typename Source>
+HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int block, int first_row,
+                         const ActivationBlock* activations, float (*sums)[kBandRows]) {
+  constexpr int kVectors = kRows / kLanes;
+  constexpr int kGroups = 32 / Unit::kGroupSize;
+  constexpr int kGroupSteps = 8 / kGroups;
+  const auto of = [&](int t) RW_INLINE_LAMBDA -> const ActivationBlock& {
+    return activations[t * kChunkBlocks + block];
+  };
+  RW_UNROLL
+  for (int group = 0; group < kGroups; ++group) {
+    Ints dots[kTokens][kVectors];
+    RW_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      RW_UNROLL
+      for (int v = 0; v < kVectors; ++v) dots[t][v] = StartDot<Unit>(of(t), group);
+    }
+    RW_UNROLL
+    for (int s = 0; s < kGroupSteps; ++s) {
+      const int step = group * kGroupSteps + s;
+      Words codes[kVectors];
+      RW_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        codes[v] = source.Codes(block, step, first_row + v * kLanes);
+      }
+      RW_UNROLL
+      for (int t = 0; t < kTokens; ++t) {
+        const Ints four = BroadcastWord(of(t).codes + 4 * step);
+        RW_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          dots[t][v] = kSigned<Unit> ? SignedDotAdd(dots[t][v], codes[v], four)
+                                     : DotAdd(dots[t][v], codes[v], four);
+        }
+      }
+    }
+    RW_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      const Floats token_scale = hn::Set(kF32, of(t).scale);
+      const Floats token_sum = hn::Set(kF32, of(t).sum);
+      RW_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const int row = first_row + v * kLanes;
+        const Floats dot = hn::ConvertTo(kF32, kSigned<Unit> ? dots[t][v] : DotTotal(dots[t][v]));
+        const Floats scale = hn::Load(kF32, &scales.scales[block * kGroups + group][row]);
+        Floats sum = hn::MulAdd(dot, hn::Mul(scale, token_scale), hn::Load(kF32, &sums[t][row]));
+        if constexpr (Unit::kHasMin) {
+          sum = hn::MulAdd(hn::Load(kF32, &scales.mins[block][row]), token_sum, sum);
+        }
+        hn::Store(sum, kF32, &sums[t][row]);
+      }
+    }
+  }
+}
+
+// Prefetches bytes [from, to) of both panels, counted from the chunk's start. Past a panel's end
+// lies the next band's.
+template <typename Unit>
+HWY_INLINE void Prefetch(const PackedChunk<Unit>& chunk, int from, int bytes) {
+  for (int offset = 0; offset < bytes; offset += 64) {
+    for (const Unit* panel : chunk.panels) {
+      __builtin_prefetch(reinterpret_cast<const char*>(panel) + from + offset);
+    }
+  }
+}
+
+// For a few tokens, where memory sets the pace: codes go from the panels straight to registers.
+template <typename Unit, int kTokens>
+HWY_NOINLINE void MultiplyDirect(PackedChunk<Unit> chunk, const MatMulInput& input,
+                                 BandSums& sums) {
+  constexpr int kBlockBytes = PackedChunk<Unit>::kBytes / kChunkBlocks;
+  constexpr int kRows = kTokens == 1 ? HWY_MIN(2 * kTileRows, kBandRows) : kTileRows;
+  ChunkScales scales;
+  for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
+    UnpackDotScales(chunk, scales);
+    const ActivationBlock* activations = input.Chunk(c, 0);
+    for (int block = 0; block < chunk.blocks(); ++block) {
+      Prefetch(chunk, block * kBlockBytes + kPrefetchBytes, kBlockBytes);
+      RW_UNROLL
+      for (int row = 0; row < kBandRows; row += kRows) {
+        AddBlock<Unit, kRows, kTokens>(chunk, scales, block, row, activations, sums.values);
+      }
+    }
+  }
+}
+
+template <typename Unit, int kTokens>
+HWY_NOINLINE void AddTile(const UnpackedCodes& codes, const ChunkScales& scales, int blocks,
+                          int row, const ActivationBlock* activations, float (*sums)[kBandRows]) {
+  for (int block = 0; block < blocks; ++block) {
+    AddBlock<Unit, kTileRows, kTokens>(codes, scales, block, row, activations, sums);
+  }
+}
+
+// For many tokens: a chunk is unpacked once, and the next is prefetched while it is in use.
+template <typename Unit>
+HWY_NOINLINE void MultiplyTiled(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
+  constexpr int kChunkBytes = PackedChunk<Unit>::kBytes;
+  const int tokens = input.x.count;
+  const int tiles = DivideUp(tokens, kTileTokens) * (kBandRows / kTileRows);
+  const int prefetch_share = RoundUp(DivideUp(kChunkBytes, tiles), 64);
+  ChunkScales scales;
+  UnpackedCodes codes;
+  for (int c = 0; chunk.blocks() > 0; ++c) {
+    const int blocks = chunk.blocks();
+    UnpackDotScales(chunk, scales);
+    codes.Fill(chunk);
+    chunk.Advance();
+    int prefetched = 0;
+    for (int t = 0; t < tokens; t += kTileTokens) {
+      for (int row = 0; row < kBandRows; row += kTileRows) {
+        if (prefetched < kChunkBytes) Prefetch(chunk, prefetched, prefetch_share);
+        prefetched += prefetch_share;
+        WithConstant<kTileTokens>(tokens - t, [&](auto count) RW_INLINE_LAMBDA {
+          AddTile<Unit, count>(codes, scales, blocks, row, input.Chunk(c, t), sums.values + t);
+        });
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void MultiplyQuantized(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums) {
+  const int tokens = input.x.count;
+  std::memset(sums.values, 0, tokens * sizeof(sums.values[0]));
+  VisitUnit(matrix.type, [&]<typename Unit>(Unit*) {
+    const PackedChunk<Unit> chunk(matrix, band);
+    if (tokens > kDirectTokens) return MultiplyTiled(chunk, input, sums);
+    WithConstant<kDirectTokens>(tokens, [&](auto count) RW_INLINE_LAMBDA {
+      MultiplyDirect<Unit, count>(chunk, input, sums);
+    });
+  });
+}
+
+}  // namespace ropewalk::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

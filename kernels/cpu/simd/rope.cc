@@ -1,0 +1,93 @@
+// Rotates one token's query and key, and writes its key and value to the cache.
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/cpu/simd/entry_points.h"
+#include "kernels/cpu/simd/kv_pages.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ropewalk::HWY_NAMESPACE {
+namespace {
+
+template <RopePairing kPairing>
+void RotateHeads(const float* HWY_RESTRICT angles, int pairs, int head_dim, int width,
+                 float* HWY_RESTRICT x) {
+  constexpr bool kNeighbours = kPairing == RopePairing::kNeighbours;
+  for (float* head = x; head < x + width; head += head_dim) {
+    for (int i = 0; i < pairs; ++i) {
+      float& first = head[kNeighbours ? 2 * i : i];
+      float& second = head[kNeighbours ? 2 * i + 1 : pairs + i];
+      const float cosine = angles[i];
+      const float sine = angles[pairs + i];
+      // Explicit, because GCC fuses a complex product even when told not to contract.
+      const float turned = __builtin_fmaf(first, cosine, -(second * sine));
+      second = __builtin_fmaf(first, sine, second * cosine);
+      first = turned;
+    }
+  }
+}
+
+// Too large a value becomes the largest half, not infinity.
+HWY_INLINE void ToHalves(const float* from, int count, uint16_t* to) {
+  const hn::Rebind<hwy::float16_t, decltype(kF32)> halves;
+  const hn::Rebind<uint16_t, decltype(kF32)> bits;
+  const Floats largest = hn::Set(kF32, 65504.0F);
+  for (int i = 0; i < count; i += kLanes) {
+    const Floats x = hn::LoadU(kF32, from + i);
+    const Floats bounded = hn::IfThenElse(hn::Gt(hn::Abs(x), largest), hn::CopySign(largest, x), x);
+    hn::StoreU(hn::BitCast(bits, hn::DemoteTo(halves, bounded)), bits, to + i);
+  }
+}
+
+// Fills `to` up to the next multiple of 16.
+template <DType kType>
+HWY_INLINE void ConvertHead(const float* head, int head_dim, Stored<kType>* to) {
+  const int stored = RoundUp(head_dim, 16);
+  float padded[kMaxHeadDim];
+  if (stored != head_dim) {
+    std::fill(std::copy_n(head, head_dim, padded), padded + stored, 0.0F);
+    head = padded;
+  }
+  if constexpr (kType == DType::kF32) {
+    std::memcpy(to, head, stored * sizeof(float));
+  } else {
+    ToHalves(head, stored, to);
+  }
+}
+
+template <DType kType>
+void Store(const KvView& kv, const StepSequence& sequence, int position, KvSlot slot,
+           const float* k, const float* v) {
+  const int head_dim = kv.layout.head_dim;
+  const int page = position / kPageTokens;
+  const int page_slot = position % kPageTokens;
+  for (int head = 0; head < kv.layout.kv_heads; ++head) {
+    const HeadPages<kType> pages(kv, sequence, slot, head);
+    Stored<kType> key[kMaxHeadDim];
+    ConvertHead<kType>(k + head * head_dim, head_dim, key);
+    Stored<kType>* keys = pages.Keys(page) + page_slot;
+    for (int i = 0; i < head_dim; ++i) keys[i * kPageTokens] = key[i];
+    ConvertHead<kType>(v + head * head_dim, head_dim,
+                       pages.Values(page) + page_slot * pages.value_stride());
+  }
+}
+
+}  // namespace
+
+void RopeAndStore(const Step& step, const StepSequence& sequence, int token, KvSlot slot,
+                  const Rope& rope, Rows q, Rows k, Rows v) {
+  const int row = sequence.first_row + token;
+  if (const int pairs = rope.angles.width / 2; pairs > 0) {
+    const auto rotate = rope.pairing == RopePairing::kNeighbours
+                            ? RotateHeads<RopePairing::kNeighbours>
+                            : RotateHeads<RopePairing::kHalves>;
+    for (const Rows& x : {q, k}) {
+      rotate(rope.angles[row], pairs, step.kv.layout.head_dim, x.width, x[row]);
+    }
+  }
+  const auto store = step.kv.layout.type == DType::kF32 ? Store<DType::kF32> : Store<DType::kF16>;
+  store(step.kv, sequence, sequence.offset + token, slot, k[row], v[row]);
+}
+
+}  // namespace ropewalk::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

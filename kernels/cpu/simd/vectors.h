@@ -1,0 +1,122 @@
+// Vector types and float helpers for the instruction set being compiled.
+//
+// Files in this folder are compiled once for each set. They include standard headers first, and
+// put their own code between HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE, so that no shared inline
+// function is compiled for an instruction set that the CPU may lack.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include <hwy/highway.h>
+
+#include "kernels/dtype.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ropewalk::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> kF32;
+inline constexpr hn::ScalableTag<int32_t> kI32;
+inline constexpr hn::ScalableTag<uint32_t> kU32;
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
+using Words = hn::Vec<hn::ScalableTag<uint32_t>>;
+
+inline constexpr int kLanes = HWY_LANES(float);
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX2 ? 16 : 32;
+
+#define RW_UNROLL _Pragma("GCC unroll 32")
+#define RW_INLINE_LAMBDA __attribute__((always_inline))
+
+// Calls body with `count`, from 1 to kMax, as a compile-time constant.
+template <int kMax, typename Body>
+HWY_INLINE void WithConstant(int count, const Body& body) {
+  if constexpr (kMax > 1) {
+    if (count < kMax) return WithConstant<kMax - 1>(count, body);
+  }
+  body(std::integral_constant<int, kMax>());
+}
+
+template <DType kType>
+using Stored = std::conditional_t<kType == DType::kF32, float, uint16_t>;
+
+template <DType kType>
+HWY_INLINE Floats LoadAs(const Stored<kType>* from) {
+  if constexpr (kType == DType::kF32) {
+    return hn::LoadU(kF32, from);
+  } else {
+    const hn::Rebind<uint16_t, decltype(kF32)> bits;
+    if constexpr (kType == DType::kF16) {
+      const hn::Rebind<hwy::float16_t, decltype(kF32)> halves;
+      return hn::PromoteTo(kF32, hn::BitCast(halves, hn::LoadU(bits, from)));
+    } else {
+      return hn::BitCast(kF32, hn::ShiftLeft<16>(hn::PromoteTo(kU32, hn::LoadU(bits, from))));
+    }
+  }
+}
+
+// Lanes whose index, counted from `first`, is below `end`.
+HWY_INLINE auto LanesBelow(int first, int end) {
+  return hn::RebindMask(kF32, hn::Lt(hn::Iota(kI32, first), hn::Set(kI32, end)));
+}
+
+// A sum over 16 logical lanes, so that its order is the same at every vector width.
+class LaneSum {
+ public:
+  static constexpr int kVectors = 16 / kLanes;
+
+  HWY_INLINE LaneSum() {
+    for (Floats& part : parts_) part = hn::Zero(kF32);
+  }
+
+  // term(i) gives the values from index i on. It is called up to the next multiple of 16.
+  template <typename Term>
+  HWY_INLINE static float Over(int count, const Term& term) {
+    LaneSum sum;
+    for (int i = 0; i < count; i += 16) {
+      RW_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        sum.parts_[v] = hn::Add(sum.parts_[v], term(i + v * kLanes));
+      }
+    }
+    return sum.Total();
+  }
+
+ private:
+  HWY_INLINE float Total() const {
+    float lanes[16];
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(parts_[v], kF32, lanes + v * kLanes);
+    RW_UNROLL
+    for (int half = 8; half > 0; half /= 2) {
+      for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
+    }
+    return lanes[0];
+  }
+
+  Floats parts_[kVectors];
+};
+
+// e^x to about one unit in the last place. It is 0 below -87, level above 88, and NaN for NaN.
+HWY_INLINE Floats Exp(Floats x) {
+  const Floats high = hn::Set(kF32, 88.0F);
+  const Floats bounded = hn::IfThenElse(hn::Gt(x, high), high, x);
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+  const Floats magic = hn::Set(kF32, 0x1.8p23F + 127);
+  const Floats shifted = hn::MulAdd(bounded, hn::Set(kF32, 1.44269504F), magic);
+  const Floats power = hn::Sub(shifted, magic);
+  // ln 2 in two parts, of which the first multiplies exactly.
+  Floats rest = hn::MulAdd(power, hn::Set(kF32, -0.693359375F), bounded);
+  rest = hn::MulAdd(power, hn::Set(kF32, 2.12194440e-4F), rest);
+  Floats series = hn::Set(kF32, 1.0F / 5040);
+  RW_UNROLL
+  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = hn::MulAdd(series, rest, hn::Set(kF32, term));
+  }
+  const Floats scale = hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kU32, shifted)));
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(kF32, -87.0F)), hn::Mul(series, scale));
+}
+
+}  // namespace ropewalk::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,94 @@
+// The single-threaded pieces of work that are compiled once for each instruction set, from
+// kernels/cpu/simd. Every set gives the same bits.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "kernels/cpu/panels.h"
+
+namespace ropewalk {
+
+// Columns are taken in chunks whose weights and activations stay in the first-level cache.
+inline constexpr int kChunkBlocks = 8;
+inline constexpr int kChunkColumns = 32 * kChunkBlocks;
+// The most tokens that one call multiplies with a band.
+inline constexpr int kBandTokens = 128;
+
+// 32 activations of one token: value = scale * code, with codes from -127 to 127.
+struct alignas(64) ActivationBlock {
+  int8_t codes[32];
+  float scale;
+  float sum;  // of the values
+  // Weight codes are unsigned. A dot product that starts from one of these comes out as if the
+  // named zero point had been taken from each. Their form is the instruction set's own.
+  int32_t less_8, less_16, less_128;
+  int32_t half_less_32[2];
+};
+
+// Up to kBandTokens rows of a matmul's input.
+struct MatMulInput {
+  Rows x;
+  // For quantized weights: [chunk][row of x][block of the chunk].
+  ActivationBlock* blocks = nullptr;
+
+  ActivationBlock* Chunk(int chunk, int row) const {
+    return blocks + (int64_t{chunk} * x.count + row) * kChunkBlocks;
+  }
+};
+
+// One band's outputs for each token.
+struct alignas(64) BandSums {
+  float values[kBandTokens][kBandRows];
+};
+
+// Query rows of one sequence that share a KV head. Row r is head r % group of token r / group.
+struct AttentionTask {
+  static constexpr int kMaxRows = 48;
+  const Step* step = nullptr;
+  const StepSequence* sequence = nullptr;
+  KvSlot slot;
+  int kv_head = 0;
+  int first_row = 0;
+  int rows = 0;
+};
+
+struct RankedToken {
+  float score;
+  int32_t token;
+};
+
+// Each has room for a padded row of logits.
+struct SamplerScratch {
+  float* scores = nullptr;
+  float* weights = nullptr;
+  RankedToken* ranked = nullptr;
+};
+
+struct SimdKernels {
+  void (*quantize_row)(const MatMulInput& input, int row);
+  void (*multiply_quantized)(const Matrix& matrix, int band, const MatMulInput& input, BandSums&);
+  void (*multiply_floats)(const Matrix& matrix, int band, const MatMulInput& input, BandSums&);
+  // Applies the bias and the epilogue. With `gate`, it stores silu(gate) * sums instead.
+  void (*finish_band)(const BandSums& sums, int band, const Projection& projection,
+                      const BandSums* gate, const float* gate_bias);
+  void (*embed_row)(const Matrix& table, int id, bool add, float* out);
+  void (*normalize)(const float* x, const Norm& norm, float* out);
+  void (*rope_and_store)(const Step& step, const StepSequence& sequence, int token, KvSlot slot,
+                         const Rope& rope, Rows q, Rows k, Rows v);
+  void (*attend)(const AttentionTask& task, Rows q, Rows out);
+  SampleResult (*sample)(const float* logits, int vocab_size, const SampleTask& task,
+                         const SamplerScratch& scratch);
+};
+
+struct SimdTarget {
+  std::string_view name;
+  const SimdKernels* kernels;
+};
+
+// The instruction sets that this CPU can run, best first.
+std::vector<SimdTarget> SupportedSimdTargets();
+
+}  // namespace ropewalk

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace ropewalk {
+
+// Runs the iterations of a loop on several threads. Idle workers spin briefly and then sleep, and
+// a loop never waits for a worker that has not joined it, so too many threads cost little.
+class ThreadPool {
+ public:
+  // `threads` counts the caller of ParallelFor.
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+
+  int threads() const { return static_cast<int>(shares_.size()); }
+
+  // Calls body(index, thread) for each index below `count`, and returns when all are done. A thread
+  // takes consecutive indexes, so that it reads memory in a stream, and then helps the others.
+  template <typename Body>
+  void ParallelFor(int count, const Body& body) {
+    Run(count, &body, [](const void* erased, int index, int thread) {
+      (*static_cast<const Body*>(erased))(index, thread);
+    });
+  }
+
+ private:
+  using Invoke = void (*)(const void* body, int index, int thread);
+
+  struct alignas(64) Share {
+    std::atomic<int> next = 0;
+    int end = 0;
+  };
+
+  void Run(int count, const void* body, Invoke invoke);
+  void Drain(int thread);
+  void Work(int thread);
+
+  std::vector<Share> shares_;
+  const void* body_ = nullptr;
+  Invoke invoke_ = nullptr;
+  alignas(64) std::atomic<uint32_t> loop_number_ = 0;
+  // kOpen while workers may join the loop, plus the number that are inside it.
+  alignas(64) std::atomic<uint32_t> gate_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,67 @@
+// Elementary functions built from + - * / alone. The platform's libm may differ in the last bit
+// from one machine to the next; these do not.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+namespace ropewalk {
+
+inline constexpr double kLn2 = 0.6931471805599453;
+inline constexpr double kTwoPi = 6.283185307179586;
+
+template <typename T>
+constexpr T DivideUp(T value, T unit) {
+  return (value + unit - 1) / unit;
+}
+
+template <typename T>
+constexpr T RoundUp(T value, T unit) {
+  return DivideUp(value, unit) * unit;
+}
+
+// x must be positive, finite and normal.
+inline double PortableLog(double x) {
+  const auto bits = std::bit_cast<int64_t>(x);
+  // x = m * 2^exponent, with m between sqrt(1/2) and sqrt(2).
+  const int64_t exponent = (bits - std::bit_cast<int64_t>(0.7071067811865476)) >> 52;
+  const auto m = std::bit_cast<double>(bits - exponent * (int64_t{1} << 52));
+  const double z = (m - 1) / (m + 1);
+  double series = 0;
+  for (int k = 21; k >= 1; k -= 2) series = series * (z * z) + 1.0 / k;
+  return static_cast<double>(exponent) * kLn2 + 2 * z * series;
+}
+
+// |x| must be below 700.
+inline double PortableExp(double x) {
+  const auto exponent = static_cast<int64_t>(x / kLn2 + (x < 0 ? -0.5 : 0.5));
+  const double rest = x - static_cast<double>(exponent) * kLn2;
+  double series = 1;
+  for (int k = 14; k >= 1; --k) series = 1 + series * rest / k;
+  return series * std::bit_cast<double>((exponent + 1023) << 52);
+}
+
+struct SinCos {
+  float sin;
+  float cos;
+};
+
+// `angle` is in turns, as a 64-bit fraction, so whole turns have already wrapped away exactly.
+inline SinCos SinCosOfTurns(uint64_t angle) {
+  const uint64_t quadrant = (angle + (uint64_t{1} << 61)) >> 62;
+  const auto rest = static_cast<int64_t>(angle - (quadrant << 62));
+  const double x = static_cast<double>(rest) * (kTwoPi * 0x1p-64);
+  double sine = 1;
+  double cosine = 1;
+#pragma GCC unroll 6
+  for (int k = 12; k >= 2; k -= 2) {
+    sine = 1 - sine * (x * x) * (1.0 / (k * (k + 1)));
+    cosine = 1 - cosine * (x * x) * (1.0 / (k * (k - 1)));
+  }
+  const auto s = static_cast<float>(sine * x);
+  const auto c = static_cast<float>(cosine);
+  const SinCos turned = quadrant % 2 == 0 ? SinCos{s, c} : SinCos{c, -s};
+  return quadrant < 2 ? turned : SinCos{-turned.sin, -turned.cos};
+}
+
+}  // namespace ropewalk
