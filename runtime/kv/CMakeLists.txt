@@ -1,0 +1,1 @@
+ropewalk_library(kv SOURCES page_pool.cc DEPS ropewalk_dtype)

@@ -1,0 +1,28 @@
+// Fits a model and its KV cache into a device before anything is allocated.
+#pragma once
+
+#include <cstdint>
+
+#include "base/status.h"
+#include "runtime/engine/engine.h"
+#include "runtime/models/config.h"
+
+namespace ropewalk {
+
+struct MemoryNeeds {
+  int64_t available = 0;
+  int64_t weights = 0;
+  int64_t buffers = 0;  // activations, logits and scratch
+};
+
+struct MemoryPlan {
+  int kv_pages = 0;
+  // One sequence of this length always fits in the pool.
+  int max_context = 0;
+};
+
+// What does not fit is refused, with the figures.
+StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& options,
+                                const MemoryNeeds& needs);
+
+}  // namespace ropewalk

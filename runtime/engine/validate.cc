@@ -1,0 +1,99 @@
+#include "runtime/engine/validate.h"
+
+#include <cmath>
+#include <limits>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+namespace ropewalk {
+namespace {
+
+constexpr int kMaxInt = std::numeric_limits<int>::max();
+
+// NaN is in no range.
+template <typename T>
+Status InRange(std::string_view name, T value, std::type_identity_t<T> least,
+               std::type_identity_t<T> most) {
+  if (value >= least && value <= most) return OkStatus();
+  if (most == std::numeric_limits<T>::max()) {
+    return InvalidArgument("{} is {}, but must be a finite number of at least {}", name, value,
+                           least);
+  }
+  return InvalidArgument("{} is {}, but must be from {} to {}", name, value, least, most);
+}
+
+Status InVocabulary(std::string_view name, std::span<const TokenId> tokens, int vocab_size) {
+  for (const TokenId token : tokens) {
+    if (token >= 0 && token < vocab_size) continue;
+    return InvalidArgument("{} has token id {}, but ids run from 0 to {}", name, token,
+                           vocab_size - 1);
+  }
+  return OkStatus();
+}
+
+Status ValidateSampling(const SamplingParams& sampling, int vocab_size) {
+  RW_RETURN_IF_ERROR(
+      InRange("temperature", sampling.temperature, 0, std::numeric_limits<float>::max()));
+  RW_RETURN_IF_ERROR(InRange("top_k", sampling.top_k, 0, kMaxInt));
+  if (!(sampling.top_p > 0 && sampling.top_p <= 1)) {
+    return InvalidArgument("top_p is {}, but must be above 0 and at most 1", sampling.top_p);
+  }
+  RW_RETURN_IF_ERROR(InRange("min_p", sampling.min_p, 0, 1));
+  if (!(sampling.repetition_penalty > 0 && std::isfinite(sampling.repetition_penalty))) {
+    return InvalidArgument("repetition_penalty is {}, but must be a finite number above 0",
+                           sampling.repetition_penalty);
+  }
+  RW_RETURN_IF_ERROR(InRange("presence_penalty", sampling.presence_penalty, -2, 2));
+  RW_RETURN_IF_ERROR(InRange("frequency_penalty", sampling.frequency_penalty, -2, 2));
+  for (const auto& [token, bias] : sampling.logit_bias) {
+    RW_RETURN_IF_ERROR(InVocabulary("logit_bias", {&token, 1}, vocab_size));
+    RW_RETURN_IF_ERROR(InRange("logit_bias", bias, -100, 100));
+  }
+  return OkStatus();
+}
+
+Status ValidateLength(const EngineRequest& request, int context) {
+  const int64_t prompt = std::ssize(request.prompt);
+  if (prompt == 0) return InvalidArgument("the prompt is empty; it needs at least one token");
+  if (prompt + (request.max_tokens == 0 ? 0 : 1) > context) {
+    return InvalidArgument(
+        "prompt has {} tokens, but the context holds {}, output included; shorten it or raise "
+        "--max-context",
+        prompt, context);
+  }
+  if (prompt + std::ssize(request.resumed) > context) {
+    return InvalidArgument("prompt and resume_token_ids have {} tokens, but the context holds {}",
+                           prompt + request.resumed.size(), context);
+  }
+  return InRange("max_tokens", request.max_tokens.value_or(0), 0, kMaxInt);
+}
+
+}  // namespace
+
+Status ValidateOptions(const EngineOptions& options) {
+  RW_RETURN_IF_ERROR(InRange("--threads", options.threads, 0, 1024));
+  RW_RETURN_IF_ERROR(InRange("--max-context", options.max_context, 0, kMaxInt));
+  RW_RETURN_IF_ERROR(
+      InRange("--kv-cache-size", options.kv_cache_bytes, 0, std::numeric_limits<int64_t>::max()));
+  RW_RETURN_IF_ERROR(InRange("--max-batch-tokens", options.max_batch_tokens, 1, 65536));
+  RW_RETURN_IF_ERROR(InRange("--max-sequences", options.max_sequences, 1, 65536));
+  RW_RETURN_IF_ERROR(InRange("--max-queue", options.max_queue, 0, 1 << 20));
+  if (options.kv_type != DType::kF16 && options.kv_type != DType::kF32) {
+    return Unimplemented("KV type {} is not supported; use f16 or f32", Info(options.kv_type).name);
+  }
+  return OkStatus();
+}
+
+Status ValidateRequest(const EngineRequest& request, const EngineInfo& engine) {
+  RW_RETURN_IF_ERROR(ValidateLength(request, engine.max_context));
+  RW_RETURN_IF_ERROR(InVocabulary("the prompt", request.prompt, engine.vocab_size));
+  RW_RETURN_IF_ERROR(InVocabulary("resume_token_ids", request.resumed, engine.vocab_size));
+  RW_RETURN_IF_ERROR(InVocabulary("stop_token_ids", request.stop_tokens, engine.vocab_size));
+  RW_RETURN_IF_ERROR(InRange("top_logprobs", request.top_logprobs, 0, kMaxTopLogprobs));
+  RW_RETURN_IF_ERROR(
+      InRange("prompt_logprobs_from", request.prompt_logprobs_from.value_or(1), 1, kMaxInt));
+  return ValidateSampling(request.sampling, engine.vocab_size);
+}
+
+}  // namespace ropewalk

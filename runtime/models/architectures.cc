@@ -1,0 +1,35 @@
+#include "runtime/models/architectures.h"
+
+#include <string>
+
+namespace ropewalk {
+namespace {
+
+constexpr std::string_view kRmsEpsilon = "attention.layer_norm_rms_epsilon";
+
+constexpr Architecture kArchitectures[] = {
+    {"gpt2", "attention.layer_norm_epsilon", false, BuildGpt2},
+    {"llama", kRmsEpsilon, true, BuildLlama},
+    {"qwen2", kRmsEpsilon, true, BuildQwen2},
+    {"qwen3", kRmsEpsilon, true, BuildQwen3},
+};
+
+}  // namespace
+
+StatusOr<const Architecture*> FindArchitecture(std::string_view name) {
+  std::string names;
+  for (const Architecture& architecture : kArchitectures) {
+    if (architecture.name == name) return &architecture;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", architecture.name);
+  }
+  return Unimplemented("architecture '{}' is not supported; these are: {}", name, names);
+}
+
+StatusOr<std::unique_ptr<Model>> LoadModel(const ModelConfig& config, WeightStore& store) {
+  RW_ASSIGN_OR_RETURN(const Architecture* architecture, FindArchitecture(config.architecture));
+  std::unique_ptr<Model> model = architecture->build(config, WeightScope(store));
+  RW_RETURN_IF_ERROR(store.Finish());
+  return model;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,48 @@
+// GPT-2: learned positions, LayerNorm, GELU, and one tensor for the query, key and value.
+#include <utility>
+#include <vector>
+
+#include "runtime/models/architectures.h"
+#include "runtime/models/transformer.h"
+
+namespace ropewalk {
+namespace {
+
+Attention LoadAttention(const ModelConfig& config, const WeightScope& scope, int layer) {
+  const ActivationWidths widths = config.widths();
+  const auto part = [&](int first, int count) {
+    const RowRange rows = {first, count, widths.query + 2 * widths.kv};
+    return Linear(scope / "attn_qkv", widths.model, rows, Bias::kRequired);
+  };
+  return {
+      .query = part(0, widths.query),
+      .key = part(widths.query, widths.kv),
+      .value = part(widths.query + widths.kv, widths.kv),
+      .output = Linear(scope / "attn_output", widths.query, widths.model, Bias::kRequired),
+      .slot = {.group = 0, .layer = layer},
+  };
+}
+
+Mlp LoadMlp(const ModelConfig& config, const WeightScope& scope) {
+  return {
+      .up = Linear(scope / "ffn_up", config.width, config.hidden_width, Bias::kRequired),
+      .down = Linear(scope / "ffn_down", config.hidden_width, config.width, Bias::kRequired),
+  };
+}
+
+}  // namespace
+
+std::unique_ptr<Model> BuildGpt2(const ModelConfig& config, const WeightScope& root) {
+  const auto norm = [&](const WeightScope& scope) -> NormLayer {
+    return LayerNorm(scope, config.width, config.norm_epsilon, Bias::kRequired);
+  };
+  std::vector<TransformerBlock> blocks;
+  for (int layer = 0; layer < config.layers; ++layer) {
+    const WeightScope scope = root / "blk" / layer;
+    blocks.push_back({norm(scope / "attn_norm"), LoadAttention(config, scope, layer),
+                      norm(scope / "ffn_norm"), LoadMlp(config, scope)});
+  }
+  return std::make_unique<Transformer>(config, root, std::move(blocks), norm(root / "output_norm"));
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,59 @@
+#include "runtime/models/transformer.h"
+
+#include <utility>
+
+#include "base/trace.h"
+#include "runtime/models/rotary.h"
+
+namespace ropewalk {
+namespace {
+
+Linear LoadOutput(const ModelConfig& config, const WeightScope& root, const Embedding& tokens) {
+  if (!root.Has("output.weight") || root.store().IsCopy("token_embd.weight", "output.weight")) {
+    return Linear(tokens);
+  }
+  return {root / "output", config.width, config.vocab_size, Bias::kIfPresent};
+}
+
+}  // namespace
+
+Transformer::Transformer(const ModelConfig& config, const WeightScope& root,
+                         std::vector<TransformerBlock> blocks, NormLayer output_norm)
+    : tokens_(root / "token_embd", config.vocab_size, config.width),
+      blocks_(std::move(blocks)),
+      output_norm_(std::move(output_norm)),
+      output_(LoadOutput(config, root, tokens_)) {
+  if (config.rotary_dim > 0) {
+    rope_frequencies_ = LoadRopeFrequencies(config, root.store());
+  } else {
+    positions_.emplace(root / "position_embd", config.context, config.width);
+  }
+}
+
+Rows Transformer::Forward(const Step& step, Activations& act) const {
+  Backend& backend = output_.backend();
+  act.Resize(step.rows());
+  tokens_.Forward(step.token_ids, act.x);
+  if (positions_) {
+    positions_->AddTo(step.positions, act.x);
+  } else {
+    backend.RopeAngles(step.positions, reinterpret_cast<const uint64_t*>(rope_frequencies_.get()),
+                       act.angles);
+  }
+  for (const TransformerBlock& block : blocks_) {
+    const TraceSpan span("Block");
+    block.attention_norm.Forward(act.x, act.normed);
+    block.attention.AddTo(step, act);
+    if (&block == &blocks_.back()) {
+      // The cache is complete, so from here on only the rows that give logits matter.
+      backend.KeepRows(step.output_rows, act.x);
+      act.Resize(static_cast<int>(step.output_rows.size()));
+    }
+    block.mlp_norm.Forward(act.x, act.normed);
+    block.mlp.AddTo(act.normed, act.hidden, act.x);
+  }
+  output_norm_.Forward(act.x, act.normed);
+  return act.normed;
+}
+
+}  // namespace ropewalk

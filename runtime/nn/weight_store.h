@@ -1,0 +1,90 @@
+// Moves tensors from a checkpoint to a device, by name and with their shapes checked.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "kernels/backend.h"
+#include "runtime/formats/checkpoint.h"
+
+namespace ropewalk {
+
+// Some rows of a tensor that holds several layers' weights.
+struct RowRange {
+  int first = 0;
+  int count = 0;
+  int total = 0;
+
+  static RowRange All(int rows) { return {0, rows, rows}; }
+};
+
+// The first error sticks: later loads do nothing and return empty values, and Finish reports it.
+// So a model's constructor is a plain list of its layers.
+class WeightStore {
+ public:
+  // `abandon` is polled between reads, and may be empty.
+  WeightStore(const Checkpoint& checkpoint, Backend& backend, std::function<bool()> abandon = {});
+
+  Backend& backend() const { return backend_; }
+  bool Has(std::string_view name) const { return checkpoint_.Find(name) != nullptr; }
+  // Whether two tensors hold the same bytes. If so, the second counts as loaded.
+  bool IsCopy(const std::string& original, const std::string& copy);
+
+  Matrix LoadMatrix(const std::string& name, RowRange rows, int columns);
+  // Floats, padded like a row.
+  Buffer LoadVector(const std::string& name, RowRange range);
+  std::vector<float> ReadVector(const std::string& name, int size);
+  Buffer Upload(std::span<const std::byte> bytes);
+
+  void Fail(const Status& error) { status_.Update(error); }
+
+  // Also fails if a tensor was never loaded, since the model would then not be the file's.
+  Status Finish() const;
+
+  // Of everything loaded so far.
+  uint64_t hash() const { return hash_; }
+  int64_t parameters() const { return parameters_; }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  const TensorInfo* Take(const std::string& name, const std::vector<int64_t>& shape);
+  Status Read(const TensorInfo& tensor, int64_t first_row, std::span<std::byte> out);
+
+  const Checkpoint& checkpoint_;
+  Backend& backend_;
+  std::function<bool()> abandon_;
+  Status status_;
+  std::set<std::string> loaded_;
+  std::atomic<uint64_t> hash_ = 0;
+  int64_t parameters_ = 0;
+  int64_t bytes_ = 0;
+};
+
+// A prefix of tensor names: scope / "blk" / 3 / "attn_q" holds blk.3.attn_q.weight.
+class WeightScope {
+ public:
+  explicit WeightScope(WeightStore& store) : store_(&store) {}
+
+  WeightScope operator/(std::string_view part) const {
+    WeightScope inner = *this;
+    inner.prefix_ = Name(part) + ".";
+    return inner;
+  }
+  WeightScope operator/(int index) const { return *this / std::to_string(index); }
+
+  std::string Name(std::string_view leaf) const { return prefix_ + std::string(leaf); }
+  bool Has(std::string_view leaf) const { return store_->Has(Name(leaf)); }
+  WeightStore& store() const { return *store_; }
+
+ private:
+  WeightStore* store_;
+  std::string prefix_;
+};
+
+}  // namespace ropewalk
