@@ -99,8 +99,9 @@ void Bpe::Propose(std::string_view word, int32_t left, Scratch& scratch) const {
   int32_t id = kNoToken;
   uint64_t rank = 0;
   if (by_score()) {
-    id = vocabulary_->Find(word.substr(first.begin, second.end - first.begin));
-    if (id == kNoToken || vocabulary_->is_control(id)) return;
+    const std::string_view piece = word.substr(first.begin, second.end - first.begin);
+    id = vocabulary_->Find(piece);
+    if (id == kNoToken || vocabulary_->is_control(id) || FallbackByte(piece)) return;
     rank = score_ranks_[id];
   } else {
     const auto merge = merges_.find(Key(first.id, second.id));

@@ -107,6 +107,7 @@ class TableScanner {
     const auto [end, error] = std::from_chars(json_.data() + at_, json_.data() + json_.size(), id);
     if (error != std::errc()) return Expected("a token id");
     at_ = end - json_.data();
+    if (Peek() != ',' && Peek() != '}') return Expected("a whole token id, then ',' or '}'");
     return PlacePiece(piece, id, spec_);
   }
 
