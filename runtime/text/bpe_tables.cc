@@ -4,6 +4,8 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "runtime/formats/json_file.h"
+
 namespace ropewalk {
 namespace {
 
@@ -56,6 +58,9 @@ class TableScanner {
     if (at_ >= json_.size()) return Expected("the end of a string");
     text = json_.substr(begin, at_++ - begin);
     if (!escaped) return OkStatus();
+    if (std::ssize(*spec_.storage) > kMaxJsonValues) {
+      return InvalidArgument("more than {} strings have escapes", kMaxJsonValues);
+    }
 
     const auto value = nlohmann::json::parse(json_.substr(begin - 1, text.size() + 2), nullptr,
                                              /*allow_exceptions=*/false);

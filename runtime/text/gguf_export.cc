@@ -47,10 +47,14 @@ Status CheckAddedTokens(const TokenizerSpec& spec) {
   return OkStatus();
 }
 
-void WriteTokens(const TokenizerSpec& spec, Metadata& out) {
+Status WriteTokens(const TokenizerSpec& spec, Metadata& out) {
   std::vector<std::string> tokens(spec.pieces.begin(), spec.pieces.end());
   std::vector<int32_t> types(tokens.size(), kGgufNormal);
   for (size_t id = 0; id < tokens.size(); ++id) {
+    // llama.cpp reads tokens as C strings, and aborts when two then look alike.
+    if (tokens[id].size() > 1 && tokens[id].find('\0') != std::string::npos) {
+      return Inexpressible(fmt::format("token {}, which holds a NUL", id));
+    }
     if (tokens[id].empty()) {
       tokens[id] = fmt::format("[PAD{}]", id);
       types[id] = kGgufUnused;
@@ -64,6 +68,7 @@ void WriteTokens(const TokenizerSpec& spec, Metadata& out) {
   if (spec.unknown_id && !spec.byte_level) types[*spec.unknown_id] = kGgufUnknown;
   out.Set("tokenizer.ggml.tokens", std::move(tokens));
   out.Set("tokenizer.ggml.token_type", std::move(types));
+  return OkStatus();
 }
 
 Status WriteMerges(const TokenizerSpec& spec, Metadata& out) {
@@ -175,7 +180,7 @@ Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size, Me
   Metadata written;
   RW_RETURN_IF_ERROR(spec.byte_level ? WriteByteLevel(spec, written)
                                      : WriteSentencePiece(spec, vocabulary, written));
-  WriteTokens(spec, written);
+  RW_RETURN_IF_ERROR(WriteTokens(spec, written));
   RW_RETURN_IF_ERROR(WriteRoles(spec, vocabulary, written));
   RW_RETURN_IF_ERROR(Tokenizer::FromMetadata(written).status());
   for (const auto& [key, value] : written.entries()) metadata.Set(key, value);

@@ -4,6 +4,7 @@
 
 #include "runtime/text/gguf_conventions.h"
 #include "runtime/text/tokenizer_spec.h"
+#include "runtime/text/vocabulary.h"
 
 namespace ropewalk {
 namespace {
@@ -101,6 +102,10 @@ Status ReadSentencePiece(const Metadata& metadata, TokenizerSpec& spec) {
   spec.byte_fallback = true;
 
   constexpr std::string_view kScoresKey = "tokenizer.ggml.scores";
+  if (metadata.Find(kScoresKey) == nullptr) {
+    spec.scores.resize(spec.pieces.size());
+    return OkStatus();
+  }
   RW_ASSIGN_OR_RETURN(const auto* scores, metadata.GetFloats(kScoresKey));
   spec.scores = *scores;
   return CheckOnePerToken(kScoresKey, scores->size(), spec);
@@ -117,6 +122,15 @@ StatusOr<std::optional<int32_t>> ReadId(const Metadata& metadata, std::string_vi
   return std::optional<int32_t>(id);
 }
 
+// Templates write BOS and EOS as text, which must be found even if the file types them as normal.
+void EnsureAdded(std::optional<int32_t> id, TokenizerSpec& spec) {
+  if (!id || std::ranges::find(spec.added, *id, &AddedToken::id) != spec.added.end()) return;
+  const std::string_view piece = spec.pieces[*id];
+  if (piece.starts_with('<') && piece.ends_with('>') && !FallbackByte(piece)) {
+    spec.added.push_back({.id = *id, .special = true});
+  }
+}
+
 Status ReadRoles(const Metadata& metadata, bool adds_bos, TokenizerSpec& spec) {
   RW_ASSIGN_OR_RETURN(spec.bos_id, ReadId(metadata, "tokenizer.ggml.bos_token_id", spec));
   RW_ASSIGN_OR_RETURN(std::optional<int32_t> eos_id, ReadId(metadata, kGgufEndKeys[0], spec));
@@ -125,6 +139,8 @@ Status ReadRoles(const Metadata& metadata, bool adds_bos, TokenizerSpec& spec) {
     if (!spec.bos_id && spec.pieces[1] == "<s>") spec.bos_id = 1;
     if (!eos_id && spec.pieces[2] == "</s>") eos_id = 2;
   }
+  EnsureAdded(spec.bos_id, spec);
+  EnsureAdded(eos_id, spec);
 
   for (const auto& [variable, key] : kGgufTokenRoles) {
     // Only templates read the rest, so a stray id among them is no reason to refuse a model.

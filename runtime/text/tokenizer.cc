@@ -17,6 +17,7 @@ namespace {
 
 constexpr size_t kMaxTextBytes = size_t{64} << 20;
 constexpr size_t kMaxAddedTokens = size_t{1} << 18;
+constexpr size_t kMaxAddedTokenBytes = 256;  // a search may read this far from every byte
 
 // The state of one call to Encode.
 struct Encoding {
@@ -75,6 +76,10 @@ struct Tokenizer::Impl {
         RW_ASSIGN_OR_RETURN(spelling, Normalize(normalizer, std::move(spelling)));
       }
       if (spelling.text.empty()) continue;
+      if (spelling.text.size() > kMaxAddedTokenBytes) {
+        return InvalidArgument("added token {} has {} bytes; the limit is {}", token.id,
+                               spelling.text.size(), kMaxAddedTokenBytes);
+      }
       (token.normalized ? normalized : raw)
           .push_back({std::move(spelling.text), token, vocabulary.is_control(token.id)});
     }

@@ -1,6 +1,5 @@
 """Our tokenizer beside the `tokenizers` package, on small vocabularies made here."""
 
-import copy
 import functools
 import json
 import random
@@ -241,7 +240,7 @@ def edited(tmp_path, name, path, value):
     *parents, last = [int(key) if key.isdigit() else key for key in path.split(".")]
     for key in parents:
         parent = parent[key]
-    parent[last] = copy.deepcopy(value)
+    parent[last] = value
     (tmp_path / "tokenizer.json").write_text(json.dumps(document))
     return tmp_path
 
@@ -265,6 +264,7 @@ REGEX = "pre_tokenizer.pretokenizers.0.pattern.Regex"
         ("model.merges", 5, "merges"),
         ("added_tokens.0.id", 0, "both have id 0"),
         ("added_tokens.0.content", 5, "added_tokens"),
+        ("added_tokens.0.content", "x" * 257, "257 bytes"),
         ("normalizer", {"type": "Precompiled"}, "Precompiled"),
         ("normalizer", [], "normalizer"),
         ("pre_tokenizer", {"type": "Whitespace"}, "Whitespace"),
@@ -309,6 +309,7 @@ def test_runaway_normalizer_is_an_error(tmp_path):
         ("gpt2", "added_tokens.0.rstrip", True, "rstrip on '<|begin|>'"),
         ("llama2", "added_tokens.1.normalized", True, "normalized on '<s>'"),
         ("llama2", "model.byte_fallback", False, "byte_fallback"),
+        ("llama2", "model.vocab.a\0", 1999, "token 1999, which holds a NUL"),
         ("mistral", "pre_tokenizer.split", True, "splits on '▁'"),
     ],
 )

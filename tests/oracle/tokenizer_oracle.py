@@ -142,7 +142,7 @@ def trained_sentencepiece(size, scheme, split=False):
         [
             pre_tokenizers.Metaspace(split=split),
             pre_tokenizers.Split(Regex("[\n<]|▁+(?=▁)"), "isolated"),
-            pre_tokenizers.Split("\n", "removed"),
+            pre_tokenizers.Split(Regex(r"[\n\x00]"), "removed"),
         ]
     )
     vocab, merges = train(words, size, special_tokens=reserved, limit_alphabet=150)

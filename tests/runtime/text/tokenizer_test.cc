@@ -69,6 +69,13 @@ TEST(Tokenizer, FindsEveryEndToken) {
   EXPECT_EQ(tokenizer->template_tokens().at("eos_token"), "</s>");
 }
 
+TEST(Tokenizer, ReadsBosAndEosThatAreTypedAsNormal) {
+  Metadata metadata = SmallVocabulary({});
+  metadata.Set("tokenizer.ggml.token_type", Ids(kFirstPiece, kGgufNormal));
+  EXPECT_THAT(*(*Tokenizer::FromMetadata(metadata))->Encode(MarkedText{"<s></s>", {}}),
+              ElementsAre(kBos, kEos));
+}
+
 TEST(Tokenizer, RefusesTextThatIsNotUtf8) {
   const auto tokenizer = *Tokenizer::FromMetadata(SmallVocabulary({}));
   EXPECT_THAT(tokenizer->Encode("ab\xE2\x82").status().ToString(), HasSubstr("offset 2"));
