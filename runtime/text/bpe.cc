@@ -8,6 +8,24 @@
 #include "runtime/text/utf8.h"
 
 namespace ropewalk {
+namespace {
+
+// The place of the first space mark that follows something else.
+size_t SecondWord(std::string_view text) {
+  size_t at = 0;
+  while (text.substr(at).starts_with(kSpaceMark)) at += kSpaceMark.size();
+  return std::min(text.find(kSpaceMark, at), text.size());
+}
+
+bool AnyPieceSpansWords(const Vocabulary& vocabulary) {
+  for (int32_t id = 0; id < vocabulary.size(); ++id) {
+    const std::string_view piece = vocabulary.piece(id);
+    if (!vocabulary.is_control(id) && SecondWord(piece) < piece.size()) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 Status Bpe::Init(const TokenizerSpec& spec, const Vocabulary& vocabulary) {
   vocabulary_ = &vocabulary;
@@ -24,6 +42,9 @@ Status Bpe::Init(const TokenizerSpec& spec, const Vocabulary& vocabulary) {
     }
     byte_ids_[byte] = vocabulary.Find(piece);
   }
+  // With no unknown token a character can vanish, and the marks around it then meet.
+  words_stay_apart_ = !byte_level_ && unknown_id_ != kNoToken &&
+                      vocabulary.Find(kSpaceMark) != kNoToken && !AnyPieceSpansWords(vocabulary);
   return spec.scores.empty() ? AddMerges(spec.merges) : AddScores(spec.scores);
 }
 
@@ -146,6 +167,15 @@ void Bpe::Encode(std::string_view word, Scratch& scratch, std::vector<int32_t>& 
     }
   }
 
+  while (!word.empty()) {
+    const size_t size = words_stay_apart_ ? SecondWord(word) : word.size();
+    EncodeByMerging(word.substr(0, size), scratch, ids);
+    word.remove_prefix(size);
+  }
+}
+
+void Bpe::EncodeByMerging(std::string_view word, Scratch& scratch,
+                          std::vector<int32_t>& ids) const {
   Cut(word, scratch);
   Join(word, scratch);
   for (const Scratch::Symbol& symbol : scratch.symbols) {

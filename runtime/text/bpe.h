@@ -61,6 +61,7 @@ class Bpe {
 
   bool by_score() const { return !score_ranks_.empty(); }
   bool HasBytes(std::string_view character) const;
+  void EncodeByMerging(std::string_view word, Scratch& scratch, std::vector<int32_t>& ids) const;
   void Cut(std::string_view word, Scratch& scratch) const;
   void Propose(std::string_view word, int32_t left, Scratch& scratch) const;
   void Join(std::string_view word, Scratch& scratch) const;
@@ -69,6 +70,9 @@ class Bpe {
   bool byte_level_ = false;
   bool ignore_merges_ = false;
   bool fuse_unknown_ = false;
+  // SentencePiece hands over a whole text as one word. If no merge can cross from one real word to
+  // the next, many small heaps give the same ids as one large one, several times as fast.
+  bool words_stay_apart_ = false;
   int32_t unknown_id_ = kNoToken;
   std::array<int32_t, 256> byte_ids_{};
 

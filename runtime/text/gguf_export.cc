@@ -84,7 +84,12 @@ Status WriteMerges(const TokenizerSpec& spec, Metadata& out) {
   return OkStatus();
 }
 
-Status WriteByteLevel(const TokenizerSpec& spec, Metadata& out) {
+Status WriteByteLevel(TokenizerSpec& spec, Metadata& out) {
+  // A family's last regex leaves no gaps, so removing the gaps is the same as keeping them.
+  PreTokenizerStep* last = spec.pre_tokenizer.empty() ? nullptr : &spec.pre_tokenizer.back();
+  if (last != nullptr && last->invert && last->matches == PreTokenizerStep::Matches::kRemoved) {
+    *last = {.text = last->text};
+  }
   for (const ByteLevelFamily& family : ByteLevelFamilies()) {
     TokenizerSpec known;
     family.ApplyTo(known);

@@ -115,6 +115,13 @@ def test_merges_as_strings_in_an_escaped_file_with_a_byte_order_mark(tmp_path):
     assert_agrees(family("llama3"), [tmp_path], 100)
 
 
+def test_split_that_keeps_only_matches_can_be_exported(tmp_path):
+    document = json.loads(family_json("llama3"))
+    document["pre_tokenizer"]["pretokenizers"][0] |= {"behavior": "Removed", "invert": True}
+    reference = Tokenizer.from_str(json.dumps(document))
+    assert_agrees_in_both_formats(reference, save(reference, tmp_path), 100)
+
+
 def test_bos_and_eos_around_the_text(tmp_path):
     reference = family("llama2")
     frame = processors.TemplateProcessing("<s> $A </s>", special_tokens=[("<s>", 1), ("</s>", 2)])
@@ -228,7 +235,9 @@ def test_roles_and_template_come_from_the_files_beside(tmp_path):
 def test_export_uses_the_names_that_llama_cpp_knows(name, pre, tmp_path):
     reference = family(name)
     size = reference.get_vocab_size()
-    fields = gguf.GGUFReader(export(save(reference, tmp_path), size + 2, tmp_path / "v.gguf")).fields
+    fields = gguf.GGUFReader(
+        export(save(reference, tmp_path), size + 2, tmp_path / "v.gguf")
+    ).fields
     assert fields["tokenizer.ggml.pre"].contents() == pre
     types = [gguf.TokenType(kind).name for kind in fields["tokenizer.ggml.token_type"].contents()]
     assert len(types) == size + 2
@@ -296,7 +305,9 @@ def test_runaway_regex_is_an_error_not_a_failed_match(tmp_path):
 
 def test_runaway_normalizer_is_an_error(tmp_path):
     step = {"type": "Replace", "pattern": {"String": "a"}, "content": "a" * 10}
-    folder = edited(tmp_path, "gpt2", "normalizer", {"type": "Sequence", "normalizers": [step] * 20})
+    folder = edited(
+        tmp_path, "gpt2", "normalizer", {"type": "Sequence", "normalizers": [step] * 20}
+    )
     with pytest.raises(Refused, match="times as long"):
         ask(folder, [{"text": "a"}])
 

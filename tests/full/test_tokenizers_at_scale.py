@@ -133,11 +133,13 @@ def llama_cpp_tokenizer(model):
 @pytest.mark.parametrize("name", ["gpt2", "smollm", "llama3", "qwen2", "llama2", "real-llama2"])
 def test_llama_cpp_tokenizes_an_exported_vocabulary_as_the_original(name, tmp_path):
     reference = real_llama2("legacy") if name == "real-llama2" else FAMILIES[name](1500)
-    exported = export(save(reference, tmp_path), reference.get_vocab_size() + 7, tmp_path / "v.gguf")
+    exported = export(
+        save(reference, tmp_path), reference.get_vocab_size() + 7, tmp_path / "v.gguf"
+    )
     write_empty_model(exported, tmp_path / "model.gguf")
     added = [token.content for token in reference.get_added_tokens_decoder().values()]
     with llama_cpp_tokenizer(tmp_path / "model.gguf") as tokenize:
         for text in mixed_strings(500, seed=5, extra=added):
-            # llama.cpp does not normalize or fold the long s, and can merge text into a byte's name.
+            # llama.cpp does not normalize or fold the long s, and merges <0x41> into a byte.
             text = unicodedata.normalize("NFC", text).replace("ſ", "s").replace("<0x", "0x")
             assert tokenize(text) == reference.encode(text).ids, ascii(text)

@@ -22,14 +22,15 @@ from tokenizers import (
 ROOT = Path(__file__).resolve().parents[2]
 DRIVER = Path(os.environ.get("ROPEWALK_TEST_BIN", ROOT / "build/bin")) / "tokenizer_driver"
 
-WORDS = (
+SAMPLE = (
     "the The THE of and a in is that rope walk Ropewalk tokenizer HTTPServer camelCase snake_case "
     "don't I'M we'll they'VE it'ſ 's 'd naïve café cafe\u0301 Ångström A\u030a \u212b ǅ ﬁn İ ß "
     "привет Мир γειά 你好 世界 こんにちは カタカナ ｶﾞ 한국어 \u1112\u1161\u11ab 가\u11a7 مرحبا "
     "שָׁלוֹם नमस्ते \u0958 สวัสดี 😀 👩\u200d👩\u200d👧 🇳🇴 ❤\ufe0f 𝒳 q\u0323\u0307 q\u0307\u0323 "
     "0 7 42 123 1234 3.14159 1,000,000 ٣٤٥ ² ½ Ⅷ ... !? -- -> // /* */ <b> </b> {} [] () => # $ "
     'http://a.b/c?d=e x+=1; "q" \\n ▁ ▁▁x Ġ <0x41> <| |> < > \x00 \x7f \xad \ufeff \ufffd \uffff'
-).split(" ")
+)
+WORDS = SAMPLE.split(" ")
 SPACES = [" "] * 14 + [""] * 6 + ["  ", "   ", " " * 9, " " * 19, "\n", "\n\n", " \n", "\n  "]
 SPACES += ["\r\n", "\t", *"\x0b\x0c\x1c\x85\xa0\u180e\u2003\u200b\u2028\u3000"]
 

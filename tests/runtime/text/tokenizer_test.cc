@@ -58,6 +58,11 @@ TEST(Tokenizer, NeverBuildsAControlTokenFromAMessage) {
   EXPECT_FALSE(tokenizer->Encode(MarkedText{"<s>", {{0, 4}}}).ok());
 }
 
+TEST(Tokenizer, JoinsWordsIfAPieceSpansThem) {
+  const auto tokenizer = *Tokenizer::FromMetadata(SmallVocabulary({"▁", "a", "▁a", "▁a▁a"}));
+  EXPECT_THAT(*tokenizer->Encode("a a"), ElementsAre(kBos, kFirstPiece + 3));
+}
+
 TEST(Tokenizer, FindsEveryEndToken) {
   Metadata metadata = SmallVocabulary({"<|im_end|>", "<eos>", "<|file_sep|>", "<|turn|>"},
                                       {kGgufUserDefined, kGgufNormal, kGgufControl, kGgufControl});
