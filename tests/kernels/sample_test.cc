@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <cmath>
+
+#include "tests/kernels/each_target.h"
+#include "tests/reference/naive.h"
+
+namespace ropewalk {
+namespace {
+
+SampleResult SampleOne(Backend& backend, const DeviceRows& logits, const SampleTask& task) {
+  SampleResult result;
+  backend.Sample(*logits, {&task, 1}, {&result, 1});
+  return result;
+}
+
+SampleResult SampleOne(Backend& backend, const std::vector<float>& logits, const SampleTask& task) {
+  return SampleOne(backend, DeviceRows(backend, logits, static_cast<int>(logits.size())), task);
+}
+
+naive::Vector Shares(std::span<const float> logits, const SampleTask& task) {
+  return naive::Distribution(logits, task.temperature, task.top_k, task.top_p, task.min_p);
+}
+
+// Gumbel-max with no shortcuts.
+int NaiveDraw(std::span<const float> logits, const SampleTask& task) {
+  naive::Vector noisy = Shares(logits, task);
+  for (uint32_t token = 0; token < noisy.size(); ++token) {
+    const PhiloxWords words = Philox({token / 4, task.output_index, task.choice, 0}, task.seed);
+    const uint32_t bits = std::array{words.w0, words.w1, words.w2, words.w3}[token % 4];
+    noisy[token] = std::log(noisy[token]) - std::log(-std::log((bits + 0.5) / 0x1p32));
+  }
+  return static_cast<int>(std::ranges::max_element(noisy) - noisy.begin());
+}
+
+TEST(Sample, PicksWhatAPlainSortAndGumbelMaxPick) {
+  ForEachTarget([](Backend& backend) {
+    Random random(5);
+    for (uint32_t trial = 0; trial < 600; ++trial) {
+      std::vector<float> logits = Normal(random, Between(random, 1, 3000), Between(random, 1, 6));
+      // Coarse logits tie often.
+      if (trial % 3 == 0) std::ranges::transform(logits, logits.begin(), roundf);
+      const SampleTask task = {.temperature = Between(random, 1, 20) / 10.0F,
+                               .top_k = trial % 2 == 0 ? 0 : Between(random, 1, 80),
+                               .top_p = trial % 5 < 2 ? 1 : Between(random, 1, 96) / 97.0F,
+                               .min_p = trial % 7 < 4 ? 0 : Between(random, 1, 30) / 100.0F,
+                               .seed = uint64_t{random()} << 20,
+                               .choice = trial % 4,
+                               .output_index = trial};
+      ASSERT_EQ(SampleOne(backend, logits, task).token, NaiveDraw(logits, task)) << trial;
+    }
+  });
+}
+
+TEST(Sample, DrawsTokensInProportionToTheirProbability) {
+  constexpr int kDraws = 20000;
+  const std::vector<float> logits = {0.5, -1, 2, 1, 1.5, -4, 0};
+  ForEachTarget([&](Backend& backend) {
+    const DeviceRows row(backend, logits, 7);
+    SampleTask task = {.temperature = 1.3F, .top_p = 0.95F};
+    std::vector<int> counts(7);
+    for (; task.output_index < kDraws; ++task.output_index)
+      ++counts[SampleOne(backend, row, task).token];
+    const naive::Vector shares = Shares(logits, task);
+    for (int token = 0; token < 7; ++token) {
+      const double mean = kDraws * shares[token];
+      EXPECT_NEAR(counts[token], mean, 4 * std::sqrt(mean)) << token;
+    }
+  });
+}
+
+TEST(Sample, TiesGoToTheLowestId) {
+  ForEachTarget([](Backend& backend) {
+    std::vector<float> logits(100, -1);
+    logits[41] = logits[42] = logits[90] = 3;
+    EXPECT_EQ(SampleOne(backend, logits, {}).token, 41);
+    EXPECT_EQ(SampleOne(backend, logits, {.temperature = 1, .top_k = 1}).token, 41);
+    EXPECT_EQ(SampleOne(backend, logits, {.temperature = 1, .top_p = 1e-30F}).token, 41);
+  });
+}
+
+TEST(Sample, ExtremeSettingsStillPickAToken) {
+  ForEachTarget([](Backend& backend) {
+    const std::vector<float> logits = {-3e38F, 1, 3e38F, 2};
+    const LogitEdit repeat = {.token = 2, .repeated = true};
+    EXPECT_EQ(SampleOne(backend, logits, {.temperature = 1e-45F, .top_p = 0.5F}).token, 2);
+    EXPECT_EQ(SampleOne(backend, logits, {.temperature = 3e38F, .min_p = 1}).token, 2);
+    EXPECT_EQ(SampleOne(backend, logits,
+                        {.edits = {&repeat, 1}, .repetition_penalty = 1e-45F, .temperature = 1})
+                  .token,
+              2);
+  });
+}
+
+TEST(Sample, EditsChangeTheChoiceButNotTheLogprobs) {
+  ForEachTarget([](Backend& backend) {
+    const auto pick = [&](const std::vector<float>& logits, LogitEdit edit) {
+      return SampleOne(backend, logits,
+                       {.edits = {&edit, 1}, .repetition_penalty = 2, .logprobs = true});
+    };
+    EXPECT_EQ(pick({3, 2}, {.token = 0, .repeated = true}).token, 1);
+    EXPECT_EQ(pick({-2, -3}, {.token = 0, .repeated = true}).token, 1);
+    EXPECT_EQ(pick({3, 2}, {.token = 0, .penalty = 0.9F}).token, 0);
+    EXPECT_EQ(pick({3, 2}, {.token = 0, .penalty = 1.1F}).token, 1);
+    EXPECT_NEAR(pick({3, 2}, {.token = 1, .bias = 100}).logprob, naive::LogSoftmax({3, 2})[1],
+                1e-6);
+  });
+}
+
+TEST(Sample, LogprobsMatchTheNaiveSoftmax) {
+  Random random(9);
+  const std::vector<float> logits = Normal(random, 4001, 4);
+  const naive::Vector expected = naive::LogSoftmax({logits.begin(), logits.end()});
+  naive::Vector sorted = expected;
+  std::ranges::sort(sorted, std::greater());
+  ForEachTarget([&](Backend& backend) {
+    const SampleResult result =
+        SampleOne(backend, logits, {.given_token = 4000, .logprobs = true, .top_tokens = 20});
+    EXPECT_EQ(result.token, 4000);
+    EXPECT_NEAR(result.logprob, expected[4000], 1e-5);
+    for (int i = 0; i < 20; ++i) {
+      EXPECT_EQ(expected[result.top_tokens[i]], sorted[i]);
+      EXPECT_NEAR(result.top_logprobs[i], sorted[i], 1e-5);
+    }
+  });
+}
+
+TEST(Sample, ReportsLogitsThatAreNotFinite) {
+  ForEachTarget([](Backend& backend) {
+    for (const float bad : {NAN, INFINITY, -INFINITY}) {
+      std::vector<float> logits(33);
+      EXPECT_TRUE(SampleOne(backend, logits, {}).finite);
+      logits.back() = bad;
+      EXPECT_FALSE(SampleOne(backend, logits, {}).finite);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace ropewalk

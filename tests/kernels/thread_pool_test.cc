@@ -1,0 +1,39 @@
+#include "kernels/cpu/thread_pool.h"
+
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <latch>
+#include <vector>
+
+namespace ropewalk {
+namespace {
+
+TEST(ThreadPool, RunsEachIndexOnceEvenWithMoreThreadsThanCores) {
+  for (const int threads : {1, 2, 16}) {
+    ThreadPool pool(threads);
+    for (int loop = 0; loop < 2000; ++loop) {
+      std::vector<int> runs(loop % 37);
+      pool.ParallelFor(static_cast<int>(runs.size()), [&](int index, int) { ++runs[index]; });
+      ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+    }
+  }
+}
+
+TEST(ThreadPool, SleepingWorkersWakeForTheNextLoop) {
+  ThreadPool pool(4);
+  for (int loop = 0; loop < 5; ++loop) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    // Opens only when four threads are inside the loop at once.
+    std::latch all_inside(4);
+    std::vector<int> visits(4);
+    pool.ParallelFor(4, [&](int, int thread) {
+      ++visits[thread];
+      all_inside.arrive_and_wait();
+    });
+    EXPECT_EQ(visits, std::vector<int>(4, 1));
+  }
+}
+
+}  // namespace
+}  // namespace ropewalk

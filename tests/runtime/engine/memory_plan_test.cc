@@ -1,0 +1,49 @@
+#include "runtime/engine/memory_plan.h"
+
+#include <gmock/gmock.h>
+
+namespace ropewalk {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+constexpr int64_t kMiB = 1 << 20;
+// A page of 32 tokens takes 1 MiB.
+const ModelConfig kConfig = {.layers = 16, .kv_heads = 8, .head_dim = 64, .context = 32768};
+
+StatusOr<MemoryPlan> Plan(int64_t spare_mib, const EngineOptions& options = {},
+                          const ModelConfig& config = kConfig) {
+  return PlanMemory(config, options, {(700 + 50 + 128 + spare_mib) * kMiB, 700 * kMiB, 50 * kMiB});
+}
+
+std::string Error(const StatusOr<MemoryPlan>& plan) { return std::string(Message(plan.status())); }
+
+TEST(MemoryPlan, TakesHalfOfWhatIsLeftButNoMoreThanCanBeUsed) {
+  EXPECT_EQ(Plan(8000)->kv_pages, 4000);
+  EXPECT_EQ(Plan(8000, {.max_context = 64, .max_sequences = 10})->kv_pages, 20);
+}
+
+TEST(MemoryPlan, TakesMoreForOneFullContextAndThenCutsTheContext) {
+  EXPECT_EQ(Plan(1500)->kv_pages, 1024);
+  EXPECT_EQ(Plan(1500)->max_context, 32768);
+  EXPECT_EQ(Plan(100)->max_context, 3200);
+}
+
+TEST(MemoryPlan, RefusesWhatDoesNotFitWithTheFigures) {
+  EXPECT_THAT(Error(Plan(-300)),
+              AllOf(HasSubstr("578.0 MiB"), HasSubstr("weights take 700.0 MiB")));
+  EXPECT_THAT(Error(Plan(100, {.kv_cache_bytes = 101 * kMiB})), HasSubstr("KV cache 101.0 MiB"));
+  EXPECT_THAT(Error(Plan(100, {.kv_cache_bytes = 1000})), HasSubstr("--kv-cache-size is 1000"));
+  EXPECT_THAT(Error(Plan(100, {.max_context = 40000})), HasSubstr("trained for 32768"));
+}
+
+TEST(MemoryPlan, RefusesASlidingWindowThatWouldTakeEffect) {
+  ModelConfig windowed = kConfig;
+  windowed.sliding_window = 4096;
+  EXPECT_THAT(Error(Plan(8000, {}, windowed)), HasSubstr("sliding window of 4096"));
+  EXPECT_TRUE(Plan(8000, {.max_context = 4096}, windowed).ok());
+}
+
+}  // namespace
+}  // namespace ropewalk

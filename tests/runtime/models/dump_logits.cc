@@ -1,0 +1,43 @@
+// Usage: dump_logits MODEL TOKEN_ID...
+// Writes the f32 logits after each token to standard output, using an f32 KV cache.
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
+#include "runtime/engine/model_runner.h"
+
+namespace ropewalk {
+namespace {
+
+Status DumpLogits(const char* path, Sequence& sequence) {
+  RW_ASSIGN_OR_RETURN(const auto checkpoint, OpenCheckpoint(path));
+  const EngineOptions options = {.max_context = sequence.size(), .kv_type = DType::kF32};
+  RW_ASSIGN_OR_RETURN(const auto runner, ModelRunner::Load(*checkpoint, options));
+  Scheduler scheduler(runner->MakePagePool(), runner->logit_rows(), 1);
+  scheduler.Add(sequence);
+  std::vector<float> row(runner->info().vocab_size);
+  while (sequence.gap() > 0) {
+    const StepPlan& plan = scheduler.Plan();
+    std::vector<int32_t> all_rows(plan.chunks[0].tokens);
+    for (int i = 0; i < std::ssize(all_rows); ++i) all_rows[i] = i;
+    const Rows logits = runner->Logits(runner->Forward(plan, all_rows));
+    for (const int i : all_rows) {
+      runner->backend().Download(logits[i], std::as_writable_bytes(std::span(row)));
+      std::fwrite(row.data(), sizeof(float), row.size(), stdout);
+    }
+    sequence.num_computed += logits.count;
+  }
+  return OkStatus();
+}
+
+}  // namespace
+}  // namespace ropewalk
+
+int main(int argc, char** argv) {
+  if (argc < 3) return 2;
+  ropewalk::Sequence sequence;
+  for (int i = 2; i < argc; ++i) sequence.tokens.push_back(std::atoi(argv[i]));
+  const absl::Status status = ropewalk::DumpLogits(argv[1], sequence);
+  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,86 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "kernels/cpu/cpu_backend.h"
+#include "runtime/models/architectures.h"
+#include "tests/support/random_model.h"
+
+namespace ropewalk {
+namespace {
+
+using testing::HasSubstr;
+
+// Returns the bytes of weights held.
+StatusOr<int64_t> Load(const Checkpoint& checkpoint) {
+  RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadModelConfig(checkpoint));
+  const std::unique_ptr<Backend> backend = MakeCpuBackend(1).value();
+  WeightStore store(checkpoint, *backend);
+  RW_RETURN_IF_ERROR(LoadModel(config, store).status());
+  return store.bytes();
+}
+
+std::string Error(const Checkpoint& checkpoint) {
+  return std::string(Message(Load(checkpoint).status()));
+}
+
+TEST(LoadModel, RefusesAnUnsupportedOrImpossibleSettingByName) {
+  const std::tuple<const char*, MetadataValue, const char*> cases[] = {
+      {"general.architecture", std::string("mamba"), "architecture 'mamba' is not supported"},
+      {"llama.rope.scaling.type", std::string("yarn"), "RoPE scaling 'yarn'"},
+      {"llama.rope.scale_linear", 4.0F, "RoPE scaling 'linear'"},
+      {"llama.expert_count", 8, "llama.expert_count is 8"},
+      {"llama.attention.causal", false, "llama.attention.causal"},
+      {"llama.block_count", uint64_t{1} << 40, "llama.block_count is 1099511627776"},
+      {"llama.block_count", 3, "blk.2.attn_norm.weight: the model has no such tensor"},
+      {"llama.block_count", 1, "blk.1.attn_norm.weight: this tensor is not supported"},
+      {"llama.block_count", std::string("two"), "llama.block_count"},
+      {"llama.attention.head_count", 0, "llama.attention.head_count is 0"},
+      {"llama.attention.head_count_kv", 3, "does not divide the 4 heads"},
+      {"llama.attention.key_length", 4096, "llama.attention.key_length is 4096"},
+      {"llama.attention.value_length", 8, "llama.attention.value_length is 8"},
+      {"llama.rope.dimension_count", 18, "llama.rope.dimension_count is 18"},
+      {"llama.rope.dimension_count", 7, "must be even"},
+      {"llama.rope.freq_base", NAN, "llama.rope.freq_base is nan"},
+      {"llama.attention.layer_norm_rms_epsilon", -1.0F, "epsilon is -1"},
+      {"llama.feed_forward_length", 128,
+       "blk.0.ffn_gate.weight: expected shape [128, 64], found [96, 64]"},
+  };
+  for (const auto& [key, value, message] : cases) {
+    MemoryCheckpoint model = RandomModel({.types = {DType::kF32}});
+    model.settings().Set(key, value);
+    EXPECT_THAT(Error(model), HasSubstr(message));
+  }
+}
+
+TEST(LoadModel, RefusesBadRopeDivisors) {
+  for (const float divisor : {0.0F, -1.0F, NAN}) {
+    MemoryCheckpoint model = RandomModel();
+    model.Put({"rope_freqs.weight", DType::kF32, {8}}, std::vector(8, divisor));
+    EXPECT_THAT(Error(model), HasSubstr("rope_freqs.weight"));
+  }
+}
+
+TEST(LoadModel, NeedsTheBiasesOfAnArchitectureThatHasThem) {
+  MemoryCheckpoint model = RandomModel({.architecture = "qwen2"});
+  model.Erase("blk.1.attn_k.bias");
+  EXPECT_THAT(Error(model), HasSubstr("blk.1.attn_k.bias: the model has no such tensor"));
+}
+
+TEST(LoadModel, HoldsATiedTableOnceWithOrWithoutAnOutputMatrix) {
+  MemoryCheckpoint model = RandomModel({.types = {DType::kF16}});
+  const TensorInfo output = *model.Find("output.weight");
+  const int64_t untied = Load(model).value();
+
+  std::vector<float> table = model.Values("token_embd.weight");
+  model.Put(output, table);
+  EXPECT_EQ(Load(model).value(), untied - output.bytes());
+  table.back() += 1;
+  model.Put(output, table);
+  EXPECT_EQ(Load(model).value(), untied);
+  model.Erase("output.weight");
+  EXPECT_EQ(Load(model).value(), untied - output.bytes());
+}
+
+}  // namespace
+}  // namespace ropewalk

@@ -1,0 +1,53 @@
+// Seeded data, and moving it to and from a backend.
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "kernels/backend.h"
+
+namespace ropewalk {
+
+using Random = std::mt19937;
+
+// Bell-shaped, within three deviations.
+std::vector<float> Normal(Random& random, size_t count, float deviation = 1);
+// Both ends are included.
+int Between(Random& random, int least, int most);
+
+// Tells apart what == does not: the two zeros, and NaNs.
+std::vector<uint32_t> Bits(std::span<const float> values);
+
+// Owns rows on a device. Their padding starts as NaN, which no result may depend on.
+class DeviceRows {
+ public:
+  DeviceRows(Backend& backend, std::span<const float> values, int width);
+  DeviceRows(Backend& backend, int count, int width);
+
+  const Rows& operator*() const { return rows_; }
+  const Rows* operator->() const { return &rows_; }
+  // Without the padding.
+  std::vector<float> Read() const;
+
+ private:
+  Backend* backend_;
+  Buffer memory_;
+  Rows rows_;
+};
+
+// Weights in a stored type, with the floats that they stand for.
+struct StoredMatrix {
+  // Quantized blocks are random bytes with sane scales, so every code and extreme turns up.
+  StoredMatrix(Random& random, DType type, int rows, int columns);
+  Matrix LoadOn(Backend& backend) const;
+
+  DType type;
+  int rows;
+  int columns;
+  std::vector<std::byte> bytes;
+  std::vector<float> values;
+};
+
+}  // namespace ropewalk

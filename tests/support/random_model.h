@@ -1,0 +1,48 @@
+// Checkpoints that live in memory.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/formats/checkpoint.h"
+
+namespace ropewalk {
+
+class MemoryCheckpoint : public Checkpoint {
+ public:
+  // Replaces a tensor of the same name.
+  void Put(const TensorInfo& tensor, std::span<const float> values);
+  void Erase(const std::string& name);
+  std::vector<float> Values(const std::string& name) const;
+  Metadata& settings() { return metadata_; }
+
+  const Metadata& metadata() const override { return metadata_; }
+  std::span<const TensorInfo> tensors() const override { return tensors_; }
+  Status ReadRows(const TensorInfo& tensor, int64_t first_row,
+                  std::span<std::byte> out) const override;
+
+ private:
+  Metadata metadata_;
+  std::vector<TensorInfo> tensors_;
+  std::map<std::string, std::vector<std::byte>> bytes_;
+};
+
+struct RandomModelShape {
+  std::string architecture = "llama";
+  // Matrices take these types in turn.
+  std::vector<DType> types = {DType::kQ8_0};
+  int layers = 2;
+  int width = 64;
+  int hidden = 96;
+  int heads = 4;
+  int kv_heads = 2;
+  int head_dim = 16;
+  int vocab_size = 203;
+  int context = 640;
+};
+
+// Has an output matrix of its own.
+MemoryCheckpoint RandomModel(const RandomModelShape& shape = {}, int seed = 1);
+
+}  // namespace ropewalk
