@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(ropewalk VERSION 0.1.0 LANGUAGES C CXX)
 
-option(ROPEWALK_BUILD_TESTS "Build the tests and the kernel benchmarks" ON)
+option(ROPEWALK_BUILD_TESTS "Build the tests and the kernel benchmarks" OFF)
 option(ROPEWALK_WERROR "Treat compiler warnings as errors" OFF)
 set(ROPEWALK_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined or thread")
 
