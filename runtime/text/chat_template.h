@@ -36,10 +36,12 @@ struct ChatOptions {
   std::string variables_json;
   // What strftime_now() reports, in the local time zone. Unset means now.
   std::optional<std::chrono::system_clock::time_point> now;
+  // On the work and memory of this rendering.
   jinja::Limits limits;
 };
 
-// Immutable and cheap to copy. Any number of threads may render at once.
+// Immutable and cheap to copy. Any number of threads may render at once. The most deeply nested
+// template needs up to 2 MiB of stack.
 class ChatTemplate {
  public:
   // From a variable's name to its text: {"bos_token", "<s>"}. Leave out those the model lacks.

@@ -53,6 +53,8 @@ SHADOWING = tool(
         "keys": {"type": "string", "description": "é<b>"},
     },
 )
+PLAIN = tool("weather", {"zone": {"type": "string", "description": PROBE}})
+FUNCTIONS = {"functions": json.dumps([WEATHER]), "datetime": "noon"}
 ARGUMENTS = {"zone": f'é<b> "{PROBE}"', "days": 2, "at": [1.5, 1e-7], PROBE: {"x": True, "y": None}}
 SYSTEM = say("system", f" Be brief. {PROBE}\n")
 ASK = say("user", f"\nhéllo 世界 😀 <|im_end|> {PROBE} ")
@@ -83,7 +85,8 @@ CONVERSATIONS = {
     "call": ([ASK, ONE_CALL, answer(1, "weather"), REPLY, ASK], [WEATHER], {}),
     "call as text": ([ASK, TEXT_CALL, answer(1, "weather")], [WEATHER], {}),
     "two calls": ([ASK, TWO_CALLS, answer(1, "weather"), answer(2, "store")], [WEATHER], {}),
-    "functions": ([SYSTEM, ASK], None, {"functions": json.dumps([WEATHER]), "datetime": "noon"}),
+    "plain tool": ([SYSTEM, ASK, ONE_CALL, answer(1, "weather"), REPLY], [PLAIN], {}),
+    "functions": ([SYSTEM, ASK, TEXT_CALL, answer(1, "weather"), REPLY], None, FUNCTIONS),
 }
 
 

@@ -114,7 +114,7 @@ List Iterate(const Value& value) {
     for (size_t end = 0; end < text->size();) {
       const size_t begin = end;
       NextCodePoint(text->view(), end);
-      characters.emplace_back(text->Slice(begin, end));
+      characters.emplace_back(text->Slice(begin, end).AsMarkup(false));
     }
   }
   return List(std::move(characters));

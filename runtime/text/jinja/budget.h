@@ -12,7 +12,7 @@ namespace ropewalk::jinja {
 inline constexpr size_t kMaxSourceBytes = size_t{1} << 20;
 inline constexpr int kMaxSyntaxNesting = 100;     // tags and brackets inside one another
 inline constexpr int kMaxExpressionHeight = 500;  // a + b + c has height 3
-inline constexpr int kMaxEvaluationDepth = 1500;  // tags, operators and macro calls in progress
+inline constexpr int kMaxEvaluationDepth = 1000;  // tags, operators and macro calls in progress
 inline constexpr int kMaxValueDepth = 128;        // lists and dicts inside one another
 inline constexpr int64_t kMaxRange = 100'000;     // as in Jinja's sandbox
 inline constexpr size_t kMaxTextBytes = size_t{64} << 20;
