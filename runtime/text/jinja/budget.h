@@ -62,7 +62,9 @@ struct MeteredAllocator {
 
   // NOLINTBEGIN(bugprone-sizeof-expression): T may be a pointer.
   T* allocate(size_t count) { return static_cast<T*>(Budget::Allocate(count * sizeof(T))); }
-  void deallocate(T* memory, size_t count) { Budget::Free(memory, count * sizeof(T)); }
+  void deallocate(T* memory, size_t count) {
+    Budget::Free(static_cast<void*>(memory), count * sizeof(T));
+  }
   // NOLINTEND(bugprone-sizeof-expression)
   bool operator==(const MeteredAllocator&) const = default;
 };
