@@ -1,0 +1,51 @@
+#include "server/cli/serve_command.h"
+
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+
+#include "server/cli/settings.h"
+#include "server/cli/stop_signal.h"
+#include "server/server.h"
+
+namespace ropewalk {
+namespace {
+
+Status Serve(const Settings& settings, const StopSignal& stop) {
+  Server server;
+  RW_RETURN_IF_ERROR(server.Listen(settings.host, settings.grpc_port, settings.http_port));
+  ModelOptions model = settings.model;
+  model.engine.abandon_load = [&stop] { return stop.received(); };
+  if (Status loaded = server.Load(model); !loaded.ok() && !stop.received()) return loaded;
+  stop.Wait();
+  server.Drain(settings.drain_timeout);
+  return OkStatus();
+}
+
+}  // namespace
+
+Command ServeCommand() {
+  const auto flags = std::make_shared<Flags>();
+  return {"serve", "Serve a model over gRPC. Each flag is also ROPEWALK_<FLAG> and a config key",
+          ServeOptions(*flags), [flags]() -> Status {
+            const StopSignal stop;
+            std::signal(SIGPIPE, SIG_IGN);  // a log reader that leaves must not end the server
+            RW_ASSIGN_OR_RETURN(const Settings settings, ResolveSettings(*flags, std::getenv));
+            return WithDiagnostics(settings, [&] { return Serve(settings, stop); });
+          }};
+}
+
+StatusOr<LocalServer> StartLocalServer(const LocalServerOptions& options) {
+  Flags flags = {{"model", options.model}, {"quantize", options.quantize}};
+  if (options.threads) flags["threads"] = std::to_string(*options.threads);
+  if (options.max_context) flags["max-context"] = std::to_string(*options.max_context);
+  RW_ASSIGN_OR_RETURN(const Settings settings, ResolveSettings(flags));
+  SetLogLevel(LogLevel::kWarning);
+
+  auto server = std::make_shared<Server>();
+  RW_ASSIGN_OR_RETURN(std::shared_ptr<grpc::Channel> channel, server->ListenInProcess());
+  RW_RETURN_IF_ERROR(server->Load(settings.model));
+  return LocalServer{std::move(server), std::move(channel)};
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+namespace ropewalk {
+
+// Takes over SIGTERM and SIGINT, which works for PID 1 too. The first asks the program to stop, and
+// a second ends it at once. Create it before any other thread, so that all inherit its signal mask.
+class StopSignal {
+ public:
+  StopSignal();
+  ~StopSignal();
+
+  bool received() const { return received_; }
+  void Wait() const { received_.wait(false); }
+
+ private:
+  std::atomic<bool> received_ = false;
+  std::atomic<bool> closing_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_set>
+
+#include "base/status.h"
+#include "server/core/event_stream.h"
+#include "server/core/metrics.h"
+#include "server/core/model_registry.h"
+#include "server/core/worker_pool.h"
+
+namespace ropewalk {
+
+// Where every protocol hands over its calls, so that its I/O threads do no slow work. Large
+// requests, small requests and output each have their own threads, and so cannot delay each other.
+// Thread-safe. It must outlive the generations that it returns.
+class Dispatcher {
+ public:
+  static constexpr size_t kLargeRequestBytes = size_t{64} << 10;
+  // For each of the two sizes: how much may wait for a thread. A request counts as at least 16 KiB.
+  static constexpr size_t kMaxWaitingBytes = size_t{256} << 20;
+
+  using RequestParser = std::function<StatusOr<GenerationRequest>()>;
+
+  Dispatcher(const ModelRegistry& models, Metrics& metrics) : models_(models), metrics_(metrics) {}
+
+  // Runs `task`, the work for a request of that size, unless too much is waiting already.
+  Status Run(size_t request_bytes, Task task);
+
+  // `parse` runs on a worker thread, or not at all if the generation is cancelled first. Every
+  // error arrives through the generation.
+  std::shared_ptr<EventStream> Generate(size_t request_bytes, RequestParser parse);
+
+  // Waits for the open generations to be dropped, and cancels those left after `timeout` as
+  // Unavailable. Returns how many those were.
+  size_t Drain(std::chrono::milliseconds timeout);
+
+ private:
+  struct Lane {
+    Lane(const char* name, int threads) : pool(name, threads) {}
+    std::atomic<size_t> waiting_bytes = 0;
+    WorkerPool pool;
+  };
+
+  std::shared_ptr<EventStream> Open();
+  Status Start(EventStream& generation, const RequestParser& parse);
+
+  const ModelRegistry& models_;
+  Metrics& metrics_;
+
+  std::mutex mutex_;
+  std::condition_variable drained_;
+  std::unordered_set<EventStream*> open_;
+
+  // One thread takes a whole step's output in one wake-up; the compute threads need the cores.
+  WorkerPool output_{"rw-output", 1};
+  Lane small_{"rw-input", 2};
+  Lane large_{"rw-large-input", 1};
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,141 @@
+#include "server/core/event_stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/core/request_plan.h"
+
+namespace ropewalk {
+namespace {
+
+// With 20 top log-probabilities each, this many tokens fit easily in a default client's 4 MiB.
+constexpr size_t kMaxEventTokens = 1024;
+
+}  // namespace
+
+EventStream::EventStream(WorkerPool& readers, Metrics& metrics)
+    : wakeup_(std::make_shared<Wakeup>(readers)), metrics_(metrics) {}
+
+EventStream::~EventStream() { CancelChoices(); }
+
+Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
+  model_ = std::move(model);
+  RW_ASSIGN_OR_RETURN(EngineRequest plan, PlanRequest(*model_, request));
+  header_ = {model_->name, model_->engine->info().fingerprint, plan.sampling.seed};
+  usage_.prompt_tokens = static_cast<int>(plan.prompt.size());
+  scoring_prompt_ = plan.prompt_logprobs_from.has_value();
+
+  Status status;
+  for (int i = 0; i < request.n && status.ok(); ++i) {
+    plan.sampling.choice = i;
+    status = Submit(plan, request.stop);
+    plan.prompt_logprobs_from.reset();  // the same for every choice
+  }
+  if (status.ok()) metrics_.AddPromptTokens(usage_.prompt_tokens);
+
+  const std::lock_guard lock(mutex_);
+  failure_.Update(status);
+  if (!failure_.ok()) CancelChoices();
+  started_ = true;
+  wakeup_->Signal();
+  return status;
+}
+
+Status EventStream::Submit(EngineRequest request, const std::vector<std::string>& stop_strings) {
+  ChoiceDecoder decoder(*model_->tokenizer, request, stop_strings);
+  RW_RETURN_IF_ERROR(decoder.Resume(request.resumed));
+  if (decoder.stopped()) {
+    // Nothing is left to generate, but the engine still checks the request and scores the prompt.
+    const int resumed = static_cast<int>(request.resumed.size());
+    request.max_tokens = std::min(request.max_tokens.value_or(resumed), resumed);
+  }
+  RW_ASSIGN_OR_RETURN(
+      std::shared_ptr<RequestHandle> handle,
+      model_->engine->Submit(std::move(request), [wakeup = wakeup_] { wakeup->Signal(); }));
+  choices_.push_back({std::move(handle), std::move(decoder)});
+  return OkStatus();
+}
+
+void EventStream::Next(Reader reader) {
+  wakeup_->Await(
+      [self = shared_from_this(), reader = std::move(reader)] { self->Deliver(reader); });
+}
+
+void EventStream::Cancel(Status reason) {
+  const std::lock_guard lock(mutex_);
+  failure_.Update(std::move(reason));
+  if (started_) CancelChoices();
+  wakeup_->Signal();
+}
+
+bool EventStream::cancelled() const {
+  const std::lock_guard lock(mutex_);
+  return !failure_.ok();
+}
+
+void EventStream::CancelChoices() {
+  for (const Choice& choice : choices_) choice.handle->Cancel();
+}
+
+void EventStream::Deliver(const Reader& reader) {
+  std::unique_lock lock(mutex_);
+  const bool running = started_ && failure_.ok();
+  lock.unlock();
+  if (running) {
+    if (Status status = Collect(); !status.ok()) Cancel(std::move(status));
+  }
+  lock.lock();
+  const Status failure = failure_;
+  lock.unlock();
+  if (!failure.ok()) return reader(failure);
+  if (!running || backlog_.empty()) return Next(reader);
+
+  GenerationEvent event = std::move(backlog_.front());
+  backlog_.pop_front();
+  event.header = std::exchange(header_, std::nullopt);
+  reader(std::move(event));
+}
+
+Status EventStream::Collect() {
+  // The engine is read only when the backlog is gone, and that is what pauses a slow reader.
+  const bool had_backlog = !backlog_.empty();
+  if (!had_backlog) {
+    for (Choice& choice : choices_) {
+      if (!choice.finished) RW_RETURN_IF_ERROR(Collect(choice));
+      if (scoring_prompt_) break;  // the others wait for choice 0 to score the prompt
+    }
+    if (std::ranges::all_of(choices_, &Choice::finished)) backlog_.back().usage = usage_;
+  }
+  // The signal for this turn may have been the engine's, and must not be lost unread.
+  if (had_backlog || backlog_.size() > 1) wakeup_->Signal();
+  return OkStatus();
+}
+
+Status EventStream::Collect(Choice& choice) {
+  const EngineOutput output = choice.handle->Read();
+  for (const ScoredToken& token : output.prompt) {
+    EventWithRoomFor(1).prompt_logprobs.push_back(Spell(*model_->tokenizer, token));
+  }
+  if (output.tokens.empty() && !output.end) return OkStatus();
+  scoring_prompt_ = false;
+
+  RW_ASSIGN_OR_RETURN(ChoicePiece piece, choice.decoder.Decode(output));
+  choice.finished = piece.finish_reason.has_value();
+  if (choice.finished && !output.end) choice.handle->Cancel();
+  const size_t tokens = piece.token_ids.size();
+  usage_.completion_tokens += static_cast<int>(tokens);
+  metrics_.AddGeneratedTokens(static_cast<int>(tokens));
+  EventWithRoomFor(tokens).choices.push_back(std::move(piece));
+  return OkStatus();
+}
+
+GenerationEvent& EventStream::EventWithRoomFor(size_t tokens) {
+  if (backlog_.empty() || tokens_in_last_event_ + tokens > kMaxEventTokens) {
+    backlog_.emplace_back();
+    tokens_in_last_event_ = 0;
+  }
+  tokens_in_last_event_ += tokens;
+  return backlog_.back();
+}
+
+}  // namespace ropewalk

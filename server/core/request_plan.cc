@@ -1,0 +1,71 @@
+#include "server/core/request_plan.h"
+
+#include <random>
+
+#include "server/core/limits.h"
+#include "server/core/prompt.h"
+
+namespace ropewalk {
+namespace {
+
+Status CheckStops(const GenerationRequest& request) {
+  RW_RETURN_IF_ERROR(CheckEntries("stop_token_ids", request.stop_token_ids.size(), kMaxStopTokens));
+  RW_RETURN_IF_ERROR(CheckEntries("stop", request.stop.size(), kMaxStopStrings));
+  for (size_t i = 0; i < request.stop.size(); ++i) {
+    if (request.stop[i].size() > kMaxStopStringBytes) {
+      return InvalidArgument("stop[{}] has {} bytes, but at most {} are allowed", i,
+                             request.stop[i].size(), kMaxStopStringBytes);
+    }
+    RW_RETURN_IF_ERROR(ValidateUtf8(request.stop[i], "a stop string"));
+  }
+  return OkStatus();
+}
+
+Status Check(const EngineInfo& engine, const GenerationRequest& request) {
+  if (!request.fingerprint.empty() && request.fingerprint != engine.fingerprint) {
+    return FailedPrecondition(
+        "the request asks for fingerprint \"{}\", but this server's is \"{}\"",
+        Excerpt(request.fingerprint), engine.fingerprint);
+  }
+  if (request.n < 1 || request.n > kMaxChoices) {
+    return InvalidArgument("n is {}, but must be from 1 to {}", request.n, kMaxChoices);
+  }
+  if (request.n > 1 && !request.resume_token_ids.empty()) {
+    return InvalidArgument("resume_token_ids continue one choice, but n is {}", request.n);
+  }
+  RW_RETURN_IF_ERROR(
+      CheckEntries("logit_bias", request.sampling.logit_bias.size(), kMaxLogitBiases));
+  return CheckStops(request);
+}
+
+// 53 bits, so that it survives a JSON parser that reads numbers as doubles.
+uint64_t DrawSeed() {
+  static thread_local std::random_device entropy;
+  return std::uniform_int_distribution<uint64_t>(0, (uint64_t{1} << 53) - 1)(entropy);
+}
+
+}  // namespace
+
+StatusOr<EngineRequest> PlanRequest(const ServedModel& model, const GenerationRequest& request) {
+  RW_RETURN_IF_ERROR(Check(model.engine->info(), request));
+  EngineRequest plan;
+  RW_ASSIGN_OR_RETURN(plan.prompt, EncodePrompt(model, request.prompt));
+  plan.resumed = request.resume_token_ids;
+  plan.sampling = request.sampling;
+  plan.sampling.seed = request.seed ? *request.seed : DrawSeed();
+  plan.sampling.choice = 0;
+  plan.max_tokens = request.max_tokens;
+  plan.stop_tokens = request.stop_token_ids;
+  if (!request.ignore_eos) {
+    plan.stop_tokens.insert(plan.stop_tokens.end(), model.end_tokens.begin(),
+                            model.end_tokens.end());
+  }
+  plan.logprobs = request.logprobs || request.top_logprobs > 0;
+  plan.top_logprobs = request.top_logprobs;
+  if (request.prompt_logprobs && plan.prompt.size() > 1) plan.prompt_logprobs_from = 1;
+  plan.priority = request.priority;
+  plan.deadline = request.deadline;
+  return plan;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,43 @@
+#include "server/core/served_model.h"
+
+#include <utility>
+
+#include "base/log.h"
+
+namespace ropewalk {
+namespace {
+
+StatusOr<ChatTemplate> ParseChatTemplate(const std::string& name, const Tokenizer& tokenizer) {
+  if (tokenizer.chat_template().empty()) {
+    return FailedPrecondition("{} has no chat template; send a raw prompt instead", name);
+  }
+  auto parsed = ChatTemplate::Parse(tokenizer.chat_template(), tokenizer.template_tokens());
+  if (parsed.ok()) return parsed;
+  Status error =
+      FailedPrecondition("{} takes raw prompts only, as its chat template is unusable: {}", name,
+                         Message(parsed.status()));
+  LogWarning("{}", Message(error));
+  return error;
+}
+
+}  // namespace
+
+ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
+                          std::unique_ptr<Engine> engine) {
+  const int vocab_size = engine->info().vocab_size;
+  if (tokenizer->vocab_size() > vocab_size) {
+    LogWarning("the tokenizer has {} tokens and the model {}; prompts with the rest are refused",
+               tokenizer->vocab_size(), vocab_size);
+  }
+  auto model = std::make_shared<ServedModel>();
+  for (const TokenId id : tokenizer->end_ids()) {
+    if (id < vocab_size) model->end_tokens.push_back(id);
+  }
+  model->chat_template = ParseChatTemplate(name, *tokenizer);
+  model->name = std::move(name);
+  model->tokenizer = std::move(tokenizer);
+  model->engine = std::move(engine);
+  return model;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "runtime/engine/engine.h"
+#include "runtime/text/chat_template.h"
+#include "runtime/text/tokenizer.h"
+
+namespace ropewalk {
+
+// Everything that a request needs from a model. Thread-safe.
+struct ServedModel {
+  std::string name;
+  std::unique_ptr<Tokenizer> tokenizer;
+  StatusOr<ChatTemplate> chat_template;  // the error is what a chat request is told
+  std::vector<TokenId> end_tokens;       // those of the tokenizer's that the model can produce
+  std::unique_ptr<Engine> engine;
+};
+
+// Keeps a model loaded for as long as a request uses it.
+using ModelHandle = std::shared_ptr<const ServedModel>;
+
+// A chat template that is missing or broken leaves a model that takes raw prompts only.
+ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
+                          std::unique_ptr<Engine> engine);
+
+}  // namespace ropewalk

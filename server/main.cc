@@ -1,0 +1,16 @@
+#include <vector>
+
+#include "base/command_line.h"
+#include "client/cpp/commands.h"
+#include "server/cli/perplexity_command.h"
+#include "server/cli/serve_command.h"
+#include "server/model_file_commands.h"
+
+int main(int argc, char** argv) {
+  std::vector<ropewalk::Command> commands = ropewalk::ClientCommands(ropewalk::StartLocalServer);
+  commands.insert(commands.begin(), ropewalk::ServeCommand());
+  commands.push_back(ropewalk::QuantizeCommand());
+  commands.push_back(ropewalk::InspectCommand());
+  commands.push_back(ropewalk::PerplexityCommand());
+  return ropewalk::RunCommandLine(commands, argc, argv);
+}

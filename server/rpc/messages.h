@@ -1,0 +1,22 @@
+// Between the API's messages and the plain types of server/core.
+#pragma once
+
+#include "base/status.h"
+#include "ropewalk/v1/generation.pb.h"
+#include "server/core/generation_request.h"
+#include "server/core/served_model.h"
+
+namespace ropewalk {
+
+GenerationRequest FromProto(const v1::GenerateRequest& message);
+
+v1::GenerateStreamResponse ToProto(const GenerationEvent& event);
+
+// Adds a stream's next message to the whole answer.
+void Append(const v1::GenerateStreamResponse& piece, v1::GenerateResponse& whole);
+
+StatusOr<v1::TokenizeResponse> Answer(const ServedModel& model, const v1::TokenizeRequest& request);
+StatusOr<v1::DetokenizeResponse> Answer(const ServedModel& model,
+                                        const v1::DetokenizeRequest& request);
+
+}  // namespace ropewalk

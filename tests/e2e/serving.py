@@ -1,0 +1,138 @@
+"""Runs `ropewalk serve` on free ports."""
+
+import http.client
+import os
+import re
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+
+import ropewalk
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.e2e.model_files import BIN
+
+PATIENCE = 120  # seconds; only a failing test waits this long
+
+# Set through the environment, so that a test's own flags win.
+DEFAULTS = {
+    "ROPEWALK_GRPC_PORT": "0",
+    "ROPEWALK_HTTP_PORT": "0",
+    "ROPEWALK_THREADS": "1",
+    "ROPEWALK_KV_CACHE_SIZE": "64MiB",
+}
+
+# A request that would run for many minutes on the tiny model.
+ENDLESS = {"prompt": "a", "n": 32, "ignore_eos": True}
+
+
+def force(token_id):
+    """Options under which only this token is sampled."""
+    return {"logit_bias": {token_id: 100}, "temperature": 0}
+
+
+def wait_for(condition):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+def connect(address):
+    host, port = address.rsplit(":", 1)
+    return socket.create_connection((host, int(port)), PATIENCE)
+
+
+def environment(changes=None):
+    """Ours, without settings or proxies that would reach the server. None removes a variable."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("ROPEWALK_", "HF_", "HUGGING"))
+        and not name.lower().endswith("_proxy")
+    }
+    merged = inherited | {"HF_HUB_OFFLINE": "1"} | DEFAULTS | (changes or {})
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+class Server:
+    """A running server: `address` is its gRPC port and `client` is connected to it."""
+
+    def __init__(self, *args, env=None, ready=True, launcher=()):
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
+        self.client = None
+        command = [*launcher, BIN / "ropewalk", "serve", *map(str, args)]
+        self.process = subprocess.Popen(command, env=environment(env), stderr=self._log)
+        try:
+            self.address = self.wait_for_log(r"listening for gRPC on (\S+)")[1]
+            self.http_address = self.wait_for_log(r"listening for HTTP on (\S+)\n")[1]
+            self.client = ropewalk.Client(self.address, timeout=PATIENCE)
+            if ready:
+                self.wait_for_log(r" ready\n")
+        except BaseException:
+            self.process.kill()
+            self.process.wait()
+            raise
+
+    @property
+    def log(self):
+        size = os.fstat(self._log.fileno()).st_size
+        return os.pread(self._log.fileno(), size, 0).decode(errors="replace")
+
+    def wait_for_log(self, pattern):
+        def search():
+            exited = self.process.poll() is not None
+            match = re.search(pattern, self.log)
+            assert match or not exited, f"the server exited:\n{self.log}"
+            return match
+
+        return wait_for(search)
+
+    def http(self, path, method="GET", **options):
+        """Returns the response, with its body in `text`."""
+        connection = http.client.HTTPConnection(self.http_address, timeout=PATIENCE)
+        try:
+            connection.request(method, path, **options)
+            response = connection.getresponse()
+            response.text = response.read().decode()
+            return response
+        finally:
+            connection.close()
+
+    def metric(self, name, **labels):
+        """The sum of the samples of ropewalk_NAME that have these labels."""
+        values = [
+            sample.value
+            for family in text_string_to_metric_families(self.http("/metrics").text)
+            for sample in family.samples
+            if sample.name == f"ropewalk_{name}" and labels.items() <= sample.labels.items()
+        ]
+        assert values, f"no sample of {name} has {labels}"
+        return sum(values)
+
+    def wait_until_idle(self):
+        gauges = ["sequences_running", "sequences_waiting", "kv_cache_usage_ratio"]
+        wait_for(lambda: not any(map(self.metric, gauges)))
+
+    def stop(self, how=signal.SIGTERM):
+        """Fails unless the server lived until now and exits cleanly."""
+        self.process.send_signal(how)
+        assert self.process.wait(PATIENCE) == 0, self.log
+
+    def close(self):
+        self.client.close()
+        try:
+            self.stop()
+        finally:
+            self.process.kill()
+            self._log.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
