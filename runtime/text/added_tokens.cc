@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "runtime/text/characters.h"
@@ -29,7 +30,7 @@ bool TouchesWord(std::string_view text, size_t begin, size_t end) {
 }  // namespace
 
 AddedTokenFinder::AddedTokenFinder(std::vector<Entry> entries) : entries_(std::move(entries)) {
-  std::ranges::stable_sort(entries_, {}, &Entry::text);
+  std::ranges::sort(entries_, {}, [](const Entry& e) { return std::tie(e.text, e.token.id); });
   const auto repeats = std::ranges::unique(entries_, {}, &Entry::text);
   entries_.erase(repeats.begin(), repeats.end());
   for (const Entry& entry : entries_) first_bytes_.set(static_cast<uint8_t>(entry.text[0]));

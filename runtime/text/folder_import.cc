@@ -130,8 +130,8 @@ Status ReadWhatToAdd(const ConfigFile& config, TokenizerSpec& spec) {
 }
 
 Status ReadChatTemplate(const fs::path& folder, const ConfigFile& config, std::string& source) {
-  StatusOr<std::string> file = ReadWholeFile(folder / "chat_template.jinja", kMaxTemplateFileBytes);
-  if (file.ok()) source = *std::move(file);
+  const auto file = ReadWholeFile(folder / "chat_template.jinja", kMaxTemplateFileBytes);
+  if (file.ok()) source = *file;
   if (!absl::IsNotFound(file.status())) return file.status();
 
   return config.Read("chat_template", [&](const Json& value) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 #include "runtime/text/characters.h"
@@ -55,8 +56,10 @@ void SortMarks(std::vector<int32_t>& codes) {
   const auto order = [](int32_t code) { return utf8proc_get_property(code)->combining_class; };
   for (auto run = codes.begin(); run != codes.end();) {
     const auto end = std::find_if(run, codes.end(), [&](int32_t code) { return order(code) == 0; });
-    if (end - run > 1) {
-      std::stable_sort(run, end, [&](int32_t a, int32_t b) { return order(a) < order(b); });
+    if (!std::ranges::is_sorted(run, end, {}, order)) {
+      std::map<int, std::vector<int32_t>> by_class;
+      for (auto mark = run; mark != end; ++mark) by_class[order(*mark)].push_back(*mark);
+      for (const auto& marks : by_class) run = std::ranges::copy(marks.second, run).out;
     }
     run = end == codes.end() ? end : end + 1;
   }
