@@ -26,8 +26,8 @@ struct BenchArguments {
 };
 
 Status ParseIdFlag(std::string_view flag, std::string_view text, std::vector<int32_t>& ids) {
-  StatusOr<std::vector<int32_t>> parsed = bench::ParseIdList(text);
-  if (parsed.ok()) ids = *std::move(parsed);
+  const StatusOr<std::vector<int32_t>> parsed = bench::ParseIdList(text);
+  if (parsed.ok()) ids = *parsed;
   return WithContext(parsed.status(), flag);
 }
 
