@@ -145,6 +145,7 @@ def test_a_server_that_is_not_there_is_named(command):
         (["--logit-bias", "7"], "ID=BIAS"),
         (["--stop-token-id", "x"], "--stop-token-id"),
         (["--model", "m.gguf"], "not both"),
+        (["--model", ""], "--model is empty"),
         (["--threads", 2], "go with --model"),
         (["--timeout", 0], "--timeout"),
         (["--model-name", "other"], "other"),

@@ -43,7 +43,7 @@ StatusOr<bench::Load> MakeLoad(const BenchArguments& args) {
 
 StatusOr<bench::OpenAiServer> DescribeOpenAiServer(const BenchArguments& args) {
   const ConnectionFlags& flags = args.connection;
-  if (flags.server || !flags.local.model.empty() || flags.wait_seconds) {
+  if (flags.server || flags.model || flags.wait_seconds) {
     return InvalidArgument(
         "--openai does not go with --server, --model or --wait; --model-name names its model");
   }

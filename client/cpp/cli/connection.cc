@@ -15,10 +15,10 @@ void ConnectionFlags::AddTo(std::vector<Option>& options) {
       options.end(),
       {{"--server", &server,
         fmt::format("HOST:PORT of a running server (default {})", kDefaultServerAddress)},
-       {"--model", &local.model, "Load this GGUF file, folder or hub id here, with no server"},
-       {"--quantize", &local.quantize, "With --model: convert the weights to this type"},
-       {"--threads", &local.threads, "With --model: compute threads"},
-       {"--max-context", &local.max_context, "With --model: tokens of prompt and output together"},
+       {"--model", &model, "Load this GGUF file, folder or hub id here, with no server"},
+       {"--quantize", &quantize, "With --model: convert the weights to this type"},
+       {"--threads", &threads, "With --model: compute threads"},
+       {"--max-context", &max_context, "With --model: tokens of prompt and output together"},
        {"--model-name", &model_name, "The model that requests name (default: the server's own)"},
        {"--wait", &wait_seconds, "Wait up to this many seconds for the server to be ready"},
        {"--timeout", &timeout_seconds, "Give up on a request after this many seconds"}});
@@ -27,11 +27,12 @@ void ConnectionFlags::AddTo(std::vector<Option>& options) {
 Status ConnectionFlags::Check() const {
   RW_RETURN_IF_ERROR(CheckSeconds("--wait", wait_seconds));
   RW_RETURN_IF_ERROR(CheckSeconds("--timeout", timeout_seconds));
-  if (server && !local.model.empty()) {
+  if (model == "") return InvalidArgument("--model is empty");
+  if (server && model) {
     return InvalidArgument(
         "give --server or --model, not both; --model-name names a running server's model");
   }
-  if (local.model.empty() && (local.quantize || local.threads || local.max_context)) {
+  if (!model && (quantize || threads || max_context)) {
     return InvalidArgument("--quantize, --threads and --max-context go with --model");
   }
   return OkStatus();
@@ -41,10 +42,10 @@ StatusOr<Connection> ConnectionFlags::Connect(const LocalServerFactory& start_lo
   RW_RETURN_IF_ERROR(Check());
   CallOptions call;
   if (timeout_seconds) call.timeout = Seconds(*timeout_seconds);
-  if (!local.model.empty()) {
-    RW_ASSIGN_OR_RETURN(LocalServer started, start_local_server(local));
-    return Connection{std::move(started.owner), Client(std::move(started.channel), local.model),
-                      call};
+  if (model) {
+    RW_ASSIGN_OR_RETURN(LocalServer started,
+                        start_local_server({*model, quantize, threads, max_context}));
+    return Connection{std::move(started.owner), Client(std::move(started.channel), *model), call};
   }
 
   const Client client(server.value_or(std::string(kDefaultServerAddress)));

@@ -27,7 +27,10 @@ struct ConnectionFlags {
   Status Check() const;
 
   std::optional<std::string> server;
-  LocalServerOptions local;
+  std::optional<std::string> model;
+  std::optional<std::string> quantize;
+  std::optional<int> threads;
+  std::optional<int> max_context;
   std::string model_name;
   std::optional<double> wait_seconds;
   std::optional<double> timeout_seconds;

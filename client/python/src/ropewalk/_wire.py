@@ -1,6 +1,5 @@
 """The API's messages and methods, built from the descriptor set that setup.py compiled."""
 
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -19,20 +18,14 @@ _METHODS = {
     for rpc in service.method
 }
 
-# A pool of our own cannot clash with stubs that the application generated for itself.
-_POOL: Any = descriptor_pool.DescriptorPool()
-for _file in _FILES:
-    _POOL.AddSerializedFile(_file.SerializeToString())
-
-
-@cache
-def _message_class(full_name: str) -> Any:
-    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(full_name))
+# These live in a descriptor pool of their own, so they cannot clash with stubs that the application
+# generated. All are held, since older protobuf versions crash if a field's class is collected.
+_CLASSES: dict[str, Any] = message_factory.GetMessages(_FILES, descriptor_pool.DescriptorPool())
 
 
 def message(type_name: str, **fields: Any) -> Any:
     """Builds a message. Fields that are None stay unset."""
-    cls = _message_class(f"ropewalk.v1.{type_name}")
+    cls = _CLASSES[f"ropewalk.v1.{type_name}"]
     result = cls()
     # One field at a time, since protobuf's errors do not name the field.
     for name, value in fields.items():
@@ -54,5 +47,5 @@ def method(channel: grpc.Channel, service: str, name: str) -> Any:
     return bind(
         f"/ropewalk.v1.{service}/{name}",
         request_serializer=lambda request: request.SerializeToString(),
-        response_deserializer=_message_class(rpc.output_type.lstrip(".")).FromString,
+        response_deserializer=_CLASSES[rpc.output_type.lstrip(".")].FromString,
     )
