@@ -222,6 +222,7 @@ def test_concurrent_requests_equal_lone_ones(client, start_server, tiny_model):
         }
         for seed in range(32)
     ]
+    requests[0] |= {"n": 8, "max_tokens": 200}  # overflows the KV cache by itself
     alone = [client.generate(**request).choices for request in requests]
     crowded = start_server(
         tiny_model, "--kv-cache-size", "256KiB", "--max-batch-tokens", 37, "--threads", 2

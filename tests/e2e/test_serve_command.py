@@ -10,7 +10,7 @@ import ropewalk
 
 from tests.e2e.mock_hub import REPO, MockHub
 from tests.e2e.model_files import fail, read_tensors
-from tests.e2e.serving import ENDLESS, PATIENCE, connect, environment, wait_for
+from tests.e2e.serving import ENDLESS, PATIENCE, Server, connect, environment, wait_for
 from tests.e2e.tiny_model import BPE, CONTEXT, ROWS
 
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
@@ -109,6 +109,17 @@ def test_the_drain_has_an_end(start_server, tiny_model):
     with pytest.raises(ropewalk.UnavailableError):
         stream.result()
     assert server.process.wait(PATIENCE) == 0
+
+
+def test_later_signals_cut_the_drain_short(tiny_model):
+    server = Server(tiny_model, "--drain-timeout", 3600)
+    try:
+        with server.client, server.client.stream(**ENDLESS) as stream:
+            next(stream)
+            wait_for(lambda: server.process.terminate() or server.process.poll())
+    finally:
+        server.process.kill()
+    assert server.process.returncode == 128 + signal.SIGTERM
 
 
 @pytest.mark.parametrize("flag", ["--grpc-port", "--http-port"])

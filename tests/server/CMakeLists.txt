@@ -1,0 +1,2 @@
+ropewalk_test(server_core SOURCES dispatcher_test.cc DEPS ropewalk_server_core)
+ropewalk_test(server_settings SOURCES settings_test.cc DEPS ropewalk_server_settings)

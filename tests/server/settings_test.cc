@@ -1,0 +1,101 @@
+#include "server/cli/settings.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+namespace ropewalk {
+namespace {
+
+using testing::HasSubstr;
+
+StatusOr<Settings> FromConfig(const std::string& text) {
+  const std::string path = testing::TempDir() + fmt::format("settings-{}.yaml", getpid());
+  std::ofstream(path) << text;
+  StatusOr<Settings> settings = ResolveSettings({{"config", path}});
+  std::filesystem::remove(path);
+  return settings;
+}
+
+std::string Error(const StatusOr<Settings>& settings) {
+  return std::string(Message(settings.status()));
+}
+
+TEST(Settings, EachHasAnEnvironmentVariable) {
+  const std::map<std::string, const char*> variables = {
+      {"MODEL", "m.gguf"},    {"MODEL_NAME", "name"},   {"HOST", "[::1]"},
+      {"GRPC_PORT", "1"},     {"HTTP_PORT", "2"},       {"DEVICE", "CPU"},
+      {"THREADS", "3"},       {"QUANTIZE", "q4_k_m"},   {"MAX_CONTEXT", "4"},
+      {"KV_TYPE", "F32"},     {"KV_CACHE_SIZE", "5k"},  {"MAX_BATCH_TOKENS", "6"},
+      {"MAX_SEQUENCES", "7"}, {"MAX_QUEUE", " 8\r"},    {"DRAIN_TIMEOUT", "9"},
+      {"TRACE", "t.json"},    {"LOG_LEVEL", "warning"}, {"CONFIG", ""}};
+  const Settings settings = ResolveSettings({}, [&](std::string_view name) {
+                              return variables.at(std::string(name.substr(sizeof "ROPEWALK")));
+                            }).value();
+  const EngineOptions& engine = settings.model.engine;
+  EXPECT_EQ(std::tie(settings.model.source, settings.model.name, settings.host, settings.trace),
+            std::tuple("m.gguf", "name", "::1", "t.json"));
+  EXPECT_EQ(std::tie(settings.grpc_port, settings.http_port, engine.threads, engine.max_context,
+                     engine.max_batch_tokens, engine.max_sequences, engine.max_queue),
+            std::tuple(1, 2, 3, 4, 6, 7, 8));
+  EXPECT_EQ(engine.device, "cpu");
+  EXPECT_EQ(engine.kv_type, DType::kF32);
+  EXPECT_EQ(engine.kv_cache_bytes, 5120);
+  EXPECT_EQ(settings.model.quantize, QuantPreset::kQ4_K_M);
+  EXPECT_EQ(settings.drain_timeout.count(), 9);
+  EXPECT_EQ(settings.log_level, LogLevel::kWarning);
+}
+
+TEST(Settings, ABadValueIsNamedWithItsOrigin) {
+  EXPECT_EQ(Error(ResolveSettings({{"grpc-port", "65536"}})),
+            "--grpc-port is \"65536\", but it must be a whole number from 0 to 65535");
+  EXPECT_THAT(Error(ResolveSettings({{"host", " "}})), HasSubstr("--host is empty"));
+  EXPECT_THAT(Error(FromConfig("host: a\nthreads: 2.5\n")),
+              HasSubstr("line 2: threads is \"2.5\""));
+}
+
+TEST(Settings, ConfigFilesAsPeopleSaveThem) {
+  using namespace std::string_literals;
+  for (const std::string& text : {
+           "threads: 3"s,
+           "host: a\rthreads:\xC2\xA0\x33\r"s,
+           "\xEF\xBB\xBF# ours\r\nthreads: 3  \r\n\r\n"s,
+           "---\nthreads: '3' # three\nquantize:\n"s,
+           R"({"threads": 3})"s,
+           "\xFF\xFEt\0h\0r\0e\0a\0d\0s\0:\0 \0\x33\0"s,
+       }) {
+    EXPECT_EQ(FromConfig(text).value().model.engine.threads, 3) << text;
+  }
+  EXPECT_EQ(FromConfig("# nothing yet\n").value().grpc_port, 50051);
+}
+
+TEST(Settings, ABadConfigFileIsRefused) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"host: a\nthreds: 2", "line 2: unknown key \"threds\""},
+      {"max-queue: 1\nmax_queue: 2", "max-queue is set twice"},
+      {"host:\n  name: a", "host takes one plain value"},
+      {"threads = 2", "key: value"},
+      {"host: a\n---\nhost: b", "one document"},
+      {",", "one document"},
+      {std::string(100'000, '['), "line 1"},
+  };
+  for (const auto& [text, complaint] : cases) {
+    EXPECT_THAT(Error(FromConfig(text)), HasSubstr(complaint));
+  }
+}
+
+TEST(Settings, Sizes) {
+  for (const char* text : {"4GiB", "4g", "4 Gi", "4096M", "4294967296"}) {
+    EXPECT_EQ(ParseByteSize(text).value(), int64_t{4} << 30) << text;
+  }
+  EXPECT_EQ(ParseByteSize("1.5GB").value(), 1'500'000'000);
+  for (const char* text : {"", "GiB", "-1", "1,5G", "1.2.3", "4 gigs", "0.5", "9999999TiB"}) {
+    EXPECT_FALSE(ParseByteSize(text).ok()) << text;
+  }
+}
+
+}  // namespace
+}  // namespace ropewalk
