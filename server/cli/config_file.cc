@@ -1,5 +1,6 @@
 #include "server/cli/config_file.h"
 
+#include <absl/strings/str_replace.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
@@ -22,7 +23,7 @@ class FlatMapping final : public YAML::EventHandler {
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (std::exchange(saw_document_, true)) {
-      throw YAML::ParserException(mark, "expected the end of the file, which holds one document");
+      throw YAML::ParserException(mark, "expected the end of the one document");
     }
   }
   void OnDocumentEnd() override {}
@@ -56,9 +57,8 @@ class FlatMapping final : public YAML::EventHandler {
 
  private:
   [[noreturn]] void Refuse(const YAML::Mark& mark) const {
-    throw YAML::ParserException(mark, awaiting_value_
-                                          ? entries.back().key + " takes one plain value"
-                                          : "expected lines of the form \"key: value\"");
+    throw YAML::ParserException(
+        mark, awaiting_value_ ? entries.back().key + " takes one plain value" : "expected a key");
   }
 
   bool saw_document_ = false;
@@ -66,18 +66,26 @@ class FlatMapping final : public YAML::EventHandler {
   bool awaiting_value_ = false;
 };
 
+// yaml-cpp takes neither a lone CR for a line end nor a no-break space, which text copied from a
+// web page has, for a space. UTF-16 is left alone.
+std::string WithPlainWhitespace(const std::string& text) {
+  if (text.find('\0') != std::string::npos) return text;
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}});
+}
+
 }  // namespace
 
 StatusOr<std::vector<ConfigEntry>> ReadConfigFile(const std::filesystem::path& path) {
   RW_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxConfigBytes));
-  std::istringstream stream(text);
+  std::istringstream stream(WithPlainWhitespace(text));
   FlatMapping mapping;
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(mapping)) {
     }
   } catch (const YAML::Exception& error) {
-    return InvalidArgument("{}, line {}: {}", path.string(), error.mark.line + 1, error.msg);
+    return InvalidArgument("{}, line {}: {}; the file is YAML, with lines of \"key: value\"",
+                           path.string(), error.mark.line + 1, error.msg);
   }
   return std::move(mapping.entries);
 }

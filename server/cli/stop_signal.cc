@@ -2,10 +2,17 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 
 namespace ropewalk {
+namespace {
+
+// timeout(1) and some wrappers deliver one signal twice: to the process and to its group.
+constexpr std::chrono::seconds kEchoTime{1};
+
+}  // namespace
 
 StopSignal::StopSignal() {
   sigset_t signals;
@@ -15,9 +22,12 @@ StopSignal::StopSignal() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   thread_ = std::jthread([this, signals] {
     int number = 0;
+    if (sigwait(&signals, &number) != 0 || closing_) return;
+    const auto first = std::chrono::steady_clock::now();
+    received_ = true;
+    received_.notify_all();
     while (sigwait(&signals, &number) == 0 && !closing_) {
-      if (received_.exchange(true)) std::_Exit(128 + number);
-      received_.notify_all();
+      if (std::chrono::steady_clock::now() - first > kEchoTime) std::_Exit(128 + number);
     }
   });
 }

@@ -6,7 +6,8 @@
 namespace ropewalk {
 
 // Takes over SIGTERM and SIGINT, which works for PID 1 too. The first asks the program to stop, and
-// a second ends it at once. Create it before any other thread, so that all inherit its signal mask.
+// a later one ends it at once. Create it before any other thread, so that all inherit its signal
+// mask.
 class StopSignal {
  public:
   StopSignal();

@@ -63,7 +63,7 @@ class Call {
   // Longer ones would overflow the steady clock.
   static constexpr std::chrono::years kLongestDeadline{10};
   // The client's timer starts first, so its cancellation tends to arrive just before ours fires.
-  static constexpr std::chrono::milliseconds kDeadlineSlack{25};
+  static constexpr std::chrono::milliseconds kDeadlineSlack{100};
   // The message travels percent-encoded in a header, and clients drop headers over 8 KiB.
   static constexpr size_t kMaxErrorBytes = 512;
 
