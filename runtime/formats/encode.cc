@@ -21,7 +21,7 @@ float Clamp(float value, float low, float high) {
 
 uint16_t ScaleToHalf(float scale) { return FloatToHalf(Clamp(scale, -65504, 65504)); }
 
-// The lower of the two neighbouring whole multiples of `unit` that best bracket `value`.
+// The n for which `value` lies between n and n + 1 units, keeping both within the range.
 int MultipleBelow(float value, float unit, int lowest, int highest) {
   if (unit == 0) return 0;
   return static_cast<int>(std::floor(Clamp(value / unit, lowest, highest - 1)));

@@ -10,15 +10,16 @@ namespace ropewalk {
 
 Status CheckShape(const TensorInfo& tensor) {
   constexpr int64_t kMaxValues = int64_t{1} << 40;
+  constexpr int64_t kMaxSide = 1 << 24;  // since readers hold at least one row
   if (tensor.shape.empty() || tensor.shape.size() > kMaxDimensions) {
     return InvalidArgument("{}: has {} dimensions; expected 1 to {}", tensor.name,
                            tensor.shape.size(), kMaxDimensions);
   }
   int64_t values = 1;
   for (const int64_t size : tensor.shape) {
-    if (size < 1 || size > kMaxValues / values) {
-      return InvalidArgument("{}: shape [{}] must have from 1 to 2^40 values", tensor.name,
-                             fmt::join(tensor.shape, ", "));
+    if (size < 1 || size > std::min(kMaxSide, kMaxValues / values)) {
+      return InvalidArgument("{}: shape [{}] must have sides of 1 to 2^24, and at most 2^40 values",
+                             tensor.name, fmt::join(tensor.shape, ", "));
     }
     values *= size;
   }

@@ -114,6 +114,8 @@ TEST_F(Gguf, EachLieIsNamed) {
       {{.tensors = {Tensor("t", {1ULL << 32, 1ULL << 32}, 0, 0)}}, "t: shape"},
       {{.tensors = {Tensor("t", {~0ULL, ~0ULL}, 0, 0)}}, "t: shape"},
       {{.tensors = {Tensor("t", {0}, 0, 0)}}, "t: shape"},
+      {{.tensors = {Tensor("t", {1 << 25}, 0, 0)}}, "t: shape"},
+      {{.tensors = {Tensor("t", {1 << 24, 1 << 24, 1 << 24}, 0, 0)}}, "t: shape"},
       {{.tensors = {Tensor("t", {16, 2}, 8, 0)}}, "do not fill Q8_0 blocks"},
       {{.tensors = {Tensor("t", {256}, 10, 0)}}, "t: weight type Q2_K is not supported"},
       {{.tensors = {Tensor("t", {1}, 999, 0)}}, "weight type number 999"},
