@@ -27,6 +27,10 @@ int MultipleBelow(float value, float unit, int lowest, int highest) {
   return static_cast<int>(std::floor(Clamp(value / unit, lowest, highest - 1)));
 }
 
+int IndexOfLeast(std::span<const float> errors) {
+  return static_cast<int>(std::ranges::min_element(errors) - errors.begin());
+}
+
 template <typename Block>
 constexpr bool kHasHighBits = requires(Block block) { block.high; };
 
@@ -36,10 +40,10 @@ constexpr int kLevels = kHasHighBits<Block> ? 32 : 16;
 // Q4_0, Q4_1, Q5_0 and Q5_1.
 template <typename Block>
   requires(Block::kSize == 32)
-void Encode(const float* values, Block& block) {
+void Encode(const float* values, const float* importance, Block& block) {
   constexpr bool kHasOffset = requires { block.m; };
   constexpr int kLowest = kHasOffset ? 0 : -kLevels<Block> / 2;
-  const ScaleSearch<32> search(values, kLowest, kLowest + kLevels<Block> - 1);
+  const ScaleSearch<32> search(values, importance, kLowest, kLowest + kLevels<Block> - 1);
   Levels levels = kHasOffset ? search.FitShifted(kInfinity) : search.FitCentered();
   block.d = ScaleToHalf(levels.scale);
   levels.scale = HalfToFloat(block.d);
@@ -55,10 +59,10 @@ void Encode(const float* values, Block& block) {
   }
 }
 
-// At eight bits a search gains nothing that shows in a model. -128 is left out, because kernels
-// that negate codes cannot take it.
-void Encode(const float* values, BlockQ8_0& block) {
-  const ScaleSearch<32> search(values, -127, 127);
+// At eight bits a search is not worth its time. -128 is left out, because kernels that negate
+// codes cannot take it.
+void Encode(const float* values, const float* importance, BlockQ8_0& block) {
+  const ScaleSearch<32> search(values, importance, -127, 127);
   block.d = ScaleToHalf(std::abs(search.peak()) / 127);
   int codes[32];
   search.Assign({HalfToFloat(block.d), 0}, codes);
@@ -79,9 +83,9 @@ void SetGroup(GroupScales& groups, int g, int scale, int min) {
 // Q4_K and Q5_K: fit each group freely, then move it to the best 6-bit scale and minimum nearby.
 template <typename Block>
   requires(Block::kSize == 256)
-void Encode(const float* values, Block& block) {
-  const auto group = [values](int g) {
-    return ScaleSearch<32>(values + 32 * g, 0, kLevels<Block> - 1);
+void Encode(const float* values, const float* importance, Block& block) {
+  const auto group = [=](int g) {
+    return ScaleSearch<32>(values + 32 * g, importance + 32 * g, 0, kLevels<Block> - 1);
   };
   std::array<Levels, 8> fits;
   for (int g = 0; g < 8; ++g) fits[g] = group(g).FitShifted(0);
@@ -97,7 +101,7 @@ void Encode(const float* values, Block& block) {
     const auto corner = [&](int c) { return Levels{d * (scale + c / 2), -dmin * (min + c % 2)}; };
     std::array<float, 4> errors;
     for (int c = 0; c < 4; ++c) errors[c] = search.Error(corner(c));
-    const auto best = static_cast<int>(std::ranges::min_element(errors) - errors.begin());
+    const int best = IndexOfLeast(errors);
     SetGroup(block.groups, g, scale + best / 2, min + best % 2);
     int codes[32];
     search.Assign(corner(best), codes);
@@ -108,8 +112,10 @@ void Encode(const float* values, Block& block) {
   }
 }
 
-void Encode(const float* values, BlockQ6_K& block) {
-  const auto group = [values](int g) { return ScaleSearch<16>(values + 16 * g, -32, 31); };
+void Encode(const float* values, const float* importance, BlockQ6_K& block) {
+  const auto group = [=](int g) {
+    return ScaleSearch<16>(values + 16 * g, importance + 16 * g, -32, 31);
+  };
   std::array<float, 16> fits;
   for (int g = 0; g < 16; ++g) fits[g] = group(g).FitCentered().scale;
   block.d = ScaleToHalf(std::ranges::max(fits, {}, [](float x) { return std::abs(x); }) / -128);
@@ -117,8 +123,11 @@ void Encode(const float* values, BlockQ6_K& block) {
 
   for (int g = 0; g < 16; ++g) {
     const ScaleSearch<16> search = group(g);
-    int scale = MultipleBelow(fits[g], d, -128, 127);
-    if (search.Error({d * (scale + 1), 0}) < search.Error({d * scale, 0})) ++scale;
+    // Rounding the scale moves the outer levels by much of a step, so several are tried.
+    std::array<float, 8> errors;
+    const int first = std::clamp(MultipleBelow(fits[g], d, -128, 127) - 3, -128, 120);
+    for (int i = 0; i < 8; ++i) errors[i] = search.Error({d * (first + i), 0});
+    const int scale = first + IndexOfLeast(errors);
     block.scales[g] = static_cast<int8_t>(scale);
     int codes[16];
     search.Assign({d * scale, 0}, codes);
@@ -131,17 +140,27 @@ void Encode(const float* values, BlockQ6_K& block) {
   }
 }
 
-void Encode(const float* value, BlockF32& block) { block.value = *value; }
-void Encode(const float* value, BlockF16& block) { block.bits = FloatToHalf(*value); }
-void Encode(const float* value, BlockBF16& block) { block.bits = FloatToBFloat(*value); }
+void Encode(const float* value, const float* /*importance*/, BlockF32& block) {
+  block.value = *value;
+}
+void Encode(const float* value, const float* /*importance*/, BlockF16& block) {
+  block.bits = FloatToHalf(*value);
+}
+void Encode(const float* value, const float* /*importance*/, BlockBF16& block) {
+  block.bits = FloatToBFloat(*value);
+}
 
 }  // namespace
 
-void EncodeValues(DType type, std::span<const float> values, std::byte* bytes) {
+void EncodeValues(DType type, std::span<const float> values, std::byte* bytes,
+                  std::span<const float> importance) {
   VisitBlockType(type, [&]<typename Block>(const Block& zeroed) {
+    std::array<float, Block::kSize> equal;
+    equal.fill(1);
+    const std::span<const float> columns = importance.empty() ? equal : importance;
     for (size_t i = 0; i < values.size() / Block::kSize; ++i) {
       Block block = zeroed;
-      Encode(&values[i * Block::kSize], block);
+      Encode(&values[i * Block::kSize], &columns[i * Block::kSize % columns.size()], block);
       std::memcpy(bytes + i * sizeof(Block), &block, sizeof(Block));
     }
   });

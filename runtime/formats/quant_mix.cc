@@ -10,7 +10,7 @@ namespace {
 
 struct ModelTraits {
   int64_t layers = 0;
-  bool tied = false;
+  std::string_view output;
   bool is_70b = false;
 };
 
@@ -29,7 +29,7 @@ ModelTraits TraitsOf(const Checkpoint& source) {
   for (const TensorInfo& tensor : source.tensors()) {
     model.layers = std::max(model.layers, int64_t{LayerOf(tensor.name)} + 1);
   }
-  model.tied = source.Find("output.weight") == nullptr;
+  model.output = OutputMatrixName(source);
   // Eighty layers with grouped heads.
   const TensorInfo* queries = source.Find("blk.0.attn_q.weight");
   const TensorInfo* keys = source.Find("blk.0.attn_k.weight");
@@ -53,7 +53,7 @@ bool IsSensitiveLayer(int64_t layer, int64_t layers) {
 DType Preferred(const TensorInfo& tensor, DType base, const ModelTraits& model) {
   const std::string& name = tensor.name;
   if (!IsQuantized(base) || base == DType::kQ8_0) return base;
-  if (name == (model.tied ? "token_embd.weight" : "output.weight")) return DType::kQ6_K;
+  if (name == model.output) return DType::kQ6_K;
   if (base != DType::kQ4_K && base != DType::kQ5_K) return base;
 
   const bool makes_values = name.ends_with("attn_v.weight") || name.ends_with("attn_qkv.weight");
@@ -73,6 +73,10 @@ DType Fitting(DType type, int64_t columns) {
 }
 
 }  // namespace
+
+std::string_view OutputMatrixName(const Checkpoint& model) {
+  return model.Find("output.weight") != nullptr ? "output.weight" : "token_embd.weight";
+}
 
 std::vector<TensorInfo> ChooseTypes(const Checkpoint& source, DType base) {
   const ModelTraits model = TraitsOf(source);

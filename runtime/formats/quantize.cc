@@ -14,6 +14,7 @@
 
 #include "base/log.h"
 #include "runtime/formats/codec.h"
+#include "runtime/formats/importance.h"
 #include "runtime/formats/quant_mix.h"
 #include "runtime/formats/tensor_file.h"
 
@@ -87,13 +88,14 @@ class QuantizedCheckpoint : public Checkpoint {
     const TensorInfo& from = source_->tensors()[i];
     if (from.type == tensor.type) return source_->ReadRows(from, first_row, out);
 
+    RW_ASSIGN_OR_RETURN(const std::vector<float> importance, ColumnImportance(*source_, from));
     const int64_t row_bytes = RowBytes(tensor.type, tensor.columns());
     const int64_t rows = std::ssize(out) / row_bytes;
     const int64_t step = std::max<int64_t>(
         std::min(kValuesPerTask / tensor.columns(), rows / std::max(threads_, 1)), 1);
     return RunTasks((rows + step - 1) / step, threads_, [&](int64_t task) {
       const int64_t row = task * step;
-      return Convert(from, first_row + row, std::min(step, rows - row), tensor.type,
+      return Convert(from, first_row + row, std::min(step, rows - row), tensor.type, importance,
                      &out[row * row_bytes]);
     });
   }
@@ -102,7 +104,7 @@ class QuantizedCheckpoint : public Checkpoint {
   static constexpr int64_t kValuesPerTask = 1 << 17;
 
   Status Convert(const TensorInfo& from, int64_t first_row, int64_t rows, DType type,
-                 std::byte* out) const {
+                 std::span<const float> importance, std::byte* out) const {
     std::vector<std::byte> stored(rows * RowBytes(from.type, from.columns()));
     RW_RETURN_IF_ERROR(source_->ReadRows(from, first_row, stored));
     std::vector<float> values(rows * from.columns());
@@ -117,7 +119,7 @@ class QuantizedCheckpoint : public Checkpoint {
                              first_row + (bad - values.begin()) / from.columns(), *bad,
                              Info(type).name);
     }
-    EncodeValues(type, values, out);
+    EncodeValues(type, values, out, importance);
     return OkStatus();
   }
 

@@ -18,8 +18,10 @@ struct Levels {
 template <int kCount>
 class ScaleSearch {
  public:
-  // Codes run from `lowest` to `highest`.
-  ScaleSearch(const float* values, int lowest, int highest) : lowest_(lowest), highest_(highest) {
+  // Codes run from `lowest` to `highest`. Each value's squared error counts by its importance.
+  ScaleSearch(const float* values, const float* importance, int lowest, int highest)
+      : lowest_(lowest), highest_(highest) {
+    std::memcpy(importance_.data(), importance, sizeof(importance_));
     std::memcpy(values_.data(), values, sizeof(values_));
     Lanes low = values_[0];
     Lanes high = values_[0];
@@ -70,10 +72,10 @@ class ScaleSearch {
   float Error(Levels levels) const {
     const float inverse = Inverse(levels.scale);
     Lanes sum = {};
-    for (const Lanes& x : values_) {
-      const Lanes shifted = x - levels.offset;
+    for (int i = 0; i < kCount / 4; ++i) {
+      const Lanes shifted = values_[i] - levels.offset;
       const Lanes error = Nearest(shifted * inverse) * levels.scale - shifted;
-      sum += error * error;
+      sum += importance_[i] * error * error;
     }
     return Total(sum);
   }
@@ -91,7 +93,7 @@ class ScaleSearch {
   using Lanes [[gnu::vector_size(16)]] = float;
 
   struct Sums {
-    float value, code, code_code, code_value;
+    float one, value, code, code_code, code_value;  // each weighted by importance
   };
 
   struct Best {
@@ -112,22 +114,24 @@ class ScaleSearch {
 
   Sums Round(Levels levels) const {
     const float inverse = Inverse(levels.scale);
-    Lanes value = {}, code = {}, code_code = {}, code_value = {};
-    for (const Lanes& x : values_) {
-      const Lanes nearest = Nearest((x - levels.offset) * inverse);
-      value += x;
-      code += nearest;
-      code_code += nearest * nearest;
-      code_value += nearest * x;
+    Lanes one = {}, value = {}, code = {}, code_code = {}, code_value = {};
+    for (int i = 0; i < kCount / 4; ++i) {
+      const Lanes nearest = Nearest((values_[i] - levels.offset) * inverse);
+      const Lanes weighted = importance_[i] * nearest;
+      one += importance_[i];
+      value += importance_[i] * values_[i];
+      code += weighted;
+      code_code += weighted * nearest;
+      code_value += weighted * values_[i];
     }
-    return {Total(value), Total(code), Total(code_code), Total(code_value)};
+    return {Total(one), Total(value), Total(code), Total(code_code), Total(code_value)};
   }
 
   Levels Refit(Levels levels, float max_offset) const {
     const Sums sums = Round(levels);
-    const float scale = (kCount * sums.code_value - sums.code * sums.value) /
-                        (kCount * sums.code_code - sums.code * sums.code);
-    const float offset = (sums.value - scale * sums.code) / kCount;
+    const float scale = (sums.one * sums.code_value - sums.code * sums.value) /
+                        (sums.one * sums.code_code - sums.code * sums.code);
+    const float offset = (sums.value - scale * sums.code) / sums.one;
     if (offset <= max_offset) return {scale, offset};
     return {(sums.code_value - max_offset * sums.code) / sums.code_code, max_offset};
   }
@@ -137,7 +141,7 @@ class ScaleSearch {
     if (const float error = Error(levels); error < best.error) best = {levels, error};
   }
 
-  std::array<Lanes, kCount / 4> values_;
+  std::array<Lanes, kCount / 4> values_, importance_;
   float lowest_, highest_;
   float min_, max_;
 };

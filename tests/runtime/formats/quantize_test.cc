@@ -104,6 +104,26 @@ TEST(Quantize, TheViewEqualsTheWrittenFileWhateverTheThreadsAndRowRanges) {
   }
 }
 
+TEST(Quantize, TheOutputMatrixIsMostExactWhereTheLastNormIsLoud) {
+  constexpr int kWidth = 512;
+  constexpr int kLoud = 300;
+  const std::vector<float> values = NormalValues(64 * kWidth, 1);
+  std::vector<float> gains(kWidth, 1);
+  gains[kLoud] = 20;
+  auto source = std::make_unique<MemoryCheckpoint>();
+  source->Add({"output.weight", DType::kF32, {64, kWidth}}, values);
+  source->Add({"output_norm.weight", DType::kF32, {kWidth}}, gains);
+  const auto model = Quantized(std::move(source), QuantPreset::kQ6_K, 2);
+  std::vector<float> weighted(values.size());
+  DecodeValues(DType::kQ6_K, ReadTensor(*model, model->tensors()[0]).value().data(), weighted);
+  const auto error = [&values](const std::vector<float>& decoded) {
+    float sum = 0;
+    for (size_t i = kLoud; i < values.size(); i += kWidth) sum += std::abs(decoded[i] - values[i]);
+    return sum;
+  };
+  EXPECT_LT(error(weighted), error(RoundTrip(DType::kQ6_K, values)) / 2);
+}
+
 TEST(Quantize, AWeightThatCannotBeStoredIsNamed) {
   for (const float bad : {std::numeric_limits<float>::quiet_NaN(), 1e6F}) {
     std::vector<float> values(96);
