@@ -12,7 +12,7 @@ namespace ropewalk {
 void DecodeValues(DType type, const std::byte* bytes, std::span<float> values);
 
 // `importance`, if given, has a positive number for each column of the rows in `values`, and says
-// how much a squared error there counts.
+// how much a squared error there counts in the K types.
 void EncodeValues(DType type, std::span<const float> values, std::byte* bytes,
                   std::span<const float> importance = {});
 

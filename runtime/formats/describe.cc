@@ -84,7 +84,7 @@ std::string ValueToText(const MetadataValue& value) {
   if (Length(value) > kMaxListedItems) {
     return fmt::format("{} of {} items", TypeName(value), Length(value));
   }
-  const std::string text = Dump(ValueToJson(value), -1);
+  std::string text = Dump(ValueToJson(value), -1);
   if (text.size() <= kMaxShownBytes) return text;
   size_t end = kMaxShownBytes;
   while ((text[end] & 0xC0) == 0x80) --end;

@@ -2,7 +2,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <limits>
+#include <numeric>
 
 #include "kernels/half.h"
 #include "runtime/formats/block_types.h"
@@ -11,8 +11,6 @@
 
 namespace ropewalk {
 namespace {
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // NaN becomes `low`.
 float Clamp(float value, float low, float high) {
@@ -37,36 +35,49 @@ constexpr bool kHasHighBits = requires(Block block) { block.high; };
 template <typename Block>
 constexpr int kLevels = kHasHighBits<Block> ? 32 : 16;
 
-// Q4_0, Q4_1, Q5_0 and Q5_1.
+// The first of the 32 values that is furthest from zero.
+float Peak(const float* values) {
+  return *std::ranges::max_element(values, values + 32, {}, [](float x) { return std::abs(x); });
+}
+
+// Q4_0, Q4_1, Q5_0 and Q5_1, like Q8_0, have one customary rounding, which every tool reproduces.
+// A search lowers their error by 6%, but moves a small model's perplexity by over 1% either way.
 template <typename Block>
   requires(Block::kSize == 32)
-void Encode(const float* values, const float* importance, Block& block) {
-  constexpr bool kHasOffset = requires { block.m; };
-  constexpr int kLowest = kHasOffset ? 0 : -kLevels<Block> / 2;
-  const ScaleSearch<32> search(values, importance, kLowest, kLowest + kLevels<Block> - 1);
-  Levels levels = kHasOffset ? search.FitShifted(kInfinity) : search.FitCentered();
-  block.d = ScaleToHalf(levels.scale);
-  levels.scale = HalfToFloat(block.d);
-  if constexpr (kHasOffset) {
-    block.m = ScaleToHalf(levels.offset);
-    levels.offset = HalfToFloat(block.m);
+void Encode(const float* values, const float* /*importance*/, Block& block) {
+  constexpr int kHighest = kLevels<Block> - 1;
+  Levels levels;
+  int center = 0;
+  if constexpr (requires { block.m; }) {
+    const auto [low, high] = std::ranges::minmax(std::span(values, 32));
+    levels = {(high - low) / kHighest, low};
+    block.m = ScaleToHalf(low);
+  } else {
+    center = kLevels<Block> / 2;
+    levels.scale = Peak(values) / -center;
   }
+  block.d = ScaleToHalf(levels.scale);
+  const float inverse = Inverse(levels.scale);
   int codes[32];
-  search.Assign(levels, codes);
+  for (int i = 0; i < 32; ++i) {
+    const float position = (values[i] - levels.offset) * inverse + (center + 0.5F);
+    codes[i] = static_cast<int>(Clamp(position, 0, kHighest));
+  }
   for (int i = 0; i < 16; ++i) block.low[i] = (codes[i] & 15) | (codes[i + 16] & 15) << 4;
   if constexpr (kHasHighBits<Block>) {
     for (int i = 0; i < 32; ++i) block.high[i / 8] |= (codes[i] >> 4) << (i % 8);
   }
 }
 
-// At eight bits a search is not worth its time. -128 is left out, because kernels that negate
-// codes cannot take it.
-void Encode(const float* values, const float* importance, BlockQ8_0& block) {
-  const ScaleSearch<32> search(values, importance, -127, 127);
-  block.d = ScaleToHalf(std::abs(search.peak()) / 127);
-  int codes[32];
-  search.Assign({HalfToFloat(block.d), 0}, codes);
-  for (int i = 0; i < 32; ++i) block.codes[i] = static_cast<int8_t>(codes[i] - 127);
+void Encode(const float* values, const float* /*importance*/, BlockQ8_0& block) {
+  const float scale = std::abs(Peak(values)) / 127;
+  block.d = ScaleToHalf(scale);
+  const float inverse = Inverse(scale);
+  for (int i = 0; i < 32; ++i) {
+    // Halves round away from zero; in double the addition is exact.
+    const double position = Clamp(values[i] * inverse, -127, 127);
+    block.codes[i] = static_cast<int8_t>(position + std::copysign(0.5, position));
+  }
 }
 
 void SetGroup(GroupScales& groups, int g, int scale, int min) {
@@ -80,15 +91,28 @@ void SetGroup(GroupScales& groups, int g, int scale, int min) {
   }
 }
 
+// With few levels, plain least squares clips the largest weights, which a model misses most.
+std::array<float, 256> FavourLargeValues(const float* values, const float* importance) {
+  std::array<float, 256> favoured;
+  for (int first = 0; first < 256; first += 32) {
+    const float* group = values + first;
+    const float rms = std::sqrt(std::inner_product(group, group + 32, group, 0.0F) / 32);
+    for (int i = first; i < first + 32; ++i)
+      favoured[i] = importance[i] * (rms + std::abs(values[i]));
+  }
+  return favoured;
+}
+
 // Q4_K and Q5_K: fit each group freely, then move it to the best 6-bit scale and minimum nearby.
 template <typename Block>
   requires(Block::kSize == 256)
 void Encode(const float* values, const float* importance, Block& block) {
-  const auto group = [=](int g) {
-    return ScaleSearch<32>(values + 32 * g, importance + 32 * g, 0, kLevels<Block> - 1);
+  const std::array<float, 256> favoured = FavourLargeValues(values, importance);
+  const auto group = [&](int g) {
+    return ScaleSearch<32>(values + 32 * g, &favoured[32 * g], 0, kLevels<Block> - 1);
   };
   std::array<Levels, 8> fits;
-  for (int g = 0; g < 8; ++g) fits[g] = group(g).FitShifted(0);
+  for (int g = 0; g < 8; ++g) fits[g] = group(g).FitShifted();
   block.d = ScaleToHalf(std::ranges::max(fits, {}, &Levels::scale).scale / 63);
   block.dmin = ScaleToHalf(-std::ranges::min(fits, {}, &Levels::offset).offset / 63);
   const float d = HalfToFloat(block.d);
@@ -98,11 +122,13 @@ void Encode(const float* values, const float* importance, Block& block) {
     const ScaleSearch<32> search = group(g);
     const int scale = MultipleBelow(fits[g].scale, d, 0, 63);
     const int min = MultipleBelow(-fits[g].offset, dmin, 0, 63);
-    const auto corner = [&](int c) { return Levels{d * (scale + c / 2), -dmin * (min + c % 2)}; };
+    const auto corner = [&](int c) {
+      return Levels{d * (scale + (c >> 1)), -dmin * (min + (c & 1))};
+    };
     std::array<float, 4> errors;
     for (int c = 0; c < 4; ++c) errors[c] = search.Error(corner(c));
     const int best = IndexOfLeast(errors);
-    SetGroup(block.groups, g, scale + best / 2, min + best % 2);
+    SetGroup(block.groups, g, scale + (best >> 1), min + (best & 1));
     int codes[32];
     search.Assign(corner(best), codes);
     for (int i = 0; i < 32; ++i) {

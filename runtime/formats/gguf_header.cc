@@ -45,7 +45,8 @@ class Cursor {
   std::vector<T> ReadArray() {
     constexpr bool kStrings = std::is_same_v<T, std::string>;
     const uint64_t count = ReadCount(kStrings ? sizeof(uint64_t) : sizeof(T));
-    if (kStrings && (strings_ += count) > kMaxGgufStrings) {
+    if (kStrings) strings_ += count;
+    if (strings_ > kMaxGgufStrings) {
       status_.Update(InvalidArgument("the header has more than {} strings", kMaxGgufStrings));
       return {};
     }

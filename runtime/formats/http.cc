@@ -40,7 +40,8 @@ struct Transfer {
   static size_t OnHeader(char* data, size_t /*one*/, size_t size, void* state) {
     auto& self = *static_cast<Transfer*>(state);
     const std::string_view line(data, size);
-    if ((self.header_bytes += size) > kMaxHeaderBytes) {
+    self.header_bytes += size;
+    if (self.header_bytes > kMaxHeaderBytes) {
       self.status = InvalidArgument("the response's headers exceed {} bytes", kMaxHeaderBytes);
       return 0;
     }
@@ -62,7 +63,7 @@ struct Transfer {
     auto& self = *static_cast<Transfer*>(state);
     if (self.response.code / 100 == 2 && self.request.on_body) {
       self.status = self.request.on_body(self.response, {data, size});
-    } else if ((self.unwanted_bytes += size) > kMaxUnwantedBodyBytes) {
+    } else if (self.unwanted_bytes += size; self.unwanted_bytes > kMaxUnwantedBodyBytes) {
       self.status = Unavailable("HTTP {} with an endless body", self.response.code);
     }
     return self.status.ok() ? size : 0;

@@ -14,6 +14,8 @@ struct Levels {
   float offset = 0;
 };
 
+inline float Inverse(float scale) { return scale == 0 ? 0 : 1 / scale; }
+
 // Sums run in four fixed lanes with no fused operation, so every machine picks the same levels.
 template <int kCount>
 class ScaleSearch {
@@ -33,16 +35,14 @@ class ScaleSearch {
     max_ = std::max({high[0], high[1], high[2], high[3]});
   }
 
-  // The value furthest from zero.
-  float peak() const { return -min_ > max_ ? min_ : max_; }
-
   // Levels through zero. The peak goes on the negative side, which has one code more. Each try
   // aims it at another point near the last code, rounds, and refits the scale by least squares.
   Levels FitCentered() const {
+    const float peak = -min_ > max_ ? min_ : max_;
     Levels best;
     float best_gain = 0;
     for (int step = -3; step <= 8; ++step) {
-      const Sums sums = Round({peak() / (lowest_ + 0.25F * step), 0});
+      const Sums sums = Round({peak / (lowest_ + 0.25F * step), 0});
       const float scale = sums.code_value / sums.code_code;
       if (scale * sums.code_value > best_gain) {
         best = {scale, 0};
@@ -52,19 +52,19 @@ class ScaleSearch {
     return best;
   }
 
-  // Levels with an offset of at most `max_offset`, for codes that start at zero. Each try lets the
+  // Levels with an offset of at most zero, for codes that start at zero. Each try lets the
   // two extreme values lie a little beyond or short of the end codes, rounds, and refits.
-  Levels FitShifted(float max_offset) const {
-    const float low = std::min(min_, max_offset);
+  Levels FitShifted() const {
+    const float low = std::min(min_, 0.0F);
     Best best{{(max_ - low) / highest_, low}};
     best.error = Error(best.levels);
     for (const float below : {-0.25F, 0.0F, 0.25F, 0.5F}) {
       for (const float above : {-0.25F, 0.125F, 0.5F}) {
         const float scale = (max_ - low) / (highest_ + below + above);
-        Consider(Refit({scale, low + below * scale}, max_offset), best);
+        Consider(Refit({scale, low + below * scale}), best);
       }
     }
-    Consider(Refit(best.levels, max_offset), best);
+    Consider(Refit(best.levels), best);
     return best.levels;
   }
 
@@ -102,7 +102,6 @@ class ScaleSearch {
   };
 
   static float Total(Lanes x) { return (x[0] + x[1]) + (x[2] + x[3]); }
-  static float Inverse(float scale) { return scale == 0 ? 0 : 1 / scale; }
 
   // NaN becomes the lowest code.
   Lanes Nearest(Lanes x) const {
@@ -127,13 +126,13 @@ class ScaleSearch {
     return {Total(one), Total(value), Total(code), Total(code_code), Total(code_value)};
   }
 
-  Levels Refit(Levels levels, float max_offset) const {
+  Levels Refit(Levels levels) const {
     const Sums sums = Round(levels);
     const float scale = (sums.one * sums.code_value - sums.code * sums.value) /
                         (sums.one * sums.code_code - sums.code * sums.code);
     const float offset = (sums.value - scale * sums.code) / sums.one;
-    if (offset <= max_offset) return {scale, offset};
-    return {(sums.code_value - max_offset * sums.code) / sums.code_code, max_offset};
+    if (offset <= 0) return {scale, offset};
+    return {sums.code_value / sums.code_code, 0};
   }
 
   // A refit of equal codes divides by zero; its error is then not a number, and it loses.

@@ -55,12 +55,12 @@ def test_random_blocks_decode_to_the_bits_of_the_gguf_package(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"])
-def test_encoding_is_as_accurate_as_the_gguf_package(tmp_path, name):
+def test_encoding_gives_the_bytes_of_the_gguf_package(tmp_path, name):
     values = weights()
+    values[::2] = np.round(values[::2] * 256) / 256  # for ties
     tensor = read_tensors(convert(write_gguf(tmp_path / "in.gguf", {WEIGHT: values}), name))[WEIGHT]
     assert tensor.tensor_type == Type[name]
-    reference = gguf.dequantize(gguf.quantize(values, Type[name]), Type[name])
-    assert np.linalg.norm(decode(tensor) - values) <= np.linalg.norm(reference - values)
+    assert tensor.data.tobytes() == gguf.quantize(values, Type[name]).tobytes()
 
 
 # The gguf package cannot encode these types. Plain rounding to as many levels, in groups of the
