@@ -183,7 +183,7 @@ StatusOr<std::map<std::string, Given>> FromConfigFile(const std::string& path) {
 Status Apply(const Setting& setting, const Given& given, Settings& settings) {
   const std::string value(absl::StripAsciiWhitespace(given.value));
   if (value.empty()) return InvalidArgument("{} is empty", given.origin);
-  const Status status = setting.read(value, settings);
+  Status status = setting.read(value, settings);
   if (status.ok()) return status;
   return {status.code(),
           fmt::format("{} is \"{}\", but {}", given.origin, Excerpt(value), Message(status))};
