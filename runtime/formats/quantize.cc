@@ -1,9 +1,8 @@
 #include "runtime/formats/quantize.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <atomic>
+#include <cctype>
 #include <cmath>
 #include <limits>
 #include <string>
@@ -132,12 +131,10 @@ class QuantizedCheckpoint : public Checkpoint {
 }  // namespace
 
 StatusOr<QuantPreset> ParseQuantPreset(std::string_view name) {
+  const auto upper = [](unsigned char c) { return std::toupper(c); };
   std::string names;
   for (const Preset& preset : kPresets) {
-    if (name.size() == preset.name.size() &&
-        strncasecmp(name.data(), preset.name.data(), name.size()) == 0) {
-      return preset.preset;
-    }
+    if (std::ranges::equal(name, preset.name, {}, upper)) return preset.preset;
     names.append(names.empty() ? "" : ", ").append(preset.name);
   }
   return InvalidArgument("unknown quantization type \"{}\"; choose one of {}", name, names);
