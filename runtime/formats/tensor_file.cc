@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <string>
 #include <unordered_set>
+#include <utility>
 
 namespace ropewalk {
 
@@ -34,7 +35,7 @@ Status CheckShape(const TensorInfo& tensor) {
 Status CheckPlacement(std::span<const StoredTensor> tensors, int64_t file_size) {
   std::vector<const StoredTensor*> sorted;
   for (const StoredTensor& tensor : tensors) sorted.push_back(&tensor);
-  std::ranges::stable_sort(sorted, {}, &StoredTensor::offset);
+  std::ranges::sort(sorted, {}, [](const StoredTensor* t) { return std::pair(t->offset, t); });
   const StoredTensor* previous = nullptr;
   for (const StoredTensor* tensor : sorted) {
     if (tensor->offset > file_size - tensor->info.bytes()) {
