@@ -1,8 +1,12 @@
 #include "base/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <cstdio>
+#include <limits>
 #include <type_traits>
+
+#include "base/printable.h"
 
 namespace ropewalk {
 namespace {
@@ -20,8 +24,19 @@ CLI::Option* Add(CLI::App& app, const Option& option, T* target) {
 
 template <typename T>
 CLI::Option* Add(CLI::App& app, const Option& option, std::optional<T>* target) {
-  return app.add_option_function<T>(
+  CLI::Option* added = app.add_option_function<T>(
       option.name, [target](const T& value) { *target = value; }, option.help);
+  if constexpr (std::is_unsigned_v<T>) {
+    // CLI11 would wrap -1 around, and saturate what is too large.
+    added->check([](const std::string& text) -> std::string {
+      T value = 0;
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+      if (error == std::errc() && end == text.data() + text.size()) return "";
+      return fmt::format("{} is not a whole number from 0 to {}", Printable(text),
+                         std::numeric_limits<T>::max());
+    });
+  }
+  return added;
 }
 
 }  // namespace
@@ -46,7 +61,7 @@ int RunCommandLine(const std::vector<Command>& commands, int argc, const char* c
     if (!app.got_subcommand(command.name)) continue;
     const Status status = command.run();
     if (status.ok()) return 0;
-    fmt::print(stderr, "ropewalk {}: {}\n", command.name, Message(status));
+    fmt::print(stderr, "ropewalk {}: {}\n", command.name, Printable(Message(status)));
   }
   return 1;
 }

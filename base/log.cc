@@ -5,6 +5,8 @@
 
 #include <string>
 
+#include "base/printable.h"
+
 namespace ropewalk {
 namespace {
 
@@ -28,14 +30,7 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
 void SetLogLevel(LogLevel level) { Sink().set_level(ToSpdlog(level)); }
 
 void LogLine(LogLevel level, std::string_view line) {
-  std::string escaped;
-  for (const unsigned char byte : line) {
-    if (byte < 0x20 || byte == 0x7F) {
-      escaped += fmt::format("\\x{:02x}", byte);
-    } else {
-      escaped += static_cast<char>(byte);
-    }
-  }
+  const std::string escaped = Printable(line);
   Sink().log(ToSpdlog(level), spdlog::string_view_t(escaped));
 }
 

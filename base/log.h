@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -12,7 +13,7 @@ enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
 void SetLogLevel(LogLevel level);
 
-// Control characters are escaped, so that text from a file or a client cannot forge a line.
+// The line is made Printable, so that text from a file or a client cannot forge another.
 void LogLine(LogLevel level, std::string_view line);
 
 template <LogLevel kLevel>

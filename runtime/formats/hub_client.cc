@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/printable.h"
 #include "runtime/formats/hub_files.h"
 #include "runtime/formats/json_file.h"
 #include "runtime/formats/progress.h"

@@ -11,9 +11,6 @@ namespace ropewalk {
 // Such as "12 B" or "1.5 GiB".
 std::string FormatBytes(int64_t bytes);
 
-// Replaces control characters with \xNN, so that text from a file cannot drive a terminal.
-std::string Printable(std::string_view text);
-
 // On a terminal one line is redrawn. Elsewhere a line is logged every five seconds and at the end.
 class ProgressMeter {
  public:
