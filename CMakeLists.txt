@@ -8,6 +8,7 @@ set(ROPEWALK_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,und
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 
 # Layers, lowest first. Each links only to earlier ones.
 add_subdirectory(base)

@@ -14,7 +14,8 @@ compile = cmake -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2) \
 # $(call check,FOLDER,CTEST OPTIONS)
 check = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(2)
 
-.PHONY: build run build-tests test test-full test-oracles test-asan test-tsan lint format clean
+.PHONY: build run build-tests test test-full test-oracles test-asan test-tsan gpu-check lint \
+	format clean
 .NOTPARALLEL:
 
 build:
@@ -48,6 +49,11 @@ test-tsan:
 	scripts/install-packages.sh build test
 	$(call compile,build-tsan,-DROPEWALK_BUILD_TESTS=ON -DROPEWALK_SANITIZE=thread,runtime_tests)
 	$(call check,build-tsan,-L runtime)
+
+gpu-check:
+	scripts/install-packages.sh build test
+	$(call compile,$(BUILD),-DROPEWALK_BUILD_TESTS=ON,gpu_check)
+	scripts/gpu-check.sh $(BUILD)/bin/gpu_check
 
 lint format: build-tests
 	scripts/install-packages.sh lint

@@ -18,7 +18,7 @@ constexpr int kVocabSize = 128256;
 
 std::unique_ptr<Backend> MakeBackend() {
   std::unique_ptr<Backend> backend = MakeCpuBackend(UsableCores()).value();
-  backend->ReserveScratch({512, kHidden, kVocabSize}).IgnoreError();
+  backend->ReserveScratch({512, kHidden, kVocabSize, 1}).IgnoreError();
   return backend;
 }
 

@@ -1,6 +1,8 @@
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+# The CUDA plug-in links some of the static libraries.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
@@ -10,20 +12,25 @@ endif()
 # The kernels ask for -O3 themselves; elsewhere it only lengthens the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# nvcc has options of its own, in Cuda.cmake.
+function(add_host_options)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${ARGN}>")
+endfunction()
+
 # A multiply and add that the compiler fuses on one machine and not another changes the bits.
-add_compile_options(-ffp-contract=off -fno-math-errno)
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_host_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+add_host_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these falsely inside std::string, std::optional and its own intrinsics.
-  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  add_host_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
 if(ROPEWALK_WERROR)
-  add_compile_options(-Werror)
+  add_host_options(-Werror)
 endif()
 
 if(ROPEWALK_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG")
-  add_compile_options(-fsanitize=${ROPEWALK_SANITIZE} -fno-sanitize-recover=all
+  add_host_options(-fsanitize=${ROPEWALK_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ROPEWALK_SANITIZE})
 endif()

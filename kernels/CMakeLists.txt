@@ -1,2 +1,4 @@
 ropewalk_library(dtype SOURCES dtype.cc DEPS ropewalk_base)
 add_subdirectory(cpu)
+add_subdirectory(cuda)
+ropewalk_library(devices SOURCES devices.cc DEPS ropewalk_cpu ${CMAKE_DL_LIBS})

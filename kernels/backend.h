@@ -13,7 +13,7 @@
 
 #include "base/status.h"
 #include "kernels/dtype.h"
-#include "kernels/math.h"
+#include "kernels/operands.h"
 #include "kernels/sampling.h"
 #include "kernels/step.h"
 
@@ -22,78 +22,37 @@ namespace ropewalk {
 // Raised whenever a change to any kernel alters a result's bits. It is part of the fingerprint.
 inline constexpr int kNumericsVersion = 1;
 
-// Device memory, freed with its last copy.
-using Buffer = std::shared_ptr<std::byte>;
-
-// Floats in device memory. Each row is followed by padding, which ops may read and overwrite.
-struct Rows {
-  float* data = nullptr;
-  int count = 0;
-  int width = 0;
-
-  static int64_t Stride(int width) { return RoundUp(width, 32); }
-  float* operator[](int row) const { return data + row * Stride(width); }
-  Rows Slice(int first, int rows) const { return {(*this)[first], rows, width}; }
-};
-
-// A weight matrix in the backend's own packed form. y = x * transpose(matrix).
-struct Matrix {
-  DType type = DType::kF32;
-  int rows = 0;
-  int columns = 0;
-  Buffer packed;
-};
-
 // Fills `out` with whole rows as GGUF stores them. May be called from several threads at once.
 using RowReader = std::function<Status(int64_t first_row, std::span<std::byte> out)>;
-
-enum class Epilogue { kStore, kAdd, kGelu };
-
-struct Projection {
-  const Matrix* weight = nullptr;
-  const float* bias = nullptr;  // optional; padded like a row
-  Rows out;
-  Epilogue epilogue = Epilogue::kStore;
-};
-
-struct Norm {
-  // Each run of `size` values in a row is normalized by itself.
-  int size = 0;
-  const float* weight = nullptr;
-  const float* bias = nullptr;  // optional
-  float epsilon = 0;
-  bool centered = false;  // LayerNorm subtracts the mean; RmsNorm does not
-};
-
-enum class RopePairing { kNeighbours, kHalves };
-
-struct Rope {
-  RopePairing pairing = RopePairing::kNeighbours;
-  // One row for each token, from RopeAngles. With a width of 0 nothing is rotated.
-  Rows angles;
-};
 
 // The most that any later call will ask for.
 struct ScratchLimits {
   int rows = 0;
   int matmul_columns = 0;
   int vocab_size = 0;
+  int logit_rows = 0;
 };
 
 struct DeviceInfo {
-  std::string device;
-  std::string simd_target;
+  std::string device;  // "cpu" or "cuda:0"
+  std::string name;    // of a GPU, or of the CPU's instruction set
+  // Devices that agree in this give the same bits.
+  std::string numerics;
   int threads = 0;
   int64_t memory_bytes = 0;
+  // Whether the memory is the model's alone, and not shared with the rest of the machine.
+  bool dedicated_memory = false;
 };
 
-// One thread uses a backend at a time. The ops allocate nothing and cannot fail.
+// One thread uses a backend at a time. Ops allocate nothing. They may be put off until the next
+// copy, Sample or EndStep, and if one fails, EndStep says so from then on.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   virtual const DeviceInfo& info() const = 0;
 
+  virtual int64_t FreeMemory() const = 0;
   // Zeroed, and aligned to 64 bytes.
   virtual StatusOr<Buffer> Allocate(int64_t bytes) = 0;
   virtual void Upload(std::span<const std::byte> host, void* device) = 0;
@@ -102,6 +61,11 @@ class Backend {
 
   virtual int64_t ScratchBytes(const ScratchLimits& limits) const = 0;
   virtual Status ReserveScratch(const ScratchLimits& limits) = 0;
+
+  // Comes before the ops that take `step`, with no copy or Sample in between.
+  virtual void BeginStep(const Step& step) = 0;
+  // Waits for all ops. After an error the device is lost, and results mean nothing.
+  virtual Status EndStep() = 0;
 
   // Row i of `out` becomes, or with `add` gains, row ids[i] of the table.
   virtual void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) = 0;

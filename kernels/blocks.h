@@ -3,6 +3,9 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
+
+#include "kernels/math.h"
 
 namespace ropewalk {
 
@@ -102,6 +105,21 @@ struct BlockQ6_K {
     return nibble | ((high[half * 32 + i % 32] >> (quarter * 2)) & 3) << 4;
   }
 };
+
+// A block's codes, with one in each byte.
+template <typename Block>
+void ReadCodes(const Block& block, uint32_t (&words)[Block::kSize / 4]) {
+  uint8_t codes[Block::kSize];
+  // Unrolled in full, so that the shifts in Code become constants and the loop is vectorized.
+  RW_UNROLL
+  for (int first = 0; first < Block::kSize; first += 32) {
+    RW_UNROLL
+    for (int i = 0; i < 32; ++i) codes[first + i] = block.Code(first + i);
+  }
+  std::memcpy(words, codes, sizeof(codes));
+}
+
+constexpr uint32_t EachByte(uint32_t byte) { return byte * 0x01010101; }
 
 static_assert(sizeof(BlockQ8_0) == 34 && sizeof(BlockQ4_0) == 18 && sizeof(BlockQ4_1) == 20);
 static_assert(sizeof(BlockQ5_0) == 22 && sizeof(BlockQ5_1) == 24);

@@ -5,10 +5,44 @@
 #include <bit>
 #include <cstdint>
 
+#if defined(__CUDACC__)
+#define RW_HOST_DEVICE __host__ __device__
+#else
+#define RW_HOST_DEVICE
+#endif
+
+#if defined(__CUDA_ARCH__)
+#define RW_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__) || defined(ROPEWALK_SIMT)
+#define RW_UNROLL
+#else
+#define RW_UNROLL _Pragma("GCC unroll 32")
+#endif
+
 namespace ropewalk {
 
 inline constexpr double kLn2 = 0.6931471805599453;
 inline constexpr double kTwoPi = 6.283185307179586;
+inline constexpr float kLargestHalf = 65504;
+
+// The backends' f32 exponential is 2^power times a Taylor series of the rest. Adding kExpRounder
+// rounds the power to an integer, and leaves it, with the exponent's bias, in the low bits. ln 2
+// comes in two parts, of which the first multiplies exactly.
+inline constexpr float kLog2E = 1.44269504F;
+inline constexpr float kExpRounder = 0x1.8p23F + 127;
+inline constexpr float kMinusLn2High = -0.693359375F;
+inline constexpr float kMinusLn2Low = 2.12194440e-4F;
+inline constexpr int kExpDegree = 7;
+
+constexpr float InverseFactorial(int n) {
+  int factorial = 1;
+  for (int k = 2; k <= n; ++k) factorial *= k;
+  return 1.0F / static_cast<float>(factorial);
+}
+
+// GPT-2's GELU is x * sigmoid(x * (linear + cubic * x^2)), as (1 + tanh(z)) / 2 = sigmoid(2z).
+inline constexpr float kGeluLinear = 1.5957691216F;
+inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
 
 template <typename T>
 constexpr T DivideUp(T value, T unit) {
@@ -21,7 +55,7 @@ constexpr T RoundUp(T value, T unit) {
 }
 
 // x must be positive, finite and normal.
-inline double PortableLog(double x) {
+RW_HOST_DEVICE inline double PortableLog(double x) {
   const auto bits = std::bit_cast<int64_t>(x);
   // x = m * 2^exponent, with m between sqrt(1/2) and sqrt(2).
   const int64_t exponent = (bits - std::bit_cast<int64_t>(0.7071067811865476)) >> 52;
@@ -33,7 +67,7 @@ inline double PortableLog(double x) {
 }
 
 // |x| must be below 700.
-inline double PortableExp(double x) {
+RW_HOST_DEVICE inline double PortableExp(double x) {
   const auto exponent = static_cast<int64_t>(x / kLn2 + (x < 0 ? -0.5 : 0.5));
   const double rest = x - static_cast<double>(exponent) * kLn2;
   double series = 1;
@@ -47,13 +81,13 @@ struct SinCos {
 };
 
 // `angle` is in turns, as a 64-bit fraction, so whole turns have already wrapped away exactly.
-inline SinCos SinCosOfTurns(uint64_t angle) {
+RW_HOST_DEVICE inline SinCos SinCosOfTurns(uint64_t angle) {
   const uint64_t quadrant = (angle + (uint64_t{1} << 61)) >> 62;
   const auto rest = static_cast<int64_t>(angle - (quadrant << 62));
   const double x = static_cast<double>(rest) * (kTwoPi * 0x1p-64);
   double sine = 1;
   double cosine = 1;
-#pragma GCC unroll 6
+  RW_UNROLL
   for (int k = 12; k >= 2; k -= 2) {
     sine = 1 - sine * (x * x) * (1.0 / (k * (k + 1)));
     cosine = 1 - cosine * (x * x) * (1.0 / (k * (k - 1)));

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <array>
+#include <cfloat>
 #include <cstdint>
 #include <span>
+
+#include "kernels/math.h"
 
 namespace ropewalk {
 
@@ -47,12 +50,11 @@ struct PhiloxWords {
   uint32_t w0, w1, w2, w3;
 };
 
-// Philox 4x32-10 (Salmon et al., 2011). Token t's noise is word t % 4 of the counter
-// {t / 4, output index, choice, 0}, keyed by the seed.
-[[gnu::always_inline]] inline PhiloxWords Philox(PhiloxWords x, uint64_t key) {
+// Philox 4x32-10 (Salmon et al., 2011).
+[[gnu::always_inline]] constexpr PhiloxWords Philox(PhiloxWords x, uint64_t key) {
   auto key0 = static_cast<uint32_t>(key);
   auto key1 = static_cast<uint32_t>(key >> 32);
-#pragma GCC unroll 10
+  RW_UNROLL
   for (int round = 0; round < 10; ++round) {
     const uint64_t product0 = uint64_t{0xD2511F53} * x.w0;
     const uint64_t product1 = uint64_t{0xCD9E8D57} * x.w2;
@@ -62,6 +64,34 @@ struct PhiloxWords {
     key1 += 0xBB67AE85;
   }
   return x;
+}
+
+// The random bits of tokens 4 * run to 4 * run + 3.
+[[gnu::always_inline]] constexpr PhiloxWords TokenNoise(const SampleTask& task, uint32_t run) {
+  return Philox({run, task.output_index, task.choice, 0}, task.seed);
+}
+
+RW_HOST_DEVICE inline double Gumbel(uint32_t bits) {
+  return -PortableLog(-PortableLog((bits + 0.5) * 0x1p-32));
+}
+
+// Gumbel() lies strictly between these.
+inline constexpr float kLeastNoise = -4;
+inline constexpr float kMostNoise = 23;
+
+constexpr float Edited(float logit, const LogitEdit& edit, float repetition_penalty) {
+  float score = logit + edit.bias;
+  if (edit.repeated) score = score > 0 ? score / repetition_penalty : score * repetition_penalty;
+  score -= edit.penalty;
+  return score > FLT_MAX ? FLT_MAX : score < -FLT_MAX ? -FLT_MAX : score;
+}
+
+// Top-p weighs tokens as integers, which add up alike in any order. The best token has this mass.
+inline constexpr float kWholeMass = 0x1p40F;
+
+constexpr int64_t NucleusMass(int64_t total, float top_p) {
+  const auto mass = static_cast<int64_t>(static_cast<double>(total) * top_p);
+  return mass > 0 ? mass : 1;
 }
 
 }  // namespace ropewalk

@@ -24,8 +24,8 @@ struct KvLayout {
   int head_dim = 0;
   DType type = DType::kF16;
 
-  // Padded so that whole vectors can be read.
-  int stored_head_dim() const { return RoundUp(head_dim, 16); }
+  // Padded so that whole vectors and fragments can be read.
+  int stored_head_dim() const { return RoundUp(head_dim, 32); }
   // One head's keys, then its values.
   int64_t head_bytes() const {
     return 2 * RowBytes(type, int64_t{kPageTokens} * stored_head_dim());

@@ -9,7 +9,7 @@ declare -A groups=(
     libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev libyaml-cpp-dev ninja-build
     nlohmann-json3-dev pkg-config prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc
     zlib1g-dev"
-  [test]="libbenchmark-dev libgmock-dev libgtest-dev python3 python3-venv"
+  [test]="libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev python3 python3-venv"
   [full]="prometheus"
   [lint]="clang-format-19 clang-tidy-19 git shellcheck"
 )

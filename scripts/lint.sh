@@ -6,19 +6,19 @@ build=$2
 files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 if [[ $1 == format ]]; then
-  files '*.h' '*.cc' | xargs -0 clang-format-19 -i
+  files '*.h' '*.c' '*.cc' '*.cu' | xargs -0 clang-format-19 -i
   ruff format
   buf format --write proto
   exit
 fi
 
-files '*.h' '*.cc' | xargs -0 clang-format-19 --dry-run --Werror
+files '*.h' '*.c' '*.cc' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
 ruff format --check
 ruff check
 files '*.py' ':!tests' | xargs -0 mypy
 buf format --diff --exit-code proto
 buf lint proto
 files '*.sh' .ci/run | xargs -0 shellcheck
-files '*.cc' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-19 -p "$build" --quiet \
+files '*.cc' '*.cu' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-19 -p "$build" --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 echo "Format, lint and types are clean."

@@ -17,15 +17,19 @@ ropewalk_library(server_rpc
 # yaml-cpp 0.8 renamed its target.
 ropewalk_library(server_settings
   SOURCES cli/config_file.cc cli/settings.cc
-  DEPS ropewalk_formats ropewalk_text absl::strings
+  DEPS ropewalk_devices ropewalk_formats ropewalk_text absl::strings
        $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 
 add_executable(ropewalk
   main.cc model_file_commands.cc server.cc core/model_loader.cc
-  cli/perplexity_command.cc cli/serve_command.cc cli/stop_signal.cc)
+  cli/doctor_command.cc cli/perplexity_command.cc cli/serve_command.cc cli/stop_signal.cc)
 target_link_libraries(ropewalk PRIVATE
   ropewalk_client_commands ropewalk_engine ropewalk_server_http ropewalk_server_rpc
   ropewalk_server_settings)
+install(TARGETS ropewalk)
+if(TARGET ropewalk_cuda)
+  add_dependencies(ropewalk ropewalk_cuda)
+endif()
 
 # gRPC implements the health service, but reflection can describe it only if its descriptor is
 # linked in. Nothing refers to that code, so it goes in the program and not in a library.

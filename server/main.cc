@@ -2,6 +2,7 @@
 
 #include "base/command_line.h"
 #include "client/cpp/commands.h"
+#include "server/cli/doctor_command.h"
 #include "server/cli/perplexity_command.h"
 #include "server/cli/serve_command.h"
 #include "server/model_file_commands.h"
@@ -12,5 +13,6 @@ int main(int argc, char** argv) {
   commands.push_back(ropewalk::QuantizeCommand());
   commands.push_back(ropewalk::InspectCommand());
   commands.push_back(ropewalk::PerplexityCommand());
+  commands.push_back(ropewalk::DoctorCommand());
   return ropewalk::RunCommandLine(commands, argc, argv);
 }

@@ -29,9 +29,15 @@ Status Server::Load(const ModelOptions& options) {
   return OkStatus();
 }
 
+void Server::Fail(const Status& error) {
+  LogError("{}", Message(error));
+  models_.Fail(error);
+}
+
 void Server::Drain(std::chrono::milliseconds timeout) {
   models_.Close();
   rpc_->SetReady(false);
+  rpc_->SetLive(Health().ok());
   LogInfo("shutting down; open requests have {} s to finish", timeout.count() / 1000.0);
   if (const size_t cut = dispatcher_.Drain(timeout); cut > 0) {
     LogWarning("requests cut short: {}", cut);

@@ -24,6 +24,10 @@ class Server {
 
   Status Load(const ModelOptions& options);
 
+  // Fails both probes; gRPC's follow in Drain. Unlike the rest, any thread may call it.
+  void Fail(const Status& error);
+  Status Health() const { return models_.Health(); }
+
   // Turns readiness off, refuses new requests, and gives the open ones `timeout` to finish.
   void Drain(std::chrono::milliseconds timeout);
 

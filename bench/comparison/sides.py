@@ -106,7 +106,7 @@ def serve_ropewalk(settings: Settings, model: ModelFile, clients: int) -> Iterat
     grpc_port, http_port = _free_ports(2)
     command = [
         *(settings.ropewalk, "serve", model.path),
-        *("--host", HOST, "--grpc-port", grpc_port, "--http-port", http_port),
+        *("--device", "cpu", "--host", HOST, "--grpc-port", grpc_port, "--http-port", http_port),
         *("--threads", settings.threads, "--max-context", settings.context, "--kv-type", "f16"),
         *("--kv-cache-size", clients * settings.context * model.kv_bytes_per_token),
     ]

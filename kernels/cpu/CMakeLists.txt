@@ -1,6 +1,6 @@
 ropewalk_library(cpu
   SOURCES arena.cc cpu_backend.cc panels.cc simd_targets.cc thread_pool.cc
-  DEPS ropewalk_dtype hwy::hwy)
+  DEPS ropewalk_dtype)
 set_source_files_properties(panels.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

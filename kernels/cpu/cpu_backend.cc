@@ -21,13 +21,18 @@ constexpr int64_t kBytesPerRead = 256 << 10;
 class CpuBackend final : public Backend {
  public:
   CpuBackend(int threads, const SimdTarget& target)
-      : info_{"cpu", std::string(target.name), threads, UsableMemory()},
+      : info_{"cpu", std::string(target.name), "cpu", threads, UsableMemory()},
         simd_(*target.kernels),
         pool_(threads) {}
 
   const DeviceInfo& info() const override { return info_; }
 
-  StatusOr<Buffer> Allocate(int64_t bytes) override { return arena_.Allocate(bytes); }
+  int64_t FreeMemory() const override { return info_.memory_bytes - allocated_; }
+
+  StatusOr<Buffer> Allocate(int64_t bytes) override {
+    allocated_ += bytes;
+    return arena_.Allocate(bytes);
+  }
 
   void Upload(std::span<const std::byte> host, void* device) override {
     std::ranges::copy(host, static_cast<std::byte*>(device));
@@ -78,6 +83,9 @@ class CpuBackend final : public Backend {
     attention_starts_.resize(limits.rows + 1);
     return OkStatus();
   }
+
+  void BeginStep(const Step& /*step*/) override {}
+  Status EndStep() override { return OkStatus(); }
 
   void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) override {
     ForEachRow(out, [&](int row) { simd_.embed_row(table, ids[row], add, out[row]); });
@@ -225,6 +233,7 @@ class CpuBackend final : public Backend {
   const SimdKernels& simd_;
   ThreadPool pool_;
   Arena arena_;
+  int64_t allocated_ = 0;
   Buffer scratch_;  // the quantized input of a matmul, then each thread's SamplerScratch
   std::vector<SamplerScratch> samplers_;
   std::vector<int> attention_starts_;  // each sequence's first piece of attention work

@@ -1,54 +1,37 @@
 #include "kernels/cpu/panels.h"
 
-#include <cstring>
-
 namespace ropewalk {
 namespace {
 
 // The eight steps of one row's block, with a code in each byte.
-struct Steps {
-  uint32_t words[8];
-};
+using Steps = const uint32_t*;
 
-template <typename Block>
-Steps ReadSteps(const Block& block, int first_code) {
-  uint8_t codes[32];
-#pragma GCC unroll 32
-  for (int i = 0; i < 32; ++i) codes[i] = block.Code(first_code + i);
-  Steps steps;
-  std::memcpy(steps.words, codes, sizeof(codes));
-  return steps;
-}
-
-constexpr uint32_t EachByte(uint32_t byte) { return byte * 0x01010101; }
-
-void PutNibbles(const Steps& steps, int row, Plane (&low)[4]) {
+void PutNibbles(Steps steps, int row, Plane (&low)[4]) {
   for (int p = 0; p < 4; ++p) {
-    low[p][row] = (steps.words[2 * p] & EachByte(15)) | (steps.words[2 * p + 1] & EachByte(15))
-                                                            << 4;
+    low[p][row] = (steps[2 * p] & EachByte(15)) | (steps[2 * p + 1] & EachByte(15)) << 4;
   }
 }
 
-void PutCodes(const Steps& steps, int row, FourBitCodes& out) { PutNibbles(steps, row, out.low); }
+void PutCodes(Steps steps, int row, FourBitCodes& out) { PutNibbles(steps, row, out.low); }
 
-void PutCodes(const Steps& steps, int row, FiveBitCodes& out) {
+void PutCodes(Steps steps, int row, FiveBitCodes& out) {
   PutNibbles(steps, row, out.low);
   uint32_t high = 0;
-  for (int s = 0; s < 8; ++s) high |= (steps.words[s] >> 4 & EachByte(1)) << s;
+  for (int s = 0; s < 8; ++s) high |= (steps[s] >> 4 & EachByte(1)) << s;
   out.high[row] = high;
 }
 
-void PutCodes(const Steps& steps, int row, SixBitCodes& out) {
+void PutCodes(Steps steps, int row, SixBitCodes& out) {
   for (int half = 0; half < 2; ++half) {
-    const uint32_t* words = steps.words + 4 * half;
+    const uint32_t* words = steps + 4 * half;
     for (int p = 0; p < 3; ++p) {
       out.planes[half][p][row] = words[p] | (words[3] >> (2 * p) & EachByte(3)) << 6;
     }
   }
 }
 
-void PutCodes(const Steps& steps, int row, EightBitCodes& out) {
-  for (int s = 0; s < 8; ++s) out.planes[s][row] = steps.words[s];
+void PutCodes(Steps steps, int row, EightBitCodes& out) {
+  for (int s = 0; s < 8; ++s) out.planes[s][row] = steps[s];
 }
 
 template <typename Block, typename Codes, int kZero>
@@ -89,10 +72,9 @@ void PackUnits(const std::byte* rows, int row_count, int columns, Unit* units) {
     for (int row = 0; row < row_count; ++row) {
       const Block& block = reinterpret_cast<const Block*>(rows)[row * row_blocks + u];
       PutScales(block, row, units[u]);
-#pragma GCC unroll 8
-      for (int b = 0; b < Block::kSize / 32; ++b) {
-        PutCodes(ReadSteps(block, 32 * b), row, units[u].codes[b]);
-      }
+      uint32_t words[Block::kSize / 4];
+      ReadCodes(block, words);
+      for (int b = 0; b < Block::kSize / 32; ++b) PutCodes(words + 8 * b, row, units[u].codes[b]);
     }
   }
 }

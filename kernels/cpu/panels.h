@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/backend.h"
 #include "kernels/blocks.h"
+#include "kernels/operands.h"
 
 namespace ropewalk {
 

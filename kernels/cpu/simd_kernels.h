@@ -6,8 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/backend.h"
 #include "kernels/cpu/panels.h"
+#include "kernels/operands.h"
+#include "kernels/sampling.h"
+#include "kernels/step.h"
 
 namespace ropewalk {
 

@@ -1,5 +1,3 @@
-#include <hwy/targets.h>
-
 #include "kernels/cpu/simd_kernels.h"
 
 #if defined(__aarch64__)
@@ -21,11 +19,19 @@ extern const SimdKernels kKernels;
 }
 
 std::vector<SimdTarget> SupportedSimdTargets() {
-  const int64_t supported = hwy::SupportedTargets();
+#define RW_HAS(feature) (__builtin_cpu_supports(feature) != 0)
+  // Asked directly, so that Highway's library need not be linked.
+  const bool avx2 = RW_HAS("avx2") && RW_HAS("fma") && RW_HAS("bmi") && RW_HAS("bmi2");
+  const bool avx512 =
+      avx2 && RW_HAS("avx512f") && RW_HAS("avx512vl") && RW_HAS("avx512dq") && RW_HAS("avx512bw");
+  const bool vnni = avx512 && RW_HAS("avx512vnni") && RW_HAS("avx512vbmi") &&
+                    RW_HAS("avx512vbmi2") && RW_HAS("avx512bitalg") && RW_HAS("avx512vpopcntdq") &&
+                    RW_HAS("vpclmulqdq");
+#undef RW_HAS
   std::vector<SimdTarget> targets;
-  if ((supported & HWY_AVX3_DL) != 0) targets.push_back({"AVX-512-VNNI", &N_AVX3_DL::kKernels});
-  if ((supported & HWY_AVX3) != 0) targets.push_back({"AVX-512", &N_AVX3::kKernels});
-  if ((supported & HWY_AVX2) != 0) targets.push_back({"AVX2", &N_AVX2::kKernels});
+  if (vnni) targets.push_back({"AVX-512-VNNI", &N_AVX3_DL::kKernels});
+  if (avx512) targets.push_back({"AVX-512", &N_AVX3::kKernels});
+  if (avx2) targets.push_back({"AVX2", &N_AVX2::kKernels});
   return targets;
 }
 

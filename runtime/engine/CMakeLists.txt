@@ -1,4 +1,4 @@
 ropewalk_library(engine
   SOURCES engine.cc generation.cc mailbox.cc memory_plan.cc model_runner.cc sampler.cc scheduler.cc
           validate.cc
-  DEPS ropewalk_cpu ropewalk_kv ropewalk_models)
+  DEPS ropewalk_devices ropewalk_kv ropewalk_models)

@@ -25,15 +25,13 @@ class BatchingEngine final : public Engine {
         observer_(observer != nullptr ? *observer : no_observer_),
         max_sequences_(std::min(options.max_sequences, options.max_batch_tokens)),
         max_queue_(options.max_queue),
+        on_device_failure_(options.on_device_failure),
         scheduler_(runner_->MakePagePool(), options.max_batch_tokens, max_sequences_),
         stats_{.kv_pages = scheduler_.pool().size()},
         thread_([this] { Run(); }) {}
 
   ~BatchingEngine() override {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
+    Close(Unavailable("the model is shutting down"));
     doorbell_->Ring();
     thread_.join();
   }
@@ -46,7 +44,7 @@ class BatchingEngine final : public Engine {
                                                    std::move(on_output));
     {
       const std::lock_guard lock(mutex_);
-      if (stopping_) return Unavailable("the model is shutting down");
+      RW_RETURN_IF_ERROR(closed_);
       if (stats_.running + stats_.waiting >= max_sequences_ + max_queue_) {
         return ResourceExhausted(
             "the queue is full, with {} requests waiting; retry later or raise "
@@ -76,7 +74,9 @@ class BatchingEngine final : public Engine {
 
   void Run() {
     pthread_setname_np(pthread_self(), "rw-engine");
-    while (TakeArrivals()) {
+    Status device;
+    Status closed;
+    while ((closed = TakeArrivals()).ok()) {
       const Clock::time_point now = Clock::now();
       for (const auto& generation : open_) generation->Poll(now);
       Settle();
@@ -85,25 +85,32 @@ class BatchingEngine final : public Engine {
       UpdateStats();
       if (plan.chunks.empty()) {
         doorbell_->WaitUntil(NextDeadline());
-      } else {
-        RunStep(plan);
-        Settle();
+        continue;
       }
+      device = RunStep(plan);
+      // Unavailable, because another replica can resume the requests.
+      if (!device.ok()) Close(Unavailable("{} failed: {}", info().device, Message(device)));
+      Settle();
     }
-    for (const auto& generation : open_)
-      generation->Fail(Unavailable("the model is shutting down"));
+    for (const auto& generation : open_) generation->Fail(closed);
     Settle();
+    if (!device.ok() && on_device_failure_) on_device_failure_(closed);
   }
 
-  // Returns false once the engine is stopping.
-  bool TakeArrivals() {
+  void Close(const Status& reason) {
+    const std::lock_guard lock(mutex_);
+    closed_.Update(reason);
+  }
+
+  // Returns why the engine takes no more, if it does not.
+  Status TakeArrivals() {
     const std::lock_guard lock(mutex_);
     for (auto& generation : arrivals_) {
       scheduler_.Add(*generation);
       open_.push_back(std::move(generation));
     }
     arrivals_.clear();
-    return !stopping_;
+    return closed_;
   }
 
   // A reader that hears of its request's end finds the pages and the place in the queue free.
@@ -129,11 +136,12 @@ class BatchingEngine final : public Engine {
     return next;
   }
 
-  void RunStep(const StepPlan& plan) {
+  Status RunStep(const StepPlan& plan) {
     const TraceSpan span("Step");
     const Clock::time_point start = Clock::now();
     const int rows = ListWantedLogits(plan, start);
     Sample(runner_->Forward(plan, output_rows_));
+    RW_RETURN_IF_ERROR(runner_->backend().EndStep());
 
     const Clock::time_point end = Clock::now();
     for (const auto& [sequence, tokens] : plan.chunks) sequence->num_computed += tokens;
@@ -142,6 +150,7 @@ class BatchingEngine final : public Engine {
     }
     observer_.OnStep(static_cast<int>(plan.chunks.size()), rows,
                      std::chrono::duration<double>(end - start).count());
+    return OkStatus();
   }
 
   // Returns the number of rows in the batch.
@@ -180,6 +189,7 @@ class BatchingEngine final : public Engine {
   EngineObserver& observer_;
   const int max_sequences_;
   const int max_queue_;
+  const std::function<void(const Status&)> on_device_failure_;
   std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
 
   // For the engine's thread alone.
@@ -193,7 +203,7 @@ class BatchingEngine final : public Engine {
   mutable std::mutex mutex_;  // guards the next three
   std::vector<std::unique_ptr<Generation>> arrivals_;
   EngineStats stats_;
-  bool stopping_ = false;
+  Status closed_;
 
   std::thread thread_;
 };

@@ -12,6 +12,8 @@
 
 namespace ropewalk {
 
+class Backend;
+
 struct EngineOptions {
   std::string device = "auto";  // auto, cpu or cuda[:N]
   int threads = 0;              // 0: UsableCores()
@@ -23,13 +25,18 @@ struct EngineOptions {
   int max_queue = 1024;         // sequences that may wait; more are refused
   // Polled while weights load; true ends the load with a Cancelled status.
   std::function<bool()> abandon_load;
+  // Called once, on the engine's thread, if the device fails. Open requests have been ended with
+  // the error, and no more are taken.
+  std::function<void(const Status&)> on_device_failure;
+  // Takes the place of `device` and `threads`.
+  std::function<StatusOr<std::unique_ptr<Backend>>()> make_backend;
 };
 
 // Fixed at load.
 struct EngineInfo {
   std::string architecture;
-  std::string device;       // "cpu"
-  std::string simd_target;  // such as "AVX2"
+  std::string device;       // "cpu" or "cuda:0"
+  std::string device_name;  // of a GPU, or of the CPU's instruction set
   std::string fingerprint;  // equal fingerprints give equal bits
   int threads = 0;
   int vocab_size = 0;  // rows of the output matrix; the tokenizer may have fewer
@@ -38,6 +45,8 @@ struct EngineInfo {
   int64_t weight_bytes = 0;
   int64_t kv_cache_bytes = 0;
   int64_t kv_cache_tokens = 0;
+  int64_t device_memory_bytes = 0;
+  int64_t device_memory_used_bytes = 0;
   DType kv_type = DType::kF16;
 };
 

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <string>
 
-#include "base/log.h"
-
 namespace ropewalk {
 namespace {
 
-// For the program itself, the tokenizer and requests in flight.
+// For the program itself, the tokenizer and requests in flight, or on a GPU for code and graphs.
 constexpr int64_t kReserveBytes = 128 << 20;
 constexpr int64_t kMaxPages = 1 << 24;
 
@@ -41,8 +39,9 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
 
   int64_t runs = options.kv_cache_bytes / run_bytes;
   if (options.kv_cache_bytes == 0) {
-    // Half of what is left, or more if one full context needs it, and never more than can be used.
-    const int64_t share = std::max(left / 2 / run_bytes, std::min(context_runs, left / run_bytes));
+    const int64_t offered = needs.dedicated ? left / 10 * 9 : left / 2;
+    // That, or more if one full context needs it, and never more than can be used.
+    const int64_t share = std::max(offered / run_bytes, std::min(context_runs, left / run_bytes));
     runs = std::clamp<int64_t>(share, 1, context_runs * options.max_sequences);
   } else if (runs == 0) {
     return InvalidArgument("--kv-cache-size is {} bytes, but {} tokens, the least, take {}",
@@ -57,10 +56,6 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
         Mebibytes(kReserveBytes), Mebibytes(runs * run_bytes));
   }
   runs = std::min(runs, kMaxPages / layout.groups);
-  if (runs < context_runs) {
-    LogWarning("the KV cache holds {} tokens, so the context is cut to that from {}",
-               runs * kPageTokens, context);
-  }
   return MemoryPlan{static_cast<int>(runs * layout.groups),
                     static_cast<int>(std::min<int64_t>(context, runs * kPageTokens))};
 }

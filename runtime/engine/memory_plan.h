@@ -12,7 +12,8 @@ namespace ropewalk {
 struct MemoryNeeds {
   int64_t available = 0;
   int64_t weights = 0;
-  int64_t buffers = 0;  // activations, logits and scratch
+  int64_t buffers = 0;     // activations, logits and scratch
+  bool dedicated = false;  // as DeviceInfo::dedicated_memory
 };
 
 struct MemoryPlan {

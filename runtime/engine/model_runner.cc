@@ -3,12 +3,11 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 #include <utility>
 
-#include "base/system.h"
-#include "kernels/cpu/cpu_backend.h"
+#include "base/log.h"
+#include "kernels/devices.h"
 #include "runtime/engine/memory_plan.h"
 #include "runtime/engine/validate.h"
 #include "runtime/models/architectures.h"
@@ -19,23 +18,11 @@ namespace {
 
 constexpr int kMaxLogitRows = 64;
 
-StatusOr<std::unique_ptr<Backend>> MakeBackend(const EngineOptions& options) {
-  if (options.device.starts_with("cuda")) {
-    return Unimplemented("device '{}' is not supported: this build has no CUDA backend",
-                         options.device);
-  }
-  if (options.device != "auto" && options.device != "cpu") {
-    return InvalidArgument("device '{}' is unknown; use auto or cpu", options.device);
-  }
-  const char* simd_target = std::getenv("ROPEWALK_SIMD_TARGET");
-  return MakeCpuBackend(options.threads > 0 ? options.threads : UsableCores(),
-                        simd_target != nullptr ? simd_target : "");
-}
-
-std::string Fingerprint(const EngineInfo& info, const ModelConfig& config, uint64_t weights_hash) {
+std::string Fingerprint(const DeviceInfo& device, const EngineInfo& info, const ModelConfig& config,
+                        uint64_t weights_hash) {
   const std::string settings = fmt::format("{} {} {} {}", config.Describe(), weights_hash,
                                            Info(info.kv_type).name, info.max_context);
-  return fmt::format("rw{}-{}-{:016x}", kNumericsVersion, info.device,
+  return fmt::format("rw{}-{}-{:016x}", kNumericsVersion, device.numerics,
                      XXH3_64bits(settings.data(), settings.size()));
 }
 
@@ -48,7 +35,9 @@ StatusOr<std::unique_ptr<ModelRunner>> ModelRunner::Load(const Checkpoint& check
                                                          const EngineOptions& options) {
   RW_RETURN_IF_ERROR(ValidateOptions(options));
   RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadModelConfig(checkpoint));
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, MakeBackend(options));
+  RW_ASSIGN_OR_RETURN(
+      std::unique_ptr<Backend> backend,
+      options.make_backend ? options.make_backend() : OpenDevice(options.device, options.threads));
   std::unique_ptr<ModelRunner> runner(new ModelRunner(std::move(backend), config));
   RW_RETURN_IF_ERROR(runner->Prepare(checkpoint, config, options));
   return runner;
@@ -58,20 +47,27 @@ Status ModelRunner::Prepare(const Checkpoint& checkpoint, const ModelConfig& con
                             const EngineOptions& options) {
   const int rows = options.max_batch_tokens;
   const ActivationWidths widths = config.widths();
-  const ScratchLimits scratch = {rows, std::max({widths.model, widths.query, widths.hidden}),
-                                 config.vocab_size};
   logits_ = {nullptr, std::min(rows, kMaxLogitRows), config.vocab_size};
+  const ScratchLimits scratch = {rows, std::max({widths.model, widths.query, widths.hidden}),
+                                 config.vocab_size, logits_.count};
   const int64_t logit_bytes = logits_.count * Rows::Stride(logits_.width) * sizeof(float);
 
   const DeviceInfo& device = backend_->info();
   MemoryNeeds needs = {
-      .available = device.memory_bytes,
-      .buffers = activations_.Bytes(rows) + logit_bytes + backend_->ScratchBytes(scratch)};
+      .available = backend_->FreeMemory(),
+      .buffers = activations_.Bytes(rows) + logit_bytes + backend_->ScratchBytes(scratch),
+      .dedicated = device.dedicated_memory};
   for (const TensorInfo& tensor : checkpoint.tensors()) needs.weights += tensor.bytes();
-  RW_ASSIGN_OR_RETURN(const MemoryPlan plan, PlanMemory(config, options, needs));
+  RW_RETURN_IF_ERROR(PlanMemory(config, options, needs).status());
 
   WeightStore store(checkpoint, *backend_, options.abandon_load);
   RW_ASSIGN_OR_RETURN(model_, LoadModel(config, store));
+  // Packed weights may take more or less than the file's, so the pool is sized from what is left.
+  needs.weights = needs.available - backend_->FreeMemory();
+  RW_ASSIGN_OR_RETURN(const MemoryPlan plan, PlanMemory(config, options, needs));
+  if (plan.max_context < (options.max_context > 0 ? options.max_context : config.context)) {
+    LogWarning("the KV cache holds {} tokens, so the context is cut to that", plan.max_context);
+  }
   RW_RETURN_IF_ERROR(activations_.Allocate(*backend_, rows));
   RW_RETURN_IF_ERROR(backend_->ReserveScratch(scratch));
   RW_ASSIGN_OR_RETURN(logits_memory_, backend_->Allocate(logit_bytes));
@@ -83,7 +79,7 @@ Status ModelRunner::Prepare(const Checkpoint& checkpoint, const ModelConfig& con
 
   info_ = {.architecture = config.architecture,
            .device = device.device,
-           .simd_target = device.simd_target,
+           .device_name = device.name,
            .threads = device.threads,
            .vocab_size = config.vocab_size,
            .max_context = plan.max_context,
@@ -91,9 +87,11 @@ Status ModelRunner::Prepare(const Checkpoint& checkpoint, const ModelConfig& con
            .weight_bytes = store.bytes(),
            .kv_cache_bytes = kv_pages_ * layout.page_bytes(),
            .kv_cache_tokens = int64_t{kv_pages_} / layout.groups * kPageTokens,
+           .device_memory_bytes = device.memory_bytes,
+           .device_memory_used_bytes = device.memory_bytes - backend_->FreeMemory(),
            .kv_type = options.kv_type};
-  info_.fingerprint = Fingerprint(info_, config, store.hash());
-  return OkStatus();
+  info_.fingerprint = Fingerprint(device, info_, config, store.hash());
+  return backend_->EndStep();
 }
 
 Rows ModelRunner::Forward(const StepPlan& plan, std::span<const int32_t> output_rows) {

@@ -32,6 +32,7 @@ Transformer::Transformer(const ModelConfig& config, const WeightScope& root,
 
 Rows Transformer::Forward(const Step& step, Activations& act) const {
   Backend& backend = output_.backend();
+  backend.BeginStep(step);
   act.Resize(step.rows());
   tokens_.Forward(step.token_ids, act.x);
   if (positions_) {

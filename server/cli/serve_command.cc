@@ -11,15 +11,20 @@
 namespace ropewalk {
 namespace {
 
-Status Serve(const Settings& settings, const StopSignal& stop) {
+Status Serve(const Settings& settings, StopSignal& stop) {
   Server server;
   RW_RETURN_IF_ERROR(server.Listen(settings.host, settings.grpc_port, settings.http_port));
   ModelOptions model = settings.model;
   model.engine.abandon_load = [&stop] { return stop.received(); };
+  // A lost CUDA context comes back only with a new process, so this one ends.
+  model.engine.on_device_failure = [&](const Status& error) {
+    server.Fail(error);
+    stop.Raise();
+  };
   if (Status loaded = server.Load(model); !loaded.ok() && !stop.received()) return loaded;
   stop.Wait();
   server.Drain(settings.drain_timeout);
-  return OkStatus();
+  return server.Health();
 }
 
 }  // namespace
@@ -28,7 +33,7 @@ Command ServeCommand() {
   const auto flags = std::make_shared<Flags>();
   return {"serve", "Serve a model over gRPC. Each flag is also ROPEWALK_<FLAG> and a config key",
           ServeOptions(*flags), [flags]() -> Status {
-            const StopSignal stop;
+            StopSignal stop;
             std::signal(SIGPIPE, SIG_IGN);  // a log reader that leaves must not end the server
             RW_ASSIGN_OR_RETURN(const Settings settings, ResolveSettings(*flags, std::getenv));
             return WithDiagnostics(settings, [&] { return Serve(settings, stop); });

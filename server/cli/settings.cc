@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/trace.h"
+#include "kernels/devices.h"
 #include "server/cli/config_file.h"
 #include "server/core/limits.h"
 
@@ -35,11 +36,8 @@ Status ReadHost(Value value, Settings& settings) {
 
 Status ReadDevice(Value value, Settings& settings) {
   const std::string device = absl::AsciiStrToLower(value);
-  if (device == "auto" || device == "cpu") return ReadText(device, settings.model.engine.device);
-  if (device == "cuda" || device.starts_with("cuda:")) {
-    return Unimplemented("this build has no CUDA backend; use auto or cpu");
-  }
-  return InvalidArgument("it must be auto, cpu or cuda[:N]");
+  RW_RETURN_IF_ERROR(ParseDevice(device).status());
+  return ReadText(device, settings.model.engine.device);
 }
 
 Status ReadKvType(Value value, Settings& settings) {
@@ -109,7 +107,8 @@ constexpr Setting kSettings[] = {
      "The gRPC port; 0 picks a free one (default: 50051)"},
     {"http-port", Scope::kServe, ReadPort<&Settings::http_port>,
      "The port for probes and metrics; 0 picks a free one (default: 8000)"},
-    {"device", Scope::kLoad, ReadDevice, "auto or cpu (default: auto)"},
+    {"device", Scope::kLoad, ReadDevice,
+     "auto, cpu or cuda[:N] (default: auto, a GPU if there is one)"},
     {"threads", Scope::kLoad, ReadCount<&EngineOptions::threads, 0, 1024>,
      "Compute threads (default: the cores that the process may use)"},
     {"quantize", Scope::kLoad, ReadQuantize,

@@ -24,8 +24,7 @@ StopSignal::StopSignal() {
     int number = 0;
     if (sigwait(&signals, &number) != 0 || closing_) return;
     const auto first = std::chrono::steady_clock::now();
-    received_ = true;
-    received_.notify_all();
+    Raise();
     while (sigwait(&signals, &number) == 0 && !closing_) {
       if (std::chrono::steady_clock::now() - first > kEchoTime) std::_Exit(128 + number);
     }

@@ -14,6 +14,11 @@ class StopSignal {
   ~StopSignal();
 
   bool received() const { return received_; }
+  // Acts as the first signal would. Any thread may call it.
+  void Raise() {
+    received_ = true;
+    received_.notify_all();
+  }
   void Wait() const { received_.wait(false); }
 
  private:

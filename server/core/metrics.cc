@@ -76,6 +76,9 @@ struct Metrics::Series {
   Gauge& running = NewGauge("sequences_running", "Sequences that are being computed.");
   Gauge& waiting = NewGauge("sequences_waiting", "Sequences that are queued or preempted.");
   Gauge& kv_usage = NewGauge("kv_cache_usage_ratio", "Share of KV pages in use, from 0 to 1.");
+  Gauge& memory = NewGauge("device_memory_bytes", "Memory that the device has.");
+  Gauge& memory_used =
+      NewGauge("device_memory_used_bytes", "Of that, what was in use after the load.");
   Gauge& ready = NewGauge("ready", "1 while the server takes requests.");
   Gauge& build_info = NewGauge("build_info", "Always 1.", {{"version", ROPEWALK_VERSION}});
 };
@@ -128,6 +131,8 @@ std::string Metrics::Scrape(const ModelRegistry& models) {
     total.waiting += stats.waiting;
     total.kv_pages_used += stats.kv_pages_used;
     total.kv_pages += stats.kv_pages;
+    series_->memory.Set(static_cast<double>(model->engine->info().device_memory_bytes));
+    series_->memory_used.Set(static_cast<double>(model->engine->info().device_memory_used_bytes));
   }
   series_->running.Set(total.running);
   series_->waiting.Set(total.waiting);

@@ -63,7 +63,7 @@ StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserve
           model->name, std::chrono::duration<double>(Clock::now() - start).count(),
           info.architecture, info.weight_bytes >> 20, info.max_context, Info(info.kv_type).name,
           info.kv_cache_tokens);
-  LogInfo("running on {} ({}) with {} threads", info.device, info.simd_target, info.threads);
+  LogInfo("running on {} ({}) with {} threads", info.device, info.device_name, info.threads);
   return model;
 }
 

@@ -17,6 +17,17 @@ void ModelRegistry::Close() {
   closed_ = true;
 }
 
+void ModelRegistry::Fail(const Status& error) {
+  const std::lock_guard lock(mutex_);
+  health_.Update(error);
+  closed_ = true;
+}
+
+Status ModelRegistry::Health() const {
+  const std::lock_guard lock(mutex_);
+  return health_;
+}
+
 Status ModelRegistry::Readiness() const {
   const std::lock_guard lock(mutex_);
   if (closed_) return Unavailable("the server is shutting down");

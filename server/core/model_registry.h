@@ -15,6 +15,10 @@ class ModelRegistry {
   void Add(ModelHandle model);
   // Refuses new requests from now on. Those that hold a handle go on.
   void Close();
+  // The same, for a fault that only a restart mends.
+  void Fail(const Status& error);
+  // OK until Fail.
+  Status Health() const;
 
   // OK once a model is loaded and until Close; otherwise Unavailable, saying why.
   Status Readiness() const;
@@ -26,6 +30,7 @@ class ModelRegistry {
   mutable std::mutex mutex_;
   std::vector<ModelHandle> models_;
   bool closed_ = false;
+  Status health_;
 };
 
 }  // namespace ropewalk

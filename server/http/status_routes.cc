@@ -12,8 +12,8 @@ HttpRoute Get(std::string path, std::function<RouteResponse()> answer) {
           }};
 }
 
-RouteResponse Readiness(const Status& status) {
-  if (status.ok()) return {200, "ready\n"};
+RouteResponse Probe(const Status& status, const char* good) {
+  if (status.ok()) return {200, good};
   return {503, fmt::format("{}\n", Message(status))};
 }
 
@@ -22,8 +22,8 @@ RouteResponse Readiness(const Status& status) {
 std::vector<HttpRoute> StatusRoutes(const ModelRegistry& models, Metrics& metrics) {
   constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
   return {
-      Get("/healthz", [] { return RouteResponse{200, "ok\n"}; }),
-      Get("/readyz", [&] { return Readiness(models.Readiness()); }),
+      Get("/healthz", [&] { return Probe(models.Health(), "ok\n"); }),
+      Get("/readyz", [&] { return Probe(models.Readiness(), "ready\n"); }),
       Get("/metrics", [&] { return RouteResponse{200, metrics.Scrape(models), kMetricsType}; }),
   };
 }

@@ -38,7 +38,8 @@ class ModelService final : public v1::ModelService::CallbackService {
     if (const std::vector<ModelHandle> models = server_.models.List(); !models.empty()) {
       const EngineInfo& info = models.front()->engine->info();
       response->set_device(info.device);
-      response->set_simd_target(info.simd_target);
+      *(info.device == "cpu" ? response->mutable_simd_target() : response->mutable_gpu_name()) =
+          info.device_name;
       response->set_threads(info.threads);
     }
     return Succeed(call, *context);

@@ -56,7 +56,7 @@ StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::optional<Listen
                        address->ToString());
   }
   rpc->SetReady(false);
-  rpc->server_->GetHealthCheckService()->SetServingStatus("liveness", true);
+  rpc->SetLive(true);
   return rpc;
 }
 
@@ -68,6 +68,10 @@ void RpcServer::SetReady(bool ready) {
   for (const char* service : {"", "ropewalk.v1.GenerationService", "ropewalk.v1.ModelService"}) {
     server_->GetHealthCheckService()->SetServingStatus(service, ready);
   }
+}
+
+void RpcServer::SetLive(bool live) {
+  server_->GetHealthCheckService()->SetServingStatus("liveness", live);
 }
 
 std::shared_ptr<grpc::Channel> RpcServer::InProcessChannel() {

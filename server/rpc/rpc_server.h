@@ -26,6 +26,7 @@ class RpcServer {
 
   int port() const { return port_; }
   void SetReady(bool ready);
+  void SetLive(bool live);
   std::shared_ptr<grpc::Channel> InProcessChannel();
 
  private:

@@ -82,7 +82,7 @@ def seeded_folder(model_type, folder):
 
 def perplexity(llama_bin, model):
     text = model.with_suffix(".txt")
-    text.write_text(" ".join(topics["specialnames"].split()))
+    text.write_text(" ".join(topics["compound"].split()))
     output = run(llama_bin / "llama-perplexity", "-m", model, "-f", text, "-c", 512, "--chunks", 12)
     return float(re.search(r"Final estimate: PPL = ([\d.]+)", output)[1])
 
@@ -145,5 +145,10 @@ def test_quantizing_matches_llama_quantize(llama_bin, float_file, tmp_path, pres
     our_perplexity, their_perplexity = perplexity(llama_bin, ours), perplexity(llama_bin, theirs)
     print(f"perplexity {our_perplexity} against {their_perplexity}")
     assert our_perplexity <= 1.01 * their_perplexity
+
+    text = theirs.with_suffix(".txt")
+    run_by_us = json.loads(succeed("perplexity", theirs, "--file", text, "--chunks", 12, "--json"))
+    print(f"their file, run by us: {run_by_us['perplexity']:.4f}")
+    assert run_by_us["perplexity"] == pytest.approx(their_perplexity, rel=0.01)
     ours.unlink()
     theirs.unlink()

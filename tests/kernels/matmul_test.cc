@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <deque>
 #include <numeric>
 
 #include "runtime/formats/codec.h"
-#include "tests/kernels/each_target.h"
+#include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 
 namespace ropewalk {
@@ -54,9 +56,15 @@ std::vector<float> ExactActivations(Random& random, int count) {
 }
 
 TEST_P(MatMul, MatchesTheNaiveProductAtAnyRowCount) {
-  for (const int rows : {1, 17, 101}) {
-    const StoredMatrix weights(random_, type(), rows, Columns());
-    const std::vector<float> x = ExactActivations(random_, 13 * Columns());
+  // The last is wide enough for a GPU to put several chunks in a segment.
+  for (const auto [rows, more_columns, tokens] :
+       {std::array{1, 0, 1}, {17, 0, 13}, {131, 0, 70}, {20, 2048, 67}}) {
+    const StoredMatrix weights(random_, type(), rows, Columns() + more_columns);
+    std::vector<float> x;
+    for (int t = 0; t < tokens; ++t) {
+      const std::vector<float> row = ExactActivations(random_, weights.columns);
+      x.insert(x.end(), row.begin(), row.end());
+    }
     const naive::Vector expected = Expected(weights, x);
     ForEachTarget([&](Backend& backend) {
       EXPECT_TRUE(AllNear(Multiply(backend, weights.LoadOn(backend), x), expected,
@@ -105,7 +113,7 @@ TEST_P(MatMul, ATokenGetsTheSameBitsInAnyBatchOnAnyTarget) {
   const StoredMatrix weights(random_, type(), kRows, Columns());
   const std::vector<float> x = Normal(random_, 261 * Columns());
   std::vector<float> alone;
-  for (const int threads : {1, 3}) {
+  for (const int threads : BackendsAreSimulated() ? std::vector{1} : std::vector{1, 3}) {
     ForEachTarget(
         [&](Backend& backend) {
           const Matrix matrix = weights.LoadOn(backend);
@@ -150,8 +158,60 @@ TEST_P(MatMul, EmbeddingReadsBackExactlyWhatTheFileHolds) {
   });
 }
 
+TEST_P(MatMul, LongRowsGetTheSameBitsInAnyBatch) {
+  const StoredMatrix weights(random_, type(), 16, Columns() + 3840);
+  const std::vector<float> x = Normal(random_, 66 * weights.columns);
+  ForEachTarget([&](Backend& backend) {
+    const Matrix matrix = weights.LoadOn(backend);
+    const std::vector<float> all = Multiply(backend, matrix, x);
+    for (const int tokens : {1, 20}) {
+      EXPECT_EQ(Bits(Multiply(backend, matrix, std::span(x).last(tokens * weights.columns))),
+                Bits(std::span(all).last(tokens * 16)));
+    }
+  });
+}
+
+TEST_P(MatMul, SeveralProjectionsAtOnceEqualEachAlone) {
+  const StoredMatrix weights[] = {{random_, type(), 40, Columns()},
+                                  {random_, type(), 3, Columns()},
+                                  {random_, type(), 17, Columns()},
+                                  {random_, type(), 5, Columns()}};
+  for (const int tokens : {2, 65}) {
+    const std::vector<float> x = Normal(random_, tokens * Columns());
+    ForEachTarget([&](Backend& backend) {
+      std::deque<Matrix> matrices;
+      std::vector<DeviceRows> outs;
+      std::vector<Projection> projections;
+      for (const StoredMatrix& stored : weights) {
+        projections.push_back({&matrices.emplace_back(stored.LoadOn(backend)), nullptr,
+                               *outs.emplace_back(backend, tokens, stored.rows)});
+      }
+      const DeviceRows input(backend, x, Columns());
+      backend.MatMul(*input, projections);
+      for (size_t i = 0; i < outs.size(); ++i) {
+        EXPECT_EQ(Bits(outs[i].Read()), Bits(Multiply(backend, matrices[i], x))) << i;
+      }
+    });
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Types, MatMul, testing::ValuesIn(AllDTypes().begin(), AllDTypes().end()),
                          [](const auto& test) { return std::string(test.param.name); });
+
+TEST(KeepRows, MovesTheChosenRowsToTheFront) {
+  Random random(2);
+  const std::vector<float> x = Normal(random, 6 * 70);
+  const int32_t kept[] = {1, 2, 5};
+  ForEachTarget([&](Backend& backend) {
+    const DeviceRows rows(backend, x, 70);
+    backend.KeepRows(kept, *rows);
+    const std::vector<float> y = rows.Read();
+    for (int i = 0; i < 3; ++i) {
+      EXPECT_EQ(Bits(std::span(y).subspan(70 * i, 70)),
+                Bits(std::span(x).subspan(70 * kept[i], 70)));
+    }
+  });
+}
 
 TEST(Epilogues, ApplyBiasResidualAndActivations) {
   constexpr int kRows = 45;

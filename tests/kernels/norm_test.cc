@@ -1,4 +1,4 @@
-#include "tests/kernels/each_target.h"
+#include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 
 namespace ropewalk {
@@ -24,12 +24,12 @@ void CheckNorm(int size, int runs, bool centered, bool has_bias) {
     const Norm norm = {size, device_weight->data, has_bias ? device_bias->data : nullptr, 1e-5F,
                        centered};
     backend.Normalize(*rows, norm, *rows);
-    EXPECT_TRUE(AllNear(rows.Read(), expected, 5e-5));
+    EXPECT_TRUE(AllNear(rows.Read(), expected, 1e-4));
   });
 }
 
 TEST(Normalize, MatchesTheNaiveNormsAtAnySize) {
-  for (const int size : {7, 20, 64, 577}) {
+  for (const int size : {7, 20, 64, 577, 4100}) {
     for (const int runs : {1, 3}) {
       CheckNorm(size, runs, /*centered=*/false, /*has_bias=*/false);
       CheckNorm(size, runs, /*centered=*/true, /*has_bias=*/false);

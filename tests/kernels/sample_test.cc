@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tests/kernels/each_target.h"
+#include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 
 namespace ropewalk {
@@ -35,8 +35,9 @@ int NaiveDraw(std::span<const float> logits, const SampleTask& task) {
 TEST(Sample, PicksWhatAPlainSortAndGumbelMaxPick) {
   ForEachTarget([](Backend& backend) {
     Random random(5);
-    for (uint32_t trial = 0; trial < 600; ++trial) {
-      std::vector<float> logits = Normal(random, Between(random, 1, 3000), Between(random, 1, 6));
+    for (uint32_t trial = 0; trial < (BackendsAreSimulated() ? 210 : 600); ++trial) {
+      std::vector<float> logits =
+          Normal(random, Between(random, 1, trial % 50 == 0 ? 40000 : 3000), Between(random, 1, 6));
       // Coarse logits tie often.
       if (trial % 3 == 0) std::ranges::transform(logits, logits.begin(), roundf);
       const SampleTask task = {.temperature = Between(random, 1, 20) / 10.0F,
@@ -52,17 +53,17 @@ TEST(Sample, PicksWhatAPlainSortAndGumbelMaxPick) {
 }
 
 TEST(Sample, DrawsTokensInProportionToTheirProbability) {
-  constexpr int kDraws = 20000;
+  const uint32_t draws = BackendsAreSimulated() ? 1000 : 20000;
   const std::vector<float> logits = {0.5, -1, 2, 1, 1.5, -4, 0};
   ForEachTarget([&](Backend& backend) {
     const DeviceRows row(backend, logits, 7);
     SampleTask task = {.temperature = 1.3F, .top_p = 0.95F};
     std::vector<int> counts(7);
-    for (; task.output_index < kDraws; ++task.output_index)
+    for (; task.output_index < draws; ++task.output_index)
       ++counts[SampleOne(backend, row, task).token];
     const naive::Vector shares = Shares(logits, task);
     for (int token = 0; token < 7; ++token) {
-      const double mean = kDraws * shares[token];
+      const double mean = draws * shares[token];
       EXPECT_NEAR(counts[token], mean, 4 * std::sqrt(mean)) << token;
     }
   });

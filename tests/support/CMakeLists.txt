@@ -1,3 +1,3 @@
 ropewalk_library(test_support
-  SOURCES device_rows.cc random_model.cc ../reference/naive.cc
-  DEPS ropewalk_cpu ropewalk_formats)
+  SOURCES device_rows.cc engine_harness.cc random_model.cc ../reference/naive.cc
+  DEPS ropewalk_engine)

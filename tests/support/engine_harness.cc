@@ -1,4 +1,4 @@
-#include "tests/runtime/engine/harness.h"
+#include "tests/support/engine_harness.h"
 
 #include <bit>
 #include <utility>

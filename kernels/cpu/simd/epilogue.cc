@@ -10,11 +10,9 @@ HWY_INLINE Floats TimesSigmoid(Floats x, Floats argument) {
   return hn::Div(x, hn::Add(hn::Set(kF32, 1.0F), Exp(hn::Neg(argument))));
 }
 
-// GPT-2's tanh form, using (1 + tanh(z)) / 2 = sigmoid(2z).
 HWY_INLINE Floats Gelu(Floats x) {
-  constexpr float kTwiceRootTwoOverPi = 1.5957691216F;
-  const Floats factor = hn::MulAdd(hn::Mul(x, x), hn::Set(kF32, 0.044715F * kTwiceRootTwoOverPi),
-                                   hn::Set(kF32, kTwiceRootTwoOverPi));
+  const Floats factor =
+      hn::MulAdd(hn::Mul(x, x), hn::Set(kF32, kGeluCubic), hn::Set(kF32, kGeluLinear));
   return TimesSigmoid(x, hn::Mul(x, factor));
 }
 

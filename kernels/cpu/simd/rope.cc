@@ -31,7 +31,7 @@ void RotateHeads(const float* HWY_RESTRICT angles, int pairs, int head_dim, int 
 HWY_INLINE void ToHalves(const float* from, int count, uint16_t* to) {
   const hn::Rebind<hwy::float16_t, decltype(kF32)> halves;
   const hn::Rebind<uint16_t, decltype(kF32)> bits;
-  const Floats largest = hn::Set(kF32, 65504.0F);
+  const Floats largest = hn::Set(kF32, kLargestHalf);
   for (int i = 0; i < count; i += kLanes) {
     const Floats x = hn::LoadU(kF32, from + i);
     const Floats bounded = hn::IfThenElse(hn::Gt(hn::Abs(x), largest), hn::CopySign(largest, x), x);
@@ -39,10 +39,10 @@ HWY_INLINE void ToHalves(const float* from, int count, uint16_t* to) {
   }
 }
 
-// Fills `to` up to the next multiple of 16.
+// Fills `to` up to the next multiple of 32.
 template <DType kType>
 HWY_INLINE void ConvertHead(const float* head, int head_dim, Stored<kType>* to) {
-  const int stored = RoundUp(head_dim, 16);
+  const int stored = RoundUp(head_dim, 32);
   float padded[kMaxHeadDim];
   if (stored != head_dim) {
     std::fill(std::copy_n(head, head_dim, padded), padded + stored, 0.0F);

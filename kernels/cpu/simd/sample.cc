@@ -1,8 +1,6 @@
 // Turns one row of logits into a token, by Gumbel-max. Ties always go to the lowest id.
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cfloat>
 #include <cstdint>
 #include <limits>
 
@@ -75,16 +73,6 @@ float Weigh(ScoreRow row, float max, float* weights) {
   });
 }
 
-void Edit(const SampleTask& task, float* scores) {
-  for (const LogitEdit& edit : task.edits) {
-    float score = scores[edit.token] + edit.bias;
-    if (edit.repeated) {
-      score = score > 0 ? score / task.repetition_penalty : score * task.repetition_penalty;
-    }
-    scores[edit.token] = std::clamp(score - edit.penalty, -FLT_MAX, FLT_MAX);
-  }
-}
-
 // Drops every token that ranks after `last`.
 void DropAfter(ScoreRow row, RankedToken last) {
   const Floats bound = hn::Set(kF32, last.score);
@@ -97,14 +85,14 @@ void DropAfter(ScoreRow row, RankedToken last) {
 }
 
 // The last of the fewest best tokens that hold `share` of the probability; the best score is 0.
-// Masses are integers, so they add up alike in any order, and a histogram can stand in for a sort.
+// A histogram stands in for most of a sort.
 RankedToken NucleusEnd(ScoreRow row, float share, const SamplerScratch& scratch) {
   constexpr int kBuckets = 1024;
   // A token below this has a mass of 0.
   constexpr float kFloor = -28;
   Weigh(row, 0, scratch.weights);
   const auto mass = [&](int token) {
-    return static_cast<int64_t>(scratch.weights[token] * 0x1p40F);
+    return static_cast<int64_t>(scratch.weights[token] * kWholeMass);
   };
   const auto bucket_of = [&](int token) { return static_cast<int>(row.scores[token] * -32); };
   std::array<int64_t, kBuckets> masses{};
@@ -112,7 +100,7 @@ RankedToken NucleusEnd(ScoreRow row, float share, const SamplerScratch& scratch)
   int64_t total = 0;
   for (const int64_t bucket_mass : masses) total += bucket_mass;
 
-  int64_t wanted = std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(total) * share));
+  int64_t wanted = NucleusMass(total, share);
   int bucket = 0;
   for (; masses[bucket] < wanted; ++bucket) wanted -= masses[bucket];
   RankedToken* end = scratch.ranked;
@@ -126,13 +114,10 @@ RankedToken NucleusEnd(ScoreRow row, float share, const SamplerScratch& scratch)
   return *last;
 }
 
-double Gumbel(uint32_t bits) { return -PortableLog(-PortableLog((bits + 0.5) * 0x1p-32)); }
-
 // The token with the highest score plus noise. The logarithms are taken only where a cheap upper
 // bound on the noise leaves a token a chance, which changes no result.
 int32_t Draw(ScoreRow row, const SampleTask& task) {
   constexpr int kBatch = 32 * 4;
-  constexpr float kMostNoise = 23;
   double best = kDropped;
   int32_t best_token = 0;
   for (int first = 0; first < row.padded_size; first += kBatch) {
@@ -141,14 +126,13 @@ int32_t Draw(ScoreRow row, const SampleTask& task) {
     for (int i = 0; i < batch.padded_size; i += kLanes) {
       max = hn::Max(max, hn::Load(kF32, batch.scores + i));
     }
-    // The best score is 0, and no noise is below -4.
-    const float to_beat = std::max(static_cast<float>(best), -4.0F);
+    // The best score is 0, so the winner is above the least noise.
+    const float to_beat = std::max(static_cast<float>(best), kLeastNoise);
     if (hn::GetLane(hn::MaxOfLanes(kF32, max)) + kMostNoise < to_beat) continue;
 
     alignas(64) uint32_t noise[kBatch];
     for (uint32_t i = 0; i < kBatch / 4; ++i) {
-      const PhiloxWords words =
-          Philox({first / 4 + i, task.output_index, task.choice, 0}, task.seed);
+      const PhiloxWords words = TokenNoise(task, first / 4 + i);
       noise[4 * i] = words.w0;
       noise[4 * i + 1] = words.w1;
       noise[4 * i + 2] = words.w2;
@@ -175,7 +159,9 @@ int32_t Draw(ScoreRow row, const SampleTask& task) {
 }
 
 int32_t Choose(ScoreRow row, int size, const SampleTask& task, const SamplerScratch& scratch) {
-  Edit(task, row.scores);
+  for (const LogitEdit& edit : task.edits) {
+    row.scores[edit.token] = Edited(row.scores[edit.token], edit, task.repetition_penalty);
+  }
   const RankedToken best = Best(row);
   if (task.temperature == 0) return best.token;
   if (task.top_k > 0 && task.top_k < size) {

@@ -19,7 +19,7 @@ struct alignas(64) ChunkScales {
 HWY_INLINE Words LoadPlane(const Plane& plane, int row) { return hn::LoadU(kU32, plane + row); }
 
 HWY_INLINE Words MaskBytes(Words words, uint32_t mask) {
-  return hn::And(words, hn::Set(kU32, mask * 0x01010101));
+  return hn::And(words, hn::Set(kU32, EachByte(mask)));
 }
 
 // `bits` is a constant once the caller's loop is unrolled. A negative one shifts left.

@@ -11,6 +11,7 @@
 #include <hwy/highway.h>
 
 #include "kernels/dtype.h"
+#include "kernels/math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {
@@ -27,7 +28,6 @@ using Words = hn::Vec<hn::ScalableTag<uint32_t>>;
 inline constexpr int kLanes = HWY_LANES(float);
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX2 ? 16 : 32;
 
-#define RW_UNROLL _Pragma("GCC unroll 32")
 #define RW_INLINE_LAMBDA __attribute__((always_inline))
 
 // Calls body with `count`, from 1 to kMax, as a compile-time constant.
@@ -102,17 +102,15 @@ class LaneSum {
 HWY_INLINE Floats Exp(Floats x) {
   const Floats high = hn::Set(kF32, 88.0F);
   const Floats bounded = hn::IfThenElse(hn::Gt(x, high), high, x);
-  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-  const Floats magic = hn::Set(kF32, 0x1.8p23F + 127);
-  const Floats shifted = hn::MulAdd(bounded, hn::Set(kF32, 1.44269504F), magic);
-  const Floats power = hn::Sub(shifted, magic);
-  // ln 2 in two parts, of which the first multiplies exactly.
-  Floats rest = hn::MulAdd(power, hn::Set(kF32, -0.693359375F), bounded);
-  rest = hn::MulAdd(power, hn::Set(kF32, 2.12194440e-4F), rest);
-  Floats series = hn::Set(kF32, 1.0F / 5040);
+  const Floats rounder = hn::Set(kF32, kExpRounder);
+  const Floats shifted = hn::MulAdd(bounded, hn::Set(kF32, kLog2E), rounder);
+  const Floats power = hn::Sub(shifted, rounder);
+  Floats rest = hn::MulAdd(power, hn::Set(kF32, kMinusLn2High), bounded);
+  rest = hn::MulAdd(power, hn::Set(kF32, kMinusLn2Low), rest);
+  Floats series = hn::Set(kF32, InverseFactorial(kExpDegree));
   RW_UNROLL
-  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = hn::MulAdd(series, rest, hn::Set(kF32, term));
+  for (int k = kExpDegree - 1; k >= 0; --k) {
+    series = hn::MulAdd(series, rest, hn::Set(kF32, InverseFactorial(k)));
   }
   const Floats scale = hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kU32, shifted)));
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(kF32, -87.0F)), hn::Mul(series, scale));

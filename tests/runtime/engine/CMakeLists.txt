@@ -1,4 +1,4 @@
 ropewalk_test(engine
-  SOURCES engine_test.cc harness.cc memory_plan_test.cc same_bits_test.cc sampler_test.cc
+  SOURCES engine_test.cc memory_plan_test.cc same_bits_test.cc sampler_test.cc
           scheduler_test.cc
-  DEPS ropewalk_engine ropewalk_test_support)
+  DEPS ropewalk_test_support)

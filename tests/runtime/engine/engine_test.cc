@@ -5,7 +5,7 @@
 #include <set>
 #include <thread>
 
-#include "tests/runtime/engine/harness.h"
+#include "tests/support/engine_harness.h"
 
 namespace ropewalk {
 namespace {
@@ -17,6 +17,7 @@ class EngineTest : public testing::Test {
  protected:
   Engine& Start(EngineOptions options = {}) {
     options.threads = 2;
+    options.device = "cpu";
     engine_ = Engine::Load(model_, options, &counter_).value();
     return *engine_;
   }

@@ -6,7 +6,7 @@
 #include <latch>
 
 #include "kernels/cpu/simd_kernels.h"
-#include "tests/runtime/engine/harness.h"
+#include "tests/support/engine_harness.h"
 
 namespace ropewalk {
 namespace {
@@ -58,6 +58,7 @@ class SameBits : public testing::TestWithParam<RandomModelShape> {
  protected:
   std::unique_ptr<Engine> Load(EngineOptions options, EngineObserver* observer = nullptr) const {
     options.max_context = kContext;
+    options.device = "cpu";
     return Engine::Load(model_, options, observer).value();
   }
 
@@ -151,7 +152,7 @@ TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
     setenv("ROPEWALK_SIMD_TARGET", std::string(target.name).c_str(), /*overwrite=*/1);
     const std::unique_ptr<Engine> engine = Load({.threads = 2});
     unsetenv("ROPEWALK_SIMD_TARGET");
-    ASSERT_EQ(engine->info().simd_target, target.name);
+    ASSERT_EQ(engine->info().device_name, target.name);
     const std::vector<uint32_t> bits = Generate(*engine, request).AllBits();
     EXPECT_EQ(fmt::format("{} {:016x}", engine->info().fingerprint,
                           XXH3_64bits(bits.data(), bits.size() * sizeof(bits[0]))),

@@ -27,7 +27,7 @@ Status DumpLogits(const char* path, Sequence& sequence) {
     }
     sequence.num_computed += logits.count;
   }
-  return OkStatus();
+  return runner->backend().EndStep();
 }
 
 }  // namespace

@@ -91,6 +91,7 @@ class ServerInfo:
     version: str
     device: str
     simd_target: str
+    gpu_name: str
     threads: int
     ready: bool
 

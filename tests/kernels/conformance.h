@@ -1,25 +1,31 @@
-// Runs a kernel test once for each instruction set that this CPU has.
+// The conformance suite runs on whichever backends its program supplies: each instruction set of
+// this CPU, the CUDA backend under the SIMT executor, or a GPU.
 #pragma once
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <memory>
-#include <string>
 #include <vector>
 
-#include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/simd_kernels.h"
+#include "kernels/backend.h"
 #include "tests/support/device_rows.h"
 
 namespace ropewalk {
 
+// They must all give the same bits.
+std::vector<std::unique_ptr<Backend>> BackendsUnderTest(int threads);
+
+// Whether they are simulated, and so too slow for many repeats.
+bool BackendsAreSimulated();
+
 template <typename Body>
 void ForEachTarget(const Body& body, int threads = 2) {
-  for (const SimdTarget& target : SupportedSimdTargets()) {
-    SCOPED_TRACE(std::string(target.name));
-    const std::unique_ptr<Backend> backend = MakeCpuBackend(threads, target.name).value();
-    ASSERT_TRUE(backend->ReserveScratch({300, 1024, 5000}).ok());
+  for (const std::unique_ptr<Backend>& backend : BackendsUnderTest(threads)) {
+    SCOPED_TRACE(backend->info().name);
+    ASSERT_TRUE(backend->ReserveScratch({300, 4608, 40000, 8}).ok());
     body(*backend);
+    EXPECT_EQ(backend->EndStep(), OkStatus());
   }
 }
 

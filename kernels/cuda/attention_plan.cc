@@ -1,0 +1,42 @@
+#include "kernels/cuda/attention_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace ropewalk::cuda {
+
+void AttentionPlan::Make(const Step& step, int group, int64_t state_floats) {
+  work.clear();
+  folds.clear();
+  int table = 0;
+  int64_t states = 0;
+  for (const StepSequence& sequence : step.sequences) {
+    const int queries = sequence.tokens * group;
+    // The last queries see the most keys, so they start first.
+    for (int first = RoundUp(queries, kTileQueries) - kTileQueries; first >= 0;
+         first -= kTileQueries) {
+      const int count = std::min(kTileQueries, queries - first);
+      const int segments =
+          DivideUp(sequence.offset + (first + count - 1) / group + 1, kSegmentTokens);
+      AttentionWork piece = {
+          sequence.first_row, sequence.offset, table, first, count, 0, segments, -1};
+      const int64_t needed = segments * SegmentStateFloats(step.kv.layout, count);
+      if (queries > kTileQueries || states + needed > state_floats) {
+        work.push_back(piece);
+        continue;
+      }
+      piece.states = static_cast<int32_t>(states);
+      states += needed;
+      folds.push_back(piece);
+      for (; piece.first_segment < segments; ++piece.first_segment) {
+        piece.end_segment = piece.first_segment + 1;
+        work.push_back(piece);
+      }
+    }
+    table += PagesOf(sequence);
+  }
+  work.resize(std::bit_ceil(std::max<size_t>(work.size(), kAttentionWarps)));
+  if (!folds.empty()) folds.resize(std::bit_ceil(folds.size()));
+}
+
+}  // namespace ropewalk::cuda

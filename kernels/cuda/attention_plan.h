@@ -1,0 +1,25 @@
+// Cuts a step's attention into pieces for warps. It is made once, and serves every layer.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/cuda/ops.h"
+
+namespace ropewalk::cuda {
+
+struct AttentionPlan {
+  // `group` is the number of query heads for each KV head. A sequence is split by segment only
+  // while its states fit in `state_floats`, which changes no bits.
+  void Make(const Step& step, int group, int64_t state_floats);
+
+  // Both are padded with empty pieces to a power of two, so that a graph outlasts a few segments.
+  std::vector<AttentionWork> work;
+  std::vector<AttentionWork> folds;
+};
+
+inline int PagesOf(const StepSequence& sequence) {
+  return DivideUp(sequence.offset + sequence.tokens, kPageTokens);
+}
+
+}  // namespace ropewalk::cuda

@@ -1,0 +1,301 @@
+// Turns each op into launches on the queue. The arithmetic is in the .cu files.
+#include "kernels/cuda/cuda_backend.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/cuda/attention_plan.h"
+#include "kernels/cuda/blas.h"
+#include "kernels/cuda/queue.h"
+
+namespace ropewalk::cuda {
+namespace {
+
+constexpr int64_t kStateFloats = 8 << 20;
+constexpr int64_t kBytesPerUpload = 32 << 20;
+
+// Where each part of the scratch memory starts.
+struct ScratchLayout {
+  explicit ScratchLayout(const ScratchLimits& limits)
+      : scores(quantized + QuantizedBytes(limits.rows, limits.matmul_columns)),
+        results(scores + limits.logit_rows * Rows::Stride(limits.vocab_size) * sizeof(float)),
+        end(results + limits.logit_rows * sizeof(SampleResult)) {}
+
+  int64_t quantized = kStateFloats * sizeof(float);  // after attention's states
+  int64_t scores, results, end;
+};
+
+class GpuBackend final : public CudaBackend {
+ public:
+  GpuBackend(DeviceInfo info, std::shared_ptr<Queue> queue, const CudaOptions& options)
+      : info_(std::move(info)), queue_(std::move(queue)), options_(options) {}
+
+  const DeviceInfo& info() const override { return info_; }
+
+  int64_t FreeMemory() const override {
+    size_t free = 0;
+    size_t total = 0;
+    return queue_->Bind().ok() && cudaMemGetInfo(&free, &total) == cudaSuccess ? free : 0;
+  }
+
+  StatusOr<Buffer> Allocate(int64_t bytes) override {
+    RW_RETURN_IF_ERROR(queue_->Bind());
+    const int64_t size = std::max<int64_t>(bytes, 1);
+    void* memory = nullptr;
+    if (const Status status = ToStatus(cudaMalloc(&memory, size), "allocate"); !status.ok()) {
+      return WithContext(status, fmt::format("{} bytes were needed on {}, which has {} free", size,
+                                             info_.name, FreeMemory()));
+    }
+    Buffer buffer(static_cast<std::byte*>(memory), [queue = queue_](std::byte* freed) {
+      // Launches that have not run yet may use it.
+      queue->Flush();
+      cudaFree(freed);
+    });
+    queue_->Check(cudaMemsetAsync(memory, 0, size, queue_->stream()), "clear memory");
+    RW_RETURN_IF_ERROR(queue_->status());
+    return buffer;
+  }
+
+  void Upload(std::span<const std::byte> host, void* device) override {
+    Copy(device, host.data(), host.size(), cudaMemcpyHostToDevice);
+  }
+
+  void Download(const void* device, std::span<std::byte> host) override {
+    Copy(host.data(), device, host.size(), cudaMemcpyDeviceToHost);
+  }
+
+  StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, const RowReader& read) override {
+    const int64_t tile_bytes = RowTileBytes(type, columns);
+    const int tiles = DivideUp(rows, kTileRows);
+    Matrix matrix = {type, rows, columns};
+    RW_ASSIGN_OR_RETURN(matrix.packed, Allocate(tiles * tile_bytes));
+    ThreadPool pool(options_.threads);
+    std::vector<std::vector<std::byte>> stored(pool.threads());
+    std::vector<Status> errors(pool.threads());
+    std::vector<std::byte> packed;
+    const int tiles_per_upload = DivideUp(kBytesPerUpload, tile_bytes);
+    for (int first = 0; first < tiles; first += tiles_per_upload) {
+      const int count = std::min(tiles_per_upload, tiles - first);
+      packed.assign(count * tile_bytes, std::byte{0});
+      pool.ParallelFor(count, [&](int tile, int thread) {
+        if (!errors[thread].ok()) return;
+        const int first_row = (first + tile) * kTileRows;
+        const int row_count = std::min(kTileRows, rows - first_row);
+        stored[thread].resize(row_count * RowBytes(type, columns));
+        errors[thread] = read(first_row, stored[thread]);
+        PackRowTile(type, stored[thread].data(), row_count, columns, &packed[tile * tile_bytes]);
+      });
+      for (const Status& error : errors) RW_RETURN_IF_ERROR(error);
+      Upload(packed, matrix.packed.get() + first * tile_bytes);
+    }
+    RW_RETURN_IF_ERROR(queue_->status());
+    return matrix;
+  }
+
+  int64_t ScratchBytes(const ScratchLimits& limits) const override {
+    return ScratchLayout(limits).end;
+  }
+
+  Status ReserveScratch(const ScratchLimits& limits) override {
+    scratch_layout_ = ScratchLayout(limits);
+    RW_ASSIGN_OR_RETURN(scratch_, Allocate(scratch_layout_.end));
+    void* pinned = nullptr;
+    RW_RETURN_IF_ERROR(ToStatus(cudaMallocHost(&pinned, limits.logit_rows * sizeof(SampleResult)),
+                                "allocate pinned memory"));
+    pinned_results_ = Buffer(static_cast<std::byte*>(pinned), cudaFreeHost);
+    return OkStatus();
+  }
+
+  void BeginStep(const Step& step) override {
+    places_.clear();
+    int table = 0;
+    for (const StepSequence& sequence : step.sequences) {
+      for (int i = 0; i < sequence.tokens; ++i) places_.push_back({sequence.offset + i, table});
+      table += PagesOf(sequence);
+    }
+    staged_places_ = queue_->Stage<TokenPlace>(places_);
+    pages_.clear();
+    for (int group = 0; group < step.kv.layout.groups; ++group) {
+      for (const StepSequence& sequence : step.sequences) {
+        const PageId* pages = sequence.page_tables[group];
+        pages_.insert(pages_.end(), pages, pages + PagesOf(sequence));
+      }
+      // So that the next group's tables do not move with every new page.
+      pages_.resize(std::bit_ceil<size_t>(table) * (group + 1));
+    }
+    staged_pages_ = queue_->Stage<PageId>(pages_);
+    planned_group_ = 0;
+    if (options_.graphs && places_.size() == step.sequences.size()) queue_->ExpectRepeats();
+  }
+
+  Status EndStep() override {
+    queue_->Flush();
+    return queue_->status();
+  }
+
+  void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) override {
+    queue_->Launch(cuda::Embed(table, queue_->Stage(ids), add, out));
+  }
+
+  void KeepRows(std::span<const int32_t> rows, Rows x) override {
+    const int count = static_cast<int>(rows.size());
+    if (count == 0 || rows.back() == count - 1) return;
+    queue_->Launch(cuda::KeepRows(queue_->Stage(rows), count, x));
+  }
+
+  void Normalize(Rows x, const Norm& norm, Rows out) override {
+    queue_->Launch(cuda::Normalize(x, norm, out));
+  }
+
+  void MatMul(Rows x, std::span<const Projection> projections) override {
+    if (std::ranges::any_of(projections,
+                            [](const Projection& p) { return IsQuantized(p.weight->type); })) {
+      queue_->Launch(Quantize(x, quantized()));
+    }
+    // Neighbours of one quantized type share a launch.
+    for (size_t i = 0; i < projections.size();) {
+      const DType type = projections[i].weight->type;
+      MatMulTarget targets[kMaxFusedTargets];
+      size_t count = 0;
+      while (count < kMaxFusedTargets && i < projections.size() &&
+             projections[i].weight->type == type) {
+        targets[count++] = TargetOf(projections[i++]);
+      }
+      LaunchProducts(type, x, {targets, count});
+    }
+  }
+
+  void GatedMatMul(Rows x, const Projection& gate, const Projection& up) override {
+    if (IsQuantized(gate.weight->type) || IsQuantized(up.weight->type)) {
+      queue_->Launch(Quantize(x, quantized()));
+    }
+    const MatMulTarget opening = TargetOf({gate.weight, gate.bias, up.out});
+    MatMulTarget gated = TargetOf(up);
+    gated.gated = true;
+    LaunchProducts(gate.weight->type, x, {&opening, 1});
+    LaunchProducts(up.weight->type, x, {&gated, 1});
+  }
+
+  void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies,
+                  Rows angles) override {
+    queue_->Launch(cuda::RopeAngles(queue_->Stage(positions), frequencies, angles));
+  }
+
+  void RopeAndStore(const Step& step, KvSlot slot, const Rope& rope, Rows q, Rows k,
+                    Rows v) override {
+    queue_->Launch(cuda::RopeAndStore(LayerOf(step.kv, slot), staged_places_, rope, q, k, v));
+  }
+
+  void Attend(const Step& step, KvSlot slot, Rows q, Rows out) override {
+    const KvLayout& layout = step.kv.layout;
+    const AttentionArgs args = {LayerOf(step.kv, slot), q, out,
+                                reinterpret_cast<float*>(scratch_.get())};
+    if (layout.type == DType::kF32) return queue_->Launch(AttendExactly(args, staged_places_));
+    if (const int group = q.width / layout.head_dim / layout.kv_heads; group != planned_group_) {
+      planned_group_ = group;
+      plan_.Make(step, group, kStateFloats);
+      staged_work_ = queue_->Stage<AttentionWork>(plan_.work);
+      staged_folds_ = queue_->Stage<AttentionWork>(plan_.folds);
+    }
+    queue_->Launch(cuda::Attend(args, staged_work_, static_cast<int>(plan_.work.size())));
+    queue_->Launch(FoldSegments(args, staged_folds_, static_cast<int>(plan_.folds.size())));
+  }
+
+  void Sample(Rows logits, std::span<const SampleTask> tasks,
+              std::span<SampleResult> results) override {
+    tasks_.assign(tasks.begin(), tasks.end());
+    for (SampleTask& task : tasks_) {
+      if (!task.edits.empty()) task.edits = {queue_->Stage(task.edits), task.edits.size()};
+    }
+    auto* device_results =
+        reinterpret_cast<SampleResult*>(scratch_.get() + scratch_layout_.results);
+    queue_->Launch(cuda::Sample(logits, queue_->Stage<SampleTask>(tasks_),
+                                reinterpret_cast<float*>(scratch_.get() + scratch_layout_.scores),
+                                device_results));
+    queue_->Flush(device_results, {pinned_results_.get(), results.size_bytes()});
+    if (queue_->status().ok())
+      std::memcpy(results.data(), pinned_results_.get(), results.size_bytes());
+  }
+
+  Status Multiply(const DenseProduct& product) override {
+    RW_RETURN_IF_ERROR(EndStep());
+    return blas_.Multiply(product, queue_->stream());
+  }
+
+ private:
+  static MatMulTarget TargetOf(const Projection& projection) {
+    return {projection.weight->packed.get(), projection.bias, projection.out.data,
+            projection.weight->rows, projection.epilogue};
+  }
+
+  std::byte* quantized() const { return scratch_.get() + scratch_layout_.quantized; }
+
+  void LaunchProducts(DType type, Rows x, std::span<const MatMulTarget> targets) {
+    if (IsQuantized(type)) return queue_->Launch(MultiplyQuantized(type, x, quantized(), targets));
+    for (const MatMulTarget& target : targets) queue_->Launch(MultiplyFloats(type, x, target));
+  }
+
+  KvLayer LayerOf(const KvView& kv, KvSlot slot) const {
+    const KvLayout& layout = kv.layout;
+    return {kv.pool + layout.head_bytes() * layout.kv_heads * slot.layer,
+            staged_pages_ + pages_.size() / layout.groups * slot.group,
+            layout.page_bytes(),
+            layout.head_bytes(),
+            layout.kv_heads,
+            layout.head_dim,
+            layout.stored_head_dim(),
+            layout.type};
+  }
+
+  void Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+    if (!EndStep().ok() || bytes == 0) return;
+    queue_->Check(cudaMemcpyAsync(to, from, bytes, kind, queue_->stream()), "copy");
+    queue_->Check(cudaStreamSynchronize(queue_->stream()), "finish a copy");
+  }
+
+  DeviceInfo info_;
+  std::shared_ptr<Queue> queue_;
+  CudaOptions options_;
+  Blas blas_;
+  ScratchLayout scratch_layout_{{}};
+  Buffer scratch_;
+  Buffer pinned_results_;
+
+  // The current step, on the host and where it will be on the device.
+  std::vector<TokenPlace> places_;
+  std::vector<PageId> pages_;
+  std::vector<SampleTask> tasks_;
+  AttentionPlan plan_;
+  int planned_group_ = 0;
+  const TokenPlace* staged_places_ = nullptr;
+  const PageId* staged_pages_ = nullptr;
+  const AttentionWork* staged_work_ = nullptr;
+  const AttentionWork* staged_folds_ = nullptr;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<CudaBackend>> MakeBackend(const CudaOptions& options) {
+  RW_ASSIGN_OR_RETURN(const std::vector<CudaDevice> devices, ListDevices());
+  if (options.device < 0 || options.device >= std::ssize(devices)) {
+    return NotFound("there is no cuda:{}; this machine has {} GPUs", options.device,
+                    devices.size());
+  }
+  const CudaDevice& device = devices[options.device];
+  RW_RETURN_IF_ERROR(device.usable);
+  RW_ASSIGN_OR_RETURN(std::shared_ptr<Queue> queue, Queue::Open(options.device));
+  DeviceInfo info = {
+      .device = fmt::format("cuda:{}", options.device),
+      .name = device.name,
+      // Tensor cores round sums of halves differently from one generation to the next.
+      .numerics = fmt::format("sm{}", device.capability),
+      .threads = options.threads,
+      .memory_bytes = device.memory_bytes,
+      .dedicated_memory = true};
+  return std::make_unique<GpuBackend>(std::move(info), std::move(queue), options);
+}
+
+}  // namespace ropewalk::cuda

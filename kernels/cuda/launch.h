@@ -1,0 +1,74 @@
+// A kernel launch as a value, which can be kept, compared and started later.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstring>
+#include <type_traits>
+
+namespace ropewalk::cuda {
+
+struct Grid {
+  int x = 1, y = 1, z = 1;
+  bool operator==(const Grid&) const = default;
+};
+
+class KernelLaunch {
+ public:
+  // A kernel takes one struct, which has operator==.
+  template <typename Params>
+  KernelLaunch(void (*kernel)(Params), Grid grid, int threads, const Params& params,
+               size_t shared_bytes = 0)
+      : kernel_(reinterpret_cast<void (*)()>(kernel)),
+        grid_(grid),
+        threads_(threads),
+        shared_bytes_(shared_bytes),
+        start_(&StartAs<Params>),
+        same_params_(&SameAs<Params>) {
+    static_assert(sizeof(Params) <= sizeof(params_) && std::is_trivially_copyable_v<Params>);
+    std::memcpy(params_, &params, sizeof(params));
+  }
+
+  bool empty() const { return grid_.x == 0 || grid_.y == 0 || grid_.z == 0; }
+  cudaError_t Start(cudaStream_t stream) const { return start_(*this, stream); }
+
+  bool operator==(const KernelLaunch& other) const {
+    return kernel_ == other.kernel_ && grid_ == other.grid_ && threads_ == other.threads_ &&
+           shared_bytes_ == other.shared_bytes_ && same_params_(*this, other);
+  }
+
+ private:
+  template <typename Params>
+  Params ParamsAs() const {
+    Params params;
+    std::memcpy(&params, params_, sizeof(params));
+    return params;
+  }
+
+  template <typename Params>
+  static cudaError_t StartAs(const KernelLaunch& launch, cudaStream_t stream) {
+    cudaLaunchConfig_t config = {};
+    config.gridDim = dim3(launch.grid_.x, launch.grid_.y, launch.grid_.z);
+    config.blockDim = dim3(launch.threads_);
+    config.dynamicSmemBytes = launch.shared_bytes_;
+    config.stream = stream;
+    return cudaLaunchKernelEx(&config, reinterpret_cast<void (*)(Params)>(launch.kernel_),
+                              launch.ParamsAs<Params>());
+  }
+
+  template <typename Params>
+  static bool SameAs(const KernelLaunch& a, const KernelLaunch& b) {
+    return a.ParamsAs<Params>() == b.ParamsAs<Params>();
+  }
+
+  void (*kernel_)();
+  Grid grid_;
+  int threads_;
+  size_t shared_bytes_;
+  cudaError_t (*start_)(const KernelLaunch&, cudaStream_t);
+  bool (*same_params_)(const KernelLaunch&, const KernelLaunch&);
+  std::byte params_[192];
+};
+
+}  // namespace ropewalk::cuda

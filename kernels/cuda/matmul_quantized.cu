@@ -1,0 +1,239 @@
+// Quantized weights times int8 activations, on tensor cores.
+//
+// The columns are cut into at most kSegments runs of whole chunks, by the weight's shape alone.
+// Each run is summed block by block from zero, and the runs are added in order. For few tokens the
+// runs go to different warps, and for many one warp takes them in turn; the bits are the same.
+#include "kernels/cuda/epilogue.h"
+#include "kernels/cuda/tiles.h"
+
+namespace ropewalk::cuda {
+namespace {
+
+constexpr int kSegments = 8;
+constexpr int kThreads = kSegments * kWarp;
+// The wide kernel's block takes a row tile for each warp, and this many token tiles.
+constexpr int kWideTiles = 8;
+constexpr int kWideRows = kThreads / kWarp * kTileRows;
+constexpr int kNarrowTiles = 4;
+
+struct Params {
+  MatMulTarget targets[kMaxFusedTargets];
+  const ActivationTile* activations;
+  int tokens;
+  int chunks;
+  bool operator==(const Params&) const = default;
+
+  RW_DEVICE int segment_chunks() const { return DivideUp(chunks, kSegments); }
+};
+
+// The targets' rows lie end to end along the grid. Leaves `first_row` at this block's.
+RW_DEVICE MatMulTarget FindTarget(const Params& p, int block_rows, int& first_row) {
+  first_row = blockIdx.x * block_rows;
+  MatMulTarget target = p.targets[0];
+  RW_UNROLL
+  for (int i = 1; i < kMaxFusedTargets; ++i) {
+    if (first_row < target.rows) break;
+    first_row -= RoundUp(target.rows, block_rows);
+    target = p.targets[i];
+  }
+  return target;
+}
+
+// A lane's part of a tile: codes, and the scales of its two rows.
+template <typename Tile>
+struct LaneWeights {
+  RW_DEVICE explicit LaneWeights(const Tile& tile)
+      : codes(tile.LoadCodes(Lane())),
+        rows{tile.scales.Load(Lane() / 4), tile.scales.Load(Lane() / 4 + 8)} {}
+
+  typename Tile::LaneCodes codes;
+  typename Tile::Scales::Row rows[2];
+};
+
+// One block of a lane's weights, unpacked once for all token tiles.
+template <typename Tile>
+class BlockWeights {
+ public:
+  RW_DEVICE BlockWeights(const LaneWeights<Tile>& weights, int block) {
+    RW_UNROLL
+    for (int i = 0; i < 4; ++i) codes_.w[i] = weights.codes.Fragment(4 * block + i);
+    RW_UNROLL
+    for (int r = 0; r < 2; ++r) {
+      RW_UNROLL
+      for (int g = 0; g < kGroups; ++g) scales_[g][r] = weights.rows[r].Scale(block * kGroups + g);
+      if constexpr (Tile::Scales::kHasMin) mins_[r] = weights.rows[r].Min(block);
+    }
+  }
+
+  RW_DEVICE void AddTo(uint32_t b0, uint32_t b1, const Words4& token_scales,
+                       float (&sums)[4]) const {
+    // An integer below 2^22 added to the bits of 1.5 * 2^23 is a float, with no slow conversion.
+    constexpr int32_t kMagic = 0x4B400000;
+    RW_UNROLL
+    for (int g = 0; g < kGroups; ++g) {
+      int32_t dots[4] = {kMagic, kMagic, kMagic, kMagic};
+      if constexpr (kGroups == 1) {
+        MmaBytes32(dots, codes_, b0, b1);
+      } else {
+        MmaBytes16(dots, codes_.w[2 * g], codes_.w[2 * g + 1], g == 0 ? b0 : b1);
+      }
+      RW_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const float scale = scales_[g][i / 2] * __uint_as_float(token_scales.w[i % 2]);
+        sums[i] = fmaf(__uint_as_float(dots[i]) - 0x1.8p23F, scale, sums[i]);
+        if constexpr (Tile::Scales::kHasMin) {
+          sums[i] = fmaf(mins_[i / 2], __uint_as_float(token_scales.w[2 + i % 2]), sums[i]);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int kGroups = 32 / Tile::Scales::kGroupSize;
+  Words4 codes_;
+  float scales_[kGroups][2];
+  float mins_[2];
+};
+
+// Adds one chunk to each of the first `live_tiles` token tiles, which are `stride` apart.
+template <typename Tile, int kTiles>
+RW_DEVICE void AddChunk(const LaneWeights<Tile>& weights, const ActivationTile* activations,
+                        int stride, int live_tiles, float (&sums)[kTiles][4]) {
+  RW_UNROLL
+  for (int block = 0; block < kChunkBlocks; block += 2) {
+    const BlockWeights<Tile> first(weights, block);
+    const BlockWeights<Tile> second(weights, block + 1);
+    RW_UNROLL
+    for (int t = 0; t < kTiles; ++t) {
+      if (t >= live_tiles) break;
+      const ActivationTile& tile = activations[t * stride];
+      const Words4 codes = tile.codes[block / 2][Lane()];
+      const Words4 first_scales = tile.scales[block][Lane() % 4];
+      const Words4 second_scales = tile.scales[block + 1][Lane() % 4];
+      first.AddTo(codes.w[0], codes.w[1], first_scales, sums[t]);
+      second.AddTo(codes.w[2], codes.w[3], second_scales, sums[t]);
+    }
+  }
+}
+
+// Stores what this lane's register i of a token tile stands for.
+RW_DEVICE void FinishRegister(const Params& p, const MatMulTarget& target, int first_row,
+                              int token_tile, int i, float sum) {
+  const int row = first_row + Lane() / 4 + 8 * (i / 2);
+  const int token = token_tile * kTileTokens + 2 * (Lane() % 4) + i % 2;
+  if (row < target.rows && token < p.tokens) Finish(target, token, row, sum);
+}
+
+template <int kTiles>
+struct SegmentSums {
+  float sums[kSegments][kTiles * 4][kWarp];
+};
+
+// For few tokens, where memory sets the pace. A block takes one row tile, and a warp one segment.
+template <typename Tile, int kTiles>
+__global__ void __launch_bounds__(kThreads) NarrowMatMulKernel(Params p) {
+  int first_row = 0;
+  const MatMulTarget target = FindTarget(p, kTileRows, first_row);
+  const Tile* tiles =
+      reinterpret_cast<const Tile*>(target.weights) + int64_t{first_row / kTileRows} * p.chunks;
+  const int first_tile = blockIdx.y * kTiles;
+  const int live_tiles = kTiles == 1 ? 1 : DivideUp(p.tokens, kTileTokens) - first_tile;
+
+  float sums[kTiles][4] = {};
+  const int end = Min((Warp() + 1) * p.segment_chunks(), p.chunks);
+  for (int chunk = Warp() * p.segment_chunks(); chunk < end; ++chunk) {
+    AddChunk(LaneWeights<Tile>(tiles[chunk]), p.activations + first_tile * p.chunks + chunk,
+             p.chunks, live_tiles, sums);
+  }
+
+  auto& shared = Shared<SegmentSums<kTiles>>();
+  RW_UNROLL
+  for (int i = 0; i < kTiles * 4; ++i) shared.sums[Warp()][i][Lane()] = sums[i / 4][i % 4];
+  __syncthreads();
+  for (int i = Warp(); i < kTiles * 4; i += kSegments) {
+    float total = 0;
+    for (int s = 0; s * p.segment_chunks() < p.chunks; ++s) total += shared.sums[s][i][Lane()];
+    FinishRegister(p, target, first_row, first_tile + i / 4, i % 4, total);
+  }
+}
+
+struct ActivationStages {
+  ActivationTile stages[2][kWideTiles];
+};
+
+RW_DEVICE void StartCopy(const ActivationTile* from, int stride, int live_tiles,
+                         ActivationTile* to) {
+  constexpr int kPieces = sizeof(ActivationTile) / sizeof(Words4);
+  for (int i = Thread(); i < live_tiles * kPieces; i += kThreads) {
+    const int tile = i / kPieces;
+    StartCopy16(reinterpret_cast<Words4*>(to + tile) + i % kPieces,
+                reinterpret_cast<const Words4*>(from + tile * stride) + i % kPieces);
+  }
+}
+
+// For many tokens. The warps share the activations, whose next chunk is copied in meanwhile.
+template <typename Tile>
+__global__ void __launch_bounds__(kThreads) WideMatMulKernel(Params p) {
+  int first_row = 0;
+  const MatMulTarget target = FindTarget(p, kWideRows, first_row);
+  first_row += Warp() * kTileRows;
+  // A warp past the last row still helps to copy, and repeats the last tile to no effect.
+  const int row_tile = Min(first_row, target.rows - 1) / kTileRows;
+  const Tile* tiles = reinterpret_cast<const Tile*>(target.weights) + int64_t{row_tile} * p.chunks;
+  const int first_tile = blockIdx.y * kWideTiles;
+  const int live_tiles = Min(DivideUp(p.tokens, kTileTokens) - first_tile, kWideTiles);
+  const ActivationTile* activations = p.activations + first_tile * p.chunks;
+  auto& shared = Shared<ActivationStages>();
+
+  StartCopy(activations, p.chunks, live_tiles, shared.stages[0]);
+  float totals[kWideTiles][4] = {};
+  for (int chunk = 0; chunk < p.chunks;) {
+    float sums[kWideTiles][4] = {};
+    for (const int end = Min(chunk + p.segment_chunks(), p.chunks); chunk < end; ++chunk) {
+      const LaneWeights<Tile> weights(tiles[chunk]);
+      WaitForCopies();
+      // This chunk has arrived for all, and all are done with the other stage.
+      __syncthreads();
+      if (chunk + 1 < p.chunks) {
+        StartCopy(activations + chunk + 1, p.chunks, live_tiles, shared.stages[(chunk + 1) % 2]);
+      }
+      AddChunk(weights, shared.stages[chunk % 2], 1, live_tiles, sums);
+    }
+    RW_UNROLL
+    for (int i = 0; i < kWideTiles * 4; ++i) totals[i / 4][i % 4] += sums[i / 4][i % 4];
+  }
+  RW_UNROLL
+  for (int i = 0; i < kWideTiles * 4; ++i) {
+    FinishRegister(p, target, first_row, first_tile + i / 4, i % 4, totals[i / 4][i % 4]);
+  }
+}
+
+}  // namespace
+
+KernelLaunch MultiplyQuantized(DType type, Rows x, const std::byte* quantized,
+                               std::span<const MatMulTarget> targets) {
+  const int token_tiles = DivideUp(x.count, kTileTokens);
+  const bool wide = token_tiles > 2 * kNarrowTiles;
+  Params params = {{},
+                   reinterpret_cast<const ActivationTile*>(quantized),
+                   x.count,
+                   DivideUp(x.width, kChunkColumns)};
+  int blocks = 0;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    params.targets[i] = targets[i];
+    blocks += DivideUp(targets[i].rows, wide ? kWideRows : kTileRows);
+  }
+  void (*kernel)(Params) = nullptr;
+  VisitTile(type, [&]<typename Tile>(Tile*) {
+    kernel = wide              ? WideMatMulKernel<Tile>
+             : token_tiles > 1 ? NarrowMatMulKernel<Tile, kNarrowTiles>
+                               : NarrowMatMulKernel<Tile, 1>;
+  });
+  const size_t shared_bytes = wide              ? sizeof(ActivationStages)
+                              : token_tiles > 1 ? sizeof(SegmentSums<kNarrowTiles>)
+                                                : sizeof(SegmentSums<1>);
+  const Grid grid = {blocks, DivideUp(token_tiles, wide ? kWideTiles : kNarrowTiles)};
+  return {kernel, grid, kThreads, params, shared_bytes};
+}
+
+}  // namespace ropewalk::cuda

@@ -1,0 +1,105 @@
+// What the .cu files offer: mostly each op's kernels, as launches for the queue. A launch's
+// pointers are to device memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "kernels/cuda/launch.h"
+#include "kernels/operands.h"
+#include "kernels/sampling.h"
+#include "kernels/step.h"
+
+namespace ropewalk::cuda {
+
+inline constexpr int kTileRows = 16;
+
+// The bytes that 16 packed rows take.
+int64_t RowTileBytes(DType type, int columns);
+// Packs up to 16 rows, stored as in a GGUF file, into zeroed host memory.
+void PackRowTile(DType type, const std::byte* rows, int row_count, int columns, std::byte* packed);
+
+KernelLaunch Embed(const Matrix& table, const int32_t* ids, bool add, Rows out);
+// `rows` has `count` entries.
+KernelLaunch KeepRows(const int32_t* rows, int count, Rows x);
+KernelLaunch Normalize(Rows x, const Norm& norm, Rows out);
+
+// One weight matrix of a product, and where its results go.
+struct MatMulTarget {
+  const std::byte* weights = nullptr;
+  const float* bias = nullptr;
+  float* out = nullptr;
+  int rows = 0;
+  Epilogue epilogue = Epilogue::kStore;
+  bool gated = false;  // out = silu(out) * result, in place of the epilogue
+  bool operator==(const MatMulTarget&) const = default;
+};
+
+inline constexpr int kMaxFusedTargets = 3;
+
+int64_t QuantizedBytes(int tokens, int columns);
+KernelLaunch Quantize(Rows x, std::byte* quantized);
+// The targets' weights all have this type.
+KernelLaunch MultiplyQuantized(DType type, Rows x, const std::byte* quantized,
+                               std::span<const MatMulTarget> targets);
+KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target);
+
+// One layer's part of the KV cache.
+struct KvLayer {
+  std::byte* first_head = nullptr;  // in page 0
+  const PageId* pages = nullptr;    // all sequences' page tables, end to end
+  int64_t page_bytes = 0;
+  int64_t head_bytes = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+  int stored_dim = 0;
+  DType type = DType::kF16;
+  bool operator==(const KvLayer&) const = default;
+};
+
+// One row of the batch.
+struct TokenPlace {
+  int32_t position;
+  int32_t table;  // where its sequence's table starts in KvLayer::pages
+};
+
+KernelLaunch RopeAngles(const int32_t* positions, const uint64_t* frequencies, Rows angles);
+KernelLaunch RopeAndStore(const KvLayer& kv, const TokenPlace* places, const Rope& rope, Rows q,
+                          Rows k, Rows v);
+
+inline constexpr int kSegmentTokens = 128;
+inline constexpr int kTileQueries = 16;
+inline constexpr int kAttentionWarps = 4;
+
+// One warp's share of attention, for each KV head: some queries of a sequence, over some segments
+// of its keys. Query i is head i % group of token i / group.
+struct AttentionWork {
+  int32_t first_row, offset, table;  // of the sequence
+  int32_t first_query, queries;      // no queries: nothing to do
+  int32_t first_segment, end_segment;
+  // Where each segment's softmax state goes, in floats, or -1 to fold them and write the output.
+  int32_t states;
+};
+
+// Floats in the softmax states of one segment of `queries` queries, over all KV heads.
+int64_t SegmentStateFloats(const KvLayout& layout, int queries);
+
+struct AttentionArgs {
+  KvLayer kv;
+  Rows q, out;
+  float* states = nullptr;
+  bool operator==(const AttentionArgs&) const = default;
+};
+
+// `count` is a multiple of kAttentionWarps.
+KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count);
+// Folds the states that Attend left. Here each piece of work spans all of its sequence's segments.
+KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count);
+// For an f32 cache, which tensor cores would round.
+KernelLaunch AttendExactly(const AttentionArgs& args, const TokenPlace* places);
+
+// `scores` is scratch of the same shape as the logits.
+KernelLaunch Sample(Rows logits, const SampleTask* tasks, float* scores, SampleResult* results);
+
+}  // namespace ropewalk::cuda

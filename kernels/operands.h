@@ -1,0 +1,64 @@
+// What a backend's ops work on.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "kernels/dtype.h"
+#include "kernels/math.h"
+
+namespace ropewalk {
+
+// Device memory, freed with its last copy.
+using Buffer = std::shared_ptr<std::byte>;
+
+// Floats in device memory. Each row is followed by padding, which ops may read and overwrite.
+struct Rows {
+  float* data = nullptr;
+  int count = 0;
+  int width = 0;
+
+  static constexpr int64_t Stride(int width) { return RoundUp(width, 32); }
+  constexpr float* operator[](int row) const { return data + row * Stride(width); }
+  Rows Slice(int first, int rows) const { return {(*this)[first], rows, width}; }
+  bool operator==(const Rows&) const = default;
+};
+
+// A weight matrix in the backend's own packed form. y = x * transpose(matrix).
+struct Matrix {
+  DType type = DType::kF32;
+  int rows = 0;
+  int columns = 0;
+  Buffer packed;
+};
+
+enum class Epilogue { kStore, kAdd, kGelu };
+
+struct Projection {
+  const Matrix* weight = nullptr;
+  const float* bias = nullptr;  // optional; padded like a row
+  Rows out;
+  Epilogue epilogue = Epilogue::kStore;
+};
+
+struct Norm {
+  // Each run of `size` values in a row is normalized by itself.
+  int size = 0;
+  const float* weight = nullptr;
+  const float* bias = nullptr;  // optional
+  float epsilon = 0;
+  bool centered = false;  // LayerNorm subtracts the mean; RmsNorm does not
+  bool operator==(const Norm&) const = default;
+};
+
+enum class RopePairing { kNeighbours, kHalves };
+
+struct Rope {
+  RopePairing pairing = RopePairing::kNeighbours;
+  // One row for each token, from RopeAngles. With a width of 0 nothing is rotated.
+  Rows angles;
+  bool operator==(const Rope&) const = default;
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,129 @@
+// Host twins of the functions in kernels/cuda/ptx.h, and of the warp shuffle.
+#include "kernels/cuda/ptx.h"
+#include "kernels/half.h"
+#include "tests/simt/executor.h"
+#include "tests/simt/fragments.h"
+#include "tests/simt/memory.h"
+
+namespace ropewalk::simt {
+namespace {
+
+template <typename Sum>
+struct MmaOperands {
+  Sum* c;
+  cuda::Words4 a;
+  uint32_t b[2];
+};
+
+template <typename Sum>
+Sum Element(const uint32_t* registers, int i) {
+  if constexpr (std::is_same_v<Sum, float>) return HalfToFloat(registers[i / 2] >> (i % 2 * 16));
+  return static_cast<int8_t>(registers[i / 4] >> (i % 4 * 8));
+}
+
+// Real tensor cores add a product of halves in an order of their own, so floats agree with theirs
+// only to rounding.
+template <typename Sum, int kDepth>
+void Mma(void* const* lanes) {
+  constexpr int kPacked = std::is_same_v<Sum, float> ? 2 : 4;
+  Sum a[16][kDepth];
+  Sum b[kDepth][8];
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const auto& mine = *static_cast<const MmaOperands<Sum>*>(lanes[lane]);
+    for (int i = 0; i < kDepth / 2; ++i) {
+      const Place place = PlaceInA(lane, i, kPacked);
+      a[place.row][place.column] = Element<Sum>(mine.a.w, i);
+    }
+    for (int i = 0; i < kDepth / 4; ++i) {
+      const Place place = PlaceInB(lane, i, kPacked);
+      b[place.row][place.column] = Element<Sum>(mine.b, i);
+    }
+  }
+  Sum product[16][8] = {};
+  for (int row = 0; row < 16; ++row) {
+    for (int k = 0; k < kDepth; ++k) {
+      for (int column = 0; column < 8; ++column) product[row][column] += a[row][k] * b[k][column];
+    }
+  }
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    for (int i = 0; i < 4; ++i) {
+      const Place place = PlaceInC(lane, i);
+      static_cast<MmaOperands<Sum>*>(lanes[lane])->c[i] += product[place.row][place.column];
+    }
+  }
+}
+
+template <typename Sum, int kDepth>
+void RunMma(MmaOperands<Sum> operands) {
+  ExecuteTogether(Mma<Sum, kDepth>, &operands);
+}
+
+struct ShuffleOperands {
+  uint64_t sent;
+  int distance;
+  uint64_t received;
+};
+
+void Shuffle(void* const* lanes) {
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    auto& mine = *static_cast<ShuffleOperands*>(lanes[lane]);
+    mine.received = static_cast<ShuffleOperands*>(lanes[(lane ^ mine.distance) % kWarpSize])->sent;
+  }
+}
+
+void CheckGlobal16(const void* address) {
+  if (reinterpret_cast<uintptr_t>(address) % 16 != 0) Trap("a misaligned 16-byte load");
+  if (!IsDeviceMemory(address, 16)) Trap("a load from outside device memory");
+}
+
+}  // namespace
+
+uint64_t ShuffleXor(unsigned mask, uint64_t bits, int distance) {
+  if (mask != 0xFFFFFFFF) Trap("only whole warps can shuffle here");
+  ShuffleOperands operands = {bits, distance, 0};
+  ExecuteTogether(Shuffle, &operands);
+  return operands.received;
+}
+
+}  // namespace ropewalk::simt
+
+namespace ropewalk::cuda {
+
+void MmaBytes32(int32_t (&c)[4], const Words4& a, uint32_t b0, uint32_t b1) {
+  simt::RunMma<int32_t, 32>({c, a, {b0, b1}});
+}
+
+void MmaBytes16(int32_t (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) {
+  simt::RunMma<int32_t, 16>({c, {{a0, a1}}, {b}});
+}
+
+void MmaHalves(float (&c)[4], const Words4& a, uint32_t b0, uint32_t b1) {
+  simt::RunMma<float, 16>({c, a, {b0, b1}});
+}
+
+Words4 Load16(const void* from) {
+  simt::CheckGlobal16(from);
+  Words4 words;
+  std::memcpy(&words, from, sizeof(words));
+  return words;
+}
+
+void StartCopy16(void* to, const void* from) {
+  simt::CheckGlobal16(from);
+  if (reinterpret_cast<uintptr_t>(to) % 16 != 0 || !simt::IsShared(to, 16)) {
+    simt::Trap("a copy to something other than 16 aligned bytes of shared memory");
+  }
+  simt::DeferCopy(to, from, 16);
+}
+
+void WaitForCopies() { simt::FinishCopies(); }
+
+float FromHalf(uint16_t half) { return HalfToFloat(half); }
+
+uint32_t ToHalves(float low, float high) {
+  return FloatToHalf(low) | uint32_t{FloatToHalf(high)} << 16;
+}
+
+void* SharedBytes(size_t bytes) { return simt::SharedMemory(bytes); }
+
+}  // namespace ropewalk::cuda

@@ -1,0 +1,32 @@
+// What tests can see and change of the simulated device.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+namespace ropewalk::simt {
+
+struct Counters {
+  int allocations = 0;
+  int pinned_uploads = 0;
+  int pageable_copies = 0;
+  int downloads = 0;
+  int kernels = 0;
+  int graph_launches = 0;
+};
+
+Counters ReadCounters();
+
+// Forgets a sticky error and zeroes the counters. The seed orders blocks, warps and lanes.
+void Reset(unsigned seed = 1, size_t memory_bytes = size_t{1} << 30);
+
+// After this many more kernels, one fails as after a hardware fault, and the error sticks.
+void InjectFault(int kernels);
+
+// Queues work on a stream. It returns what went wrong, or nothing.
+cudaError_t Enqueue(cudaStream_t stream, std::function<std::string()> work);
+
+}  // namespace ropewalk::simt

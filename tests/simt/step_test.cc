@@ -1,0 +1,99 @@
+// What only the simulated device can show: the calls that a step makes, and faults on demand.
+#include <gmock/gmock.h>
+
+#include <future>
+
+#include "bench/gpu_report.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/queue.h"
+#include "tests/simt/simulator.h"
+#include "tests/support/engine_harness.h"
+
+namespace ropewalk {
+namespace {
+
+using testing::HasSubstr;
+
+class SimulatedStep : public testing::Test {
+ protected:
+  ~SimulatedStep() override { simt::Reset(); }
+
+  StatusOr<std::unique_ptr<Engine>> Load(EngineOptions options = {}, bool graphs = true) {
+    options.make_backend = [graphs] { return cuda::MakeBackend({.graphs = graphs}); };
+    return Engine::Load(model_, options, &counter_);
+  }
+
+  const MemoryCheckpoint model_ = RandomModel();
+  StepCounter counter_;
+  // It crosses a page, and a segment of attention.
+  const EngineRequest request_ = {
+      .prompt = std::vector(110, 7), .max_tokens = 30, .logprobs = true};
+};
+
+TEST_F(SimulatedStep, HasOnePinnedUploadOneDownloadAndNoAllocation) {
+  const std::unique_ptr<Engine> engine = Load().value();
+  simt::Reset();
+  ASSERT_EQ(Generate(*engine, request_).tokens.size(), 30);
+  const simt::Counters counters = simt::ReadCounters();
+  EXPECT_EQ(counter_.steps, 30);
+  EXPECT_EQ(counters.pinned_uploads, 30);
+  EXPECT_EQ(counters.downloads, 30);
+  EXPECT_EQ(counters.pageable_copies, 0);
+  EXPECT_EQ(counters.allocations, 0);
+}
+
+TEST_F(SimulatedStep, DecodeReplaysGraphsWithTheBitsOfEagerLaunchesInAnyThreadOrder) {
+  simt::Reset(1);
+  const Answer eager = Generate(*Load({}, /*graphs=*/false).value(), request_);
+  EXPECT_EQ(simt::ReadCounters().graph_launches, 0);
+  simt::Reset(1000);
+  EXPECT_EQ(Generate(*Load().value(), request_).AllBits(), eager.AllBits());
+  EXPECT_GE(simt::ReadCounters().graph_launches, 27);
+}
+
+TEST_F(SimulatedStep, AStickyErrorFailsOpenAndLaterRequestsAndIsReported) {
+  std::promise<Status> reported;
+  const auto engine =
+      Load({.on_device_failure = [&](const Status& error) { reported.set_value(error); }}).value();
+  simt::InjectFault(200);
+  const Answer answer = Generate(*engine, request_);
+  EXPECT_EQ(answer.end.status().code(), absl::StatusCode::kUnavailable);
+  EXPECT_THAT(std::string(Message(answer.end.status())), HasSubstr("an injected fault"));
+  EXPECT_EQ(reported.get_future().get(), answer.end.status());
+  EXPECT_EQ(engine->Submit(request_, {}).status(), answer.end.status());
+}
+
+TEST_F(SimulatedStep, ThePoolIsSizedFromFreeMemoryAndTooLittleIsRefused) {
+  simt::Reset(1, 200 << 20);
+  const EngineInfo info = Load({.max_sequences = 500}).value()->info();
+  EXPECT_GT(info.kv_cache_bytes, 28 << 20);
+  EXPECT_LT(info.device_memory_used_bytes, (200 - 128) << 20);
+  simt::Reset(1, 100 << 20);
+  EXPECT_THAT(std::string(Message(Load().status())), HasSubstr("does not fit"));
+  EXPECT_THAT(std::string(Message(cuda::MakeBackend({}).value()->Allocate(1 << 30).status())),
+              HasSubstr("1073741824 bytes were needed"));
+}
+
+TEST_F(SimulatedStep, InputsThatOutgrowTheStagingBufferAllArrive) {
+  const std::shared_ptr<cuda::Queue> queue = cuda::Queue::Open(0).value();
+  for (const bool first_is_read : {false, true}) {
+    const std::vector<int> large(3 << 20, 42);
+    const int* staged[] = {queue->Stage<int>({{7}}), queue->Stage<int>(large) + large.size() - 1};
+    int value = 0;
+    queue->Flush(staged[first_is_read ? 0 : 1], std::as_writable_bytes(std::span(&value, 1)));
+    ASSERT_EQ(queue->status(), OkStatus());
+    EXPECT_EQ(value, first_is_read ? 7 : 42);
+  }
+}
+
+// So that time on a real card is not lost to a mistake in the report. Its figures here mean
+// nothing.
+TEST_F(SimulatedStep, TheGpuReportRunsToItsEnd) {
+  testing::internal::CaptureStdout();
+  const Status status = PrintGpuReport({1, 256, 256, 4, 2, 64, 256, 4, 2, 64, 2, 1}, 1e12);
+  EXPECT_THAT(testing::internal::GetCapturedStdout(), HasSubstr("Decode of 2 streams"));
+  EXPECT_EQ(status, OkStatus());
+}
+
+}  // namespace
+}  // namespace ropewalk
