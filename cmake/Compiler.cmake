@@ -33,6 +33,8 @@ if(ROPEWALK_SANITIZE)
   add_host_options(-fsanitize=${ROPEWALK_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ROPEWALK_SANITIZE})
+  # Instrumenting unrolled kernels takes minutes.
+  add_compile_definitions(ROPEWALK_NO_UNROLL)
 endif()
 
 find_program(CCACHE ccache)

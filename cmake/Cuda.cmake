@@ -37,7 +37,7 @@ function(ropewalk_cuda_objects name)
   add_library(${name} OBJECT ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE --fmad=false --expt-relaxed-constexpr
-    -Xcompiler=-ffp-contract=off,-fvisibility=hidden)
+    -Xptxas=--warn-on-spills -Xcompiler=-ffp-contract=off,-fvisibility=hidden)
   if(ROPEWALK_WERROR)
     target_compile_options(${name} PRIVATE -Werror=all-warnings)
   endif()

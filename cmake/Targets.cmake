@@ -20,6 +20,6 @@ function(ropewalk_test name)
   if(ARG_LABEL STREQUAL runtime)
     add_dependencies(runtime_tests ${name}_test)
   endif()
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
 endfunction()

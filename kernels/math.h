@@ -13,7 +13,7 @@
 
 #if defined(__CUDA_ARCH__)
 #define RW_UNROLL _Pragma("unroll")
-#elif defined(__CUDACC__) || defined(ROPEWALK_SIMT)
+#elif defined(__CUDACC__) || defined(ROPEWALK_NO_UNROLL)
 #define RW_UNROLL
 #else
 #define RW_UNROLL _Pragma("GCC unroll 32")

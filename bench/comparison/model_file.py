@@ -54,6 +54,7 @@ def read_model_file(path: Path) -> ModelFile:
     kv_heads = value(f"{architecture}.attention.head_count_kv", heads)
     width = value(f"{architecture}.embedding_length")
     head_size = value(f"{architecture}.attention.key_length", width // heads)
+    head_size += -head_size % 32  # as Ropewalk stores it
     kv_bytes = 2 * value(f"{architecture}.block_count") * kv_heads * head_size * F16_BYTES
 
     byte_level = value("tokenizer.ggml.model") == "gpt2"

@@ -17,8 +17,9 @@ StatusOr<CublasFunctions> LoadCublas() {
   };
   CublasFunctions functions = {};
   // Compiles only if our signatures are the header's.
-  static_assert(sizeof(CublasFunctions{cublasCreate_v2, cublasDestroy_v2, cublasSetStream_v2,
-                                       cublasSetMathMode, cublasGemmStridedBatchedEx}) > 0);
+  using Checked [[maybe_unused]] =
+      decltype(CublasFunctions{cublasCreate_v2, cublasDestroy_v2, cublasSetStream_v2,
+                               cublasSetMathMode, cublasGemmStridedBatchedEx});
   find("cublasCreate_v2", functions.create);
   find("cublasDestroy_v2", functions.destroy);
   find("cublasSetStream_v2", functions.set_stream);

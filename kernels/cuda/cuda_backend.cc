@@ -14,18 +14,20 @@
 namespace ropewalk::cuda {
 namespace {
 
-constexpr int64_t kStateFloats = 8 << 20;
 constexpr int64_t kBytesPerUpload = 32 << 20;
 
 // Where each part of the scratch memory starts.
 struct ScratchLayout {
   explicit ScratchLayout(const ScratchLimits& limits)
-      : scores(quantized + QuantizedBytes(limits.rows, limits.matmul_columns)),
+      : state_floats(std::min<int64_t>(int64_t{512} * limits.matmul_columns, 8 << 20)),
+        quantized(state_floats * sizeof(float)),
+        scores(quantized + QuantizedBytes(limits.rows, limits.matmul_columns)),
         results(scores + limits.logit_rows * Rows::Stride(limits.vocab_size) * sizeof(float)),
         end(results + limits.logit_rows * sizeof(SampleResult)) {}
 
-  int64_t quantized = kStateFloats * sizeof(float);  // after attention's states
-  int64_t scores, results, end;
+  // Attention's states come first. They grow with the model, as its heads do.
+  int64_t state_floats;
+  int64_t quantized, scores, results, end;
 };
 
 class GpuBackend final : public CudaBackend {
@@ -196,7 +198,7 @@ class GpuBackend final : public CudaBackend {
     if (layout.type == DType::kF32) return queue_->Launch(AttendExactly(args, staged_places_));
     if (const int group = q.width / layout.head_dim / layout.kv_heads; group != planned_group_) {
       planned_group_ = group;
-      plan_.Make(step, group, kStateFloats);
+      plan_.Make(step, group, scratch_layout_.state_floats);
       staged_work_ = queue_->Stage<AttentionWork>(plan_.work);
       staged_folds_ = queue_->Stage<AttentionWork>(plan_.folds);
     }

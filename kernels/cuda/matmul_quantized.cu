@@ -130,8 +130,9 @@ struct SegmentSums {
 };
 
 // For few tokens, where memory sets the pace. A block takes one row tile, and a warp one segment.
+// Unless it is told how many blocks to fit, ptxas spills to fit one more.
 template <typename Tile, int kTiles>
-__global__ void __launch_bounds__(kThreads) NarrowMatMulKernel(Params p) {
+__global__ void __launch_bounds__(kThreads, 2) NarrowMatMulKernel(Params p) {
   int first_row = 0;
   const MatMulTarget target = FindTarget(p, kTileRows, first_row);
   const Tile* tiles =

@@ -30,20 +30,20 @@ struct alignas(16) Words4 {
 // a[i]: row g + 8 * (i % 2), k from 4t + 16 * (i / 2).  b0, b1: column g, k from 4t and 4t + 16.
 // c[i]: row g + 8 * (i / 2), column 2t + i % 2.
 RW_PTX_FUNCTION void MmaBytes32(int32_t (&c)[4], const Words4& a, uint32_t b0, uint32_t b1) RW_PTX(
-  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
       : "r"(a.w[0]), "r"(a.w[1]), "r"(a.w[2]), "r"(a.w[3]), "r"(b0), "r"(b1)))
 
 // The first half of the above: k below 16.
 RW_PTX_FUNCTION void MmaBytes16(int32_t (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) RW_PTX(
-  asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
       : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
       : "r"(a0), "r"(a1), "r"(b)))
 
 // c[16][8] += a[16][16] * b[16][8], in halves.
 // a[i]: row g + 8 * (i % 2), k from 2t + 8 * (i / 2).  b0, b1: column g, k from 2t and 2t + 8.
 RW_PTX_FUNCTION void MmaHalves(float (&c)[4], const Words4& a, uint32_t b0, uint32_t b1) RW_PTX(
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
       : "r"(a.w[0]), "r"(a.w[1]), "r"(a.w[2]), "r"(a.w[3]), "r"(b0), "r"(b1)))
 

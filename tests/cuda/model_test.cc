@@ -7,25 +7,6 @@
 namespace ropewalk {
 namespace {
 
-const RandomModelShape kShapes[] = {
-    {.architecture = "llama",
-     .types = {DType::kQ4_K, DType::kQ6_K, DType::kQ5_K},
-     .width = 256,
-     .hidden = 256,
-     .heads = 4,
-     .kv_heads = 1,
-     .head_dim = 64},
-    {.architecture = "qwen2",
-     .types = {DType::kQ8_0, DType::kQ4_0, DType::kQ4_1, DType::kQ5_0, DType::kQ5_1}},
-    {.architecture = "qwen3",
-     .types = {DType::kBF16, DType::kF16, DType::kF32},
-     .width = 50,
-     .hidden = 70,
-     .heads = 6,
-     .head_dim = 10},
-    {.architecture = "gpt2", .types = {DType::kF32}, .kv_heads = 4},
-};
-
 class CudaModel : public testing::TestWithParam<RandomModelShape> {
  protected:
   std::unique_ptr<Engine> OnGpu(EngineOptions options, bool graphs = true,
@@ -103,7 +84,7 @@ TEST_P(CudaModel, BatchedWithGraphsEqualsAloneWithout) {
   EXPECT_GT(counter.shared_steps, 10);
 }
 
-INSTANTIATE_TEST_SUITE_P(Models, CudaModel, testing::ValuesIn(kShapes),
+INSTANTIATE_TEST_SUITE_P(Models, CudaModel, testing::ValuesIn(EveryKindOfModel()),
                          [](const auto& test) { return test.param.architecture; });
 
 }  // namespace

@@ -108,7 +108,9 @@ def build_with(source, text, folder):
     """Links a copy of simt_test in which `text` stands in for the file."""
     (folder / source.name).write_text(text)
     entries = json.loads((BIN.parent / "compile_commands.json").read_text())
-    (entry,) = [e for e in entries if e["file"] == str(source) and "ROPEWALK_SIMT" in e["command"]]
+    (entry,) = [
+        e for e in entries if e["file"] == str(source) and "ropewalk_simt.dir" in e["command"]
+    ]
     compile_ = shlex.split(entry["command"])
     replace_argument(compile_, "-c", folder / source.name)
     replace_argument(compile_, "-o", folder / "bug.o")

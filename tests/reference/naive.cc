@@ -69,7 +69,7 @@ Vector Distribution(std::span<const float> logits, double temperature, int top_k
                     double min_p) {
   std::vector<int> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int a, int b) { return logits[a] > logits[b]; });
+  std::ranges::sort(order, {}, [&](int token) { return std::pair(-logits[token], token); });
   if (top_k > 0 && top_k < std::ssize(order)) order.resize(top_k);
   Vector scores;
   for (const int token : order) scores.push_back(logits[token] / temperature);

@@ -8,7 +8,7 @@ ropewalk_library(simt
   SOURCES ${backend_files} cublas.cc executor.cc memory.cc ptx_twins.cc runtime.cc
   DEPS ropewalk_cpu Boost::context)
 target_include_directories(ropewalk_simt PUBLIC include)
-target_compile_definitions(ropewalk_simt PRIVATE ROPEWALK_SIMT)
+target_compile_definitions(ropewalk_simt PRIVATE ROPEWALK_NO_UNROLL)
 if(NOT ROPEWALK_SANITIZE)
   # A GPU faults on a misaligned access.
   set_source_files_properties(${backend_files} PROPERTIES

@@ -65,9 +65,10 @@ size_t DeviceBytesInUse() {
 
 bool IsDeviceMemory(const void* address, size_t bytes) {
   const auto* first = static_cast<const std::byte*>(address);
-  auto after = allocations.upper_bound(first);
-  return after != allocations.begin() &&
-         (--after, first + bytes <= after->first + after->second.bytes);
+  const auto after = allocations.upper_bound(first);
+  if (after == allocations.begin()) return false;
+  const auto& [start, allocation] = *std::prev(after);
+  return first + bytes <= start + allocation.bytes;
 }
 
 bool IsHostMemory(const void* address) {

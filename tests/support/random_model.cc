@@ -34,6 +34,27 @@ Status MemoryCheckpoint::ReadRows(const TensorInfo& tensor, int64_t first_row,
   return OkStatus();
 }
 
+std::vector<RandomModelShape> EveryKindOfModel() {
+  return {
+      {.architecture = "llama",
+       .types = {DType::kQ4_K, DType::kQ6_K, DType::kQ5_K},
+       .width = 256,
+       .hidden = 256,
+       .heads = 4,
+       .kv_heads = 1,
+       .head_dim = 64},
+      {.architecture = "qwen2",
+       .types = {DType::kQ8_0, DType::kQ4_0, DType::kQ4_1, DType::kQ5_0, DType::kQ5_1}},
+      {.architecture = "qwen3",
+       .types = {DType::kBF16, DType::kF16, DType::kF32},
+       .width = 50,
+       .hidden = 70,
+       .heads = 6,
+       .head_dim = 10},
+      {.architecture = "gpt2", .types = {DType::kF32}, .kv_heads = 4},
+  };
+}
+
 MemoryCheckpoint RandomModel(const RandomModelShape& shape, int seed) {
   MemoryCheckpoint model;
   Random random(seed);

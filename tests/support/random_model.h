@@ -42,6 +42,9 @@ struct RandomModelShape {
   int context = 640;
 };
 
+// Every architecture and every weight type, between them.
+std::vector<RandomModelShape> EveryKindOfModel();
+
 // Has an output matrix of its own.
 MemoryCheckpoint RandomModel(const RandomModelShape& shape = {}, int seed = 1);
 

@@ -204,6 +204,7 @@ TEST_F(EngineTest, NonFiniteLogitsFailOneRequestAndTheirPagesHarmNoOther) {
 TEST_F(EngineTest, RacingCancelsAndDeadlinesEndEachRequestOnce) {
   Engine& engine = Start({.max_sequences = 4});
   std::vector<std::jthread> clients;
+  clients.reserve(8);
   std::atomic<int> ended = 0;
   for (int client = 0; client < 8; ++client) {
     clients.emplace_back([&, client] {

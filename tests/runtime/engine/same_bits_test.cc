@@ -13,25 +13,6 @@ namespace {
 
 constexpr int kContext = 352;
 
-const RandomModelShape kShapes[] = {
-    {.architecture = "llama",
-     .types = {DType::kQ4_K, DType::kQ6_K, DType::kQ5_K},
-     .width = 256,
-     .hidden = 256,
-     .heads = 4,
-     .kv_heads = 1,
-     .head_dim = 64},
-    {.architecture = "qwen2",
-     .types = {DType::kQ8_0, DType::kQ4_0, DType::kQ4_1, DType::kQ5_0, DType::kQ5_1}},
-    {.architecture = "qwen3",
-     .types = {DType::kBF16, DType::kF16, DType::kF32},
-     .width = 50,
-     .hidden = 70,
-     .heads = 6,
-     .head_dim = 10},
-    {.architecture = "gpt2", .types = {DType::kF32, DType::kQ8_0}, .kv_heads = 4},
-};
-
 EngineRequest RandomRequest(Random& random) {
   const auto sometimes = [&] { return Between(random, 0, 2) == 0; };
   EngineRequest request = {.logprobs = true};
@@ -135,12 +116,13 @@ TEST_P(SameBits, AResumedRequestGoesOnExactlyFromAnyCut) {
 
 // These digests were recorded, not derived: they tie every machine and instruction set to one set
 // of bits. If a kernel change moves them on purpose, raise kNumericsVersion and record them again.
+// If the fingerprint moves too, it was the quantizer that changed the weights.
 TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
   const std::map<std::string, std::string> recorded = {
-      {"llama", "rw1-cpu-ec267321c07354f2 6a62383285addd20"},
-      {"qwen2", "rw1-cpu-b19d1c8ac6020303 9831805ecbe85f3b"},
+      {"llama", "rw1-cpu-baa5d81319ff22f9 f16116e3fca350fe"},
+      {"qwen2", "rw1-cpu-0a95090abfa2987e be49342ea6c0f2eb"},
       {"qwen3", "rw1-cpu-3bd9bbfd468dc607 1cb51e1087df2087"},
-      {"gpt2", "rw1-cpu-6d41fa8ad6837aad 114a313e524fc7d1"},
+      {"gpt2", "rw1-cpu-25fe030d525152eb 0dd55efa0d17f714"},
   };
   Random random(1);
   const EngineRequest request = {.prompt = RandomTokens(random, 270),
@@ -161,7 +143,7 @@ TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Models, SameBits, testing::ValuesIn(kShapes),
+INSTANTIATE_TEST_SUITE_P(Models, SameBits, testing::ValuesIn(EveryKindOfModel()),
                          [](const auto& test) { return test.param.architecture; });
 
 }  // namespace
