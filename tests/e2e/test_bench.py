@@ -125,6 +125,6 @@ def test_the_comparison_runs_our_side(tiny_model, tmp_path):
 
     saved = json.loads((tmp_path / "out.json").read_text())
     assert [m["details"]["prompt_tokens"] for m in saved["measurements"]] == [512, 512]
-    # Keys and values, 2 layers, 2 heads of 16, f16, 1024 tokens.
-    assert saved["memory"][0]["kv_pool_bytes"] == 2 * 2 * 2 * 16 * 2 * 1024
+    # Keys and values, 2 layers, 2 heads of 16 stored as 32, f16, 1024 tokens.
+    assert saved["memory"][0]["kv_pool_bytes"] == 2 * 2 * 2 * 32 * 2 * 1024
     assert "Peak resident" in (tmp_path / "out.md").read_text()
