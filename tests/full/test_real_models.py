@@ -26,10 +26,19 @@ def test_logits_and_greedy_tokens_match_transformers(repo):
     )
     with torch.no_grad():
         expected = model(tokens).logits[0].numpy()
+        exact = model.double()(tokens).logits[0].numpy()
 
+    def distance(a, b):
+        return np.abs(a - b).max(axis=1)
+
+    # At a few positions GPT-2 magnifies rounding so much that transformers in f32 is itself 1e-2
+    # from transformers in f64. There we must be no further from f64 than it is.
     logits = ropewalk_logits(folder, tokens[0].tolist())
-    print(f"largest difference in a logit: {np.abs(logits - expected).max():.1e}")
-    np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-3)
+    steady = distance(expected, exact) <= 1e-3
+    print(f"{steady.sum()} of {steady.size} steady: {distance(logits, expected)[steady].max():.1e}")
+    assert steady.mean() >= 0.9
+    assert distance(logits, expected)[steady].max() <= 1e-3
+    assert (distance(logits, exact) <= distance(expected, exact))[~steady].all()
 
     with Server(folder, "--kv-type", "f32", "--max-context", 256) as server:
         answer = server.client.generate(
