@@ -21,5 +21,6 @@ function(ropewalk_test name)
     add_dependencies(runtime_tests ${name}_test)
   endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       TEST_PREFIX ${name}.
                        PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
 endfunction()

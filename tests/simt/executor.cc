@@ -180,7 +180,7 @@ std::string RunGrid(const cudaLaunchConfig_t& config, const std::function<void()
   return {};
 }
 
-void Trap(const std::string& message) {
+void Trap(const char* message) {
   machine.error = fmt::format("thread {}: {}", threadIdx.x, message);
   Suspend(State::kDone);
   std::abort();

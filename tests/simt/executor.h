@@ -24,8 +24,8 @@ std::string RunGrid(const cudaLaunchConfig_t& config, const std::function<void()
 
 // The rest is for a running kernel.
 
-// Ends the kernel with an error.
-[[noreturn]] void Trap(const std::string& message);
+// Ends the kernel with an error. Its stack is abandoned, not unwound.
+[[noreturn]] void Trap(const char* message);
 
 // Waits until all 32 lanes have called with the same instruction, which then runs once, on each
 // lane's operands.
