@@ -32,10 +32,10 @@ void ForEachTarget(const Body& body, int threads = 2) {
 // Fails on NaN.
 template <typename Expected>
 testing::AssertionResult AllNear(std::span<const float> actual, const Expected& expected,
-                                 double tolerance) {
+                                 double tolerance, double relative = 0) {
   if (actual.size() != expected.size()) return testing::AssertionFailure() << "sizes differ";
   for (size_t i = 0; i < actual.size(); ++i) {
-    if (std::abs(actual[i] - expected[i]) <= tolerance) continue;
+    if (std::abs(actual[i] - expected[i]) <= tolerance + relative * std::abs(expected[i])) continue;
     return testing::AssertionFailure()
            << "[" << i << "] is " << actual[i] << ", not " << expected[i];
   }

@@ -24,7 +24,8 @@ void CheckNorm(int size, int runs, bool centered, bool has_bias) {
     const Norm norm = {size, device_weight->data, has_bias ? device_bias->data : nullptr, 1e-5F,
                        centered};
     backend.Normalize(*rows, norm, *rows);
-    EXPECT_TRUE(AllNear(rows.Read(), expected, 1e-4));
+    // Each of the 256 additions that follow the outlier in its lane may round.
+    EXPECT_TRUE(AllNear(rows.Read(), expected, 5e-5, 1e-5));
   });
 }
 
