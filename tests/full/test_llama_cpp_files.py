@@ -149,6 +149,11 @@ def test_quantizing_matches_llama_quantize(llama_bin, float_file, tmp_path, pres
     text = theirs.with_suffix(".txt")
     run_by_us = json.loads(succeed("perplexity", theirs, "--file", text, "--chunks", 12, "--json"))
     print(f"their file, run by us: {run_by_us['perplexity']:.4f}")
-    assert run_by_us["perplexity"] == pytest.approx(their_perplexity, rel=0.01)
+    floor = their_perplexity
+    if inspect(theirs)["architecture"] == "gpt2" and preset != "Q8_0":
+        # For a Q6_K output matrix llama.cpp rounds activations in blocks of 256, and GPT-2's last
+        # ones have outliers. Our blocks of 32 land between its result and the float model's.
+        floor = perplexity(llama_bin, float_file)
+    assert 0.99 * floor <= run_by_us["perplexity"] <= 1.01 * their_perplexity
     ours.unlink()
     theirs.unlink()
