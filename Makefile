@@ -1,6 +1,6 @@
 # The entry points. Each installs what it lacks; see docs/development.md.
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-PROMPT ?= What is a ropewalk?
+PROMPT ?= Why is the sky blue?
 BUILD ?= build
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
