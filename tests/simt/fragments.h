@@ -1,5 +1,5 @@
-// Which element of a tensor-core operand a lane holds, as the PTX manual's "Matrix Fragments"
-// sections give it. Elements count through the lane's registers, from the low bits up.
+// Which element of a tensor-core operand a lane holds; a test compares this with CuTe's layouts.
+// Elements count through the lane's registers, from the low bits up.
 #pragma once
 
 namespace ropewalk::simt {
