@@ -84,7 +84,8 @@ struct ScoredToken {
   bool operator==(const ScoredToken&) const = default;
 };
 
-enum class FinishReason { kStop, kLength };
+// kToolCalls is the server's reading of a kStop; the engine never gives it.
+enum class FinishReason { kStop, kLength, kToolCalls };
 
 // What a request has produced since it was last read.
 struct EngineOutput {
