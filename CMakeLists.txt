@@ -16,7 +16,10 @@ add_subdirectory(kernels)
 add_subdirectory(runtime)
 add_subdirectory(proto)
 add_subdirectory(client/cpp)
+add_subdirectory(client/cpp/tensor)
 add_subdirectory(server)
+
+include(cmake/Packaging.cmake)
 
 if(ROPEWALK_BUILD_TESTS)
   enable_testing()

@@ -16,5 +16,16 @@ function(ropewalk_proto_library name root)
   target_compile_options(ropewalk_${name} PRIVATE -w)
 endfunction()
 
-ropewalk_proto_library(proto ${CMAKE_CURRENT_SOURCE_DIR}
-  ropewalk/v1/generation.proto ropewalk/v1/model.proto)
+# ropewalk/v1/NAME.proto becomes ropewalk_proto_NAME, which links the files that it imports.
+file(GLOB api_files CONFIGURE_DEPENDS ropewalk/v1/*.proto)
+foreach(file ${api_files})
+  cmake_path(GET file STEM name)
+  ropewalk_proto_library(proto_${name} ${CMAKE_CURRENT_SOURCE_DIR} ropewalk/v1/${name}.proto)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(STRINGS ${file} imports REGEX "^import \"ropewalk/v1/")
+  list(TRANSFORM imports REPLACE ".*/([a-z_]+)\\.proto.*" "ropewalk_proto_\\1")
+  target_link_libraries(ropewalk_proto_${name} PUBLIC ${imports})
+endforeach()
+
+add_library(ropewalk_proto INTERFACE)
+target_link_libraries(ropewalk_proto INTERFACE ropewalk_proto_generation ropewalk_proto_model)

@@ -10,8 +10,10 @@ declare -A groups=(
     nlohmann-json3-dev pkg-config prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc
     zlib1g-dev"
   [test]="libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev python3 python3-venv"
-  [full]="prometheus"
-  [lint]="clang-format-19 clang-tidy-19 git shellcheck"
+  [full]="buildah debootstrap dpkg-dev file git nginx-light prometheus"
+  [fuzz]="clang-19 libclang-rt-19-dev"
+  [package]="dpkg-dev file"
+  [lint]="clang-format-19 clang-tidy-22 git shellcheck"
 )
 
 if ! command -v dpkg-query >/dev/null; then

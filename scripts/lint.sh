@@ -19,6 +19,6 @@ files '*.py' ':!tests' | xargs -0 mypy
 buf format --diff --exit-code proto
 buf lint proto
 files '*.sh' .ci/run | xargs -0 shellcheck
-files '*.cc' '*.cu' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-19 -p "$build" --quiet \
+files '*.cc' '*.cu' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p "$build" --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 echo "Format, lint and types are clean."

@@ -1,28 +1,4 @@
-# What every protocol shares. It links no gRPC, so its tests can run under ThreadSanitizer.
-ropewalk_library(server_core
-  SOURCES
-    core/choice_decoder.cc core/dispatcher.cc core/event_stream.cc core/metrics.cc
-    core/model_registry.cc core/prompt.cc core/request_plan.cc core/served_model.cc
-    core/worker_pool.cc
-  DEPS ropewalk_chat_template ropewalk_text absl::strings prometheus-cpp::core)
-
-ropewalk_library(server_http
-  SOURCES http/http_server.cc http/status_routes.cc
-  DEPS ropewalk_server_core Boost::headers)
-
-ropewalk_library(server_rpc
-  SOURCES rpc/generation_service.cc rpc/messages.cc rpc/model_service.cc rpc/rpc_server.cc
-  DEPS ropewalk_server_core ropewalk_proto gRPC::grpc++_reflection)
-
-# yaml-cpp 0.8 renamed its target.
-ropewalk_library(server_settings
-  SOURCES cli/config_file.cc cli/settings.cc
-  DEPS ropewalk_devices ropewalk_formats ropewalk_text absl::strings
-       $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
-
-add_executable(ropewalk
-  main.cc model_file_commands.cc server.cc core/model_loader.cc
-  cli/doctor_command.cc cli/perplexity_command.cc cli/serve_command.cc cli/stop_signal.cc)
+add_executable(ropewalk main.cc model_file_commands.cc server.cc)
 target_link_libraries(ropewalk PRIVATE
   ropewalk_client_commands ropewalk_engine ropewalk_server_http ropewalk_server_rpc
   ropewalk_server_settings)
@@ -30,6 +6,15 @@ install(TARGETS ropewalk)
 if(TARGET ropewalk_cuda)
   add_dependencies(ropewalk ropewalk_cuda)
 endif()
+
+add_subdirectory(core)
+add_subdirectory(generation)
+add_subdirectory(http)
+add_subdirectory(rpc)
+add_subdirectory(cli)
+add_subdirectory(embedding)
+add_subdirectory(tensor)
+add_subdirectory(kserve)
 
 # gRPC implements the health service, but reflection can describe it only if its descriptor is
 # linked in. Nothing refers to that code, so it goes in the program and not in a library.

@@ -2,15 +2,10 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 add_custom_target(runtime_tests)
 
-add_subdirectory(support)
-add_subdirectory(base)
-add_subdirectory(kernels)
-add_subdirectory(runtime/formats)
-add_subdirectory(runtime/text)
-add_subdirectory(runtime/text/jinja)
-add_subdirectory(runtime/models)
-add_subdirectory(runtime/engine)
-add_subdirectory(simt)
-add_subdirectory(cuda)
-add_subdirectory(client)
-add_subdirectory(server)
+foreach(folder
+    support base kernels simt cuda runtime/formats runtime/text runtime/text/jinja
+    runtime/text/grammar runtime/text/tools runtime/tensor runtime/tensor/heavy runtime/graph
+    runtime/models runtime/kv runtime/engine runtime/encoder client client/tensor server
+    server/generation server/http server/tensor fuzz)
+  add_subdirectory(${folder})
+endforeach()

@@ -10,10 +10,10 @@
 #include <unordered_set>
 
 #include "base/status.h"
-#include "server/core/event_stream.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
 #include "server/core/worker_pool.h"
+#include "server/generation/event_stream.h"
 
 namespace ropewalk {
 

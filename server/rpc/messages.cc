@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "server/core/limits.h"
-#include "server/core/prompt.h"
+#include "server/generation/prompt.h"
 
 namespace ropewalk {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "base/status.h"
 #include "ropewalk/v1/generation.pb.h"
-#include "server/core/generation_request.h"
 #include "server/core/served_model.h"
+#include "server/generation/generation_request.h"
 
 namespace ropewalk {
 

@@ -1,4 +1,4 @@
-#include "server/core/prompt.h"
+#include "server/generation/prompt.h"
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 #include "runtime/text/text_stream.h"
-#include "server/core/generation_request.h"
+#include "server/generation/generation_request.h"
 
 namespace ropewalk {
 

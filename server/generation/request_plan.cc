@@ -1,9 +1,9 @@
-#include "server/core/request_plan.h"
+#include "server/generation/request_plan.h"
 
 #include <random>
 
 #include "server/core/limits.h"
-#include "server/core/prompt.h"
+#include "server/generation/prompt.h"
 
 namespace ropewalk {
 namespace {

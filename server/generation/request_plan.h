@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/status.h"
-#include "server/core/generation_request.h"
 #include "server/core/served_model.h"
+#include "server/generation/generation_request.h"
 
 namespace ropewalk {
 

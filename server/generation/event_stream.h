@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "base/status.h"
-#include "server/core/choice_decoder.h"
-#include "server/core/generation_request.h"
 #include "server/core/metrics.h"
 #include "server/core/served_model.h"
 #include "server/core/worker_pool.h"
+#include "server/generation/choice_decoder.h"
+#include "server/generation/generation_request.h"
 
 namespace ropewalk {
 

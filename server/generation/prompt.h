@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/status.h"
-#include "server/core/generation_request.h"
 #include "server/core/served_model.h"
+#include "server/generation/generation_request.h"
 
 namespace ropewalk {
 

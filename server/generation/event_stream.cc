@@ -1,9 +1,9 @@
-#include "server/core/event_stream.h"
+#include "server/generation/event_stream.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "server/core/request_plan.h"
+#include "server/generation/request_plan.h"
 
 namespace ropewalk {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/core/choice_decoder.h"
+#include "server/generation/choice_decoder.h"
 
 #include <algorithm>
 

@@ -1,0 +1,3 @@
+ropewalk_library(server_rpc
+  SOURCES generation_service.cc messages.cc model_service.cc rpc_server.cc
+  DEPS ropewalk_server_core ropewalk_proto gRPC::grpc++_reflection)
