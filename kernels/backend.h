@@ -62,7 +62,8 @@ class Backend {
   virtual int64_t ScratchBytes(const ScratchLimits& limits) const = 0;
   virtual Status ReserveScratch(const ScratchLimits& limits) = 0;
 
-  // Comes before the ops that take `step`, with no copy or Sample in between.
+  // Comes before the ops that take `step`, with no copy or Sample in between. It may keep the
+  // device from others until the same thread calls EndStep.
   virtual void BeginStep(const Step& step) = 0;
   // Waits for all ops. After an error the device is lost, and results mean nothing.
   virtual Status EndStep() = 0;
@@ -79,14 +80,15 @@ class Backend {
   virtual void GatedMatMul(Rows x, const Projection& gate, const Projection& up) = 0;
 
   // Row i becomes the cosines, then the sines, of positions[i] times each frequency. Frequencies
-  // are in device memory, as 64-bit fractions of a turn.
+  // are in device memory, as 64-bit fractions of a turn. All are multiplied by `magnitude`.
   virtual void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies,
-                          Rows angles) = 0;
+                          Rows angles, float magnitude = 1) = 0;
   // Rotates q and k in place, and writes k and v to the cache.
   virtual void RopeAndStore(const Step& step, KvSlot slot, const Rope& rope, Rows q, Rows k,
                             Rows v) = 0;
-  // Causal attention of each row of q over its sequence's cached keys and values.
-  virtual void Attend(const Step& step, KvSlot slot, Rows q, Rows out) = 0;
+  // Attention of each row of q over the cached keys and values that it sees. The kept span of a
+  // shifted run is read with Rope::kept_q.
+  virtual void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q = {}) = 0;
 
   // One task and one result for each row of logits.
   virtual void Sample(Rows logits, std::span<const SampleTask> tasks,

@@ -44,6 +44,15 @@ constexpr float InverseFactorial(int n) {
 inline constexpr float kGeluLinear = 1.5957691216F;
 inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
 
+// The normal distribution's tail beyond x is t * series(t) * e^(-x^2 / 2), where t is
+// 1 / (1 + kTailStep * x), to within 1e-7 (Abramowitz and Stegun, 7.1.26).
+inline constexpr float kTailStep = 0.3275911F * 0.70710678F;
+constexpr float TailTerm(int power) {
+  constexpr float kTerms[] = {0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F,
+                              1.061405429F};
+  return kTerms[power] / 2;
+}
+
 template <typename T>
 constexpr T DivideUp(T value, T unit) {
   return (value + unit - 1) / unit;

@@ -33,7 +33,8 @@ struct Matrix {
   Buffer packed;
 };
 
-enum class Epilogue { kStore, kAdd, kGelu };
+// kGelu is GPT-2's approximation by tanh, and kGeluErf is BERT's exact form.
+enum class Epilogue { kStore, kAdd, kGelu, kGeluErf };
 
 struct Projection {
   const Matrix* weight = nullptr;
@@ -58,6 +59,10 @@ struct Rope {
   RopePairing pairing = RopePairing::kNeighbours;
   // One row for each token, from RopeAngles. With a width of 0 nothing is rotated.
   Rows angles;
+  // Only for a step with a shifted run: each token's angles at its position less the dropped
+  // tokens, and where its query goes when rotated by those.
+  Rows kept_angles;
+  Rows kept_q;
   bool operator==(const Rope&) const = default;
 };
 

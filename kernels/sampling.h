@@ -25,6 +25,9 @@ struct SampleTask {
   // If not negative, this token is scored and nothing is sampled.
   int32_t given_token = -1;
   std::span<const LogitEdit> edits;  // at most one for each token
+  // If not empty, only token t with bit t % 32 of word t / 32 set is chosen. It covers the whole
+  // vocabulary, and allows at least one of its tokens. Log-probabilities ignore it.
+  std::span<const uint32_t> allowed;
   float repetition_penalty = 1;
   float temperature = 0;
   int top_k = 0;

@@ -22,8 +22,13 @@ struct KvLayout {
   int layers_per_group = 0;
   int kv_heads = 0;
   int head_dim = 0;
-  DType type = DType::kF16;
+  DType type = DType::kF16;  // F32, F16 or Q8_0
+  // The last `windowed_groups` groups see only `window` keys, the token's own among them.
+  int windowed_groups = 0;
+  int window = 0;
 
+  // 0 for a group that sees everything.
+  int window_of(int group) const { return group >= groups - windowed_groups ? window : 0; }
   // Padded so that whole vectors and fragments can be read.
   int stored_head_dim() const { return RoundUp(head_dim, 32); }
   // One head's keys, then its values.
@@ -45,14 +50,19 @@ struct KvSlot {
   int layer = 0;  // within the group
 };
 
-// One sequence's run of consecutive tokens in a batch.
+// One sequence's run of consecutive tokens in a batch. A sequence may have several, in order.
 struct StepSequence {
   int first_row = 0;
   int tokens = 0;
   // Tokens before these in the sequence: the RoPE offset.
   int offset = 0;
-  // For each group, pages that cover offset + tokens positions.
+  // For each group, the page of each kPageTokens positions up to offset + tokens. An entry that no
+  // token of the run sees is not read.
   const PageId* const* page_tables = nullptr;
+  // A shifted context: positions from `kept` to kept + dropped are not seen, and those before them
+  // seem that much nearer. Both are multiples of kPageTokens, and add up to at most `offset`.
+  int kept = 0;
+  int dropped = 0;
 };
 
 // A ragged batch, with one row for each token. The spans are in host memory.
@@ -63,8 +73,43 @@ struct Step {
   // The rows whose logits are wanted, ascending.
   std::span<const int32_t> output_rows;
   KvView kv;
+  // If not, a token also sees the later ones of its run.
+  bool causal = true;
 
   int rows() const { return static_cast<int>(token_ids.size()); }
+};
+
+// Positions from `begin` up to `end`. It is empty if `end` is not larger.
+struct KeySpan {
+  int begin = 0;
+  int end = 0;
+
+  constexpr bool empty() const { return begin >= end; }
+  constexpr KeySpan Within(int first, int last) const {
+    return {begin > first ? begin : first, end < last ? end : last};
+  }
+};
+
+// Which keys the tokens of one run see in one group. A window counts shifted distances, so it may
+// reach into the kept span.
+struct Sight {
+  int kept = 0;
+  int dropped = 0;
+  int window = 0;
+  int run_end = 0;  // 0 if causal
+
+  static Sight Of(const Step& step, const StepSequence& run, int group) {
+    return {run.dropped > 0 ? run.kept : 0, run.dropped, step.kv.layout.window_of(group),
+            step.causal ? 0 : run.offset + run.tokens};
+  }
+
+  constexpr KeySpan Kept(int position) const {
+    return KeySpan{window > 0 ? position - dropped + 1 - window : 0, kept}.Within(0, kept);
+  }
+  constexpr KeySpan Recent(int position) const {
+    const int end = run_end > 0 ? run_end : position + 1;
+    return KeySpan{window > 0 ? position + 1 - window : 0, end}.Within(kept + dropped, end);
+  }
 };
 
 }  // namespace ropewalk

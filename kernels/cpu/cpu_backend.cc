@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "base/system.h"
@@ -23,7 +24,7 @@ class CpuBackend final : public Backend {
   CpuBackend(int threads, const SimdTarget& target)
       : info_{"cpu", std::string(target.name), "cpu", threads, UsableMemory()},
         simd_(*target.kernels),
-        pool_(threads) {}
+        pool_(ThreadPool::Shared(threads)) {}
 
   const DeviceInfo& info() const override { return info_; }
 
@@ -48,9 +49,11 @@ class CpuBackend final : public Backend {
     RW_ASSIGN_OR_RETURN(matrix.packed, Allocate(Bands(rows) * band_bytes));
     const int64_t row_bytes = RowBytes(type, columns);
     const int read_rows = kBandRows * DivideUp(kBytesPerRead, band_bytes);
-    std::vector<std::vector<std::byte>> staging(pool_.threads());
-    std::vector<Status> errors(pool_.threads());
-    pool_.ParallelFor(DivideUp(rows, read_rows), [&](int piece, int thread) {
+    // Reading may wait for a disk, which the models that are serving must not.
+    ThreadPool readers(pool_->threads());
+    std::vector<std::vector<std::byte>> staging(readers.threads());
+    std::vector<Status> errors(readers.threads());
+    readers.ParallelFor(DivideUp(rows, read_rows), [&](int piece, int thread) {
       if (!errors[thread].ok()) return;
       const int first = piece * read_rows;
       const int end = std::min(first + read_rows, rows);
@@ -67,14 +70,14 @@ class CpuBackend final : public Backend {
   }
 
   int64_t ScratchBytes(const ScratchLimits& limits) const override {
-    return BlockBytes(limits) + pool_.threads() * SamplerBytes(limits);
+    return BlockBytes(limits) + pool_->threads() * SamplerBytes(limits);
   }
 
   Status ReserveScratch(const ScratchLimits& limits) override {
     RW_ASSIGN_OR_RETURN(scratch_, Allocate(ScratchBytes(limits)));
     const int64_t stride = Rows::Stride(limits.vocab_size);
     samplers_.clear();
-    for (int thread = 0; thread < pool_.threads(); ++thread) {
+    for (int thread = 0; thread < pool_->threads(); ++thread) {
       auto* floats = reinterpret_cast<float*>(scratch_.get() + BlockBytes(limits) +
                                               thread * SamplerBytes(limits));
       samplers_.push_back(
@@ -84,8 +87,14 @@ class CpuBackend final : public Backend {
     return OkStatus();
   }
 
-  void BeginStep(const Step& /*step*/) override {}
-  Status EndStep() override { return OkStatus(); }
+  void BeginStep(const Step& /*step*/) override {
+    if (!step_turn_) step_turn_.emplace(*pool_);
+  }
+
+  Status EndStep() override {
+    step_turn_.reset();
+    return OkStatus();
+  }
 
   void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) override {
     ForEachRow(out, [&](int row) { simd_.embed_row(table, ids[row], add, out[row]); });
@@ -131,14 +140,14 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies,
-                  Rows angles) override {
+  void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies, Rows angles,
+                  float magnitude) override {
     const int pairs = angles.width / 2;
     ForEachRow(angles, [&](int row) {
       for (int i = 0; i < pairs; ++i) {
         const SinCos turn = SinCosOfTurns(positions[row] * frequencies[i]);
-        angles[row][i] = turn.cos;
-        angles[row][pairs + i] = turn.sin;
+        angles[row][i] = turn.cos * magnitude;
+        angles[row][pairs + i] = turn.sin * magnitude;
       }
     });
   }
@@ -152,7 +161,7 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void Attend(const Step& step, KvSlot slot, Rows q, Rows out) override {
+  void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q) override {
     constexpr int kMaxRows = AttentionTask::kMaxRows;
     const int kv_heads = step.kv.layout.kv_heads;
     const int group = q.width / step.kv.layout.head_dim / kv_heads;
@@ -161,19 +170,20 @@ class CpuBackend final : public Backend {
       starts[s + 1] = starts[s] + DivideUp(step.sequences[s].tokens * group, kMaxRows);
     }
     // Heads are outermost, so that threads get equal shares and each keeps one head in its cache.
-    pool_.ParallelFor(kv_heads * starts.back(), [&](int index, int) {
+    pool_->ParallelFor(kv_heads * starts.back(), [&](int index, int) {
       const int piece = index % starts.back();
       const auto s = std::ranges::upper_bound(starts, piece) - starts.begin() - 1;
       const StepSequence& sequence = step.sequences[s];
       const int first_row = (piece - starts[s]) * kMaxRows;
       const int rows = std::min(kMaxRows, sequence.tokens * group - first_row);
-      simd_.attend({&step, &sequence, slot, index / starts.back(), first_row, rows}, q, out);
+      simd_.attend({&step, &sequence, slot, index / starts.back(), first_row, rows}, q, kept_q,
+                   out);
     });
   }
 
   void Sample(Rows logits, std::span<const SampleTask> tasks,
               std::span<SampleResult> results) override {
-    pool_.ParallelFor(logits.count, [&](int row, int thread) {
+    pool_->ParallelFor(logits.count, [&](int row, int thread) {
       results[row] = simd_.sample(logits[row], logits.width, tasks[row], samplers_[thread]);
     });
   }
@@ -197,7 +207,7 @@ class CpuBackend final : public Backend {
   template <typename Body>
   void ForEachRow(Rows x, const Body& body) {
     const int share = DivideUp(kValuesPerTask, x.width);
-    pool_.ParallelFor(DivideUp(x.count, share), [&](int task, int) {
+    pool_->ParallelFor(DivideUp(x.count, share), [&](int task, int) {
       for (int row = task * share; row < std::min((task + 1) * share, x.count); ++row) body(row);
     });
   }
@@ -218,7 +228,7 @@ class CpuBackend final : public Backend {
       ForEachRow(
           x, [&](int row) { simd_.quantize_row(input(row / slice_tokens), row % slice_tokens); });
     }
-    pool_.ParallelFor(DivideUp(x.count, slice_tokens) * bands, [&](int task, int) {
+    pool_->ParallelFor(DivideUp(x.count, slice_tokens) * bands, [&](int task, int) {
       const int slice = task / bands;
       body(input(slice), slice * slice_tokens, task % bands);
     });
@@ -231,7 +241,8 @@ class CpuBackend final : public Backend {
 
   DeviceInfo info_;
   const SimdKernels& simd_;
-  ThreadPool pool_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::optional<ThreadPool::Turn> step_turn_;
   Arena arena_;
   int64_t allocated_ = 0;
   Buffer scratch_;  // the quantized input of a matmul, then each thread's SamplerScratch

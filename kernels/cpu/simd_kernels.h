@@ -80,7 +80,7 @@ struct SimdKernels {
   void (*normalize)(const float* x, const Norm& norm, float* out);
   void (*rope_and_store)(const Step& step, const StepSequence& sequence, int token, KvSlot slot,
                          const Rope& rope, Rows q, Rows k, Rows v);
-  void (*attend)(const AttentionTask& task, Rows q, Rows out);
+  void (*attend)(const AttentionTask& task, Rows q, Rows kept_q, Rows out);
   SampleResult (*sample)(const float* logits, int vocab_size, const SampleTask& task,
                          const SamplerScratch& scratch);
 };

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <chrono>
+#include <map>
 
 namespace ropewalk {
 namespace {
@@ -36,6 +37,33 @@ uint32_t AwaitChange(const std::atomic<uint32_t>& word, uint32_t old) {
 
 }  // namespace
 
+ThreadPool::Turn::Turn(ThreadPool& pool) : pool_(pool) {
+  if (pool.holder_ != std::this_thread::get_id()) {
+    std::unique_lock lock(pool.turn_mutex_);
+    const uint64_t ticket = pool.turns_asked_++;
+    pool.turn_ended_.wait(lock, [&] { return pool.turns_ended_ == ticket; });
+    pool.holder_ = std::this_thread::get_id();
+  }
+  ++pool.holder_turns_;
+}
+
+ThreadPool::Turn::~Turn() {
+  if (--pool_.holder_turns_ > 0) return;
+  const std::lock_guard lock(pool_.turn_mutex_);
+  pool_.holder_ = std::thread::id();
+  ++pool_.turns_ended_;
+  pool_.turn_ended_.notify_all();
+}
+
+std::shared_ptr<ThreadPool> ThreadPool::Shared(int threads) {
+  static std::mutex mutex;
+  static std::map<int, std::weak_ptr<ThreadPool>> pools;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<ThreadPool> pool = pools[threads].lock();
+  if (pool == nullptr) pools[threads] = pool = std::make_shared<ThreadPool>(threads);
+  return pool;
+}
+
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
   for (int thread = 1; thread < threads; ++thread) {
     workers_.emplace_back([this, thread] { Work(thread); });
@@ -54,6 +82,7 @@ void ThreadPool::Run(int count, const void* body, Invoke invoke) {
     for (int index = 0; index < count; ++index) invoke(body, index, 0);
     return;
   }
+  const Turn turn(*this);
   body_ = body;
   invoke_ = invoke;
   for (int64_t thread = 0; thread < threads(); ++thread) {

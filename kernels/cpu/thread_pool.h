@@ -1,7 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -11,6 +14,23 @@ namespace ropewalk {
 // a loop never waits for a worker that has not joined it, so too many threads cost little.
 class ThreadPool {
  public:
+  // Keeps the pool for the calling thread's loops. Turns are served in the order they were asked
+  // for, and a thread that has one may take another. A loop outside a turn takes its own.
+  class Turn {
+   public:
+    explicit Turn(ThreadPool& pool);
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn();
+
+   private:
+    ThreadPool& pool_;
+  };
+
+  // The process's one pool of this size. A model holds a turn on it for each step, so other work
+  // should come in turns of a few milliseconds.
+  static std::shared_ptr<ThreadPool> Shared(int threads);
+
   // `threads` counts the caller of ParallelFor.
   explicit ThreadPool(int threads);
   ~ThreadPool();
@@ -19,6 +39,7 @@ class ThreadPool {
 
   // Calls body(index, thread) for each index below `count`, and returns when all are done. A thread
   // takes consecutive indexes, so that it reads memory in a stream, and then helps the others.
+  // The body must not start another loop.
   template <typename Body>
   void ParallelFor(int count, const Body& body) {
     Run(count, &body, [](const void* erased, int index, int thread) {
@@ -37,6 +58,13 @@ class ThreadPool {
   void Run(int count, const void* body, Invoke invoke);
   void Drain(int thread);
   void Work(int thread);
+
+  std::mutex turn_mutex_;
+  std::condition_variable turn_ended_;
+  uint64_t turns_asked_ = 0;
+  uint64_t turns_ended_ = 0;
+  std::atomic<std::thread::id> holder_;
+  int holder_turns_ = 0;
 
   std::vector<Share> shares_;
   const void* body_ = nullptr;

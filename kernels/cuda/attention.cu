@@ -1,4 +1,4 @@
-// Paged attention over an f16 cache, on tensor cores.
+// Paged attention over an f16 or Q8_0 cache, on tensor cores.
 //
 // Positions are cut into fixed segments. Each starts from an empty softmax state, and they are
 // folded left to right: by the warp that made them, or for a short run of queries, whose segments
@@ -27,16 +27,39 @@ struct Query {
   RW_DEVICE Query(const AttentionArgs& args, const AttentionWork& work, int i) {
     const int head_dim = args.kv.head_dim;
     const int group = args.q.width / head_dim / args.kv.kv_heads;
-    const int token = (work.first_query + i) / group;
-    const int column = (blockIdx.y * group + (work.first_query + i) % group) * head_dim;
-    keys = work.offset + token + 1;
-    q = args.q[work.first_row + token] + column;
-    out = args.out[work.first_row + token] + column;
+    token = (work.first_query + i) / group;
+    column = (blockIdx.y * group + (work.first_query + i) % group) * head_dim;
   }
 
-  int keys;  // how many it sees
-  const float* q;
-  float* out;
+  RW_DEVICE float* In(Rows x, const AttentionWork& work) const {
+    return x[work.first_row + token] + column;
+  }
+
+  int token;
+  int column;
+};
+
+struct Segment {
+  RW_DEVICE Segment(const AttentionWork& work, int index) {
+    const int kept_segments = (work.run.kept + kSegmentTokens - 1) / kSegmentTokens;
+    kept = index < kept_segments;
+    opens_span = index == 0 || index == kept_segments;
+    start = kept ? index * kSegmentTokens
+                 : work.recent_start + (index - kept_segments) * kSegmentTokens;
+  }
+
+  // All that the query sees of this segment's span.
+  RW_DEVICE KeySpan Span(const KvLayer& kv, const AttentionWork& work, Query query) const {
+    const Sight sight = work.run.SightIn(kv);
+    return kept ? sight.Kept(work.offset + query.token) : sight.Recent(work.offset + query.token);
+  }
+  RW_DEVICE KeySpan Seen(const KvLayer& kv, const AttentionWork& work, Query query) const {
+    return Span(kv, work, query).Within(start, start + kSegmentTokens);
+  }
+
+  bool kept;
+  bool opens_span;
+  int start;
 };
 
 RW_DEVICE float* StoredState(const AttentionArgs& args, const AttentionWork& work, int segment,
@@ -59,6 +82,7 @@ class Folding {
   RW_DEVICE float Mix(float total, float segment) const {
     return fmaf(segment, take_, total * keep_);
   }
+  RW_DEVICE bool empty() const { return sum_ == 0; }
   RW_DEVICE float Normalized(float total) const { return total * (1 / sum_); }
 
  private:
@@ -69,11 +93,11 @@ class Folding {
 };
 
 // This lane's eight dimensions of a run of 32, scaled, as halves. Keys are read in the same order.
-RW_DEVICE Words4 LoadQueryRun(const Query& query, int run, int head_dim) {
+RW_DEVICE Words4 LoadQueryRun(const float* q, int run, int head_dim) {
   const float scale = 1 / sqrtf(static_cast<float>(head_dim));
   const auto at = [&](int i) {
     const int dim = 32 * run + 8 * (Lane() % 4) + i;
-    return dim < head_dim ? query.q[dim] * scale : 0.0F;
+    return dim < head_dim ? q[dim] * scale : 0.0F;
   };
   Words4 halves;
   RW_UNROLL
@@ -85,14 +109,47 @@ RW_DEVICE Words4 LoadQueryRun(const Query& query, int run, int head_dim) {
 // eight slots are consecutive, so that the weights are at once the next product's fragments.
 using PageScores = float[4][4];
 
-RW_DEVICE void AddScores(const uint16_t* keys, int stored_dim, int run, const Words4 (&q)[2],
-                         PageScores& scores) {
+// Eight codes as halves. scale(i) is code i's.
+template <typename Scale>
+RW_DEVICE Words4 LoadCodes(const int8_t* codes, const Scale& scale) {
+  const uint64_t bytes = *reinterpret_cast<const uint64_t*>(codes);
+  const auto at = [&](int i) {
+    return static_cast<float>(static_cast<int8_t>(bytes >> 8 * i)) * scale(i);
+  };
+  Words4 halves;
+  RW_UNROLL
+  for (int i = 0; i < 4; ++i) halves.w[i] = ToFiniteHalves(at(2 * i), at(2 * i + 1));
+  return halves;
+}
+
+// Eight dimensions of one key, from `index` on, as halves.
+RW_DEVICE Words4 LoadKey(const HeadPage<uint16_t>& page, int index, int /*run*/, int /*slot*/) {
+  return Load16(page.keys + index);
+}
+RW_DEVICE Words4 LoadKey(const HeadPage<int8_t>& page, int index, int run, int slot) {
+  const uint32_t half = page.key_scales[run * kPageTokens + slot];
+  const float scale = HalfAt(&half, 0);
+  return LoadCodes(page.keys + index, [&](int) { return scale; });
+}
+
+// One dimension of this lane's eight slots, from `index` on, as halves.
+RW_DEVICE Words4 LoadValues(const HeadPage<uint16_t>& page, int index, int /*run*/) {
+  return Load16(page.values + index);
+}
+RW_DEVICE Words4 LoadValues(const HeadPage<int8_t>& page, int index, int run) {
+  const Words4 scales = Load16(page.value_scales + run * kPageTokens + 8 * (Lane() % 4));
+  return LoadCodes(page.values + index, [&](int i) { return HalfAt(scales.w, i); });
+}
+
+template <typename Stored>
+RW_DEVICE void AddScores(const HeadPage<Stored>& page, int stored_dim, int run,
+                         const Words4 (&q)[2], PageScores& scores) {
   const int g = Lane() / 4;
   Words4 loaded[4];
   RW_UNROLL
   for (int j = 0; j < 4; ++j) {
     const int slot = 8 * (g / 2) + 2 * j + g % 2;
-    loaded[j] = Load16(keys + slot * stored_dim + 32 * run + 8 * (Lane() % 4));
+    loaded[j] = LoadKey(page, slot * stored_dim + 32 * run + 8 * (Lane() % 4), run, slot);
   }
   RW_UNROLL
   for (int i = 0; i < 4; i += 2) {
@@ -109,13 +166,13 @@ struct SegmentState {
   float max[2] = {-INFINITY, -INFINITY};
   float lane_sum[2] = {};
 
-  // Turns query r's scores into weights. It sees this lane's first `seen` slots.
-  RW_DEVICE void Soften(PageScores& scores, int r, int seen) {
+  // Turns query r's scores into weights. This lane's slots start at position `first`.
+  RW_DEVICE void Soften(PageScores& scores, int r, KeySpan seen, int first) {
     float new_max = max[r];
     RW_UNROLL
     for (int i = 0; i < 8; ++i) {
       float& score = scores[i / 2][2 * r + i % 2];
-      score = i < seen ? score : -INFINITY;
+      score = first + i >= seen.begin && first + i < seen.end ? score : -INFINITY;
       new_max = fmaxf(new_max, score);
     }
     new_max = WarpReduce<4>(new_max, Larger());
@@ -134,7 +191,8 @@ struct SegmentState {
   }
 
   // Of this lane's slots, the first `written` hold values. The rest are stale, and may be NaN.
-  RW_DEVICE void AddValues(const uint16_t* values, int runs, const PageScores& weights,
+  template <typename Stored>
+  RW_DEVICE void AddValues(const HeadPage<Stored>& page, int runs, const PageScores& weights,
                            int written) {
     Words4 a[2];
     uint32_t masks[4];
@@ -146,11 +204,12 @@ struct SegmentState {
     }
     RW_UNROLL
     for (int run = 0; run < kSliceRuns; ++run) {
-      if (run >= runs) break;
+      const int head_run = blockIdx.z * kSliceRuns + run;
+      if (head_run >= runs) break;
       Words4 loaded[4];
       RW_UNROLL
       for (int i = 0; i < 4; ++i)
-        loaded[i] = Load16(values + (32 * run + 8 * i) * kPageTokens + 8 * Lane());
+        loaded[i] = LoadValues(page, (32 * head_run + 8 * i) * kPageTokens + 8 * Lane(), head_run);
       RW_UNROLL
       for (int i = 0; i < 4; ++i) {
         const uint32_t* b = loaded[i].w;
@@ -171,6 +230,7 @@ struct SegmentState {
   }
 };
 
+template <typename Stored>
 __global__ void __launch_bounds__(kAttentionWarps* kWarp) AttentionKernel(Params p) {
   const AttentionWork work = p.work[blockIdx.x * kAttentionWarps + Warp()];
   if (work.queries == 0) return;
@@ -180,53 +240,61 @@ __global__ void __launch_bounds__(kAttentionWarps* kWarp) AttentionKernel(Params
   const int rows[2] = {Lane() / 4, Lane() / 4 + 8};
   const Query queries[2] = {{p.args, work, Min(rows[0], work.queries - 1)},
                             {p.args, work, Min(rows[1], work.queries - 1)}};
-  const int most_keys = Query(p.args, work, work.queries - 1).keys;
-  Words4 held[kSliceRuns][2];
-  RW_UNROLL
-  for (int i = 0; i < 2 * kSliceRuns; ++i) {
-    held[i / 2][i % 2] = LoadQueryRun(queries[i % 2], i / 2, kv.head_dim);
-  }
-
+  // Unpacking codes takes the registers that would hold the rest of the queries.
+  constexpr int kHeldRuns = sizeof(Stored) == 1 ? 1 : kSliceRuns;
+  Words4 held[kHeldRuns][2];
   Folding foldings[2];
-  for (int segment = work.first_segment; segment < work.end_segment; ++segment) {
-    const int start = segment * kSegmentTokens;
+  for (int index = work.first_segment; index < work.end_segment; ++index) {
+    const Segment segment(work, index);
+    const auto load_query = [&](int r, int run) {
+      return LoadQueryRun(queries[r].In(segment.kept ? p.args.kept_q : p.args.q, work), run,
+                          kv.head_dim);
+    };
+    if (segment.opens_span || index == work.first_segment) {
+      RW_UNROLL
+      for (int i = 0; i < 2 * kHeldRuns; ++i) held[i / 2][i % 2] = load_query(i % 2, i / 2);
+    }
+    const KeySpan seen[2] = {segment.Seen(kv, work, queries[0]),
+                             segment.Seen(kv, work, queries[1])};
+    const int begin = segment.Seen(kv, work, Query(p.args, work, 0)).begin;
+    const int end = segment.Seen(kv, work, Query(p.args, work, work.queries - 1)).end;
     SegmentState state;
-    for (int first = start; first < Min(start + kSegmentTokens, most_keys); first += kPageTokens) {
-      const HeadPage<uint16_t> page(kv, work.table, first / kPageTokens, blockIdx.y);
+    for (int first = begin / kPageTokens * kPageTokens; first < end; first += kPageTokens) {
+      const HeadPage<Stored> page(kv, work.run, first, blockIdx.y);
       PageScores scores = {};
       RW_UNROLL
-      for (int run = 0; run < kSliceRuns; ++run) {
-        if (run < runs) AddScores(page.keys, kv.stored_dim, run, held[run], scores);
+      for (int run = 0; run < kHeldRuns; ++run) {
+        if (run < runs) AddScores(page, kv.stored_dim, run, held[run], scores);
       }
-      for (int run = kSliceRuns; run < runs; ++run) {
-        const Words4 q[2] = {LoadQueryRun(queries[0], run, kv.head_dim),
-                             LoadQueryRun(queries[1], run, kv.head_dim)};
-        AddScores(page.keys, kv.stored_dim, run, q, scores);
+      for (int run = kHeldRuns; run < runs; ++run) {
+        const Words4 q[2] = {load_query(0, run), load_query(1, run)};
+        AddScores(page, kv.stored_dim, run, q, scores);
       }
       const int first_slot = first + 8 * (Lane() % 4);
-      state.Soften(scores, 0, queries[0].keys - first_slot);
-      state.Soften(scores, 1, queries[1].keys - first_slot);
-      state.AddValues(page.values + blockIdx.z * kSliceDims * kPageTokens,
-                      runs - blockIdx.z * kSliceRuns, scores, most_keys - first_slot);
+      state.Soften(scores, 0, seen[0], first_slot);
+      state.Soften(scores, 1, seen[1], first_slot);
+      state.AddValues(page, runs, scores, end - first_slot);
     }
 
     RW_UNROLL
     for (int r = 0; r < 2; ++r) {
       const float sum = WarpReduce<4>(state.lane_sum[r], Plus());
-      if (rows[r] >= work.queries || start >= queries[r].keys) continue;
+      if (rows[r] >= work.queries || seen[r].empty()) continue;
       if (work.states >= 0) {
-        float* stored = StoredState(p.args, work, segment, rows[r]);
+        float* stored = StoredState(p.args, work, index, rows[r]);
         state.ForEach(r, kv.head_dim, [&](int dim, float value) { stored[dim] = value; });
         if (Lane() % 4 != 0 || blockIdx.z != 0) continue;
         stored[kv.head_dim] = state.max[r];
         stored[kv.head_dim + 1] = sum;
       } else {
         // The output holds the running total, which would not fit in registers beside the state.
+        const bool is_first = foldings[r].empty();
+        const bool is_last = !segment.kept && seen[r].end == segment.Span(kv, work, queries[r]).end;
         foldings[r].Add(state.max[r], sum);
-        const bool last = start + kSegmentTokens >= queries[r].keys;
+        float* out = queries[r].In(p.args.out, work);
         state.ForEach(r, kv.head_dim, [&](int dim, float value) {
-          const float total = foldings[r].Mix(segment == 0 ? 0 : queries[r].out[dim], value);
-          queries[r].out[dim] = last ? foldings[r].Normalized(total) : total;
+          const float total = foldings[r].Mix(is_first ? 0 : out[dim], value);
+          out[dim] = is_last ? foldings[r].Normalized(total) : total;
         });
       }
     }
@@ -242,12 +310,13 @@ __global__ void FoldSegmentsKernel(Params p) {
   for (int dim = Thread(); dim < head_dim; dim += kFoldThreads) {
     Folding folding;
     float total = 0;
-    for (int segment = 0; segment * kSegmentTokens < query.keys; ++segment) {
+    for (int segment = 0; segment < work.end_segment; ++segment) {
+      if (Segment(work, segment).Seen(p.args.kv, work, query).empty()) continue;
       const float* stored = StoredState(p.args, work, segment, blockIdx.z);
       folding.Add(stored[head_dim], stored[head_dim + 1]);
       total = folding.Mix(total, stored[dim]);
     }
-    query.out[dim] = folding.Normalized(total);
+    query.In(p.args.out, work)[dim] = folding.Normalized(total);
   }
 }
 
@@ -260,7 +329,8 @@ int64_t SegmentStateFloats(const KvLayout& layout, int queries) {
 KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count) {
   const Grid grid = {count / kAttentionWarps, args.kv.kv_heads,
                      DivideUp(args.kv.stored_dim, kSliceDims)};
-  return {AttentionKernel, grid, kAttentionWarps * kWarp, Params{args, work}};
+  return {args.kv.type == DType::kQ8_0 ? AttentionKernel<int8_t> : AttentionKernel<uint16_t>, grid,
+          kAttentionWarps * kWarp, Params{args, work}};
 }
 
 KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count) {

@@ -21,19 +21,21 @@ __global__ void ExactAttentionKernel(Params p) {
   const KvLayer& kv = p.args.kv;
   const TokenPlace place = p.places[blockIdx.x];
   const int kv_head = blockIdx.y / (gridDim.y / kv.kv_heads);
-  const float* q = p.args.q[blockIdx.x] + blockIdx.y * kv.head_dim;
+  const Sight sight = place.run.SightIn(kv);
   float* out = p.args.out[blockIdx.x] + blockIdx.y * kv.head_dim;
   float* weights = Shared<PageWeights>().values;
 
   float max = -INFINITY;
   float sum = 0;
-  for (int first = 0; first <= place.position; first += kPageTokens) {
-    const HeadPage<float> page(kv, place.table, first / kPageTokens, kv_head);
-    const int slots = Min(place.position + 1 - first, kPageTokens);
+  const auto add_page = [&](const float* q, KeySpan seen, int first) {
+    const HeadPage<float> page(kv, place.run, first, kv_head);
+    const KeySpan slots = KeySpan{seen.begin - first, seen.end - first}.Within(0, kPageTokens);
     float dot = 0;
     for (int i = 0; i < kv.head_dim; ++i)
       dot = fmaf(q[i], page.keys[Lane() * kv.stored_dim + i], dot);
-    const float score = Lane() < slots ? dot / sqrtf(static_cast<float>(kv.head_dim)) : -INFINITY;
+    const bool inside = Lane() >= slots.begin && Lane() < slots.end;
+    const float score = inside ? dot / sqrtf(static_cast<float>(kv.head_dim)) : -INFINITY;
+    const bool is_first = sum == 0;
     const float new_max = fmaxf(max, WarpReduce(score, Larger()));
     const float keep = Exp(max - new_max);
     max = new_max;
@@ -41,14 +43,23 @@ __global__ void ExactAttentionKernel(Params p) {
     sum = fmaf(sum, keep, WarpReduce(weights[Lane()], Plus()));
     __syncthreads();
     for (int i = Lane(); i < kv.head_dim; i += kWarp) {
-      float total = first == 0 ? 0 : out[i] * keep;
-      for (int slot = 0; slot < slots; ++slot) {
+      float total = is_first ? 0 : out[i] * keep;
+      for (int slot = slots.begin; slot < slots.end; ++slot) {
         total = fmaf(weights[slot], page.values[i * kPageTokens + slot], total);
       }
       out[i] = total;
     }
     __syncthreads();
-  }
+  };
+  const auto add_span = [&](Rows q, KeySpan seen) {
+    if (seen.empty()) return;
+    for (int first = seen.begin / kPageTokens * kPageTokens; first < seen.end;
+         first += kPageTokens) {
+      add_page(q[blockIdx.x] + blockIdx.y * kv.head_dim, seen, first);
+    }
+  };
+  add_span(p.args.kept_q, sight.Kept(place.position));
+  add_span(p.args.q, sight.Recent(place.position));
   for (int i = Lane(); i < kv.head_dim; i += kWarp) out[i] /= sum;
 }
 

@@ -5,21 +5,26 @@
 
 namespace ropewalk::cuda {
 
-void AttentionPlan::Make(const Step& step, int group, int64_t state_floats) {
+void AttentionPlan::Make(const Step& step, int group, int window, int64_t state_floats) {
   work.clear();
   folds.clear();
   int table = 0;
   int64_t states = 0;
   for (const StepSequence& sequence : step.sequences) {
     const int queries = sequence.tokens * group;
+    const RunPlace run = PlaceOf(step, sequence, table);
+    const Sight sight = {run.kept, run.dropped, window, run.run_end};
     // The last queries see the most keys, so they start first.
     for (int first = RoundUp(queries, kTileQueries) - kTileQueries; first >= 0;
          first -= kTileQueries) {
       const int count = std::min(kTileQueries, queries - first);
+      const int recent_start =
+          sight.Recent(sequence.offset + first / group).begin / kSegmentTokens * kSegmentTokens;
+      const int end = sight.Recent(sequence.offset + (first + count - 1) / group).end;
       const int segments =
-          DivideUp(sequence.offset + (first + count - 1) / group + 1, kSegmentTokens);
-      AttentionWork piece = {
-          sequence.first_row, sequence.offset, table, first, count, 0, segments, -1};
+          DivideUp(run.kept, kSegmentTokens) + DivideUp(end - recent_start, kSegmentTokens);
+      AttentionWork piece = {sequence.first_row, sequence.offset, run, first, count, 0,
+                             segments,           recent_start,    -1};
       const int64_t needed = segments * SegmentStateFloats(step.kv.layout, count);
       if (queries > kTileQueries || states + needed > state_floats) {
         work.push_back(piece);

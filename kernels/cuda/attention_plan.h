@@ -11,15 +11,21 @@ namespace ropewalk::cuda {
 struct AttentionPlan {
   // `group` is the number of query heads for each KV head. A sequence is split by segment only
   // while its states fit in `state_floats`, which changes no bits.
-  void Make(const Step& step, int group, int64_t state_floats);
+  void Make(const Step& step, int group, int window, int64_t state_floats);
 
   // Both are padded with empty pieces to a power of two, so that a graph outlasts a few segments.
   std::vector<AttentionWork> work;
   std::vector<AttentionWork> folds;
 };
 
-inline int PagesOf(const StepSequence& sequence) {
-  return DivideUp(sequence.offset + sequence.tokens, kPageTokens);
+// Entries in a run's table on the device.
+inline int PagesOf(const StepSequence& run) {
+  return DivideUp(run.offset + run.tokens - run.dropped, kPageTokens);
+}
+
+inline RunPlace PlaceOf(const Step& step, const StepSequence& run, int table) {
+  const Sight sight = Sight::Of(step, run, 0);
+  return {table, sight.kept, sight.dropped, sight.run_end};
 }
 
 }  // namespace ropewalk::cuda

@@ -30,6 +30,15 @@ struct ScratchLayout {
   int64_t quantized, scores, results, end;
 };
 
+// An AttentionPlan on the device.
+struct StagedPlan {
+  int group = 0;
+  const AttentionWork* work = nullptr;
+  int work_count = 0;
+  const AttentionWork* folds = nullptr;
+  int fold_count = 0;
+};
+
 class GpuBackend final : public CudaBackend {
  public:
   GpuBackend(DeviceInfo info, std::shared_ptr<Queue> queue, const CudaOptions& options)
@@ -115,7 +124,8 @@ class GpuBackend final : public CudaBackend {
     places_.clear();
     int table = 0;
     for (const StepSequence& sequence : step.sequences) {
-      for (int i = 0; i < sequence.tokens; ++i) places_.push_back({sequence.offset + i, table});
+      const RunPlace run = PlaceOf(step, sequence, table);
+      for (int i = 0; i < sequence.tokens; ++i) places_.push_back({sequence.offset + i, run});
       table += PagesOf(sequence);
     }
     staged_places_ = queue_->Stage<TokenPlace>(places_);
@@ -123,13 +133,19 @@ class GpuBackend final : public CudaBackend {
     for (int group = 0; group < step.kv.layout.groups; ++group) {
       for (const StepSequence& sequence : step.sequences) {
         const PageId* pages = sequence.page_tables[group];
-        pages_.insert(pages_.end(), pages, pages + PagesOf(sequence));
+        const int kept = sequence.kept / kPageTokens;
+        const PageId* end = pages + DivideUp(sequence.offset + sequence.tokens, kPageTokens);
+        if (sequence.dropped > 0) {
+          pages_.insert(pages_.end(), pages, pages + kept);
+          pages += kept + sequence.dropped / kPageTokens;
+        }
+        pages_.insert(pages_.end(), pages, end);
       }
       // So that the next group's tables do not move with every new page.
       pages_.resize(std::bit_ceil<size_t>(table) * (group + 1));
     }
     staged_pages_ = queue_->Stage<PageId>(pages_);
-    planned_group_ = 0;
+    for (StagedPlan& plan : plans_) plan = {};
     if (options_.graphs && places_.size() == step.sequences.size()) queue_->ExpectRepeats();
   }
 
@@ -181,9 +197,9 @@ class GpuBackend final : public CudaBackend {
     LaunchProducts(up.weight->type, x, {&gated, 1});
   }
 
-  void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies,
-                  Rows angles) override {
-    queue_->Launch(cuda::RopeAngles(queue_->Stage(positions), frequencies, angles));
+  void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies, Rows angles,
+                  float magnitude) override {
+    queue_->Launch(cuda::RopeAngles(queue_->Stage(positions), frequencies, angles, magnitude));
   }
 
   void RopeAndStore(const Step& step, KvSlot slot, const Rope& rope, Rows q, Rows k,
@@ -191,19 +207,20 @@ class GpuBackend final : public CudaBackend {
     queue_->Launch(cuda::RopeAndStore(LayerOf(step.kv, slot), staged_places_, rope, q, k, v));
   }
 
-  void Attend(const Step& step, KvSlot slot, Rows q, Rows out) override {
+  void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q) override {
     const KvLayout& layout = step.kv.layout;
-    const AttentionArgs args = {LayerOf(step.kv, slot), q, out,
+    const AttentionArgs args = {LayerOf(step.kv, slot), q, kept_q, out,
                                 reinterpret_cast<float*>(scratch_.get())};
     if (layout.type == DType::kF32) return queue_->Launch(AttendExactly(args, staged_places_));
-    if (const int group = q.width / layout.head_dim / layout.kv_heads; group != planned_group_) {
-      planned_group_ = group;
-      plan_.Make(step, group, scratch_layout_.state_floats);
-      staged_work_ = queue_->Stage<AttentionWork>(plan_.work);
-      staged_folds_ = queue_->Stage<AttentionWork>(plan_.folds);
+    StagedPlan& staged = plans_[args.kv.window > 0 ? 1 : 0];
+    if (const int group = q.width / layout.head_dim / layout.kv_heads; group != staged.group) {
+      plan_.Make(step, group, args.kv.window, scratch_layout_.state_floats);
+      staged = {group, queue_->Stage<AttentionWork>(plan_.work),
+                static_cast<int>(plan_.work.size()), queue_->Stage<AttentionWork>(plan_.folds),
+                static_cast<int>(plan_.folds.size())};
     }
-    queue_->Launch(cuda::Attend(args, staged_work_, static_cast<int>(plan_.work.size())));
-    queue_->Launch(FoldSegments(args, staged_folds_, static_cast<int>(plan_.folds.size())));
+    queue_->Launch(cuda::Attend(args, staged.work, staged.work_count));
+    queue_->Launch(FoldSegments(args, staged.folds, staged.fold_count));
   }
 
   void Sample(Rows logits, std::span<const SampleTask> tasks,
@@ -211,6 +228,7 @@ class GpuBackend final : public CudaBackend {
     tasks_.assign(tasks.begin(), tasks.end());
     for (SampleTask& task : tasks_) {
       if (!task.edits.empty()) task.edits = {queue_->Stage(task.edits), task.edits.size()};
+      if (!task.allowed.empty()) task.allowed = {queue_->Stage(task.allowed), task.allowed.size()};
     }
     auto* device_results =
         reinterpret_cast<SampleResult*>(scratch_.get() + scratch_layout_.results);
@@ -249,6 +267,7 @@ class GpuBackend final : public CudaBackend {
             layout.kv_heads,
             layout.head_dim,
             layout.stored_head_dim(),
+            layout.window_of(slot.group),
             layout.type};
   }
 
@@ -271,11 +290,9 @@ class GpuBackend final : public CudaBackend {
   std::vector<PageId> pages_;
   std::vector<SampleTask> tasks_;
   AttentionPlan plan_;
-  int planned_group_ = 0;
+  StagedPlan plans_[2];  // without a window, and with one
   const TokenPlace* staged_places_ = nullptr;
   const PageId* staged_pages_ = nullptr;
-  const AttentionWork* staged_work_ = nullptr;
-  const AttentionWork* staged_folds_ = nullptr;
 };
 
 }  // namespace

@@ -9,6 +9,15 @@ namespace ropewalk::cuda {
 // x * sigmoid(argument)
 RW_DEVICE float TimesSigmoid(float x, float argument) { return x / (1 + Exp(-argument)); }
 
+RW_DEVICE float GeluErf(float x) {
+  const float t = 1 / fmaf(fabsf(x), kTailStep, 1);
+  float series = TailTerm(4);
+  RW_UNROLL
+  for (int k = 3; k >= 0; --k) series = fmaf(series, t, TailTerm(k));
+  const float tail = series * t * Exp(x * x * -0.5F);
+  return x * (x > 0 ? 1 - tail : tail);
+}
+
 RW_DEVICE void Finish(const MatMulTarget& target, int token, int row, float sum) {
   float& out = target.out[token * Rows::Stride(target.rows) + row];
   const float value = target.bias != nullptr ? sum + target.bias[row] : sum;
@@ -18,6 +27,8 @@ RW_DEVICE void Finish(const MatMulTarget& target, int token, int row, float sum)
     out += value;
   } else if (target.epilogue == Epilogue::kGelu) {
     out = TimesSigmoid(value, value * fmaf(value * value, kGeluCubic, kGeluLinear));
+  } else if (target.epilogue == Epilogue::kGeluErf) {
+    out = GeluErf(value);
   } else {
     out = value;
   }

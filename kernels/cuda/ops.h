@@ -54,17 +54,27 @@ struct KvLayer {
   int kv_heads = 0;
   int head_dim = 0;
   int stored_dim = 0;
+  int window = 0;
   DType type = DType::kF16;
   bool operator==(const KvLayer&) const = default;
+};
+
+// A run's place in the KV cache.
+struct RunPlace {
+  int32_t table;  // where its table starts in KvLayer::pages; dropped pages have no entries
+  int32_t kept, dropped, run_end;  // as in Sight
+
+  constexpr Sight SightIn(const KvLayer& kv) const { return {kept, dropped, kv.window, run_end}; }
 };
 
 // One row of the batch.
 struct TokenPlace {
   int32_t position;
-  int32_t table;  // where its sequence's table starts in KvLayer::pages
+  RunPlace run;
 };
 
-KernelLaunch RopeAngles(const int32_t* positions, const uint64_t* frequencies, Rows angles);
+KernelLaunch RopeAngles(const int32_t* positions, const uint64_t* frequencies, Rows angles,
+                        float magnitude);
 KernelLaunch RopeAndStore(const KvLayer& kv, const TokenPlace* places, const Rope& rope, Rows q,
                           Rows k, Rows v);
 
@@ -75,9 +85,12 @@ inline constexpr int kAttentionWarps = 4;
 // One warp's share of attention, for each KV head: some queries of a sequence, over some segments
 // of its keys. Query i is head i % group of token i / group.
 struct AttentionWork {
-  int32_t first_row, offset, table;  // of the sequence
-  int32_t first_query, queries;      // no queries: nothing to do
+  int32_t first_row, offset;  // of the run
+  RunPlace run;
+  int32_t first_query, queries;  // no queries: nothing to do
+  // Segments are counted through the kept span, and then on from the one at `recent_start`.
   int32_t first_segment, end_segment;
+  int32_t recent_start;
   // Where each segment's softmax state goes, in floats, or -1 to fold them and write the output.
   int32_t states;
 };
@@ -87,7 +100,7 @@ int64_t SegmentStateFloats(const KvLayout& layout, int queries);
 
 struct AttentionArgs {
   KvLayer kv;
-  Rows q, out;
+  Rows q, kept_q, out;
   float* states = nullptr;
   bool operator==(const AttentionArgs&) const = default;
 };

@@ -149,6 +149,11 @@ RW_DEVICE int Choose(const ScoreRow& row, int size, const SampleTask& task) {
     row[edit.token] = Edited(row[edit.token], edit, task.repetition_penalty);
   }
   __syncthreads();
+  if (!task.allowed.empty()) {
+    row.ForEach([&](int token, float) {
+      if ((task.allowed.data()[token / 32] >> token % 32 & 1) == 0) row[token] = -INFINITY;
+    });
+  }
   const int best_token = TokenOf(row.BestBelow());
   if (task.temperature == 0) return best_token;
 

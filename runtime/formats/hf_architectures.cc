@@ -3,19 +3,17 @@
 #include <strings.h>
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
-#include <numbers>
 #include <utility>
 
 #include "runtime/formats/hf_config.h"
+#include "runtime/formats/hf_rope.h"
 #include "runtime/formats/json_file.h"
 
 namespace ropewalk {
 namespace {
 
 constexpr uint32_t kMaxLayers = 4096;
-constexpr uint32_t kMaxHeadSize = 65536;
 
 // What a translation reads and writes. Its defaults are those of transformers.
 struct Builder {
@@ -37,55 +35,6 @@ struct Builder {
   HfModel model;
 };
 
-// Long wavelengths are slowed by the whole factor, short ones not at all, and those between blend.
-std::vector<float> Llama3Divisors(const HfConfig& rope, double base, uint32_t head_size) {
-  const double factor = rope.Positive("factor");
-  const double low = rope.Positive("low_freq_factor", 1);
-  const double high = rope.Positive("high_freq_factor", 4);
-  const double original = rope.Size("original_max_position_embeddings");
-  if (high < low) {
-    rope.Fail(InvalidArgument("high_freq_factor {} is below low_freq_factor {}", high, low));
-  }
-  std::vector<float> divisors;
-  for (uint32_t i = 0; i < head_size; i += 2) {
-    const double turns = original / (2 * std::numbers::pi * std::pow(base, 1.0 * i / head_size));
-    const double kept = turns >= high ? 1 : std::max(0.0, (turns - low) / (high - low));
-    divisors.push_back(static_cast<float>(1 / ((1 - kept) / factor + kept)));
-  }
-  return divisors;
-}
-
-void TranslateRope(Builder& out, uint32_t head_size) {
-  const HfConfig& config = out.config;
-  const HfConfig rope =
-      config.Section(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
-  for (const HfConfig* place : {&config, &rope}) {
-    place->Allow("partial_rotary_factor", {"1", "1.0"});
-    place->Allow("rope_interleaved", {"false"});
-  }
-  for (const char* key : {"mrope_section", "full_attention", "sliding_attention"}) {
-    rope.Allow(key, {});
-  }
-  if (head_size % 2 != 0 || head_size == 0 || head_size > kMaxHeadSize) {
-    config.Fail(InvalidArgument("head_dim is {}; expected an even number from 2 to {}", head_size,
-                                kMaxHeadSize));
-    return;
-  }
-  const float base = rope.Positive("rope_theta", config.Positive("rope_theta", 10000));
-  out.Set("rope.freq_base", base);
-  out.Set("rope.dimension_count", head_size);
-
-  const std::string type = rope.Text("rope_type", rope.Text("type", ""));
-  if (type.empty()) {
-    if (rope.Has("factor")) config.Fail(InvalidArgument("RoPE scaling has no rope_type"));
-  } else if (type == "llama3") {
-    out.model.rope_divisors = Llama3Divisors(rope, base, head_size);
-  } else if (type != "default") {
-    out.Set("rope.scaling.type", type);
-    if (rope.Has("factor")) out.Set("rope.scaling.factor", rope.Positive("factor"));
-  }
-}
-
 // How a member of the Llama family differs from the others.
 struct Dialect {
   uint32_t default_context = 0;
@@ -95,8 +44,35 @@ struct Dialect {
   bool output_bias = false;
   bool mlp_bias = false;
   bool qk_norm = false;
-  bool slides = false;  // some layer attends within sliding_window, unless that is null
+  float default_epsilon = 1e-6F;
+  bool fused = false;  // one tensor for the query, key and value, and one for gate and up
+  bool partial_rope = false;
+  uint32_t default_window = 0;       // 0 for an architecture that has none
+  uint32_t first_sliding_layer = 0;  // unless layer_types lists them
 };
+
+void TranslateWindow(Builder& out, const Dialect& dialect, uint32_t layers) {
+  const HfConfig& config = out.config;
+  const std::vector<std::string> types = config.Texts("layer_types");
+  for (const std::string& type : types) {
+    if (type == "full_attention" || type == "sliding_attention") continue;
+    config.Fail(Unimplemented("layer_types: \"{:.100}\" is not supported", type));
+  }
+  if (!types.empty() && types.size() != layers) {
+    config.Fail(InvalidArgument("layer_types has {} entries for {} layers", types.size(), layers));
+    return;
+  }
+  std::vector<bool> slides(layers);
+  for (uint32_t i = 0; i < layers; ++i) {
+    slides[i] = types.empty() ? i >= dialect.first_sliding_layer : types[i] == "sliding_attention";
+  }
+  const uint32_t sliding = std::ranges::count(slides, true);
+  if (dialect.default_window == 0 || sliding == 0 || config.IsNull("sliding_window")) return;
+  const uint32_t window = config.Size("sliding_window", dialect.default_window);
+  if (window == HfConfig::kMaxSize) return;
+  out.Set("attention.sliding_window", window);
+  if (sliding < layers) out.Set("attention.sliding_window_pattern", slides);
+}
 
 void TranslateLlamaFamily(Builder& out, const Dialect& dialect) {
   const HfConfig& config = out.config;
@@ -116,12 +92,10 @@ void TranslateLlamaFamily(Builder& out, const Dialect& dialect) {
   out.Set("attention.head_count_kv", kv_heads);
   out.Set("attention.key_length", head_size);
   out.Set("attention.value_length", head_size);
-  out.Set("attention.layer_norm_rms_epsilon", config.Positive("rms_norm_eps", 1e-6F));
-  TranslateRope(out, head_size);
-  if (dialect.slides && !config.IsNull("sliding_window")) {
-    const uint32_t window = config.Size("sliding_window", 4096);
-    if (window < context) out.Set("attention.sliding_window", window);
-  }
+  out.Set("attention.layer_norm_rms_epsilon",
+          config.Positive("rms_norm_eps", dialect.default_epsilon));
+  TranslateRope(config, out.architecture, head_size, context, dialect.partial_rope, out.model);
+  TranslateWindow(out, dialect, layers);
 
   out.model.prefix = "model.";
   out.model.head_size = head_size;
@@ -134,34 +108,30 @@ void TranslateLlamaFamily(Builder& out, const Dialect& dialect) {
               bias);
     };
     add("input_layernorm", "attn_norm", false);
-    add("self_attn.q_proj", "attn_q", dialect.qkv_bias, paired * heads);
-    add("self_attn.k_proj", "attn_k", dialect.qkv_bias, paired * kv_heads);
-    add("self_attn.v_proj", "attn_v", dialect.qkv_bias);
+    if (dialect.fused) {
+      add("self_attn.qkv_proj", "attn_qkv", false);
+    } else {
+      add("self_attn.q_proj", "attn_q", dialect.qkv_bias, paired * heads);
+      add("self_attn.k_proj", "attn_k", dialect.qkv_bias, paired * kv_heads);
+      add("self_attn.v_proj", "attn_v", dialect.qkv_bias);
+    }
     if (dialect.qk_norm) {
       add("self_attn.q_norm", "attn_q_norm", false);
       add("self_attn.k_norm", "attn_k_norm", false);
     }
     add("self_attn.o_proj", "attn_output", dialect.output_bias);
     add("post_attention_layernorm", "ffn_norm", false);
-    add("mlp.gate_proj", "ffn_gate", dialect.mlp_bias);
-    add("mlp.up_proj", "ffn_up", dialect.mlp_bias);
+    if (!dialect.fused) add("mlp.gate_proj", "ffn_gate", dialect.mlp_bias);
+    add(dialect.fused ? "mlp.gate_up_proj" : "mlp.up_proj", "ffn_up", dialect.mlp_bias);
     add("mlp.down_proj", "ffn_down", dialect.mlp_bias);
   }
   out.Add({"norm", "output_norm"}, false);
 }
 
-bool AnyLayerSlides(const HfConfig& config, bool fallback) {
-  const std::vector<std::string> types = config.Texts("layer_types");
-  for (const std::string& type : types) {
-    if (type == "full_attention" || type == "sliding_attention") continue;
-    config.Fail(Unimplemented("layer_types: \"{:.100}\" is not supported", type));
-  }
-  return types.empty() ? fallback : std::ranges::find(types, "sliding_attention") != types.end();
-}
-
-bool QwenSlides(const HfConfig& config) {
-  const bool any = config.Size("max_window_layers", 28, 0) < config.Size("num_hidden_layers");
-  return AnyLayerSlides(config, any) && config.Flag("use_sliding_window", false);
+Dialect WithQwenWindow(const HfConfig& config, Dialect dialect) {
+  dialect.default_window = config.Flag("use_sliding_window", false) ? 4096 : 0;
+  dialect.first_sliding_layer = config.Size("max_window_layers", 28, 0);
+  return dialect;
 }
 
 void TranslateLlama(Builder& out) {
@@ -174,24 +144,30 @@ void TranslateLlama(Builder& out) {
 }
 
 void TranslateMistral(Builder& out) {
-  TranslateLlamaFamily(out, {.default_context = 131072,
-                             .pairs_neighbours = true,
-                             .slides = AnyLayerSlides(out.config, true)});
+  TranslateLlamaFamily(
+      out, {.default_context = 131072, .pairs_neighbours = true, .default_window = 4096});
+}
+
+void TranslatePhi3(Builder& out) {
+  TranslateLlamaFamily(out, {.default_context = 4096,
+                             .default_epsilon = 1e-5F,
+                             .fused = true,
+                             .partial_rope = true,
+                             .default_window = HfConfig::kMaxSize});
 }
 
 void TranslateQwen2(Builder& out) {
-  TranslateLlamaFamily(
-      out, {.default_context = 32768, .qkv_bias = true, .slides = QwenSlides(out.config)});
+  TranslateLlamaFamily(out,
+                       WithQwenWindow(out.config, {.default_context = 32768, .qkv_bias = true}));
 }
 
 void TranslateQwen3(Builder& out) {
   const bool bias = out.config.Flag("attention_bias", false);
-  TranslateLlamaFamily(out, {.default_context = 32768,
-                             .default_head_size = 128,
-                             .qkv_bias = bias,
-                             .output_bias = bias,
-                             .qk_norm = true,
-                             .slides = QwenSlides(out.config)});
+  TranslateLlamaFamily(out, WithQwenWindow(out.config, {.default_context = 32768,
+                                                        .default_head_size = 128,
+                                                        .qkv_bias = bias,
+                                                        .output_bias = bias,
+                                                        .qk_norm = true}));
 }
 
 void TranslateGpt2(Builder& out) {
@@ -244,6 +220,7 @@ struct Architecture {
 constexpr Architecture kArchitectures[] = {
     {"llama", "LlamaForCausalLM", "llama", TranslateLlama},
     {"mistral", "MistralForCausalLM", "llama", TranslateMistral},
+    {"phi3", "Phi3ForCausalLM", "phi3", TranslatePhi3},
     {"qwen2", "Qwen2ForCausalLM", "qwen2", TranslateQwen2},
     {"qwen3", "Qwen3ForCausalLM", "qwen3", TranslateQwen3},
     {"gpt2", "GPT2LMHeadModel", "gpt2", TranslateGpt2},

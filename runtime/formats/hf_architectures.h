@@ -23,13 +23,19 @@ struct HfTensor {
   int64_t rotary_heads = 0;
 };
 
+// A vector that GGUF stores as a tensor, and a folder in its config.json.
+struct ComputedTensor {
+  std::string gguf_name;
+  std::vector<float> values;
+};
+
 struct HfModel {
   Metadata metadata;
   std::string_view prefix;        // stored names may or may not start with it
   std::vector<HfTensor> tensors;  // the token embedding first; without the output matrix
   int64_t head_size = 0;
-  bool may_tie = false;              // the token embedding may serve as the output matrix
-  std::vector<float> rope_divisors;  // for each frequency; empty without Llama 3's scaling
+  bool may_tie = false;  // the token embedding may serve as the output matrix
+  std::vector<ComputedTensor> computed;
 };
 
 StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder);

@@ -58,8 +58,8 @@ class HfCheckpoint : public Checkpoint {
                            stored_.tensors.begin()->first);
     }
     RW_RETURN_IF_ERROR(AddOutput(output));
-    if (!model_.rope_divisors.empty()) {
-      tensors_.push_back({"rope_freqs.weight", DType::kF32, {std::ssize(model_.rope_divisors)}});
+    for (const auto& [name, values] : model_.computed) {
+      tensors_.push_back({name, DType::kF32, {std::ssize(values)}});
     }
     return OkStatus();
   }
@@ -68,8 +68,8 @@ class HfCheckpoint : public Checkpoint {
                   std::span<std::byte> out) const override {
     RW_ASSIGN_OR_RETURN(const size_t i, LocateRows(tensors_, tensor, first_row, out.size()));
     if (out.empty()) return OkStatus();
-    if (i == sources_.size()) {
-      std::memcpy(out.data(), model_.rope_divisors.data(), out.size());
+    if (i >= sources_.size()) {
+      std::memcpy(out.data(), model_.computed[i - sources_.size()].values.data(), out.size());
       return OkStatus();
     }
     const Source& source = sources_[i];

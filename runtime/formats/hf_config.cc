@@ -52,6 +52,19 @@ float HfConfig::Positive(const char* key, std::optional<float> fallback) const {
   return 1;
 }
 
+std::vector<float> HfConfig::Positives(const char* key, size_t count) const {
+  const json* value = Find(key);
+  const auto positive = [](const json& item) {
+    return item.is_number() && item.get<double>() > 1e-30 && item.get<double>() < 1e30;
+  };
+  if (value != nullptr && value->is_array() && value->size() == count &&
+      std::all_of(value->begin(), value->end(), positive)) {
+    return value->get<std::vector<float>>();
+  }
+  Expected(key, fmt::format("a list of {} positive numbers", count));
+  return {};
+}
+
 bool HfConfig::Flag(const char* key, bool fallback) const {
   const json* value = Find(key);
   if (value != nullptr && value->is_boolean()) return value->get<bool>();

@@ -30,6 +30,7 @@ class HfConfig {
   uint32_t Size(const char* key, std::optional<uint32_t> fallback = {}, uint32_t min = 1,
                 uint32_t max = kMaxSize) const;
   float Positive(const char* key, std::optional<float> fallback = {}) const;
+  std::vector<float> Positives(const char* key, size_t count) const;
   bool Flag(const char* key, bool fallback) const;
   std::string Text(const char* key, const std::string& fallback) const;
   std::vector<std::string> Texts(const char* key) const;

@@ -10,6 +10,7 @@ constexpr std::string_view kRmsEpsilon = "attention.layer_norm_rms_epsilon";
 constexpr Architecture kArchitectures[] = {
     {"gpt2", "attention.layer_norm_epsilon", false, BuildGpt2},
     {"llama", kRmsEpsilon, true, BuildLlama},
+    {"phi3", kRmsEpsilon, true, BuildPhi3},
     {"qwen2", kRmsEpsilon, true, BuildQwen2},
     {"qwen3", kRmsEpsilon, true, BuildQwen3},
 };

@@ -25,6 +25,7 @@ StatusOr<std::unique_ptr<Model>> LoadModel(const ModelConfig& config, WeightStor
 
 std::unique_ptr<Model> BuildGpt2(const ModelConfig& config, const WeightScope& root);
 std::unique_ptr<Model> BuildLlama(const ModelConfig& config, const WeightScope& root);
+std::unique_ptr<Model> BuildPhi3(const ModelConfig& config, const WeightScope& root);
 std::unique_ptr<Model> BuildQwen2(const ModelConfig& config, const WeightScope& root);
 std::unique_ptr<Model> BuildQwen3(const ModelConfig& config, const WeightScope& root);
 

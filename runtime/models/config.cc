@@ -1,11 +1,14 @@
 #include "runtime/models/config.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <optional>
-#include <string_view>
+#include <numeric>
 
 #include "runtime/models/architectures.h"
+#include "runtime/models/settings.h"
 
 namespace ropewalk {
 namespace {
@@ -14,65 +17,21 @@ constexpr int kMaxLayers = 1024;
 constexpr int kMaxHeads = 1024;
 constexpr int kMaxWidth = 1 << 20;
 constexpr int kMaxVocabSize = 1 << 22;
-constexpr int kMaxContext = 1 << 30;
 
-// The keys under an architecture's name.
-class Settings {
- public:
-  Settings(const Metadata& metadata, const std::string& architecture)
-      : metadata_(metadata), prefix_(architecture + ".") {}
-
-  std::string Key(std::string_view name) const { return prefix_ + std::string(name); }
-
-  StatusOr<int> Count(std::string_view name, int least, int most,
-                      std::optional<int64_t> fallback = {}) const {
-    RW_ASSIGN_OR_RETURN(const int64_t value, metadata_.GetInt(Key(name), fallback));
-    if (value < least || value > most) {
-      return InvalidArgument("{} is {}, but must be from {} to {}", Key(name), value, least, most);
-    }
-    return static_cast<int>(value);
+// Switches that other runtimes honour in any architecture, and that change the arithmetic.
+Status RefuseUnsupported(const ModelSettings& settings) {
+  const std::string experts_key = settings.Key("expert_count");
+  RW_ASSIGN_OR_RETURN(const int64_t experts, settings.metadata().GetInt(experts_key, 0));
+  if (experts > 1) {
+    return Unimplemented("mixtures of experts are not supported ({} is {})", experts_key, experts);
   }
+  const std::string causal_key = settings.Key("attention.causal");
+  RW_ASSIGN_OR_RETURN(const bool causal, settings.metadata().GetBool(causal_key, true));
+  if (!causal) return Unimplemented("{} is false, which is not supported", causal_key);
+  return OkStatus();
+}
 
-  StatusOr<double> Number(std::string_view name, double least, double most,
-                          std::optional<double> fallback = {}) const {
-    RW_ASSIGN_OR_RETURN(const double value, metadata_.GetFloat(Key(name), fallback));
-    if (!(value >= least && value <= most)) {
-      return InvalidArgument("{} is {}, but must be from {} to {}", Key(name), value, least, most);
-    }
-    return value;
-  }
-
-  // Switches that other runtimes honour in any architecture, and that change the arithmetic.
-  Status RefuseUnsupported() const {
-    RW_ASSIGN_OR_RETURN(const std::string scaling,
-                        metadata_.GetString(Key("rope.scaling.type"), ""));
-    if (!scaling.empty() && scaling != "none") {
-      return Unimplemented("RoPE scaling '{}' is not supported", scaling);
-    }
-    for (const char* name : {"rope.scaling.factor", "rope.scale_linear"}) {
-      RW_ASSIGN_OR_RETURN(const double factor, metadata_.GetFloat(Key(name), 1));
-      if (scaling.empty() && factor != 0 && factor != 1) {
-        return Unimplemented("RoPE scaling 'linear' is not supported ({} is {})", Key(name),
-                             factor);
-      }
-    }
-    RW_ASSIGN_OR_RETURN(const int64_t experts, metadata_.GetInt(Key("expert_count"), 0));
-    if (experts > 1) {
-      return Unimplemented("mixtures of experts are not supported ({} is {})", Key("expert_count"),
-                           experts);
-    }
-    RW_ASSIGN_OR_RETURN(const bool causal, metadata_.GetBool(Key("attention.causal"), true));
-    if (!causal)
-      return Unimplemented("{} is false, which is not supported", Key("attention.causal"));
-    return OkStatus();
-  }
-
- private:
-  const Metadata& metadata_;
-  std::string prefix_;
-};
-
-Status ReadHeads(const Settings& settings, ModelConfig& config) {
+Status ReadHeads(const ModelSettings& settings, ModelConfig& config) {
   RW_ASSIGN_OR_RETURN(config.heads, settings.Count("attention.head_count", 1, kMaxHeads));
   RW_ASSIGN_OR_RETURN(config.kv_heads,
                       settings.Count("attention.head_count_kv", 1, config.heads, config.heads));
@@ -86,14 +45,20 @@ Status ReadHeads(const Settings& settings, ModelConfig& config) {
       .status();
 }
 
-Status ReadRope(const Settings& settings, ModelConfig& config) {
-  RW_ASSIGN_OR_RETURN(config.rotary_dim,
-                      settings.Count("rope.dimension_count", 2, config.head_dim, config.head_dim));
-  if (config.rotary_dim % 2 != 0) {
-    return InvalidArgument("{} is {}, but must be even", settings.Key("rope.dimension_count"),
-                           config.rotary_dim);
+Status ReadWindow(const ModelSettings& settings, ModelConfig& config) {
+  RW_ASSIGN_OR_RETURN(config.sliding_window, settings.Count("attention.sliding_window", 0,
+                                                            std::numeric_limits<int>::max(), 0));
+  if (config.sliding_window >= config.context) config.sliding_window = 0;
+  const std::string key = settings.Key("attention.sliding_window_pattern");
+  const MetadataValue* pattern = settings.metadata().Find(key);
+  if (config.sliding_window == 0 || pattern == nullptr) return OkStatus();
+  const auto* slides = std::get_if<std::vector<bool>>(pattern);
+  if (slides == nullptr || std::ssize(*slides) != config.layers) {
+    return InvalidArgument("{} must hold a bool for each of the {} layers", key, config.layers);
   }
-  RW_ASSIGN_OR_RETURN(config.rope_base, settings.Number("rope.freq_base", 1, 1e30, 10000));
+  for (int layer = 0; layer < config.layers; ++layer) {
+    if (!(*slides)[layer]) config.full_layers.push_back(layer);
+  }
   return OkStatus();
 }
 
@@ -109,27 +74,57 @@ StatusOr<int> ReadVocabSize(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-std::string ModelConfig::Describe() const {
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}", architecture, layers, width, hidden_width,
-                     heads, kv_heads, head_dim, vocab_size, rotary_dim, rope_base, norm_epsilon);
+KvLayout ModelConfig::kv_layout(DType type) const {
+  const int full = sliding_window > 0 ? static_cast<int>(full_layers.size()) : layers;
+  // All groups share one pool, so they have equally many layers.
+  const int per_group = std::gcd(full, layers - full);
+  return {layers / per_group,          per_group,     kv_heads, head_dim, type,
+          (layers - full) / per_group, sliding_window};
 }
 
-StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint) {
+KvSlot ModelConfig::kv_slot(int layer) const {
+  int index = layer;
+  if (sliding_window > 0) {
+    const auto next_full = std::ranges::lower_bound(full_layers, layer);
+    const int full_before = static_cast<int>(next_full - full_layers.begin());
+    const bool is_full = next_full != full_layers.end() && *next_full == layer;
+    index = is_full ? full_before : static_cast<int>(full_layers.size()) + layer - full_before;
+  }
+  const int per_group = kv_layout(DType::kF16).layers_per_group;
+  return {index / per_group, index % per_group};
+}
+
+std::string ModelConfig::Describe() const {
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}{}{}", architecture, layers, width,
+                     hidden_width, heads, kv_heads, head_dim, vocab_size, rope.dim, rope.base,
+                     norm_epsilon, rope.DescribeScaling(),
+                     sliding_window > 0 ? fmt::format(" {} {}", sliding_window, full_layers) : "");
+}
+
+StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint, const RopeOverrides& overrides,
+                                      int max_context) {
   ModelConfig config;
   RW_ASSIGN_OR_RETURN(config.architecture, checkpoint.metadata().GetString("general.architecture"));
   RW_ASSIGN_OR_RETURN(const Architecture* architecture, FindArchitecture(config.architecture));
-  const Settings settings(checkpoint.metadata(), config.architecture);
-  RW_RETURN_IF_ERROR(settings.RefuseUnsupported());
+  const ModelSettings settings(checkpoint.metadata(), config.architecture);
+  RW_RETURN_IF_ERROR(RefuseUnsupported(settings));
   RW_ASSIGN_OR_RETURN(config.layers, settings.Count("block_count", 1, kMaxLayers));
   RW_ASSIGN_OR_RETURN(config.width, settings.Count("embedding_length", 1, kMaxWidth));
   RW_ASSIGN_OR_RETURN(config.hidden_width, settings.Count("feed_forward_length", 1, kMaxWidth));
-  RW_ASSIGN_OR_RETURN(config.context, settings.Count("context_length", 1, kMaxContext));
-  RW_ASSIGN_OR_RETURN(config.sliding_window, settings.Count("attention.sliding_window", 0,
-                                                            std::numeric_limits<int>::max(), 0));
+  RW_ASSIGN_OR_RETURN(config.context, settings.Count("context_length", 1, kMaxModelContext));
   RW_ASSIGN_OR_RETURN(config.norm_epsilon, settings.Number(architecture->epsilon_key, 0, 1));
   RW_ASSIGN_OR_RETURN(config.vocab_size, ReadVocabSize(checkpoint));
   RW_RETURN_IF_ERROR(ReadHeads(settings, config));
-  if (architecture->has_rope) RW_RETURN_IF_ERROR(ReadRope(settings, config));
+  if (architecture->has_rope) {
+    RW_ASSIGN_OR_RETURN(config.rope, ReadRopeConfig(checkpoint, settings, config.head_dim,
+                                                    config.context, overrides, max_context));
+    config.context = config.rope.context;
+  } else if (overrides != RopeOverrides()) {
+    return InvalidArgument("a {} model has no RoPE, so the --rope options do not apply",
+                           config.architecture);
+  }
+  config.can_shift = architecture->has_rope;
+  RW_RETURN_IF_ERROR(ReadWindow(settings, config));
   return config;
 }
 

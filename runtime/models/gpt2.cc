@@ -19,7 +19,7 @@ Attention LoadAttention(const ModelConfig& config, const WeightScope& scope, int
       .key = part(widths.query, widths.kv),
       .value = part(widths.query + widths.kv, widths.kv),
       .output = Linear(scope / "attn_output", widths.query, widths.model, Bias::kRequired),
-      .slot = {.group = 0, .layer = layer},
+      .slot = config.kv_slot(layer),
   };
 }
 

@@ -23,7 +23,7 @@ Attention LoadAttention(const ModelConfig& config, const Variant& variant, const
       .value = Linear(scope / "attn_v", widths.model, widths.kv, variant.qkv_bias),
       .output = Linear(scope / "attn_output", widths.query, widths.model, Bias::kIfPresent),
       .pairing = variant.pairing,
-      .slot = {.group = 0, .layer = layer},
+      .slot = config.kv_slot(layer),
   };
   if (variant.head_norms) {
     attention.query_norm = RmsNorm(scope / "attn_q_norm", config.head_dim, config.norm_epsilon);

@@ -1,5 +1,7 @@
 #include "runtime/models/rotary.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -7,24 +9,76 @@
 #include "kernels/math.h"
 
 namespace ropewalk {
+namespace {
 
-Buffer LoadRopeFrequencies(const ModelConfig& config, WeightStore& store) {
-  constexpr char kDivisors[] = "rope_freqs.weight";
-  const int pairs = config.rotary_dim / 2;
+// How far pair `i` is along YaRN's ramp, from 0 (kept as it is) to 1 (slowed by the whole factor).
+double YarnRamp(const RopeConfig& rope, int i) {
+  const auto pair_that_turns = [&](double turns) {
+    return rope.dim * PortableLog(rope.original_context / (turns * kTwoPi)) /
+           (2 * PortableLog(rope.base));
+  };
+  double low = pair_that_turns(rope.fast_turns);
+  double high = pair_that_turns(rope.slow_turns);
+  low = std::max(rope.truncate ? std::floor(low) : low, 0.0);
+  high = std::min(rope.truncate ? std::ceil(high) : high, rope.dim - 1.0);
+  return std::clamp((i - low) / (high == low ? 0.001 : high - low), 0.0, 1.0);
+}
+
+// The same for Llama 3, whose ramp runs from 4 turns in the original context down to 1.
+double Llama3Ramp(const RopeConfig& rope, double turns) {
+  return std::clamp((4 - turns * rope.original_context) / 3, 0.0, 1.0);
+}
+
+// `turns` is pair i's plain frequency, in turns for each position.
+double Scaled(const RopeConfig& rope, int i, double turns) {
+  const double slowed = rope.scaling == RopeScaling::kLinear   ? 1
+                        : rope.scaling == RopeScaling::kYarn   ? YarnRamp(rope, i)
+                        : rope.scaling == RopeScaling::kLlama3 ? Llama3Ramp(rope, turns)
+                                                               : 0;
+  return turns * (1 - slowed + slowed / rope.factor);
+}
+
+std::vector<uint64_t> Frequencies(const RopeConfig& rope, WeightStore& store) {
+  const int pairs = rope.dim / 2;
   std::vector<float> divisors(pairs, 1);
-  if (store.Has(kDivisors)) divisors = store.ReadVector(kDivisors, pairs);
-
+  // The sets that are not in use are read too, so that none counts as left over.
+  for (const char* name : {kLlama3Divisors, kLongDivisors, kShortDivisors}) {
+    if (name == rope.divisors) {
+      divisors = store.ReadVector(name, pairs);
+    } else if (store.Has(name)) {
+      store.ReadVector(name, pairs);
+    }
+  }
   std::vector<uint64_t> frequencies;
   for (int i = 0; i < std::ssize(divisors); ++i) {
-    const double turns =
-        PortableExp(-PortableLog(config.rope_base) * i / pairs) / kTwoPi / divisors[i];
+    const double plain = PortableExp(-PortableLog(rope.base) * i / pairs) / kTwoPi;
+    const double turns = Scaled(rope, i, plain) / divisors[i];
     if (!(turns >= 0 && turns < 1)) {
-      store.Fail(InvalidArgument("{}: {} is not a usable divisor", kDivisors, divisors[i]));
+      store.Fail(InvalidArgument("{}: {} is not a usable divisor", rope.divisors, divisors[i]));
       return {};
     }
     frequencies.push_back(static_cast<uint64_t>(turns * 0x1p64));
   }
-  return store.Upload(std::as_bytes(std::span(frequencies)));
+  return frequencies;
+}
+
+}  // namespace
+
+Rotary::Rotary(const RopeConfig& config, WeightStore& store)
+    : backend_(&store.backend()), magnitude_(config.magnitude) {
+  const std::vector<uint64_t> frequencies = Frequencies(config, store);
+  frequencies_ = store.Upload(std::as_bytes(std::span(frequencies)));
+}
+
+void Rotary::Prepare(const Step& step, Activations& act) const {
+  const auto* frequencies = reinterpret_cast<const uint64_t*>(frequencies_.get());
+  backend_->RopeAngles(step.positions, frequencies, act.angles, magnitude_);
+  if (std::ranges::none_of(step.sequences, &StepSequence::dropped)) return;
+  act.kept_positions.clear();
+  for (const StepSequence& run : step.sequences) {
+    for (int i = 0; i < run.tokens; ++i) act.kept_positions.push_back(run.offset + i - run.dropped);
+  }
+  backend_->RopeAngles(act.kept_positions, frequencies, act.kept_angles, magnitude_);
 }
 
 }  // namespace ropewalk

@@ -1,13 +1,24 @@
+// A model's rotary embedding, on its device.
 #pragma once
 
 #include "kernels/backend.h"
-#include "runtime/models/config.h"
+#include "runtime/models/rope_config.h"
+#include "runtime/nn/activations.h"
 #include "runtime/nn/weight_store.h"
 
 namespace ropewalk {
 
-// The RoPE frequencies, in device memory, as Backend::RopeAngles takes them. Llama 3's scaling
-// comes as a divisor for each, in the tensor rope_freqs.weight.
-Buffer LoadRopeFrequencies(const ModelConfig& config, WeightStore& store);
+class Rotary {
+ public:
+  Rotary(const RopeConfig& config, WeightStore& store);
+
+  // Fills act.angles, and act.kept_angles if a run is shifted.
+  void Prepare(const Step& step, Activations& act) const;
+
+ private:
+  Backend* backend_;
+  Buffer frequencies_;
+  float magnitude_;
+};
 
 }  // namespace ropewalk

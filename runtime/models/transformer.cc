@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/trace.h"
-#include "runtime/models/rotary.h"
 
 namespace ropewalk {
 namespace {
@@ -23,8 +22,8 @@ Transformer::Transformer(const ModelConfig& config, const WeightScope& root,
       blocks_(std::move(blocks)),
       output_norm_(std::move(output_norm)),
       output_(LoadOutput(config, root, tokens_)) {
-  if (config.rotary_dim > 0) {
-    rope_frequencies_ = LoadRopeFrequencies(config, root.store());
+  if (config.rope.dim > 0) {
+    rotary_.emplace(config.rope, root.store());
   } else {
     positions_.emplace(root / "position_embd", config.context, config.width);
   }
@@ -38,8 +37,7 @@ Rows Transformer::Forward(const Step& step, Activations& act) const {
   if (positions_) {
     positions_->AddTo(step.positions, act.x);
   } else {
-    backend.RopeAngles(step.positions, reinterpret_cast<const uint64_t*>(rope_frequencies_.get()),
-                       act.angles);
+    rotary_->Prepare(step, act);
   }
   for (const TransformerBlock& block : blocks_) {
     const TraceSpan span("Block");

@@ -6,6 +6,7 @@
 
 #include "runtime/models/config.h"
 #include "runtime/models/model.h"
+#include "runtime/models/rotary.h"
 #include "runtime/nn/attention.h"
 #include "runtime/nn/layers.h"
 
@@ -30,7 +31,7 @@ class Transformer final : public Model {
  private:
   Embedding tokens_;
   std::optional<Embedding> positions_;
-  Buffer rope_frequencies_;
+  std::optional<Rotary> rotary_;
   std::vector<TransformerBlock> blocks_;
   NormLayer output_norm_;
   Linear output_;

@@ -7,7 +7,8 @@ Activations::Activations(const ActivationWidths& widths) {
   q.width = attended.width = widths.query;
   k.width = v.width = widths.kv;
   hidden.width = widths.hidden;
-  angles.width = widths.rotary;
+  angles.width = kept_angles.width = widths.rotary;
+  kept_q.width = widths.rotary > 0 ? widths.query : 0;
 }
 
 int64_t Activations::Bytes(int max_rows) {
@@ -18,6 +19,7 @@ int64_t Activations::Bytes(int max_rows) {
 
 Status Activations::Allocate(Backend& backend, int max_rows) {
   RW_ASSIGN_OR_RETURN(memory_, backend.Allocate(Bytes(max_rows)));
+  kept_positions.reserve(max_rows);
   auto* next = reinterpret_cast<float*>(memory_.get());
   for (Rows* rows : All()) {
     rows->data = next;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "base/status.h"
 #include "kernels/backend.h"
@@ -32,9 +33,14 @@ class Activations {
   Rows attended;
   Rows hidden;
   Rows angles;
+  // For the kept span of shifted runs, in a step that has any; see Rope.
+  Rows kept_angles, kept_q;
+  std::vector<int32_t> kept_positions;
 
  private:
-  std::array<Rows*, 8> All() { return {&x, &normed, &q, &k, &v, &attended, &hidden, &angles}; }
+  std::array<Rows*, 10> All() {
+    return {&x, &normed, &q, &k, &v, &attended, &hidden, &angles, &kept_angles, &kept_q};
+  }
 
   Buffer memory_;
 };

@@ -16,8 +16,9 @@ void Attention::AddTo(const Step& step, Activations& act) const {
   if (key_norm) key_norm->Forward(act.k, act.k);
   {
     const TraceSpan paged_span("PagedAttention");
-    backend.RopeAndStore(step, slot, {pairing, act.angles}, act.q, act.k, act.v);
-    backend.Attend(step, slot, act.q, act.attended);
+    backend.RopeAndStore(step, slot, {pairing, act.angles, act.kept_angles, act.kept_q}, act.q,
+                         act.k, act.v);
+    backend.Attend(step, slot, act.q, act.attended, act.kept_q);
   }
   output.AddTo(act.attended, act.x);
 }

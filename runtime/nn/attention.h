@@ -8,7 +8,7 @@
 
 namespace ropewalk {
 
-// Causal self-attention with grouped heads, over the paged KV cache.
+// Self-attention with grouped heads, over the paged KV cache.
 struct Attention {
   Linear query, key, value, output;
   // For each head, before the rotation.

@@ -61,7 +61,7 @@ void Mlp::AddTo(Rows x, Rows hidden, Rows out) const {
     const TraceSpan gated_span("GatedLinear");
     up.backend().GatedMatMul(x, gate->Into(hidden), up.Into(hidden));
   } else {
-    up.Forward(x, hidden, Epilogue::kGelu);
+    up.Forward(x, hidden, gelu);
   }
   down.AddTo(hidden, out);
 }

@@ -80,6 +80,7 @@ struct Mlp {
   std::optional<Linear> gate;
   Linear up;
   Linear down;
+  Epilogue gelu = Epilogue::kGelu;
 
   void AddTo(Rows x, Rows hidden, Rows out) const;
 };

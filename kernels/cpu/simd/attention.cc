@@ -21,13 +21,13 @@ constexpr float kLowest = -std::numeric_limits<float>::infinity();
 struct alignas(64) SoftmaxState {
   float weighted[kMaxHeadDim];
   float max;
-  float sum;
+  float sum;  // 0 until a segment has been added
 };
 
+// One query's reading of one span.
 struct Query {
   const float* q;
-  float* out;
-  int keys;  // how many it sees
+  KeySpan keys;
 };
 
 using Scores = float[kSegmentTokens];
@@ -36,8 +36,10 @@ using Scores = float[kSegmentTokens];
 constexpr int TileVectors(int queries) { return queries <= 3 ? 4 : 2; }
 
 template <DType kType, int kQueries>
-HWY_INLINE void ScorePage(const Stored<kType>* keys, const Stored<kType>* values, int head_dim,
+HWY_INLINE void ScorePage(const HeadPages<kType>& pages, int page, int head_dim,
                           const Query* queries, Scores* scores, int first_slot) {
+  const Stored<kType>* keys = pages.Keys(page);
+  const Stored<kType>* values = pages.Values(page);
   constexpr int kVectors = HWY_MIN(TileVectors(kQueries), kPageTokens / kLanes);
   for (int slot = 0; slot < kPageTokens; slot += kVectors * kLanes) {
     Floats dots[kQueries][kVectors];
@@ -46,13 +48,22 @@ HWY_INLINE void ScorePage(const Stored<kType>* keys, const Stored<kType>* values
       RW_UNROLL
       for (int v = 0; v < kVectors; ++v) dots[r][v] = hn::Zero(kF32);
     }
+    Floats scales[kVectors];
     for (int64_t i = 0; i < head_dim; ++i) {
+      if (kType == DType::kQ8_0 && i % 32 == 0) {
+        RW_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          scales[v] =
+              LoadAs<DType::kF16>(pages.KeyScales(page) + i / 32 * kPageTokens + slot + v * kLanes);
+        }
+      }
       // The page's values take as many bytes as its keys, and are needed next.
       __builtin_prefetch(values + i * kPageTokens + slot);
       Floats loaded[kVectors];
       RW_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         loaded[v] = LoadAs<kType>(keys + i * kPageTokens + slot + v * kLanes);
+        if constexpr (kType == DType::kQ8_0) loaded[v] = hn::Mul(loaded[v], scales[v]);
       }
       RW_UNROLL
       for (int r = 0; r < kQueries; ++r) {
@@ -71,12 +82,16 @@ HWY_INLINE void ScorePage(const Stored<kType>* keys, const Stored<kType>* values
   }
 }
 
-// Turns the first `count` scores into weights. Those after them come from stale slots.
-HWY_INLINE void Soften(float* scores, int count, float scale, SoftmaxState& state) {
+// Turns the scores of the slots that are seen into weights. The others may be stale.
+HWY_INLINE void Soften(float* scores, KeySpan seen, float scale, SoftmaxState& state) {
+  const int skipped = seen.begin / 16 * 16;
+  scores += skipped;
+  const int count = seen.end - skipped;
   Floats max = hn::Set(kF32, kLowest);
   for (int i = 0; i < RoundUp(count, 16); i += kLanes) {
     const Floats scaled = hn::Mul(hn::Load(kF32, scores + i), hn::Set(kF32, scale));
-    const Floats score = hn::IfThenElse(LanesBelow(i, count), scaled, hn::Set(kF32, kLowest));
+    const auto inside = hn::AndNot(LanesBelow(i, seen.begin - skipped), LanesBelow(i, count));
+    const Floats score = hn::IfThenElse(inside, scaled, hn::Set(kF32, kLowest));
     hn::Store(score, kF32, scores + i);
     max = hn::Max(max, score);
   }
@@ -104,12 +119,26 @@ HWY_INLINE void AddValueColumns(const HeadPages<kType>& pages, int first_page, i
   const int64_t stride = pages.value_stride();
   for (int64_t slot = begin; slot < end;) {
     const int64_t page_end = HWY_MIN((slot / kPageTokens + 1) * kPageTokens, end);
-    const Stored<kType>* value =
-        pages.Values(first_page + slot / kPageTokens) + slot % kPageTokens * stride + dim;
+    const int page = first_page + slot / kPageTokens;
+    const Stored<kType>* value = pages.Values(page) + slot % kPageTokens * stride + dim;
+    constexpr int kBlocks = DivideUp(kVectors * kLanes, 32);
+    alignas(64) float scales[kBlocks * kPageTokens];
+    if constexpr (kType == DType::kQ8_0) {
+      const uint16_t* stored = pages.ValueScales(page) + dim / 32 * kPageTokens;
+      for (int i = 0; i < kBlocks * kPageTokens; i += kLanes) {
+        hn::Store(LoadAs<DType::kF16>(stored + i), kF32, scales + i);
+      }
+    }
     for (; slot < page_end; ++slot, value += stride) {
       Floats loaded[kVectors];
       RW_UNROLL
-      for (int v = 0; v < kVectors; ++v) loaded[v] = LoadAs<kType>(value + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) {
+        loaded[v] = LoadAs<kType>(value + v * kLanes);
+        if constexpr (kType == DType::kQ8_0) {
+          const float scale = scales[v * kLanes / 32 * kPageTokens + slot % kPageTokens];
+          loaded[v] = hn::Mul(loaded[v], hn::Set(kF32, scale));
+        }
+      }
       RW_UNROLL
       for (int r = 0; r < kQueries; ++r) {
         const Floats weight = hn::Set(kF32, weights[r][slot]);
@@ -137,13 +166,16 @@ HWY_NOINLINE void AddValues(const HeadPages<kType>& pages, int first_page, int b
   for (; dim + kVectors * kLanes <= pages.value_stride(); dim += kVectors * kLanes) {
     AddValueColumns<kType, kQueries, kVectors>(pages, first_page, begin, end, dim, weights, states);
   }
-  for (; dim < pages.value_stride(); dim += kLanes) {
-    AddValueColumns<kType, kQueries, 1>(pages, first_page, begin, end, dim, weights, states);
+  // Heads are padded to 32 dimensions, so only a wider tile leaves any over.
+  if constexpr (kVectors * kLanes > 32) {
+    if (dim == pages.value_stride()) return;
+    AddValueColumns<kType, kQueries, 32 / kLanes>(pages, first_page, begin, end, dim, weights,
+                                                  states);
   }
 }
 
-HWY_INLINE void Fold(const SoftmaxState& segment, int stored_dim, bool first, SoftmaxState& total) {
-  if (first) {
+HWY_INLINE void Fold(const SoftmaxState& segment, int stored_dim, SoftmaxState& total) {
+  if (total.sum == 0) {
     std::memcpy(total.weighted, segment.weighted, stored_dim * sizeof(float));
     total.max = segment.max;
     total.sum = segment.sum;
@@ -161,70 +193,95 @@ HWY_INLINE void Fold(const SoftmaxState& segment, int stored_dim, bool first, So
   total.max = max;
 }
 
-// Every query sees at least one key of the segment, and none sees fewer than an earlier query.
+// Every query sees a key of the segment, and no query's keys begin or end before an earlier one's.
 template <DType kType, int kQueries>
 HWY_NOINLINE void AddSegment(const HeadPages<kType>& pages, int start, int head_dim,
                              const Query* queries, SoftmaxState* totals) {
   const int first_page = start / kPageTokens;
-  const auto seen = [&](int r) { return HWY_MIN(queries[r].keys - start, kSegmentTokens); };
+  const auto seen = [&](int r) {
+    return KeySpan{queries[r].keys.begin - start, queries[r].keys.end - start}.Within(
+        0, kSegmentTokens);
+  };
   alignas(64) Scores scores[kQueries];
-  for (int slot = 0; slot < seen(kQueries - 1); slot += kPageTokens) {
-    const int page = first_page + slot / kPageTokens;
-    ScorePage<kType, kQueries>(pages.Keys(page), pages.Values(page), head_dim, queries, scores,
-                               slot);
+  for (int page = seen(0).begin / kPageTokens; page * kPageTokens < seen(kQueries - 1).end;
+       ++page) {
+    ScorePage<kType, kQueries>(pages, first_page + page, head_dim, queries, scores,
+                               page * kPageTokens);
   }
+  // A slot that a query does not see is left out, since zero times a stale NaN is not zero.
+  const auto add_alone = [&](int r, KeySpan slots, SoftmaxState* states) {
+    if (slots.empty()) return;
+    AddValues<kType, 1>(pages, first_page, slots.begin, slots.end, scores + r, states + r);
+  };
+  const int shared_begin = seen(kQueries - 1).begin;
+  const int shared_end = HWY_MAX(shared_begin, seen(0).end);
   SoftmaxState states[kQueries];
   const float scale = 1 / std::sqrt(static_cast<float>(head_dim));
   for (int r = 0; r < kQueries; ++r) {
     Soften(scores[r], seen(r), scale, states[r]);
     std::fill_n(states[r].weighted, pages.value_stride(), 0.0F);
+    add_alone(r, seen(r).Within(0, shared_begin), states);
   }
-  // A slot that a query does not see is left out, since zero times a stale NaN is not zero.
-  AddValues<kType, kQueries>(pages, first_page, 0, seen(0), scores, states);
+  AddValues<kType, kQueries>(pages, first_page, shared_begin, shared_end, scores, states);
   for (int r = 0; r < kQueries; ++r) {
-    if (seen(r) > seen(0)) {
-      AddValues<kType, 1>(pages, first_page, seen(0), seen(r), scores + r, states + r);
-    }
-    Fold(states[r], pages.value_stride(), start == 0, totals[r]);
+    add_alone(r, seen(r).Within(shared_end, kSegmentTokens), states);
+    Fold(states[r], pages.value_stride(), totals[r]);
   }
 }
 
 template <DType kType>
-void AttendWith(const AttentionTask& task, const Query* queries) {
+void AddSpan(const AttentionTask& task, const Query* queries, SoftmaxState* totals) {
   const HeadPages<kType> pages(task.step->kv, *task.sequence, task.slot, task.kv_head);
   const int head_dim = task.step->kv.layout.head_dim;
-  SoftmaxState totals[AttentionTask::kMaxRows];
+  // A window may have left the kept span behind for the later queries.
+  int rows = task.rows;
+  while (rows > 0 && queries[rows - 1].keys.empty()) --rows;
+  if (rows == 0) return;
   int first = 0;
-  for (int start = 0; start < queries[task.rows - 1].keys; start += kSegmentTokens) {
-    while (queries[first].keys <= start) ++first;
+  int end = 0;
+  for (int start = queries[0].keys.begin / kSegmentTokens * kSegmentTokens;
+       start < queries[rows - 1].keys.end; start += kSegmentTokens) {
+    while (queries[first].keys.end <= start) ++first;
+    while (end < rows && queries[end].keys.begin < start + kSegmentTokens) ++end;
     // Tiles of even size: eight queries are two fours, not a six and a two.
-    const int tile = DivideUp(task.rows - first, DivideUp(task.rows - first, kTileQueries));
-    for (int r = first; r < task.rows; r += tile) {
-      WithConstant<kTileQueries>(HWY_MIN(tile, task.rows - r), [&](auto count) RW_INLINE_LAMBDA {
+    const int tile = DivideUp(end - first, DivideUp(end - first, kTileQueries));
+    for (int r = first; r < end; r += tile) {
+      WithConstant<kTileQueries>(HWY_MIN(tile, end - r), [&](auto count) RW_INLINE_LAMBDA {
         AddSegment<kType, count>(pages, start, head_dim, queries + r, totals + r);
       });
     }
-  }
-  for (int r = 0; r < task.rows; ++r) {
-    const float inverse = 1 / totals[r].sum;
-    for (int i = 0; i < head_dim; ++i) queries[r].out[i] = totals[r].weighted[i] * inverse;
   }
 }
 
 }  // namespace
 
-void Attend(const AttentionTask& task, Rows q, Rows out) {
+void Attend(const AttentionTask& task, Rows q, Rows kept_q, Rows out) {
   const KvLayout& layout = task.step->kv.layout;
   const int group = q.width / layout.head_dim / layout.kv_heads;
-  Query queries[AttentionTask::kMaxRows];
-  for (int r = 0; r < task.rows; ++r) {
-    const int token = (task.first_row + r) / group;
-    const int row = task.sequence->first_row + token;
-    const int column = (task.kv_head * group + (task.first_row + r) % group) * layout.head_dim;
-    queries[r] = {q[row] + column, out[row] + column, task.sequence->offset + token + 1};
+  const auto token_of = [&](int r) { return (task.first_row + r) / group; };
+  const auto head_in = [&](Rows x, int r) {
+    return x[task.sequence->first_row + token_of(r)] +
+           (task.kv_head * group + (task.first_row + r) % group) * layout.head_dim;
+  };
+  const Sight sight = Sight::Of(*task.step, *task.sequence, task.slot.group);
+  SoftmaxState totals[AttentionTask::kMaxRows];
+  for (int r = 0; r < task.rows; ++r) totals[r].sum = 0;
+  for (const bool kept : {true, false}) {
+    if (kept && sight.kept == 0) continue;
+    Query queries[AttentionTask::kMaxRows];
+    for (int r = 0; r < task.rows; ++r) {
+      const int position = task.sequence->offset + token_of(r);
+      queries[r] = {head_in(kept ? kept_q : q, r),
+                    kept ? sight.Kept(position) : sight.Recent(position)};
+    }
+    WithKvType(layout.type,
+               [&](auto type) RW_INLINE_LAMBDA { AddSpan<type>(task, queries, totals); });
   }
-  if (layout.type == DType::kF32) return AttendWith<DType::kF32>(task, queries);
-  AttendWith<DType::kF16>(task, queries);
+  for (int r = 0; r < task.rows; ++r) {
+    const float inverse = 1 / totals[r].sum;
+    float* head = head_in(out, r);
+    for (int i = 0; i < layout.head_dim; ++i) head[i] = totals[r].weighted[i] * inverse;
+  }
 }
 
 }  // namespace ropewalk::HWY_NAMESPACE

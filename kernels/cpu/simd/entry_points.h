@@ -16,7 +16,7 @@ void EmbedRow(const Matrix& table, int id, bool add, float* out);
 void Normalize(const float* x, const Norm& norm, float* out);
 void RopeAndStore(const Step& step, const StepSequence& sequence, int token, KvSlot slot,
                   const Rope& rope, Rows q, Rows k, Rows v);
-void Attend(const AttentionTask& task, Rows q, Rows out);
+void Attend(const AttentionTask& task, Rows q, Rows kept_q, Rows out);
 SampleResult Sample(const float* logits, int vocab_size, const SampleTask& task,
                     const SamplerScratch& scratch);
 

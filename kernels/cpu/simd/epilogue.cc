@@ -16,6 +16,17 @@ HWY_INLINE Floats Gelu(Floats x) {
   return TimesSigmoid(x, hn::Mul(x, factor));
 }
 
+HWY_INLINE Floats GeluErf(Floats x) {
+  const Floats one = hn::Set(kF32, 1.0F);
+  const Floats t = hn::Div(one, hn::MulAdd(hn::Abs(x), hn::Set(kF32, kTailStep), one));
+  Floats series = hn::Set(kF32, TailTerm(4));
+  RW_UNROLL
+  for (int k = 3; k >= 0; --k) series = hn::MulAdd(series, t, hn::Set(kF32, TailTerm(k)));
+  const Floats tail =
+      hn::Mul(hn::Mul(series, t), Exp(hn::Mul(hn::Mul(x, x), hn::Set(kF32, -0.5F))));
+  return hn::Mul(x, hn::IfThenElse(hn::Gt(x, hn::Zero(kF32)), hn::Sub(one, tail), tail));
+}
+
 }  // namespace
 
 void FinishBand(const BandSums& sums, int band, const Projection& projection, const BandSums* gate,
@@ -37,6 +48,8 @@ void FinishBand(const BandSums& sums, int band, const Projection& projection, co
         value = hn::Add(hn::Load(kF32, out + row), value);
       } else if (projection.epilogue == Epilogue::kGelu) {
         value = Gelu(value);
+      } else if (projection.epilogue == Epilogue::kGeluErf) {
+        value = GeluErf(value);
       }
       hn::Store(value, kF32, out + row);
     }

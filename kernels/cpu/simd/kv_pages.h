@@ -11,7 +11,8 @@ HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {
 
 // A page's keys are [dimension][slot] and its values [slot][dimension], so that in both of
-// attention's products a lane is an output and no sum crosses lanes.
+// attention's products a lane is an output and no sum crosses lanes. With Q8_0 the scales follow,
+// for keys and then for values, as [block of 32 dimensions][slot].
 template <DType kType>
 class HeadPages {
  public:
@@ -27,6 +28,12 @@ class HeadPages {
     return reinterpret_cast<Stored<kType>*>(first_ + table_[page] * page_bytes_);
   }
   Stored<kType>* Values(int page) const { return Keys(page) + kPageTokens * value_stride_; }
+  uint16_t* KeyScales(int page) const {
+    return reinterpret_cast<uint16_t*>(Values(page) + kPageTokens * value_stride_);
+  }
+  uint16_t* ValueScales(int page) const {
+    return KeyScales(page) + kPageTokens * value_stride_ / 32;
+  }
   int value_stride() const { return value_stride_; }
 
  private:
@@ -35,6 +42,14 @@ class HeadPages {
   int64_t page_bytes_;
   int value_stride_;
 };
+
+// Calls body with the cache's type as a compile-time constant.
+template <typename Body>
+HWY_INLINE void WithKvType(DType type, const Body& body) {
+  if (type == DType::kF32) return body(std::integral_constant<DType, DType::kF32>());
+  if (type == DType::kQ8_0) return body(std::integral_constant<DType, DType::kQ8_0>());
+  body(std::integral_constant<DType, DType::kF16>());
+}
 
 }  // namespace ropewalk::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

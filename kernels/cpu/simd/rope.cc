@@ -1,9 +1,11 @@
 // Rotates one token's query and key, and writes its key and value to the cache.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "kernels/cpu/simd/entry_points.h"
 #include "kernels/cpu/simd/kv_pages.h"
+#include "kernels/half.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {
@@ -39,9 +41,34 @@ HWY_INLINE void ToHalves(const float* from, int count, uint16_t* to) {
   }
 }
 
-// Fills `to` up to the next multiple of 32.
+// Returns the scale, as a half. A value that is not finite makes it NaN.
+HWY_INLINE uint16_t ToCodes(const float* from, int8_t* to) {
+  Floats largest = hn::Zero(kF32);
+  bool finite = true;
+  for (int i = 0; i < 32; i += kLanes) {
+    const Floats x = hn::LoadU(kF32, from + i);
+    finite &= hn::AllTrue(kF32, hn::IsFinite(x));
+    largest = hn::Max(largest, hn::Abs(x));
+  }
+  if (!finite) {
+    std::fill_n(to, 32, 0);
+    return FloatToHalf(NAN);
+  }
+  const float wanted = hn::GetLane(hn::MaxOfLanes(kF32, largest)) / 127;
+  const uint16_t scale = FloatToHalf(HWY_MIN(wanted, kLargestHalf));
+  const Floats inverse = hn::Set(kF32, scale == 0 ? 0 : 1 / HalfToFloat(scale));
+  const Floats limit = hn::Set(kF32, 127.0F);
+  const hn::Rebind<int8_t, decltype(kF32)> codes;
+  for (int i = 0; i < 32; i += kLanes) {
+    const Floats x = hn::Clamp(hn::Mul(hn::LoadU(kF32, from + i), inverse), hn::Neg(limit), limit);
+    hn::StoreU(hn::DemoteTo(codes, hn::NearestInt(x)), codes, to + i);
+  }
+  return scale;
+}
+
+// Fills `to` up to the next multiple of 32. Only Q8_0 has scales, a page's slots apart.
 template <DType kType>
-HWY_INLINE void ConvertHead(const float* head, int head_dim, Stored<kType>* to) {
+HWY_INLINE void ConvertHead(const float* head, int head_dim, Stored<kType>* to, uint16_t* scales) {
   const int stored = RoundUp(head_dim, 32);
   float padded[kMaxHeadDim];
   if (stored != head_dim) {
@@ -50,6 +77,8 @@ HWY_INLINE void ConvertHead(const float* head, int head_dim, Stored<kType>* to) 
   }
   if constexpr (kType == DType::kF32) {
     std::memcpy(to, head, stored * sizeof(float));
+  } else if constexpr (kType == DType::kQ8_0) {
+    for (int i = 0; i < stored; i += 32) scales[i / 32 * kPageTokens] = ToCodes(head + i, to + i);
   } else {
     ToHalves(head, stored, to);
   }
@@ -64,11 +93,12 @@ void Store(const KvView& kv, const StepSequence& sequence, int position, KvSlot 
   for (int head = 0; head < kv.layout.kv_heads; ++head) {
     const HeadPages<kType> pages(kv, sequence, slot, head);
     Stored<kType> key[kMaxHeadDim];
-    ConvertHead<kType>(k + head * head_dim, head_dim, key);
+    ConvertHead<kType>(k + head * head_dim, head_dim, key, pages.KeyScales(page) + page_slot);
     Stored<kType>* keys = pages.Keys(page) + page_slot;
     for (int i = 0; i < head_dim; ++i) keys[i * kPageTokens] = key[i];
     ConvertHead<kType>(v + head * head_dim, head_dim,
-                       pages.Values(page) + page_slot * pages.value_stride());
+                       pages.Values(page) + page_slot * pages.value_stride(),
+                       pages.ValueScales(page) + page_slot);
   }
 }
 
@@ -81,12 +111,17 @@ void RopeAndStore(const Step& step, const StepSequence& sequence, int token, KvS
     const auto rotate = rope.pairing == RopePairing::kNeighbours
                             ? RotateHeads<RopePairing::kNeighbours>
                             : RotateHeads<RopePairing::kHalves>;
+    if (sequence.dropped > 0) {
+      std::memcpy(rope.kept_q[row], q[row], q.width * sizeof(float));
+      rotate(rope.kept_angles[row], pairs, step.kv.layout.head_dim, q.width, rope.kept_q[row]);
+    }
     for (const Rows& x : {q, k}) {
       rotate(rope.angles[row], pairs, step.kv.layout.head_dim, x.width, x[row]);
     }
   }
-  const auto store = step.kv.layout.type == DType::kF32 ? Store<DType::kF32> : Store<DType::kF16>;
-  store(step.kv, sequence, sequence.offset + token, slot, k[row], v[row]);
+  WithKvType(step.kv.layout.type, [&](auto type) RW_INLINE_LAMBDA {
+    Store<type>(step.kv, sequence, sequence.offset + token, slot, k[row], v[row]);
+  });
 }
 
 }  // namespace ropewalk::HWY_NAMESPACE

@@ -51,8 +51,8 @@ RankedToken Best(ScoreRow row) {
   return best;
 }
 
-// Leaves the best `count` tokens in `ranked`, best first. The row has at least that many.
-void Rank(ScoreRow row, int count, RankedToken* ranked) {
+// Leaves the best `count` tokens in `ranked`, best first, and returns how many there were.
+int Rank(ScoreRow row, int count, RankedToken* ranked) {
   float floor = kDropped;
   int size = 0;
   ForEachAbove(row, floor, [&](int token) {
@@ -62,6 +62,7 @@ void Rank(ScoreRow row, int count, RankedToken* ranked) {
     if (size == count) floor = ranked[0].score;
   });
   std::sort_heap(ranked, ranked + size, Before);
+  return size;
 }
 
 // Returns the sum of e^(score - max), and leaves the terms in `weights`.
@@ -71,6 +72,16 @@ float Weigh(ScoreRow row, float max, float* weights) {
     hn::Store(weight, kF32, weights + i);
     return weight;
   });
+}
+
+void DropUnless(ScoreRow row, std::span<const uint32_t> allowed) {
+  const Words lane_bits = hn::Shl(hn::Set(kU32, 1), hn::Iota(kU32, 0));
+  for (int i = 0; i < row.padded_size; i += kLanes) {
+    const Words bits = hn::And(hn::Set(kU32, allowed[i / 32] >> (i % 32)), lane_bits);
+    const auto stays = hn::RebindMask(kF32, hn::Eq(bits, lane_bits));
+    hn::Store(hn::IfThenElse(stays, hn::Load(kF32, row.scores + i), hn::Set(kF32, kDropped)), kF32,
+              row.scores + i);
+  }
 }
 
 // Drops every token that ranks after `last`.
@@ -162,11 +173,11 @@ int32_t Choose(ScoreRow row, int size, const SampleTask& task, const SamplerScra
   for (const LogitEdit& edit : task.edits) {
     row.scores[edit.token] = Edited(row.scores[edit.token], edit, task.repetition_penalty);
   }
+  if (!task.allowed.empty()) DropUnless(row, task.allowed);
   const RankedToken best = Best(row);
   if (task.temperature == 0) return best.token;
   if (task.top_k > 0 && task.top_k < size) {
-    Rank(row, task.top_k, scratch.ranked);
-    DropAfter(row, scratch.ranked[task.top_k - 1]);
+    DropAfter(row, scratch.ranked[Rank(row, task.top_k, scratch.ranked) - 1]);
   }
   for (int i = 0; i < row.padded_size; ++i) {
     row.scores[i] = (row.scores[i] - best.score) / task.temperature;

@@ -40,12 +40,16 @@ HWY_INLINE void WithConstant(int count, const Body& body) {
 }
 
 template <DType kType>
-using Stored = std::conditional_t<kType == DType::kF32, float, uint16_t>;
+using Stored = std::conditional_t<kType == DType::kF32, float,
+                                  std::conditional_t<kType == DType::kQ8_0, int8_t, uint16_t>>;
 
 template <DType kType>
 HWY_INLINE Floats LoadAs(const Stored<kType>* from) {
   if constexpr (kType == DType::kF32) {
     return hn::LoadU(kF32, from);
+  } else if constexpr (kType == DType::kQ8_0) {
+    const hn::Rebind<int8_t, decltype(kF32)> codes;
+    return hn::ConvertTo(kF32, hn::PromoteTo(kI32, hn::LoadU(codes, from)));
   } else {
     const hn::Rebind<uint16_t, decltype(kF32)> bits;
     if constexpr (kType == DType::kF16) {
