@@ -5,8 +5,10 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "base/status.h"
+#include "kernels/operands.h"
 #include "runtime/engine/request.h"
 #include "runtime/formats/checkpoint.h"
 
@@ -19,10 +21,24 @@ struct EngineOptions {
   int threads = 0;              // 0: UsableCores()
   int max_context = 0;          // 0: the model's own, or what the KV cache holds if that is less
   int64_t kv_cache_bytes = 0;   // 0: planned from the memory that is left
-  DType kv_type = DType::kF16;  // F16 or F32
+  DType kv_type = DType::kF16;  // F16, F32 or Q8_0
   int max_batch_tokens = 512;   // tokens in one step
   int max_sequences = 64;       // sequences that run at once
   int max_queue = 1024;         // sequences that may wait; more are refused
+  // The most that weights, buffers and KV cache may take together. 0: what the device has.
+  int64_t memory_budget_bytes = 0;
+
+  bool prefix_cache = true;
+  // Where evicted pages go: to host memory, to a folder, or to both. Models may share a folder.
+  int64_t spill_memory_bytes = 0;
+  std::string spill_folder;
+  int64_t spill_folder_bytes = int64_t{4} << 30;
+
+  // Speculation, which changes no output.
+  bool prompt_lookup = false;
+  std::function<StatusOr<std::unique_ptr<Checkpoint>>(const EngineOptions&)> open_draft_model;
+  int max_draft_tokens = 15;  // for one sequence in one step
+
   // Polled while weights load; true ends the load with a Cancelled status.
   std::function<bool()> abandon_load;
   // Called once, on the engine's thread, if the device fails. Open requests have been ended with
@@ -48,13 +64,19 @@ struct EngineInfo {
   int64_t device_memory_bytes = 0;
   int64_t device_memory_used_bytes = 0;
   DType kv_type = DType::kF16;
+  int64_t memory_bytes = 0;  // what the model takes of a memory budget
+  int embedding_size = 0;
+  bool can_shift = false;
 };
 
 struct EngineStats {
   int running = 0;
   int waiting = 0;
-  int64_t kv_pages_used = 0;
+  int64_t kv_pages_used = 0;  // by open requests
   int64_t kv_pages = 0;
+  int64_t kv_pages_cached = 0;  // kept for reuse, and evicted on demand; not counted as used
+  int64_t spill_memory_bytes = 0;
+  int64_t spill_folder_bytes = 0;
 };
 
 // Called on the engine's thread, so each method must be quick.
@@ -66,6 +88,13 @@ class EngineObserver {
   virtual void OnFirstToken(double /*seconds_since_submit*/) {}
   virtual void OnNextToken(double /*seconds_since_last*/) {}
   virtual void OnPreemption() {}
+  // Once for each request whose prompt has been computed.
+  virtual void OnPromptDone(int /*prompt_tokens*/, int /*cached_tokens*/) {}
+  virtual void OnPagesEvicted(int /*pages*/) {}
+  virtual void OnPagesSpilled(int /*pages*/) {}
+  virtual void OnPagesRestored(int /*pages*/) {}
+  virtual void OnDrafts(int /*drafted*/, int /*accepted*/) {}
+  virtual void OnContextShift(int /*dropped_tokens*/) {}
 };
 
 // The caller's end of a request. Thread-safe, and may outlive the engine.
@@ -99,6 +128,12 @@ class Engine {
 
   virtual const EngineInfo& info() const = 0;
   virtual EngineStats stats() const = 0;
+
+  // A weight matrix by its GGUF name, packed for info().device. It is read-only, and keeps its
+  // memory alive after the engine is gone.
+  virtual StatusOr<Matrix> FindWeight(std::string_view name) const {
+    return NotFound("the model has no weight matrix named {}", name);
+  }
 };
 
 }  // namespace ropewalk

@@ -3,7 +3,9 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -14,7 +16,12 @@ namespace ropewalk {
 using TokenId = int32_t;
 using Clock = std::chrono::steady_clock;
 
+class TokenConstraint;
+
 inline constexpr int kMaxTopLogprobs = 20;
+// Of prompt and output together, when the context shifts.
+inline constexpr int kMaxHistoryTokens = 1 << 24;
+inline constexpr int kMaxCacheSaltBytes = 1024;
 
 // Applied in this order: bias, penalties, temperature, top-k, top-p, min-p.
 struct SamplingParams {
@@ -30,12 +37,20 @@ struct SamplingParams {
   uint32_t choice = 0;  // which of a request's n samples this is
 };
 
+// Lets prompt and output outgrow the context: the oldest tokens after the first `keep` are dropped.
+struct ContextShift {
+  // Rounded up to whole pages, and to at least one: models fall apart without their first tokens.
+  int keep = 0;
+};
+
+enum class Pooling { kLastToken, kMean };
+
 struct EngineRequest {
   std::vector<TokenId> prompt;
   // Output of an earlier attempt. It counts as generated, and is not sent again.
   std::vector<TokenId> resumed;
   SamplingParams sampling;
-  // Counts resumed tokens, and may be 0. Output also ends when the context is full.
+  // Counts resumed tokens, and may be 0. Output also ends at a context that cannot shift.
   std::optional<int> max_tokens;
   std::vector<TokenId> stop_tokens;  // the one that ends the output is sent
   bool logprobs = false;
@@ -44,6 +59,15 @@ struct EngineRequest {
   std::optional<int> prompt_logprobs_from;
   int priority = 0;  // higher runs first and is preempted last
   Clock::time_point deadline = Clock::time_point::max();
+  // Who asks, such as an API key's name. Tenants get fair shares of the steps and of the queue.
+  std::string tenant;
+  // Requests share cached pages only if their tenants and their salts are equal.
+  std::string cache_salt;
+  std::optional<ContextShift> context_shift;
+  // The state before any output. The engine works on a clone, so requests may share one.
+  std::shared_ptr<const TokenConstraint> constraint;
+  // If set, nothing is generated: the answer is the prompt's pooled final hidden state.
+  std::optional<Pooling> pooling;
 };
 
 struct TokenLogprob {
@@ -60,13 +84,18 @@ struct ScoredToken {
   bool operator==(const ScoredToken&) const = default;
 };
 
-enum class FinishReason { kStop, kLength };
+// kToolCalls is the server's reading of a kStop; the engine never gives it.
+enum class FinishReason { kStop, kLength, kToolCalls };
 
 // What a request has produced since it was last read.
 struct EngineOutput {
   std::vector<ScoredToken> prompt;  // all of it comes before, or with, the first of `tokens`
   std::vector<ScoredToken> tokens;
   std::optional<StatusOr<FinishReason>> end;  // set on the last output alone
+  std::vector<float> embedding;               // comes with `end`; not normalized
+  // Totals so far, which come with every output that is not empty.
+  int cached_tokens = 0;   // of the prompt, that were not computed for this request
+  int dropped_tokens = 0;  // that the newest token's logits did not see, by context shift
 };
 
 }  // namespace ropewalk
