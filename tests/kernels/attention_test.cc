@@ -15,6 +15,22 @@ struct Shape {
   DType kv_type;
   // Several segments, the last of them short.
   int tokens = 270;
+  int window = 0;
+  // From position `shift_from` on, each 100 tokens drop another `drop` after the first `kept`.
+  int kept = 0, drop = 0, shift_from = 0;
+  bool causal = true;
+
+  int DroppedAt(int position) const {
+    return position < shift_from ? 0 : drop * ((position - shift_from) / 100 + 1);
+  }
+  // What it reads, oldest first. A token's place in this list is its shifted position.
+  std::vector<int> Context(int position) const {
+    std::vector<int> context(causal ? position + 1 : tokens);
+    std::iota(context.begin(), context.end(), 0);
+    context.erase(context.begin() + std::min(kept, position),
+                  context.begin() + std::min(kept, position) + DroppedAt(position));
+    return context;
+  }
 };
 
 class Attention : public testing::TestWithParam<Shape> {
@@ -27,7 +43,8 @@ class Attention : public testing::TestWithParam<Shape> {
 
   // Feeds the sequence in chunks of these sizes, in turn, through shuffled pages.
   std::vector<float> Run(Backend& backend, const std::vector<int>& chunks, std::byte stale) {
-    const KvLayout layout = {2, 2, shape_.kv_heads, shape_.head_dim, shape_.kv_type};
+    const KvLayout layout = {
+        2, 2, shape_.kv_heads, shape_.head_dim, shape_.kv_type, 1, shape_.window};
     std::vector<PageId> table(DivideUp(shape_.tokens, kPageTokens));
     std::iota(table.begin(), table.end(), 0);
     std::ranges::shuffle(table, random_);
@@ -47,32 +64,48 @@ class Attention : public testing::TestWithParam<Shape> {
     const DeviceRows v(backend, v_, kv_width_);
     const DeviceRows out(backend, shape_.tokens, query_width_);
     const DeviceRows angles(backend, shape_.tokens, shape_.rotary_dim);
+    const DeviceRows kept_q(backend, shape_.tokens, query_width_);
+    const DeviceRows kept_angles(backend, shape_.tokens, shape_.rotary_dim);
     std::vector<int32_t> positions(shape_.tokens);
     std::iota(positions.begin(), positions.end(), 0);
     for (int first = 0, i = 0, count = 0; first < shape_.tokens; first += count) {
-      count = std::min(chunks[i++ % chunks.size()], shape_.tokens - first);
-      const StepSequence sequence = {0, count, first, tables};
+      count = shape_.causal ? std::min(chunks[i++ % chunks.size()], shape_.tokens - first)
+                            : shape_.tokens;
+      std::vector<StepSequence> runs;
+      std::vector<int32_t> kept_positions;
+      for (int row = 0; row < count; ++row) {
+        const int dropped = shape_.DroppedAt(first + row);
+        if (runs.empty() || runs.back().dropped != dropped) {
+          runs.push_back({row, 0, first + row, tables, shape_.kept, dropped});
+        }
+        ++runs.back().tokens;
+        kept_positions.push_back(first + row - dropped);
+      }
       const auto ids = std::span(positions).subspan(first, count);
-      const Step step = {ids, ids, {&sequence, 1}, {}, {layout, pool.get()}};
-      const Rope rope = {shape_.pairing, angles->Slice(0, count)};
+      const Step step = {ids, ids, runs, {}, {layout, pool.get()}, shape_.causal};
+      const Rope rope = {shape_.pairing, angles->Slice(0, count), kept_angles->Slice(0, count),
+                         kept_q->Slice(0, count)};
+      const auto* device_turns = reinterpret_cast<const uint64_t*>(frequencies.get());
       backend.BeginStep(step);
-      backend.RopeAngles(ids, reinterpret_cast<const uint64_t*>(frequencies.get()), rope.angles);
+      backend.RopeAngles(ids, device_turns, rope.angles);
+      backend.RopeAngles(kept_positions, device_turns, rope.kept_angles);
       backend.RopeAndStore(step, {1, 1}, rope, q->Slice(first, count), k->Slice(first, count),
                            v->Slice(first, count));
-      backend.Attend(step, {1, 1}, q->Slice(first, count), out->Slice(first, count));
+      backend.Attend(step, {1, 1}, q->Slice(first, count), out->Slice(first, count), rope.kept_q);
       EXPECT_EQ(backend.EndStep(), OkStatus());
     }
     return out.Read();
   }
 
-  naive::Vector Head(const std::vector<float>& x, int token, int head, bool rotate) const {
+  naive::Vector Head(const std::vector<float>& x, int token, int head, int position) const {
     naive::Vector angles;
-    for (const double radians : radians_) angles.push_back(rotate ? token * radians : 0);
+    for (const double radians : radians_) angles.push_back(position * radians);
     const size_t first = token * (x.size() / shape_.tokens) + head * shape_.head_dim;
     return naive::Rotate(std::span(x).subspan(first, shape_.head_dim), angles,
                          shape_.pairing == RopePairing::kNeighbours);
   }
 
+  // A shift is done the plain way: every key is rotated again, at its new position.
   std::vector<double> Expected() const {
     std::vector<double> out(q_.size());
     for (int head = 0; head < shape_.heads; ++head) {
@@ -80,10 +113,21 @@ class Attention : public testing::TestWithParam<Shape> {
       std::vector<naive::Vector> keys;
       std::vector<naive::Vector> values;
       for (int token = 0; token < shape_.tokens; ++token) {
-        keys.push_back(Head(k_, token, kv_head, true));
-        values.push_back(Head(v_, token, kv_head, false));
-        std::ranges::copy(naive::Attend(Head(q_, token, head, true), keys, values),
-                          &out[token * query_width_ + head * shape_.head_dim]);
+        const std::vector<int> context = shape_.Context(token);
+        if (context.size() <= keys.size() && shape_.causal) {
+          keys.clear();
+          values.clear();
+        }
+        for (int i = std::ssize(keys); i < std::ssize(context); ++i) {
+          keys.push_back(Head(k_, context[i], kv_head, i));
+          values.push_back(Head(v_, context[i], kv_head, 0));
+        }
+        const size_t seen =
+            shape_.window > 0 ? std::min<size_t>(shape_.window, keys.size()) : keys.size();
+        const naive::Vector query = Head(q_, token, head, token - shape_.DroppedAt(token));
+        std::ranges::copy(
+            naive::Attend(query, std::span(keys).last(seen), std::span(values).last(seen)),
+            &out[token * query_width_ + head * shape_.head_dim]);
       }
     }
     return out;
@@ -103,7 +147,9 @@ TEST_P(Attention, MatchesTheNaiveRotationAndSoftmax) {
   const std::vector<double> expected = Expected();
   ForEachTarget([&](Backend& backend) {
     EXPECT_TRUE(AllNear(Run(backend, {100}, std::byte{0}), expected,
-                        shape_.kv_type == DType::kF32 ? 3e-5 : 1e-2));
+                        shape_.kv_type == DType::kF32   ? 3e-5
+                        : shape_.kv_type == DType::kF16 ? 1e-2
+                                                        : 6e-2));
   });
 }
 
@@ -139,10 +185,24 @@ INSTANTIATE_TEST_SUITE_P(
                     Shape{20, 1, 10, 10, RopePairing::kHalves, DType::kF16, 140},
                     Shape{6, 2, 20, 20, RopePairing::kHalves, DType::kF32},
                     Shape{2, 2, 80, 32, RopePairing::kHalves, DType::kF16},
-                    Shape{7, 1, 16, 8, RopePairing::kNeighbours, DType::kF32}),
+                    Shape{7, 1, 16, 8, RopePairing::kNeighbours, DType::kF32},
+                    Shape{4, 2, 64, 64, RopePairing::kHalves, DType::kQ8_0},
+                    Shape{1, 1, 150, 64, RopePairing::kNeighbours, DType::kQ8_0},
+                    Shape{3, 1, 32, 32, RopePairing::kHalves, DType::kF32, 400, 45},
+                    Shape{2, 1, 64, 64, RopePairing::kHalves, DType::kF16, 560, 270},
+                    Shape{1, 1, 32, 32, RopePairing::kHalves, DType::kF16, 270, 3},
+                    Shape{2, 1, 32, 16, RopePairing::kNeighbours, DType::kF32, 500, 0, 32, 96, 190},
+                    Shape{3, 1, 64, 64, RopePairing::kHalves, DType::kF16, 560, 0, 288, 64, 370},
+                    Shape{2, 1, 32, 32, RopePairing::kHalves, DType::kQ8_0, 400, 0, 0, 96, 128},
+                    Shape{2, 1, 32, 32, RopePairing::kHalves, DType::kF32, 400, 70, 64, 96, 170},
+                    Shape{2, 1, 32, 32, RopePairing::kHalves, DType::kF16, 400, 70, 64, 96, 170},
+                    Shape{2, 2, 32, 0, RopePairing::kHalves, DType::kF32, 270, 0, 0, 0, 0, false},
+                    Shape{2, 1, 32, 32, RopePairing::kHalves, DType::kF16, 270, 0, 0, 0, 0, false}),
     [](const auto& test) {
-      return fmt::format("{}Over{}By{}{}", test.param.heads, test.param.kv_heads,
-                         test.param.head_dim, Info(test.param.kv_type).name);
+      const Shape& shape = test.param;
+      return fmt::format("{}Over{}By{}{}{}{}{}", shape.heads, shape.kv_heads, shape.head_dim,
+                         Info(shape.kv_type).name, shape.window > 0 ? "Windowed" : "",
+                         shape.drop > 0 ? "Shifted" : "", shape.causal ? "" : "BothWays");
     });
 
 TEST(RopeAngles, StayAccurateAtPositionTenMillion) {

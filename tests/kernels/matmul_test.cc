@@ -227,10 +227,12 @@ TEST(Epilogues, ApplyBiasResidualAndActivations) {
   const naive::Vector b = Expected(second, x);
   naive::Vector sum;
   naive::Vector gelu;
+  naive::Vector exact_gelu;
   naive::Vector gated;
   for (int i = 0; i < kTokens * kRows; ++i) {
     sum.push_back(residual[i] + a[i] + bias[i % kRows]);
     gelu.push_back(naive::Gelu(b[i] + bias[i % kRows]));
+    exact_gelu.push_back(b[i] * std::erfc(-b[i] / std::sqrt(2.0)) / 2);
     gated.push_back(naive::Silu(a[i] + bias[i % kRows]) * b[i]);
   }
   ForEachTarget([&](Backend& backend) {
@@ -244,6 +246,9 @@ TEST(Epilogues, ApplyBiasResidualAndActivations) {
     backend.MatMul(*input, both);
     EXPECT_TRUE(AllNear(added.Read(), sum, 5e-5));
     EXPECT_TRUE(AllNear(out.Read(), gelu, 5e-5));
+    const Projection exact = {&matrices[1], nullptr, *out, Epilogue::kGeluErf};
+    backend.MatMul(*input, {&exact, 1});
+    EXPECT_TRUE(AllNear(out.Read(), exact_gelu, 5e-5));
     backend.GatedMatMul(*input, both[0], {&matrices[1], nullptr, *out});
     EXPECT_TRUE(AllNear(out.Read(), gated, 2e-4));
   });

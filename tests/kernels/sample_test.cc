@@ -52,6 +52,35 @@ TEST(Sample, PicksWhatAPlainSortAndGumbelMaxPick) {
   });
 }
 
+TEST(Sample, AMaskActsAsIfTheOtherTokensHadNoChance) {
+  ForEachTarget([](Backend& backend) {
+    Random random(6);
+    for (uint32_t trial = 0; trial < 60; ++trial) {
+      const std::vector<float> logits = Normal(random, Between(random, 1, 700), 3);
+      const int size = std::ssize(logits);
+      std::vector<uint32_t> allowed(DivideUp(size, 32));
+      std::vector<float> masked(size, -1e4F);
+      for (int left = Between(random, 1, 30); left > 0; --left) {
+        const int token = Between(random, 0, size - 1);
+        allowed[token / 32] |= 1U << token % 32;
+        masked[token] = logits[token];
+      }
+      const SampleTask task = {.allowed = allowed,
+                               .temperature = 1.5F,
+                               .top_k = trial % 2 == 0 ? 0 : 15,
+                               .top_p = trial % 3 == 0 ? 0.9F : 1,
+                               .seed = trial,
+                               .logprobs = true};
+      const SampleResult result = SampleOne(backend, logits, task);
+      ASSERT_EQ(result.token, NaiveDraw(masked, task)) << trial;
+      EXPECT_NEAR(result.logprob, naive::LogSoftmax({logits.begin(), logits.end()})[result.token],
+                  1e-4);
+      EXPECT_EQ(SampleOne(backend, logits, {.allowed = allowed}).token,
+                std::ranges::max_element(masked) - masked.begin());
+    }
+  });
+}
+
 TEST(Sample, DrawsTokensInProportionToTheirProbability) {
   const uint32_t draws = BackendsAreSimulated() ? 1000 : 20000;
   const std::vector<float> logits = {0.5, -1, 2, 1, 1.5, -4, 0};

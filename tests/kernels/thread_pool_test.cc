@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <latch>
+#include <optional>
 #include <vector>
 
 namespace ropewalk {
@@ -33,6 +34,24 @@ TEST(ThreadPool, SleepingWorkersWakeForTheNextLoop) {
     });
     EXPECT_EQ(visits, std::vector<int>(4, 1));
   }
+}
+
+TEST(ThreadPool, LoopsFromSeveralThreadsTakeTurns) {
+  const std::shared_ptr<ThreadPool> pool = ThreadPool::Shared(2);
+  EXPECT_EQ(pool, ThreadPool::Shared(2));
+  // Not atomic, so turns that overlapped would lose counts.
+  std::vector<int> counts(8);
+  const auto count = [&](bool in_a_turn) {
+    for (int round = 0; round < 200; ++round) {
+      std::optional<ThreadPool::Turn> turn;
+      if (in_a_turn) turn.emplace(*pool);
+      pool->ParallelFor(8, [&](int index, int) { ++counts[index]; });
+    }
+  };
+  std::thread other(count, true);
+  count(false);
+  other.join();
+  EXPECT_EQ(counts, std::vector(8, 400));
 }
 
 }  // namespace

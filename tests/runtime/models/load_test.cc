@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <set>
 
 #include "kernels/cpu/cpu_backend.h"
 #include "runtime/models/architectures.h"
@@ -27,8 +28,10 @@ std::string Error(const Checkpoint& checkpoint) {
 TEST(LoadModel, RefusesAnUnsupportedOrImpossibleSettingByName) {
   const std::tuple<const char*, MetadataValue, const char*> cases[] = {
       {"general.architecture", std::string("mamba"), "architecture 'mamba' is not supported"},
-      {"llama.rope.scaling.type", std::string("yarn"), "RoPE scaling 'yarn'"},
-      {"llama.rope.scale_linear", 4.0F, "RoPE scaling 'linear'"},
+      {"llama.rope.scaling.type", std::string("dynamic"), "RoPE scaling 'dynamic' is not"},
+      {"llama.rope.scaling.type", std::string("yarn"), "'yarn' needs --rope-factor"},
+      {"llama.rope.scaling.type", std::string("longrope"), "has no rope_factors_long.weight"},
+      {"llama.rope.scale_linear", -4.0F, "llama.rope.scale_linear is -4"},
       {"llama.expert_count", 8, "llama.expert_count is 8"},
       {"llama.attention.causal", false, "llama.attention.causal"},
       {"llama.block_count", uint64_t{1} << 40, "llama.block_count is 1099511627776"},
@@ -51,6 +54,47 @@ TEST(LoadModel, RefusesAnUnsupportedOrImpossibleSettingByName) {
     model.settings().Set(key, value);
     EXPECT_THAT(Error(model), HasSubstr(message));
   }
+}
+
+TEST(ModelConfig, RopeFlagsEqualTheSameSettingsInTheFileAndExtendTheContext) {
+  const MemoryCheckpoint plain = RandomModel({.types = {DType::kF32}});
+  for (const std::string scaling : {"linear", "yarn"}) {
+    MemoryCheckpoint scaled = plain;
+    scaled.settings().Set("llama.rope.scaling.type", scaling);
+    scaled.settings().Set("llama.rope.scaling.factor", 4.0F);
+    const ModelConfig flagged = ReadModelConfig(plain, {.scaling = scaling, .factor = 4}).value();
+    EXPECT_EQ(flagged.Describe(), ReadModelConfig(scaled)->Describe());
+    EXPECT_NE(flagged.Describe(), ReadModelConfig(plain)->Describe());
+    EXPECT_EQ(flagged.context, 4 * 640);
+    EXPECT_EQ(ReadModelConfig(scaled, {.scaling = "none"})->Describe(),
+              ReadModelConfig(plain)->Describe());
+  }
+  const ModelConfig ntk = ReadModelConfig(plain, {.base = 500, .alpha = 2}).value();
+  EXPECT_NEAR(ntk.rope.base, 500 * std::pow(2, 16.0 / 14), 1e-9);
+  EXPECT_EQ(ntk.context, 2 * 640);
+}
+
+TEST(ModelConfig, RefusesRopeFlagsThatCannotApply) {
+  const auto error = [](const char* architecture, const RopeOverrides& overrides) {
+    return std::string(Message(ReadModelConfig(RandomModel({architecture}), overrides).status()));
+  };
+  EXPECT_THAT(error("llama", {.factor = 2}), HasSubstr("needs --rope-scaling"));
+  EXPECT_THAT(error("llama", {.alpha = 0.5}), HasSubstr("--rope-alpha is 0.5"));
+  EXPECT_THAT(error("gpt2", {.base = 500}), HasSubstr("has no RoPE"));
+}
+
+TEST(ModelConfig, EveryLayerHasASlotOfItsOwnInAGroupOfItsKind) {
+  const ModelConfig config = {.layers = 6, .sliding_window = 9, .full_layers = {2, 5}};
+  const KvLayout layout = config.kv_layout(DType::kF16);
+  EXPECT_EQ(layout.groups * layout.layers_per_group, 6);
+  std::set<std::pair<int, int>> slots;
+  for (int layer = 0; layer < 6; ++layer) {
+    const KvSlot slot = config.kv_slot(layer);
+    EXPECT_EQ(layout.window_of(slot.group), layer % 3 == 2 ? 0 : 9);
+    EXPECT_LT(slot.group, layout.groups);
+    slots.emplace(slot.group, slot.layer);
+  }
+  EXPECT_EQ(slots.size(), 6);
 }
 
 TEST(LoadModel, RefusesBadRopeDivisors) {
