@@ -1,0 +1,89 @@
+// The devices that tensors live on, and the memory that each may hold.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "kernels/operands.h"
+
+namespace ropewalk {
+class ThreadPool;
+}
+
+namespace ropewalk::tensor {
+
+class Gpu;
+
+// Thread-safe. It must outlive all use of its tensors, though they may be destroyed later.
+class Device {
+ public:
+  // With 0 threads, it takes UsableCores(). CPU devices share the process's compute pool.
+  static std::unique_ptr<Device> MakeCpu(int id, int index, int threads, int64_t quota_bytes);
+  // A quota of 0 is half of the GPU's memory.
+  static StatusOr<std::unique_ptr<Device>> OpenGpu(int id, int index, int64_t quota_bytes);
+  ~Device();
+
+  int id() const { return id_; }                     // its place in the DeviceSet
+  int index() const { return index_; }               // among devices of its kind
+  const std::string& name() const { return name_; }  // "cpu:0" or "cuda:1"
+  const std::string& description() const { return description_; }
+  Gpu* gpu() const { return gpu_.get(); }           // null on the CPU
+  ThreadPool* pool() const { return pool_.get(); }  // null on a GPU
+
+  int64_t quota_bytes() const;
+  int64_t held_bytes() const;
+  // Not cleared, and aligned to 64 bytes. It counts against the quota until it is dropped.
+  StatusOr<Buffer> Allocate(int64_t bytes);
+  // Counts memory that was allocated some other way, until the result is dropped.
+  StatusOr<std::shared_ptr<void>> Reserve(int64_t bytes);
+
+  // These wait for the device's earlier work, and report its errors.
+  Status Upload(std::span<const std::byte> host, void* device);
+  Status Download(const void* device, std::span<std::byte> host);
+  Status Wait();
+
+ private:
+  class Memory;
+  Device() = default;
+
+  int id_ = 0;
+  int index_ = 0;
+  std::string name_;
+  std::string description_;
+  std::shared_ptr<Gpu> gpu_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<Memory> memory_;
+};
+
+struct DeviceSetOptions {
+  // As --device. "cpu" leaves the GPUs out; "cuda:N" puts that one first.
+  std::string device = "auto";
+  int threads = 0;
+  int cpu_devices = 1;  // at most 64
+  // For each device. 0 is half of a GPU's memory, and a quarter of the machine's shared evenly
+  // among the CPU devices.
+  int64_t quota_bytes = 0;
+};
+
+// The usable GPUs, then the CPU devices. The first is the default.
+class DeviceSet {
+ public:
+  static StatusOr<std::unique_ptr<DeviceSet>> Open(const DeviceSetOptions& options);
+
+  int size() const { return static_cast<int>(devices_.size()); }
+  Device& operator[](int id) const { return *devices_[id]; }
+  StatusOr<Device*> Find(int64_t id) const;
+  // "cpu" and "cuda" name the first of their kind.
+  StatusOr<Device*> Find(std::string_view name) const;
+
+ private:
+  std::vector<std::unique_ptr<Device>> devices_;
+};
+
+}  // namespace ropewalk::tensor

@@ -1,0 +1,39 @@
+// Copies and conversions, which other ops are built from.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/status.h"
+#include "runtime/tensor/context.h"
+
+namespace ropewalk::tensor {
+
+// A way to walk a tensor's memory: index i is at offset + sum(i[axis] * strides[axis]), in
+// elements. A stride may be 0 or negative.
+struct Strided {
+  const Tensor& tensor;
+  Ints strides;
+  int64_t offset = 0;
+};
+
+// Copies each index of `shape`, which has at most kMaxRank sizes above 1. The types are the same.
+Status CopyStrided(const Context& context, std::span<const int64_t> shape, const Strided& from,
+                   const Strided& to);
+
+// Axis i of the result is axis axes[i] of the tensor, whose storage it shares if nothing moves.
+StatusOr<Tensor> Permute(const Context& context, const Tensor& tensor,
+                         std::span<const int64_t> axes);
+// The same into `to`, which has as many elements.
+Status PermuteInto(const Context& context, const Tensor& tensor, std::span<const int64_t> axes,
+                   const Tensor& to);
+
+// As as_type. It gives the tensor itself if that has the type.
+StatusOr<Tensor> Convert(const Context& context, const Tensor& tensor, Type type);
+// Converts, and broadcasts to the shape of `to`.
+Status ConvertInto(const Context& context, const Tensor& from, const Tensor& to);
+
+// Sets every element to the number, converted as by as_type.
+Status Fill(const Context& context, double value, const Tensor& to);
+
+}  // namespace ropewalk::tensor
