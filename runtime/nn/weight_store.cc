@@ -74,6 +74,7 @@ Matrix WeightStore::LoadMatrix(const std::string& name, RowRange rows, int colum
   };
   StatusOr<Matrix> matrix = backend_.LoadMatrix(tensor->type, rows.count, columns, read);
   Fail(WithContext(matrix.status(), name));
+  if (matrix.ok() && rows.count == rows.total) matrices_[name] = *matrix;
   return std::move(matrix).value_or(Matrix{});
 }
 

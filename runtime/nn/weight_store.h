@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -47,6 +48,8 @@ class WeightStore {
   // Also fails if a tensor was never loaded, since the model would then not be the file's.
   Status Finish() const;
 
+  // Not the parts of a tensor that holds several layers' weights.
+  const std::map<std::string, Matrix>& matrices() const { return matrices_; }
   // Of everything loaded so far.
   uint64_t hash() const { return hash_; }
   int64_t parameters() const { return parameters_; }
@@ -61,6 +64,7 @@ class WeightStore {
   std::function<bool()> abandon_;
   Status status_;
   std::set<std::string> loaded_;
+  std::map<std::string, Matrix> matrices_;
   std::atomic<uint64_t> hash_ = 0;
   int64_t parameters_ = 0;
   int64_t bytes_ = 0;
