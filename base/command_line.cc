@@ -6,6 +6,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "base/log_fields.h"
 #include "base/printable.h"
 
 namespace ropewalk {
@@ -61,7 +62,11 @@ int RunCommandLine(const std::vector<Command>& commands, int argc, const char* c
     if (!app.got_subcommand(command.name)) continue;
     const Status status = command.run();
     if (status.ok()) return 0;
-    fmt::print(stderr, "ropewalk {}: {}\n", command.name, Printable(Message(status)));
+    if (GetLogFormat() == LogFormat::kJson) {
+      LogLine(LogLevel::kError, Message(status));
+    } else {
+      fmt::print(stderr, "ropewalk {}: {}\n", command.name, Printable(Message(status)));
+    }
   }
   return 1;
 }

@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -88,6 +89,12 @@ int64_t UsableMemory(const fs::path& root) {
     }
   }
   return bytes;
+}
+
+void ReturnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace ropewalk

@@ -13,4 +13,7 @@ int UsableCores(const std::filesystem::path& root = "/");
 // Bytes that the process may hold: the machine's memory, capped by the cgroup's limit.
 int64_t UsableMemory(const std::filesystem::path& root = "/");
 
+// Hands freed memory back to the system. It otherwise stays resident in the allocator.
+void ReturnFreedMemory();
+
 }  // namespace ropewalk

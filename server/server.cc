@@ -1,47 +1,89 @@
 #include "server/server.h"
 
+#include <grpcpp/impl/service_type.h>
+
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "base/log.h"
+#include "server/core/model_loader.h"
 #include "server/http/status_routes.h"
 
 namespace ropewalk {
 
-Status Server::Listen(const std::string& host, int grpc_port, int http_port) {
-  RW_ASSIGN_OR_RETURN(http_, HttpServer::Start({host, http_port}, StatusRoutes(models_, metrics_)));
+Server::Server(ServerOptions options) : options_(std::move(options)) {}
+
+// Calls that wait for a model must end before the ports can close.
+Server::~Server() { models_.StopLoading(); }
+
+Status Server::Prepare() { return gate_.Configure(options_.gate, metrics_); }
+
+Status Server::Listen() {
+  RW_RETURN_IF_ERROR(Prepare());
+  const std::string& host = options_.host;
+  if (options_.status_port) {
+    auto status = HttpServer::Start({host, *options_.status_port}, StatusRoutes(models_, metrics_));
+    RW_RETURN_IF_ERROR(WithContext(status.status(), "--status-port"));
+    status_ = *std::move(status);
+    LogInfo("listening for probes on {}", ListenAddress{host, status_->port()}.ToString());
+  }
   RW_ASSIGN_OR_RETURN(
-      rpc_, RpcServer::Start(ListenAddress{host, grpc_port}, {models_, dispatcher_, metrics_}));
+      http_, HttpServer::Start({host, options_.http_port}, StatusRoutes(models_, metrics_)));
+  RW_RETURN_IF_ERROR(StartRpc(ListenAddress{host, options_.grpc_port}));
   LogInfo("listening for gRPC on {}", ListenAddress{host, rpc_->port()}.ToString());
   LogInfo("listening for HTTP on {}", ListenAddress{host, http_->port()}.ToString());
   return OkStatus();
 }
 
 StatusOr<std::shared_ptr<grpc::Channel>> Server::ListenInProcess() {
-  RW_ASSIGN_OR_RETURN(rpc_, RpcServer::Start(std::nullopt, {models_, dispatcher_, metrics_}));
+  RW_RETURN_IF_ERROR(Prepare());
+  RW_RETURN_IF_ERROR(StartRpc(std::nullopt));
   return rpc_->InProcessChannel();
 }
 
-Status Server::Load(const ModelOptions& options) {
-  RW_ASSIGN_OR_RETURN(ModelHandle model, LoadServedModel(options, &metrics_));
-  models_.Add(std::move(model));
+Status Server::StartRpc(const std::optional<ListenAddress>& address) {
+  rpc_ = std::make_unique<RpcServer>();
+  rpc_->Add("ropewalk.v1.GenerationService", MakeGenerationService(context_));
+  rpc_->Add("ropewalk.v1.ModelService",
+            MakeModelService(context_, options_.sources, options_.model));
+  return rpc_->Start(address, gate_, options_.max_connection_age);
+}
+
+Status Server::Load(const std::function<bool()>& abandon, const std::function<void()>& on_failure) {
+  const auto loader = [this, abandon, on_failure](ModelOptions model, int64_t memory_limit) {
+    model.engine.memory_budget_bytes = memory_limit;
+    // Later loads go on through the drain, for the requests that wait for them.
+    if (!started_ && abandon) model.engine.abandon_load = abandon;
+    model.engine.on_device_failure = [this, on_failure](const Status& error) {
+      LogError("{}", Message(error));
+      models_.Fail(error);
+      if (on_failure) on_failure();
+    };
+    return LoadServedModel(model, &metrics_);
+  };
+  RW_RETURN_IF_ERROR(models_.Start(options_.models, options_.memory_budget, loader));
+  started_ = true;
   rpc_->SetReady(true);
   LogInfo("ready");
   return OkStatus();
 }
 
-void Server::Fail(const Status& error) {
-  LogError("{}", Message(error));
-  models_.Fail(error);
-}
-
-void Server::Drain(std::chrono::milliseconds timeout) {
+void Server::Drain() {
+  const bool was_ready = models_.Readiness().ok();
   models_.Close();
   rpc_->SetReady(false);
   rpc_->SetLive(Health().ok());
-  LogInfo("shutting down; open requests have {} s to finish", timeout.count() / 1000.0);
-  if (const size_t cut = dispatcher_.Drain(timeout); cut > 0) {
-    LogWarning("requests cut short: {}", cut);
+  if (was_ready && options_.shutdown_delay.count() > 0) {
+    LogInfo("no longer ready; serving for {} s more", options_.shutdown_delay.count());
+    std::this_thread::sleep_for(options_.shutdown_delay);
   }
+  gate_.Close();
+  LogInfo("shutting down; open requests have {} s to finish", options_.drain_timeout.count());
+  const Clock::time_point end = Clock::now() + options_.drain_timeout;
+  const int cut = gate_.Drain(options_.drain_timeout);
+  dispatcher_.Drain(std::chrono::duration_cast<std::chrono::milliseconds>(end - Clock::now()));
+  if (cut > 0) LogWarning("requests cut short: {}", cut);
 }
 
 }  // namespace ropewalk

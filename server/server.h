@@ -1,43 +1,57 @@
 #pragma once
 
-#include <chrono>
+#include <atomic>
+#include <functional>
 #include <memory>
-#include <string>
+#include <optional>
 
 #include "base/status.h"
 #include "server/core/dispatcher.h"
+#include "server/core/gate.h"
 #include "server/core/metrics.h"
-#include "server/core/model_loader.h"
 #include "server/core/model_registry.h"
 #include "server/http/http_server.h"
 #include "server/rpc/rpc_server.h"
+#include "server/server_options.h"
 
 namespace ropewalk {
 
 // Puts the parts together. Call one of the Listen methods, then Load. Not thread-safe.
 class Server {
  public:
+  explicit Server(ServerOptions options);
+  ~Server();
+
   // Probes are answered from here on, and say "not ready" until Load returns.
-  Status Listen(const std::string& host, int grpc_port, int http_port);
+  Status Listen();
   // Opens no port.
   StatusOr<std::shared_ptr<grpc::Channel>> ListenInProcess();
 
-  Status Load(const ModelOptions& options);
-
-  // Fails both probes; gRPC's follow in Drain. Unlike the rest, any thread may call it.
-  void Fail(const Status& error);
+  // Loads the models that are not on demand; `abandon` is polled meanwhile. If a device fails
+  // later, both probes fail and `on_failure` runs, on another thread.
+  Status Load(const std::function<bool()>& abandon = nullptr,
+              const std::function<void()>& on_failure = nullptr);
   Status Health() const { return models_.Health(); }
 
-  // Turns readiness off, refuses new requests, and gives the open ones `timeout` to finish.
-  void Drain(std::chrono::milliseconds timeout);
+  // Turns readiness off, serves on through the shutdown delay, then refuses new requests and gives
+  // the open ones the drain timeout to finish.
+  void Drain();
 
  private:
+  Status Prepare();
+  Status StartRpc(const std::optional<ListenAddress>& address);
+
   // Each uses those above it.
+  const ServerOptions options_;
   Metrics metrics_;
+  Gate gate_;
   ModelRegistry models_;
   Dispatcher dispatcher_{models_, metrics_};
+  ServiceContext context_{models_, dispatcher_, metrics_, gate_};
+  std::unique_ptr<HttpServer> status_;
   std::unique_ptr<HttpServer> http_;
   std::unique_ptr<RpcServer> rpc_;
+  std::atomic<bool> started_ = false;
 };
 
 }  // namespace ropewalk

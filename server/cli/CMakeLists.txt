@@ -1,7 +1,7 @@
 # yaml-cpp 0.8 renamed its target.
 ropewalk_library(server_settings
-  SOURCES config_file.cc settings.cc
-  DEPS ropewalk_devices ropewalk_formats ropewalk_text absl::strings
+  SOURCES config_file.cc engine_settings.cc setting.cc setting_rows.cc settings.cc
+  DEPS ropewalk_devices ropewalk_server_core absl::strings
        $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 target_sources(ropewalk PRIVATE
   doctor_command.cc perplexity_command.cc serve_command.cc stop_signal.cc)

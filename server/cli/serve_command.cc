@@ -12,18 +12,13 @@ namespace ropewalk {
 namespace {
 
 Status Serve(const Settings& settings, StopSignal& stop) {
-  Server server;
-  RW_RETURN_IF_ERROR(server.Listen(settings.host, settings.grpc_port, settings.http_port));
-  ModelOptions model = settings.model;
-  model.engine.abandon_load = [&stop] { return stop.received(); };
+  Server server(settings);
+  RW_RETURN_IF_ERROR(server.Listen());
   // A lost CUDA context comes back only with a new process, so this one ends.
-  model.engine.on_device_failure = [&](const Status& error) {
-    server.Fail(error);
-    stop.Raise();
-  };
-  if (Status loaded = server.Load(model); !loaded.ok() && !stop.received()) return loaded;
+  const Status loaded = server.Load([&stop] { return stop.received(); }, [&stop] { stop.Raise(); });
+  if (!stop.received()) RW_RETURN_IF_ERROR(loaded);
   stop.Wait();
-  server.Drain(settings.drain_timeout);
+  server.Drain();
   return server.Health();
 }
 
@@ -47,9 +42,9 @@ StatusOr<LocalServer> StartLocalServer(const LocalServerOptions& options) {
   RW_ASSIGN_OR_RETURN(const Settings settings, ResolveSettings(flags));
   SetLogLevel(LogLevel::kWarning);
 
-  auto server = std::make_shared<Server>();
+  auto server = std::make_shared<Server>(settings);
   RW_ASSIGN_OR_RETURN(std::shared_ptr<grpc::Channel> channel, server->ListenInProcess());
-  RW_RETURN_IF_ERROR(server->Load(settings.model));
+  RW_RETURN_IF_ERROR(server->Load());
   return LocalServer{std::move(server), std::move(channel)};
 }
 

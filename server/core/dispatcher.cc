@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/retry_hint.h"
+#include "server/core/limits.h"
+
 namespace ropewalk {
 namespace {
 
@@ -11,12 +14,14 @@ constexpr size_t kLeastRequestBytes = size_t{16} << 10;
 }  // namespace
 
 Status Dispatcher::Run(size_t request_bytes, Task task) {
-  Lane& lane = request_bytes > kLargeRequestBytes ? large_ : small_;
+  Lane& lane = LaneFor(request_bytes);
   const size_t cost = std::max(request_bytes, kLeastRequestBytes);
   if (lane.waiting_bytes.fetch_add(cost) + cost > kMaxWaitingBytes) {
     lane.waiting_bytes -= cost;
-    return ResourceExhausted("{} MiB of requests are waiting to be tokenized; try again later",
-                             kMaxWaitingBytes >> 20);
+    return WithRetryHint(
+        ResourceExhausted("{} MiB of requests are waiting to be tokenized; try again later",
+                          kMaxWaitingBytes >> 20),
+        kOverloadRetryHint);
   }
   lane.pool.Post([&lane, cost, task = std::move(task)] {
     task();
@@ -25,13 +30,37 @@ Status Dispatcher::Run(size_t request_bytes, Task task) {
   return OkStatus();
 }
 
-std::shared_ptr<EventStream> Dispatcher::Generate(size_t request_bytes, RequestParser parse) {
+void Dispatcher::WithModel(std::string_view name, size_t request_bytes,
+                           const ModelRegistry::Receiver& then) {
+  Lane& lane = LaneFor(request_bytes);
+  const size_t cost = std::max(request_bytes, kLeastRequestBytes);
+  lane.waiting_bytes += cost;
+  auto found = models_.Acquire(name, [&lane, cost, then](const StatusOr<ModelHandle>& model) {
+    lane.pool.Post([&lane, cost, then, model] {
+      then(model);
+      lane.waiting_bytes -= cost;
+    });
+  });
+  if (!found) return;
+  lane.waiting_bytes -= cost;
+  then(*std::move(found));
+}
+
+std::shared_ptr<EventStream> Dispatcher::Generate(const Caller& caller, size_t request_bytes,
+                                                  RequestParser parse) {
   std::shared_ptr<EventStream> generation = Open();
-  Status queued = Run(request_bytes, [this, generation, parse = std::move(parse)] {
+  Status queued = Run(request_bytes, [this, generation, request_bytes, tenant = caller.tenant,
+                                      parse = std::move(parse)] {
     if (generation->cancelled()) return;
-    if (Status status = Start(*generation, parse); !status.ok()) {
-      generation->Cancel(std::move(status));
-    }
+    StatusOr<GenerationRequest> parsed = parse();
+    if (!parsed.ok()) return generation->Cancel(parsed.status());
+    const auto request = std::make_shared<GenerationRequest>(*std::move(parsed));
+    // TENANT
+    WithModel(request->model, request_bytes, [generation, request](StatusOr<ModelHandle> model) {
+      if (generation->cancelled()) return;
+      Status status = model.ok() ? generation->Start(*std::move(model), *request) : model.status();
+      if (!status.ok()) generation->Cancel(std::move(status));
+    });
   });
   if (!queued.ok()) generation->Cancel(std::move(queued));
   return generation;
@@ -56,12 +85,6 @@ std::shared_ptr<EventStream> Dispatcher::Open() {
   const std::lock_guard lock(mutex_);
   open_.insert(generation.get());
   return generation;
-}
-
-Status Dispatcher::Start(EventStream& generation, const RequestParser& parse) {
-  RW_ASSIGN_OR_RETURN(const GenerationRequest request, parse());
-  RW_ASSIGN_OR_RETURN(ModelHandle model, models_.Find(request.model));
-  return generation.Start(std::move(model), request);
 }
 
 }  // namespace ropewalk

@@ -7,9 +7,12 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <unordered_set>
+#include <utility>
 
 #include "base/status.h"
+#include "server/core/caller.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
 #include "server/core/worker_pool.h"
@@ -28,14 +31,25 @@ class Dispatcher {
 
   using RequestParser = std::function<StatusOr<GenerationRequest>()>;
 
-  Dispatcher(const ModelRegistry& models, Metrics& metrics) : models_(models), metrics_(metrics) {}
+  Dispatcher(ModelRegistry& models, Metrics& metrics) : models_(models), metrics_(metrics) {}
+  // Stops the registry's loads, since requests that wait for one would come back here.
+  ~Dispatcher() { models_.StopLoading(); }
 
   // Runs `task`, the work for a request of that size, unless too much is waiting already.
   Status Run(size_t request_bytes, Task task);
 
+  // For a task from Run. Calls `then` once with the model of that name or an error: at once, or on
+  // a worker thread after the model has loaded. Meanwhile the request still counts as waiting.
+  void WithModel(std::string_view name, size_t request_bytes, const ModelRegistry::Receiver& then);
+
   // `parse` runs on a worker thread, or not at all if the generation is cancelled first. Every
   // error arrives through the generation.
-  std::shared_ptr<EventStream> Generate(size_t request_bytes, RequestParser parse);
+  std::shared_ptr<EventStream> Generate(const Caller& caller, size_t request_bytes,
+                                        RequestParser parse);
+  // For a request that came through no port, and so has no tenant.
+  std::shared_ptr<EventStream> Generate(size_t request_bytes, RequestParser parse) {
+    return Generate({}, request_bytes, std::move(parse));
+  }
 
   // Waits for the open generations to be dropped, and cancels those left after `timeout` as
   // Unavailable. Returns how many those were.
@@ -49,9 +63,9 @@ class Dispatcher {
   };
 
   std::shared_ptr<EventStream> Open();
-  Status Start(EventStream& generation, const RequestParser& parse);
+  Lane& LaneFor(size_t bytes) { return bytes > kLargeRequestBytes ? large_ : small_; }
 
-  const ModelRegistry& models_;
+  ModelRegistry& models_;
   Metrics& metrics_;
 
   std::mutex mutex_;

@@ -1,6 +1,7 @@
 // What a request may hold. docs/limits.md states each of these.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -19,6 +20,9 @@ inline constexpr size_t kMaxStopStringBytes = 256;
 inline constexpr size_t kMaxStopTokens = 256;
 inline constexpr size_t kMaxLogitBiases = 16'384;
 inline constexpr size_t kMaxSpelledTokens = size_t{1} << 20;
+
+// How long a client is told to wait when the server is full.
+inline constexpr std::chrono::seconds kOverloadRetryHint{1};
 
 inline Status CheckEntries(std::string_view field, size_t entries, size_t limit) {
   if (entries <= limit) return OkStatus();

@@ -7,21 +7,16 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-#include <vector>
+#include <list>
+#include <mutex>
+#include <utility>
 
-#include "server/core/model_registry.h"
+#include "server/core/model_metrics.h"
 
 namespace ropewalk {
 namespace {
 
-using prometheus::Counter;
 using prometheus::Family;
-using prometheus::Gauge;
-using prometheus::Histogram;
-
-std::vector<double> SecondsBuckets() {
-  return {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300};
-}
 
 std::vector<double> PowersOfTwo(int largest) {
   std::vector<double> buckets;
@@ -31,7 +26,14 @@ std::vector<double> PowersOfTwo(int largest) {
 
 }  // namespace
 
+std::string OutcomeName(absl::StatusCode code) {
+  return absl::AsciiStrToLower(absl::StatusCodeToString(code));
+}
+
 struct Metrics::Series {
+  using Counter = prometheus::Counter;
+  using Histogram = prometheus::Histogram;
+
   template <typename T>
   Family<T>& Declare(prometheus::detail::Builder<T> builder, const char* name, const char* help) {
     return builder.Name(std::string("ropewalk_") + name).Help(help).Register(registry);
@@ -39,17 +41,13 @@ struct Metrics::Series {
   Counter& NewCounter(const char* name, const char* help) {
     return Declare(prometheus::BuildCounter(), name, help).Add({});
   }
-  Gauge& NewGauge(const char* name, const char* help, const prometheus::Labels& labels = {}) {
-    return Declare(prometheus::BuildGauge(), name, help).Add(labels);
-  }
   Histogram& NewHistogram(const char* name, const char* help,
                           const std::vector<double>& buckets = SecondsBuckets()) {
     return Declare(prometheus::BuildHistogram(), name, help).Add({}, buckets);
   }
 
   Counter& Requests(const char* rpc, absl::StatusCode outcome) {
-    return requests.Add(
-        {{"rpc", rpc}, {"outcome", absl::AsciiStrToLower(absl::StatusCodeToString(outcome))}});
+    return requests.Add({{"rpc", rpc}, {"outcome", OutcomeName(outcome)}});
   }
   Histogram& Duration(const char* rpc) { return durations.Add({{"rpc", rpc}}, SecondsBuckets()); }
 
@@ -63,6 +61,17 @@ struct Metrics::Series {
   Counter& generated_tokens = NewCounter("generated_tokens_total", "Tokens put into answers.");
   Counter& preemptions =
       NewCounter("preemptions_total", "Times that a sequence had to give up its KV pages.");
+  Counter& cache_queries =
+      NewCounter("prefix_cache_query_tokens_total", "Tokens of the prompts that have been read.");
+  Counter& cache_hits =
+      NewCounter("prefix_cache_hit_tokens_total", "Of those, the ones that came from the cache.");
+  Counter& evicted = NewCounter("kv_pages_evicted_total", "Cached KV pages that made room.");
+  Counter& spilled = NewCounter("kv_pages_spilled_total", "KV pages saved outside the pool.");
+  Counter& restored = NewCounter("kv_pages_restored_total", "Saved KV pages that were read back.");
+  Counter& drafted = NewCounter("draft_tokens_total", "Tokens that speculation proposed.");
+  Counter& accepted = NewCounter("draft_tokens_accepted_total", "Of those, the ones that held.");
+  Counter& dropped =
+      NewCounter("context_shift_dropped_tokens_total", "Tokens that context shifts dropped.");
   Histogram& queue_time =
       NewHistogram("queue_time_seconds", "Time from joining the queue to the first step.");
   Histogram& first_token = NewHistogram("time_to_first_token_seconds",
@@ -73,24 +82,49 @@ struct Metrics::Series {
   Histogram& batch_sequences =
       NewHistogram("batch_sequences", "Sequences in a step.", PowersOfTwo(256));
   Histogram& batch_tokens = NewHistogram("batch_tokens", "Tokens in a step.", PowersOfTwo(8192));
-  Gauge& running = NewGauge("sequences_running", "Sequences that are being computed.");
-  Gauge& waiting = NewGauge("sequences_waiting", "Sequences that are queued or preempted.");
-  Gauge& kv_usage = NewGauge("kv_cache_usage_ratio", "Share of KV pages in use, from 0 to 1.");
-  Gauge& memory = NewGauge("device_memory_bytes", "Memory that the device has.");
-  Gauge& memory_used =
-      NewGauge("device_memory_used_bytes", "Of that, what was in use after the load.");
-  Gauge& ready = NewGauge("ready", "1 while the server takes requests.");
-  Gauge& build_info = NewGauge("build_info", "Always 1.", {{"version", ROPEWALK_VERSION}});
+
+  std::mutex updates_mutex;
+  std::list<std::function<void()>> updates;
 };
 
-Metrics::Metrics() : series_(std::make_unique<Series>()) { series_->build_info.Set(1); }
+Metrics::Metrics() : series_(std::make_unique<Series>()) {
+  Gauge("build_info", "Always 1.", {{"version", ROPEWALK_VERSION}}).Set(1);
+}
 
 Metrics::~Metrics() = default;
 
+prometheus::Counter& Metrics::Counter(const char* name, const char* help, const Labels& labels) {
+  return series_->Declare(prometheus::BuildCounter(), name, help).Add(labels);
+}
+
+prometheus::Gauge& Metrics::Gauge(const char* name, const char* help, const Labels& labels) {
+  return series_->Declare(prometheus::BuildGauge(), name, help).Add(labels);
+}
+
+prometheus::Histogram& Metrics::Histogram(const char* name, const char* help,
+                                          const std::vector<double>& buckets,
+                                          const Labels& labels) {
+  return series_->Declare(prometheus::BuildHistogram(), name, help).Add(labels, buckets);
+}
+
+std::vector<double> Metrics::SecondsBuckets() {
+  return {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300};
+}
+
+std::shared_ptr<void> Metrics::OnScrape(std::function<void()> update) {
+  const std::lock_guard lock(series_->updates_mutex);
+  const auto place = series_->updates.insert(series_->updates.end(), std::move(update));
+  return {series_.get(), [place](Series* series) {
+            const std::lock_guard held(series->updates_mutex);
+            series->updates.erase(place);
+          }};
+}
+
 void Metrics::DeclareRpc(const char* rpc) {
   using enum absl::StatusCode;
-  for (const auto outcome : {kOk, kCancelled, kInvalidArgument, kDeadlineExceeded, kNotFound,
-                             kResourceExhausted, kFailedPrecondition, kInternal, kUnavailable}) {
+  for (const auto outcome :
+       {kOk, kCancelled, kInvalidArgument, kDeadlineExceeded, kNotFound, kPermissionDenied,
+        kResourceExhausted, kFailedPrecondition, kInternal, kUnavailable, kUnauthenticated}) {
     series_->Requests(rpc, outcome);
   }
   series_->Duration(rpc);
@@ -123,23 +157,32 @@ void Metrics::OnNextToken(double seconds_since_last) {
 
 void Metrics::OnPreemption() { series_->preemptions.Increment(); }
 
+void Metrics::OnPromptDone(int prompt_tokens, int cached_tokens) {
+  series_->cache_queries.Increment(prompt_tokens);
+  series_->cache_hits.Increment(cached_tokens);
+}
+
+void Metrics::OnPagesEvicted(int pages) { series_->evicted.Increment(pages); }
+
+void Metrics::OnPagesSpilled(int pages) { series_->spilled.Increment(pages); }
+
+void Metrics::OnPagesRestored(int pages) { series_->restored.Increment(pages); }
+
+void Metrics::OnDrafts(int drafted, int accepted) {
+  series_->drafted.Increment(drafted);
+  series_->accepted.Increment(accepted);
+}
+
+void Metrics::OnContextShift(int dropped_tokens) { series_->dropped.Increment(dropped_tokens); }
+
 std::string Metrics::Scrape(const ModelRegistry& models) {
-  EngineStats total;
-  for (const ModelHandle& model : models.List()) {
-    const EngineStats stats = model->engine->stats();
-    total.running += stats.running;
-    total.waiting += stats.waiting;
-    total.kv_pages_used += stats.kv_pages_used;
-    total.kv_pages += stats.kv_pages;
-    series_->memory.Set(static_cast<double>(model->engine->info().device_memory_bytes));
-    series_->memory_used.Set(static_cast<double>(model->engine->info().device_memory_used_bytes));
+  {
+    const std::lock_guard lock(series_->updates_mutex);
+    for (const auto& update : series_->updates) update();
   }
-  series_->running.Set(total.running);
-  series_->waiting.Set(total.waiting);
-  series_->kv_usage.Set(
-      total.kv_pages > 0 ? static_cast<double>(total.kv_pages_used) / total.kv_pages : 0);
-  series_->ready.Set(models.Readiness().ok() ? 1 : 0);
-  return prometheus::TextSerializer().Serialize(series_->registry.Collect());
+  std::vector<prometheus::MetricFamily> families = series_->registry.Collect();
+  CollectModelMetrics(models, families);
+  return prometheus::TextSerializer().Serialize(families);
 }
 
 }  // namespace ropewalk

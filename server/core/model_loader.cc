@@ -1,34 +1,14 @@
 #include "server/core/model_loader.h"
 
-#include <malloc.h>
-
 #include <filesystem>
-#include <system_error>
 #include <utility>
 
-#include "base/log.h"
+#include "base/log_fields.h"
 #include "base/system.h"
 #include "runtime/formats/hub.h"
-#include "runtime/text/utf8.h"
 
 namespace ropewalk {
 namespace {
-
-// Clients see this name, so it leaves out the folders above a local model.
-std::string DefaultName(const std::string& source) {
-  std::error_code error;
-  if (!std::filesystem::exists(source, error)) return source;
-  std::filesystem::path path = std::filesystem::absolute(source, error).lexically_normal();
-  if (!path.has_filename()) path = path.parent_path();
-  return path.extension() == ".gguf" ? path.stem() : path.filename();
-}
-
-// Freed memory otherwise stays resident in the allocator.
-void ReturnFreedMemory() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
 
 StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOptions& options,
                                 EngineObserver* observer) {
@@ -41,9 +21,7 @@ StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOp
     checkpoint = Quantized(std::move(checkpoint), *options.quantize, threads);
   }
   RW_ASSIGN_OR_RETURN(auto engine, Engine::Load(*checkpoint, options.engine, observer));
-  return AssembleModel(
-      RepairUtf8(options.name.empty() ? DefaultName(options.source) : options.name),
-      std::move(tokenizer), std::move(engine));
+  return AssembleModel(ModelName(options), std::move(tokenizer), std::move(engine));
 }
 
 }  // namespace
@@ -51,6 +29,7 @@ StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOp
 StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserver* observer) {
   LogInfo("loading {}", options.source);
   HubOptions hub;
+  hub.progress &= GetLogFormat() == LogFormat::kText;
   hub.cancelled = options.engine.abandon_load;
   RW_ASSIGN_OR_RETURN(const std::filesystem::path path, ResolveModel(options.source, hub));
 
@@ -58,7 +37,7 @@ StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserve
   RW_ASSIGN_OR_RETURN(ModelHandle model, ReadModel(path, options, observer));
   ReturnFreedMemory();
 
-  const EngineInfo& info = model->engine->info();
+  const EngineInfo& info = model->info();
   LogInfo("loaded {} in {:.1f} s: {}, {} MiB of weights, context {}, {} KV cache of {} tokens",
           model->name, std::chrono::duration<double>(Clock::now() - start).count(),
           info.architecture, info.weight_bytes >> 20, info.max_context, Info(info.kv_type).name,

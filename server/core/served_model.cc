@@ -22,6 +22,12 @@ StatusOr<ChatTemplate> ParseChatTemplate(const std::string& name, const Tokenize
 
 }  // namespace
 
+const EngineInfo& ServedModel::info() const { return engine->info(); }
+
+EngineStats ServedModel::stats() const { return engine->stats(); }
+
+int64_t ServedModel::memory_bytes() const { return info().memory_bytes; }
+
 ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
                           std::unique_ptr<Engine> engine) {
   const int vocab_size = engine->info().vocab_size;

@@ -11,13 +11,21 @@
 
 namespace ropewalk {
 
+struct GenerationSupport;
+
 // Everything that a request needs from a model. Thread-safe.
 struct ServedModel {
   std::string name;
   std::unique_ptr<Tokenizer> tokenizer;
   StatusOr<ChatTemplate> chat_template;  // the error is what a chat request is told
   std::vector<TokenId> end_tokens;       // those of the tokenizer's that the model can produce
-  std::unique_ptr<Engine> engine;
+  std::shared_ptr<GenerationSupport> generation;
+  std::unique_ptr<Engine> engine;  // null for a model that cannot generate
+
+  const EngineInfo& info() const;
+  EngineStats stats() const;
+  // What it counts for in the memory budget.
+  int64_t memory_bytes() const;
 };
 
 // Keeps a model loaded for as long as a request uses it.

@@ -1,3 +1,4 @@
 ropewalk_library(server_rpc
-  SOURCES generation_service.cc messages.cc model_service.cc rpc_server.cc
+  SOURCES call.cc generation_service.cc messages.cc model_service.cc rpc_server.cc
+          tls_credentials.cc
   DEPS ropewalk_server_core ropewalk_proto gRPC::grpc++_reflection)

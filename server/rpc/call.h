@@ -5,10 +5,14 @@
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/byte_buffer.h>
 
-#include <chrono>
+#include <functional>
+#include <memory>
+#include <utility>
 
 #include "base/log.h"
 #include "base/status.h"
+#include "server/core/call_record.h"
+#include "server/core/dispatcher.h"
 #include "server/core/limits.h"
 #include "server/core/metrics.h"
 
@@ -32,45 +36,62 @@ Status SerializeMessage(const Proto& message, grpc::ByteBuffer& bytes) {
   return Internal("the reply could not be serialized");
 }
 
-// One call, from its arrival to its status.
-class Call {
+// One gRPC call, from its arrival to its status.
+class Call : public CallRecord {
  public:
-  Call(const char* rpc, const grpc::CallbackServerContext& context, Metrics& metrics)
-      : rpc_(rpc), metrics_(&metrics) {
-    const auto left = context.deadline() - std::chrono::system_clock::now();
-    if (left < kLongestDeadline) deadline_ = start_ + left;
-  }
+  Call(const char* rpc, grpc::CallbackServerContext& context, const ServiceContext& server);
+  Call(const char* rpc, grpc::CallbackServerContext& context, Metrics& metrics);
+  static inline const ServiceContext* legacy_context = nullptr;
 
   Clock::time_point deadline() const { return deadline_; }
 
   // Why the client is gone.
-  Status Abandoned() const {
-    if (Clock::now() + kDeadlineSlack >= deadline_) return DeadlineExceeded("the deadline passed");
-    return Cancelled("the client cancelled the call");
-  }
+  Status Abandoned() const;
 
-  // Counts the call, so call it once. Returns the status to send.
-  grpc::Status End(const Status& status) const {
-    const double seconds = std::chrono::duration<double>(Clock::now() - start_).count();
-    metrics_->RecordCall(rpc_, status.code(), seconds);
-    if (absl::IsInternal(status)) LogError("{} failed: {}", rpc_, Message(status));
-    LogDebug("{} ended with {} after {:.3f} s", rpc_, absl::StatusCodeToString(status.code()),
-             seconds);
-    return {static_cast<grpc::StatusCode>(status.code()), Excerpt(Message(status), kMaxErrorBytes)};
-  }
+  // Counts and logs the call, so call it once. Returns the status to send.
+  grpc::Status End(const Status& status, const CallSummary& summary = {}) const;
 
  private:
-  // Longer ones would overflow the steady clock.
-  static constexpr std::chrono::years kLongestDeadline{10};
-  // The client's timer starts first, so its cancellation tends to arrive just before ours fires.
-  static constexpr std::chrono::milliseconds kDeadlineSlack{100};
-  // The message travels percent-encoded in a header, and clients drop headers over 8 KiB.
-  static constexpr size_t kMaxErrorBytes = 512;
-
-  const char* rpc_;
-  Metrics* metrics_;
-  Clock::time_point start_ = Clock::now();
+  grpc::CallbackServerContext* context_;
   Clock::time_point deadline_ = Clock::time_point::max();
 };
+
+// Ends a unary call with `status`.
+grpc::ServerUnaryReactor* AnswerNow(const Call& call, grpc::CallbackServerContext& context,
+                                    const Status& status);
+
+// Admits a unary call, and ends it with what `answer` returns on a worker thread.
+grpc::ServerUnaryReactor* AnswerOnWorker(const Call& call, grpc::CallbackServerContext& context,
+                                         Dispatcher& dispatcher, size_t request_bytes,
+                                         std::function<Status()> answer);
+
+// Admits a unary call whose Request names a model. On a worker thread, once the model is loaded,
+// `answer(model, request)` returns the reply or an error.
+template <typename Request, typename Answer>
+grpc::ServerUnaryReactor* AnswerWithModel(const Call& call, grpc::CallbackServerContext& context,
+                                          Dispatcher& dispatcher, const grpc::ByteBuffer& bytes,
+                                          grpc::ByteBuffer& response, Answer answer) {
+  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+  const auto start = [=, &context, &dispatcher, &bytes, &response]() -> Status {
+    if (context.IsCancelled()) return call.Abandoned();
+    RW_ASSIGN_OR_RETURN(Request parsed, ParseMessage<Request>(bytes));
+    const auto request = std::make_shared<const Request>(std::move(parsed));
+    dispatcher.WithModel(
+        request->model(), bytes.Length(), [=, &response](const StatusOr<ModelHandle>& model) {
+          if (!model.ok()) return reactor->Finish(call.End(model.status()));
+          const auto reply = answer(**model, *request);
+          const Status status = reply.ok() ? SerializeMessage(*reply, response) : reply.status();
+          reactor->Finish(call.End(status, {(*model)->name}));
+        });
+    return OkStatus();
+  };
+  const auto end_if_failed = [call, reactor](const Status& status) {
+    if (!status.ok()) reactor->Finish(call.End(status));
+  };
+  Status queued = call.Admit();
+  if (queued.ok()) queued = dispatcher.Run(bytes.Length(), [=] { end_if_failed(start()); });
+  end_if_failed(queued);
+  return reactor;
+}
 
 }  // namespace ropewalk

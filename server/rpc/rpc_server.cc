@@ -1,5 +1,8 @@
 #include "server/rpc/rpc_server.h"
 
+#include <google/protobuf/message_lite.h>
+#include <google/protobuf/stubs/common.h>
+#include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
@@ -10,7 +13,9 @@
 #include <chrono>
 #include <utility>
 
+#include "base/log.h"
 #include "server/core/limits.h"
+#include "server/rpc/tls_credentials.h"
 
 namespace ropewalk {
 namespace {
@@ -30,34 +35,54 @@ constexpr std::pair<const char*, int> kChannelArguments[] = {
     {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
 };
 
+// The libraries would write lines of their own form among ours. Their newer versions log through
+// Abseil, and have no such hooks.
+void AdoptLibraryLogs() {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+  gpr_set_log_function([](gpr_log_func_args* line) { LogWarning("gRPC: {}", line->message); });
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel level, const char* /*file*/,
+                                     int /*line*/, const std::string& message) {
+    const bool fatal = level == google::protobuf::LOGLEVEL_FATAL;
+    LogLine(fatal ? LogLevel::kError : LogLevel::kDebug, "Protobuf: " + message);
+  });
+#endif
+}
+
 }  // namespace
 
 RpcServer::RpcServer() = default;
 
-StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::optional<ListenAddress>& address,
-                                                      const ServiceContext& context) {
+void RpcServer::Add(std::string name, std::unique_ptr<grpc::Service> service) {
+  health_names_.push_back(std::move(name));
+  services_.push_back(std::move(service));
+}
+
+Status RpcServer::Start(const std::optional<ListenAddress>& address, const Gate& gate,
+                        std::chrono::seconds max_connection_age) {
+  AdoptLibraryLogs();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  std::unique_ptr<RpcServer> rpc(new RpcServer);
-  rpc->services_.push_back(MakeGenerationService(context));
-  rpc->services_.push_back(MakeModelService(context));
 
   grpc::ServerBuilder builder;
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
   for (const auto& [name, value] : kChannelArguments) builder.AddChannelArgument(name, value);
-  for (const auto& service : rpc->services_) builder.RegisterService(service.get());
-  if (address) {
-    builder.AddListeningPort(address->ToString(), grpc::InsecureServerCredentials(), &rpc->port_);
+  if (const std::chrono::milliseconds age = max_connection_age; age.count() > 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, static_cast<int>(age.count()));
   }
-  rpc->server_ = builder.BuildAndStart();
-  if (rpc->server_ == nullptr) {
+  for (const auto& service : services_) builder.RegisterService(service.get());
+  if (address) {
+    credentials_ = gate.tls() ? ReloadingTlsCredentials(gate) : grpc::InsecureServerCredentials();
+    builder.AddListeningPort(address->ToString(), credentials_, &port_);
+  }
+  server_ = builder.BuildAndStart();
+  if (server_ == nullptr) {
     if (!address) return Internal("gRPC did not start");
     return Unavailable("cannot listen for gRPC on {}; if it is in use, change --grpc-port",
                        address->ToString());
   }
-  rpc->SetReady(false);
-  rpc->SetLive(true);
-  return rpc;
+  SetReady(false);
+  SetLive(true);
+  return OkStatus();
 }
 
 RpcServer::~RpcServer() {
@@ -65,7 +90,7 @@ RpcServer::~RpcServer() {
 }
 
 void RpcServer::SetReady(bool ready) {
-  for (const char* service : {"", "ropewalk.v1.GenerationService", "ropewalk.v1.ModelService"}) {
+  for (const std::string& service : health_names_) {
     server_->GetHealthCheckService()->SetServingStatus(service, ready);
   }
 }

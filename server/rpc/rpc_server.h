@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/status.h"
@@ -11,6 +13,7 @@
 namespace grpc {
 class Channel;
 class Server;
+class ServerCredentials;
 }  // namespace grpc
 
 namespace ropewalk {
@@ -18,11 +21,15 @@ namespace ropewalk {
 // Our services, with health and reflection.
 class RpcServer {
  public:
-  // With no address it can be reached only through InProcessChannel. It starts out not ready.
-  static StatusOr<std::unique_ptr<RpcServer>> Start(const std::optional<ListenAddress>& address,
-                                                    const ServiceContext& context);
+  RpcServer();
   // Gives the last replies a moment to leave, then cancels the calls that are still open.
   ~RpcServer();
+
+  // `name` is the service's full name, which health checks may ask for.
+  void Add(std::string name, std::unique_ptr<grpc::Service> service);
+  // With no address it can be reached only through InProcessChannel. It starts out not ready.
+  Status Start(const std::optional<ListenAddress>& address, const Gate& gate,
+               std::chrono::seconds max_connection_age);
 
   int port() const { return port_; }
   void SetReady(bool ready);
@@ -30,8 +37,8 @@ class RpcServer {
   std::shared_ptr<grpc::Channel> InProcessChannel();
 
  private:
-  RpcServer();
-
+  std::vector<std::string> health_names_ = {""};
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::vector<std::unique_ptr<grpc::Service>> services_;
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;

@@ -5,6 +5,7 @@
 #include "server/core/dispatcher.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
+#include "server/core/service_context.h"
 
 namespace grpc {
 class Service;
@@ -12,14 +13,12 @@ class Service;
 
 namespace ropewalk {
 
-// What the services work with. All of it outlives them.
-struct ServiceContext {
-  const ModelRegistry& models;
-  Dispatcher& dispatcher;
-  Metrics& metrics;
-};
+struct ModelSources;
 
 std::unique_ptr<grpc::Service> MakeGenerationService(const ServiceContext& context);
-std::unique_ptr<grpc::Service> MakeModelService(const ServiceContext& context);
+// A new model takes from `defaults` what LoadModel does not say. Both outlive the service.
+std::unique_ptr<grpc::Service> MakeModelService(const ServiceContext& context,
+                                                const ModelSources& sources,
+                                                const ModelOptions& defaults);
 
 }  // namespace ropewalk

@@ -61,19 +61,26 @@ def environment(changes=None):
 
 
 class Server:
-    """A running server: `address` is its gRPC port and `client` is connected to it."""
+    """A running server: `address` is its gRPC port and `client` is connected to it.
 
-    def __init__(self, *args, env=None, ready=True, launcher=()):
+    `client_options` go to `ropewalk.Client`. `client` does not retry unless they say so.
+    """
+
+    def __init__(self, *args, env=None, ready=True, launcher=(), client_options=None):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
+        self._killed = False
         self.client = None
         command = [*launcher, BIN / "ropewalk", "serve", *map(str, args)]
         self.process = subprocess.Popen(command, env=environment(env), stderr=self._log)
         try:
-            self.address = self.wait_for_log(r"listening for gRPC on (\S+)")[1]
-            self.http_address = self.wait_for_log(r"listening for HTTP on (\S+)\n")[1]
-            self.client = ropewalk.Client(self.address, timeout=PATIENCE)
+            self.address = self.wait_for_log(r'listening for gRPC on ([^\s"]+)\S*\n')[1]
+            self.http_address = self.wait_for_log(r'listening for HTTP on ([^\s"]+)\S*\n')[1]
+            probes = re.search(r'listening for probes on ([^\s"]+)', self.log)
+            self.status_address = probes[1] if probes else self.http_address
+            options = {"timeout": PATIENCE, "api_key": "", "max_retries": 0}
+            self.client = ropewalk.Client(self.address, **options | (client_options or {}))
             if ready:
-                self.wait_for_log(r" ready\n")
+                self.wait_for_log(r' ready\n|"message":"ready"')
         except BaseException:
             self.process.kill()
             self.process.wait()
@@ -93,9 +100,13 @@ class Server:
 
         return wait_for(search)
 
-    def http(self, path, method="GET", **options):
-        """Returns the response, with its body in `text`."""
-        connection = http.client.HTTPConnection(self.http_address, timeout=PATIENCE)
+    def http(self, path, method="GET", *, address=None, tls=None, **options):
+        """Returns the response, with its body in `text`. `tls` is an ssl.SSLContext."""
+        address = address or self.http_address
+        if tls:
+            connection = http.client.HTTPSConnection(address, timeout=PATIENCE, context=tls)
+        else:
+            connection = http.client.HTTPConnection(address, timeout=PATIENCE)
         try:
             connection.request(method, path, **options)
             response = connection.getresponse()
@@ -106,9 +117,10 @@ class Server:
 
     def metric(self, name, **labels):
         """The sum of the samples of ropewalk_NAME that have these labels."""
+        text = self.http("/metrics", address=self.status_address).text
         values = [
             sample.value
-            for family in text_string_to_metric_families(self.http("/metrics").text)
+            for family in text_string_to_metric_families(text)
             for sample in family.samples
             if sample.name == f"ropewalk_{name}" and labels.items() <= sample.labels.items()
         ]
@@ -124,10 +136,17 @@ class Server:
         self.process.send_signal(how)
         assert self.process.wait(PATIENCE) == 0, self.log
 
+    def kill(self):
+        """As a crash would. The server's exit is then not checked."""
+        self.process.kill()
+        self.process.wait()
+        self._killed = True
+
     def close(self):
         self.client.close()
         try:
-            self.stop()
+            if not self._killed:
+                self.stop()
         finally:
             self.process.kill()
             self._log.close()

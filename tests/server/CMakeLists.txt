@@ -1,2 +1,3 @@
-ropewalk_test(server_core SOURCES dispatcher_test.cc DEPS ropewalk_server_core)
+ropewalk_test(server_core SOURCES access_test.cc dispatcher_test.cc model_registry_test.cc
+              DEPS ropewalk_server_core)
 ropewalk_test(server_settings SOURCES settings_test.cc DEPS ropewalk_server_settings)

@@ -60,6 +60,10 @@ class ScriptedRequest final : public RequestHandle {
 
 class ScriptedEngine final : public Engine {
  public:
+  explicit ScriptedEngine(EngineInfo info = {.fingerprint = "scripted"}) : info_(std::move(info)) {
+    info_.vocab_size = kEndToken + 1;
+  }
+
   StatusOr<std::shared_ptr<RequestHandle>> Submit(EngineRequest request,
                                                   std::function<void()> on_output) override {
     const std::lock_guard lock(mutex_);
@@ -79,7 +83,7 @@ class ScriptedEngine final : public Engine {
   }
 
  private:
-  const EngineInfo info_{.fingerprint = "scripted", .vocab_size = kEndToken + 1};
+  EngineInfo info_;
   std::mutex mutex_;
   std::condition_variable submitted_;
   std::vector<std::shared_ptr<ScriptedRequest>> requests_;

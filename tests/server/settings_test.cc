@@ -33,7 +33,9 @@ TEST(Settings, EachHasAnEnvironmentVariable) {
       {"MAX_SEQUENCES", "7"}, {"MAX_QUEUE", " 8\r"},    {"DRAIN_TIMEOUT", "9"},
       {"TRACE", "t.json"},    {"LOG_LEVEL", "warning"}, {"CONFIG", ""}};
   const Settings settings = ResolveSettings({}, [&](std::string_view name) {
-                              return variables.at(std::string(name.substr(sizeof "ROPEWALK")));
+                              const auto found =
+                                  variables.find(std::string(name.substr(sizeof "ROPEWALK")));
+                              return found == variables.end() ? nullptr : found->second;
                             }).value();
   const EngineOptions& engine = settings.model.engine;
   EXPECT_EQ(std::tie(settings.model.source, settings.model.name, settings.host, settings.trace),
@@ -74,7 +76,18 @@ TEST(Settings, ConfigFilesAsPeopleSaveThem) {
 
 TEST(Settings, ABadConfigFileIsRefused) {
   const std::pair<std::string, const char*> cases[] = {
-      {"host: a\nthreds: 2", "line 2: unknown key \"threds\""},
+      {"host: a\nthreds: 2", "line 2: unknown key \"threds\"; did you mean \"threads\"?"},
+      {"kv_cache: 1G", "did you mean \"kv-cache-size\"?"},
+      {"models:\n- model: a\n  quantise: q8_0",
+       "line 3: unknown key \"quantise\"; did you mean \"quantize\"?"},
+      {"models:\n- model: a\n  host: b", "host is the whole server's"},
+      {"models:\n- a\n- model-name: b", "entry 2 of models has no \"model\""},
+      {"models: a", "models takes a list"},
+      {"models:\n  a:\n    model: b", "models takes a list"},
+      {"models: [a]\nmodels: [b]", "models is set twice"},
+      {"models: [[a]]", "models takes a list"},
+      {"allowed-hub-models: [a/b, ../c]", "owner/name or owner/*"},
+      {"idle-unload: 1.5h", "written as 90, 90s, 5m or 1h"},
       {"max-queue: 1\nmax_queue: 2", "max-queue is set twice"},
       {"host:\n  name: a", "host takes one plain value"},
       {"threads = 2", "key: value"},
@@ -85,6 +98,30 @@ TEST(Settings, ABadConfigFileIsRefused) {
   for (const auto& [text, complaint] : cases) {
     EXPECT_THAT(Error(FromConfig(text)), HasSubstr(complaint));
   }
+}
+
+TEST(Settings, ListedModelsStartFromTheTopLevel) {
+  const Settings settings =
+      FromConfig(
+          "models:\n- a.gguf\n- Model: b/c\n  max_context: 7\n  load: On_Demand\n"
+          "  idle-unload: 5m\nmax-context: 9\nmodel-name: top\n"
+          "allowed-hub-models:\n- a/b\n- c/*\n")
+          .value();
+  ASSERT_EQ(settings.models.size(), 2);
+  const auto summary = [](const ModelOptions& model) {
+    return fmt::format("{}|{}|{}|{}|{}", model.source, model.name, model.engine.max_context,
+                       model.on_demand, model.idle_unload.count());
+  };
+  EXPECT_EQ(summary(settings.models[0]), "a.gguf||9|false|0");
+  EXPECT_EQ(summary(settings.models[1]), "b/c||7|true|300");
+  EXPECT_THAT(settings.sources.hub_ids, testing::ElementsAre("a/b", "c/*"));
+}
+
+TEST(Settings, TheDefaultModelIsForAServerThatNamesNone) {
+  EXPECT_EQ(FromConfig("models:\n").value().models.size(), 1);
+  EXPECT_EQ(FromConfig("models: []").value().models.size(), 0);
+  EXPECT_EQ(FromConfig("model: none").value().models.size(), 0);
+  EXPECT_EQ(FromConfig("models: [b]\nmodel: a").value().models.at(0).source, "a");
 }
 
 TEST(Settings, Sizes) {

@@ -7,6 +7,7 @@
 from importlib.metadata import version
 
 from ._client import Client
+from ._connection import Tls
 from ._errors import (
     CancelledError,
     DeadlineExceededError,
@@ -46,6 +47,7 @@ __all__ = [
     "RopewalkError",
     "ServerInfo",
     "Stream",
+    "Tls",
     "TokenLogprob",
     "UnauthenticatedError",
     "UnavailableError",

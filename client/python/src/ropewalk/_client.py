@@ -1,4 +1,4 @@
-"""The connection to one server."""
+"""The calls that a client can make."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import grpc
-
 from . import _requests, _results, _wire
-from ._errors import DeadlineExceededError, UnavailableError, from_rpc_error
+from ._connection import Connection
+from ._errors import DeadlineExceededError, UnavailableError
 from ._requests import GenerateOptions, Message
 from ._results import Generation, Model, ServerInfo
 from ._stream import Stream
@@ -17,48 +16,29 @@ from ._stream import Stream
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_CHANNEL_OPTIONS = {
-    "grpc.max_receive_message_length": -1,
-    # gRPC's own backoff grows to two minutes, long after a restarted server is back.
-    "grpc.initial_reconnect_backoff_ms": 100,
-    "grpc.max_reconnect_backoff_ms": 1000,
-}
 _POLL_SECONDS = 0.05
 
 
-class Client:
-    """Calls a Ropewalk server. Threads may share one client.
+class Client(Connection):
+    """Calls a Ropewalk server, or several replicas in turn. Threads may share one client.
 
     It connects on the first call. `timeout`, in seconds, limits each call that has no timeout of
-    its own; for a stream it covers the whole answer. Failed calls raise `RopewalkError`.
+    its own; for a stream it covers the whole answer. `api_key` defaults to ROPEWALK_API_KEY. A call
+    that finds a server away goes on at the next address, for up to `max_retries` further rounds of
+    them. Failed calls raise `RopewalkError`.
     """
-
-    def __init__(
-        self,
-        address: str = "localhost:50051",
-        *,
-        timeout: float | None = None,
-        credentials: grpc.ChannelCredentials | None = None,
-        channel_options: Mapping[str, int | str] | None = None,
-    ) -> None:
-        self.address = address
-        self.timeout = timeout
-        options = list({**_CHANNEL_OPTIONS, **(channel_options or {})}.items())
-        if credentials is None:
-            self._channel = grpc.insecure_channel(address, options)
-        else:
-            self._channel = grpc.secure_channel(address, credentials, options)
 
     def generate(
         self,
         prompt: str | None = None,
         *,
         timeout: float | None = None,
+        metadata: Mapping[str, str] | None = None,
         **options: Unpack[GenerateOptions],
     ) -> Generation:
         """Returns the whole answer to one of `prompt`, `token_ids` and `messages`."""
         request = _requests.generate_request(prompt, options)
-        reply = self._call("GenerationService", "Generate", request, timeout)
+        reply = self._call("GenerationService", "Generate", request, timeout, metadata=metadata)
         return _results.read_generation(reply)
 
     def stream(
@@ -66,12 +46,12 @@ class Client:
         prompt: str | None = None,
         *,
         timeout: float | None = None,
+        metadata: Mapping[str, str] | None = None,
         **options: Unpack[GenerateOptions],
     ) -> Stream:
         """Like `generate`, but piece by piece. The server's errors are raised when iterating."""
         request = _requests.generate_request(prompt, options)
-        call = self._call("GenerationService", "GenerateStream", request, timeout)
-        return Stream(call, self.address, owner=self)
+        return Stream(self, request, timeout, metadata)
 
     def tokenize(
         self,
@@ -116,13 +96,40 @@ class Client:
 
     def server_info(self, *, timeout: float | None = None) -> ServerInfo:
         request = _wire.message("GetServerInfoRequest")
-        reply = self._call("ModelService", "GetServerInfo", request, timeout)
+        reply = self._call("ModelService", "GetServerInfo", request, timeout, max_retries=0)
         return _results.read_server_info(reply)
 
     def list_models(self, *, timeout: float | None = None) -> list[Model]:
         request = _wire.message("ListModelsRequest")
         reply = self._call("ModelService", "ListModels", request, timeout)
         return [_results.read_model(model) for model in reply.models]
+
+    def load_model(
+        self,
+        source: str | None = None,
+        *,
+        name: str | None = None,
+        quantize: str | None = None,
+        max_context: int | None = None,
+        kv_cache_bytes: int | None = None,
+        timeout: float | None = None,
+    ) -> Model:
+        """Loads a model at each address, in place of any that has its name."""
+        request = _wire.message(
+            "LoadModelRequest",
+            source=source,
+            name=name,
+            quantize=quantize,
+            max_context=max_context,
+            kv_cache_bytes=kv_cache_bytes,
+        )
+        replies = self._call_each("ModelService", "LoadModel", request, timeout)
+        return _results.read_model(replies[-1].model)
+
+    def unload_model(self, name: str, *, timeout: float | None = None) -> None:
+        """Unloads a model at each address. Its open calls finish."""
+        request = _wire.message("UnloadModelRequest", name=name)
+        self._call_each("ModelService", "UnloadModel", request, timeout)
 
     def wait_until_ready(self, timeout: float | None = 60.0) -> None:
         """Waits until the server is up and has loaded its model; for ever if `timeout` is None.
@@ -145,10 +152,6 @@ class Client:
                 pass
             time.sleep(_POLL_SECONDS)
 
-    def close(self) -> None:
-        """Closes the connection, and cancels the calls that are still running."""
-        self._channel.close()
-
     def __enter__(self) -> Client:
         return self
 
@@ -157,10 +160,3 @@ class Client:
 
     def __repr__(self) -> str:
         return f"ropewalk.Client({self.address!r})"
-
-    def _call(self, service: str, method: str, request: Any, timeout: float | None) -> Any:
-        call = _wire.method(self._channel, service, method)
-        try:
-            return call(request, timeout=self.timeout if timeout is None else timeout)
-        except grpc.RpcError as error:
-            raise from_rpc_error(error, self.address) from None

@@ -1,5 +1,7 @@
 """One exception type for each gRPC status that the server uses."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import grpc
@@ -9,6 +11,8 @@ class RopewalkError(Exception):
     """A failed call. `code` is its gRPC status and `message` says what went wrong."""
 
     code: grpc.StatusCode = grpc.StatusCode.UNKNOWN
+    request_id: str | None = None  # as in the server's log; None if the server did not answer
+    retry_after: float | None = None  # seconds; set if the server is only too busy for now
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
@@ -90,4 +94,8 @@ def from_rpc_error(error: Any, address: str) -> RopewalkError:
         message = f"the server at {address} is unavailable: {message}"
     result = _BY_CODE.get(code, RopewalkError)(message)
     result.code = code
+    trailers = dict(error.trailing_metadata() or ())
+    result.request_id = trailers.get("x-request-id")
+    if (wait := trailers.get("grpc-retry-pushback-ms", "")).isdecimal():
+        result.retry_after = int(wait) / 1000
     return result

@@ -2,42 +2,96 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import grpc
 
-from ._errors import from_rpc_error
+from ._connection import Connection
+from ._errors import FailedPreconditionError, RopewalkError
 from ._results import Choice, Generation, read_generation
+from ._resume import Resumption
+from ._retries import is_transient
 
 
 class Stream:
     """Yields the pieces of an answer. Closing or dropping it cancels the request.
 
-    One thread at a time may iterate; any thread may call `close`.
+    If its server goes away, it goes on at another, and `resumes` counts how often. One thread at a
+    time may iterate; any thread may call `close`.
     """
 
-    def __init__(self, call: Any, address: str, owner: object) -> None:
-        self._call = call
-        self._address = address
-        self._owner = owner  # a dropped client would take its channel with it
-        self._closed = False
+    def __init__(
+        self,
+        connection: Connection,
+        request: Any,
+        timeout: float | None,
+        metadata: Mapping[str, str] | None,
+    ) -> None:
+        self.resumes = 0
+        self._call: Any = None
+        self._closed = threading.Event()
+        self._connection = connection
+        self._metadata = connection._metadata_with(metadata)
+        self._attempts = connection._attempts(timeout)
+        self._resumption = Resumption(request)
+        self._was_cut = False
+        self._error: RopewalkError | None = None
         self._total = Generation()
         self._choices: dict[int, Choice] = {}
         self._texts: dict[int, list[str]] = {}
+        self._start()
+
+    def _start(self) -> None:
+        call = self._connection._method(
+            self._attempts.replica, "GenerationService", "GenerateStream"
+        )
+        request = self._resumption.next_request()
+        self._call = call(request, timeout=self._attempts.time_left, metadata=self._metadata)
+        if self._closed.is_set():
+            self._call.cancel()
+
+    def _recover(self, error: RopewalkError) -> bool:
+        """Starts the rest of the answer elsewhere, if that may help."""
+        started = self._resumption.started
+        # An answer that has begun also looks past a replica that is full or has another model.
+        elsewhere = error.retry_after is not None or isinstance(error, FailedPreconditionError)
+        if not self._resumption.possible or not (is_transient(error) or (started and elsewhere)):
+            return False
+        if not self._attempts.wait_for_next(self._closed, error.retry_after or 0):
+            return False
+        self._was_cut = started
+        self._start()
+        return True
+
+    def _next_message(self) -> Any:
+        while not self._closed.is_set():
+            if self._error is not None:
+                raise self._error
+            try:
+                message = next(self._call)
+            except grpc.RpcError as failure:
+                if self._resumption.complete:
+                    break
+                error = self._connection._error(failure)
+            else:
+                if self._resumption.take(message):
+                    self._attempts.note_progress()
+                    self.resumes += self._was_cut
+                    self._was_cut = False
+                    return message
+                continue
+            if not self._recover(error):
+                self._error = error
+        raise StopIteration
 
     def __iter__(self) -> Stream:
         return self
 
     def __next__(self) -> Generation:
-        if self._closed:
-            raise StopIteration
-        try:
-            message = next(self._call)
-        except grpc.RpcError as error:
-            if self._closed:
-                raise StopIteration from None
-            raise from_rpc_error(error, self._address) from None
+        message = self._next_message()
         piece = read_generation(message)
         if message.HasField("seed"):
             self._total.seed = piece.seed
@@ -81,8 +135,9 @@ class Stream:
 
     def close(self) -> None:
         """Cancels the request, if it is still running, and ends the iteration."""
-        self._closed = True
-        self._call.cancel()
+        self._closed.set()
+        if self._call is not None:
+            self._call.cancel()
 
     def __enter__(self) -> Stream:
         return self

@@ -43,7 +43,8 @@ def message(type_name: str, **fields: Any) -> Any:
 def method(channel: grpc.Channel, service: str, name: str) -> Any:
     """Returns the callable for one RPC."""
     rpc = _METHODS[service, name]
-    bind: Any = channel.unary_stream if rpc.server_streaming else channel.unary_unary
+    sides = (rpc.client_streaming, rpc.server_streaming)
+    bind = getattr(channel, "_".join("stream" if streams else "unary" for streams in sides))
     return bind(
         f"/ropewalk.v1.{service}/{name}",
         request_serializer=lambda request: request.SerializeToString(),

@@ -1,0 +1,56 @@
+"""When a failed call is tried again, and where."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+
+import grpc
+
+from ._errors import RopewalkError
+
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 2.0
+# What a proxy or a closing connection may make of a replica's death.
+_CUT_CODES = {grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN, grpc.StatusCode.CANCELLED}
+
+
+def is_transient(error: RopewalkError) -> bool:
+    """Whether the server was away, as opposed to having answered."""
+    if error.code == grpc.StatusCode.UNAVAILABLE:
+        return True
+    return error.code in _CUT_CODES and error.request_id is None
+
+
+class Attempts:
+    """One call's tries. A round goes through the addresses without a pause."""
+
+    def __init__(self, replicas: int, first: int, max_retries: int, timeout: float | None) -> None:
+        self.replica = first % replicas
+        self._replicas = replicas
+        self._max_retries = max_retries
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._failures = 0
+
+    @property
+    def time_left(self) -> float | None:
+        return None if self._deadline is None else self._deadline - time.monotonic()
+
+    def note_progress(self) -> None:
+        self._failures = 0
+
+    def wait_for_next(self, stop: threading.Event, at_least: float = 0) -> bool:
+        """Moves to the next address. False if the rounds or the time are up, or `stop` is set."""
+        self._failures += 1
+        rounds, tried = divmod(self._failures, self._replicas)
+        if rounds > self._max_retries:
+            return False
+        pause = 0.0
+        if tried == 0:
+            pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(rounds - 1, 16), _LONGEST_PAUSE_SECONDS)
+            pause = max(pause, at_least) * (1 + random.SystemRandom().random() / 4)
+        if (left := self.time_left) is not None and left <= pause:
+            return False
+        self.replica = (self.replica + 1) % self._replicas
+        return not stop.wait(pause)

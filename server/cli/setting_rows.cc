@@ -1,0 +1,153 @@
+#include "server/cli/setting_rows.h"
+
+#include <absl/strings/ascii.h>
+
+#include <filesystem>
+#include <span>
+
+#include "server/cli/engine_settings.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr bool kServeOnly = true;
+
+Status ReadQuantize(SettingValue value, ModelOptions& model) {
+  RW_ASSIGN_OR_RETURN(model.quantize, ParseQuantPreset(value));
+  return OkStatus();
+}
+
+Status ReadLoad(SettingValue value, ModelOptions& model) {
+  RW_ASSIGN_OR_RETURN(model.on_demand, ReadWord(value, {"startup", "on-demand"}));
+  return OkStatus();
+}
+
+constexpr Setting<ModelOptions> kModel[] = {
+    {"model", TextMember<&ModelOptions::source>,
+     "A GGUF file, a Hugging Face folder, or a hub id such as owner/name or owner/name:Q4_K_M; "
+     "for serve, also none"},
+    {"model-name", TextMember<&ModelOptions::name>,
+     "The name that clients see (default: the hub id or the file's name)", kServeOnly},
+    {"quantize", ReadQuantize, "Convert the weights at load, such as to Q8_0 or Q4_K_M"},
+    {"load", ReadLoad, "startup, or on-demand to load at the first request (default: startup)",
+     kServeOnly},
+    {"idle-unload", SecondsMember<&ModelOptions::idle_unload, 0, 30 * 86'400>,
+     "Unload after this many seconds without a request, until the next (default: 0, never)",
+     kServeOnly},
+};
+
+Status ReadHost(SettingValue value, ServerOptions& server) {
+  const bool bracketed = value.size() > 2 && value.front() == '[' && value.back() == ']';
+  return ReadText(bracketed ? value.substr(1, value.size() - 2) : value, server.host);
+}
+
+Status ReadModelDir(SettingValue value, ServerOptions& server) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(value, error)) return InvalidArgument("that is not a folder");
+  return ReadText(value, server.sources.folder);
+}
+
+Status ReadHubModels(SettingValue value, ServerOptions& server) {
+  server.sources.hub_ids = ReadList(value);
+  for (const std::string& pattern : server.sources.hub_ids) {
+    if (!IsHubPattern(pattern)) return InvalidArgument("each entry must be owner/name or owner/*");
+  }
+  return OkStatus();
+}
+
+constexpr Setting<ServerOptions> kServer[] = {
+    {"host", ReadHost, "The address to listen on (default: 127.0.0.1)"},
+    {"grpc-port", IntMember<&ServerOptions::grpc_port, 0, 65535>,
+     "The gRPC port; 0 picks a free one (default: 50051)"},
+    {"http-port", IntMember<&ServerOptions::http_port, 0, 65535>,
+     "The port for the HTTP API, probes and metrics; 0 picks a free one (default: 8000)"},
+    {"status-port",
+     [](SettingValue v, ServerOptions& s) { return ReadInt(v, 0, 65535, s.status_port.emplace()); },
+     "A further port with only probes and metrics, and never TLS (default: none)"},
+    {"max-connection-age", SecondsMember<&ServerOptions::max_connection_age, 0, 86'400>,
+     "Ask a gRPC client to reconnect after this many seconds, so that it finds new replicas; its "
+     "open calls go on (default: 0, never)"},
+    {"max-streams",
+     [](SettingValue v, ServerOptions& s) { return ReadInt(v, 1, 1 << 20, s.gate.max_streams); },
+     "Calls that may be open at once; more are refused (default: 16384)"},
+    {"memory-budget", SizeMember<&ServerOptions::memory_budget>,
+     "Memory for all models together (default: what the machine, cgroup or GPU has)"},
+    {"model-dir", ReadModelDir, "Let LoadModel load the models in this folder"},
+    {"allowed-hub-models", ReadHubModels,
+     "Let LoadModel download these hub ids, such as owner/name,other/*"},
+    {"shutdown-delay", SecondsMember<&ServerOptions::shutdown_delay, 0, 3600>,
+     "Seconds to go on serving after readiness turns off, for load balancers (default: 0)"},
+    {"drain-timeout", SecondsMember<&ServerOptions::drain_timeout, 0, 3600>,
+     "Seconds that open requests then get to finish (default: 5)"},
+};
+
+// Keys are checked later, by code whose errors do not quote them.
+constexpr Setting<CredentialOptions> kCredentials[] = {
+    {"tls-cert", TextMember<&CredentialOptions::tls_cert>,
+     "Serve TLS with this PEM certificate chain; changes are picked up"},
+    {"tls-key", TextMember<&CredentialOptions::tls_key>, "The certificate's PEM private key"},
+    {"tls-client-ca", TextMember<&CredentialOptions::tls_client_ca>,
+     "Require client certificates that these PEM authorities signed"},
+    {"api-keys-file", TextMember<&CredentialOptions::api_keys_file>,
+     "Require a key from this file of NAME KEY [admin] lines; changes are picked up"},
+    {"api-key", TextMember<&CredentialOptions::api_key>, "Require a key, and accept this one"},
+    {"admin-api-key", TextMember<&CredentialOptions::admin_api_key>,
+     "Require a key, and accept this one as an admin's"},
+};
+
+Status ReadLogLevel(SettingValue value, Settings& settings) {
+  const bool short_form = absl::AsciiStrToLower(value) == "warn";
+  RW_ASSIGN_OR_RETURN(const int level, ReadWord(short_form ? "warning" : value,
+                                                {"debug", "info", "warning", "error"}));
+  settings.log_level = static_cast<LogLevel>(level);
+  return OkStatus();
+}
+
+Status ReadLogFormat(SettingValue value, Settings& settings) {
+  RW_ASSIGN_OR_RETURN(const int format, ReadWord(value, {"text", "json"}));
+  settings.log_format = static_cast<LogFormat>(format);
+  return OkStatus();
+}
+
+constexpr Setting<Settings> kDiagnostics[] = {
+    {"trace", TextMember<&Settings::trace>, "Write each layer's timing to this file, for Perfetto"},
+    {"log-level", ReadLogLevel, "debug, info, warning or error (default: info)"},
+    {"log-format", ReadLogFormat, "text, or json with a line for each call (default: text)",
+     kServeOnly},
+};
+
+enum class Scope { kOneModel, kWholeServer, kProcess };
+
+template <typename Target>
+void Add(std::vector<SettingRow>& rows, std::span<const Setting<Target>> table, Scope scope,
+         Target& (*target)(Settings&)) {
+  for (const Setting<Target>& setting : table) {
+    rows.push_back({setting.name, setting.help, setting.serve_only || scope == Scope::kWholeServer,
+                    scope == Scope::kOneModel,
+                    [read = setting.read, target](SettingValue value, Settings& settings) {
+                      return read(value, target(settings));
+                    }});
+  }
+}
+
+std::vector<SettingRow> Collect() {
+  using enum Scope;
+  std::vector<SettingRow> rows;
+  Add<ModelOptions>(rows, kModel, kOneModel, [](Settings& s) -> auto& { return s.model; });
+  Add<EngineOptions>(rows, EngineSettings(), kOneModel,
+                     [](Settings& s) -> auto& { return s.model.engine; });
+  Add<ServerOptions>(rows, kServer, kWholeServer, [](Settings& s) -> ServerOptions& { return s; });
+  Add<CredentialOptions>(rows, kCredentials, kWholeServer,
+                         [](Settings& s) -> auto& { return s.gate.credentials; });
+  Add<Settings>(rows, kDiagnostics, kProcess, [](Settings& s) -> auto& { return s; });
+  return rows;
+}
+
+}  // namespace
+
+const std::vector<SettingRow>& SettingRows() {
+  static const std::vector<SettingRow> rows = Collect();
+  return rows;
+}
+
+}  // namespace ropewalk

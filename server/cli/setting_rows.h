@@ -1,0 +1,23 @@
+// Every layer's table of settings, as one list.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "server/cli/setting.h"
+#include "server/cli/settings.h"
+
+namespace ropewalk {
+
+struct SettingRow {
+  const char* name;
+  const char* help;
+  bool serve_only;
+  bool per_model;  // it changes only Settings::model
+  std::function<Status(SettingValue, Settings&)> read;
+};
+
+// "model" comes first.
+const std::vector<SettingRow>& SettingRows();
+
+}  // namespace ropewalk

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+#include "server/core/caller.h"
+
+namespace ropewalk {
+
+// Holds only SHA-256 digests, so the time that a look-up takes says nothing about a key. No error
+// quotes a key.
+class ApiKeys {
+ public:
+  struct Holder {
+    std::string name;
+    Role role = Role::kUser;
+  };
+
+  // `key` is the secret itself, or "sha256:" and its digest in hex.
+  Status Add(Holder holder, std::string_view key);
+  // Lines of `NAME KEY [user|admin]`, of which there must be one. A # starts a comment.
+  Status AddLines(std::string_view text);
+
+  // Null for an unknown key.
+  const Holder* Find(std::string_view key) const;
+  size_t size() const { return by_digest_.size(); }
+
+ private:
+  Status AddLine(std::string_view line);
+
+  std::map<std::string, Holder> by_digest_;
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+#include "base/status.h"
+#include "server/core/caller.h"
+#include "server/core/credentials.h"
+
+namespace ropewalk {
+
+struct GateOptions {
+  CredentialOptions credentials;
+  int max_streams = 16'384;  // calls open at once, on all ports
+};
+
+// Decides which calls come in, and knows how many are inside. Protocols reach it through
+// CallRecord. Thread-safe once Configure has returned.
+class Gate {
+ public:
+  // Without this call, everybody comes in as an admin. `metrics` outlives the gate.
+  Status Configure(const GateOptions& options, Metrics& metrics);
+
+  // Null without TLS. Cheap enough to ask for each connection.
+  std::shared_ptr<const TlsMaterial> tls() const { return credentials_.tls(); }
+  bool has_keys() const { return credentials_.keys() != nullptr; }
+
+  // Fills in the tenant and the role from `authorization: Bearer KEY` or `x-api-key: KEY`.
+  Status Authenticate(const HeaderLookup& header, Caller& caller) const;
+
+  // An Enter that succeeds needs one Leave.
+  Status Enter();
+  void Leave();
+  // Enter fails from now on.
+  void Close();
+  // Waits at most `timeout` for the last call to leave, and returns how many have not.
+  int Drain(std::chrono::milliseconds timeout);
+
+ private:
+  Credentials credentials_;
+  int max_streams_ = GateOptions().max_streams;
+
+  std::mutex mutex_;
+  std::condition_variable emptied_;
+  int inside_ = 0;
+  bool closed_ = false;
+
+  std::shared_ptr<void> gauge_;
+};
+
+}  // namespace ropewalk
