@@ -1,2 +1,3 @@
 target_sources(ropewalk_server_core PRIVATE
-  choice_decoder.cc event_stream.cc prompt.cc request_plan.cc)
+  choice_decoder.cc event_stream.cc generation_request.cc prompt.cc request_plan.cc)
+target_link_libraries(ropewalk_server_core PUBLIC ropewalk_grammar)

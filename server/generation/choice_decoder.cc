@@ -40,6 +40,7 @@ StatusOr<ChoicePiece> ChoiceDecoder::Decode(const EngineOutput& output) {
     piece.text += Push(token.id);
     if (stopped()) {
       piece.finish_reason = FinishReason::kStop;
+      piece.stop_string = text_.stop_string().value_or("");
       return piece;
     }
   }

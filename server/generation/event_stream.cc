@@ -21,13 +21,15 @@ EventStream::~EventStream() { CancelChoices(); }
 Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
   model_ = std::move(model);
   RW_ASSIGN_OR_RETURN(EngineRequest plan, PlanRequest(*model_, request));
-  header_ = {model_->name, model_->engine->info().fingerprint, plan.sampling.seed};
   usage_.prompt_tokens = static_cast<int>(plan.prompt.size());
+  header_ = {model_->name, model_->engine->info().fingerprint, plan.sampling.seed,
+             usage_.prompt_tokens};
   scoring_prompt_ = plan.prompt_logprobs_from.has_value();
 
   Status status;
   for (int i = 0; i < request.n && status.ok(); ++i) {
     plan.sampling.choice = i;
+    if (!request.resume_choices.empty()) plan.resumed = request.resume_choices[i];
     status = Submit(plan, request.stop);
     plan.prompt_logprobs_from.reset();  // the same for every choice
   }
@@ -118,6 +120,8 @@ Status EventStream::Collect(Choice& choice) {
   }
   if (output.tokens.empty() && !output.end) return OkStatus();
   scoring_prompt_ = false;
+  if (&choice == choices_.data()) usage_.cached_tokens = output.cached_tokens;
+  usage_.dropped_tokens = std::max(usage_.dropped_tokens, output.dropped_tokens);
 
   RW_ASSIGN_OR_RETURN(ChoicePiece piece, choice.decoder.Decode(output));
   choice.finished = piece.finish_reason.has_value();

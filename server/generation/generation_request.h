@@ -9,12 +9,28 @@
 
 #include "runtime/engine/request.h"
 #include "runtime/text/chat_template.h"
+#include "runtime/text/grammar/output_format.h"
+#include "runtime/text/tools/tool_call.h"
 
 namespace ropewalk {
 
+struct Thinking {
+  std::optional<bool> enabled;  // unset: what the template does
+  std::optional<int> budget_tokens;
+};
+
+// Tools and earlier calls have the shapes of OpenAI's chat API, which is what templates expect:
+//   options.tools_json  [{"type": "function", "function": {name, description, parameters, strict}}]
+//   fields_json         {"tool_calls": [{id, "type": "function", "function": {name, arguments}}]},
+//                       {"tool_call_id": ...}, {"reasoning_content": ...}
+// `arguments` may be an object or its JSON text, and ids may have any form: both are brought into
+// the form that the model's template wants.
 struct ChatPrompt {
   std::vector<ChatMessage> messages;
   ChatOptions options;
+  ToolChoice tool_choice;
+  Thinking thinking;
+  bool continue_final_message = false;  // wins over options.add_generation_prompt
 };
 
 // std::monostate is a request that gave none.
@@ -35,9 +51,14 @@ struct GenerationRequest {
   int top_logprobs = 0;
   bool prompt_logprobs = false;
   std::vector<TokenId> resume_token_ids;
+  std::vector<std::vector<TokenId>> resume_choices;
   std::string fingerprint;
   int priority = 0;
   Clock::time_point deadline = Clock::time_point::max();
+  OutputFormat output_format;
+  std::optional<int> context_shift_keep;  // set to turn context shift on
+  std::string cache_salt;
+  std::string tenant;  // who is calling; never the client's own word
 };
 
 struct SpelledLogprob {
@@ -47,24 +68,35 @@ struct SpelledLogprob {
   std::vector<SpelledLogprob> top;
 };
 
-// What one choice has gained since its last piece.
+// What one choice has gained since its last piece. Over a whole answer, all reasoning comes before
+// any text, all text before any call, and each call before the next.
 struct ChoicePiece {
   int index = 0;
   std::string text;
   std::vector<TokenId> token_ids;
   std::vector<SpelledLogprob> logprobs;  // one for each token, if asked for
   std::optional<FinishReason> finish_reason;
+  std::string reasoning;
+  std::vector<ToolCallDelta> tool_calls;  // at most one for each call
+  std::string stop_string;                // with the finish reason, if a stop string was the cause
 };
+
+// Adds a choice's next piece to the sum of its earlier ones, in which call i is tool_calls[i].
+void Append(const ChoicePiece& piece, ChoicePiece& whole);
 
 struct GenerationHeader {
   std::string model;
   std::string fingerprint;
   uint64_t seed = 0;
+  int prompt_tokens = 0;
 };
 
 struct TokenUsage {
   int prompt_tokens = 0;
   int completion_tokens = 0;
+  int cached_tokens = 0;
+  int dropped_tokens = 0;
+  int reasoning_tokens = 0;
 };
 
 struct GenerationEvent {

@@ -21,6 +21,22 @@ Status CheckStops(const GenerationRequest& request) {
   return OkStatus();
 }
 
+Status CheckResume(const GenerationRequest& request) {
+  if (request.n > 1 && !request.resume_token_ids.empty()) {
+    return InvalidArgument("resume_token_ids continue one choice, but n is {}; use resume_choices",
+                           request.n);
+  }
+  if (request.resume_choices.empty()) return OkStatus();
+  if (!request.resume_token_ids.empty()) {
+    return InvalidArgument("give resume_token_ids or resume_choices, not both");
+  }
+  if (std::ssize(request.resume_choices) != request.n) {
+    return InvalidArgument("resume_choices has {} entries, but n is {}",
+                           request.resume_choices.size(), request.n);
+  }
+  return OkStatus();
+}
+
 Status Check(const EngineInfo& engine, const GenerationRequest& request) {
   if (!request.fingerprint.empty() && request.fingerprint != engine.fingerprint) {
     return FailedPrecondition(
@@ -30,9 +46,7 @@ Status Check(const EngineInfo& engine, const GenerationRequest& request) {
   if (request.n < 1 || request.n > kMaxChoices) {
     return InvalidArgument("n is {}, but must be from 1 to {}", request.n, kMaxChoices);
   }
-  if (request.n > 1 && !request.resume_token_ids.empty()) {
-    return InvalidArgument("resume_token_ids continue one choice, but n is {}", request.n);
-  }
+  RW_RETURN_IF_ERROR(CheckResume(request));
   RW_RETURN_IF_ERROR(
       CheckEntries("logit_bias", request.sampling.logit_bias.size(), kMaxLogitBiases));
   return CheckStops(request);
@@ -47,6 +61,9 @@ uint64_t DrawSeed() {
 }  // namespace
 
 StatusOr<EngineRequest> PlanRequest(const ServedModel& model, const GenerationRequest& request) {
+  if (model.engine == nullptr) {
+    return FailedPrecondition("{} is an encoder, and cannot generate text", model.name);
+  }
   RW_RETURN_IF_ERROR(Check(model.engine->info(), request));
   EngineRequest plan;
   RW_ASSIGN_OR_RETURN(plan.prompt, EncodePrompt(model, request.prompt));
@@ -65,6 +82,9 @@ StatusOr<EngineRequest> PlanRequest(const ServedModel& model, const GenerationRe
   if (request.prompt_logprobs && plan.prompt.size() > 1) plan.prompt_logprobs_from = 1;
   plan.priority = request.priority;
   plan.deadline = request.deadline;
+  plan.tenant = request.tenant;
+  plan.cache_salt = request.cache_salt;
+  if (request.context_shift_keep) plan.context_shift = ContextShift{*request.context_shift_keep};
   return plan;
 }
 

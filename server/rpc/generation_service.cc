@@ -2,6 +2,7 @@
 // one gets an error that says so.
 #include <utility>
 
+#include "client/cpp/add_piece.h"
 #include "ropewalk/v1/generation.grpc.pb.h"
 #include "server/rpc/call.h"
 #include "server/rpc/messages.h"
@@ -23,7 +24,7 @@ class GenerationReactor : public Reactor {
         generation_(dispatcher.Generate(
             bytes.Length(), [bytes, deadline = call.deadline()]() -> StatusOr<GenerationRequest> {
               RW_ASSIGN_OR_RETURN(const auto message, ParseMessage<v1::GenerateRequest>(bytes));
-              GenerationRequest request = FromProto(message);
+              RW_ASSIGN_OR_RETURN(GenerationRequest request, FromProto(message));
               request.deadline = deadline;
               return request;
             })) {}
@@ -80,7 +81,7 @@ class WholeAnswerReactor final : public GenerationReactor<grpc::ServerUnaryReact
       return End(ResourceExhausted("the answer is over {} MiB; use GenerateStream",
                                    kMaxWholeAnswerBytes >> 20));
     }
-    Append(message, answer_);
+    AddPiece(message, answer_);
     if (message.has_usage()) return End(SerializeMessage(answer_, response_));
     AwaitEvent();
   }

@@ -1,13 +1,17 @@
 #include "server/rpc/messages.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "runtime/text/grammar/json.h"
 #include "server/core/limits.h"
 #include "server/generation/prompt.h"
 
 namespace ropewalk {
 namespace {
+
+constexpr std::string_view kNoParameters = R"({"type": "object", "properties": {}})";
 
 template <typename T>
 std::vector<T> ToVector(const google::protobuf::RepeatedField<T>& field) {
@@ -19,16 +23,81 @@ int EntriesToCopy(int entries, size_t limit) {
   return std::min(entries, static_cast<int>(limit) + 1);
 }
 
-ChatPrompt FromProto(const v1::Chat& message) {
+std::string FieldsJson(const v1::ChatMessage& message) {
+  nlohmann::ordered_json fields;
+  for (const v1::ToolCall& call : message.tool_calls()) {
+    auto& added = fields["tool_calls"].emplace_back();
+    added["id"] = call.id();
+    added["type"] = "function";
+    added["function"]["name"] = call.name();
+    added["function"]["arguments"] = call.arguments_json();
+    if (fields["tool_calls"].size() > kMaxCallsInMessage) break;
+  }
+  if (!message.tool_call_id().empty()) fields["tool_call_id"] = message.tool_call_id();
+  if (!message.name().empty()) fields["name"] = message.name();
+  if (!message.reasoning().empty()) fields["reasoning_content"] = message.reasoning();
+  return fields.is_null() ? "" : fields.dump();
+}
+
+StatusOr<std::string> ToolsJson(const v1::Chat& message) {
+  RW_RETURN_IF_ERROR(CheckEntries("tools", message.tools_size(), kMaxTools));
+  nlohmann::ordered_json tools;
+  for (const v1::Tool& tool : message.tools()) {
+    const std::string name = fmt::format("tools[{}].parameters_json", tools.size());
+    auto& added = tools.emplace_back();
+    added["type"] = "function";
+    auto& function = added["function"];
+    function["name"] = tool.name();
+    function["description"] = tool.description();
+    const std::string_view parameters = tool.parameters_json();
+    RW_ASSIGN_OR_RETURN(function["parameters"],
+                        grammar::ParseJson(parameters.empty() ? kNoParameters : parameters, name));
+    if (tool.strict()) function["strict"] = true;
+  }
+  return tools.is_null() ? "" : tools.dump();
+}
+
+StatusOr<ToolChoice> FromProto(const v1::ToolChoice& message) {
+  if (!v1::ToolMode_IsValid(message.mode())) {
+    return InvalidArgument("tool_choice.mode is {}, which is not a ToolMode",
+                           static_cast<int>(message.mode()));
+  }
+  ToolChoice choice{.name = message.name()};
+  if (message.has_name()) choice.mode = ToolChoice::Mode::kNamed;
+  if (message.mode() == v1::TOOL_MODE_NONE) choice.mode = ToolChoice::Mode::kNone;
+  if (message.mode() == v1::TOOL_MODE_REQUIRED) choice.mode = ToolChoice::Mode::kRequired;
+  if (message.has_parallel()) choice.parallel = message.parallel();
+  return choice;
+}
+
+StatusOr<ChatPrompt> FromProto(const v1::Chat& message) {
   ChatPrompt chat;
   for (int i = 0; i < EntriesToCopy(message.messages_size(), kMaxMessages); ++i) {
-    chat.messages.push_back({message.messages(i).role(), message.messages(i).content()});
+    const v1::ChatMessage& turn = message.messages(i);
+    chat.messages.push_back({turn.role(), turn.content(), FieldsJson(turn)});
   }
   if (message.has_add_generation_prompt()) {
     chat.options.add_generation_prompt = message.add_generation_prompt();
   }
+  chat.continue_final_message = message.continue_final_message();
   chat.options.variables_json = message.template_variables_json();
+  RW_ASSIGN_OR_RETURN(chat.options.tools_json, ToolsJson(message));
+  RW_ASSIGN_OR_RETURN(chat.tool_choice, FromProto(message.tool_choice()));
+  const v1::Thinking& thinking = message.thinking();
+  if (thinking.has_enabled()) chat.thinking.enabled = thinking.enabled();
+  if (thinking.has_budget_tokens()) chat.thinking.budget_tokens = thinking.budget_tokens();
   return chat;
+}
+
+OutputFormat FromProto(const v1::OutputFormat& message) {
+  using enum OutputFormat::Kind;
+  if (message.json_object()) return {kJsonObject};
+  if (message.has_json_schema()) return {kJsonSchema, message.json_schema()};
+  if (message.has_regex()) return {kRegex, message.regex()};
+  if (!message.has_choice()) return {};
+  const auto& values = message.choice().values();
+  const int count = EntriesToCopy(values.size(), kMaxFormatChoices);
+  return {kChoice, "", {values.begin(), values.begin() + count}};
 }
 
 SamplingParams FromProto(const v1::Sampling& message) {
@@ -57,14 +126,38 @@ void AddLogprobs(const std::vector<SpelledLogprob>& entries,
   }
 }
 
+v1::FinishReason ToProto(FinishReason reason) {
+  if (reason == FinishReason::kToolCalls) return v1::FINISH_REASON_TOOL_CALLS;
+  return reason == FinishReason::kStop ? v1::FINISH_REASON_STOP : v1::FINISH_REASON_LENGTH;
+}
+
+void SetChoice(const ChoicePiece& piece, v1::Choice& choice) {
+  choice.set_index(piece.index);
+  choice.set_text(piece.text);
+  choice.set_reasoning(piece.reasoning);
+  choice.mutable_token_ids()->Add(piece.token_ids.begin(), piece.token_ids.end());
+  AddLogprobs(piece.logprobs, *choice.mutable_logprobs());
+  for (const ToolCallDelta& delta : piece.tool_calls) {
+    v1::ToolCall& call = *choice.add_tool_calls();
+    call.set_index(delta.index);
+    call.set_id(delta.id);
+    call.set_name(delta.name);
+    call.set_arguments_json(delta.arguments);
+  }
+  if (piece.finish_reason) choice.set_finish_reason(ToProto(*piece.finish_reason));
+  choice.set_stop_string(piece.stop_string);
+}
+
 }  // namespace
 
-GenerationRequest FromProto(const v1::GenerateRequest& message) {
+StatusOr<GenerationRequest> FromProto(const v1::GenerateRequest& message) {
   GenerationRequest request;
   request.model = message.model();
   if (message.has_prompt()) request.prompt = message.prompt();
   if (message.has_token_ids()) request.prompt = ToVector(message.token_ids().ids());
-  if (message.has_chat()) request.prompt = FromProto(message.chat());
+  if (message.has_chat()) {
+    RW_ASSIGN_OR_RETURN(request.prompt, FromProto(message.chat()));
+  }
   if (message.has_max_tokens()) request.max_tokens = message.max_tokens();
   request.sampling = FromProto(message.sampling());
   if (message.sampling().has_seed()) request.seed = message.sampling().seed();
@@ -79,6 +172,12 @@ GenerationRequest FromProto(const v1::GenerateRequest& message) {
   request.resume_token_ids = ToVector(message.resume_token_ids());
   request.fingerprint = message.fingerprint();
   request.priority = message.priority();
+  request.output_format = FromProto(message.output_format());
+  if (message.has_context_shift()) request.context_shift_keep = message.context_shift().keep();
+  request.cache_salt = message.cache_salt();
+  for (int i = 0; i < EntriesToCopy(message.resume_choices_size(), kMaxChoices); ++i) {
+    request.resume_choices.push_back(ToVector(message.resume_choices(i).ids()));
+  }
   return request;
 }
 
@@ -90,49 +189,25 @@ v1::GenerateStreamResponse ToProto(const GenerationEvent& event) {
     message.set_seed(event.header->seed);
   }
   AddLogprobs(event.prompt_logprobs, *message.mutable_prompt_logprobs());
-  for (const ChoicePiece& piece : event.choices) {
-    v1::Choice& choice = *message.add_choices();
-    choice.set_index(piece.index);
-    choice.set_text(piece.text);
-    choice.mutable_token_ids()->Add(piece.token_ids.begin(), piece.token_ids.end());
-    AddLogprobs(piece.logprobs, *choice.mutable_logprobs());
-    if (piece.finish_reason) {
-      choice.set_finish_reason(piece.finish_reason == FinishReason::kStop
-                                   ? v1::FINISH_REASON_STOP
-                                   : v1::FINISH_REASON_LENGTH);
-    }
-  }
+  for (const ChoicePiece& piece : event.choices) SetChoice(piece, *message.add_choices());
   if (event.usage) {
-    message.mutable_usage()->set_prompt_tokens(event.usage->prompt_tokens);
-    message.mutable_usage()->set_completion_tokens(event.usage->completion_tokens);
+    v1::Usage& usage = *message.mutable_usage();
+    usage.set_prompt_tokens(event.usage->prompt_tokens);
+    usage.set_completion_tokens(event.usage->completion_tokens);
+    usage.set_cached_tokens(event.usage->cached_tokens);
+    usage.set_dropped_tokens(event.usage->dropped_tokens);
+    usage.set_reasoning_tokens(event.usage->reasoning_tokens);
   }
   return message;
-}
-
-void Append(const v1::GenerateStreamResponse& piece, v1::GenerateResponse& whole) {
-  if (piece.has_seed()) {
-    whole.set_model(piece.model());
-    whole.set_fingerprint(piece.fingerprint());
-    whole.set_seed(piece.seed());
-  }
-  whole.mutable_prompt_logprobs()->MergeFrom(piece.prompt_logprobs());
-  for (const v1::Choice& gained : piece.choices()) {
-    while (whole.choices_size() <= gained.index()) whole.add_choices();
-    v1::Choice& choice = *whole.mutable_choices(gained.index());
-    choice.set_index(gained.index());
-    choice.mutable_text()->append(gained.text());
-    choice.mutable_token_ids()->MergeFrom(gained.token_ids());
-    choice.mutable_logprobs()->MergeFrom(gained.logprobs());
-    choice.set_finish_reason(gained.finish_reason());
-  }
-  if (piece.has_usage()) *whole.mutable_usage() = piece.usage();
 }
 
 StatusOr<v1::TokenizeResponse> Answer(const ServedModel& model,
                                       const v1::TokenizeRequest& request) {
   Prompt prompt;
   if (request.has_text()) prompt = request.text();
-  if (request.has_chat()) prompt = FromProto(request.chat());
+  if (request.has_chat()) {
+    RW_ASSIGN_OR_RETURN(prompt, FromProto(request.chat()));
+  }
   EncodeOptions options;
   if (request.has_add_special_tokens()) options.add_special = request.add_special_tokens();
   if (request.has_parse_special_tokens()) options.parse_special = request.parse_special_tokens();

@@ -8,12 +8,9 @@
 
 namespace ropewalk {
 
-GenerationRequest FromProto(const v1::GenerateRequest& message);
+StatusOr<GenerationRequest> FromProto(const v1::GenerateRequest& message);
 
 v1::GenerateStreamResponse ToProto(const GenerationEvent& event);
-
-// Adds a stream's next message to the whole answer.
-void Append(const v1::GenerateStreamResponse& piece, v1::GenerateResponse& whole);
 
 StatusOr<v1::TokenizeResponse> Answer(const ServedModel& model, const v1::TokenizeRequest& request);
 StatusOr<v1::DetokenizeResponse> Answer(const ServedModel& model,

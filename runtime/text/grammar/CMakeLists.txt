@@ -1,0 +1,1 @@
+ropewalk_library(grammar SOURCES json.cc DEPS ropewalk_text)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+import json
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
-FinishReason = Literal["stop", "length"]
+FinishReason = Literal["stop", "length", "tool_calls"]
 
-_FINISH_REASONS: dict[int, FinishReason] = {1: "stop", 2: "length"}
+_FINISH_REASONS: dict[int, FinishReason] = {1: "stop", 2: "length", 3: "tool_calls"}
 
 
 @dataclass
@@ -19,6 +20,21 @@ class TokenLogprob:
 
 
 @dataclass
+class ToolCall:
+    """A call of a tool or, in a stream, its next piece. Only the first has `id` and `name`."""
+
+    index: int = 0
+    id: str = ""
+    name: str = ""
+    arguments_json: str = ""
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The parsed arguments. Raises `ValueError` unless the call is complete."""
+        return dict(json.loads(self.arguments_json))
+
+
+@dataclass
 class Choice:
     """One sampled answer or, in a stream, its next piece."""
 
@@ -27,6 +43,26 @@ class Choice:
     token_ids: list[int] = field(default_factory=list)
     token_logprobs: list[TokenLogprob] = field(default_factory=list)
     finish_reason: FinishReason | None = None
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    stop_string: str | None = None  # the one that ended the output
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """The assistant's turn, ready to be appended to `messages`."""
+        turn: dict[str, Any] = {"role": "assistant", "content": self.text}
+        if self.reasoning:
+            turn["reasoning_content"] = self.reasoning
+        if self.tool_calls:
+            turn["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments_json},
+                }
+                for call in self.tool_calls
+            ]
+        return turn
 
     @property
     def logprobs(self) -> list[float]:
@@ -39,13 +75,15 @@ class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
+    dropped_tokens: int = 0
+    reasoning_tokens: int = 0
 
 
 @dataclass
 class Generation:
     """An answer, or a piece of a streamed one.
 
-    `text`, `token_ids`, `logprobs`, `token_logprobs` and `finish_reason` are those of choice 0.
+    `text`, `token_ids` and the other members of a `Choice` are here too, as those of choice 0.
     In a stream, `choices` holds only those with something new, and `usage` is zero until the end.
     """
 
@@ -81,9 +119,71 @@ class Generation:
         return self._first.finish_reason
 
     @property
+    def reasoning(self) -> str:
+        return self._first.reasoning
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return self._first.tool_calls
+
+    @property
+    def stop_string(self) -> str | None:
+        return self._first.stop_string
+
+    @property
+    def message(self) -> dict[str, Any]:
+        return self._first.message
+
+    @property
     def prompt_logprobs(self) -> list[float]:
         """One number for each prompt token after the first, if asked for."""
         return [entry.logprob for entry in self.prompt_token_logprobs]
+
+
+class Accumulator:
+    """Adds up the pieces of a stream into the answer that `Client.generate` gives."""
+
+    def __init__(self) -> None:
+        self._head = Generation()
+        self._pieces: dict[int, list[Choice]] = {}
+
+    def add(self, piece: Generation) -> None:
+        head = self._head
+        if head.seed is None:
+            head.seed = piece.seed
+        head.fingerprint = piece.fingerprint or head.fingerprint
+        head.model = piece.model or head.model
+        head.usage = piece.usage
+        head.prompt_token_logprobs += piece.prompt_token_logprobs
+        for choice in piece.choices:
+            self._pieces.setdefault(choice.index, []).append(choice)
+
+    def total(self) -> Generation:
+        for pieces in self._pieces.values():
+            pieces[:] = [_joined(pieces)]
+        return replace(
+            self._head,
+            choices=[_joined(pieces) for _, pieces in sorted(self._pieces.items())],
+            prompt_token_logprobs=list(self._head.prompt_token_logprobs),
+        )
+
+
+def _joined(pieces: list[Choice]) -> Choice:
+    calls: dict[int, list[ToolCall]] = {}
+    for piece in pieces:
+        for call in piece.tool_calls:
+            calls.setdefault(call.index, []).append(call)
+    return replace(
+        pieces[-1],
+        text="".join(piece.text for piece in pieces),
+        reasoning="".join(piece.reasoning for piece in pieces),
+        token_ids=[token for piece in pieces for token in piece.token_ids],
+        token_logprobs=[entry for piece in pieces for entry in piece.token_logprobs],
+        tool_calls=[
+            replace(parts[0], arguments_json="".join(part.arguments_json for part in parts))
+            for parts in calls.values()
+        ],
+    )
 
 
 @dataclass
@@ -132,6 +232,9 @@ def read_generation(message: Any) -> Generation:
             token_ids=list(choice.token_ids),
             token_logprobs=_read_logprobs(choice.logprobs),
             finish_reason=_FINISH_REASONS.get(choice.finish_reason),
+            reasoning=choice.reasoning,
+            tool_calls=[ToolCall(**_values(ToolCall, call)) for call in choice.tool_calls],
+            stop_string=choice.stop_string or None,
         )
         for choice in message.choices
     ]

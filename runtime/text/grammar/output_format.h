@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace ropewalk {
+
+inline constexpr size_t kMaxFormatChoices = 65'536;
+
+// What an answer's text must be.
+struct OutputFormat {
+  enum class Kind { kText, kJsonObject, kJsonSchema, kRegex, kChoice };
+  Kind kind = Kind::kText;
+  std::string source;                // the schema's JSON text, or the regular expression
+  std::vector<std::string> choices;  // for kChoice
+};
+
+}  // namespace ropewalk
