@@ -206,7 +206,7 @@ class CpuBackend final : public Backend {
 
   template <typename Body>
   void ForEachRow(Rows x, const Body& body) {
-    const int share = DivideUp(kValuesPerTask, std::max(x.width, 1));
+    const int share = DivideUp(kValuesPerTask, x.width);
     pool_->ParallelFor(DivideUp(x.count, share), [&](int task, int) {
       for (int row = task * share; row < std::min((task + 1) * share, x.count); ++row) body(row);
     });

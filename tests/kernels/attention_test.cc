@@ -196,7 +196,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Shape{2, 1, 32, 32, RopePairing::kHalves, DType::kQ8_0, 400, 0, 0, 96, 128},
                     Shape{2, 1, 32, 32, RopePairing::kHalves, DType::kF32, 400, 70, 64, 96, 170},
                     Shape{2, 1, 32, 32, RopePairing::kHalves, DType::kF16, 400, 70, 64, 96, 170},
-                    Shape{2, 2, 32, 0, RopePairing::kHalves, DType::kF32, 270, 0, 0, 0, 0, false},
+                    Shape{2, 2, 32, 2, RopePairing::kHalves, DType::kF32, 270, 0, 0, 0, 0, false},
                     Shape{2, 1, 32, 32, RopePairing::kHalves, DType::kF16, 270, 0, 0, 0, 0, false}),
     [](const auto& test) {
       const Shape& shape = test.param;
