@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "runtime/formats/hf_bert.h"
 #include "runtime/formats/hf_config.h"
 #include "runtime/formats/hf_rope.h"
 #include "runtime/formats/json_file.h"
@@ -242,7 +243,8 @@ StatusOr<const Architecture*> FindArchitecture(const HfConfig& config) {
     supported.append(supported.empty() ? "" : ", ").append(row.class_name);
   }
   return Unimplemented(
-      "architecture {:.100} (model_type \"{:.100}\") is not supported; the supported ones are {}",
+      "architecture {:.100} (model_type \"{:.100}\") is not supported; the supported ones are {}, "
+      "BertModel, BertForSequenceClassification, DistilBertModel",
       classes.empty() ? type : classes[0], type, supported);
 }
 
@@ -271,6 +273,7 @@ StatusOr<HfModel> Translate(const nlohmann::json& object) {
 StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder) {
   const std::string path = folder / kHfConfigFile;
   RW_ASSIGN_OR_RETURN(const nlohmann::json object, ReadJsonFile(path));
+  if (IsBertConfig(object)) return ReadBertModel(folder, object);
   StatusOr<HfModel> model = Translate(object);
   RW_RETURN_IF_ERROR(WithContext(model.status(), path));
   return model;

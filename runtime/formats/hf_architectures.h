@@ -36,6 +36,7 @@ struct HfModel {
   int64_t head_size = 0;
   bool may_tie = false;  // the token embedding may serve as the output matrix
   std::vector<ComputedTensor> computed;
+  std::vector<std::string_view> unused;  // stored names that start so may be left over
 };
 
 StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder);

@@ -23,7 +23,14 @@ constexpr const char* kOutputName = "lm_head.weight";
 // Buffers that older versions of transformers saved, and that follow from the config.
 bool IsDerivedBuffer(std::string_view name) {
   return name.ends_with("rotary_emb.inv_freq") || name.ends_with(".attn.bias") ||
-         name.ends_with(".attn.masked_bias");
+         name.ends_with(".attn.masked_bias") || name.ends_with("embeddings.position_ids");
+}
+
+// The first BERT models call a norm's weight and bias gamma and beta.
+std::string OldNormName(const std::string& name) {
+  const size_t at = name.rfind("LayerNorm.");
+  if (at == std::string::npos) return name;
+  return name.substr(0, at) + (name.ends_with("weight") ? "LayerNorm.gamma" : "LayerNorm.beta");
 }
 
 // Where the half-split layout keeps what GGUF has at `index`.
@@ -47,11 +54,18 @@ class HfCheckpoint : public Checkpoint {
     for (const HfTensor& wanted : model_.tensors) {
       const std::string name = std::string(model_.prefix) + wanted.stored_name;
       std::optional<Stored> found = Take(name);
-      if (!found) found = Take(wanted.stored_name);
+      for (const std::string& other :
+           {wanted.stored_name, OldNormName(name), OldNormName(wanted.stored_name)}) {
+        if (!found) found = Take(other);
+      }
       // Of two tied tensors, safetensors may keep either.
       if (!found && tensors_.empty() && model_.may_tie) found = std::exchange(output, {});
       if (!found) return InvalidArgument("config.json calls for {}, which is missing", name);
       RW_RETURN_IF_ERROR(Add(wanted, *found));
+    }
+    for (const std::string_view start : model_.unused) {
+      std::erase_if(stored_.tensors,
+                    [&](const auto& entry) { return entry.first.starts_with(start); });
     }
     if (!stored_.tensors.empty()) {
       return Unimplemented("tensor {} is not part of the model that config.json describes",
@@ -114,7 +128,9 @@ class HfCheckpoint : public Checkpoint {
     }
     info.name = wanted.gguf_name;
     if (wanted.transposed) std::ranges::reverse(info.shape);
-    if (info.shape.size() == 1 || info.name == "position_embd.weight") info.type = DType::kF32;
+    if (info.shape.size() == 1 || info.name == "position_embd.weight" ||
+        info.name == "token_types.weight")
+      info.type = DType::kF32;
     tensors_.push_back(std::move(info));
     sources_.push_back({stored, wanted.transposed, rotary_rows != 0});
     return OkStatus();

@@ -15,9 +15,15 @@ namespace {
 
 constexpr std::string_view kDefaultTag = "Q4_K_M";
 constexpr std::string_view kExtension = ".gguf";
-constexpr std::string_view kOptionalFiles[] = {"generation_config.json", "tokenizer.json",
-                                               "tokenizer_config.json", "special_tokens_map.json",
-                                               "chat_template.jinja"};
+constexpr std::string_view kOptionalFiles[] = {"generation_config.json",
+                                               "tokenizer.json",
+                                               "tokenizer_config.json",
+                                               "special_tokens_map.json",
+                                               "chat_template.jinja",
+                                               "modules.json",
+                                               "1_Pooling/config.json",
+                                               "sentence_bert_config.json",
+                                               "config_sentence_transformers.json"};
 
 bool IsRepoName(std::string_view name) {
   const auto allowed = [](unsigned char c) {

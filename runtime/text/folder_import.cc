@@ -146,6 +146,18 @@ Status ReadChatTemplate(const fs::path& folder, const ConfigFile& config, std::s
   });
 }
 
+// sentence-transformers may lower the case of a text before the tokenizer sees it.
+Status ReadSentenceConfig(const fs::path& folder, TokenizerSpec& spec) {
+  RW_ASSIGN_OR_RETURN(const ConfigFile file, ReadOptional(folder / "sentence_bert_config.json"));
+  return file.Read("do_lower_case", [&](const Json& lowers) {
+    const NormalizerStep step{NormalizerStep::Kind::kLowercase};
+    if (lowers.get<bool>() && std::ranges::count(spec.normalizer, step) == 0) {
+      spec.normalizer.push_back(step);
+    }
+    return OkStatus();
+  });
+}
+
 }  // namespace
 
 StatusOr<TokenizerSpec> ReadFolderTokenizer(const fs::path& folder) {
@@ -165,6 +177,7 @@ StatusOr<TokenizerSpec> ReadFolderTokenizer(const fs::path& folder) {
   RW_RETURN_IF_ERROR(ReadRoles(folder, config, spec));
   if (!file->says_what_to_add) RW_RETURN_IF_ERROR(ReadWhatToAdd(config, spec));
   RW_RETURN_IF_ERROR(ReadChatTemplate(folder, config, spec.chat_template));
+  if (spec.word_piece) RW_RETURN_IF_ERROR(ReadSentenceConfig(folder, spec));
   return std::move(spec);
 }
 

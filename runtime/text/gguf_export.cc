@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/text/gguf_conventions.h"
+#include "runtime/text/gguf_word_piece.h"
 #include "runtime/text/tokenizer.h"
 #include "runtime/text/tokenizer_spec.h"
 #include "runtime/text/vocabulary.h"
@@ -35,7 +36,7 @@ Status InexpressibleSteps(const TokenizerSpec& spec) {
 
 Status CheckAddedTokens(const TokenizerSpec& spec) {
   // A normalized token is looked for with the normalizer's prefix and marks in it.
-  const bool rewrites = !spec.byte_level && !spec.normalizer.empty();
+  const bool rewrites = !spec.byte_level && !spec.word_piece && !spec.normalizer.empty();
   for (const AddedToken& token : spec.added) {
     for (const auto& [flag, name] :
          {std::pair(token.lstrip, "lstrip"), std::pair(token.rstrip, "rstrip"),
@@ -65,7 +66,9 @@ Status WriteTokens(const TokenizerSpec& spec, Metadata& out) {
   for (const AddedToken& token : spec.added) {
     types[token.id] = token.special ? kGgufControl : kGgufUserDefined;
   }
-  if (spec.unknown_id && !spec.byte_level) types[*spec.unknown_id] = kGgufUnknown;
+  if (spec.unknown_id && !spec.byte_level && !spec.word_piece) {
+    types[*spec.unknown_id] = kGgufUnknown;
+  }
   out.Set("tokenizer.ggml.tokens", std::move(tokens));
   out.Set("tokenizer.ggml.token_type", std::move(types));
   return OkStatus();
@@ -183,10 +186,11 @@ Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size, Me
   RW_RETURN_IF_ERROR(CheckAddedTokens(spec));
 
   Metadata written;
-  RW_RETURN_IF_ERROR(spec.byte_level ? WriteByteLevel(spec, written)
-                                     : WriteSentencePiece(spec, vocabulary, written));
+  RW_RETURN_IF_ERROR(spec.word_piece   ? WriteGgufWordPiece(spec, written)
+                     : spec.byte_level ? WriteByteLevel(spec, written)
+                                       : WriteSentencePiece(spec, vocabulary, written));
   RW_RETURN_IF_ERROR(WriteTokens(spec, written));
-  RW_RETURN_IF_ERROR(WriteRoles(spec, vocabulary, written));
+  if (!spec.word_piece) RW_RETURN_IF_ERROR(WriteRoles(spec, vocabulary, written));
   RW_RETURN_IF_ERROR(Tokenizer::FromMetadata(written).status());
   for (const auto& [key, value] : written.entries()) metadata.Set(key, value);
   return OkStatus();

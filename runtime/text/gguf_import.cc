@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/text/gguf_conventions.h"
+#include "runtime/text/gguf_word_piece.h"
 #include "runtime/text/tokenizer_spec.h"
 #include "runtime/text/vocabulary.h"
 
@@ -180,12 +181,17 @@ Status ReadRoles(const Metadata& metadata, bool adds_bos, TokenizerSpec& spec) {
 
 StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
   RW_ASSIGN_OR_RETURN(const std::string model, metadata.GetString("tokenizer.ggml.model"));
-  if (model != "gpt2" && model != "llama") {
+  if (model != "gpt2" && model != "llama" && model != "bert") {
     return Unimplemented("tokenizer '{:.80}' (tokenizer.ggml.model) is not supported", model);
   }
   TokenizerSpec spec;
   spec.byte_level = model == "gpt2";
+  spec.word_piece = model == "bert";
   RW_RETURN_IF_ERROR(ReadTokens(metadata, spec));
+  if (spec.word_piece) {
+    RW_RETURN_IF_ERROR(ReadGgufWordPiece(metadata, spec));
+    return spec;
+  }
 
   bool adds_bos = true;
   if (spec.byte_level) {

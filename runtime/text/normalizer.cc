@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "runtime/text/characters.h"
@@ -116,6 +117,51 @@ void Replace(const NormalizerStep& step, std::string_view text, size_t limit, Re
   }
 }
 
+// The blocks that BERT's own list names, which leaves out 0x2B820 to 0x2B91F.
+bool IsIdeograph(int32_t code) {
+  constexpr std::pair<int32_t, int32_t> kBlocks[] = {
+      {0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},  {0x20000, 0x2A6DF},
+      {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0x2F800, 0x2FA1F}};
+  return code >= kBlocks[0].first && std::ranges::any_of(kBlocks, [code](const auto& block) {
+           return code >= block.first && code <= block.second;
+         });
+}
+
+// Nothing if the character stays.
+std::optional<std::string> Replacement(Kind kind, std::string_view character) {
+  const int32_t code = CodePoint(character);
+  const utf8proc_category_t category = utf8proc_category(code);
+  if (kind == Kind::kClean) {
+    if (code == '\t' || code == '\n' || code == '\r') return " ";
+    if (code == 0xFFFD || category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF ||
+        category == UTF8PROC_CATEGORY_CO) {
+      return "";
+    }
+    if (code > ' ' && IsSpace(code)) return " ";
+  } else if (kind == Kind::kSpaceIdeographs) {
+    if (IsIdeograph(code)) return fmt::format(" {} ", character);
+  } else if (kind == Kind::kDropAccents) {
+    if (category == UTF8PROC_CATEGORY_MN) return "";
+  } else if (code == 0x130) {  // the one capital whose lower case is two characters
+    return "i\xCC\x87";
+  } else if (const int32_t lower = utf8proc_tolower(code); lower != code) {
+    std::string text;
+    AppendCodePoint(lower, text);
+    return text;
+  }
+  return std::nullopt;
+}
+
+void MapCharacters(Kind kind, std::string_view text, Rewriter& out) {
+  for (size_t at = 0; at < text.size(); at += Utf8Size(text[at])) {
+    const std::string_view character = FirstCharacter(text.substr(at));
+    if (const std::optional<std::string> replacement = Replacement(kind, character)) {
+      out.KeepUntil(at);
+      out.ReplaceUntil(at + character.size(), *replacement);
+    }
+  }
+}
+
 }  // namespace
 
 StatusOr<FlaggedText> Normalize(std::span<const NormalizerStep> steps, FlaggedText input) {
@@ -127,6 +173,8 @@ StatusOr<FlaggedText> Normalize(std::span<const NormalizerStep> steps, FlaggedTe
       out.ReplaceUntil(0, step.to);
     } else if (step.kind == Kind::kReplace) {
       Replace(step, input.text, limit, out);
+    } else if (step.kind >= Kind::kClean) {
+      MapCharacters(step.kind, input.text, out);
     } else {
       ToUnicodeForm(step.kind, input.text, out);
     }

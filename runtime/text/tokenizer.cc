@@ -11,6 +11,7 @@
 #include "runtime/text/tokenizer_spec.h"
 #include "runtime/text/utf8.h"
 #include "runtime/text/vocabulary.h"
+#include "runtime/text/word_piece.h"
 
 namespace ropewalk {
 namespace {
@@ -46,7 +47,8 @@ FlaggedText Plain(std::string_view text) {
 
 }  // namespace
 
-// Encoding is: added tokens, normalizer, normalized added tokens, pre-tokenizer, BPE.
+// Encoding is: added tokens, normalizer, normalized added tokens, pre-tokenizer, and BPE or
+// WordPiece.
 struct Tokenizer::Impl {
   Vocabulary vocabulary;
   AddedTokenFinder raw_tokens;
@@ -54,6 +56,7 @@ struct Tokenizer::Impl {
   AddedTokenFinder normalized_tokens;
   PreTokenizer pre_tokenizer;
   Bpe bpe;
+  std::optional<WordPiece> word_piece;  // in place of BPE
 
   std::vector<int32_t> prefix_ids;
   std::vector<int32_t> suffix_ids;
@@ -90,6 +93,7 @@ struct Tokenizer::Impl {
 
   Status EncodeNormalized(const FlaggedText& input, bool first, Encoding& encoding) const {
     const PreTokenizer::WordSink encode_word = [this, &encoding](std::string_view word) {
+      if (word_piece) return word_piece->Encode(word, encoding.ids);
       bpe.Encode(word, encoding.scratch, encoding.ids);
     };
     return EncodeAround(normalized_tokens, input, encoding, [&](size_t at, size_t size) {
@@ -150,7 +154,8 @@ StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromSpec(TokenizerSpec spec) {
   RW_RETURN_IF_ERROR(impl->vocabulary.Init(spec));
   RW_RETURN_IF_ERROR(impl->InitAddedTokens(spec.added));
   RW_RETURN_IF_ERROR(impl->pre_tokenizer.Init(spec.pre_tokenizer));
-  RW_RETURN_IF_ERROR(impl->bpe.Init(spec, impl->vocabulary));
+  RW_RETURN_IF_ERROR(spec.word_piece ? impl->word_piece.emplace().Init(spec, impl->vocabulary)
+                                     : impl->bpe.Init(spec, impl->vocabulary));
 
   std::ranges::sort(spec.end_ids);
   spec.end_ids.erase(std::ranges::unique(spec.end_ids).begin(), spec.end_ids.end());

@@ -10,6 +10,7 @@
 #include "runtime/formats/json_file.h"
 #include "runtime/text/bpe_tables.h"
 #include "runtime/text/regex.h"
+#include "runtime/text/word_piece.h"
 
 namespace ropewalk {
 namespace {
@@ -21,6 +22,7 @@ using Matches = PreTokenizerStep::Matches;
 constexpr size_t kMaxNormalizerSteps = 32;
 constexpr size_t kMaxReplacedBytes = 256;
 constexpr size_t kMaxFramingTokens = 16;
+constexpr size_t kMaxWordCharacters = 256;  // the work on a word grows with its square
 
 Status Unsupported(std::string_view what, const Json& value) {
   return Unimplemented("{} {:.80} is not supported", what, value.dump());
@@ -45,9 +47,26 @@ Status ForEachStep(const Json& component, const char* list,
   return OkStatus();
 }
 
+Status ReadWordPiece(const Json& model, TokenizerSpec& spec) {
+  const Json& mark = model.at("continuing_subword_prefix");
+  if (mark != std::string(kContinuationMark)) return Unsupported("continuing_subword_prefix", mark);
+  const Json& limit = model.at("max_input_chars_per_word");
+  if (!limit.is_number_unsigned() || limit > kMaxWordCharacters) {
+    return Unsupported("max_input_chars_per_word", limit);
+  }
+  spec.word_piece = true;
+  spec.max_word_characters = limit.get<size_t>();
+  spec.unknown_id = FindPiece(spec, model.at("unk_token").get<std::string>());
+  spec.strips_leading_space = true;
+  return OkStatus();
+}
+
 Status ReadModel(const Json& model, TokenizerSpec& spec) {
   // Old files name no type, and then only BPE has merges.
   const Json& type = Member(model, "type");
+  if (type == "WordPiece" || (type.is_null() && model.contains("max_input_chars_per_word"))) {
+    return ReadWordPiece(model, spec);
+  }
   if (!type.is_null() && type != "BPE") return Unsupported("type", type);
   if (!model.contains("merges") || !model.at("merges").is_null() || spec.pieces.empty()) {
     return InvalidArgument("expected a BPE model, with a vocab object and a merges list");
@@ -66,9 +85,18 @@ Status ReadModel(const Json& model, TokenizerSpec& spec) {
 }
 
 Status ReadNormalizer(const Json& type, const Json& json, TokenizerSpec& spec) {
+  if (type == "BertNormalizer" && spec.normalizer.empty()) {
+    const bool lowercase = json.value("lowercase", true);
+    const Json& strips = Member(json, "strip_accents");
+    BertNormalizer{json.value("clean_text", true), json.value("handle_chinese_chars", true),
+                   strips.is_null() ? lowercase : strips.get<bool>(), lowercase}
+        .AddTo(spec.normalizer);
+    return OkStatus();
+  }
   using Form = NormalizerStep::Kind;
-  static constexpr std::array<std::pair<const char*, Form>, 6> kForms = {
-      {{"NFC", Form::kNfc},
+  static constexpr std::array<std::pair<const char*, Form>, 7> kForms = {
+      {{"Lowercase", Form::kLowercase},
+       {"NFC", Form::kNfc},
        {"NFD", Form::kNfd},
        {"NFKC", Form::kNfkc},
        {"NFKD", Form::kNfkd},
@@ -136,13 +164,17 @@ Status ReadPreTokenizer(const Json& type, const Json& json, TokenizerSpec& spec)
   if (spec.byte_level) return Unsupported("after ByteLevel, type", type);
   if (type == "Split") return ReadSplit(json, steps);
   if (type == "Metaspace") return ReadMetaspace(json, steps);
+  if (type == "BertPreTokenizer") {
+    AddBertPreTokenizer(steps);
+    return OkStatus();
+  }
   if (type == "Digits") {
     steps.push_back(
         {Kind::kSplit, std::string(kDigitRegex),
          json.value("individual_digits", false) ? Matches::kIsolated : Matches::kContiguous});
     return OkStatus();
   }
-  if (type != "ByteLevel") return Unsupported("type", type);
+  if (type != "ByteLevel" || spec.word_piece) return Unsupported("type", type);
   spec.byte_level = true;
   if (json.value("add_prefix_space", true)) steps.push_back({Kind::kPrefixEach, " "});
   if (json.value("use_regex", true)) steps.push_back({Kind::kSplit, std::string(kGpt2Regex)});
@@ -152,6 +184,7 @@ Status ReadPreTokenizer(const Json& type, const Json& json, TokenizerSpec& spec)
 // The kind of vocabulary settles what a token decodes to. A decoder must only agree with it.
 Status ReadDecoder(const Json& type, const Json& json, TokenizerSpec& spec) {
   if (spec.byte_level) return type == "ByteLevel" ? OkStatus() : Unsupported("type", type);
+  if (spec.word_piece) return type == "WordPiece" ? OkStatus() : Unsupported("type", type);
   if (type == "ByteFallback" || type == "Fuse") return OkStatus();
   if (type == "Metaspace") {
     spec.strips_leading_space = PrependScheme(json) != "never";
@@ -171,10 +204,20 @@ Status ReadDecoder(const Json& type, const Json& json, TokenizerSpec& spec) {
 
 Status ReadPostProcessor(const Json& type, const Json& json, TokenizerJson& out) {
   if (type == "ByteLevel") return OkStatus();  // it changes only offsets
-  if (type != "TemplateProcessing" || out.says_what_to_add) return Unsupported("type", type);
+  if ((type != "TemplateProcessing" && type != "BertProcessing") || out.says_what_to_add) {
+    return Unsupported("type", type);
+  }
   out.says_what_to_add = true;
 
   TokenizerSpec& spec = out.spec;
+  if (type == "BertProcessing") {
+    const auto first = FindPiece(spec, json.at("cls").at(0).get<std::string>());
+    const auto last = FindPiece(spec, json.at("sep").at(0).get<std::string>());
+    if (!first || !last) return InvalidArgument("cls or sep is no token");
+    spec.prefix_ids = {*first};
+    spec.suffix_ids = {*last};
+    return OkStatus();
+  }
   int sequences = 0;
   for (const Json& item : json.at("single")) {
     if (item.contains("Sequence")) {

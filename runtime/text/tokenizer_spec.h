@@ -24,6 +24,12 @@ inline constexpr int64_t kMaxMerges = int64_t{1} << (64 - 2 * kTokenIdBits);
 // U+2581, which SentencePiece writes for a space.
 inline constexpr std::string_view kSpaceMark = "\xE2\x96\x81";
 
+// What WordPiece puts before a piece that does not start a word.
+inline constexpr std::string_view kContinuationMark = "##";
+inline bool ContinuesWord(std::string_view piece) {
+  return piece.starts_with(kContinuationMark) && piece != kContinuationMark;
+}
+
 // A token that is found in the text before BPE runs. The flags are those of tokenizer.json.
 struct AddedToken {
   int32_t id = 0;
@@ -36,7 +42,18 @@ struct AddedToken {
 };
 
 struct NormalizerStep {
-  enum class Kind { kNfc, kNfd, kNfkc, kNfkd, kPrepend, kReplace };
+  enum class Kind {
+    kNfc,
+    kNfd,
+    kNfkc,
+    kNfkd,
+    kPrepend,
+    kReplace,
+    kClean,  // drops control characters, and makes every space a plain one
+    kSpaceIdeographs,
+    kDropAccents,
+    kLowercase,
+  };
   Kind kind = Kind::kNfc;
   std::string from;
   std::string to;
@@ -62,8 +79,10 @@ inline constexpr std::string_view kDigitRegex = R"(\p{N})";
 using Merge = std::pair<std::string_view, std::string_view>;
 
 struct TokenizerSpec {
-  // Whether pieces spell bytes in GPT-2's alphabet. Otherwise they are SentencePiece's.
+  // Whether pieces spell bytes in GPT-2's alphabet. With neither flag they are SentencePiece's.
   bool byte_level = false;
+  bool word_piece = false;
+  size_t max_word_characters = 100;      // for WordPiece
   std::vector<std::string_view> pieces;  // by id; empty where an id is unused
   std::vector<Merge> merges;
   std::vector<float> scores;  // by id; if there are any, they stand in for the merges

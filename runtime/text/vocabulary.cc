@@ -133,7 +133,10 @@ Status Vocabulary::Init(const TokenizerSpec& spec) {
       return InvalidArgument("tokens {} and {} are both '{:.80}'", Find(piece), id, piece);
     }
 
-    if (spec.byte_level && kinds_[id] == TokenKind::kOrdinary) {
+    if (spec.word_piece && !piece.empty()) {
+      if (!ContinuesWord(piece)) bytes_.text += ' ';
+      bytes_.text += piece.substr(ContinuesWord(piece) ? kContinuationMark.size() : 0);
+    } else if (spec.byte_level && kinds_[id] == TokenKind::kOrdinary) {
       AppendUnspelled(piece, bytes_.text);
     } else if (!spec.byte_level && kinds_[id] != TokenKind::kSpecial) {
       AppendSentencePiece(piece, bytes_.text);

@@ -261,7 +261,7 @@ REGEX = "pre_tokenizer.pretokenizers.0.pattern.Regex"
     ("path", "value", "message"),
     [
         ("model", {"type": "Unigram", "vocab": [["a", 0.0]]}, "Unigram"),
-        ("model.type", "WordPiece", "WordPiece"),
+        ("model.type", "WordLevel", "WordLevel"),
         ("model.dropout", 0.1, "dropout"),
         ("model.end_of_word_suffix", "</w>", "end_of_word_suffix"),
         ("model.vocab.a", -1, "id -1"),

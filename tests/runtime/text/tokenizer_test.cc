@@ -112,7 +112,7 @@ std::string Refusal(Metadata metadata, std::string_view key, MetadataValue value
 
 TEST(Tokenizer, RefusesBadOrUnsupportedMetadataByName) {
   const Metadata bytes = SmallByteLevel();
-  EXPECT_THAT(Refusal(bytes, "model", std::string("bert")), HasSubstr("'bert'"));
+  EXPECT_THAT(Refusal(bytes, "model", std::string("rwkv")), HasSubstr("'rwkv'"));
   EXPECT_THAT(Refusal(bytes, "pre", std::string("llama")), HasSubstr("'llama'"));
   EXPECT_THAT(Refusal(bytes, "pre", std::string()), HasSubstr("tokenizer.ggml.pre is missing"));
   EXPECT_THAT(Refusal(bytes, "tokens", Texts{}), HasSubstr("tokens has 0 entries"));
