@@ -1,0 +1,25 @@
+ropewalk_library(fuzz_support SOURCES target.cc DEPS ropewalk_base)
+target_compile_definitions(ropewalk_fuzz_support PUBLIC ROPEWALK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+ropewalk_library(fuzz_model_checks
+  SOURCES model_checks.cc
+  DEPS ropewalk_fuzz_support ropewalk_models ropewalk_text)
+
+# fuzz_target(NAME FUNCTION DEPS...) adds NAME_target.cc to the seeded pass and, in a build that is
+# instrumented for libFuzzer, makes the program NAME_fuzzer.
+add_custom_target(fuzzers)
+function(fuzz_target name function)
+  ropewalk_library(fuzz_${name} SOURCES ${name}_target.cc DEPS ropewalk_fuzz_support ${ARGN})
+  target_link_libraries(fuzz_test PRIVATE ropewalk_fuzz_${name})
+  if(ROPEWALK_SANITIZE MATCHES fuzzer-no-link)
+    add_executable(${name}_fuzzer libfuzzer.cc)
+    target_compile_definitions(${name}_fuzzer PRIVATE ROPEWALK_FUZZ_TARGET=${function})
+    target_link_libraries(${name}_fuzzer PRIVATE ropewalk_fuzz_${name} -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${name}_fuzzer)
+  endif()
+endfunction()
+
+ropewalk_test(fuzz SOURCES fuzz_test.cc LABEL fuzz)
+fuzz_target(gguf GgufTarget ropewalk_fuzz_model_checks)
+fuzz_target(safetensors SafetensorsTarget ropewalk_fuzz_model_checks)
+fuzz_target(tokenizer TokenizerTarget ropewalk_fuzz_model_checks)
+fuzz_target(template TemplateTarget ropewalk_chat_template ropewalk_text)
