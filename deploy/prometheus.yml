@@ -2,6 +2,8 @@
 global:
   scrape_interval: 5s
 
+rule_files: [helm/ropewalk/files/alerts.yml]
+
 scrape_configs:
   - job_name: ropewalk
     static_configs:
