@@ -1,6 +1,6 @@
 ropewalk_library(client
-  SOURCES client.cc
-  DEPS ropewalk_base ropewalk_proto PkgConfig::UTF8PROC)
+  SOURCES client.cc connection.cc resumption.cc
+  DEPS ropewalk_base ropewalk_proto absl::strings PkgConfig::UTF8PROC)
 
 ropewalk_library(client_bench
   SOURCES bench/grpc_target.cc bench/load.cc bench/openai_target.cc bench/report.cc

@@ -1,56 +1,20 @@
 #include "client/cpp/client.h"
 
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
 #include <utf8proc.h>
 
-#include <algorithm>
 #include <functional>
 #include <thread>
 
+#include "base/retry_hint.h"
+#include "client/cpp/add_piece.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/resumption.h"
 #include "ropewalk/v1/generation.grpc.pb.h"
-#include "ropewalk/v1/model.grpc.pb.h"
 
 namespace ropewalk {
 namespace {
 
-using GenerationStub = v1::GenerationService::Stub;
-using ModelStub = v1::ModelService::Stub;
-
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
-constexpr Seconds kLongestTimeout(1e9);  // much more would overflow the clock
-
-std::shared_ptr<grpc::Channel> OpenChannel(std::string_view address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  // gRPC's own backoff grows to two minutes, long after a restarted server is back.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  return grpc::CreateCustomChannel(std::string(address), grpc::InsecureChannelCredentials(),
-                                   arguments);
-}
-
-// One call's gRPC context, with its options applied.
-struct Call {
-  explicit Call(const CallOptions& options)
-      : on_stop(options.stop, [this] { context.TryCancel(); }) {
-    if (options.timeout && *options.timeout < kLongestTimeout) {
-      using Clock = std::chrono::system_clock;
-      const Seconds timeout = std::max(*options.timeout, Seconds(0));
-      context.set_deadline(Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout));
-    }
-  }
-
-  grpc::ClientContext context;
-  std::stop_callback<std::function<void()>> on_stop;
-};
-
-Status FromGrpc(const grpc::Status& status, const std::string& address) {
-  if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
-    return Unavailable("the server at {} is unavailable: {}", address, status.error_message());
-  }
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
-}
 
 // Protobuf sends a string that is not UTF-8, and the server can then say only that parsing failed.
 Status CheckUtf8(std::string_view name, std::string_view text) {
@@ -80,70 +44,83 @@ Status CheckUtf8(const v1::GenerateRequest& request) {
   return CheckUtf8(request.chat());
 }
 
-template <typename Stub, typename Request, typename Response>
-StatusOr<Response> Unary(const std::shared_ptr<grpc::Channel>& channel, const std::string& address,
-                         grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                      Response*),
-                         const Request& request, const CallOptions& options) {
-  Stub stub(channel);
-  Call call(options);
+template <typename Response>
+StatusOr<Response> Unary(const ServerConnection& connection, const char* method,
+                         const google::protobuf::MessageLite& request, const CallOptions& options) {
   Response response;
-  RW_RETURN_IF_ERROR(FromGrpc((stub.*method)(&call.context, request, &response), address));
+  RW_RETURN_IF_ERROR(connection.Unary(method, request, &response, options));
   return response;
 }
 
-void AddPiece(const v1::GenerateStreamResponse& piece, v1::GenerateResponse& total) {
-  if (piece.has_seed()) total.set_seed(piece.seed());
-  if (piece.has_usage()) *total.mutable_usage() = piece.usage();
-  if (!piece.fingerprint().empty()) total.set_fingerprint(piece.fingerprint());
-  if (!piece.model().empty()) total.set_model(piece.model());
-  total.mutable_prompt_logprobs()->MergeFrom(piece.prompt_logprobs());
-  for (const v1::Choice& part : piece.choices()) {
-    auto& choices = *total.mutable_choices();
-    auto choice = std::partition_point(choices.begin(), choices.end(),
-                                       [&](const auto& c) { return c.index() < part.index(); });
-    if (choice == choices.end() || choice->index() != part.index()) {
-      int position = choices.size();
-      *choices.Add() = part;
-      for (; position > 0 && choices[position - 1].index() > part.index(); --position) {
-        choices.SwapElements(position - 1, position);
-      }
-      continue;
-    }
-    choice->mutable_text()->append(part.text());
-    choice->mutable_token_ids()->MergeFrom(part.token_ids());
-    choice->mutable_logprobs()->MergeFrom(part.logprobs());
-    choice->set_finish_reason(part.finish_reason());
-  }
+CallOptions WithStop(CallOptions options, const std::stop_source& stop) {
+  options.stop = stop.get_token();
+  return options;
 }
 
 }  // namespace
 
 struct GenerationStream::State {
-  State(const CallOptions& options, std::string server)
-      : call(options), address(std::move(server)) {}
+  State(std::shared_ptr<const ServerConnection> server, const v1::GenerateRequest& request,
+        const CallOptions& options)
+      : connection(std::move(server)),
+        on_stop(options.stop, [this] { stop.request_stop(); }),
+        attempts(*connection, WithStop(options, stop)),
+        resumption(request) {}
 
   ~State() {
-    if (!reader) return;
-    call.context.TryCancel();
+    stop.request_stop();
     while (Read()) {
     }
   }
 
+  void Start() {
+    call = std::make_unique<ClientCall>(*connection, attempts.options());
+    reader = v1::GenerationService::Stub(attempts.channel())
+                 .GenerateStream(&call->context, resumption.NextRequest());
+  }
+
   bool Read() {
-    if (!reader) return false;
-    if (reader->Read(&piece)) return true;
-    status = FromGrpc(reader->Finish(), address);
-    reader.reset();
+    while (reader) {
+      if (!reader->Read(&piece)) {
+        EndAttempt();
+      } else if (resumption.Take(piece)) {
+        attempts.NoteProgress();
+        resumes += std::exchange(was_cut, false) ? 1 : 0;
+        return true;
+      }
+    }
     return false;
   }
 
-  Call call;
-  std::string address;
+  // Starts the rest of the answer elsewhere, if that may help.
+  void EndAttempt() {
+    status = call->Translate(reader->Finish());
+    reader.reset();
+    if (resumption.complete()) status = OkStatus();
+    // An answer that has begun also looks past a replica that is full or has another model.
+    const auto hint = RetryHint(status);
+    const bool elsewhere = resumption.started() && (hint || absl::IsFailedPrecondition(status));
+    if (!resumption.possible() || !(call->Transient(status) || elsewhere)) return;
+    if (attempts.WaitForNext(hint.value_or(std::chrono::milliseconds(0)))) {
+      was_cut = resumption.started();
+      Start();
+    } else if (stop.stop_requested()) {
+      status = Cancelled("the call was cancelled");
+    }
+  }
+
+  const std::shared_ptr<const ServerConnection> connection;
+  std::stop_source stop;
+  std::stop_callback<std::function<void()>> on_stop;
+  Attempts attempts;
+  Resumption resumption;
+  std::unique_ptr<ClientCall> call;
   std::unique_ptr<grpc::ClientReader<v1::GenerateStreamResponse>> reader;  // null once ended
   v1::GenerateStreamResponse piece;
   v1::GenerateResponse received;
   Status status;
+  bool was_cut = false;
+  int resumes = 0;
 };
 
 GenerationStream::GenerationStream(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -166,26 +143,31 @@ StatusOr<v1::GenerateResponse> GenerationStream::Finish() {
 
 const v1::GenerateResponse& GenerationStream::received() const { return state_->received; }
 
-void GenerationStream::Cancel() { state_->call.context.TryCancel(); }
+int GenerationStream::resumes() const { return state_->resumes; }
 
-Client::Client(std::string_view address) : Client(OpenChannel(address), address) {}
+void GenerationStream::Cancel() { state_->stop.request_stop(); }
 
-Client::Client(std::shared_ptr<grpc::Channel> channel, std::string_view address)
-    : channel_(std::move(channel)), address_(address) {}
+Client::Client(std::string_view address, const ClientOptions& options)
+    : connection_(std::make_shared<ServerConnection>(address, options)) {}
+
+Client::Client(std::shared_ptr<grpc::Channel> channel, std::string_view address,
+               const ClientOptions& options)
+    : connection_(std::make_shared<ServerConnection>(std::move(channel), address, options)) {}
+
+const std::string& Client::address() const { return connection_->address(); }
 
 StatusOr<v1::GenerateResponse> Client::Generate(const v1::GenerateRequest& request,
                                                 const CallOptions& options) const {
   RW_RETURN_IF_ERROR(CheckUtf8(request));
-  return Unary(channel_, address_, &GenerationStub::Generate, request, options);
+  return Unary<v1::GenerateResponse>(*connection_, "/ropewalk.v1.GenerationService/Generate",
+                                     request, options);
 }
 
 GenerationStream Client::Stream(const v1::GenerateRequest& request,
                                 const CallOptions& options) const {
-  auto state = std::make_unique<GenerationStream::State>(options, address_);
+  auto state = std::make_unique<GenerationStream::State>(connection_, request, options);
   state->status = CheckUtf8(request);
-  if (state->status.ok()) {
-    state->reader = GenerationStub(channel_).GenerateStream(&state->call.context, request);
-  }
+  if (state->status.ok()) state->Start();
   return GenerationStream(std::move(state));
 }
 
@@ -193,12 +175,14 @@ StatusOr<v1::TokenizeResponse> Client::Tokenize(const v1::TokenizeRequest& reque
                                                 const CallOptions& options) const {
   RW_RETURN_IF_ERROR(CheckUtf8("the text", request.text()));
   RW_RETURN_IF_ERROR(CheckUtf8(request.chat()));
-  return Unary(channel_, address_, &GenerationStub::Tokenize, request, options);
+  return Unary<v1::TokenizeResponse>(*connection_, "/ropewalk.v1.GenerationService/Tokenize",
+                                     request, options);
 }
 
 StatusOr<v1::DetokenizeResponse> Client::Detokenize(const v1::DetokenizeRequest& request,
                                                     const CallOptions& options) const {
-  return Unary(channel_, address_, &GenerationStub::Detokenize, request, options);
+  return Unary<v1::DetokenizeResponse>(*connection_, "/ropewalk.v1.GenerationService/Detokenize",
+                                       request, options);
 }
 
 StatusOr<std::vector<int32_t>> Client::Tokenize(std::string_view text,
@@ -218,14 +202,34 @@ StatusOr<std::string> Client::Detokenize(std::span<const int32_t> token_ids,
 }
 
 StatusOr<v1::GetServerInfoResponse> Client::GetServerInfo(const CallOptions& options) const {
-  return Unary(channel_, address_, &ModelStub::GetServerInfo, v1::GetServerInfoRequest(), options);
+  CallOptions once = options;  // it asks how things are now
+  once.max_retries = options.max_retries.value_or(0);
+  return Unary<v1::GetServerInfoResponse>(*connection_, "/ropewalk.v1.ModelService/GetServerInfo",
+                                          v1::GetServerInfoRequest(), once);
 }
 
 StatusOr<std::vector<v1::Model>> Client::ListModels(const CallOptions& options) const {
   RW_ASSIGN_OR_RETURN(
       const v1::ListModelsResponse response,
-      Unary(channel_, address_, &ModelStub::ListModels, v1::ListModelsRequest(), options));
+      Unary<v1::ListModelsResponse>(*connection_, "/ropewalk.v1.ModelService/ListModels",
+                                    v1::ListModelsRequest(), options));
   return std::vector<v1::Model>(response.models().begin(), response.models().end());
+}
+
+StatusOr<v1::Model> Client::LoadModel(const v1::LoadModelRequest& request,
+                                      const CallOptions& options) const {
+  v1::LoadModelResponse response;
+  RW_RETURN_IF_ERROR(
+      connection_->UnaryAtEach("/ropewalk.v1.ModelService/LoadModel", request, &response, options));
+  return response.model();
+}
+
+Status Client::UnloadModel(std::string_view name, const CallOptions& options) const {
+  v1::UnloadModelRequest request;
+  request.set_name(std::string(name));
+  v1::UnloadModelResponse response;
+  return connection_->UnaryAtEach("/ropewalk.v1.ModelService/UnloadModel", request, &response,
+                                  options);
 }
 
 Status Client::WaitUntilReady(const CallOptions& options) const {
@@ -235,7 +239,7 @@ Status Client::WaitUntilReady(const CallOptions& options) const {
     if (options.timeout) {
       poll.timeout = *options.timeout - (std::chrono::steady_clock::now() - start);
       if (poll.timeout->count() <= 0) {
-        return DeadlineExceeded("the server at {} was not ready within {:g} s: {}", address_,
+        return DeadlineExceeded("the server at {} was not ready within {:g} s: {}", address(),
                                 options.timeout->count(), seen);
       }
     }

@@ -10,6 +10,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -33,11 +34,31 @@ inline constexpr std::string_view kDefaultServerAddress = "localhost:50051";
 using Seconds = std::chrono::duration<double>;
 
 struct CallOptions {
-  std::optional<Seconds> timeout;  // for the whole call, streamed or not
-  std::stop_token stop;            // a request to stop cancels the call
+  std::optional<Seconds> timeout;               // for the whole call, streamed or not
+  std::stop_token stop;                         // a request to stop cancels the call
+  std::map<std::string, std::string> metadata;  // such as traceparent and x-request-id
+  std::optional<int> max_retries;               // in place of the client's
 };
 
-// A streamed answer. Destroying it cancels the request. It may outlive its client.
+// The contents of PEM files.
+struct TlsOptions {
+  std::string ca;           // empty: the system's authorities
+  std::string certificate;  // with `key`, for mutual TLS
+  std::string key;
+};
+
+struct ClientOptions {
+  std::string api_key;
+  std::optional<TlsOptions> tls;
+  // A call that finds a server away goes on at the next address, for this many further rounds of
+  // them. A stream's count starts again whenever it gains something.
+  int max_retries = 5;
+};
+
+class ServerConnection;
+
+// A streamed answer. Destroying it cancels the request. It may outlive its client. If its
+// server goes away, it goes on at another.
 class GenerationStream {
  public:
   GenerationStream(GenerationStream&&) noexcept;
@@ -54,6 +75,9 @@ class GenerationStream {
   // The pieces so far, added up. After an error, it has what a resumed request needs.
   const v1::GenerateResponse& received() const;
 
+  // How often the answer was cut and went on.
+  int resumes() const;
+
   // The only method that may be called while another thread is in Next() or Finish().
   void Cancel();
 
@@ -66,14 +90,18 @@ class GenerationStream {
 };
 
 // Thread-safe, and cheap to copy; copies share one connection, which opens on the first call.
-// An error has the server's code and message.
+// An error has the server's code and message; base/retry_hint.h reads how long to wait after one.
 class Client {
  public:
-  // Connects without TLS, and accepts replies of any size.
-  explicit Client(std::string_view address = kDefaultServerAddress);
+  // `address` may list several replicas, with commas, which then take calls in turn. Replies may
+  // have any size.
+  explicit Client(std::string_view address = kDefaultServerAddress,
+                  const ClientOptions& options = {});
 
-  // Uses a channel that the caller has set up. `address` names the server in errors.
-  Client(std::shared_ptr<grpc::Channel> channel, std::string_view address);
+  // Uses a channel that the caller has set up, and not `options.tls`. `address` names the server in
+  // errors.
+  Client(std::shared_ptr<grpc::Channel> channel, std::string_view address,
+         const ClientOptions& options = {});
 
   StatusOr<v1::GenerateResponse> Generate(const v1::GenerateRequest& request,
                                           const CallOptions& options = {}) const;
@@ -94,14 +122,19 @@ class Client {
   StatusOr<v1::GetServerInfoResponse> GetServerInfo(const CallOptions& options = {}) const;
   StatusOr<std::vector<v1::Model>> ListModels(const CallOptions& options = {}) const;
 
+  // These two act at each address in turn.
+  StatusOr<v1::Model> LoadModel(const v1::LoadModelRequest& request,
+                                const CallOptions& options = {}) const;
+  Status UnloadModel(std::string_view name, const CallOptions& options = {}) const;
+
   // Waits until the server is up and has loaded its model.
   Status WaitUntilReady(const CallOptions& options = {}) const;
 
-  const std::string& address() const { return address_; }
+  const std::string& address() const;
+  const ServerConnection& connection() const { return *connection_; }
 
  private:
-  std::shared_ptr<grpc::Channel> channel_;
-  std::string address_;
+  std::shared_ptr<const ServerConnection> connection_;
 };
 
 }  // namespace ropewalk

@@ -55,7 +55,7 @@ std::shared_ptr<EventStream> Dispatcher::Generate(const Caller& caller, size_t r
     StatusOr<GenerationRequest> parsed = parse();
     if (!parsed.ok()) return generation->Cancel(parsed.status());
     const auto request = std::make_shared<GenerationRequest>(*std::move(parsed));
-    // TENANT
+    request->tenant = tenant;
     WithModel(request->model, request_bytes, [generation, request](StatusOr<ModelHandle> model) {
       if (generation->cancelled()) return;
       Status status = model.ok() ? generation->Start(*std::move(model), *request) : model.status();

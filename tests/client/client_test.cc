@@ -299,8 +299,9 @@ TEST_F(ClientTest, GenerateFailsWhenTheStreamIsCut) {
 }
 
 TEST_F(ClientTest, CommandsWaitForALoadingServerOnlyIfAsked) {
-  models_.polls_until_ready = 3;
+  models_.polls_until_ready = 1000;
   EXPECT_THAT(RunCli({"tokenize", "A", "--server", address_.c_str()}).err, HasSubstr("--wait"));
+  models_.polls_until_ready = 15;
   EXPECT_EQ(RunCli({"tokenize", "A", "--server", address_.c_str(), "--wait=60"}).out, "65\n");
 }
 

@@ -23,6 +23,9 @@ struct ConnectionFlags {
   // Reaches --server, or starts a server for --model.
   StatusOr<Connection> Connect(const LocalServerFactory& start_local_server) const;
 
+  // Reads the files that the TLS flags name.
+  StatusOr<ClientOptions> ToClientOptions() const;
+
   // --wait and --timeout are above 0, and the flags do not contradict each other.
   Status Check() const;
 
@@ -34,6 +37,12 @@ struct ConnectionFlags {
   std::string model_name;
   std::optional<double> wait_seconds;
   std::optional<double> timeout_seconds;
+  std::optional<int> max_retries;
+  std::optional<std::string> api_key;
+  bool tls = false;
+  std::optional<std::string> tls_ca;
+  std::optional<std::string> tls_cert;
+  std::optional<std::string> tls_key;
 };
 
 }  // namespace ropewalk

@@ -23,7 +23,16 @@ from ._errors import (
     UnimplementedError,
 )
 from ._requests import GenerateOptions, Message
-from ._results import Choice, FinishReason, Generation, Model, ServerInfo, TokenLogprob, Usage
+from ._results import (
+    Choice,
+    FinishReason,
+    Generation,
+    Model,
+    ServerInfo,
+    TokenLogprob,
+    ToolCall,
+    Usage,
+)
 from ._stream import Stream
 
 __version__ = version("ropewalk")
@@ -49,6 +58,7 @@ __all__ = [
     "Stream",
     "Tls",
     "TokenLogprob",
+    "ToolCall",
     "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import _requests, _results, _wire
 from ._connection import Connection
 from ._errors import DeadlineExceededError, UnavailableError
-from ._requests import GenerateOptions, Message
+from ._requests import GenerateOptions, Message, Tool
 from ._results import Generation, Model, ServerInfo
 from ._stream import Stream
 
@@ -60,6 +60,8 @@ class Client(Connection):
         messages: Iterable[Message] | None = None,
         add_generation_prompt: bool | None = None,
         template_variables: Mapping[str, Any] | None = None,
+        tools: Iterable[Tool] | None = None,
+        thinking: bool | None = None,
         add_special_tokens: bool = True,
         parse_special_tokens: bool = True,
         model: str | None = None,
@@ -71,7 +73,9 @@ class Client(Connection):
             "TokenizeRequest",
             model=model,
             text=text,
-            chat=_requests.chat(messages, add_generation_prompt, template_variables),
+            chat=_requests.chat(
+                messages, add_generation_prompt, template_variables, tools=tools, thinking=thinking
+            ),
             add_special_tokens=add_special_tokens,
             parse_special_tokens=parse_special_tokens,
         )

@@ -36,6 +36,8 @@ class Resumption:
                 request.resume_choices[index].ids.extend(tokens)
         else:
             request.resume_token_ids.extend(self._tokens.get(0, []))
+        if self._tokens:  # the prompt's scores all come before the first token
+            request.prompt_logprobs = False
         self._scores_to_skip = self._prompt_scores
         self._resumed_tokens = sum(map(len, self._tokens.values()))
         return request

@@ -11,7 +11,7 @@ import grpc
 
 from ._connection import Connection
 from ._errors import FailedPreconditionError, RopewalkError
-from ._results import Choice, Generation, read_generation
+from ._results import Accumulator, Generation, read_generation
 from ._resume import Resumption
 from ._retries import is_transient
 
@@ -39,9 +39,8 @@ class Stream:
         self._resumption = Resumption(request)
         self._was_cut = False
         self._error: RopewalkError | None = None
-        self._total = Generation()
-        self._choices: dict[int, Choice] = {}
-        self._texts: dict[int, list[str]] = {}
+        self._total = Accumulator()
+        self._header = Generation()
         self._start()
 
     def _start(self) -> None:
@@ -94,38 +93,15 @@ class Stream:
         message = self._next_message()
         piece = read_generation(message)
         if message.HasField("seed"):
-            self._total.seed = piece.seed
-        self._add(piece)
-        total = self._total
-        return replace(piece, seed=total.seed, fingerprint=total.fingerprint, model=total.model)
-
-    def _add(self, piece: Generation) -> None:
-        total = self._total
-        total.fingerprint = piece.fingerprint or total.fingerprint
-        total.model = piece.model or total.model
-        total.usage = piece.usage
-        total.prompt_token_logprobs += piece.prompt_token_logprobs
-        for new in piece.choices:
-            choice = self._choices.setdefault(new.index, Choice(new.index))
-            self._texts.setdefault(new.index, []).append(new.text)
-            choice.token_ids += new.token_ids
-            choice.token_logprobs += new.token_logprobs
-            choice.finish_reason = new.finish_reason or choice.finish_reason
+            self._header = piece
+        self._total.add(piece)
+        header = self._header
+        return replace(piece, seed=header.seed, fingerprint=header.fingerprint, model=header.model)
 
     @property
     def received(self) -> Generation:
         """The pieces so far, added up. After an error, it has what a resumed request needs."""
-        choices = [
-            replace(
-                choice,
-                text="".join(self._texts[index]),
-                token_ids=list(choice.token_ids),
-                token_logprobs=list(choice.token_logprobs),
-            )
-            for index, choice in sorted(self._choices.items())
-        ]
-        prompt = list(self._total.prompt_token_logprobs)
-        return replace(self._total, choices=choices, prompt_token_logprobs=prompt)
+        return self._total.total()
 
     def result(self) -> Generation:
         """Reads to the end, and returns the whole answer."""
