@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "runtime/encoder/encoder.h"
 
 namespace ropewalk {
 namespace {
@@ -22,9 +23,9 @@ StatusOr<ChatTemplate> ParseChatTemplate(const std::string& name, const Tokenize
 
 }  // namespace
 
-const EngineInfo& ServedModel::info() const { return engine->info(); }
+const EngineInfo& ServedModel::info() const { return engine ? engine->info() : encoder->info(); }
 
-EngineStats ServedModel::stats() const { return engine->stats(); }
+EngineStats ServedModel::stats() const { return engine ? engine->stats() : encoder->stats(); }
 
 int64_t ServedModel::memory_bytes() const { return info().memory_bytes; }
 
@@ -43,6 +44,16 @@ ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer
   model->name = std::move(name);
   model->tokenizer = std::move(tokenizer);
   model->engine = std::move(engine);
+  return model;
+}
+
+ModelHandle AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
+                            std::unique_ptr<Encoder> encoder) {
+  auto model = std::make_shared<ServedModel>();
+  model->chat_template = FailedPrecondition("{} is an encoder and has no chat template", name);
+  model->name = std::move(name);
+  model->tokenizer = std::move(tokenizer);
+  model->encoder = std::move(encoder);
   return model;
 }
 

@@ -11,6 +11,7 @@
 
 namespace ropewalk {
 
+class Encoder;
 struct GenerationSupport;
 
 // Everything that a request needs from a model. Thread-safe.
@@ -20,7 +21,8 @@ struct ServedModel {
   StatusOr<ChatTemplate> chat_template;  // the error is what a chat request is told
   std::vector<TokenId> end_tokens;       // those of the tokenizer's that the model can produce
   std::shared_ptr<GenerationSupport> generation;
-  std::unique_ptr<Engine> engine;  // null for a model that cannot generate
+  std::unique_ptr<Engine> engine;    // null for a model that cannot generate
+  std::shared_ptr<Encoder> encoder;  // in its place, for a BERT model
 
   const EngineInfo& info() const;
   EngineStats stats() const;
@@ -34,5 +36,8 @@ using ModelHandle = std::shared_ptr<const ServedModel>;
 // A chat template that is missing or broken leaves a model that takes raw prompts only.
 ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
                           std::unique_ptr<Engine> engine);
+
+ModelHandle AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
+                            std::unique_ptr<Encoder> encoder);
 
 }  // namespace ropewalk
