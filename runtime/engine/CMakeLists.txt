@@ -1,4 +1,5 @@
 ropewalk_library(engine
-  SOURCES engine.cc generation.cc mailbox.cc memory_plan.cc model_runner.cc sampler.cc scheduler.cc
-          validate.cc
+  SOURCES draft_model.cc engine.cc generation.cc loader.cc mailbox.cc memory_plan.cc model_runner.cc
+          pooler.cc prompt_lookup.cc queue_shares.cc sampler.cc scheduler.cc speculator.cc
+          stepper.cc token_masks.cc validate.cc
   DEPS ropewalk_devices ropewalk_kv ropewalk_models)

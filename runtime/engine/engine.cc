@@ -9,25 +9,34 @@
 #include <utility>
 #include <vector>
 
+#include "base/retry_hint.h"
 #include "base/trace.h"
 #include "runtime/engine/generation.h"
-#include "runtime/engine/model_runner.h"
+#include "runtime/engine/loader.h"
+#include "runtime/engine/queue_shares.h"
+#include "runtime/engine/scheduler.h"
+#include "runtime/engine/speculator.h"
+#include "runtime/engine/stepper.h"
 #include "runtime/engine/validate.h"
 
 namespace ropewalk {
 namespace {
 
+constexpr std::chrono::seconds kRetryAfter(1);
+
 class BatchingEngine final : public Engine {
  public:
-  BatchingEngine(std::unique_ptr<ModelRunner> runner, const EngineOptions& options,
-                 EngineObserver* observer)
-      : runner_(std::move(runner)),
+  BatchingEngine(LoadedModel model, const EngineOptions& options, EngineObserver* observer)
+      : model_(std::move(model)),
         observer_(observer != nullptr ? *observer : no_observer_),
         max_sequences_(std::min(options.max_sequences, options.max_batch_tokens)),
-        max_queue_(options.max_queue),
         on_device_failure_(options.on_device_failure),
-        scheduler_(runner_->MakePagePool(), options.max_batch_tokens, max_sequences_),
-        stats_{.kv_pages = scheduler_.pool().size()},
+        cache_(*model_.cache),
+        scheduler_(cache_, options.max_batch_tokens, max_sequences_),
+        speculator_(model_, options, observer_),
+        stepper_(*model_.runner, *doorbell_),
+        queue_shares_(max_sequences_, options.max_queue),
+        stats_{.kv_pages = cache_.pool().size()},
         thread_([this] { Run(); }) {}
 
   ~BatchingEngine() override {
@@ -40,17 +49,13 @@ class BatchingEngine final : public Engine {
                                                   std::function<void()> on_output) override {
     RW_RETURN_IF_ERROR(ValidateRequest(request, info()));
     auto mailbox = std::make_shared<Mailbox>(doorbell_);
-    auto generation = std::make_unique<Generation>(std::move(request), info(), observer_, mailbox,
-                                                   std::move(on_output));
+    RW_ASSIGN_OR_RETURN(
+        std::unique_ptr<Generation> generation,
+        Generation::Make(std::move(request), info(), observer_, mailbox, std::move(on_output)));
     {
       const std::lock_guard lock(mutex_);
       RW_RETURN_IF_ERROR(closed_);
-      if (stats_.running + stats_.waiting >= max_sequences_ + max_queue_) {
-        return ResourceExhausted(
-            "the queue is full, with {} requests waiting; retry later or raise "
-            "--max-queue",
-            stats_.waiting);
-      }
+      RW_RETURN_IF_ERROR(WithRetryHint(queue_shares_.Enter(generation->tenant), kRetryAfter));
       ++stats_.waiting;
       arrivals_.push_back(std::move(generation));
     }
@@ -58,20 +63,20 @@ class BatchingEngine final : public Engine {
     return mailbox;
   }
 
-  const EngineInfo& info() const override { return runner_->info(); }
+  const EngineInfo& info() const override { return model_.info; }
 
   EngineStats stats() const override {
     const std::lock_guard lock(mutex_);
     return stats_;
   }
 
- private:
-  // A row of logits that a request asked for.
-  struct Wanted {
-    Generation* generation;
-    int index;
-  };
+  StatusOr<Matrix> FindWeight(std::string_view name) const override {
+    const std::map<std::string, Matrix>& matrices = model_.runner->weights().matrices;
+    const auto found = matrices.find(std::string(name));
+    return found != matrices.end() ? found->second : Engine::FindWeight(name);
+  }
 
+ private:
   void Run() {
     pthread_setname_np(pthread_self(), "rw-engine");
     Status device;
@@ -80,8 +85,11 @@ class BatchingEngine final : public Engine {
       const Clock::time_point now = Clock::now();
       for (const auto& generation : open_) generation->Poll(now);
       Settle();
-      const StepPlan& plan = scheduler_.Plan();
-      for (int i = 0; i < plan.preemptions; ++i) observer_.OnPreemption();
+      StepPlan& plan = scheduler_.Plan();
+      for (const Sequence* sequence : plan.preempted) {
+        speculator_.Remove(static_cast<const Generation&>(*sequence));
+        observer_.OnPreemption();
+      }
       UpdateStats();
       if (plan.chunks.empty()) {
         doorbell_->WaitUntil(NextDeadline());
@@ -94,6 +102,7 @@ class BatchingEngine final : public Engine {
     }
     for (const auto& generation : open_) generation->Fail(closed);
     Settle();
+    if (device.ok()) cache_.SaveForRestart();
     if (!device.ok() && on_device_failure_) on_device_failure_(closed);
   }
 
@@ -116,7 +125,11 @@ class BatchingEngine final : public Engine {
   // A reader that hears of its request's end finds the pages and the place in the queue free.
   void Settle() {
     for (const auto& generation : open_) {
-      if (generation->ended()) scheduler_.Remove(*generation);
+      if (!generation->ended()) continue;
+      scheduler_.Remove(*generation);
+      speculator_.Remove(*generation);
+      const std::lock_guard lock(mutex_);
+      queue_shares_.Leave(generation->tenant);
     }
     UpdateStats();
     for (const auto& generation : open_) generation->Publish();
@@ -124,10 +137,17 @@ class BatchingEngine final : public Engine {
   }
 
   void UpdateStats() {
+    ReportCacheEvents();
     const std::lock_guard lock(mutex_);
     stats_.running = scheduler_.running();
     stats_.waiting = scheduler_.waiting() + static_cast<int>(arrivals_.size());
-    stats_.kv_pages_used = scheduler_.pool().size() - scheduler_.pool().free_pages();
+    stats_.kv_pages_used = cache_.pool().used();
+    stats_.kv_pages_cached = cache_.pool().cached();
+    stats_.draft_pages_used = speculator_.draft_pages_used();
+    if (const Spill* spill = cache_.spill()) {
+      stats_.spill_memory_bytes = spill->memory_bytes();
+      stats_.spill_folder_bytes = spill->folder_bytes();
+    }
   }
 
   Clock::time_point NextDeadline() const {
@@ -136,71 +156,49 @@ class BatchingEngine final : public Engine {
     return next;
   }
 
-  Status RunStep(const StepPlan& plan) {
+  Status RunStep(StepPlan& plan) {
     const TraceSpan span("Step");
     const Clock::time_point start = Clock::now();
-    const int rows = ListWantedLogits(plan, start);
-    Sample(runner_->Forward(plan, output_rows_));
-    RW_RETURN_IF_ERROR(runner_->backend().EndStep());
-
-    const Clock::time_point end = Clock::now();
-    for (const auto& [sequence, tokens] : plan.chunks) sequence->num_computed += tokens;
-    for (size_t i = 0; i < wanted_.size(); ++i) {
-      wanted_[i].generation->Accept(wanted_[i].index, results_[i], end);
+    for (const StepPlan::Chunk& chunk : plan.chunks) {
+      static_cast<Generation*>(chunk.sequence)->NoteScheduled(start);
     }
-    observer_.OnStep(static_cast<int>(plan.chunks.size()), rows,
-                     std::chrono::duration<double>(end - start).count());
+    RW_RETURN_IF_ERROR(speculator_.Propose(plan, scheduler_));
+    RW_RETURN_IF_ERROR(stepper_.Run(plan));
+    for (const StepPlan::Chunk& chunk : plan.chunks) {
+      auto& generation = static_cast<Generation&>(*chunk.sequence);
+      speculator_.Review(chunk);
+      // Drafts that missed were computed in vain, and the newest token is never done.
+      cache_.Advance(generation, std::min(chunk.end(), generation.size() - 1));
+      if (generation.poisoned()) cache_.Forget(generation);
+    }
+    observer_.OnStep(static_cast<int>(plan.chunks.size()), plan.rows(),
+                     std::chrono::duration<double>(Clock::now() - start).count());
     return OkStatus();
   }
 
-  // Returns the number of rows in the batch.
-  int ListWantedLogits(const StepPlan& plan, Clock::time_point now) {
-    wanted_.clear();
-    output_rows_.clear();
-    tasks_.clear();
-    int row = 0;
-    for (const auto& [sequence, tokens] : plan.chunks) {
-      auto& generation = static_cast<Generation&>(*sequence);
-      generation.NoteScheduled(now);
-      const int first = generation.num_computed;
-      for (int index = first; index < first + tokens; ++index, ++row) {
-        if (!generation.WantsLogits(index)) continue;
-        wanted_.push_back({&generation, index});
-        output_rows_.push_back(row);
-        tasks_.push_back(generation.TaskAt(index));
-      }
-    }
-    return row;
+  void ReportCacheEvents() {
+    const KvEvents events = cache_.TakeEvents();
+    if (events.evicted > 0) observer_.OnPagesEvicted(events.evicted);
+    if (events.spilled > 0) observer_.OnPagesSpilled(events.spilled);
+    if (events.restored > 0) observer_.OnPagesRestored(events.restored);
   }
 
-  void Sample(Rows hidden) {
-    results_.resize(hidden.count);
-    for (int first = 0; first < hidden.count; first += runner_->logit_rows()) {
-      const int count = std::min(runner_->logit_rows(), hidden.count - first);
-      const Rows logits = runner_->Logits(hidden.Slice(first, count));
-      const TraceSpan span("Sample");
-      runner_->backend().Sample(logits, std::span(tasks_).subspan(first, count),
-                                std::span(results_).subspan(first, count));
-    }
-  }
-
-  std::unique_ptr<ModelRunner> runner_;
+  LoadedModel model_;
   EngineObserver no_observer_;
   EngineObserver& observer_;
   const int max_sequences_;
-  const int max_queue_;
   const std::function<void(const Status&)> on_device_failure_;
   std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
 
   // For the engine's thread alone.
+  KvCache& cache_;
   Scheduler scheduler_;
+  Speculator speculator_;
+  Stepper stepper_;
   std::vector<std::unique_ptr<Generation>> open_;
-  std::vector<Wanted> wanted_;
-  std::vector<int32_t> output_rows_;
-  std::vector<SampleTask> tasks_;
-  std::vector<SampleResult> results_;
 
-  mutable std::mutex mutex_;  // guards the next three
+  mutable std::mutex mutex_;  // guards the next four
+  QueueShares queue_shares_;
   std::vector<std::unique_ptr<Generation>> arrivals_;
   EngineStats stats_;
   Status closed_;
@@ -213,8 +211,8 @@ class BatchingEngine final : public Engine {
 StatusOr<std::unique_ptr<Engine>> Engine::Load(const Checkpoint& checkpoint,
                                                const EngineOptions& options,
                                                EngineObserver* observer) {
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<ModelRunner> runner, ModelRunner::Load(checkpoint, options));
-  return std::make_unique<BatchingEngine>(std::move(runner), options, observer);
+  RW_ASSIGN_OR_RETURN(LoadedModel model, LoadOnDevice(checkpoint, options));
+  return std::make_unique<BatchingEngine>(std::move(model), options, observer);
 }
 
 }  // namespace ropewalk

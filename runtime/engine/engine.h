@@ -11,10 +11,13 @@
 #include "kernels/operands.h"
 #include "runtime/engine/request.h"
 #include "runtime/formats/checkpoint.h"
+#include "runtime/models/rope_overrides.h"
 
 namespace ropewalk {
 
 class Backend;
+
+inline constexpr int kMaxDraftTokens = 63;
 
 struct EngineOptions {
   std::string device = "auto";  // auto, cpu or cuda[:N]
@@ -27,6 +30,7 @@ struct EngineOptions {
   int max_queue = 1024;         // sequences that may wait; more are refused
   // The most that weights, buffers and KV cache may take together. 0: what the device has.
   int64_t memory_budget_bytes = 0;
+  RopeOverrides rope;
 
   bool prefix_cache = true;
   // Where evicted pages go: to host memory, to a folder, or to both. Models may share a folder.
@@ -72,11 +76,12 @@ struct EngineInfo {
 struct EngineStats {
   int running = 0;
   int waiting = 0;
-  int64_t kv_pages_used = 0;  // by open requests
+  int64_t kv_pages_used = 0;  // by open requests, in the model's cache
   int64_t kv_pages = 0;
   int64_t kv_pages_cached = 0;  // kept for reuse, and evicted on demand; not counted as used
   int64_t spill_memory_bytes = 0;
   int64_t spill_folder_bytes = 0;
+  int64_t draft_pages_used = 0;
 };
 
 // Called on the engine's thread, so each method must be quick.

@@ -10,9 +10,9 @@ static_assert(kMaxTopLogprobs <= kMaxTopTokens);
 
 double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
-ScoredToken Scored(const SampleTask& task, const SampleResult& result) {
+ScoredToken Scored(const SampleResult& result, int top_tokens) {
   ScoredToken token = {result.token, result.logprob};
-  for (int i = 0; i < task.top_tokens; ++i) {
+  for (int i = 0; i < top_tokens; ++i) {
     token.top.push_back({result.top_tokens[i], result.top_logprobs[i]});
   }
   return token;
@@ -20,89 +20,179 @@ ScoredToken Scored(const SampleTask& task, const SampleResult& result) {
 
 }  // namespace
 
-Generation::Generation(EngineRequest request, const EngineInfo& engine, EngineObserver& observer,
+Generation::Generation(EngineRequest& request, const EngineInfo& engine, EngineObserver& observer,
                        std::shared_ptr<Mailbox> mailbox, std::function<void()> on_output)
     : observer_(observer),
       mailbox_(std::move(mailbox)),
       on_output_(std::move(on_output)),
       sampler_(std::move(request.sampling), request.prompt),
       stop_tokens_(std::move(request.stop_tokens)),
-      prompt_size_(static_cast<int>(request.prompt.size())),
-      max_size_(prompt_size_ + std::min(request.max_tokens.value_or(engine.max_context),
-                                        engine.max_context - prompt_size_)),
-      next_scored_(request.prompt_logprobs_from.value_or(prompt_size_)),
       logprobs_(request.logprobs || request.top_logprobs > 0),
       top_logprobs_(std::min(request.top_logprobs, engine.vocab_size)),
       deadline_(request.deadline) {
   std::ranges::sort(stop_tokens_);
   tokens = std::move(request.prompt);
+  prompt_size = size();
   priority = request.priority;
-  if (size() == max_size_) finish_ = FinishReason::kLength;
-  for (const TokenId token : request.resumed) {
-    if (!finish_) NoteOutput(token);
+  owner = fmt::format("{} {}{}", request.tenant.size(), request.tenant, request.cache_salt);
+  tenant = std::move(request.tenant);
+  if (request.context_shift) {
+    shift = {engine.max_context, ShiftRule::KeptFor(request.context_shift->keep)};
   }
-  EndIfComplete();
+  const int room = (request.context_shift ? kMaxHistoryTokens : engine.max_context) - prompt_size;
+  max_size_ = prompt_size + std::min(request.max_tokens.value_or(room), room);
+  next_scored_ = request.prompt_logprobs_from.value_or(prompt_size);
+  if (size() == max_size_) finish_ = FinishReason::kLength;
+  if (request.pooling) {
+    pooler_.emplace(*request.pooling, prompt_size);
+    finish_ = FinishReason::kStop;
+  }
+}
+
+StatusOr<std::unique_ptr<Generation>> Generation::Make(EngineRequest request,
+                                                       const EngineInfo& engine,
+                                                       EngineObserver& observer,
+                                                       std::shared_ptr<Mailbox> mailbox,
+                                                       std::function<void()> on_output) {
+  std::unique_ptr<Generation> generation(
+      new Generation(request, engine, observer, std::move(mailbox), std::move(on_output)));
+  std::unique_ptr<TokenConstraint> constraint =
+      request.constraint != nullptr ? request.constraint->Clone() : nullptr;
+  for (const TokenId token : request.resumed) {
+    if (generation->finish_) break;
+    generation->NoteOutput(token);
+    if (constraint == nullptr || generation->IsStop(token)) continue;
+    RW_RETURN_IF_ERROR(WithContext(constraint->Accept(token), "resume_token_ids"));
+  }
+  if (constraint != nullptr) {
+    generation->masks_ = std::make_shared<TokenMasks>(std::move(constraint), engine.vocab_size);
+  }
+  generation->Update();
+  return generation;
 }
 
 void Generation::Poll(Clock::time_point now) {
   if (mailbox_->cancelled()) Fail(Cancelled("the request was cancelled"));
   if (now >= deadline_) Fail(DeadlineExceeded("the request's deadline passed"));
   paused = mailbox_->full();
+  blocked = masks_ != nullptr && masks_->busy();
 }
 
 void Generation::NoteScheduled(Clock::time_point now) {
+  sampled_ = masks_ready_ = 0;
+  on_track_ = true;
   if (!std::exchange(scheduled_, true)) observer_.OnFirstScheduled(Seconds(now - submitted_));
 }
 
-bool Generation::WantsLogits(int index) const {
-  if (index + 1 < prompt_size_) return index + 1 >= next_scored_;
-  return index + 1 == size() && !finish_;
+int Generation::RoomForDrafts() const {
+  // Masks that are left from an earlier step were made for that step's drafts.
+  if (finish_ || (masks_ != nullptr && masks_->current())) return 0;
+  return max_size_ - size() - 1 - static_cast<int>(drafts.size());
 }
 
-SampleTask Generation::TaskAt(int index) const {
-  const bool scoring = index + 1 < prompt_size_;
-  SampleTask task = scoring ? SampleTask{.given_token = tokens[index + 1]} : sampler_.Task();
+bool Generation::AddDraft(TokenId token) {
+  if (RoomForDrafts() <= 0 || IsStop(token)) return false;
+  drafts.push_back(token);
+  return true;
+}
+
+bool Generation::StartMasks(MaskWorkers& workers) {
+  if (masks_ == nullptr || finish_) return false;
+  if (!masks_->current()) {
+    masks_->Prepare(drafts);
+    workers.Post(masks_);
+  }
+  return true;
+}
+
+void Generation::CollectMasks(Clock::time_point deadline) {
+  const TokenMasks::Progress progress = masks_->Collect(deadline);
+  masks_ready_ = progress.masks;
+  if (!progress.status.ok()) return Fail(progress.status);
+  if (!progress.complete) return;
+  finish_ = FinishReason::kStop;
+  Update();
+}
+
+bool Generation::Samples(int index) const {
+  return index + 1 < prompt_size || (index + 1 >= size() && !finish_);
+}
+
+bool Generation::IsStop(TokenId token) const {
+  return std::ranges::binary_search(stop_tokens_, token);
+}
+
+SampleTask Generation::TaskAt(int index) {
+  const bool scoring = index + 1 < prompt_size;
+  const int depth = index + 1 - size();
+  SampleTask task = scoring ? SampleTask{.given_token = tokens[index + 1]}
+                            : sampler_.Task(std::span(drafts).first(depth));
+  if (!scoring && depth < masks_ready_) task.allowed = masks_->Mask(depth);
   task.logprobs = scoring || logprobs_;
   task.top_tokens = top_logprobs_;
   return task;
 }
 
+void Generation::AcceptState(std::span<const float> state) {
+  if (ended_ || !pooler_) return;
+  if (!pooler_->Add(state)) return FailNotFinite(pooler_->next() - 1);
+  if (pooler_->done()) news_.embedding = pooler_->Result();
+  Update();
+}
+
 void Generation::Accept(int index, const SampleResult& result, Clock::time_point now) {
-  if (ended_) return;
-  if (!result.finite) {
-    return Fail(Internal(
-        "the model's logits after token {} are not finite; its weights may be damaged", index));
-  }
-  if (index + 1 < prompt_size_) {
-    news_.prompt.push_back(Scored(TaskAt(index), result));
+  const bool scoring = index + 1 < prompt_size;
+  if (!scoring && (finish_ || (masks_ != nullptr && sampled_ >= masks_ready_))) on_track_ = false;
+  if (ended_ || !on_track_) return;
+  if (!result.finite) return FailNotFinite(index);
+  if (scoring) {
+    news_.prompt.push_back(Scored(result, top_logprobs_));
     next_scored_ = index + 2;
-  } else {
-    news_.tokens.push_back(Scored(TaskAt(index), result));
-    NoteOutput(result.token);
-    if (last_token_time_) {
-      observer_.OnNextToken(Seconds(now - *last_token_time_));
-    } else {
-      observer_.OnFirstToken(Seconds(now - submitted_));
-    }
-    last_token_time_ = now;
+    return Update();
   }
-  EndIfComplete();
+  news_.tokens.push_back(Scored(result, top_logprobs_));
+  NoteOutput(result.token);
+  on_track_ = sampled_ < std::ssize(drafts) && drafts[sampled_] == result.token;
+  ++sampled_;
+  NotePromptDone();
+  if (last_token_time_) {
+    observer_.OnNextToken(Seconds(now - *last_token_time_));
+  } else {
+    observer_.OnFirstToken(Seconds(now - submitted_));
+  }
+  last_token_time_ = now;
+  Update();
 }
 
 void Generation::NoteOutput(TokenId token) {
   tokens.push_back(token);
   sampler_.Count(token);
-  if (std::ranges::binary_search(stop_tokens_, token)) {
+  if (masks_ != nullptr) masks_->Note(token);
+  if (IsStop(token)) {
     finish_ = FinishReason::kStop;
   } else if (size() == max_size_) {
     finish_ = FinishReason::kLength;
   }
 }
 
-void Generation::EndIfComplete() {
-  if (!finish_ || next_scored_ < prompt_size_) return;
+void Generation::NotePromptDone() {
+  if (!std::exchange(prompt_done_, true)) observer_.OnPromptDone(prompt_size, num_reused);
+}
+
+void Generation::Update() {
+  const bool scoring = next_scored_ < prompt_size;
+  const bool pooling = pooler_ && !pooler_->done();
+  first_output = pooling ? pooler_->next() : (scoring ? next_scored_ : size()) - 1;
+  if (ended_ || !finish_ || scoring || pooling) return;
+  if (scheduled_) NotePromptDone();
   ended_ = true;
   news_.end = *finish_;
+}
+
+void Generation::FailNotFinite(int index) {
+  poisoned_ = true;
+  Fail(Internal("the model's outputs after token {} are not finite; its weights may be damaged",
+                index));
 }
 
 void Generation::Fail(Status error) {
@@ -111,6 +201,12 @@ void Generation::Fail(Status error) {
 
 void Generation::Publish() {
   if (news_.prompt.empty() && news_.tokens.empty() && !news_.end) return;
+  news_.cached_tokens = num_reused;
+  news_.dropped_tokens = shift.DroppedAt(std::max(prompt_size - 1, size() - 2));
+  if (news_.dropped_tokens > reported_dropped_) {
+    observer_.OnContextShift(news_.dropped_tokens - reported_dropped_);
+    reported_dropped_ = news_.dropped_tokens;
+  }
   if (mailbox_->Post(std::exchange(news_, {})) && on_output_) on_output_();
 }
 

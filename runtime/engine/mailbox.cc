@@ -34,6 +34,9 @@ bool Mailbox::Post(EngineOutput output) {
   std::ranges::move(output.prompt, std::back_inserter(unread_.prompt));
   std::ranges::move(output.tokens, std::back_inserter(unread_.tokens));
   unread_.end = std::move(output.end);
+  unread_.embedding = std::move(output.embedding);
+  unread_.cached_tokens = output.cached_tokens;
+  unread_.dropped_tokens = output.dropped_tokens;
   full_ = std::ssize(unread_.tokens) >= kMaxUnreadTokens;
   return !std::exchange(reader_told_, true);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "runtime/kv/reach.h"
+
 namespace ropewalk {
 namespace {
 
@@ -12,52 +14,67 @@ constexpr int64_t kMaxPages = 1 << 24;
 
 std::string Mebibytes(int64_t bytes) { return fmt::format("{:.1f} MiB", bytes / 0x1p20); }
 
-StatusOr<int> WantedContext(const ModelConfig& config, const EngineOptions& options) {
-  if (options.max_context > config.context) {
-    return InvalidArgument("--max-context is {}, but the model was trained for {} tokens",
-                           options.max_context, config.context);
+// A run is one page in every group. Windowed groups need fewer pages, and leave theirs to others.
+int64_t RunsFor(const KvLayout& layout, int context) {
+  int64_t pages = 0;
+  for (int group = 0; group < layout.groups; ++group) {
+    pages += MostPagesInReach(layout.window_of(group), context);
   }
-  const int context = options.max_context > 0 ? options.max_context : config.context;
-  if (config.sliding_window > 0 && context > config.sliding_window) {
-    return Unimplemented(
-        "a sliding window of {0} tokens is not supported; with --max-context {0} it has no effect",
-        config.sliding_window);
+  return DivideUp<int64_t>(pages, layout.groups);
+}
+
+int LongestContext(const KvLayout& layout, int64_t runs, int wanted) {
+  int fits = 0;
+  for (int too_long = wanted + 1; too_long - fits > 1;) {
+    const int middle = fits + (too_long - fits) / 2;
+    (RunsFor(layout, middle) <= runs ? fits : too_long) = middle;
   }
-  return context;
+  return fits;
 }
 
 }  // namespace
 
 StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& options,
                                 const MemoryNeeds& needs) {
-  RW_ASSIGN_OR_RETURN(const int context, WantedContext(config, options));
+  if (options.max_context > config.context) {
+    return InvalidArgument("--max-context is {}, but the model was trained for {} tokens",
+                           options.max_context, config.context);
+  }
+  const int context = options.max_context > 0 ? options.max_context : config.context;
   const KvLayout layout = config.kv_layout(options.kv_type);
-  // A run is one page in every group.
-  const int64_t run_bytes = layout.page_bytes() * layout.groups;
-  const int64_t context_runs = DivideUp(context, kPageTokens);
-  const int64_t left = needs.available - needs.weights - needs.buffers - kReserveBytes;
+  const int64_t own_run_bytes = layout.page_bytes() * layout.groups;
+  const int64_t run_bytes = own_run_bytes + needs.draft_run_bytes;
+  const bool budgeted = options.memory_budget_bytes > 0 &&
+                        options.memory_budget_bytes < needs.available - kReserveBytes;
+  const int64_t memory = budgeted ? options.memory_budget_bytes : needs.available;
+  const int64_t reserve = budgeted ? 0 : kReserveBytes;
+  const int64_t left = memory - needs.weights - needs.buffers - reserve;
 
-  int64_t runs = options.kv_cache_bytes / run_bytes;
+  int64_t runs = options.kv_cache_bytes / own_run_bytes;
   if (options.kv_cache_bytes == 0) {
     const int64_t offered = needs.dedicated ? left / 10 * 9 : left / 2;
-    // That, or more if one full context needs it, and never more than can be used.
-    const int64_t share = std::max(offered / run_bytes, std::min(context_runs, left / run_bytes));
-    runs = std::clamp<int64_t>(share, 1, context_runs * options.max_sequences);
+    // That, or more if one full context needs it, and never more than all sequences can fill.
+    // Within a budget the context is not cut, or it would depend on what else is loaded.
+    const int64_t least = RunsFor(layout, context);
+    const int64_t share =
+        std::max(offered / run_bytes, budgeted ? least : std::min(least, left / run_bytes));
+    runs = std::clamp<int64_t>(share, 1,
+                               int64_t{DivideUp(context, kPageTokens)} * options.max_sequences);
   } else if (runs == 0) {
     return InvalidArgument("--kv-cache-size is {} bytes, but {} tokens, the least, take {}",
-                           options.kv_cache_bytes, kPageTokens, run_bytes);
+                           options.kv_cache_bytes, kPageTokens, own_run_bytes);
   }
-  if (runs * run_bytes > left) {
+  if (left < 0 || runs > left / run_bytes) {
     return ResourceExhausted(
-        "the model does not fit in {} of memory: weights take {}, buffers {}, the server {} and "
-        "the "
-        "KV cache {}; try --quantize, or lower --kv-cache-size or --max-batch-tokens",
-        Mebibytes(needs.available), Mebibytes(needs.weights), Mebibytes(needs.buffers),
-        Mebibytes(kReserveBytes), Mebibytes(runs * run_bytes));
+        "the model does not fit in {} of {}: weights take {}, buffers {}{} and the KV cache {}; "
+        "try --quantize, or lower --max-context, --kv-cache-size or --max-batch-tokens",
+        Mebibytes(memory), budgeted ? "the memory budget" : "memory", Mebibytes(needs.weights),
+        Mebibytes(needs.buffers), budgeted ? "" : ", the server " + Mebibytes(reserve),
+        Mebibytes(std::min(runs, kMaxPages) * run_bytes));
   }
   runs = std::min(runs, kMaxPages / layout.groups);
-  return MemoryPlan{static_cast<int>(runs * layout.groups),
-                    static_cast<int>(std::min<int64_t>(context, runs * kPageTokens))};
+  return MemoryPlan{static_cast<int>(runs * layout.groups), LongestContext(layout, runs, context),
+                    needs.weights + needs.buffers + runs * run_bytes};
 }
 
 }  // namespace ropewalk

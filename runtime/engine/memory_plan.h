@@ -14,12 +14,15 @@ struct MemoryNeeds {
   int64_t weights = 0;
   int64_t buffers = 0;     // activations, logits and scratch
   bool dedicated = false;  // as DeviceInfo::dedicated_memory
+  // What a draft model's KV cache takes for each kPageTokens tokens in the model's.
+  int64_t draft_run_bytes = 0;
 };
 
 struct MemoryPlan {
   int kv_pages = 0;
   // One sequence of this length always fits in the pool.
   int max_context = 0;
+  int64_t total_bytes = 0;
 };
 
 // What does not fit is refused, with the figures.

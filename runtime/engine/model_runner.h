@@ -2,27 +2,47 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/status.h"
 #include "kernels/backend.h"
 #include "runtime/engine/engine.h"
-#include "runtime/engine/scheduler.h"
+#include "runtime/engine/step_plan.h"
 #include "runtime/models/config.h"
 #include "runtime/models/model.h"
 
 namespace ropewalk {
 
+struct LoadedWeights {
+  uint64_t hash = 0;
+  int64_t parameters = 0;
+  int64_t bytes = 0;
+  std::map<std::string, Matrix> matrices;
+};
+
 class ModelRunner {
  public:
-  static StatusOr<std::unique_ptr<ModelRunner>> Load(const Checkpoint& checkpoint,
-                                                     const EngineOptions& options);
+  // Allocates nothing, so that memory can be planned first.
+  ModelRunner(Backend& backend, ModelConfig config, const EngineOptions& options);
 
-  const EngineInfo& info() const { return info_; }
-  Backend& backend() { return *backend_; }
-  PagePool MakePagePool() const { return {kv_pages_, kv_.layout.groups}; }
+  int64_t BufferBytes() { return activations_.Bytes(rows_) + LogitBytes(); }
+  ScratchLimits scratch_limits() const;
+  Status LoadWeights(const Checkpoint& checkpoint, const std::function<bool()>& abandon);
+  Status AllocateBuffers(int kv_pages);
+
+  Backend& backend() { return backend_; }
+  const ModelConfig& config() const { return config_; }
+  const LoadedWeights& weights() const { return weights_; }
+  const KvLayout& kv_layout() const { return kv_.layout; }
+  int kv_pages() const { return kv_pages_; }
+  // Of each group of layers.
+  std::vector<int> windows() const;
+  // In device memory.
+  std::byte* PageAddress(PageId page) const { return kv_.pool + page * kv_.layout.page_bytes(); }
 
   // The batch's rows are the plan's chunks, in order. Returns a hidden state for each output row.
   Rows Forward(const StepPlan& plan, std::span<const int32_t> output_rows);
@@ -30,15 +50,17 @@ class ModelRunner {
   // For at most logit_rows() hidden states. Valid until the next call.
   Rows Logits(Rows hidden);
   int logit_rows() const { return logits_.count; }
+  // One task and one result for each hidden state, of any number.
+  void Sample(Rows hidden, std::span<const SampleTask> tasks, std::span<SampleResult> results);
 
  private:
-  ModelRunner(std::unique_ptr<Backend> backend, const ModelConfig& config);
-  Status Prepare(const Checkpoint& checkpoint, const ModelConfig& config,
-                 const EngineOptions& options);
+  int64_t LogitBytes() const;
 
-  std::unique_ptr<Backend> backend_;
+  Backend& backend_;
+  ModelConfig config_;
+  int rows_;
   std::unique_ptr<Model> model_;
-  EngineInfo info_;
+  LoadedWeights weights_;
   Activations activations_;
   Buffer logits_memory_;
   Rows logits_;

@@ -1,5 +1,6 @@
 #include "runtime/engine/sampler.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace ropewalk {
@@ -23,21 +24,42 @@ Sampler::Seen& Sampler::Find(TokenId token) {
   return entry->second;
 }
 
-void Sampler::Count(TokenId output) {
-  ++outputs_;
-  if (params_.repetition_penalty == 1 && params_.presence_penalty == 0 &&
-      params_.frequency_penalty == 0) {
-    return;
-  }
-  Seen& seen = Find(output);
-  LogitEdit& edit = edits_[seen.edit];
-  edit.repeated = true;
-  edit.penalty =
-      params_.presence_penalty + params_.frequency_penalty * static_cast<float>(++seen.outputs);
+bool Sampler::HasPenalties() const {
+  return params_.repetition_penalty != 1 || params_.presence_penalty != 0 ||
+         params_.frequency_penalty != 0;
 }
 
-SampleTask Sampler::Task() const {
-  return {.edits = edits_,
+void Sampler::Penalize(LogitEdit& edit, int outputs) const {
+  edit.repeated = true;
+  edit.penalty = params_.presence_penalty + params_.frequency_penalty * static_cast<float>(outputs);
+}
+
+void Sampler::Count(TokenId output) {
+  ++outputs_;
+  if (!HasPenalties()) return;
+  Seen& seen = Find(output);
+  Penalize(edits_[seen.edit], ++seen.outputs);
+}
+
+std::span<const LogitEdit> Sampler::EditsAfter(std::span<const TokenId> drafts) {
+  if (drafts.empty() || !HasPenalties()) return edits_;
+  draft_edits_.resize(std::max(draft_edits_.size(), drafts.size()));
+  std::vector<LogitEdit>& edits = draft_edits_[drafts.size() - 1];
+  edits = edits_;
+  for (auto draft = drafts.begin(); draft != drafts.end(); ++draft) {
+    if (std::find(drafts.begin(), draft, *draft) != draft) continue;
+    const auto count = static_cast<int>(std::count(draft, drafts.end(), *draft));
+    if (const auto seen = seen_.find(*draft); seen != seen_.end()) {
+      Penalize(edits[seen->second.edit], seen->second.outputs + count);
+    } else {
+      Penalize(edits.emplace_back(LogitEdit{*draft}), count);
+    }
+  }
+  return edits;
+}
+
+SampleTask Sampler::Task(std::span<const TokenId> drafts) {
+  return {.edits = EditsAfter(drafts),
           .repetition_penalty = params_.repetition_penalty,
           .temperature = params_.temperature,
           .top_k = params_.top_k,
@@ -45,7 +67,7 @@ SampleTask Sampler::Task() const {
           .min_p = params_.min_p,
           .seed = params_.seed,
           .choice = params_.choice,
-          .output_index = outputs_};
+          .output_index = outputs_ + static_cast<uint32_t>(drafts.size())};
 }
 
 }  // namespace ropewalk

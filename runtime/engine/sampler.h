@@ -15,8 +15,9 @@ class Sampler {
   Sampler(SamplingParams params, std::span<const TokenId> prompt);
 
   void Count(TokenId output);
-  // For the next output token. Valid until Count is called.
-  SampleTask Task() const;
+  // For the output token that would follow `drafts`. Valid until Count is called, or Task is called
+  // with as many drafts.
+  SampleTask Task(std::span<const TokenId> drafts = {});
 
  private:
   struct Seen {
@@ -24,10 +25,14 @@ class Sampler {
     int outputs = 0;
   };
 
+  bool HasPenalties() const;
   Seen& Find(TokenId token);
+  void Penalize(LogitEdit& edit, int outputs) const;
+  std::span<const LogitEdit> EditsAfter(std::span<const TokenId> drafts);
 
   SamplingParams params_;
   std::vector<LogitEdit> edits_;
+  std::vector<std::vector<LogitEdit>> draft_edits_;  // by the number of drafts
   std::unordered_map<TokenId, Seen> seen_;
   uint32_t outputs_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "runtime/engine/scheduler.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace ropewalk {
@@ -14,100 +15,184 @@ void Insert(std::vector<Sequence*>& queue, Sequence* sequence) {
   queue.insert(std::ranges::upper_bound(queue, sequence, ComesFirst), sequence);
 }
 
+Sequence* Weakest(const std::vector<Sequence*>& running) {
+  return *std::ranges::max_element(running, {}, [](const Sequence* s) {
+    return std::tuple(s->paused, -int64_t{s->priority}, s->share->running, s->arrival);
+  });
+}
+
 bool GivesWayTo(const Sequence& running, const Sequence& candidate) {
-  return running.paused || running.priority < candidate.priority;
+  if (running.paused) return true;
+  if (running.priority != candidate.priority) return running.priority < candidate.priority;
+  // A lead of one would only pass to the other tenant.
+  return running.share->running > candidate.share->running + 1;
+}
+
+bool TakesTokensBefore(const Sequence& running, const Sequence& candidate) {
+  if (running.paused) return false;
+  if (running.priority != candidate.priority) return running.priority > candidate.priority;
+  return running.share == candidate.share;
 }
 
 }  // namespace
 
-Scheduler::Scheduler(PagePool pool, int max_batch_tokens, int max_sequences)
-    : pool_(std::move(pool)), max_batch_tokens_(max_batch_tokens), max_sequences_(max_sequences) {}
+Scheduler::Scheduler(KvCache& cache, int max_batch_tokens, int max_sequences)
+    : cache_(cache), max_batch_tokens_(max_batch_tokens), max_sequences_(max_sequences) {}
 
 void Scheduler::Add(Sequence& sequence) {
-  sequence.arrival = arrivals_++;
+  sequence.arrival = clock_++;
+  sequence.share = &shares_[sequence.tenant];
+  if (sequence.share->open++ == 0) sequence.share->last_start = sequence.arrival;
   Insert(waiting_, &sequence);
 }
 
 void Scheduler::Remove(Sequence& sequence) {
-  if (std::erase(running_, &sequence) == 0) std::erase(waiting_, &sequence);
-  pool_.Release(sequence.pages);
+  if (std::erase(running_, &sequence) > 0) {
+    --sequence.share->running;
+  } else {
+    std::erase(waiting_, &sequence);
+  }
+  if (--sequence.share->open == 0) shares_.erase(sequence.tenant);
+  cache_.Release(sequence);
 }
 
-const StepPlan& Scheduler::Plan() {
+StepPlan& Scheduler::Plan() {
   plan_.chunks.clear();
-  plan_.preemptions = 0;
-  GrowRunning();
+  plan_.preempted.clear();
+  for (Sequence* sequence : running_) cache_.Reuse(*sequence);
+  PreemptUntilRunningFit();
   AdmitWaiting();
+  ChooseSequences();
   SpendBudget();
   return plan_;
 }
 
-void Scheduler::PreemptOne() {
-  const auto paused = std::find_if(running_.rbegin(), running_.rend(),
-                                   [](const Sequence* sequence) { return sequence->paused; });
-  Sequence* victim = paused != running_.rend() ? *paused : running_.back();
-  std::erase(running_, victim);
-  pool_.Release(victim->pages);
-  victim->num_computed = 0;
-  Insert(waiting_, victim);
-  ++plan_.preemptions;
-}
-
-void Scheduler::GrowRunning() {
-  const auto missing = [&] {
-    int pages = 0;
-    for (const Sequence* sequence : running_) {
-      if (!sequence->paused) pages += pool_.PagesMissing(sequence->pages, sequence->size());
-    }
-    return pages;
-  };
-  while (missing() > pool_.free_pages()) PreemptOne();
-  for (Sequence* sequence : running_) {
-    if (!sequence->paused) pool_.Grow(sequence->pages, sequence->size());
+int Scheduler::SparePages() const {
+  int spare = cache_.pool().available();
+  for (const Sequence* sequence : running_) {
+    if (!sequence->paused) spare -= cache_.PagesMissing(*sequence);
   }
+  return spare;
 }
 
-// A sequence gets pages for all its known tokens at once, so that half a prompt is seldom wasted.
-bool Scheduler::MakeRoomFor(const Sequence& candidate) {
-  const int needed = pool_.PagesMissing(candidate.pages, candidate.size());
-  int pages = pool_.free_pages();
-  int staying = 0;
+void Scheduler::Preempt(Sequence& victim) {
+  std::erase(running_, &victim);
+  --victim.share->running;
+  cache_.Release(victim);
+  Insert(waiting_, &victim);
+  plan_.preempted.push_back(&victim);
+}
+
+void Scheduler::PreemptUntilRunningFit() {
+  while ((spare_pages_ = SparePages()) < 0) Preempt(*Weakest(running_));
+}
+
+// Each tenant's sequences start strictly in order, so that short prompts cannot starve a long one.
+Sequence* Scheduler::NextWaiting() const {
+  const auto claim = [](const Sequence* s) {
+    return std::pair(s->share->running, s->share->last_start);
+  };
+  Sequence* next = nullptr;
+  for (Sequence* sequence : waiting_) {
+    if (next != nullptr && (sequence->priority < next->priority || shares_.size() == 1)) break;
+    if (!sequence->paused && (next == nullptr || claim(sequence) < claim(next))) next = sequence;
+  }
+  return next;
+}
+
+// A sequence starts when there are pages for all its known tokens, so half a prompt is seldom lost.
+bool Scheduler::MakeRoomFor(Sequence& candidate) {
   int64_t work_ahead = 0;
   for (const Sequence* sequence : running_) {
-    if (GivesWayTo(*sequence, candidate)) {
-      pages += PagePool::PagesHeld(sequence->pages);
-    } else {
-      ++staying;
-      work_ahead += sequence->gap();
-    }
+    if (TakesTokensBefore(*sequence, candidate)) work_ahead += sequence->gap();
   }
-  if (pages < needed || staying >= max_sequences_ || work_ahead >= max_batch_tokens_) return false;
-  while (pool_.free_pages() < needed || running() >= max_sequences_) PreemptOne();
+  if (work_ahead >= max_batch_tokens_) return false;
+  if (running() >= max_sequences_ && !GivesWayTo(*Weakest(running_), candidate)) return false;
+
+  int short_by = cache_.PagesMissing(candidate) - spare_pages_;
+  if (short_by > 0) short_by -= cache_.PagesSharable(candidate);
+  std::vector<Sequence*> staying = running_;
+  std::vector<Sequence*> victims;
+  const auto fits = [&] {
+    return staying.empty() || (short_by <= 0 && std::ssize(staying) < max_sequences_);
+  };
+  while (!fits() && GivesWayTo(*Weakest(staying), candidate)) {
+    Sequence* victim = victims.emplace_back(Weakest(staying));
+    std::erase(staying, victim);
+    --victim->share->running;
+    short_by -=
+        cache_.PagesHeldAlone(*victim) + (victim->paused ? 0 : cache_.PagesMissing(*victim));
+  }
+  for (Sequence* victim : victims) ++victim->share->running;
+  if (!fits()) return false;
+  for (Sequence* victim : victims) Preempt(*victim);
   return true;
 }
 
 void Scheduler::AdmitWaiting() {
-  while (true) {
-    // Strictly in order, so that short prompts cannot starve a long one.
-    const auto next = std::ranges::find(waiting_, false, &Sequence::paused);
-    if (next == waiting_.end()) return;
-    Sequence* candidate = *next;
+  while (Sequence* candidate = NextWaiting()) {
     if (!MakeRoomFor(*candidate)) return;
     std::erase(waiting_, candidate);
-    pool_.Grow(candidate->pages, candidate->size());
     Insert(running_, candidate);
+    ++candidate->share->running;
+    candidate->share->last_start = clock_++;
+    cache_.Reuse(*candidate);
+    // Pages that it shares with a victim were counted twice, so it may not fit after all.
+    const bool crowded = SparePages() < 0;
+    PreemptUntilRunningFit();
+    if (crowded) return;
+  }
+}
+
+// Of the sequences that need the same page next, one computes it and the rest then find it cached.
+void Scheduler::ChooseSequences() {
+  std::vector<PageKey> underway;
+  for (Sequence* sequence : running_) {
+    if (sequence->paused || sequence->blocked) continue;
+    if (const std::optional<PageKey> page = cache_.NextPage(*sequence)) {
+      if (std::ranges::find(underway, *page) == underway.end()) {
+        underway.push_back(*page);
+      } else if (KvCache::CanSkipNextPage(*sequence)) {
+        continue;
+      }
+    }
+    plan_.chunks.push_back({sequence, sequence->num_computed, 0});
+    sequence->share->step_tokens = 0;
   }
 }
 
 void Scheduler::SpendBudget() {
+  spare_tokens_ = max_batch_tokens_;
   // Everyone gets a token before anyone gets two, so that no prompt shuts out a stream.
-  int spare = max_batch_tokens_ - std::ranges::count(running_, false, &Sequence::paused);
-  for (Sequence* sequence : running_) {
-    if (sequence->paused) continue;
-    const int extra = std::min(sequence->gap() - 1, spare);
-    spare -= extra;
-    plan_.chunks.push_back({sequence, 1 + extra});
+  std::vector<StepPlan::Chunk*> hungry;
+  for (StepPlan::Chunk& chunk : plan_.chunks) {
+    Extend(chunk, 1);
+    if (chunk.sequence->gap() > 1) hungry.push_back(&chunk);
   }
+  while (spare_tokens_ > 0 && !hungry.empty()) {
+    const auto next = std::ranges::min_element(hungry, {}, [](const StepPlan::Chunk* chunk) {
+      return std::pair(-int64_t{chunk->sequence->priority}, chunk->sequence->share->step_tokens);
+    });
+    StepPlan::Chunk& chunk = **next;
+    const int before = chunk.tokens;
+    Extend(chunk, std::min(kPageTokens, chunk.sequence->gap() - before));
+    if (chunk.tokens == before) hungry.erase(next);
+  }
+}
+
+void Scheduler::Extend(StepPlan::Chunk& chunk, int tokens) {
+  Sequence& sequence = *chunk.sequence;
+  // A long chunk's windowed groups may borrow what the sequence's other groups will need later.
+  const int allowed = spare_pages_ + cache_.PagesMissing(sequence);
+  const int available = cache_.pool().available();
+  const int end =
+      cache_.Grow(sequence, chunk.end() + std::min(tokens, spare_tokens_), std::max(allowed, 0));
+  const int taken = available - cache_.pool().available();
+  spare_pages_ = allowed - taken - cache_.PagesMissing(sequence);
+  const int added = end - chunk.end();
+  chunk.tokens += added;
+  spare_tokens_ -= added;
+  sequence.share->step_tokens += added;
 }
 
 }  // namespace ropewalk

@@ -3,72 +3,63 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 #include <vector>
 
-#include "runtime/engine/request.h"
-#include "runtime/kv/page_pool.h"
+#include "runtime/engine/step_plan.h"
 
 namespace ropewalk {
 
-struct Sequence {
-  std::vector<TokenId> tokens;
-  // How many of them have their keys and values in `pages`.
-  int num_computed = 0;
-  int priority = 0;
-  // Its reader is behind. It gets no work, and is the first to lose its pages.
-  bool paused = false;
-
-  // The scheduler's own.
-  uint64_t arrival = 0;
-  PageTables pages;
-
-  int size() const { return static_cast<int>(tokens.size()); }
-  int gap() const { return size() - num_computed; }
-};
-
-struct StepPlan {
-  // The next `tokens` uncomputed tokens of a sequence, whose pages are ready for them.
-  struct Chunk {
-    Sequence* sequence;
-    int tokens;
-  };
-  std::vector<Chunk> chunks;
-  int preemptions = 0;
+// What one tenant has. Within a priority, places and tokens go to the tenant that has fewest.
+struct TenantShare {
+  int open = 0;
+  int running = 0;
+  uint64_t last_start = 0;  // breaks ties, so that tenants take turns
+  int step_tokens = 0;
 };
 
 class Scheduler {
  public:
-  // Any one sequence must fit in the pool, and max_sequences be at most max_batch_tokens.
-  Scheduler(PagePool pool, int max_batch_tokens, int max_sequences);
+  // Any one sequence must fit in the cache, and max_sequences be at most max_batch_tokens.
+  Scheduler(KvCache& cache, int max_batch_tokens, int max_sequences);
 
   // A sequence stays at its address until it is removed. Whenever Plan is called, it has a gap.
   void Add(Sequence& sequence);
   void Remove(Sequence& sequence);
 
-  // The plan is empty only if every sequence is paused. It is valid until the next call. The caller
-  // advances num_computed.
-  const StepPlan& Plan();
+  // The plan is empty only if every sequence is paused or blocked, or waits behind a blocked one.
+  // It is valid until the next call. The caller then advances the cache.
+  StepPlan& Plan();
+  // Lengthens a chunk of the plan by as many of `tokens` as spare budget and pages allow.
+  void Extend(StepPlan::Chunk& chunk, int tokens);
 
   int running() const { return static_cast<int>(running_.size()); }
   int waiting() const { return static_cast<int>(waiting_.size()); }
-  const PagePool& pool() const { return pool_; }
 
  private:
-  void GrowRunning();
+  // Pages that no running sequence holds or will need for its known tokens. It may be negative.
+  int SparePages() const;
+  void PreemptUntilRunningFit();
   void AdmitWaiting();
-  bool MakeRoomFor(const Sequence& candidate);
+  Sequence* NextWaiting() const;
+  bool MakeRoomFor(Sequence& candidate);
+  void ChooseSequences();
   void SpendBudget();
-  // Frees the pages of the sequence with the weakest claim, which will be computed again.
-  void PreemptOne();
+  // Frees the sequence's pages. What is evicted before it runs again will be computed again.
+  void Preempt(Sequence& victim);
 
-  PagePool pool_;
+  KvCache& cache_;
   int max_batch_tokens_;
   int max_sequences_;
-  uint64_t arrivals_ = 0;
+  uint64_t clock_ = 0;
   // Both by falling priority, then by arrival.
   std::vector<Sequence*> running_;
   std::vector<Sequence*> waiting_;
+  std::map<std::string, TenantShare> shares_;
   StepPlan plan_;
+  int spare_tokens_ = 0;
+  int spare_pages_ = 0;
 };
 
 }  // namespace ropewalk

@@ -1,15 +1,19 @@
 #include "runtime/engine/validate.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <span>
 #include <string_view>
 #include <type_traits>
 
+#include "kernels/step.h"
+
 namespace ropewalk {
 namespace {
 
 constexpr int kMaxInt = std::numeric_limits<int>::max();
+constexpr int64_t kMaxBytes = std::numeric_limits<int64_t>::max();
 
 // NaN is in no range.
 template <typename T>
@@ -53,20 +57,44 @@ Status ValidateSampling(const SamplingParams& sampling, int vocab_size) {
   return OkStatus();
 }
 
+Status ValidateShift(const ContextShift& shift, const EngineInfo& engine) {
+  if (!engine.can_shift) {
+    return InvalidArgument("context_shift needs a model with RoPE, and a {} model has none",
+                           engine.architecture);
+  }
+  // Enough must be left to move for the model to follow what is being said.
+  const int moving = std::max(kPageTokens, engine.max_context / 8);
+  const int most = (engine.max_context - moving) / kPageTokens * kPageTokens;
+  if (most <= 0) {
+    return InvalidArgument("context_shift needs a context of at least {} tokens, but it holds {}",
+                           2 * kPageTokens, engine.max_context);
+  }
+  if (shift.keep >= 0 && shift.keep <= most) return OkStatus();
+  return InvalidArgument("keep is {}, but with a context of {} tokens it must be from 0 to {}",
+                         shift.keep, engine.max_context, most);
+}
+
 Status ValidateLength(const EngineRequest& request, int context) {
   const int64_t prompt = std::ssize(request.prompt);
+  const int64_t known = prompt + std::ssize(request.resumed);
   if (prompt == 0) return InvalidArgument("the prompt is empty; it needs at least one token");
-  if (prompt + (request.max_tokens == 0 ? 0 : 1) > context) {
+  RW_RETURN_IF_ERROR(InRange("max_tokens", request.max_tokens.value_or(0), 0, kMaxInt));
+  if (request.context_shift) {
+    if (known <= kMaxHistoryTokens) return OkStatus();
+    return InvalidArgument("the request has {} tokens, but even a shifting context takes only {}",
+                           known, kMaxHistoryTokens);
+  }
+  if (prompt + (request.max_tokens == 0 || request.pooling ? 0 : 1) > context) {
     return InvalidArgument(
         "prompt has {} tokens, but the context holds {}, output included; shorten it or raise "
         "--max-context",
         prompt, context);
   }
-  if (prompt + std::ssize(request.resumed) > context) {
+  if (known > context) {
     return InvalidArgument("prompt and resume_token_ids have {} tokens, but the context holds {}",
-                           prompt + request.resumed.size(), context);
+                           known, context);
   }
-  return InRange("max_tokens", request.max_tokens.value_or(0), 0, kMaxInt);
+  return OkStatus();
 }
 
 }  // namespace
@@ -74,19 +102,34 @@ Status ValidateLength(const EngineRequest& request, int context) {
 Status ValidateOptions(const EngineOptions& options) {
   RW_RETURN_IF_ERROR(InRange("--threads", options.threads, 0, 1024));
   RW_RETURN_IF_ERROR(InRange("--max-context", options.max_context, 0, kMaxInt));
-  RW_RETURN_IF_ERROR(
-      InRange("--kv-cache-size", options.kv_cache_bytes, 0, std::numeric_limits<int64_t>::max()));
+  RW_RETURN_IF_ERROR(InRange("--kv-cache-size", options.kv_cache_bytes, 0, kMaxBytes));
+  RW_RETURN_IF_ERROR(InRange("--spill-memory", options.spill_memory_bytes, 0, kMaxBytes / 2));
+  RW_RETURN_IF_ERROR(InRange("--spill-dir-size", options.spill_folder_bytes, 0, kMaxBytes));
+  RW_RETURN_IF_ERROR(InRange("--draft-tokens", options.max_draft_tokens, 1, kMaxDraftTokens));
   RW_RETURN_IF_ERROR(InRange("--max-batch-tokens", options.max_batch_tokens, 1, 65536));
   RW_RETURN_IF_ERROR(InRange("--max-sequences", options.max_sequences, 1, 65536));
   RW_RETURN_IF_ERROR(InRange("--max-queue", options.max_queue, 0, 1 << 20));
-  if (options.kv_type != DType::kF16 && options.kv_type != DType::kF32) {
-    return Unimplemented("KV type {} is not supported; use f16 or f32", Info(options.kv_type).name);
+  if (!options.prefix_cache && (options.spill_memory_bytes > 0 || !options.spill_folder.empty())) {
+    return InvalidArgument("--spill-memory and --spill-dir need the prefix cache, which is off");
+  }
+  if (options.kv_type != DType::kF16 && options.kv_type != DType::kF32 &&
+      options.kv_type != DType::kQ8_0) {
+    return Unimplemented("KV type {} is not supported; use f16, f32 or q8_0",
+                         Info(options.kv_type).name);
   }
   return OkStatus();
 }
 
 Status ValidateRequest(const EngineRequest& request, const EngineInfo& engine) {
+  if (request.context_shift) RW_RETURN_IF_ERROR(ValidateShift(*request.context_shift, engine));
   RW_RETURN_IF_ERROR(ValidateLength(request, engine.max_context));
+  if (request.cache_salt.size() > kMaxCacheSaltBytes) {
+    return InvalidArgument("cache_salt has {} bytes, but at most {} are allowed",
+                           request.cache_salt.size(), kMaxCacheSaltBytes);
+  }
+  if (request.pooling && request.prompt_logprobs_from) {
+    return InvalidArgument("a request for an embedding cannot also score its prompt");
+  }
   RW_RETURN_IF_ERROR(InVocabulary("the prompt", request.prompt, engine.vocab_size));
   RW_RETURN_IF_ERROR(InVocabulary("resume_token_ids", request.resumed, engine.vocab_size));
   RW_RETURN_IF_ERROR(InVocabulary("stop_token_ids", request.stop_tokens, engine.vocab_size));

@@ -1,1 +1,3 @@
-ropewalk_library(kv SOURCES page_pool.cc DEPS ropewalk_dtype)
+ropewalk_library(kv
+  SOURCES kv_cache.cc page_label.cc page_pool.cc spill.cc spill_folder.cc
+  DEPS ropewalk_formats PkgConfig::XXHASH)

@@ -4,37 +4,74 @@
 
 namespace ropewalk {
 
-PagePool::PagePool(int pages, int groups) : groups_(groups), references_(pages), free_(pages) {
+PagePool::PagePool(int pages) : pages_(pages), free_(pages) {
   std::iota(free_.rbegin(), free_.rend(), 0);
 }
 
-int PagePool::PagesHeld(const PageTables& tables) {
-  int pages = 0;
-  for (const std::vector<PageId>& table : tables) pages += static_cast<int>(table.size());
-  return pages;
+PageId PagePool::Find(const PageLabel& label) const {
+  const auto entry = index_.find(label);
+  return entry == index_.end() ? kNoPage : entry->second;
 }
 
-int PagePool::PagesMissing(const PageTables& tables, int tokens) const {
-  return groups_ * DivideUp(tokens, kPageTokens) - PagesHeld(tables);
+std::vector<PageId> PagePool::CachedNewestFirst() const {
+  std::vector<PageId> cached;
+  for (PageId page = newest_; page != kNoPage; page = pages_[page].older) cached.push_back(page);
+  return cached;
 }
 
-void PagePool::Grow(PageTables& tables, int tokens) {
-  tables.resize(groups_);
-  for (std::vector<PageId>& table : tables) {
-    while (std::ssize(table) < DivideUp(tokens, kPageTokens)) {
-      table.push_back(free_.back());
-      free_.pop_back();
-      ++references_[table.back()];
-    }
-  }
+PageId PagePool::Allocate() {
+  if (free_.empty()) Discard(label(oldest_));
+  const PageId page = free_.back();
+  free_.pop_back();
+  pages_[page] = {.references = 1};
+  return page;
 }
 
-void PagePool::Release(PageTables& tables) {
-  for (std::vector<PageId>& table : tables) {
-    for (; !table.empty(); table.pop_back()) {
-      if (--references_[table.back()] == 0) free_.push_back(table.back());
-    }
-  }
+void PagePool::Acquire(PageId page) {
+  if (pages_[page].references++ == 0) Unlink(page);
+}
+
+void PagePool::Release(PageId page) {
+  pages_[page].lasting = true;
+  ReleaseFleeting(page);
+}
+
+void PagePool::ReleaseFleeting(PageId page) {
+  Page& state = pages_[page];
+  if (--state.references > 0) return;
+  if (state.label == nullptr) return free_.push_back(page);
+  state.older = newest_;
+  state.newer = kNoPage;
+  (newest_ == kNoPage ? oldest_ : pages_[newest_].newer) = page;
+  newest_ = page;
+  ++cached_;
+}
+
+void PagePool::Unlink(PageId page) {
+  const Page& state = pages_[page];
+  (state.older == kNoPage ? oldest_ : pages_[state.older].newer) = state.newer;
+  (state.newer == kNoPage ? newest_ : pages_[state.newer].older) = state.older;
+  --cached_;
+}
+
+void PagePool::Label(PageId page, const PageLabel& label) {
+  pages_[page].label = &index_.emplace(label, page).first->first;
+}
+
+void PagePool::Discard(const PageLabel& label) {
+  const auto entry = index_.find(label);
+  if (entry == index_.end()) return;
+  const PageId page = entry->second;
+  index_.erase(entry);
+  pages_[page].label = nullptr;
+  if (pages_[page].references > 0) return;
+  Unlink(page);
+  free_.push_back(page);
+}
+
+void PagePool::DiscardIfFleeting(const PageLabel& label) {
+  const PageId page = Find(label);
+  if (page != kNoPage && pages_[page].references == 0 && !pages_[page].lasting) Discard(label);
 }
 
 }  // namespace ropewalk

@@ -1,36 +1,66 @@
-// Which pages of the KV cache belong to whom. The pages' contents are the backend's business.
+// The state of each page of the KV cache. The pages' contents are the backend's business.
 #pragma once
 
+#include <unordered_map>
 #include <vector>
 
-#include "kernels/step.h"
+#include "runtime/kv/page_label.h"
 
 namespace ropewalk {
 
-// A sequence's pages: one table for each cache group, in order of position.
-using PageTables = std::vector<std::vector<PageId>>;
+inline constexpr PageId kNoPage = -1;
 
+// A page is used while it has references. After that it is cached if it has a label, or else free.
 class PagePool {
  public:
-  PagePool(int pages, int groups);
+  explicit PagePool(int pages);
+  PagePool(PagePool&&) = default;
+  PagePool& operator=(PagePool&&) = default;
 
-  int size() const { return static_cast<int>(references_.size()); }
-  int free_pages() const { return static_cast<int>(free_.size()); }
+  int size() const { return static_cast<int>(pages_.size()); }
+  int cached() const { return cached_; }
+  int available() const { return static_cast<int>(free_.size()) + cached_; }
+  int used() const { return size() - available(); }
 
-  static int PagesHeld(const PageTables& tables);
-  // How many more pages the tables need to hold `tokens` positions.
-  int PagesMissing(const PageTables& tables, int tokens) const;
+  int references(PageId page) const { return pages_[page].references; }
+  const PageLabel& label(PageId page) const { return *pages_[page].label; }
+  PageId Find(const PageLabel& label) const;
+  // The cached page that the next Allocate would evict, or kNoPage.
+  PageId NextEvicted() const { return free_.empty() ? oldest_ : kNoPage; }
+  std::vector<PageId> CachedNewestFirst() const;
 
-  // There must be PagesMissing free pages.
-  void Grow(PageTables& tables, int tokens);
-  // Empties the tables. A page is free again when no table refers to it.
-  void Release(PageTables& tables);
+  // A page must be available. It comes with one reference.
+  PageId Allocate();
+  void Acquire(PageId page);
+  void Release(PageId page);
+  // The same, but unless some holder calls Release, DiscardIfFleeting can free the page.
+  void ReleaseFleeting(PageId page);
+
+  // The page must be used and have no label, and the label must be new.
+  void Label(PageId page, const PageLabel& label);
+  // No one finds the page any more. Its holders keep it.
+  void Discard(const PageLabel& label);
+  void DiscardIfFleeting(const PageLabel& label);
 
  private:
-  int groups_;
-  std::vector<int> references_;
+  struct Page {
+    const PageLabel* label = nullptr;  // a key of index_
+    int references = 0;
+    bool lasting = false;
+    // Links among the cached pages.
+    PageId older = kNoPage;
+    PageId newer = kNoPage;
+  };
+
+  void Unlink(PageId page);
+
+  std::vector<Page> pages_;
+  std::unordered_map<PageLabel, PageId, PageHash> index_;
   // A stack, so that memory which was never needed is never touched.
   std::vector<PageId> free_;
+  PageId oldest_ = kNoPage;
+  PageId newest_ = kNoPage;
+  int cached_ = 0;
 };
 
 }  // namespace ropewalk

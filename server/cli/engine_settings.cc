@@ -2,7 +2,10 @@
 
 #include <absl/strings/ascii.h>
 
+#include <array>
+
 #include "kernels/devices.h"
+#include "runtime/formats/hub.h"
 
 namespace ropewalk {
 namespace {
@@ -15,11 +18,36 @@ Status ReadDevice(SettingValue value, EngineOptions& engine) {
 }
 
 Status ReadKvType(SettingValue value, EngineOptions& engine) {
-  const std::string type = absl::AsciiStrToLower(value);
-  if (type == "q8_0") return Unimplemented("a q8_0 KV cache is not supported yet; use f16 or f32");
-  if (type != "f16" && type != "f32") return InvalidArgument("it must be f16 or f32");
-  engine.kv_type = type == "f16" ? DType::kF16 : DType::kF32;
+  RW_ASSIGN_OR_RETURN(const int type, ReadWord(value, {"f16", "f32", "q8_0"}));
+  engine.kv_type = std::array{DType::kF16, DType::kF32, DType::kQ8_0}[type];
   return OkStatus();
+}
+
+Status ReadDraftModel(SettingValue value, EngineOptions& engine) {
+  engine.open_draft_model = nullptr;
+  if (absl::AsciiStrToLower(value) == "none") return OkStatus();
+  engine.open_draft_model =
+      [source = value](const EngineOptions& options) -> StatusOr<std::unique_ptr<Checkpoint>> {
+    HubOptions hub;
+    hub.cancelled = options.abandon_load;
+    RW_ASSIGN_OR_RETURN(const std::filesystem::path path, ResolveModel(source, hub));
+    return OpenCheckpoint(path);
+  };
+  return OkStatus();
+}
+
+Status ReadRopeScaling(SettingValue value, EngineOptions& engine) {
+  engine.rope.scaling = absl::AsciiStrToLower(value);
+  return ReadWord(value, {"none", "linear", "yarn", "llama3", "longrope"}).status();
+}
+
+template <double RopeOverrides::* kMember>
+Status ReadRopeNumber(SettingValue value, EngineOptions& engine) {
+  return ReadNumber(value, 1, 1e12, engine.rope.*kMember);
+}
+
+Status ReadRopeContext(SettingValue value, EngineOptions& engine) {
+  return ReadInt(value, 1, 1 << 24, engine.rope.original_context);
 }
 
 constexpr Setting<EngineOptions> kSettings[] = {
@@ -30,13 +58,34 @@ constexpr Setting<EngineOptions> kSettings[] = {
      "Tokens of prompt and output together (default: the model's own)"},
     {"kv-cache-size", SizeMember<&EngineOptions::kv_cache_bytes>,
      "Memory for the KV cache, such as 2GiB (default: planned from what is free)"},
-    {"kv-type", ReadKvType, "f16 or f32 (default: f16)"},
+    {"kv-type", ReadKvType, "f16, f32 or q8_0 (default: f16)"},
     {"max-batch-tokens", IntMember<&EngineOptions::max_batch_tokens, 1, 1 << 16>,
      "Tokens in one step (default: 512)"},
     {"max-sequences", IntMember<&EngineOptions::max_sequences, 1, 4096>,
      "Sequences that run at once (default: 64)", kServeOnly},
     {"max-queue", IntMember<&EngineOptions::max_queue, 0, 1 << 20>,
      "Sequences that may wait; more are refused (default: 1024)", kServeOnly},
+    {"prefix-cache", BoolMember<&EngineOptions::prefix_cache>,
+     "Whether requests reuse the pages of a common prefix (default: on)", kServeOnly},
+    {"spill-memory", SizeMember<&EngineOptions::spill_memory_bytes>,
+     "Host memory for pages evicted from the KV cache (default: 0)", kServeOnly},
+    {"spill-dir", TextMember<&EngineOptions::spill_folder>,
+     "A folder for pages evicted from the KV cache, which survives a restart", kServeOnly},
+    {"spill-dir-size", SizeMember<&EngineOptions::spill_folder_bytes>,
+     "The most that the spill folder holds (default: 4GiB)", kServeOnly},
+    {"prompt-lookup", BoolMember<&EngineOptions::prompt_lookup>,
+     "Whether to speculate that text repeats earlier text (default: off)", kServeOnly},
+    {"draft-model", ReadDraftModel,
+     "A smaller model with the same tokenizer, to speculate with (default: none)", kServeOnly},
+    {"draft-tokens", IntMember<&EngineOptions::max_draft_tokens, 1, kMaxDraftTokens>,
+     "The most tokens that a sequence guesses in a step (default: 15)", kServeOnly},
+    {"rope-scaling", ReadRopeScaling,
+     "none, linear, yarn, llama3 or longrope (default: the model's own)"},
+    {"rope-factor", ReadRopeNumber<&RopeOverrides::factor>,
+     "How many times longer the scaling makes the context"},
+    {"rope-original-context", ReadRopeContext, "The context before scaling"},
+    {"rope-base", ReadRopeNumber<&RopeOverrides::base>, "The base of RoPE's frequencies"},
+    {"rope-alpha", ReadRopeNumber<&RopeOverrides::alpha>, "NTK scaling of that base"},
 };
 
 }  // namespace

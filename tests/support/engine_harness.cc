@@ -1,6 +1,9 @@
 #include "tests/support/engine_harness.h"
 
 #include <bit>
+#include <cstdlib>
+#include <filesystem>
+#include <latch>
 #include <utility>
 
 #include "runtime/models/config.h"
@@ -25,6 +28,7 @@ std::vector<uint32_t> Answer::AllBits() const {
       for (const TokenLogprob& top : token.top) add(top.id, top.logprob);
     }
   }
+  for (const float value : embedding) bits.push_back(std::bit_cast<uint32_t>(value));
   return bits;
 }
 
@@ -40,9 +44,75 @@ Answer Call::Finish() {
     answer.tokens.insert(answer.tokens.end(), output.tokens.begin(), output.tokens.end());
     if (output.end) {
       answer.end = *output.end;
+      answer.embedding = output.embedding;
+      answer.cached_tokens = output.cached_tokens;
+      answer.dropped_tokens = output.dropped_tokens;
       return answer;
     }
   }
+}
+
+std::vector<Answer> GenerateTogether(Engine& engine, const std::vector<EngineRequest>& requests) {
+  std::vector<Call> calls;
+  const auto sent = std::make_shared<std::latch>(1);
+  const auto send = [&, sent] {
+    for (const EngineRequest& request : requests) calls.emplace_back(engine, request);
+    sent->count_down();
+  };
+  const auto first = engine.Submit({.prompt = {0}, .max_tokens = 1}, send).value();
+  sent->wait();
+  std::vector<Answer> answers;
+  answers.reserve(calls.size());
+  for (Call& call : calls) answers.push_back(call.Finish());
+  return answers;
+}
+
+void SlideEverySecondLayer(MemoryCheckpoint& model, int window) {
+  const ModelConfig config = ReadModelConfig(model).value();
+  std::vector<bool> slides(config.layers);
+  for (int layer = 0; layer < config.layers; layer += 2) slides[layer] = true;
+  model.settings().Set(config.architecture + ".attention.sliding_window", window);
+  model.settings().Set(config.architecture + ".attention.sliding_window_pattern", slides);
+}
+
+ModelPair::ModelPair(RandomModelShape shape, int target_layers) {
+  shape.layers = 1;
+  draft = RandomModel(shape);
+  shape.layers = target_layers;
+  target = RandomModel(shape);
+  for (const TensorInfo& tensor : std::vector(target.tensors().begin(), target.tensors().end())) {
+    std::vector<float> values = target.Values(tensor.name);
+    if (draft.Find(tensor.name) != nullptr) {
+      draft.Put(tensor, values);
+    } else if (tensor.name.find("attn_output") != std::string::npos ||
+               tensor.name.find("ffn_down") != std::string::npos) {
+      for (float& value : values) value /= 32;
+      target.Put(tensor, values);
+    }
+  }
+}
+
+Status RotatingConstraint::FillMask(std::span<uint32_t> mask) {
+  if (before_mask_) RW_RETURN_IF_ERROR(before_mask_());
+  for (int token = 0; token < 32 * std::ssize(mask); ++token) {
+    if (token % 3 != banned_) mask[token / 32] |= 1U << token % 32;
+  }
+  return OkStatus();
+}
+
+Status RotatingConstraint::Accept(int32_t token) {
+  if (left_-- == 0 || token % 3 == banned_) return InvalidArgument("{} is not allowed", token);
+  banned_ = token % 3;
+  return OkStatus();
+}
+
+TemporaryFolder::TemporaryFolder() : path(std::filesystem::temp_directory_path() / "rw-XXXXXX") {
+  if (mkdtemp(path.data()) == nullptr) std::abort();
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
 }
 
 std::vector<TokenId> RandomTokens(Random& random, int count, int vocab_size) {
@@ -52,8 +122,8 @@ std::vector<TokenId> RandomTokens(Random& random, int count, int vocab_size) {
 }
 
 int64_t KvBytes(const Checkpoint& model, int tokens, DType kv_type) {
-  return ReadModelConfig(model).value().kv_layout(kv_type).page_bytes() *
-         DivideUp(tokens, kPageTokens);
+  const KvLayout layout = ReadModelConfig(model).value().kv_layout(kv_type);
+  return layout.page_bytes() * layout.groups * DivideUp(tokens, kPageTokens);
 }
 
 }  // namespace ropewalk

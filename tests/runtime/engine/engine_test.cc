@@ -5,7 +5,8 @@
 #include <set>
 #include <thread>
 
-#include "tests/support/engine_harness.h"
+#include "base/retry_hint.h"
+#include "tests/runtime/engine/engine_fixture.h"
 
 namespace ropewalk {
 namespace {
@@ -13,15 +14,8 @@ namespace {
 using absl::StatusCode;
 using testing::HasSubstr;
 
-class EngineTest : public testing::Test {
+class EngineTest : public EngineFixture {
  protected:
-  Engine& Start(EngineOptions options = {}) {
-    options.threads = 2;
-    options.device = "cpu";
-    engine_ = Engine::Load(model_, options, &counter_).value();
-    return *engine_;
-  }
-
   // A request that nobody reads stops at kMaxUnreadTokens, and so stays open.
   Call StartUnread(EngineRequest request = {.prompt = {1}}) {
     const int stalled = counter_.steps + RequestHandle::kMaxUnreadTokens;
@@ -29,11 +23,6 @@ class EngineTest : public testing::Test {
     while (counter_.steps < stalled) std::this_thread::yield();
     return call;
   }
-
-  MemoryCheckpoint model_ = RandomModel();
-  StepCounter counter_;
-  std::unique_ptr<Engine> engine_;
-  Random random_{4};
 };
 
 TEST_F(EngineTest, EndsAtAStopTokenAtMaxTokensOrAtAFullContext) {
@@ -173,6 +162,35 @@ TEST_F(EngineTest, AFullQueueRefusesAtOnce) {
   first.Cancel();
   EXPECT_EQ(first.Finish().end.status().code(), StatusCode::kCancelled);
   EXPECT_TRUE(Generate(engine, {.prompt = {1}, .max_tokens = 1}).end.ok());
+}
+
+TEST_F(EngineTest, OneTenantCannotFillTheQueue) {
+  Engine& engine = Start({.max_sequences = 2, .max_queue = 8});
+  // Nobody reads these, so they stay open.
+  std::vector<std::shared_ptr<RequestHandle>> open;
+  const auto flood = [&](const std::string& tenant) {
+    for (int accepted = 0;; ++accepted) {
+      const auto handle = engine.Submit({.prompt = {1}, .tenant = tenant}, {});
+      if (!handle.ok()) {
+        EXPECT_EQ(handle.status().code(), StatusCode::kResourceExhausted);
+        EXPECT_TRUE(RetryHint(handle.status()).has_value());
+        return accepted;
+      }
+      open.push_back(*handle);
+    }
+  };
+  EXPECT_EQ(flood("first"), 2 + 4);
+  EXPECT_EQ(flood("second"), 3);
+  EXPECT_EQ(flood("third"), 1);
+  EXPECT_EQ(flood("fourth"), 0);
+}
+
+TEST_F(EngineTest, AWeightIsFoundByNameAndOutlivesTheEngine) {
+  const Matrix weight = Start().FindWeight("blk.1.ffn_up.weight").value();
+  EXPECT_EQ(engine_->FindWeight("blk.9.ffn_up.weight").status().code(), StatusCode::kNotFound);
+  engine_.reset();
+  EXPECT_EQ(std::tuple(weight.type, weight.rows, weight.columns), std::tuple(DType::kQ8_0, 96, 64));
+  EXPECT_LT(std::count(weight.packed.get(), weight.packed.get() + 1000, std::byte{0}), 500);
 }
 
 TEST_F(EngineTest, DestroyingTheEngineEndsOpenRequests) {

@@ -38,11 +38,18 @@ TEST(MemoryPlan, RefusesWhatDoesNotFitWithTheFigures) {
   EXPECT_THAT(Error(Plan(100, {.max_context = 40000})), HasSubstr("trained for 32768"));
 }
 
-TEST(MemoryPlan, RefusesASlidingWindowThatWouldTakeEffect) {
+TEST(MemoryPlan, ASlidingWindowNeedsPagesOnlyForItself) {
   ModelConfig windowed = kConfig;
-  windowed.sliding_window = 4096;
-  EXPECT_THAT(Error(Plan(8000, {}, windowed)), HasSubstr("sliding window of 4096"));
-  EXPECT_TRUE(Plan(8000, {.max_context = 4096}, windowed).ok());
+  windowed.sliding_window = 1024;
+  EXPECT_EQ(Plan(34, {}, windowed)->max_context, 32768);
+  EXPECT_EQ(Plan(33, {}, windowed)->max_context, 33 * 32);
+}
+
+TEST(MemoryPlan, StaysWithinABudgetAndCutsNoContextForIt) {
+  EXPECT_EQ(Plan(8000, {.memory_budget_bytes = 4750 * kMiB})->total_bytes, 2750 * kMiB);
+  EXPECT_EQ(Plan(8000, {.memory_budget_bytes = 1774 * kMiB})->total_bytes, 1774 * kMiB);
+  EXPECT_THAT(Error(Plan(8000, {.memory_budget_bytes = 1773 * kMiB})),
+              AllOf(HasSubstr("1773.0 MiB of the memory budget"), HasSubstr("--max-context")));
 }
 
 }  // namespace

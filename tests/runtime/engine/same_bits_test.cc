@@ -3,95 +3,45 @@
 #include <xxhash.h>
 
 #include <cstdlib>
-#include <latch>
 
 #include "kernels/cpu/simd_kernels.h"
-#include "tests/support/engine_harness.h"
+#include "tests/support/mixed_load.h"
 
 namespace ropewalk {
 namespace {
 
 constexpr int kContext = 352;
 
-EngineRequest RandomRequest(Random& random) {
-  const auto sometimes = [&] { return Between(random, 0, 2) == 0; };
-  EngineRequest request = {.logprobs = true};
-  // Some cross attention's first segment boundary, in the prompt or in the output.
-  request.prompt =
-      RandomTokens(random, sometimes() ? Between(random, 230, 290) : Between(random, 1, 70));
-  request.max_tokens = Between(random, 0, 60);
-  request.top_logprobs = Between(random, 0, 3);
-  request.priority = Between(random, 0, 2);
-  request.sampling.seed = random();
-  if (sometimes()) request.prompt_logprobs_from = Between(random, 1, 40);
-  if (sometimes()) request.stop_tokens = RandomTokens(random, 4);
-  if (sometimes()) request.sampling.temperature = 0;
-  if (sometimes()) request.sampling.top_k = 20;
-  if (sometimes()) request.sampling.top_p = 0.8F;
-  if (sometimes()) request.sampling.min_p = 0.05F;
-  if (sometimes()) request.sampling.repetition_penalty = 1.3F;
-  if (sometimes()) request.sampling.frequency_penalty = 0.5F;
-  if (sometimes()) request.sampling.logit_bias = {{7, 3.0F}};
-  return request;
-}
-
 class SameBits : public testing::TestWithParam<RandomModelShape> {
  protected:
-  std::unique_ptr<Engine> Load(EngineOptions options, EngineObserver* observer = nullptr) const {
+  std::unique_ptr<Engine> Load(EngineOptions options) const {
     options.max_context = kContext;
     options.device = "cpu";
-    return Engine::Load(model_, options, observer).value();
+    return Engine::Load(model_, options).value();
   }
 
   const MemoryCheckpoint model_ = RandomModel(GetParam());
 };
 
 TEST_P(SameBits, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
-  constexpr int kRequests = 12;
-  Random random(2024);
+  const auto on_cpu = [](EngineOptions& options) { options.device = "cpu"; };
+  const bool has_rope = GetParam().architecture != "gpt2";
+  ModelPair models(GetParam(), /*target_layers=*/GetParam().width > 64 ? 2 : 4);
   StepCounter counter;
-  for (const DType kv_type : {DType::kF16, DType::kF32}) {
-    const std::unique_ptr<Engine> alone = Load({.threads = 1, .kv_type = kv_type});
-    std::vector<EngineRequest> requests;
-    std::vector<Answer> expected;
-    for (int i = 0; i < kRequests; ++i) {
-      requests.push_back(RandomRequest(random));
-      expected.push_back(Generate(*alone, requests.back()));
-    }
-    for (int trial = 0; trial < 4; ++trial) {
-      // Requests arrive between steps, so a trial is the same on every run. The small pool and the
-      // priorities force preemptions.
-      const EngineOptions options = {
-          .threads = Between(random, 1, 5),
-          .kv_cache_bytes = KvBytes(model_, Between(random, kContext, 2 * kContext), kv_type),
-          .kv_type = kv_type,
-          .max_batch_tokens = trial % 2 == 0 ? Between(random, 3, 20) : Between(random, 21, 300),
-          .max_sequences = Between(random, 2, kRequests)};
-      const std::unique_ptr<Engine> engine = Load(options, &counter);
-      ASSERT_EQ(engine->info().fingerprint, alone->info().fingerprint);
-      std::vector<Call> calls;
-      std::latch all_sent(kRequests);
-      counter.after_step = [&] {
-        while (calls.size() < kRequests && (calls.empty() || Between(random, 0, 2) != 0)) {
-          calls.emplace_back(*engine, requests[calls.size()]);
-          all_sent.count_down();
-        }
-      };
-      Call bystander(*engine, {.prompt = {1}, .max_tokens = 200, .priority = 1});
-      all_sent.wait();
-      for (int i = 0; i < kRequests; ++i) {
-        const Answer answer = calls[i].Finish();
-        ASSERT_EQ(answer.end.value(), expected[i].end.value());
-        ASSERT_EQ(answer.AllBits(), expected[i].AllBits())
-            << "trial " << trial << ", request " << i;
-      }
-      bystander.Cancel();
-      bystander.Finish();
-      EXPECT_EQ(engine->stats().kv_pages_used, 0);
-    }
+  int seed = 2024;
+  for (const DType kv_type : {DType::kF16, DType::kF32, DType::kQ8_0}) {
+    if (has_rope && kv_type == DType::kF32) SlideEverySecondLayer(models.target, 70);
+    CheckMixedLoad(models, {kContext, kv_type, /*requests=*/14, /*trials=*/3, ++seed, on_cpu},
+                   counter);
   }
   EXPECT_GT(counter.preemptions, 10);
   EXPECT_GT(counter.shared_steps, 100);
+  EXPECT_GT(counter.cached_tokens, 1000);
+  EXPECT_GT(counter.evicted, 50);
+  EXPECT_GT(counter.restored, 20);
+  EXPECT_GT(counter.accepted, 50);
+  EXPECT_GT(counter.drafted, counter.accepted + 20);
+  EXPECT_EQ(counter.dropped > 0, has_rope);
 }
 
 TEST_P(SameBits, AResumedRequestGoesOnExactlyFromAnyCut) {

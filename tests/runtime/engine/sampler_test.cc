@@ -30,5 +30,26 @@ TEST(Sampler, RepetitionCountsThePromptButPresenceAndFrequencyCountOnlyTheOutput
   EXPECT_EQ(task.output_index, 4);
 }
 
+TEST(Sampler, DraftsCountAsOutputForTheTokenAfterThemAlone) {
+  const TokenId prompt[] = {1, 2};
+  const TokenId drafts[] = {5, 1, 7, 5, 7};
+  const SamplingParams params = {.repetition_penalty = 1.5F, .frequency_penalty = 0.25F};
+  Sampler ahead(params, prompt);
+  Sampler counted(params, prompt);
+  ahead.Count(5);
+  counted.Count(5);
+  const auto summary = [](const SampleTask& task) {
+    std::map<TokenId, std::pair<float, bool>> edits;
+    for (const LogitEdit& edit : task.edits) edits[edit.token] = {edit.penalty, edit.repeated};
+    return std::tuple(edits, task.edits.size(), task.output_index);
+  };
+  const auto before = summary(ahead.Task());
+  for (size_t depth = 1; depth <= std::size(drafts); ++depth) {
+    counted.Count(drafts[depth - 1]);
+    EXPECT_EQ(summary(ahead.Task({drafts, depth})), summary(counted.Task()));
+  }
+  EXPECT_EQ(summary(ahead.Task()), before);
+}
+
 }  // namespace
 }  // namespace ropewalk

@@ -2,8 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <cstring>
 #include <deque>
-#include <set>
+#include <map>
 
 #include "tests/support/device_rows.h"
 
@@ -13,34 +14,91 @@ namespace {
 using testing::ElementsAre;
 using testing::Pair;
 
-// Stands in for the model: a sequence whose gap closes gains a token.
+// Stands in for the model. A page's slot holds a hash of all that its token saw, so a wrong, stale
+// or missing page changes the tokens that follow.
 class Simulation {
  public:
-  Simulation(int pages, int budget, int max_sequences, int groups = 1)
-      : scheduler(PagePool(pages, groups), budget, max_sequences) {}
+  Simulation(int pages, int budget, int max_sequences, std::vector<int> windows = {0},
+             bool reuse = false, int spilled_pages = 0)
+      : cache({pages, windows, reuse, "", MakeSpill(spilled_pages)}),
+        scheduler(cache, budget, max_sequences),
+        windows_(std::move(windows)),
+        slots_(pages) {}
 
-  Sequence& Add(int prompt, int priority = 0) {
-    sequences.push_back({.tokens = std::vector(prompt, 0), .priority = priority});
-    scheduler.Add(sequences.back());
-    return sequences.back();
+  Sequence& Add(int prompt, int priority = 0, const std::string& tenant = "") {
+    return Add(std::vector(prompt, 0), {}, priority, tenant);
   }
 
-  // Returns each chunk's arrival number and size.
+  Sequence& Add(std::vector<TokenId> prompt, ShiftRule shift, int priority = 0,
+                const std::string& tenant = "") {
+    Sequence& sequence = sequences.emplace_back();
+    sequence.tokens = std::move(prompt);
+    sequence.prompt_size = sequence.size();
+    sequence.shift = shift;
+    sequence.priority = priority;
+    sequence.tenant = tenant;
+    scheduler.Add(sequence);
+    return sequence;
+  }
+
+  // Returns the place in `sequences` and the size of each chunk.
   std::vector<std::pair<int, int>> Step() {
     std::vector<std::pair<int, int>> chunks;
     const StepPlan& plan = scheduler.Plan();
-    preemptions += plan.preemptions;
-    for (const auto& [sequence, tokens] : plan.chunks) {
-      chunks.emplace_back(sequence->arrival, tokens);
-      sequence->num_computed += tokens;
-      if (sequence->gap() == 0) sequence->tokens.push_back(0);
+    preemptions += static_cast<int>(plan.preempted.size());
+    for (const StepPlan::Chunk& chunk : plan.chunks) {
+      Sequence& sequence = *chunk.sequence;
+      const auto place = std::ranges::find(sequences, &sequence, [](auto& s) { return &s; });
+      chunks.emplace_back(place - sequences.begin(), chunk.tokens);
+      uint64_t state = 0;
+      for (int index = chunk.first; index < chunk.end(); ++index) state = Compute(sequence, index);
+      if (chunk.end() == sequence.size()) sequence.tokens.push_back(static_cast<int>(state >> 54));
     }
+    for (const StepPlan::Chunk& chunk : plan.chunks) cache.Advance(*chunk.sequence, chunk.end());
     return chunks;
   }
 
   std::deque<Sequence> sequences;
+  KvCache cache;
   Scheduler scheduler;
   int preemptions = 0;
+
+ private:
+  using Page = std::array<uint64_t, kPageTokens>;
+
+  std::unique_ptr<Spill> MakeSpill(int pages) {
+    if (pages == 0) return nullptr;
+    const auto download = [this](PageId page, std::span<std::byte> bytes) {
+      return std::memcpy(bytes.data(), &slots_[page], sizeof(Page)) != nullptr;
+    };
+    const auto upload = [this](std::span<const std::byte> bytes, PageId page) {
+      std::memcpy(&slots_[page], bytes.data(), sizeof(Page));
+    };
+    return Spill::Open({pages * int64_t{424}, "", 0, sizeof(Page), download, upload}).value();
+  }
+
+  // Reads what the kernels' own Sight says that a token sees.
+  uint64_t Compute(const Sequence& sequence, int index) {
+    uint64_t state = sequence.tokens[index] + 1;
+    for (size_t group = 0; group < windows_.size(); ++group) {
+      const auto slot = [&](int position) -> uint64_t& {
+        return slots_.at(sequence.tables[group].pages.at(position / kPageTokens))
+            .at(position % kPageTokens);
+      };
+      const int dropped = sequence.shift.DroppedAt(index);
+      const Sight sight = {dropped > 0 ? sequence.shift.kept : 0, dropped, windows_[group]};
+      for (const KeySpan span : {sight.Kept(index), sight.Recent(index).Within(0, index)}) {
+        for (int position = span.begin; position < span.end; ++position) {
+          state = (state ^ state >> 29 ^ slot(position)) * 0x9E3779B97F4A7C15;
+        }
+      }
+      slot(index) = state;
+    }
+    return state;
+  }
+
+  std::vector<int> windows_;
+  std::vector<Page> slots_;
 };
 
 TEST(Scheduler, ALongPromptIsChunkedAroundRunningStreams) {
@@ -98,19 +156,104 @@ TEST(Scheduler, APausedSequenceKeepsItsPagesUntilAnotherNeedsItsPlace) {
   EXPECT_THAT(simulation.Step(), ElementsAre(Pair(1, 2)));
 }
 
-TEST(Scheduler, RandomLoadsKeepEveryLimitAndLeakNoPage) {
-  for (int seed = 0; seed < 40; ++seed) {
+TEST(Scheduler, SequencesThatArriveTogetherComputeACommonPrefixOnce) {
+  Simulation simulation(7, 512, 8, {0}, /*reuse=*/true);
+  for (int i = 0; i < 4; ++i) simulation.Add(100);
+  EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 100)));
+  EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 1), Pair(1, 4), Pair(2, 4), Pair(3, 4)));
+  EXPECT_EQ(simulation.cache.pool().used(), 3 + 4);
+}
+
+TEST(Scheduler, TheLeastRecentlyUsedPrefixIsEvictedFromItsEnd) {
+  Simulation simulation(7, 512, 8, {0}, /*reuse=*/true);
+  const auto reused = [&](TokenId token) {
+    Sequence& sequence = simulation.Add(std::vector(65, token), {});
+    simulation.Step();
+    simulation.scheduler.Remove(sequence);
+    return sequence.num_reused;
+  };
+  for (const TokenId token : {1, 2, 3}) EXPECT_EQ(reused(token), 0);
+  EXPECT_EQ(reused(1), 64);
+  Sequence& small = simulation.Add(std::vector(33, 4), {});
+  simulation.Step();
+  simulation.scheduler.Remove(small);
+  EXPECT_EQ(reused(1), 64);
+  EXPECT_EQ(reused(3), 64);
+  EXPECT_EQ(reused(2), 32);
+}
+
+TEST(Scheduler, AnEndlessAnswerKeepsAFixedNumberOfPages) {
+  Simulation simulation(1000, 512, 8, {0}, /*reuse=*/true);
+  simulation.Add(std::vector(40, 1), {.context = 128, .kept = 32});
+  for (int step = 0; step < 5000; ++step) simulation.Step();
+  EXPECT_EQ(simulation.cache.pool().used(), 4);
+  EXPECT_LE(simulation.cache.pool().cached(), 6);
+}
+
+TEST(Scheduler, ANewTenantTakesItsShareOfThePlaces) {
+  Simulation simulation(100, 16, 4);
+  for (int i = 0; i < 8; ++i) simulation.Add(1, 0, "greedy");
+  EXPECT_EQ(simulation.Step().size(), 4);
+  for (int i = 0; i < 8; ++i) simulation.Add(1, 0, "late");
+  for (int step = 0; step < 3; ++step) {
+    EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 1), Pair(1, 1), Pair(8, 1), Pair(9, 1)));
+  }
+  EXPECT_EQ(simulation.preemptions, 2);
+  simulation.Add(1, /*priority=*/-1, "humble");
+  EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 1), Pair(1, 1), Pair(8, 1), Pair(9, 1)));
+}
+
+TEST(Scheduler, TenantsTakeTurnsAtASinglePlace) {
+  Simulation simulation(100, 16, 1);
+  for (const char* tenant : {"a", "a", "a", "b", "b", "c"}) simulation.Add(1, 0, tenant);
+  std::vector<int> order;
+  for (int i = 0; i < 6; ++i) {
+    order.push_back(simulation.Step().at(0).first);
+    simulation.scheduler.Remove(simulation.sequences[order.back()]);
+  }
+  EXPECT_THAT(order, ElementsAre(0, 3, 5, 1, 4, 2));
+}
+
+TEST(Scheduler, OneTenantsLongPromptDoesNotHoldUpAnothers) {
+  Simulation simulation(1000, 130, 8);
+  simulation.Add(5000, 0, "a");
+  simulation.Add(5000, 0, "a");
+  simulation.Add(500, 0, "b");
+  EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 65), Pair(2, 65)));
+}
+
+TEST(Scheduler, RandomLoadsKeepEveryLimitReadTheRightPagesAndLeakNone) {
+  KvEvents events;
+  for (int seed = 0; seed < 90; ++seed) {
+    SCOPED_TRACE(seed);
     Random random(seed);
-    const int groups = Between(random, 1, 3);
-    const int pages = groups * Between(random, 4, 12);
-    const int budget = Between(random, 4, 80);
+    const int context = Between(random, 96, 400);
+    const std::vector<std::vector<int>> kinds = {{0}, {0, 40}, {Between(random, 1, 190)}};
+    const std::vector<int>& windows = kinds[seed % 3];
+    int pages = seed % 2 * Between(random, 0, 20);
+    for (const int window : windows) pages += MostPagesInReach(window, context);
+    const int budget = Between(random, 4, seed % 4 == 0 ? 40 : 400);
     const int max_sequences = Between(random, 1, 4);
-    Simulation simulation(pages, budget, max_sequences, groups);
-    std::set<Sequence*> open;
-    for (int step = 0; step < 100 || !open.empty(); ++step) {
+    Simulation simulation(pages, budget, max_sequences, windows, /*reuse=*/seed % 7 != 0,
+                          seed % 5 < 2 ? Between(random, 1, 40) : 0);
+    std::map<Sequence*, std::vector<TokenId>> open;  // with the tokens that each must end with
+    std::vector<TokenId> history(500, 1);
+
+    for (int step = 0; step < 300 || !open.empty(); ++step) {
       ASSERT_LT(step, 100000) << "no progress";
-      if (step < 100 && Between(random, 0, 4) == 0) {
-        open.insert(&simulation.Add(Between(random, 1, 120), Between(random, 0, 2)));
+      if (step < 300 && Between(random, 0, 20) == 0) {
+        const bool shifts = Between(random, 0, 1) == 0;
+        const ShiftRule shift =
+            shifts ? ShiftRule{context, 32 * Between(random, 1, 2)} : ShiftRule{};
+        const int size = shifts ? Between(random, 2, 500) : Between(random, 2, context);
+        const int prompt_size = std::max(1, size - Between(random, 1, 80));
+        const std::vector prompt(history.begin(), history.begin() + prompt_size);
+        Simulation alone(100, 512, 1, windows);
+        const Sequence& expected = alone.Add(prompt, shift);
+        while (expected.size() < size) alone.Step();
+        if (Between(random, 0, 2) == 0) std::ranges::copy(expected.tokens, history.begin());
+        const std::string tenant(1, static_cast<char>('a' + Between(random, 0, 2)));
+        open[&simulation.Add(prompt, shift, Between(random, 0, 1), tenant)] = expected.tokens;
       }
       bool any_ready = false;
       for (Sequence& sequence : simulation.sequences) {
@@ -121,24 +264,38 @@ TEST(Scheduler, RandomLoadsKeepEveryLimitAndLeakNoPage) {
       ASSERT_EQ(chunks.empty(), !any_ready);
       ASSERT_LE(chunks.size(), max_sequences);
       int tokens = 0;
-      for (const auto& chunk : chunks) tokens += chunk.second;
+      for (const auto& chunk : chunks) {
+        ASSERT_GT(chunk.second, 0);
+        tokens += chunk.second;
+      }
       ASSERT_LE(tokens, budget);
 
-      std::set<PageId> held;
-      for (const Sequence* sequence : open) {
-        for (const std::vector<PageId>& table : sequence->pages) {
-          ASSERT_GE(std::ssize(table) * kPageTokens, sequence->num_computed);
-          for (const PageId page : table) ASSERT_TRUE(held.insert(page).second);
+      std::map<PageId, int> holders;
+      for (const auto& [sequence, expected] : open) {
+        for (const PageTable& table : sequence->tables) {
+          for (const PageId page : table.pages) ++holders[page];
         }
       }
-      ASSERT_EQ(held.size() + simulation.scheduler.pool().free_pages(), pages);
-      std::erase_if(open, [&](Sequence* sequence) {
-        if (sequence->size() == 128) simulation.scheduler.Remove(*sequence);
-        return sequence->size() == 128;
+      holders.erase(kNoPage);
+      ASSERT_EQ(holders.size(), simulation.cache.pool().used());
+      for (const auto& [page, count] : holders) {
+        ASSERT_EQ(simulation.cache.pool().references(page), count);
+      }
+      std::erase_if(open, [&](const auto& entry) {
+        const auto& [sequence, expected] = entry;
+        if (sequence->tokens.size() < expected.size()) return false;
+        EXPECT_EQ(sequence->tokens, expected);
+        simulation.scheduler.Remove(*sequence);
+        return true;
       });
     }
-    EXPECT_EQ(simulation.scheduler.pool().free_pages(), pages);
+    EXPECT_EQ(simulation.cache.pool().available(), pages);
+    const KvEvents more = simulation.cache.TakeEvents();
+    events.evicted += more.evicted;
+    events.restored += more.restored;
   }
+  EXPECT_GT(events.evicted, 500);
+  EXPECT_GT(events.restored, 50);
 }
 
 }  // namespace

@@ -4,7 +4,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "runtime/engine/model_runner.h"
+#include "runtime/engine/loader.h"
+#include "runtime/engine/scheduler.h"
 
 namespace ropewalk {
 namespace {
@@ -12,10 +13,11 @@ namespace {
 Status DumpLogits(const char* path, Sequence& sequence) {
   RW_ASSIGN_OR_RETURN(const auto checkpoint, OpenCheckpoint(path));
   const EngineOptions options = {.max_context = sequence.size(), .kv_type = DType::kF32};
-  RW_ASSIGN_OR_RETURN(const auto runner, ModelRunner::Load(*checkpoint, options));
-  Scheduler scheduler(runner->MakePagePool(), runner->logit_rows(), 1);
+  RW_ASSIGN_OR_RETURN(const LoadedModel model, LoadOnDevice(*checkpoint, options));
+  ModelRunner* runner = model.runner.get();
+  Scheduler scheduler(*model.cache, runner->logit_rows(), 1);
   scheduler.Add(sequence);
-  std::vector<float> row(runner->info().vocab_size);
+  std::vector<float> row(model.info.vocab_size);
   while (sequence.gap() > 0) {
     const StepPlan& plan = scheduler.Plan();
     std::vector<int32_t> all_rows(plan.chunks[0].tokens);
@@ -25,9 +27,10 @@ Status DumpLogits(const char* path, Sequence& sequence) {
       runner->backend().Download(logits[i], std::as_writable_bytes(std::span(row)));
       std::fwrite(row.data(), sizeof(float), row.size(), stdout);
     }
-    sequence.num_computed += logits.count;
+    RW_RETURN_IF_ERROR(runner->backend().EndStep());
+    model.cache->Advance(sequence, plan.chunks[0].end());
   }
-  return runner->backend().EndStep();
+  return OkStatus();
 }
 
 }  // namespace

@@ -1,0 +1,154 @@
+#include "runtime/engine/loader.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <utility>
+
+#include "base/log.h"
+#include "kernels/devices.h"
+#include "runtime/engine/memory_plan.h"
+#include "runtime/engine/validate.h"
+
+namespace ropewalk {
+namespace {
+
+// Models of one family pad the same vocabulary to different sizes.
+constexpr int kMostVocabPadding = 512;
+constexpr char kDraft[] = "the draft model";
+
+int64_t StoredBytes(const Checkpoint& checkpoint) {
+  int64_t bytes = 0;
+  for (const TensorInfo& tensor : checkpoint.tensors()) bytes += tensor.bytes();
+  return bytes;
+}
+
+StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig& target) {
+  RW_ASSIGN_OR_RETURN(ModelConfig config, ReadModelConfig(draft));
+  if (std::abs(config.vocab_size - target.vocab_size) > kMostVocabPadding) {
+    return InvalidArgument("it has {} tokens and the model has {}, but they must share a tokenizer",
+                           config.vocab_size, target.vocab_size);
+  }
+  return config;
+}
+
+std::string Fingerprint(const LoadedModel& model) {
+  const std::string settings =
+      fmt::format("{} {} {} {}", model.runner->config().Describe(), model.runner->weights().hash,
+                  Info(model.info.kv_type).name, model.info.max_context);
+  return fmt::format("rw{}-{}-{:016x}", kNumericsVersion, model.backend->info().numerics,
+                     XXH3_64bits(settings.data(), settings.size()));
+}
+
+EngineInfo Describe(const LoadedModel& model, const MemoryPlan& plan) {
+  const ModelRunner& runner = *model.runner;
+  const DeviceInfo& device = model.backend->info();
+  const KvLayout& layout = runner.kv_layout();
+  return {.architecture = runner.config().architecture,
+          .device = device.device,
+          .device_name = device.name,
+          .threads = device.threads,
+          .vocab_size = runner.config().vocab_size,
+          .max_context = plan.max_context,
+          .parameters = runner.weights().parameters,
+          .weight_bytes = runner.weights().bytes,
+          .kv_cache_bytes = plan.kv_pages * layout.page_bytes(),
+          .kv_cache_tokens = int64_t{plan.kv_pages} / layout.groups * kPageTokens,
+          .device_memory_bytes = device.memory_bytes,
+          .device_memory_used_bytes = device.memory_bytes - model.backend->FreeMemory(),
+          .kv_type = layout.type,
+          .memory_bytes = plan.total_bytes,
+          .embedding_size = runner.config().width,
+          .can_shift = runner.config().can_shift};
+}
+
+StatusOr<std::unique_ptr<Spill>> OpenSpill(ModelRunner& runner, const EngineOptions& options) {
+  if (options.spill_memory_bytes == 0 && options.spill_folder.empty()) return nullptr;
+  const auto download = [&runner](PageId page, std::span<std::byte> bytes) {
+    runner.backend().Download(runner.PageAddress(page), bytes);
+    return runner.backend().EndStep().ok();
+  };
+  const auto upload = [&runner](std::span<const std::byte> bytes, PageId page) {
+    runner.backend().Upload(bytes, runner.PageAddress(page));
+  };
+  return Spill::Open({options.spill_memory_bytes, options.spill_folder, options.spill_folder_bytes,
+                      runner.kv_layout().page_bytes(), download, upload});
+}
+
+// Plans the memory, loads the weights, and allocates the rest.
+StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, const Checkpoint* draft,
+                          const EngineOptions& options) {
+  Backend& backend = *model.backend;
+  ModelRunner& runner = *model.runner;
+  ScratchLimits scratch = runner.scratch_limits();
+  MemoryNeeds needs = {.available = backend.FreeMemory(),
+                       .weights = StoredBytes(checkpoint),
+                       .buffers = runner.BufferBytes(),
+                       .dedicated = backend.info().dedicated_memory};
+  if (draft != nullptr) {
+    const ScratchLimits limits = model.draft->scratch_limits();
+    scratch.matmul_columns = std::max(scratch.matmul_columns, limits.matmul_columns);
+    scratch.vocab_size = std::max(scratch.vocab_size, limits.vocab_size);
+    needs.weights += StoredBytes(*draft);
+    needs.buffers += model.draft->BufferBytes();
+    needs.draft_run_bytes = model.draft->kv_layout().page_bytes() * model.draft->kv_layout().groups;
+  }
+  needs.buffers +=
+      backend.ScratchBytes(scratch) + (needs.dedicated ? 0 : options.spill_memory_bytes);
+  RW_RETURN_IF_ERROR(PlanMemory(runner.config(), options, needs).status());
+
+  RW_RETURN_IF_ERROR(runner.LoadWeights(checkpoint, options.abandon_load));
+  if (draft != nullptr) {
+    RW_RETURN_IF_ERROR(WithContext(model.draft->LoadWeights(*draft, options.abandon_load), kDraft));
+  }
+  // Packed weights may take more or less than the file's, so the pool is sized from what is left.
+  needs.weights = needs.available - backend.FreeMemory();
+  RW_ASSIGN_OR_RETURN(const MemoryPlan plan, PlanMemory(runner.config(), options, needs));
+  RW_RETURN_IF_ERROR(backend.ReserveScratch(scratch));
+  RW_RETURN_IF_ERROR(runner.AllocateBuffers(plan.kv_pages));
+  if (draft != nullptr) {
+    const int runs = plan.kv_pages / runner.kv_layout().groups;
+    RW_RETURN_IF_ERROR(model.draft->AllocateBuffers(runs * model.draft->kv_layout().groups));
+  }
+  RW_RETURN_IF_ERROR(backend.EndStep());
+  return plan;
+}
+
+}  // namespace
+
+StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOptions& options) {
+  RW_RETURN_IF_ERROR(ValidateOptions(options));
+  RW_ASSIGN_OR_RETURN(const ModelConfig config,
+                      ReadModelConfig(checkpoint, options.rope, options.max_context));
+  LoadedModel model;
+  RW_ASSIGN_OR_RETURN(model.backend, options.make_backend
+                                         ? options.make_backend()
+                                         : OpenDevice(options.device, options.threads));
+  model.runner = std::make_unique<ModelRunner>(*model.backend, config, options);
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<Spill> spill, OpenSpill(*model.runner, options));
+
+  std::unique_ptr<Checkpoint> draft;
+  if (options.open_draft_model) {
+    StatusOr<std::unique_ptr<Checkpoint>> opened = options.open_draft_model(options);
+    RW_RETURN_IF_ERROR(WithContext(opened.status(), kDraft));
+    draft = *std::move(opened);
+    const StatusOr<ModelConfig> draft_config = ReadDraftConfig(*draft, config);
+    RW_RETURN_IF_ERROR(WithContext(draft_config.status(), kDraft));
+    model.draft = std::make_unique<ModelRunner>(*model.backend, *draft_config, options);
+  }
+
+  RW_ASSIGN_OR_RETURN(const MemoryPlan plan, Fill(model, checkpoint, draft.get(), options));
+  if (plan.max_context < (options.max_context > 0 ? options.max_context : config.context)) {
+    LogWarning("the KV cache holds {} tokens, so the context is cut to that", plan.max_context);
+  }
+  model.info = Describe(model, plan);
+  model.info.fingerprint = Fingerprint(model);
+  model.cache = std::make_unique<KvCache>(KvCacheOptions{plan.kv_pages, model.runner->windows(),
+                                                         options.prefix_cache,
+                                                         model.info.fingerprint, std::move(spill)});
+  return model;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,21 @@
+// Puts a model, and its draft model if it has one, on a device within the memory that there is.
+#pragma once
+
+#include <memory>
+
+#include "runtime/engine/model_runner.h"
+#include "runtime/kv/kv_cache.h"
+
+namespace ropewalk {
+
+struct LoadedModel {
+  std::unique_ptr<Backend> backend;
+  std::unique_ptr<ModelRunner> runner;
+  std::unique_ptr<ModelRunner> draft;  // optional
+  std::unique_ptr<KvCache> cache;      // the runner's
+  EngineInfo info;
+};
+
+StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOptions& options);
+
+}  // namespace ropewalk

@@ -1,0 +1,78 @@
+#include "runtime/engine/speculator.h"
+
+#include <algorithm>
+
+namespace ropewalk {
+namespace {
+
+// What reading the weights costs a step, in rows. The CPU's is measured, and the GPU's is an
+// estimate from the ratio of arithmetic to bandwidth.
+constexpr double kCpuFixedCost = 3;
+constexpr double kGpuFixedCost = 32;
+
+}  // namespace
+
+Speculator::Speculator(LoadedModel& model, const EngineOptions& options, EngineObserver& observer)
+    : observer_(observer),
+      prompt_lookup_(options.prompt_lookup),
+      max_drafts_(options.max_draft_tokens),
+      max_batch_tokens_(options.max_batch_tokens),
+      fixed_cost_(model.backend->info().dedicated_memory ? kGpuFixedCost : kCpuFixedCost) {
+  if (model.draft == nullptr) return;
+  const double relative_size = static_cast<double>(model.draft->weights().bytes) /
+                               static_cast<double>(model.info.weight_bytes);
+  draft_model_.emplace(*model.draft, options, model.info.vocab_size,
+                       relative_size * (fixed_cost_ + 1));
+}
+
+Status Speculator::Propose(StepPlan& plan, Scheduler& scheduler) {
+  if ((!prompt_lookup_ && !draft_model_) || plan.rows() == max_batch_tokens_) return OkStatus();
+  DraftBudget budget(fixed_cost_, plan.rows());
+  std::vector<Generation*> undrafted;
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    auto& generation = static_cast<Generation&>(*chunk.sequence);
+    if (generation.gap() > 1 || generation.RoomForDrafts() <= 0) continue;
+    if (prompt_lookup_) LookUp(generation, budget);
+    if (generation.drafts.empty()) undrafted.push_back(&generation);
+  }
+  if (draft_model_) RW_RETURN_IF_ERROR(draft_model_->Propose(undrafted, budget));
+  for (StepPlan::Chunk& chunk : plan.chunks) {
+    std::vector<TokenId>& drafts = chunk.sequence->drafts;
+    if (drafts.empty()) continue;
+    scheduler.Extend(chunk, static_cast<int>(drafts.size()));
+    drafts.resize(chunk.tokens - 1);
+  }
+  return OkStatus();
+}
+
+void Speculator::LookUp(Generation& generation, DraftBudget& budget) {
+  const std::span<const TokenId> tokens = generation.tokens;
+  PromptLookup& lookup = lookups_.try_emplace(&generation, tokens).first->second;
+  lookup.Follow(tokens);
+  double chance = 1;
+  for (int depth = 0; depth < max_drafts_; ++depth) {
+    const PromptLookup::Guess guess = lookup.GuessAt(tokens, depth);
+    chance *= guess.chance;
+    if (!budget.Take(chance, 1) || !generation.AddDraft(guess.token)) return;
+  }
+}
+
+void Speculator::Review(const StepPlan::Chunk& chunk) {
+  auto& generation = static_cast<Generation&>(*chunk.sequence);
+  int accepted = 0;
+  if (!generation.drafts.empty()) {
+    const auto output = std::span(generation.tokens).subspan(chunk.first + 1);
+    accepted =
+        static_cast<int>(std::ranges::mismatch(output, generation.drafts).in1 - output.begin());
+    observer_.OnDrafts(static_cast<int>(generation.drafts.size()), accepted);
+    generation.drafts.clear();
+  }
+  if (draft_model_) draft_model_->Review(generation, accepted);
+}
+
+void Speculator::Remove(const Generation& generation) {
+  lookups_.erase(&generation);
+  if (draft_model_) draft_model_->Remove(generation);
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,41 @@
+// Adds guessed tokens to a step. A guess counts only if the sampler then picks that very token, so
+// speculation changes how many tokens a step yields and never which.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/engine/draft_model.h"
+#include "runtime/engine/loader.h"
+#include "runtime/engine/prompt_lookup.h"
+#include "runtime/engine/scheduler.h"
+
+namespace ropewalk {
+
+class Speculator {
+ public:
+  Speculator(LoadedModel& model, const EngineOptions& options, EngineObserver& observer);
+
+  // Gives drafts to the plan's sequences, which are Generations, and lengthens their chunks.
+  Status Propose(StepPlan& plan, Scheduler& scheduler);
+  // After the step: learns from a chunk's drafts, and clears them.
+  void Review(const StepPlan::Chunk& chunk);
+  // For a generation that has ended or lost its pages.
+  void Remove(const Generation& generation);
+
+  int draft_pages_used() const { return draft_model_ ? draft_model_->pages_used() : 0; }
+
+ private:
+  void LookUp(Generation& generation, DraftBudget& budget);
+
+  EngineObserver& observer_;
+  bool prompt_lookup_;
+  int max_drafts_;
+  int max_batch_tokens_;
+  double fixed_cost_;
+  std::unordered_map<const Generation*, PromptLookup> lookups_;
+  std::optional<DraftModel> draft_model_;
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,122 @@
+#include "runtime/engine/token_masks.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/math.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr size_t kMaxWorkers = 4;
+
+bool Allows(std::span<const uint32_t> mask, TokenId token) {
+  return (mask[token / 32] >> token % 32 & 1) != 0;
+}
+
+}  // namespace
+
+TokenMasks::TokenMasks(std::unique_ptr<TokenConstraint> constraint, int vocab_size)
+    : vocab_size_(vocab_size),
+      words_(DivideUp(vocab_size, 32)),
+      constraint_(std::move(constraint)) {}
+
+bool TokenMasks::busy() const {
+  const std::lock_guard lock(mutex_);
+  return busy_;
+}
+
+void TokenMasks::Prepare(std::span<const TokenId> drafts) {
+  const std::lock_guard lock(mutex_);
+  outputs_ = std::exchange(unsent_, {});
+  drafts_.assign(drafts.begin(), drafts.end());
+  masks_.resize(words_ * (1 + drafts.size()));
+  progress_ = {};
+  started_ = busy_ = true;
+  abandoned_ = false;
+}
+
+TokenMasks::Progress TokenMasks::Collect(Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  abandoned_ = !finished_.wait_until(lock, deadline, [&] { return !busy_; });
+  return progress_;
+}
+
+bool TokenMasks::Run() {
+  Status status = FillAll();
+  const std::lock_guard lock(mutex_);
+  progress_.complete = status.ok() && progress_.masks == 0;
+  progress_.status = std::move(status);
+  busy_ = false;
+  finished_.notify_one();
+  return abandoned_;
+}
+
+Status TokenMasks::Fill(TokenConstraint& constraint, int depth) {
+  const std::span<uint32_t> mask = Mask(depth);
+  std::ranges::fill(mask, 0);
+  RW_RETURN_IF_ERROR(constraint.FillMask(mask));
+  mask.back() &= ~uint32_t{0} >> (words_ * 32 - vocab_size_);
+  if (std::ranges::any_of(mask, [](uint32_t word) { return word != 0; })) return OkStatus();
+  return FailedPrecondition("no token of this model can continue the output in the format asked");
+}
+
+Status TokenMasks::FillAll() {
+  for (const TokenId token : outputs_) RW_RETURN_IF_ERROR(constraint_->Accept(token));
+  if (constraint_->IsComplete()) return OkStatus();
+  RW_RETURN_IF_ERROR(Fill(*constraint_, 0));
+  // Whatever stops the copy is met again, and reported, if the output really goes that way.
+  std::unique_ptr<TokenConstraint> copy;
+  for (int depth = 0; Deliver() && depth < std::ssize(drafts_); ++depth) {
+    if (!Allows(Mask(depth), drafts_[depth])) break;
+    if (copy == nullptr) copy = constraint_->Clone();
+    if (!copy->Accept(drafts_[depth]).ok() || copy->IsComplete()) break;
+    if (!Fill(*copy, depth + 1).ok()) break;
+  }
+  return OkStatus();
+}
+
+bool TokenMasks::Deliver() {
+  const std::lock_guard lock(mutex_);
+  ++progress_.masks;
+  return !abandoned_;
+}
+
+MaskWorkers::~MaskWorkers() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  posted_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void MaskWorkers::Post(std::shared_ptr<TokenMasks> job) {
+  const std::lock_guard lock(mutex_);
+  jobs_.push_back(std::move(job));
+  if (threads_.size() < std::min(kMaxWorkers, working_ + jobs_.size())) {
+    threads_.emplace_back([this] { Work(); });
+  }
+  posted_.notify_one();
+}
+
+void MaskWorkers::Work() {
+  pthread_setname_np(pthread_self(), "rw-masks");
+  std::unique_lock lock(mutex_);
+  while (true) {
+    posted_.wait(lock, [&] { return closing_ || !jobs_.empty(); });
+    if (closing_) return;
+    std::shared_ptr<TokenMasks> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    ++working_;
+    lock.unlock();
+    if (job->Run()) engine_.Ring();
+    job.reset();
+    lock.lock();
+    --working_;
+  }
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,274 @@
+#include "runtime/kv/kv_cache.h"
+
+#include <algorithm>
+
+namespace ropewalk {
+namespace {
+
+// A chat's next turn repeats this one up to the end of its prompt or of its output, give or take a
+// few tokens of the template. This many pages allow for those.
+constexpr int kSlackPages = 3;
+
+// The last token is always computed, because its logits are not cached.
+int SkippablePages(const KvSequence& sequence) {
+  return std::min(sequence.first_output, sequence.size() - 1) / kPageTokens;
+}
+
+// Whether a page that has gone out of reach may serve another request. If every shifted page were
+// cached, one endless answer would flush the whole cache.
+bool WorthKeeping(const KvSequence& sequence, int window, int page) {
+  if (!sequence.shift.Alters(page)) return true;
+  const int prompt_pages = sequence.prompt_size / kPageTokens;
+  const int near_prompt_end = std::max(0, prompt_pages - kSlackPages) * kPageTokens;
+  return page < prompt_pages && Reach(sequence.shift, window, near_prompt_end).Has(page);
+}
+
+}  // namespace
+
+KvCache::KvCache(KvCacheOptions options)
+    : pool_(options.pages),
+      windows_(std::move(options.windows)),
+      reuse_(options.reuse),
+      fingerprint_(std::move(options.fingerprint)),
+      spill_(std::move(options.spill)) {}
+
+int KvCache::PagesMissing(const KvSequence& sequence) const {
+  const int seen = std::min(sequence.size(), sequence.shift.context);
+  int missing = 0;
+  for (int group = 0; group < groups(); ++group) {
+    const int held = sequence.tables.empty() ? 0 : sequence.tables[group].held;
+    missing += std::max(0, MostPagesInReach(windows_[group], seen) - held);
+  }
+  return missing;
+}
+
+int KvCache::PagesSharable(KvSequence& sequence) const {
+  const int pages = LongestPrefix(sequence, SkippablePages(sequence), /*with_spill=*/false);
+  int sharable = 0;
+  for (const auto& [page, label] : LabelsInReach(sequence, pages)) {
+    sharable += pool_.references(pool_.Find(label)) > 0 ? 1 : 0;
+  }
+  return sharable;
+}
+
+int KvCache::PagesHeldAlone(const KvSequence& sequence) const {
+  int alone = 0;
+  for (const PageTable& table : sequence.tables) {
+    for (const PageId page : table.pages) {
+      alone += page != kNoPage && pool_.references(page) == 1 ? 1 : 0;
+    }
+  }
+  return alone;
+}
+
+PageLabel KvCache::LabelOf(KvSequence& sequence, int page, int group) const {
+  std::vector<PageKey>& parents = sequence.parents;
+  const auto label_of = [&](int index, int in_group) {
+    PageLabel label = {parents[index], in_group,
+                       sequence.shift.Alters(index) ? sequence.shift.kept : 0};
+    std::copy_n(sequence.tokens.begin() + int64_t{index} * kPageTokens, kPageTokens,
+                label.tokens.begin());
+    return label;
+  };
+  if (parents.empty()) parents.push_back(PageKey::Of(fingerprint_ + '\n' + sequence.owner));
+  for (int last = static_cast<int>(parents.size()) - 1; last < page; ++last) {
+    parents.push_back(label_of(last, 0).Key());
+  }
+  return label_of(page, group);
+}
+
+std::vector<std::pair<int, PageLabel>> KvCache::LabelsInReach(KvSequence& sequence,
+                                                              int pages) const {
+  std::vector<std::pair<int, PageLabel>> labels;
+  for (int group = 0; group < groups(); ++group) {
+    const Reach reach(sequence.shift, windows_[group], pages * kPageTokens);
+    for (int page = reach.Before(pages); page >= 0; page = reach.Before(page)) {
+      labels.emplace_back(page, LabelOf(sequence, page, group));
+    }
+  }
+  std::ranges::stable_sort(labels, [](const auto& a, const auto& b) { return a.first > b.first; });
+  return labels;
+}
+
+int KvCache::LongestPrefix(KvSequence& sequence, int limit, bool with_spill) const {
+  if (!reuse_) return 0;
+  const auto first_hole = [&](int pages) {
+    // Windowed groups come last, and are the quickest to rule a prefix out.
+    for (int group = groups() - 1; group >= 0; --group) {
+      const Reach reach(sequence.shift, windows_[group], pages * kPageTokens);
+      for (int page = reach.Before(pages); page >= 0; page = reach.Before(page)) {
+        const PageLabel label = LabelOf(sequence, page, group);
+        if (pool_.Find(label) == kNoPage && !(with_spill && spill_->Has(label))) return page;
+      }
+    }
+    return pages;
+  };
+  // Reach only moves on, so every shorter prefix that has the hole in it needs that page too.
+  for (int pages = limit; pages * kPageTokens > sequence.num_computed;) {
+    const int hole = first_hole(pages);
+    if (hole == pages) return pages;
+    pages = hole;
+  }
+  return 0;
+}
+
+void KvCache::Reuse(KvSequence& sequence) {
+  int limit = SkippablePages(sequence);
+  bool with_spill = spill_ != nullptr;
+  while (const int pages = LongestPrefix(sequence, limit, with_spill)) {
+    if (with_spill) {
+      int needed = 0;
+      for (const auto& [page, label] : LabelsInReach(sequence, pages)) {
+        const PageId found = pool_.Find(label);
+        needed += found == kNoPage || pool_.references(found) == 0 ? 1 : 0;
+      }
+      with_spill = needed <= pool_.available();
+      if (!with_spill) continue;
+    }
+    limit = SkipTo(sequence, pages);
+    if (limit == pages) return;
+  }
+}
+
+int KvCache::SkipTo(KvSequence& sequence, int pages) {
+  const std::vector<std::pair<int, PageLabel>> labels = LabelsInReach(sequence, pages);
+  // What is in the pool is held first, so that restoring the rest cannot evict it.
+  std::vector<PageId> found;
+  for (const auto& [page, label] : labels) {
+    found.push_back(pool_.Find(label));
+    if (found.back() != kNoPage) pool_.Acquire(found.back());
+  }
+  for (size_t i = labels.size(); i-- > 0;) {
+    if (found[i] == kNoPage) found[i] = Restore(labels[i].second);
+    if (found[i] != kNoPage) continue;
+    for (const PageId page : found) {
+      if (page != kNoPage) pool_.Release(page);
+    }
+    return labels[i].first;
+  }
+
+  Release(sequence);
+  sequence.tables.assign(groups(), {std::vector(pages, kNoPage)});
+  for (size_t i = 0; i < labels.size(); ++i) {
+    PageTable& table = sequence.tables[labels[i].second.group];
+    table.pages[labels[i].first] = found[i];
+    ++table.held;
+  }
+  sequence.num_computed = pages * kPageTokens;
+  sequence.num_reused +=
+      std::max(0, std::min(sequence.num_computed, sequence.prompt_size) - sequence.most_computed);
+  sequence.most_computed = std::max(sequence.most_computed, sequence.num_computed);
+  return pages;
+}
+
+PageId KvCache::Allocate() {
+  if (const PageId evicted = pool_.NextEvicted(); evicted != kNoPage) {
+    ++events_.evicted;
+    if (spill_ != nullptr && spill_->Save(pool_.label(evicted), evicted)) ++events_.spilled;
+  }
+  return pool_.Allocate();
+}
+
+PageId KvCache::Restore(const PageLabel& label) {
+  // Taken before the eviction below, which may push it out of the spill.
+  const Spill::Record record = spill_->Read(label);
+  if (record == nullptr) return kNoPage;
+  const PageId page = Allocate();
+  spill_->Restore(record, page);
+  pool_.Label(page, label);
+  ++events_.restored;
+  return page;
+}
+
+std::optional<PageKey> KvCache::NextPage(KvSequence& sequence) const {
+  const int page = sequence.num_computed / kPageTokens;
+  if (!reuse_ || page >= (sequence.size() - 1) / kPageTokens) return std::nullopt;
+  return LabelOf(sequence, page, 0).Key();
+}
+
+bool KvCache::CanSkipNextPage(const KvSequence& sequence) {
+  return sequence.num_computed / kPageTokens < SkippablePages(sequence);
+}
+
+int KvCache::Grow(KvSequence& sequence, int tokens, int most_pages) {
+  sequence.tables.resize(groups());
+  const int had = static_cast<int>(sequence.tables[0].pages.size());
+  const int pages = std::clamp(DivideUp(tokens, kPageTokens), had, had + most_pages / groups());
+  for (int page = had; page < pages; ++page) {
+    for (PageTable& table : sequence.tables) {
+      table.pages.push_back(Allocate());
+      ++table.held;
+    }
+  }
+  return std::min(tokens, pages * kPageTokens);
+}
+
+void KvCache::Advance(KvSequence& sequence, int computed) {
+  const int first_new = std::exchange(sequence.num_computed, computed) / kPageTokens;
+  sequence.most_computed = std::max(sequence.most_computed, computed);
+  for (int page = first_new; reuse_ && page < computed / kPageTokens; ++page) {
+    for (int group = 0; group < groups(); ++group) Publish(sequence, page, group);
+  }
+  for (int group = 0; group < std::ssize(sequence.tables); ++group) {
+    PageTable& table = sequence.tables[group];
+    // These were for drafts that missed.
+    for (; std::ssize(table.pages) > DivideUp(computed, kPageTokens); table.pages.pop_back()) {
+      pool_.Release(table.pages.back());
+      --table.held;
+    }
+    DropOutOfReach(sequence, group);
+  }
+}
+
+void KvCache::Publish(KvSequence& sequence, int page, int group) {
+  const PageLabel label = LabelOf(sequence, page, group);
+  PageId& own = sequence.tables[group].pages[page];
+  const PageId twin = pool_.Find(label);
+  if (twin == kNoPage) return pool_.Label(own, label);
+  // The two hold the same bits, so one is enough.
+  pool_.Acquire(twin);
+  pool_.Release(std::exchange(own, twin));
+}
+
+void KvCache::DropOutOfReach(KvSequence& sequence, int group) {
+  PageTable& table = sequence.tables[group];
+  const int window = windows_[group];
+  const auto drop = [&](int first, int end) {
+    end = std::min(end, static_cast<int>(table.pages.size()));
+    int page = end;
+    for (; page > first && table.pages[page - 1] != kNoPage; --page, --table.held) {
+      const PageId dropped = std::exchange(table.pages[page - 1], kNoPage);
+      WorthKeeping(sequence, window, page - 1) ? pool_.Release(dropped)
+                                               : pool_.ReleaseFleeting(dropped);
+    }
+    for (page = std::max(page, kSlackPages); reuse_ && page < end; ++page) {
+      pool_.DiscardIfFleeting(LabelOf(sequence, page - kSlackPages, group));
+    }
+  };
+  const Reach reach(sequence.shift, window, sequence.num_computed);
+  drop(reach.head_end, reach.tail_first);
+  drop(0, reach.head_first);
+}
+
+void KvCache::Release(KvSequence& sequence) {
+  // Last pages first, so that they are evicted first: they are no use without those before them.
+  for (size_t page = sequence.tables.empty() ? 0 : sequence.tables[0].pages.size(); page-- > 0;) {
+    for (const PageTable& table : sequence.tables) {
+      if (table.pages[page] != kNoPage) pool_.Release(table.pages[page]);
+    }
+  }
+  sequence.tables.clear();
+  sequence.num_computed = 0;
+}
+
+void KvCache::Forget(KvSequence& sequence) {
+  for (int page = 0; page < sequence.num_computed / kPageTokens; ++page) {
+    for (int group = 0; group < groups(); ++group) pool_.Discard(LabelOf(sequence, page, group));
+  }
+}
+
+void KvCache::SaveForRestart() {
+  if (spill_ != nullptr) spill_->SaveForRestart(pool_);
+}
+
+}  // namespace ropewalk

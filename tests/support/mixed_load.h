@@ -1,0 +1,136 @@
+// The property behind every scheduling feature: a request's bits are those of a run alone.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <latch>
+
+#include "tests/support/engine_harness.h"
+
+namespace ropewalk {
+
+struct MixedLoad {
+  int context;
+  DType kv_type;
+  int requests;
+  int trials;
+  int seed;
+  std::function<void(EngineOptions&)> choose_device;
+};
+
+inline EngineRequest RandomRequest(Random& random, std::vector<TokenId> prompt,
+                                   const EngineInfo& engine) {
+  const auto sometimes = [&] { return Between(random, 0, 2) == 0; };
+  const auto seldom = [&] { return Between(random, 0, 6) == 0; };
+  const int context = engine.max_context;
+  EngineRequest request = {.prompt = std::move(prompt), .logprobs = true};
+  int size = static_cast<int>(request.prompt.size());
+  if (engine.can_shift && (size >= context || sometimes())) {
+    request.context_shift = {seldom() ? 40 : 0};
+    size = std::max(size, Between(random, context - 40, context + 70));
+  } else {
+    // With a long context, some cross attention's first segment boundary.
+    size = std::max(size, sometimes() ? Between(random, context * 2 / 3, context * 5 / 6) : 0);
+    size = std::min(size, context - 30);
+  }
+  for (const TokenId token : RandomTokens(random, size + 20)) request.prompt.push_back(token);
+  request.prompt.resize(size + Between(random, 1, 20));
+  request.max_tokens = Between(random, 0, context / 6);
+  request.top_logprobs = Between(random, 0, 3);
+  request.priority = Between(random, 0, 2);
+  request.tenant = seldom() ? "other" : "";
+  request.sampling.seed = random();
+  if (seldom()) {
+    request.pooling = sometimes() ? Pooling::kLastToken : Pooling::kMean;
+  } else if (seldom()) {
+    request.prompt_logprobs_from = Between(random, 1, size + 1);
+  }
+  if (seldom()) request.constraint = std::make_shared<RotatingConstraint>(Between(random, 1, 50));
+  if (seldom()) request.stop_tokens = RandomTokens(random, 4);
+  if (sometimes()) request.sampling.temperature = 0;
+  if (sometimes()) request.sampling.top_k = 20;
+  if (sometimes()) request.sampling.top_p = 0.8F;
+  if (sometimes()) request.sampling.min_p = 0.05F;
+  if (sometimes()) request.sampling.repetition_penalty = 1.3F;
+  if (sometimes()) request.sampling.frequency_penalty = 0.05F;
+  // Output of so few tokens repeats itself, which prompt lookup needs.
+  if (sometimes()) request.sampling.logit_bias = {{7, 11.0F}, {9, 9.0F}};
+  return request;
+}
+
+// Requests are new, or another choice of an earlier one, or its next turn, or share its start. The
+// reference has no cache and no speculation. Each trial is a restart with the same spill folder.
+inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepCounter& counter) {
+  Random random(load.seed);
+  const auto start = [&](EngineOptions options, EngineObserver* observer) {
+    options.max_context = load.context;
+    options.kv_type = load.kv_type;
+    load.choose_device(options);
+    return Engine::Load(models.target, options, observer).value();
+  };
+  const std::unique_ptr<Engine> alone = start({.threads = 1, .prefix_cache = false}, nullptr);
+  std::vector<EngineRequest> requests;
+  std::vector<Answer> expected;
+  for (int i = 0; i < load.requests; ++i) {
+    const int kind = i == 0 ? 0 : Between(random, 0, 4);
+    const int earlier = i == 0 ? 0 : Between(random, std::max(0, i - 3), i - 1);
+    std::vector<TokenId> prompt = kind == 0 ? RandomTokens(random, 30) : requests[earlier].prompt;
+    if (kind == 1) prompt.resize(Between(random, 0, static_cast<int>(prompt.size())));
+    if (kind == 2 || kind == 3) {
+      for (const TokenId token : expected[earlier].ids()) prompt.push_back(token);
+    }
+    EngineRequest request =
+        kind == 4 ? requests[earlier] : RandomRequest(random, prompt, alone->info());
+    request.sampling.choice = kind == 4 ? i : 0;
+    expected.push_back(Generate(*alone, request));
+    requests.push_back(std::move(request));
+  }
+
+  const TemporaryFolder folder;
+  for (int trial = 0; trial < load.trials; ++trial) {
+    // The small pool and the priorities force evictions and preemptions.
+    const auto kv_bytes = [&](int least, int most) {
+      return KvBytes(models.target, Between(random, least, most), load.kv_type);
+    };
+    EngineOptions options = {
+        .threads = Between(random, 1, 3),
+        .kv_cache_bytes = kv_bytes(load.context, 2 * load.context),
+        .max_batch_tokens = trial % 3 == 2 ? Between(random, 3, 20) : Between(random, 21, 300),
+        .max_sequences = Between(random, 2, load.requests),
+        .spill_memory_bytes = trial % 2 == 0 ? kv_bytes(64, load.context) : 0,
+        .spill_folder = trial % 3 == 2 ? "" : folder.path,
+        .prompt_lookup = trial % 3 != 1};
+    if (trial % 3 != 0) options.open_draft_model = DraftsFrom(models.draft);
+    const std::unique_ptr<Engine> engine = start(options, &counter);
+    ASSERT_EQ(engine->info().fingerprint, alone->info().fingerprint);
+
+    // Requests arrive between steps. Until the last has, fillers keep the steps coming.
+    std::vector<Call> calls;
+    std::vector<Call> fillers;
+    std::latch all_sent(load.requests);
+    const EngineRequest filler = {.prompt = {1}, .max_tokens = 1};
+    counter.after_step = [&] {
+      while (calls.size() < requests.size() && Between(random, 0, 2) == 0) {
+        calls.emplace_back(*engine, requests[calls.size()]);
+        all_sent.count_down();
+      }
+      if (calls.size() < requests.size()) fillers.emplace_back(*engine, filler);
+    };
+    Generate(*engine, filler);
+    all_sent.wait();
+    for (Call& call : fillers) call.Finish();
+    for (int i = 0; i < load.requests; ++i) {
+      SCOPED_TRACE(fmt::format("seed {}, trial {}, request {}", load.seed, trial, i));
+      const Answer answer = calls[i].Finish();
+      EXPECT_EQ(answer.end.value(), expected[i].end.value());
+      EXPECT_EQ(answer.AllBits(), expected[i].AllBits());
+      EXPECT_EQ(answer.dropped_tokens, expected[i].dropped_tokens);
+    }
+    counter.after_step = nullptr;
+    EXPECT_EQ(engine->stats().kv_pages_used, 0);
+    EXPECT_EQ(engine->stats().draft_pages_used, 0);
+  }
+}
+
+}  // namespace ropewalk
