@@ -153,9 +153,9 @@ StatusOr<ModelRegistry::Resident*> ModelRegistry::LoadAndInstall(Lock& lock, Mod
       return stopping_ || (!freeing_ && std::ranges::none_of(residents_, unwanted));
     });
     if (stopping_) break;
-    const StatusOr<int64_t> limit = MemoryLimit(options);
+    const int64_t limit = MemoryLimit(options);
     lock.unlock();
-    model = limit.ok() ? loader_(abandonable, *limit) : limit.status();
+    model = loader_(abandonable, limit);
     lock.lock();
   } while (absl::IsResourceExhausted(model.status()) && EvictOne(options.name));
 
@@ -178,7 +178,7 @@ ModelRegistry::Resident& ModelRegistry::Install(const ModelOptions& options, Mod
   return *entry.resident;
 }
 
-StatusOr<int64_t> ModelRegistry::MemoryLimit(const ModelOptions& options) const {
+int64_t ModelRegistry::MemoryLimit(const ModelOptions& options) const {
   int64_t taken = 0;
   for (const Resident& resident : residents_) {
     if (memory_budget_ > 0 || resident.model->info().device == "cpu") {
@@ -187,9 +187,7 @@ StatusOr<int64_t> ModelRegistry::MemoryLimit(const ModelOptions& options) const 
   }
   // A GPU knows what is free on it, and so does the CPU until a second model comes.
   if (memory_budget_ == 0 && (taken == 0 || options.engine.device.starts_with("cuda"))) return 0;
-  if (taken < totals_.memory_budget_bytes) return totals_.memory_budget_bytes - taken;
-  return ResourceExhausted("other models take all {} MiB of --memory-budget",
-                           totals_.memory_budget_bytes >> 20);
+  return std::max<int64_t>(totals_.memory_budget_bytes - taken, 1);
 }
 
 // The one that has been idle longest, of those that will load again when they are needed.

@@ -118,7 +118,7 @@ class ModelRegistry {
   Status Enqueue(const ModelOptions& options, bool for_requests, Receiver& receiver);
   StatusOr<Resident*> LoadAndInstall(Lock& lock, ModelOptions options);
   Resident& Install(const ModelOptions& options, ModelHandle model);
-  StatusOr<int64_t> MemoryLimit(const ModelOptions& options) const;
+  int64_t MemoryLimit(const ModelOptions& options) const;
   bool EvictOne(std::string_view except);
   void Retire(Entry& entry, const char* why);
   void RunLoads();

@@ -34,8 +34,9 @@ class Fetcher {
     }
     const grpc_ssl_pem_key_cert_pair pair = {tls->private_key.c_str(),
                                              tls->certificate_chain.c_str()};
-    *config = grpc_ssl_server_certificate_config_create(
-        tls->client_ca.empty() ? nullptr : tls->client_ca.c_str(), &pair, 1);
+    // gRPC 1.51 insists on authorities, even when it asks no client for a certificate.
+    const std::string& roots = tls->client_ca.empty() ? tls->certificate_chain : tls->client_ca;
+    *config = grpc_ssl_server_certificate_config_create(roots.c_str(), &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 

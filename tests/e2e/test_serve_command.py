@@ -150,7 +150,7 @@ def test_flags_beat_the_environment_which_beats_the_config(start_server, tiny_mo
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
-        (["--kv-type", "q8_0"], "q8_0 KV cache is not supported"),
+        (["--kv-type", "q4_0"], "--kv-type"),
         (["--device", "cuda:x"], "auto, cpu or cuda"),
         (["--kv-cache-size", "1000TiB"], "--kv-cache-size"),
         (["--trace", "/no/such/folder/trace.json"], "cannot write the trace"),
