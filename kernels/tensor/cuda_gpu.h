@@ -1,0 +1,13 @@
+// The CUDA plug-in's side of gpu.h.
+#pragma once
+
+#include <memory>
+
+#include "kernels/tensor/gpu.h"
+
+namespace ropewalk::tensor {
+
+// `index` is a usable device's.
+StatusOr<std::shared_ptr<Gpu>> OpenCudaGpu(int index);
+
+}  // namespace ropewalk::tensor

@@ -1,0 +1,160 @@
+// Functions that the math libraries lack, and f32 forms of the common ones that have no branches or
+// calls, so that a loop of them vectorizes.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/tensor/arithmetic.h"
+
+namespace ropewalk::tensor {
+
+// Complex forms are found by their argument's namespace.
+using std::acos, std::acosh, std::asin, std::asinh, std::atan, std::atan2, std::atanh, std::ceil,
+    std::cos, std::cosh, std::erf, std::erfc, std::exp, std::floor, std::log, std::sin, std::sinh,
+    std::sqrt, std::tan, std::tanh;
+
+// e^x = 2^power * (1 + fraction).
+struct SplitExp {
+  RW_SCALAR explicit SplitExp(float x) {
+    const float shifted = fmaf(x, kLog2E, 0x1.8p23F);
+    const float whole = shifted - 0x1.8p23F;
+    const float rest = fmaf(whole, kMinusLn2Low, fmaf(whole, kMinusLn2High, x));
+    float series = InverseFactorial(kExpDegree);
+    RW_UNROLL
+    for (int k = kExpDegree - 1; k >= 2; --k) series = fmaf(series, rest, InverseFactorial(k));
+    fraction = fmaf(series, rest * rest, rest);
+    power = static_cast<int32_t>(std::bit_cast<uint32_t>(shifted) - 0x4B400000U);
+  }
+
+  float fraction;
+  int32_t power;
+};
+
+RW_SCALAR float PowerOfTwo(int32_t power) {
+  return std::bit_cast<float>((static_cast<uint32_t>(power) + 127) << 23);
+}
+
+template <Inexact T>
+RW_SCALAR T Exponential(T x) {
+  return exp(x);
+}
+
+RW_SCALAR float Exponential(float x) {
+  const float above = x < -104.0F ? -104.0F : x;
+  const SplitExp split(above > 89.0F ? 89.0F : above);
+  // In two steps, to reach both infinity and the subnormals.
+  const int32_t half = split.power >> 1;
+  return (1 + split.fraction) * PowerOfTwo(half) * PowerOfTwo(split.power - half);
+}
+
+template <Inexact T>
+RW_SCALAR T HyperbolicTangent(T x) {
+  return tanh(x);
+}
+
+RW_SCALAR float HyperbolicTangent(float x) {
+  const float size = std::fabs(x);
+  const SplitExp split(2 * (size > 10.0F ? 10.0F : size));
+  const float scale = PowerOfTwo(split.power);
+  const float less_one = fmaf(scale, split.fraction, scale - 1);
+  return std::copysign(less_one / (less_one + 2), x);
+}
+
+template <Inexact T>
+RW_SCALAR T Logarithm(T x) {
+  return log(x);
+}
+
+RW_SCALAR float Logarithm(float x) {
+  const bool subnormal = x < 0x1p-126F;
+  const auto bits = std::bit_cast<uint32_t>(subnormal ? x * 0x1p24F : x);
+  // x = m * 2^power, with m between sqrt(1/2) and sqrt(2).
+  const int32_t power = static_cast<int32_t>(bits - 0x3F3504F3U) >> 23;
+  const auto m = std::bit_cast<float>(bits - (static_cast<uint32_t>(power) << 23));
+  const float z = (m - 1) / (m + 1);
+  const float square = z * z;
+  const float series = fmaf(fmaf(fmaf(2.0F / 9, square, 2.0F / 7), square, 2.0F / 5), square, 2.0F / 3);
+  const float whole = static_cast<float>(power) - (subnormal ? 24.0F : 0.0F);
+  const float small = fmaf(whole, -kMinusLn2Low, z * square * series);
+  const float value = fmaf(whole, -kMinusLn2High, fmaf(2, z, small));
+  const float edge = x == 0 ? -INFINITY : x < 0 ? NAN : x;
+  return (x > 0) & (x < INFINITY) ? value : edge;
+}
+
+template <Inexact T>
+RW_SCALAR T Sine(T x) {
+  return sin(x);
+}
+
+template <Inexact T>
+RW_SCALAR T Cosine(T x) {
+  return cos(x);
+}
+
+template <Real T>
+RW_SCALAR T Power(T x, T y) {
+  return std::pow(x, y);
+}
+
+RW_SCALAR Complex Power(Complex x, Complex y) {
+  if (y == Complex(0)) return 1;
+  if (x == Complex(0) && y.real() > 0) return 0;
+  return exp(Product(y, log(x)));
+}
+
+template <Real T>
+RW_SCALAR T CubeRoot(T x) {
+  return std::cbrt(x);
+}
+
+RW_SCALAR Complex CubeRoot(Complex x) {
+  const double length = std::cbrt(Magnitude(x));
+  const double angle = atan2(x.imag(), x.real()) / 3;
+  return {length * cos(angle), angle == 0 ? angle : length * sin(angle)};
+}
+
+template <Real T>
+RW_SCALAR T ExpMinusOne(T x) {
+  return std::expm1(x);
+}
+
+RW_SCALAR Complex ExpMinusOne(Complex x) {
+  if (!(Magnitude(x) < 1)) return exp(x) - 1.0;
+  const double half_sine = sin(x.imag() / 2);
+  return {std::expm1(x.real()) * cos(x.imag()) - 2 * half_sine * half_sine,
+          exp(x.real()) * sin(x.imag())};
+}
+
+template <Real T>
+RW_SCALAR T LogOnePlus(T x) {
+  return std::log1p(x);
+}
+
+RW_SCALAR Complex LogOnePlus(Complex x) {
+  if (!(Magnitude(x) < 0.5)) return log(Complex(1 + x.real(), x.imag()));
+  return {std::log1p(x.real() * (2 + x.real()) + x.imag() * x.imag()) / 2,
+          atan2(x.imag(), 1 + x.real())};
+}
+
+// Winitzki's closed form, good to 0.2%, then Halley's method.
+RW_SCALAR double InverseErf(double x) {
+  constexpr double kHalfRootPi = 0.886226925452758;
+  const double size = std::fabs(x);
+  if (!(size < 1)) return size == 1 ? x * INFINITY : NAN;
+  if (size < 1e-8) return x * kHalfRootPi;
+  const double logarithm = std::log1p(-size) + std::log1p(size);
+  const double middle = 4.330746750799873 + logarithm / 2;
+  const double guess = sqrt(sqrt(middle * middle - logarithm / 0.147) - middle);
+  double root = size < 1e-3 ? size * kHalfRootPi : guess;
+  for (int step = 0; step < 4; ++step) {
+    // Near 1, only the complement has digits left.
+    const double error = size < 0.5 ? erf(root) - size : (1 - size) - erfc(root);
+    const double newton = error * kHalfRootPi * exp(root * root);
+    root -= newton / (1 + root * newton);
+  }
+  return std::copysign(root, x);
+}
+
+}  // namespace ropewalk::tensor
