@@ -17,7 +17,7 @@ struct Strided {
   int64_t offset = 0;
 };
 
-// Copies each index of `shape`, which has at most kMaxRank sizes above 1. The types are the same.
+// Copies each index of `shape`, which has at most kMaxRank sizes above 1. It converts as as_type.
 Status CopyStrided(const Context& context, std::span<const int64_t> shape, const Strided& from,
                    const Strided& to);
 

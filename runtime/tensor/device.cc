@@ -1,0 +1,187 @@
+#include "runtime/tensor/device.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "base/printable.h"
+#include "base/system.h"
+#include "kernels/cpu/simd_kernels.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/devices.h"
+#include "kernels/tensor/gpu.h"
+#include "runtime/tensor/host_memory.h"
+
+namespace ropewalk::tensor {
+namespace {
+
+constexpr int kMaxCpuDevices = 64;
+
+// The indexes of the GPUs that a --device setting allows, with the default first.
+StatusOr<std::vector<int>> ChooseGpus(const DeviceChoice& choice) {
+  std::vector<int> chosen;
+  if (choice.kind == DeviceChoice::Kind::kCpu) return chosen;
+  const StatusOr<int> first = FirstUsableGpu();
+  if (!first.ok() && choice.kind == DeviceChoice::Kind::kAuto) return chosen;
+  RW_RETURN_IF_ERROR(first.status());
+  RW_ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
+  RW_ASSIGN_OR_RETURN(const std::vector<CudaDevice> gpus, plugin->list_devices());
+  chosen.push_back(choice.kind == DeviceChoice::Kind::kCuda ? choice.index : *first);
+  for (int index = 0; index < std::ssize(gpus); ++index) {
+    if (index != chosen.front() && gpus[index].usable.ok()) chosen.push_back(index);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+// Shared with each buffer, which may outlive the device.
+class Device::Memory {
+ public:
+  explicit Memory(int64_t quota) : quota_(quota) {}
+
+  int64_t quota() const { return quota_; }
+  int64_t held() const { return held_; }
+
+  Status Take(int64_t bytes, std::string_view device) {
+    int64_t held = held_;
+    do {
+      if (bytes > quota_ - held) {
+        return ResourceExhausted("{} bytes are needed on {}, which holds {} of its quota of {}",
+                                 bytes, device, held, quota_);
+      }
+    } while (!held_.compare_exchange_weak(held, held + bytes));
+    return OkStatus();
+  }
+
+  void GiveBack(int64_t bytes) { held_ -= bytes; }
+
+ private:
+  const int64_t quota_;
+  std::atomic<int64_t> held_ = 0;
+};
+
+std::unique_ptr<Device> Device::MakeCpu(int id, int index, int threads, int64_t quota_bytes) {
+  std::unique_ptr<Device> device(new Device);
+  device->id_ = id;
+  device->index_ = index;
+  device->name_ = fmt::format("cpu:{}", index);
+  const std::vector<SimdTarget> targets = SupportedSimdTargets();
+  if (!targets.empty()) device->description_ = targets.front().name;
+  device->pool_ = ThreadPool::Shared(threads > 0 ? threads : UsableCores());
+  device->memory_ = std::make_shared<Memory>(quota_bytes);
+  return device;
+}
+
+StatusOr<std::unique_ptr<Device>> Device::OpenGpu(int id, int index, int64_t quota_bytes) {
+  RW_ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
+  RW_ASSIGN_OR_RETURN(const std::vector<CudaDevice> gpus, plugin->list_devices());
+  if (index < 0 || index >= std::ssize(gpus)) {
+    return NotFound("there is no cuda:{}; this machine has {} GPUs", index, gpus.size());
+  }
+  RW_RETURN_IF_ERROR(gpus[index].usable);
+  std::unique_ptr<Device> device(new Device);
+  device->id_ = id;
+  device->index_ = index;
+  device->name_ = fmt::format("cuda:{}", index);
+  device->description_ = gpus[index].name;
+  device->gpu_ = plugin->open_tensor_gpu(index);
+  device->memory_ =
+      std::make_shared<Memory>(quota_bytes > 0 ? quota_bytes : gpus[index].memory_bytes / 2);
+  return device;
+}
+
+Device::~Device() = default;
+
+int64_t Device::quota_bytes() const { return memory_->quota(); }
+int64_t Device::held_bytes() const { return memory_->held(); }
+
+StatusOr<Buffer> Device::Allocate(int64_t bytes) {
+  if (bytes == 0) return Buffer();
+  RW_RETURN_IF_ERROR(memory_->Take(bytes, name_));
+  if (gpu_ != nullptr) {
+    StatusOr<Buffer> buffer = gpu_->Allocate(bytes);
+    if (!buffer.ok()) {
+      memory_->GiveBack(bytes);
+      return WithContext(buffer.status(), fmt::format("{} bytes on {}", bytes, name_));
+    }
+    std::byte* data = buffer->get();
+    return Buffer(data, [memory = memory_, bytes, held = *std::move(buffer)](std::byte*) mutable {
+      held.reset();
+      memory->GiveBack(bytes);
+    });
+  }
+  std::byte* data = AllocateHostMemory(bytes);
+  if (data == nullptr) {
+    memory_->GiveBack(bytes);
+    return ResourceExhausted("the system has no {} bytes to give to {}", bytes, name_);
+  }
+  return Buffer(data, [memory = memory_, bytes](std::byte* freed) {
+    FreeHostMemory(freed, bytes);
+    memory->GiveBack(bytes);
+  });
+}
+
+StatusOr<std::shared_ptr<void>> Device::Reserve(int64_t bytes) {
+  RW_RETURN_IF_ERROR(memory_->Take(bytes, name_));
+  return std::shared_ptr<void>(memory_.get(),
+                               [memory = memory_, bytes](void*) { memory->GiveBack(bytes); });
+}
+
+Status Device::Upload(std::span<const std::byte> host, void* device) {
+  if (gpu_ != nullptr) return gpu_->Upload(host, device);
+  if (!host.empty()) std::memmove(device, host.data(), host.size());
+  return OkStatus();
+}
+
+Status Device::Download(const void* device, std::span<std::byte> host) {
+  if (gpu_ != nullptr) return gpu_->Download(device, host);
+  if (!host.empty()) std::memmove(host.data(), device, host.size());
+  return OkStatus();
+}
+
+Status Device::Wait() { return gpu_ != nullptr ? gpu_->Wait() : OkStatus(); }
+
+StatusOr<std::unique_ptr<DeviceSet>> DeviceSet::Open(const DeviceSetOptions& options) {
+  if (options.cpu_devices < 1 || options.cpu_devices > kMaxCpuDevices) {
+    return InvalidArgument("the CPU can be split into 1 to {} devices, not {}", kMaxCpuDevices,
+                           options.cpu_devices);
+  }
+  if (SupportedSimdTargets().empty()) {
+    return FailedPrecondition("this CPU has neither AVX2 nor NEON with dot products");
+  }
+  RW_ASSIGN_OR_RETURN(const DeviceChoice choice, ParseDevice(options.device));
+  RW_ASSIGN_OR_RETURN(const std::vector<int> gpus, ChooseGpus(choice));
+  auto set = std::make_unique<DeviceSet>();
+  for (const int index : gpus) {
+    RW_ASSIGN_OR_RETURN(std::unique_ptr<Device> gpu,
+                        Device::OpenGpu(set->size(), index, options.quota_bytes));
+    set->devices_.push_back(std::move(gpu));
+  }
+  const int64_t quota =
+      options.quota_bytes > 0 ? options.quota_bytes : UsableMemory() / 4 / options.cpu_devices;
+  for (int index = 0; index < options.cpu_devices; ++index) {
+    set->devices_.push_back(Device::MakeCpu(set->size(), index, options.threads, quota));
+  }
+  return set;
+}
+
+StatusOr<Device*> DeviceSet::Find(int64_t id) const {
+  if (id >= 0 && id < size()) return devices_[id].get();
+  return InvalidArgument("there is no device {}; the ids are 0 to {}", id, size() - 1);
+}
+
+StatusOr<Device*> DeviceSet::Find(std::string_view name) const {
+  std::string names;
+  for (const std::unique_ptr<Device>& device : devices_) {
+    const std::string_view whole = device->name();
+    if (name == whole || name == whole.substr(0, whole.find(':'))) return device.get();
+  }
+  for (const std::unique_ptr<Device>& device : devices_) {
+    names += (names.empty() ? "" : ", ") + device->name();
+  }
+  return InvalidArgument("there is no device \"{}\"; the devices are {}",
+                         Printable(name.substr(0, 64)), names);
+}
+
+}  // namespace ropewalk::tensor

@@ -1,0 +1,91 @@
+#include <algorithm>
+
+#include "runtime/tensor/movement.h"
+#include "runtime/tensor/ops/families.h"
+
+namespace ropewalk::tensor {
+namespace {
+
+constexpr int64_t kMaxBatches = 16384;
+
+StatusOr<Specs> InferCopy(const Signature& call) { return Specs{call.inputs[0]}; }
+
+StatusOr<Specs> InferToBinary(const Signature& call) {
+  const Spec& input = call.inputs[0];
+  RW_ASSIGN_OR_RETURN(const int64_t limit, call.options.GetInt("limit", input.elements()));
+  if (limit < 0) return InvalidArgument("option `limit` is negative: {}", limit);
+  return One(Type::kU8, {std::min(limit, input.elements()) * SizeOf(input.type)});
+}
+
+StatusOr<Specs> InferToBatched(const Signature& call) {
+  Spec batch = call.inputs[0];
+  RW_ASSIGN_OR_RETURN(const int64_t size, call.options.GetInt("batch_size"));
+  RW_ASSIGN_OR_RETURN(const int discard, call.options.GetChoice("leftover", {"repeat", "discard"}));
+  if (batch.rank() == 0) return InvalidArgument("a scalar cannot be cut into batches");
+  const int64_t rows = std::exchange(batch.shape[0], size);
+  if (size < 1 || size > rows) {
+    return InvalidArgument("option `batch_size` must be from 1 to {}, but is {}", rows, size);
+  }
+  const int64_t count = discard != 0 ? rows / size : DivideUp(rows, size);
+  if (count > kMaxBatches) {
+    return InvalidArgument("it would give {} batches, but the limit is {}", count, kMaxBatches);
+  }
+  return Specs(count, batch);
+}
+
+Status EvaluateToBatched(const Call& call) {
+  const Tensor& input = call.inputs[0];
+  int64_t start = 0;
+  for (const Tensor& batch : call.outputs) {
+    RW_RETURN_IF_ERROR(call.context.Check());
+    const int64_t count = std::min(batch.elements(), input.elements() - start);
+    RW_RETURN_IF_ERROR(CopyStrided(call.context, Shape{count}, {input, {1}, start}, {batch, {1}}));
+    RW_RETURN_IF_ERROR(
+        CopyStrided(call.context, Shape{batch.elements() - count}, {input, {1}}, {batch, {1}, count}));
+    start += count;
+  }
+  return OkStatus();
+}
+
+StatusOr<Specs> InferInspect(const Signature&) {
+  return InvalidArgument("the text's length depends on the values, so it cannot be in a module");
+}
+
+}  // namespace
+
+Status CopyBytes(const Call& call) {
+  const Tensor& input = call.inputs[0];
+  const Tensor& output = call.outputs[0];
+  if (input.data() == output.data()) return OkStatus();
+  const Spec bytes = {Type::kU8, {output.bytes()}};
+  if (call.context.device().gpu() != nullptr) return input.View(bytes).CopyTo(output);
+  return CopyStrided(call.context, bytes.shape, {input.View(bytes), {1}}, {output.View(bytes), {1}});
+}
+
+StatusOr<Tensors> ApplyInspect(const Context& context, const Op& op, std::span<const Tensor> inputs,
+                               const Options& options) {
+  RW_RETURN_IF_ERROR(CheckForm(op, inputs.size(), options));
+  RW_ASSIGN_OR_RETURN(const int64_t limit, options.GetInt("limit", 50));
+  RW_ASSIGN_OR_RETURN(const std::string text, Inspect(inputs[0], limit));
+  RW_ASSIGN_OR_RETURN(Tensor output, Tensor::FromBytes(context.device(), {Type::kU8, {std::ssize(text)}},
+                                                       std::as_bytes(std::span(text))));
+  return Tensors{std::move(output)};
+}
+
+void AddMoveOps(std::vector<Op>& table) {
+  table.push_back({"copy", Family::kMove, "tensor", 1, 1, {}, "The same values in memory of their own.",
+                   InferCopy, CopyBytes});
+  table.push_back({"to_binary", Family::kMove, "tensor", 1, 1, {{"limit", "all"}},
+                   "The bytes of the first `limit` elements, as a u8 vector.", InferToBinary,
+                   CopyBytes});
+  table.push_back({"to_batched", Family::kMove, "tensor", 1, 1,
+                   {{"batch_size"}, {"leftover", "`repeat`, or `discard`"}},
+                   "One output for each batch of rows. `repeat` fills the last from the start.",
+                   InferToBatched, EvaluateToBatched});
+  table.push_back({"inspect", Family::kMove, "tensor", 1, 1, {{"limit", "50"}},
+                   "The type, the shape and the first `limit` elements, as text in a u8 vector. Not "
+                   "in modules.",
+                   InferInspect, nullptr, kTakesPacked});
+}
+
+}  // namespace ropewalk::tensor
