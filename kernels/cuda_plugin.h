@@ -11,6 +11,10 @@
 
 namespace ropewalk {
 
+namespace tensor {
+class Gpu;
+}
+
 struct CudaDevice {
   std::string name;
   int capability = 0;  // 90 for compute capability 9.0
@@ -49,6 +53,8 @@ struct CudaPlugin {
   const char* version;
   StatusOr<std::vector<CudaDevice>> (*list_devices)();
   StatusOr<std::unique_ptr<CudaBackend>> (*make_backend)(const CudaOptions& options);
+  // `index` is a usable device's. Nothing is set up on it before the first use.
+  std::shared_ptr<tensor::Gpu> (*open_tensor_gpu)(int index);
 };
 
 inline constexpr char kCudaPluginSymbol[] = "ropewalk_cuda_plugin";

@@ -13,9 +13,14 @@ ropewalk_library(cuda_backend
   SOURCES ${host_files} blas_library.cc $<TARGET_OBJECTS:ropewalk_cuda_kernels>
   DEPS ropewalk_cpu CUDA::cudart_static)
 
+include(../tensor/cuda_files.cmake)
+ropewalk_cuda_objects(ropewalk_cuda_tensor_kernels ${TENSOR_CUDA_KERNELS})
+ropewalk_library(cuda_tensor
+  SOURCES ${TENSOR_CUDA_HOST} ${HEAVY_CUDA_REAL} $<TARGET_OBJECTS:ropewalk_cuda_tensor_kernels>
+  DEPS ropewalk_cuda_backend ${CMAKE_DL_LIBS})
 
 add_library(ropewalk_cuda MODULE plugin.cc)
-target_link_libraries(ropewalk_cuda PRIVATE ropewalk_cuda_backend)
+target_link_libraries(ropewalk_cuda PRIVATE ropewalk_cuda_tensor)
 target_link_options(ropewalk_cuda PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
 set_target_properties(ropewalk_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ropewalk)

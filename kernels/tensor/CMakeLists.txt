@@ -1,0 +1,7 @@
+ropewalk_library(tensor_kernels
+  SOURCES cpu_copy.cc cpu_elementwise.cc cpu_loops.cc
+  DEPS ropewalk_dtype)
+if(NOT ROPEWALK_SANITIZE)
+  # Nothing reads the floating-point flags, and a loop with a choice in it then vectorizes.
+  set_source_files_properties(cpu_loops.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+endif()

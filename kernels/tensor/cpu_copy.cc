@@ -26,7 +26,8 @@ class TiledRows {
         const Row& row = rows_[i];
         if (column >= row.length) continue;
         CopyRun(size, row.from + column * from_stride * size, from_stride,
-                row.to + column * to_stride * size, to_stride, std::min(kTile, row.length - column));
+                row.to + column * to_stride * size, to_stride,
+                std::min(kTile, row.length - column));
         ++busy;
       }
     }

@@ -18,7 +18,8 @@ class BlockRunner {
   explicit BlockRunner(const ElementwiseKernel& kernel)
       : kernel_(kernel), code_(kernel.code), walk_(kernel.walk) {
     for (int i = 0; i < code_.length; ++i) {
-      if (code_.instructions[i].opcode != Opcode::kConstant) loops_[i] = LoopOf(code_.instructions[i]);
+      if (code_.instructions[i].opcode != Opcode::kConstant)
+        loops_[i] = LoopOf(code_.instructions[i]);
     }
     for (int input = 0; input < code_.inputs; ++input) Classify(input);
     Classify(kOutput);
@@ -111,7 +112,8 @@ class BlockRunner {
     for (int i = 0; i < stream_count_; ++i) {
       const int share = RoundUp(DivideUp<int>(streams_[i].bytes, code_.length), 64);
       const int end = std::min(share * (instruction + 1), streams_[i].bytes);
-      for (int at = share * instruction; at < end; at += 64) __builtin_prefetch(streams_[i].next + at);
+      for (int at = share * instruction; at < end; at += 64)
+        __builtin_prefetch(streams_[i].next + at);
     }
   }
 

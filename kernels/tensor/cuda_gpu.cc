@@ -18,18 +18,13 @@ using cuda::ToStatus;
 
 class CudaGpu final : public Gpu, public std::enable_shared_from_this<CudaGpu> {
  public:
-  CudaGpu(int index, cudaStream_t stream) : index_(index), stream_(stream) {}
+  explicit CudaGpu(int index) : index_(index) {}
 
   ~CudaGpu() override {
+    if (stream_ == nullptr) return;
     Wait().IgnoreError();
     heavy_.reset();
     cudaStreamDestroy(stream_);
-  }
-
-  int64_t FreeMemory() override {
-    size_t free = 0;
-    size_t total = 0;
-    return Bind().ok() && cudaMemGetInfo(&free, &total) == cudaSuccess ? free : 0;
   }
 
   // In stream order, because cudaFree would wait for the whole GPU, and so for generation.
@@ -63,7 +58,8 @@ class CudaGpu final : public Gpu, public std::enable_shared_from_this<CudaGpu> {
 
   Status Copy(const void* from, int from_gpu, void* to, int64_t bytes) override {
     RW_RETURN_IF_ERROR(Bind());
-    return ToStatus(cudaMemcpyPeerAsync(to, index_, from, from_gpu, bytes, stream_), "copy a tensor");
+    return ToStatus(cudaMemcpyPeerAsync(to, index_, from, from_gpu, bytes, stream_),
+                    "copy a tensor");
   }
 
   Status Launch(KernelId id, const void* kernel, int64_t count) override {
@@ -72,6 +68,7 @@ class CudaGpu final : public Gpu, public std::enable_shared_from_this<CudaGpu> {
   }
 
   HeavyKernels& heavy() override {
+    Bind().IgnoreError();
 #ifdef RW_HAS_HEAVY
     std::call_once(heavy_made_, [&] { heavy_ = MakeGpuHeavyKernels(index_, stream_); });
 #endif
@@ -79,30 +76,32 @@ class CudaGpu final : public Gpu, public std::enable_shared_from_this<CudaGpu> {
   }
 
  private:
-  Status Bind() const { return ToStatus(cudaSetDevice(index_), "select the device"); }
+  // The first call sets the GPU up, which takes memory on it that an unused one should not lose.
+  Status Bind() {
+    RW_RETURN_IF_ERROR(ToStatus(cudaSetDevice(index_), "select the device"));
+    const std::lock_guard lock(mutex_);
+    if (stream_ != nullptr) return OkStatus();
+    return ToStatus(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
+  }
 
   Status CopyAndWait(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
     RW_RETURN_IF_ERROR(Bind());
     if (bytes > 0) {
-      RW_RETURN_IF_ERROR(ToStatus(cudaMemcpyAsync(to, from, bytes, kind, stream_), "copy a tensor"));
+      RW_RETURN_IF_ERROR(
+          ToStatus(cudaMemcpyAsync(to, from, bytes, kind, stream_), "copy a tensor"));
     }
     return Wait();
   }
 
   int index_;
-  cudaStream_t stream_;
+  std::mutex mutex_;
+  cudaStream_t stream_ = nullptr;
   std::once_flag heavy_made_;
   std::shared_ptr<HeavyKernels> heavy_;
 };
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Gpu>> OpenCudaGpu(int index) {
-  RW_RETURN_IF_ERROR(ToStatus(cudaSetDevice(index), "select the device"));
-  cudaStream_t stream = nullptr;
-  RW_RETURN_IF_ERROR(
-      ToStatus(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream"));
-  return std::make_shared<CudaGpu>(index, stream);
-}
+std::shared_ptr<Gpu> OpenCudaGpu(int index) { return std::make_shared<CudaGpu>(index); }
 
 }  // namespace ropewalk::tensor

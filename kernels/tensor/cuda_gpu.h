@@ -7,7 +7,6 @@
 
 namespace ropewalk::tensor {
 
-// `index` is a usable device's.
-StatusOr<std::shared_ptr<Gpu>> OpenCudaGpu(int index);
+std::shared_ptr<Gpu> OpenCudaGpu(int index);
 
 }  // namespace ropewalk::tensor

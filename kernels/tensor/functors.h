@@ -13,14 +13,14 @@ template <Opcode>
 struct Functor;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define RW_FUNCTOR(name, Takes, ...)                                                    \
-  template <>                                                                           \
-  struct Functor<Opcode::k##name> {                                                     \
-    template <Takes T>                                                                  \
-    RW_SCALAR static auto Of(T x, [[maybe_unused]] T y, [[maybe_unused]] int32_t flag,  \
-                             [[maybe_unused]] Type type) {                              \
-      return __VA_ARGS__;                                                               \
-    }                                                                                   \
+#define RW_FUNCTOR(name, Takes, ...)                                                   \
+  template <>                                                                          \
+  struct Functor<Opcode::k##name> {                                                    \
+    template <Takes T>                                                                 \
+    RW_SCALAR static auto Of(T x, [[maybe_unused]] T y, [[maybe_unused]] int32_t flag, \
+                             [[maybe_unused]] Type type) {                             \
+      return __VA_ARGS__;                                                              \
+    }                                                                                  \
   };
 // NOLINTEND(bugprone-macro-parentheses)
 #include "kernels/tensor/functors.inc"

@@ -18,7 +18,6 @@ class Gpu {
  public:
   virtual ~Gpu() = default;
 
-  virtual int64_t FreeMemory() = 0;
   // Not cleared. It may be dropped while work that uses it is still queued.
   virtual StatusOr<Buffer> Allocate(int64_t bytes) = 0;
 

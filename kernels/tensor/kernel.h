@@ -9,7 +9,13 @@
 namespace ropewalk::tensor {
 
 enum class KernelId : uint8_t {
-  kElementwise, kCopy, kOffsets, kScatter, kSortRuns, kMergeRuns, kRandom
+  kElementwise,
+  kCopy,
+  kOffsets,
+  kScatter,
+  kSortRuns,
+  kMergeRuns,
+  kRandom
 };
 
 // Where a kernel leaves the first bad value that it meets.

@@ -46,9 +46,9 @@ RW_SCALAR typename E::Wide RoundedTo(E, double value) {
 }
 
 RW_SCALAR void RunItem(const RandomKernel& kernel, int64_t item) {
-  const PhiloxWords words =
-      Philox({static_cast<uint32_t>(item), static_cast<uint32_t>(item >> 32),
-              kernel.normal ? 1U : 0U, 0}, kernel.seed);
+  const PhiloxWords words = Philox(
+      {static_cast<uint32_t>(item), static_cast<uint32_t>(item >> 32), kernel.normal ? 1U : 0U, 0},
+      kernel.seed);
   const uint64_t bits = uint64_t{words.w0} << 32 | words.w1;
   const double uniform = static_cast<double>(bits >> 11) * 0x1p-53;
   const double real =

@@ -75,7 +75,8 @@ RW_SCALAR float Logarithm(float x) {
   const auto m = std::bit_cast<float>(bits - (static_cast<uint32_t>(power) << 23));
   const float z = (m - 1) / (m + 1);
   const float square = z * z;
-  const float series = fmaf(fmaf(fmaf(2.0F / 9, square, 2.0F / 7), square, 2.0F / 5), square, 2.0F / 3);
+  const float series =
+      fmaf(fmaf(fmaf(2.0F / 9, square, 2.0F / 7), square, 2.0F / 5), square, 2.0F / 3);
   const float whole = static_cast<float>(power) - (subnormal ? 24.0F : 0.0F);
   const float small = fmaf(whole, -kMinusLn2Low, z * square * series);
   const float value = fmaf(whole, -kMinusLn2High, fmaf(2, z, small));

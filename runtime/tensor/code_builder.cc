@@ -12,7 +12,9 @@ Type Wider(Type wide, Type type) {
   return SizeOf(WideType(type)) > SizeOf(wide) ? WideType(type) : wide;
 }
 
-bool IsNarrowing(Opcode opcode) { return opcode >= Opcode::kNarrowU8 && opcode <= Opcode::kNarrowC64; }
+bool IsNarrowing(Opcode opcode) {
+  return opcode >= Opcode::kNarrowU8 && opcode <= Opcode::kNarrowC64;
+}
 
 }  // namespace
 
@@ -108,7 +110,8 @@ Code CodeBuilder::Finish(Term result) const {
   for (int i = 0; i < code.length; ++i) {
     const Step& step = steps_[i];
     last_use[kFirstStep + i] = i;
-    if (step.opcode != Opcode::kConstant) last_use[step.x] = last_use[step.y] = last_use[step.flag] = i;
+    if (step.opcode != Opcode::kConstant)
+      last_use[step.x] = last_use[step.y] = last_use[step.flag] = i;
   }
   last_use[result.id] = code.length;
 

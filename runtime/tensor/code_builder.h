@@ -50,7 +50,9 @@ class CodeBuilder {
   };
 
   Term Append(const Step& step, Type result);
-  Term Cast(Opcode opcode, Term x, Type to) { return Append({opcode, x.type, x.id, x.id, x.id}, to); }
+  Term Cast(Opcode opcode, Term x, Type to) {
+    return Append({opcode, x.type, x.id, x.id, x.id}, to);
+  }
   Term Narrow(Term x, Type to);
   Term ToInteger(Term x, Type to);
   Term ToFloat(Term x, Type to);

@@ -30,12 +30,13 @@ Status Context::ParallelFor(int64_t count, double item_nanos,
     body(0, count, 0);
     return OkStatus();
   }
-  int64_t piece = std::clamp<int64_t>(kPieceNanos / item_nanos, 1, DivideUp<int64_t>(count, threads()));
+  int64_t piece =
+      std::clamp<int64_t>(kPieceNanos / item_nanos, 1, DivideUp<int64_t>(count, threads()));
   // So that threads share no cache line of a dense output.
   if (piece > 1024) piece = RoundUp<int64_t>(piece, 512);
   const int64_t pieces = DivideUp(count, piece);
-  const int64_t turn =
-      threads() * std::clamp<int64_t>(kTurnNanos / (piece * item_nanos), 1, kTurnNanos / kPieceNanos);
+  const int64_t turn = threads() * std::clamp<int64_t>(kTurnNanos / (piece * item_nanos), 1,
+                                                       kTurnNanos / kPieceNanos);
   for (int64_t first = 0; first < pieces; first += turn) {
     RW_RETURN_IF_ERROR(Check());
     device_->pool()->ParallelFor(std::min(turn, pieces - first), [&](int index, int thread) {

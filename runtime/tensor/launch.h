@@ -17,8 +17,8 @@ template <typename Kernel>
 Status Launch(const Context& context, const Kernel& kernel, int64_t count, double item_nanos) {
   if (count == 0) return OkStatus();
   if (Gpu* gpu = context.device().gpu()) return gpu->Launch(Kernel::kId, &kernel, count);
-  return context.ParallelFor(count, item_nanos,
-                             [&](int64_t begin, int64_t end, int) { RunRange(kernel, begin, end); });
+  return context.ParallelFor(
+      count, item_nanos, [&](int64_t begin, int64_t end, int) { RunRange(kernel, begin, end); });
 }
 
 // Gives `launch` a cleared Fault in the device's memory, and reads it back.

@@ -16,8 +16,9 @@ Status CopyStrided(const Context& context, std::span<const int64_t> shape, const
   if (from.tensor.type() != type) {
     CodeBuilder builder;
     const Operand input[] = {{&from.tensor, from.strides, from.offset}};
-    return RunCode(context, builder.Finish(builder.Convert(builder.Input(from.tensor.type()), type)),
-                   shape, input, {&to.tensor, to.strides, to.offset});
+    return RunCode(context,
+                   builder.Finish(builder.Convert(builder.Input(from.tensor.type()), type)), shape,
+                   input, {&to.tensor, to.strides, to.offset});
   }
   CopyKernel kernel = {.from = from.tensor.data() + from.offset * SizeOf(type),
                        .to = to.tensor.data() + to.offset * SizeOf(type),

@@ -15,9 +15,9 @@ namespace {
 
 struct Table {
   Table() {
-    for (const auto add : {AddElementwiseOps, AddCreateOps, AddRandomOps, AddMoveOps, AddReduceOps,
-                           AddIndexOps, AddShapeOps, AddSliceOps, AddOrderOps, AddWindowOps,
-                           AddFunctionOps}) {
+    for (const auto add :
+         {AddElementwiseOps, AddCreateOps, AddRandomOps, AddMoveOps, AddReduceOps, AddIndexOps,
+          AddShapeOps, AddSliceOps, AddOrderOps, AddWindowOps, AddFunctionOps}) {
       add(ops);
     }
 #ifdef RW_HAS_HEAVY

@@ -29,8 +29,9 @@ std::string OpReference() {
   const Op* previous = nullptr;
   for (const Op& op : AllOps()) {
     if (previous == nullptr || previous->family != op.family) {
-      text += fmt::format("\n### {}\n\n| Op | Inputs | Options (default) | Result |\n|---|---|---|---|\n",
-                          Title(op.family));
+      text += fmt::format(
+          "\n### {}\n\n| Op | Inputs | Options (default) | Result |\n|---|---|---|---|\n",
+          Title(op.family));
     }
     text += fmt::format("| `{}` | {} | {} | {} |\n", op.name, op.inputs, OptionList(op), op.doc);
     previous = &op;

@@ -201,14 +201,16 @@ StatusOr<Ints> Options::GetPadding(std::string_view name, std::span<const int64_
   if (value == nullptr || (text != nullptr && *text == "valid")) return Ints(2 * extents.size(), 0);
   if (text != nullptr && *text == "same") {
     Ints padding;
-    for (const int64_t extent : extents) padding.insert(padding.end(), {(extent - 1) / 2, extent / 2});
+    for (const int64_t extent : extents)
+      padding.insert(padding.end(), {(extent - 1) / 2, extent / 2});
     return padding;
   }
   StatusOr<Ints> pairs = GetIntRows(name, extents.size(), 2);
   const auto in_range = [](int64_t amount) { return amount >= -kMaxBytes && amount <= kMaxBytes; };
   if (pairs.ok() && std::ranges::all_of(*pairs, in_range)) return pairs;
-  return Refuse(name, value,
-                fmt::format("\"valid\", \"same\" or {} pairs [low, high] within 2^56", extents.size()));
+  return Refuse(
+      name, value,
+      fmt::format("\"valid\", \"same\" or {} pairs [low, high] within 2^56", extents.size()));
 }
 
 StatusOr<const Function*> Options::GetFunction(std::string_view name) const {

@@ -49,6 +49,7 @@ struct Value {
 
 // Whole and exact, with text quoted and escaped. A function is "@" and its name.
 std::string ToString(const Value& value);
+inline std::string ToString(const Ints& ints) { return ToString(std::span<const int64_t>(ints)); }
 
 // Sorted by name. A reader without a fallback refuses a missing option; errors name the option.
 class Options {

@@ -7,8 +7,9 @@
 namespace ropewalk::tensor {
 namespace {
 
-constexpr std::string_view kTypeNames[kTypeCount] = {
-    "u8", "u16", "u32", "u64", "s8", "s16", "s32", "s64", "bf16", "f16", "f32", "f64", "c64", "c128"};
+constexpr std::string_view kTypeNames[kTypeCount] = {"u8",  "u16", "u32", "u64",  "s8",
+                                                     "s16", "s32", "s64", "bf16", "f16",
+                                                     "f32", "f64", "c64", "c128"};
 
 }  // namespace
 

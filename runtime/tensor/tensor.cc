@@ -56,7 +56,8 @@ Tensor Tensor::View(Spec spec, int64_t byte_offset) const {
 
 Status Tensor::CheckRange(size_t size, int64_t byte_offset) const {
   if (spec_.packed) return RefuseWeight(spec_);
-  if (byte_offset < 0 || byte_offset > bytes() || size > static_cast<size_t>(bytes() - byte_offset)) {
+  if (byte_offset < 0 || byte_offset > bytes() ||
+      size > static_cast<size_t>(bytes() - byte_offset)) {
     return InvalidArgument("{} bytes at offset {} do not fit {}, which has {}", size, byte_offset,
                            ToString(spec_), bytes());
   }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <map>
+#include <mutex>
 
 #include "kernels/math.h"
 #include "tests/simt/executor.h"
@@ -22,13 +23,16 @@ struct Allocation {
   size_t bytes;
   std::byte* pages;
   size_t page_bytes;
+  int device;
 };
 
+std::mutex mutex;
 std::map<const std::byte*, Allocation> allocations;
 
 size_t PageSize() { return sysconf(_SC_PAGESIZE); }
 
 void Protect(int protection) {
+  const std::lock_guard lock(mutex);
   for (const auto& [start, allocation] : allocations) {
     mprotect(allocation.pages, allocation.page_bytes, protection);
   }
@@ -36,7 +40,7 @@ void Protect(int protection) {
 
 }  // namespace
 
-void* AllocateDeviceMemory(size_t bytes) {
+void* AllocateDeviceMemory(size_t bytes, int device) {
   const size_t page_bytes = RoundUp(bytes, PageSize());
   void* mapped =
       mmap(nullptr, page_bytes + 2 * kGuardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -46,29 +50,36 @@ void* AllocateDeviceMemory(size_t bytes) {
   std::memset(pages, kPoison, page_bytes);
   mprotect(pages, page_bytes, PROT_NONE);
   std::byte* start = pages + page_bytes - RoundUp(bytes, kAlignment);
-  allocations[start] = {bytes, pages, page_bytes};
+  const std::lock_guard lock(mutex);
+  allocations[start] = {bytes, pages, page_bytes, device};
   return start;
 }
 
 bool FreeDeviceMemory(void* memory) {
+  const std::lock_guard lock(mutex);
   const auto node = allocations.extract(static_cast<std::byte*>(memory));
   if (node) munmap(node.mapped().pages - kGuardBytes, node.mapped().page_bytes + 2 * kGuardBytes);
   return !node.empty();
 }
 
-size_t DeviceBytesInUse() {
+size_t DeviceBytesInUse(int device) {
+  const std::lock_guard lock(mutex);
   size_t bytes = 0;
-  for (const auto& [start, allocation] : allocations)
-    bytes += RoundUp(allocation.bytes, kAlignment);
+  for (const auto& [start, allocation] : allocations) {
+    if (allocation.device == device) bytes += RoundUp(allocation.bytes, kAlignment);
+  }
   return bytes;
 }
 
-bool IsDeviceMemory(const void* address, size_t bytes) {
+bool IsDeviceMemory(const void* address, size_t bytes) { return DeviceOf(address, bytes) >= 0; }
+
+int DeviceOf(const void* address, size_t bytes) {
+  const std::lock_guard lock(mutex);
   const auto* first = static_cast<const std::byte*>(address);
   const auto after = allocations.upper_bound(first);
-  if (after == allocations.begin()) return false;
+  if (after == allocations.begin()) return -1;
   const auto& [start, allocation] = *std::prev(after);
-  return first + bytes <= start + allocation.bytes;
+  return first + bytes <= start + allocation.bytes ? allocation.device : -1;
 }
 
 bool IsHostMemory(const void* address) {

@@ -1,15 +1,23 @@
-// SIMT_MEMORY is the device's size in bytes. After SIMT_FAULT_AFTER kernels, the next one fails.
+// SIMT_DEVICES is the number of devices, and SIMT_MEMORY the size of each in bytes.
+// After SIMT_FAULT_AFTER kernels, the next one fails.
 #include <cstdlib>
 
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/tensor/cuda_gpu.h"
 #include "tests/simt/simulator.h"
 
 namespace ropewalk {
 namespace {
 
+StatusOr<std::vector<CudaDevice>> ListSimulatedDevices() {
+  if (const char* count = std::getenv("SIMT_DEVICES")) simt::SetDeviceCount(std::atoi(count));
+  return cuda::ListDevices();
+}
+
 StatusOr<std::unique_ptr<CudaBackend>> MakeSimulatedBackend(const CudaOptions& options) {
   if (const char* bytes = std::getenv("SIMT_MEMORY")) simt::Reset(1, std::atoll(bytes));
   if (const char* kernels = std::getenv("SIMT_FAULT_AFTER")) simt::InjectFault(std::atoi(kernels));
+  RW_RETURN_IF_ERROR(ListSimulatedDevices().status());
   return cuda::MakeBackend(options);
 }
 
@@ -17,4 +25,5 @@ StatusOr<std::unique_ptr<CudaBackend>> MakeSimulatedBackend(const CudaOptions& o
 }  // namespace ropewalk
 
 extern "C" const ropewalk::CudaPlugin ropewalk_cuda_plugin = {
-    ROPEWALK_VERSION, ropewalk::cuda::ListDevices, ropewalk::MakeSimulatedBackend};
+    ROPEWALK_VERSION, ropewalk::ListSimulatedDevices, ropewalk::MakeSimulatedBackend,
+    ropewalk::tensor::OpenCudaGpu};

@@ -26,6 +26,7 @@ struct CUstream_st {
   std::deque<Work> pending;
   size_t finished = 0;
   std::optional<CUgraph_st> capture;
+  int device = 0;
 };
 struct CUevent_st {
   cudaStream_t stream = nullptr;
@@ -41,12 +42,15 @@ struct Device {
   std::set<cudaStream_t> streams = {&default_stream};
   std::map<const std::byte*, size_t> pinned;
   size_t memory_bytes = size_t{1} << 30;
+  int count = 1;
   unsigned seed = 1;
   int64_t kernels_until_fault = -1;
   std::string sticky_error;
   std::string last_refusal;
   Counters counters;
 } device;
+
+thread_local int current_device = 0;
 
 // Runs the body under the lock, unless an error has stuck.
 template <typename Body>
@@ -103,6 +107,11 @@ void Reset(unsigned seed, size_t memory_bytes) {
   device.counters = {};
 }
 
+void SetDeviceCount(int count) {
+  const std::lock_guard lock(device.mutex);
+  device.count = count;
+}
+
 void InjectFault(int kernels) {
   const std::lock_guard lock(device.mutex);
   device.kernels_until_fault = kernels;
@@ -133,11 +142,19 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, std::span<const std::byte> 
   if (config.dynamicSmemBytes > kMaxSharedBytes) {
     return Refuse(cudaErrorInvalidValue, "over 48 KiB of shared memory");
   }
+  if (config.stream != nullptr && config.stream->device != current_device) {
+    return Refuse(cudaErrorInvalidValue, "the stream is not the current device's");
+  }
   for (size_t offset = 0; offset + sizeof(void*) <= params.size(); offset += sizeof(void*)) {
     const void* word = nullptr;
     std::memcpy(static_cast<void*>(&word), &params[offset], sizeof(word));
     // Lower values are pairs of small integers, though a sanitizer may have mapped them.
-    if (reinterpret_cast<uintptr_t>(word) >> 46 != 0 && IsHostMemory(word)) {
+    if (reinterpret_cast<uintptr_t>(word) >> 46 == 0) continue;
+    if (const int owner = DeviceOf(word, 1); owner >= 0 && owner != current_device) {
+      return Refuse(cudaErrorInvalidValue,
+                    fmt::format("another device's pointer at byte {} of the parameters", offset));
+    }
+    if (IsHostMemory(word)) {
       return Refuse(cudaErrorInvalidValue,
                     fmt::format("a host pointer at byte {} of the parameters", offset));
     }
@@ -168,16 +185,28 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  const std::lock_guard lock(device.mutex);
+  *count = device.count;
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
+  const std::lock_guard lock(device.mutex);
   *properties = {"SIMT executor", 8, 0, device.memory_bytes};
-  return cudaSetDevice(index);
+  return index >= 0 && index < device.count ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
-cudaError_t cudaSetDevice(int index) { return index == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
+cudaError_t cudaSetDevice(int index) {
+  const std::lock_guard lock(device.mutex);
+  if (index < 0 || index >= device.count) return cudaErrorInvalidDevice;
+  simt::current_device = index;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* index) {
+  *index = simt::current_device;
+  return cudaSuccess;
+}
 
 cudaError_t cudaDeviceSynchronize() {
   const std::lock_guard lock(device.mutex);
@@ -189,7 +218,7 @@ cudaError_t cudaDeviceSynchronize() {
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return Call([&] {
     *total = device.memory_bytes;
-    *free = *total - simt::DeviceBytesInUse();
+    *free = *total - simt::DeviceBytesInUse(simt::current_device);
     return cudaSuccess;
   });
 }
@@ -199,8 +228,8 @@ cudaError_t cudaMalloc(void** memory, size_t bytes) {
     if (simt::Capturing())
       return Refuse(cudaErrorStreamCaptureUnsupported, "an allocation during a capture");
     ++device.counters.allocations;
-    const bool fits = simt::DeviceBytesInUse() + bytes <= device.memory_bytes;
-    *memory = fits ? simt::AllocateDeviceMemory(bytes) : nullptr;
+    const bool fits = simt::DeviceBytesInUse(simt::current_device) + bytes <= device.memory_bytes;
+    *memory = fits ? simt::AllocateDeviceMemory(bytes, simt::current_device) : nullptr;
     return *memory != nullptr ? cudaSuccess : Refuse(cudaErrorMemoryAllocation, "out of memory");
   });
 }
@@ -209,6 +238,16 @@ cudaError_t cudaFree(void* memory) {
   const std::lock_guard lock(device.mutex);
   const cudaError_t error = cudaDeviceSynchronize();
   return memory == nullptr || simt::FreeDeviceMemory(memory) ? error : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaMallocAsync(void** memory, size_t bytes, cudaStream_t) {
+  return cudaMalloc(memory, bytes);
+}
+
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
+  return simt::Enqueue(stream, [memory] {
+    return std::string(simt::FreeDeviceMemory(memory) ? "" : "a free of what was not allocated");
+  });
 }
 
 cudaError_t cudaMallocHost(void** memory, size_t bytes) {
@@ -252,6 +291,16 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   });
 }
 
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
+                                size_t bytes, cudaStream_t stream) {
+  return Call([&] {
+    if (simt::DeviceOf(to, bytes) != to_device || simt::DeviceOf(from, bytes) != from_device) {
+      return Refuse(cudaErrorInvalidValue, "a copy's pointers do not fit its devices and size");
+    }
+    return simt::Enqueue(stream, [=] { return std::memcpy(to, from, bytes), std::string(); });
+  });
+}
+
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   const cudaError_t error = cudaMemcpyAsync(to, from, bytes, kind, nullptr);
   return error != cudaSuccess ? error : cudaStreamSynchronize(nullptr);
@@ -259,7 +308,7 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
   return Call([&] {
-    device.streams.insert(*stream = new CUstream_st);
+    device.streams.insert(*stream = new CUstream_st{.device = simt::current_device});
     return cudaSuccess;
   });
 }

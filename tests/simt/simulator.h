@@ -23,6 +23,9 @@ Counters ReadCounters();
 // Forgets a sticky error and zeroes the counters. The seed orders blocks, warps and lanes.
 void Reset(unsigned seed = 1, size_t memory_bytes = size_t{1} << 30);
 
+// Devices have memory and streams of their own, and share the rest. There is 1 at first.
+void SetDeviceCount(int count);
+
 // After this many more kernels, one fails as after a hardware fault, and the error sticks.
 void InjectFault(int kernels);
 

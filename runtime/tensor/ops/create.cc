@@ -20,7 +20,8 @@ Operand Coordinate(int rank, int axis) {
 
 StatusOr<Specs> InferIota(const Signature& call) {
   RW_ASSIGN_OR_RETURN(Specs specs, InferFromOptions(call.options));
-  if (call.options.Has("axis")) RW_RETURN_IF_ERROR(call.options.GetAxis("axis", specs[0].rank()).status());
+  if (call.options.Has("axis"))
+    RW_RETURN_IF_ERROR(call.options.GetAxis("axis", specs[0].rank()).status());
   return specs;
 }
 
@@ -70,13 +71,33 @@ StatusOr<Specs> InferFromBinary(const Signature& call) {
 
 void AddCreateOps(std::vector<Op>& table) {
   // Not a view, since a u8 tensor need not be aligned for a wider type.
-  table.push_back({"from_binary", Family::kCreate, "bytes", 1, 1, {{"type"}},
-                   "A vector read from a u8 tensor, little-endian.", InferFromBinary, CopyBytes});
-  table.push_back({"iota", Family::kCreate, "", 0, 0,
+  table.push_back({"from_binary",
+                   Family::kCreate,
+                   "bytes",
+                   1,
+                   1,
+                   {{"type"}},
+                   "A vector read from a u8 tensor, little-endian.",
+                   InferFromBinary,
+                   CopyBytes});
+  table.push_back({"iota",
+                   Family::kCreate,
+                   "",
+                   0,
+                   0,
                    {{"shape"}, {"type", "s32"}, {"axis", "flattened"}},
-                   "Each element's index along the axis.", InferIota, EvaluateIota});
-  table.push_back({"eye", Family::kCreate, "", 0, 0, {{"shape"}, {"type", "s32"}},
-                   "1 where the last two indexes are equal, and 0 elsewhere.", InferEye, EvaluateEye});
+                   "Each element's index along the axis.",
+                   InferIota,
+                   EvaluateIota});
+  table.push_back({"eye",
+                   Family::kCreate,
+                   "",
+                   0,
+                   0,
+                   {{"shape"}, {"type", "s32"}},
+                   "1 where the last two indexes are equal, and 0 elsewhere.",
+                   InferEye,
+                   EvaluateEye});
 }
 
 }  // namespace ropewalk::tensor

@@ -11,12 +11,12 @@ namespace {
 // What is done to the operands before the functor, and to its value after.
 enum Rule : uint8_t {
   kPromoted,
-  kFloating,      // integers become f32
-  kRounding,      // integers stay as they are
-  kToRealType,    // a complex operand gives a float
-  kPart,          // both kFloating and kToRealType
+  kFloating,    // integers become f32
+  kRounding,    // integers stay as they are
+  kToRealType,  // a complex operand gives a float
+  kPart,        // both kFloating and kToRealType
   kToComplexType,
-  kLogical,       // each operand is first compared with zero
+  kLogical,  // each operand is first compared with zero
   kClip,
   kChoice,
   kConversion,
@@ -46,7 +46,8 @@ constexpr Row kUnaryRows[] = {
     {"conjugate", kConjugate, kToComplexType, "Complex conjugate; c64 or c128 for real input too."},
     {"cos", kCos, kFloating, "Cosine."},
     {"cosh", kCosh, kFloating, "Hyperbolic cosine."},
-    {"count_leading_zeros", kCountLeadingZeros, kPromoted, "Zero bits above an integer's highest one."},
+    {"count_leading_zeros", kCountLeadingZeros, kPromoted,
+     "Zero bits above an integer's highest one."},
     {"erf", kErf, kFloating, "Error function. Not complex."},
     {"erfc", kErfc, kFloating, "`1 - erf(x)`. Not complex."},
     {"erf_inv", kErfInv, kFloating, "Inverse of `erf`. Not complex."},
@@ -82,12 +83,15 @@ constexpr Row kBinaryRows[] = {
     {"atan2", kAtan2, kFloating, "The angle of the point `(b, a)`. Not complex."},
     {"pow", kPow, kPromoted, "`a^b`. An integer to a negative power is an error."},
     {"quotient", kQuotient, kPromoted, "Integer division toward zero. By zero, it is an error."},
-    {"remainder", kRemainder, kPromoted, "Has the sign of `a`. By an integer zero, it is an error. Not complex."},
+    {"remainder", kRemainder, kPromoted,
+     "Has the sign of `a`. By an integer zero, it is an error. Not complex."},
     {"bitwise_and", kBitwiseAnd, kPromoted, "Bits set in both integers."},
     {"bitwise_or", kBitwiseOr, kPromoted, "Bits set in either integer."},
     {"bitwise_xor", kBitwiseXor, kPromoted, "Bits set in just one integer."},
-    {"left_shift", kLeftShift, kPromoted, "`a << b`; 0 from the type's width on. A negative `b` is an error."},
-    {"right_shift", kRightShift, kPromoted, "`a >> b`, keeping the sign. A negative `b` is an error."},
+    {"left_shift", kLeftShift, kPromoted,
+     "`a << b`; 0 from the type's width on. A negative `b` is an error."},
+    {"right_shift", kRightShift, kPromoted,
+     "`a >> b`, keeping the sign. A negative `b` is an error."},
     {"equal", kEqual, kPromoted, "u8: `a == b`."},
     {"not_equal", kNotEqual, kPromoted, "u8: `a != b`."},
     {"greater", kGreater, kPromoted, "u8: `a > b`. Not complex."},
@@ -138,7 +142,8 @@ StatusOr<Term> LowerFunctor(CodeBuilder& builder, Opcode opcode, Rule rule,
                            Name(type));
   }
   const Term x = builder.Convert(inputs[0], type);
-  const Term value = builder.Apply(opcode, x, inputs.size() > 1 ? builder.Convert(inputs[1], type) : x);
+  const Term value =
+      builder.Apply(opcode, x, inputs.size() > 1 ? builder.Convert(inputs[1], type) : x);
   const bool to_real = IsComplex(type) && (rule == kToRealType || rule == kPart);
   return to_real ? builder.Convert(value, ToReal(type)) : value;
 }
@@ -165,7 +170,8 @@ template <typename Input, typename GetType>
 StatusOr<Term> LowerCall(CodeBuilder& builder, const Op& op, std::span<const Input> inputs,
                          const Options& options, GetType type_of) {
   Term terms[3];
-  for (size_t i = 0; i < inputs.size(); ++i) terms[i] = builder.Input(std::invoke(type_of, inputs[i]));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    terms[i] = builder.Input(std::invoke(type_of, inputs[i]));
   return Lower(builder, op, std::span(terms, inputs.size()), options);
 }
 
@@ -209,7 +215,8 @@ StatusOr<Term> Lower(CodeBuilder& builder, const Op& op, std::span<const Term> i
     }
     case kChoice: {
       const Type type = Promote(inputs[1].type, inputs[2].type);
-      const Term flag = inputs[0].type == Type::kU8 ? inputs[0] : builder.Apply(kNonZero, inputs[0]);
+      const Term flag =
+          inputs[0].type == Type::kU8 ? inputs[0] : builder.Apply(kNonZero, inputs[0]);
       const Term on_true = builder.Convert(inputs[1], type);
       return builder.Select(flag, on_true, builder.Convert(inputs[2], type));
     }

@@ -34,8 +34,9 @@ StatusOr<Tensor> FindOffsets(const Context& context, const Tensor& indices, int6
   if (fault.cause == 0) return offsets;
   const int64_t axis = axes[fault.cause - 1];
   return InvalidArgument("index {} is out of range for axis {}, of size {}",
-                         IsSigned(indices.type()) ? std::to_string(fault.value)
-                                                  : std::to_string(static_cast<uint64_t>(fault.value)),
+                         IsSigned(indices.type())
+                             ? std::to_string(fault.value)
+                             : std::to_string(static_cast<uint64_t>(fault.value)),
                          axis, shape[axis]);
 }
 
@@ -56,12 +57,14 @@ Status LaunchGather(const Call& call, const CopyKernel& kernel) {
 StatusOr<Ints> AddressedAxes(const Spec& tensor, const Spec& indices, const Options& options) {
   RW_RETURN_IF_ERROR(RequireIndices(indices));
   if (indices.rank() == 0 || indices.shape.back() > tensor.rank()) {
-    return InvalidArgument("the indices need a last axis of at most {}, the tensor's rank", tensor.rank());
+    return InvalidArgument("the indices need a last axis of at most {}, the tensor's rank",
+                           tensor.rank());
   }
   const int64_t width = indices.shape.back();
   RW_ASSIGN_OR_RETURN(Ints axes, options.GetAxes("axes", tensor.rank(), AllAxes(width)));
   if (std::ssize(axes) == width) return axes;
-  return InvalidArgument("option `axes` is {}, but each tuple has {} indices", ToString(axes), width);
+  return InvalidArgument("option `axes` is {}, but each tuple has {} indices", ToString(axes),
+                         width);
 }
 
 std::span<const int64_t> TupleShape(const Spec& indices) {
@@ -84,7 +87,8 @@ Status EvaluateGather(const Call& call) {
   const Tensor& indices = call.inputs[1];
   RW_ASSIGN_OR_RETURN(const Ints axes, AddressedAxes(tensor, indices.spec(), call.options));
   const int64_t count = ElementCount(TupleShape(indices.spec()));
-  RW_ASSIGN_OR_RETURN(const Tensor offsets, FindOffsets(call.context, indices, count, tensor.shape, axes));
+  RW_ASSIGN_OR_RETURN(const Tensor offsets,
+                      FindOffsets(call.context, indices, count, tensor.shape, axes));
   CopyKernel kernel = Gathering(call, offsets);
   int64_t block = call.outputs[0].elements() / count;
   kernel.walk.AddAxis(count, {0, block, 1});
@@ -155,7 +159,8 @@ Status EvaluateIndexed(const Call& call) {
                       FindOffsets(call.context, indices, ElementCount(TupleShape(indices.spec())),
                                   output.shape(), axes));
   RW_RETURN_IF_ERROR(ConvertInto(call.context, call.inputs[0], output));
-  return Scatter(call.context, offsets, updates, std::span(updates.shape()).subspan(indices.rank() - 1),
+  return Scatter(call.context, offsets, updates,
+                 std::span(updates.shape()).subspan(indices.rank() - 1),
                  Pick(StridesOf(output.shape()), AllAxes(output.rank(), axes)),
                  call.op.variant == kAdd, output);
 }
@@ -163,8 +168,8 @@ Status EvaluateIndexed(const Call& call) {
 }  // namespace
 
 Status Scatter(const Context& context, const Tensor& offsets, const Tensor& updates,
-               std::span<const int64_t> block_shape, std::span<const int64_t> block_strides, bool add,
-               const Tensor& target) {
+               std::span<const int64_t> block_shape, std::span<const int64_t> block_strides,
+               bool add, const Tensor& target) {
   const int64_t items = updates.elements();
   if (items == 0) return OkStatus();
   RW_ASSIGN_OR_RETURN(const Tensor converted, Convert(context, updates, target.type()));
@@ -187,8 +192,8 @@ Status Scatter(const Context& context, const Tensor& offsets, const Tensor& upda
   constexpr int64_t kItemsPerTurn = 1 << 18;
   for (int64_t begin = 0; begin < items; begin += kItemsPerTurn) {
     const int64_t end = std::min(items, begin + kItemsPerTurn);
-    RW_RETURN_IF_ERROR(context.ParallelFor(1, 6.0 * (end - begin),
-                                           [&](int64_t, int64_t, int) { RunRange(kernel, begin, end); }));
+    RW_RETURN_IF_ERROR(context.ParallelFor(
+        1, 6.0 * (end - begin), [&](int64_t, int64_t, int) { RunRange(kernel, begin, end); }));
   }
   return OkStatus();
 }
@@ -200,12 +205,28 @@ void AddIndexOps(std::vector<Op>& table) {
                    "The slice at each tuple of indices. The tuples lie along the last axis, and "
                    "address `axes`.",
                    InferGather, EvaluateGather});
-  table.push_back({"take", kFamily, "tensor, indices", 2, 2, {{"axis", "0"}},
-                   "The slice at each index. The indices' axes take the place of `axis`.", InferTake,
-                   EvaluateTake, 0, kWholeSlices});
-  table.push_back({"take_along_axis", kFamily, "tensor, indices", 2, 2, {{"axis", "0"}},
+  table.push_back({"take",
+                   kFamily,
+                   "tensor, indices",
+                   2,
+                   2,
+                   {{"axis", "0"}},
+                   "The slice at each index. The indices' axes take the place of `axis`.",
+                   InferTake,
+                   EvaluateTake,
+                   0,
+                   kWholeSlices});
+  table.push_back({"take_along_axis",
+                   kFamily,
+                   "tensor, indices",
+                   2,
+                   2,
+                   {{"axis", "0"}},
                    "The element at each index along the axis. The other axes have equal sizes.",
-                   InferTake, EvaluateTake, 0, kAlongAxis});
+                   InferTake,
+                   EvaluateTake,
+                   0,
+                   kAlongAxis});
   table.push_back({"indexed_add", kFamily, "tensor, indices, updates", 3, 3, axes,
                    "Adds each update, in order, where `gather` would read it.", InferIndexed,
                    EvaluateIndexed, 0, kAdd});

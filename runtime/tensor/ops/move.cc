@@ -40,8 +40,8 @@ Status EvaluateToBatched(const Call& call) {
     RW_RETURN_IF_ERROR(call.context.Check());
     const int64_t count = std::min(batch.elements(), input.elements() - start);
     RW_RETURN_IF_ERROR(CopyStrided(call.context, Shape{count}, {input, {1}, start}, {batch, {1}}));
-    RW_RETURN_IF_ERROR(
-        CopyStrided(call.context, Shape{batch.elements() - count}, {input, {1}}, {batch, {1}, count}));
+    RW_RETURN_IF_ERROR(CopyStrided(call.context, Shape{batch.elements() - count}, {input, {1}},
+                                   {batch, {1}, count}));
     start += count;
   }
   return OkStatus();
@@ -59,7 +59,8 @@ Status CopyBytes(const Call& call) {
   if (input.data() == output.data()) return OkStatus();
   const Spec bytes = {Type::kU8, {output.bytes()}};
   if (call.context.device().gpu() != nullptr) return input.View(bytes).CopyTo(output);
-  return CopyStrided(call.context, bytes.shape, {input.View(bytes), {1}}, {output.View(bytes), {1}});
+  return CopyStrided(call.context, bytes.shape, {input.View(bytes), {1}},
+                     {output.View(bytes), {1}});
 }
 
 StatusOr<Tensors> ApplyInspect(const Context& context, const Op& op, std::span<const Tensor> inputs,
@@ -67,25 +68,52 @@ StatusOr<Tensors> ApplyInspect(const Context& context, const Op& op, std::span<c
   RW_RETURN_IF_ERROR(CheckForm(op, inputs.size(), options));
   RW_ASSIGN_OR_RETURN(const int64_t limit, options.GetInt("limit", 50));
   RW_ASSIGN_OR_RETURN(const std::string text, Inspect(inputs[0], limit));
-  RW_ASSIGN_OR_RETURN(Tensor output, Tensor::FromBytes(context.device(), {Type::kU8, {std::ssize(text)}},
-                                                       std::as_bytes(std::span(text))));
+  RW_ASSIGN_OR_RETURN(Tensor output,
+                      Tensor::FromBytes(context.device(), {Type::kU8, {std::ssize(text)}},
+                                        std::as_bytes(std::span(text))));
   return Tensors{std::move(output)};
 }
 
 void AddMoveOps(std::vector<Op>& table) {
-  table.push_back({"copy", Family::kMove, "tensor", 1, 1, {}, "The same values in memory of their own.",
-                   InferCopy, CopyBytes});
-  table.push_back({"to_binary", Family::kMove, "tensor", 1, 1, {{"limit", "all"}},
-                   "The bytes of the first `limit` elements, as a u8 vector.", InferToBinary,
+  table.push_back({"copy",
+                   Family::kMove,
+                   "tensor",
+                   1,
+                   1,
+                   {},
+                   "The same values in memory of their own.",
+                   InferCopy,
                    CopyBytes});
-  table.push_back({"to_batched", Family::kMove, "tensor", 1, 1,
+  table.push_back({"to_binary",
+                   Family::kMove,
+                   "tensor",
+                   1,
+                   1,
+                   {{"limit", "all"}},
+                   "The bytes of the first `limit` elements, as a u8 vector.",
+                   InferToBinary,
+                   CopyBytes});
+  table.push_back({"to_batched",
+                   Family::kMove,
+                   "tensor",
+                   1,
+                   1,
                    {{"batch_size"}, {"leftover", "`repeat`, or `discard`"}},
                    "One output for each batch of rows. `repeat` fills the last from the start.",
-                   InferToBatched, EvaluateToBatched});
-  table.push_back({"inspect", Family::kMove, "tensor", 1, 1, {{"limit", "50"}},
-                   "The type, the shape and the first `limit` elements, as text in a u8 vector. Not "
-                   "in modules.",
-                   InferInspect, nullptr, kTakesPacked});
+                   InferToBatched,
+                   EvaluateToBatched});
+  table.push_back(
+      {"inspect",
+       Family::kMove,
+       "tensor",
+       1,
+       1,
+       {{"limit", "50"}},
+       "The type, the shape and the first `limit` elements, as text in a u8 vector. Not "
+       "in modules.",
+       InferInspect,
+       nullptr,
+       kTakesPacked});
 }
 
 }  // namespace ropewalk::tensor

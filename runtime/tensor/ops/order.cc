@@ -66,8 +66,8 @@ StatusOr<Tensor> SortRows(const Context& context, const Tensor& values, const Ar
   const Spec spec = {Type::kS64, {count, rows.length, 2}};
   RW_ASSIGN_OR_RETURN(Tensor sorted, context.Allocate(spec));
   RW_ASSIGN_OR_RETURN(Tensor spare, rows.length > kRun ? context.Allocate(spec) : Tensor());
-  const SortRunsKernel first = {values.data(), sorted.data<SortEntry>(), rows.length,
-                                rows.inner,    values.type(),            descending};
+  const SortRunsKernel first = {
+      values.data(), sorted.data<SortEntry>(), rows.length, rows.inner, values.type(), descending};
   RW_RETURN_IF_ERROR(Launch(context, first, count * DivideUp(rows.length, kRun), 8 * kRun));
   const int64_t longest_piece = context.device().gpu() != nullptr ? kRun : 4096;
   for (int64_t run = kRun; run < rows.length; run *= 2) {

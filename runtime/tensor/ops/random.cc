@@ -25,7 +25,8 @@ Status SetIntegerRange(const Options& options, RandomKernel& kernel) {
   const __int128 values = static_cast<__int128>(1) << (8 * SizeOf(kernel.type));
   const __int128 lowest = IsSigned(kernel.type) ? -values / 2 : 0;
   if (min >= max || min < lowest || max > lowest + values) {
-    return InvalidArgument("min {} and max {} leave no range within {}", min, max, Name(kernel.type));
+    return InvalidArgument("min {} and max {} leave no range within {}", min, max,
+                           Name(kernel.type));
   }
   kernel.lowest = static_cast<uint64_t>(min);
   kernel.span = static_cast<uint64_t>(max - min);
@@ -41,7 +42,8 @@ double Rounded(Type type, double value) {
 
 // Everything but the output.
 StatusOr<RandomKernel> Plan(const Op& op, const Options& options, Type type) {
-  RandomKernel kernel = {.type = IsComplex(type) ? ToReal(type) : type, .normal = op.variant == kNormal};
+  RandomKernel kernel = {.type = IsComplex(type) ? ToReal(type) : type,
+                         .normal = op.variant == kNormal};
   RW_ASSIGN_OR_RETURN(kernel.seed, GetWhole(options, "seed", 0));
   if (IsInteger(type)) {
     RW_RETURN_IF_ERROR(SetIntegerRange(options, kernel));
@@ -56,8 +58,8 @@ StatusOr<RandomKernel> Plan(const Op& op, const Options& options, Type type) {
   const bool finite = std::isfinite(kernel.first) && std::isfinite(kernel.second);
   if (finite && (kernel.normal ? kernel.second >= 0 : kernel.first < kernel.second)) return kernel;
   if (kernel.normal) {
-    return InvalidArgument("mu {} and sigma {} must be finite, and sigma not negative", kernel.first,
-                           kernel.second);
+    return InvalidArgument("mu {} and sigma {} must be finite, and sigma not negative",
+                           kernel.first, kernel.second);
   }
   return InvalidArgument("as {}, min {} and max {} must be finite and in order", Name(kernel.type),
                          kernel.first, kernel.second);
@@ -104,22 +106,38 @@ Status EvaluateRandom(const Call& call) {
   }
   RW_ASSIGN_OR_RETURN(RandomKernel kernel, Plan(call.op, options, output.type()));
   kernel.output = output.data();
-  return Launch(call.context, kernel, output.bytes() / SizeOf(kernel.type), kernel.normal ? 40 : 10);
+  return Launch(call.context, kernel, output.bytes() / SizeOf(kernel.type),
+                kernel.normal ? 40 : 10);
 }
 
 }  // namespace
 
 void AddRandomOps(std::vector<Op>& table) {
-  table.push_back({"random_uniform", Family::kCreate, "optionally min, max", 0, 2,
-                   {{"shape"}, {"type", "f32"}, {"seed", "0"}, {"min", "0"}, {"max", "1"}},
-                   "Numbers from `min` up to, but not including, `max`. The bounds are scalar inputs "
-                   "or options.",
-                   InferRandom, EvaluateRandom, 0, kUniform});
-  table.push_back({"random_normal", Family::kCreate, "optionally mu, sigma", 0, 2,
+  table.push_back(
+      {"random_uniform",
+       Family::kCreate,
+       "optionally min, max",
+       0,
+       2,
+       {{"shape"}, {"type", "f32"}, {"seed", "0"}, {"min", "0"}, {"max", "1"}},
+       "Numbers from `min` up to, but not including, `max`. The bounds are scalar inputs "
+       "or options.",
+       InferRandom,
+       EvaluateRandom,
+       0,
+       kUniform});
+  table.push_back({"random_normal",
+                   Family::kCreate,
+                   "optionally mu, sigma",
+                   0,
+                   2,
                    {{"shape"}, {"type", "f32"}, {"seed", "0"}, {"mu", "0"}, {"sigma", "1"}},
                    "Normal numbers of mean `mu` and deviation `sigma`, which are scalar inputs or "
                    "options. Not integers.",
-                   InferRandom, EvaluateRandom, 0, kNormal});
+                   InferRandom,
+                   EvaluateRandom,
+                   0,
+                   kNormal});
 }
 
 }  // namespace ropewalk::tensor

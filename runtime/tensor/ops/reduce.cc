@@ -24,7 +24,8 @@ struct Reduction {
 constexpr Reduction kReductions[] = {
     {"all", Opcode::kMin, true, "u8: whether no element is zero."},
     {"any", Opcode::kMax, true, "u8: whether some element is not zero."},
-    {"sum", Opcode::kAdd, false, "The sum. 8- and 16-bit integers widen to 32 bits, and u64 becomes s64."},
+    {"sum", Opcode::kAdd, false,
+     "The sum. 8- and 16-bit integers widen to 32 bits, and u64 becomes s64."},
     {"product", Opcode::kMultiply, false, "The product, in the type of `sum`."},
     {"reduce_max", Opcode::kMax, false, "The largest element, or NaN. Not complex."},
     {"reduce_min", Opcode::kMin, false, "The smallest element, or NaN. Not complex."},
@@ -33,13 +34,14 @@ constexpr Reduction kReductions[] = {
 bool Picks(Opcode opcode) { return opcode == Opcode::kMin || opcode == Opcode::kMax; }
 
 // One level of a tree over [outer, length, inner]. Row r goes into row r % n of the result, where n
-// is about length / kBranching, so that neighbouring lanes read neighbouring memory. The code's last
-// input is the total.
+// is about length / kBranching, so that neighbouring lanes read neighbouring memory. The code's
+// last input is the total.
 StatusOr<Tensor> FoldLevel(const Context& context, const Code& code, std::vector<Operand> inputs,
                            const AroundAxis& rows, double identity) {
   const int64_t kept = std::max<int64_t>(DivideUp(rows.length, kBranching), 1);
   const int64_t folds = rows.length / kept;
-  RW_ASSIGN_OR_RETURN(Tensor totals, context.Allocate({code.result_type, {rows.outer, kept, rows.inner}}));
+  RW_ASSIGN_OR_RETURN(Tensor totals,
+                      context.Allocate({code.result_type, {rows.outer, kept, rows.inner}}));
   RW_RETURN_IF_ERROR(Fill(context, identity, totals));
   for (Operand& input : inputs) input.fold_strides = {kept * input.strides[1]};
   inputs.push_back({&totals, StridesOf(totals.shape())});
@@ -47,8 +49,8 @@ StatusOr<Tensor> FoldLevel(const Context& context, const Code& code, std::vector
   for (Operand& input : std::span(inputs).first(inputs.size() - 1)) {
     input.offset = folds * input.fold_strides[0];
   }
-  RW_RETURN_IF_ERROR(RunCode(context, code, Shape{rows.outer, rows.length % kept, rows.inner}, inputs,
-                             inputs.back()));
+  RW_RETURN_IF_ERROR(RunCode(context, code, Shape{rows.outer, rows.length % kept, rows.inner},
+                             inputs, inputs.back()));
   return totals;
 }
 
@@ -60,8 +62,9 @@ Operand RowsOf(const Tensor& tensor, const AroundAxis& rows) {
 StatusOr<Tensor> FinishTree(const Context& context, Opcode opcode, Tensor totals, double identity) {
   while (totals.shape()[1] > 1) {
     const AroundAxis rows(totals.shape(), 1);
-    RW_ASSIGN_OR_RETURN(totals, FoldLevel(context, CombiningCode(opcode, totals.type(), totals.type()),
-                                          {RowsOf(totals, rows)}, rows, identity));
+    RW_ASSIGN_OR_RETURN(totals,
+                        FoldLevel(context, CombiningCode(opcode, totals.type(), totals.type()),
+                                  {RowsOf(totals, rows)}, rows, identity));
   }
   return totals;
 }
@@ -92,8 +95,8 @@ StatusOr<Specs> InferReduction(const Signature& call) {
   if (reduction.on_flags) return One(Type::kU8, std::move(shape));
   if (!Picks(reduction.opcode)) return One(SumType(input.type), std::move(shape));
   RW_RETURN_IF_ERROR(RequireOrdered(input.type));
-  RW_RETURN_IF_ERROR(
-      RequireElements(ElementCount(Pick(input.shape, *GetReducedAxes(call.options, input.rank())))));
+  RW_RETURN_IF_ERROR(RequireElements(
+      ElementCount(Pick(input.shape, *GetReducedAxes(call.options, input.rank())))));
   return One(input.type, std::move(shape));
 }
 
@@ -149,14 +152,16 @@ StatusOr<Specs> InferSearch(const Signature& call) {
 Status EvaluateSearch(const Call& call) {
   const Tensor& input = call.inputs[0];
   RW_ASSIGN_OR_RETURN(const AroundAxis rows, SearchedRows(input.spec(), call.options));
-  RW_ASSIGN_OR_RETURN(const Tensor extremes, ReduceRows(call.context, static_cast<Opcode>(call.op.variant),
-                                                        input, rows, WideType(input.type())));
+  RW_ASSIGN_OR_RETURN(const Tensor extremes,
+                      ReduceRows(call.context, static_cast<Opcode>(call.op.variant), input, rows,
+                                 WideType(input.type())));
   const bool highest = *GetHighTieBreak(call.options) != 0;
   const Opcode choose = highest ? Opcode::kMax : Opcode::kMin;
-  RW_ASSIGN_OR_RETURN(Tensor places,
-                      FoldLevel(call.context, LocatingCode(input.type(), highest),
-                                {RowsOf(input, rows), {nullptr, {0, 1, 0}}, {&extremes, {rows.inner, 0, 1}}},
-                                rows, IdentityOf(choose)));
+  RW_ASSIGN_OR_RETURN(
+      Tensor places,
+      FoldLevel(call.context, LocatingCode(input.type(), highest),
+                {RowsOf(input, rows), {nullptr, {0, 1, 0}}, {&extremes, {rows.inner, 0, 1}}}, rows,
+                IdentityOf(choose)));
   RW_ASSIGN_OR_RETURN(places, FinishTree(call.context, choose, places, IdentityOf(choose)));
   return ConvertInto(call.context, places.Reshaped(call.outputs[0].shape()), call.outputs[0]);
 }
@@ -214,12 +219,22 @@ StatusOr<Type> GetIndexType(const Options& options, int64_t length) {
 void AddReduceOps(std::vector<Op>& table) {
   int variant = 0;
   for (const Reduction& reduction : kReductions) {
-    table.push_back({reduction.name, Family::kReduce, "tensor", 1, 1,
-                     {{"axes", "all"}, {"keep_axes", "false"}}, reduction.doc, InferReduction,
-                     EvaluateReduction, 0, variant++});
+    table.push_back({reduction.name,
+                     Family::kReduce,
+                     "tensor",
+                     1,
+                     1,
+                     {{"axes", "all"}, {"keep_axes", "false"}},
+                     reduction.doc,
+                     InferReduction,
+                     EvaluateReduction,
+                     0,
+                     variant++});
   }
-  const std::vector<OptionDoc> options = {
-      {"axis", "flattened"}, {"keep_axis", "false"}, {"tie_break", "`low`, or `high`"}, {"type", "s32"}};
+  const std::vector<OptionDoc> options = {{"axis", "flattened"},
+                                          {"keep_axis", "false"},
+                                          {"tie_break", "`low`, or `high`"},
+                                          {"type", "s32"}};
   table.push_back({"argmax", Family::kReduce, "tensor", 1, 1, options,
                    "The index of the largest element, or of a NaN. Not complex.", InferSearch,
                    EvaluateSearch, 0, static_cast<int>(Opcode::kMax)});

@@ -23,7 +23,8 @@ StatusOr<Specs> InferReshape(const Signature& call) {
     }
   }
   const StatusOr<Ints> shape = options.GetInts("shape");
-  if (!shape.ok()) return WithContext(call.options.GetInts("shape").status(), "one size may be \"auto\"");
+  if (!shape.ok())
+    return WithContext(call.options.GetInts("shape").status(), "one size may be \"auto\"");
   Spec output = {input.type, *shape};
   RW_RETURN_IF_ERROR(Validate(output));
   const int64_t known = output.elements();
@@ -54,7 +55,8 @@ StatusOr<Specs> InferBitcast(const Signature& call) {
   const Spec& input = call.inputs[0];
   RW_ASSIGN_OR_RETURN(const Type type, call.options.GetType("type"));
   if (SizeOf(type) != SizeOf(input.type) || IsComplex(type) || IsComplex(input.type)) {
-    return InvalidArgument("{} and {} must be real types of one width", Name(input.type), Name(type));
+    return InvalidArgument("{} and {} must be real types of one width", Name(input.type),
+                           Name(type));
   }
   return One(type, input.shape);
 }
@@ -123,13 +125,15 @@ StatusOr<Specs> InferReverse(const Signature& call) {
 
 Status EvaluateReverse(const Call& call) {
   const Tensor& input = call.inputs[0];
-  RW_ASSIGN_OR_RETURN(const Ints axes, call.options.GetAxes("axes", input.rank(), AllAxes(input.rank())));
+  RW_ASSIGN_OR_RETURN(const Ints axes,
+                      call.options.GetAxes("axes", input.rank(), AllAxes(input.rank())));
   Strided from = {input, StridesOf(input.shape())};
   for (const int64_t axis : axes) {
     from.offset += (input.shape()[axis] - 1) * from.strides[axis];
     from.strides[axis] *= -1;
   }
-  return CopyStrided(call.context, input.shape(), from, {call.outputs[0], StridesOf(input.shape())});
+  return CopyStrided(call.context, input.shape(), from,
+                     {call.outputs[0], StridesOf(input.shape())});
 }
 
 StatusOr<Specs> InferConcatenate(const Signature& call) {
@@ -154,7 +158,8 @@ Status EvaluateConcatenate(const Call& call) {
   Strided to = {output, StridesOf(output.shape())};
   for (const Tensor& input : call.inputs) {
     RW_RETURN_IF_ERROR(call.context.Check());
-    RW_RETURN_IF_ERROR(CopyStrided(call.context, input.shape(), {input, StridesOf(input.shape())}, to));
+    RW_RETURN_IF_ERROR(
+        CopyStrided(call.context, input.shape(), {input, StridesOf(input.shape())}, to));
     to.offset += input.shape()[axis] * to.strides[axis];
   }
   return OkStatus();
@@ -164,23 +169,71 @@ Status EvaluateConcatenate(const Call& call) {
 
 void AddShapeOps(std::vector<Op>& table) {
   constexpr Family kFamily = Family::kShape;
-  table.push_back({"bitcast", kFamily, "tensor", 1, 1, {{"type"}},
-                   "The same bits as another real type of the same width.", InferBitcast, CopyBytes, kView});
-  table.push_back({"reshape", kFamily, "tensor", 1, 1, {{"shape"}},
+  table.push_back({"bitcast",
+                   kFamily,
+                   "tensor",
+                   1,
+                   1,
+                   {{"type"}},
+                   "The same bits as another real type of the same width.",
+                   InferBitcast,
+                   CopyBytes,
+                   kView});
+  table.push_back({"reshape",
+                   kFamily,
+                   "tensor",
+                   1,
+                   1,
+                   {{"shape"}},
                    "The same elements in another shape, of which one size may be `auto`.",
-                   InferReshape, CopyBytes, kView});
-  table.push_back({"squeeze", kFamily, "tensor", 1, 1, {{"axes", "all of size 1"}},
-                   "Drops axes of size 1.", InferSqueeze, CopyBytes, kView});
-  table.push_back({"transpose", kFamily, "tensor", 1, 1, {{"axes", "reversed"}},
-                   "Axis `i` of the result is axis `axes[i]` of the tensor.", InferTranspose,
+                   InferReshape,
+                   CopyBytes,
+                   kView});
+  table.push_back({"squeeze",
+                   kFamily,
+                   "tensor",
+                   1,
+                   1,
+                   {{"axes", "all of size 1"}},
+                   "Drops axes of size 1.",
+                   InferSqueeze,
+                   CopyBytes,
+                   kView});
+  table.push_back({"transpose",
+                   kFamily,
+                   "tensor",
+                   1,
+                   1,
+                   {{"axes", "reversed"}},
+                   "Axis `i` of the result is axis `axes[i]` of the tensor.",
+                   InferTranspose,
                    EvaluateTranspose});
-  table.push_back({"broadcast", kFamily, "tensor", 1, 1, {{"shape"}, {"axes", "the last ones"}},
+  table.push_back({"broadcast",
+                   kFamily,
+                   "tensor",
+                   1,
+                   1,
+                   {{"shape"}, {"axes", "the last ones"}},
                    "Repeats the tensor to fill the shape. `axes` says where each of its axes goes.",
-                   InferBroadcast, EvaluateBroadcast});
-  table.push_back({"reverse", kFamily, "tensor", 1, 1, {{"axes", "all"}},
-                   "Reverses the order along the axes.", InferReverse, EvaluateReverse});
-  table.push_back({"concatenate", kFamily, "tensors", 1, kAnyCount, {{"axis", "0"}},
-                   "Joins tensors along the axis, in their promoted type.", InferConcatenate,
+                   InferBroadcast,
+                   EvaluateBroadcast});
+  table.push_back({"reverse",
+                   kFamily,
+                   "tensor",
+                   1,
+                   1,
+                   {{"axes", "all"}},
+                   "Reverses the order along the axes.",
+                   InferReverse,
+                   EvaluateReverse});
+  table.push_back({"concatenate",
+                   kFamily,
+                   "tensors",
+                   1,
+                   kAnyCount,
+                   {{"axis", "0"}},
+                   "Joins tensors along the axis, in their promoted type.",
+                   InferConcatenate,
                    EvaluateConcatenate});
 }
 

@@ -11,7 +11,8 @@ namespace {
 StatusOr<Ints> GetForEachAxis(const Options& options, std::string_view name, size_t rank) {
   RW_ASSIGN_OR_RETURN(Ints values, options.GetInts(name));
   if (values.size() == rank) return values;
-  return InvalidArgument("option `{}` must have {} values, but is {}", name, rank, ToString(values));
+  return InvalidArgument("option `{}` must have {} values, but is {}", name, rank,
+                         ToString(values));
 }
 
 // Where a block starts, in elements. It is moved to lie within the shape.
@@ -67,7 +68,8 @@ StatusOr<Specs> InferPutSlice(const Signature& call) {
 Status EvaluatePutSlice(const Call& call) {
   const Tensor& slice = call.inputs[1];
   const Tensor& output = call.outputs[0];
-  RW_ASSIGN_OR_RETURN(const int64_t offset, BlockOffset(output.shape(), slice.shape(), call.options));
+  RW_ASSIGN_OR_RETURN(const int64_t offset,
+                      BlockOffset(output.shape(), slice.shape(), call.options));
   RW_RETURN_IF_ERROR(ConvertInto(call.context, call.inputs[0], output));
   return CopyStrided(call.context, slice.shape(), {slice, StridesOf(slice.shape())},
                      {output, StridesOf(output.shape()), offset});
@@ -76,14 +78,16 @@ Status EvaluatePutSlice(const Call& call) {
 StatusOr<Specs> InferPad(const Signature& call) {
   const Spec& tensor = call.inputs[0];
   RW_RETURN_IF_ERROR(RequireScalar(call.inputs[1], "the value"));
-  RW_ASSIGN_OR_RETURN(const Ints config, call.options.GetIntRows("padding_config", tensor.rank(), 3));
+  RW_ASSIGN_OR_RETURN(const Ints config,
+                      call.options.GetIntRows("padding_config", tensor.rank(), 3));
   RW_ASSIGN_OR_RETURN(Shape shape, PaddedShape(tensor.shape, config));
   return One(Promote(tensor.type, call.inputs[1].type), std::move(shape));
 }
 
 Status EvaluatePad(const Call& call) {
   const Tensor& output = call.outputs[0];
-  RW_ASSIGN_OR_RETURN(const Ints config, call.options.GetIntRows("padding_config", output.rank(), 3));
+  RW_ASSIGN_OR_RETURN(const Ints config,
+                      call.options.GetIntRows("padding_config", output.rank(), 3));
   RW_RETURN_IF_ERROR(ConvertInto(call.context, call.inputs[1], output));
   return PlaceInPadding(call.context, call.inputs[0], config, output);
 }
@@ -121,7 +125,8 @@ Status PlaceInPadding(const Context& context, const Tensor& tensor, std::span<co
     const int64_t step = config[3 * axis + 2] + 1;
     const int64_t size = padded.shape()[axis];
     const int64_t first = DivideUp(std::max<int64_t>(-low, 0), step);
-    const int64_t end = std::min(tensor.shape()[axis], DivideUp(std::max<int64_t>(size - low, 0), step));
+    const int64_t end =
+        std::min(tensor.shape()[axis], DivideUp(std::max<int64_t>(size - low, 0), step));
     if (end <= first) return OkStatus();
     kept.push_back(end - first);
     from.offset += first * from.strides[axis];
@@ -132,17 +137,35 @@ Status PlaceInPadding(const Context& context, const Tensor& tensor, std::span<co
 }
 
 void AddSliceOps(std::vector<Op>& table) {
-  table.push_back({"slice", Family::kIndex, "tensor", 1, 1,
+  table.push_back({"slice",
+                   Family::kIndex,
+                   "tensor",
+                   1,
+                   1,
                    {{"start_indices"}, {"lengths"}, {"strides", "1"}},
                    "A block of `lengths`, before striding. Its start is clamped so that it fits.",
-                   InferSlice, EvaluateSlice});
-  table.push_back({"put_slice", Family::kIndex, "tensor, slice", 2, 2, {{"start_indices"}},
+                   InferSlice,
+                   EvaluateSlice});
+  table.push_back({"put_slice",
+                   Family::kIndex,
+                   "tensor, slice",
+                   2,
+                   2,
+                   {{"start_indices"}},
                    "The tensor with a block replaced. Its start is clamped so that it fits.",
-                   InferPutSlice, EvaluatePutSlice});
-  table.push_back({"pad", Family::kShape, "tensor, value", 2, 2, {{"padding_config"}},
-                   "Adds `[low, high, interior]` copies of a scalar to each axis. A negative `low` or "
-                   "`high` removes elements.",
-                   InferPad, EvaluatePad});
+                   InferPutSlice,
+                   EvaluatePutSlice});
+  table.push_back(
+      {"pad",
+       Family::kShape,
+       "tensor, value",
+       2,
+       2,
+       {{"padding_config"}},
+       "Adds `[low, high, interior]` copies of a scalar to each axis. A negative `low` or "
+       "`high` removes elements.",
+       InferPad,
+       EvaluatePad});
 }
 
 }  // namespace ropewalk::tensor

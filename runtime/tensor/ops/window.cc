@@ -23,7 +23,8 @@ StatusOr<Tensor> CombineWindows(const Context& context, Opcode opcode, const Ten
                                 const Folding& folding) {
   const Type wide = WideType(padded.type());
   RW_ASSIGN_OR_RETURN(Tensor totals, Filled(context, {wide, folding.shape}, IdentityOf(opcode)));
-  RW_RETURN_IF_ERROR(Fold(context, CombiningCode(opcode, padded.type(), wide), padded, folding, totals));
+  RW_RETURN_IF_ERROR(
+      Fold(context, CombiningCode(opcode, padded.type(), wide), padded, folding, totals));
   return totals;
 }
 
@@ -41,9 +42,12 @@ Status EvaluateWindow(const Call& call) {
   const Tensor& input = call.inputs[0];
   const Opcode opcode = OpcodeOf(call.op);
   RW_ASSIGN_OR_RETURN(const Windows windows, PlanWindows(input.spec(), call.options));
-  RW_ASSIGN_OR_RETURN(const Tensor identity, Filled(context, {input.type(), {}}, IdentityOf(opcode)));
-  RW_ASSIGN_OR_RETURN(const Tensor padded, PadForWindows(context, input, windows, identity, input.type()));
-  RW_ASSIGN_OR_RETURN(const Tensor totals, CombineWindows(context, opcode, padded, windows.folding));
+  RW_ASSIGN_OR_RETURN(const Tensor identity,
+                      Filled(context, {input.type(), {}}, IdentityOf(opcode)));
+  RW_ASSIGN_OR_RETURN(const Tensor padded,
+                      PadForWindows(context, input, windows, identity, input.type()));
+  RW_ASSIGN_OR_RETURN(const Tensor totals,
+                      CombineWindows(context, opcode, padded, windows.folding));
   return ConvertInto(context, totals, call.outputs[0]);
 }
 
@@ -66,15 +70,16 @@ StatusOr<Tensor> ChooseInWindows(const Call& call, const Windows& windows) {
   const Type type = Promote(call.inputs[0].type(), call.inputs[2].type());
   RW_ASSIGN_OR_RETURN(const Tensor padded,
                       PadForWindows(context, call.inputs[0], windows, call.inputs[2], type));
-  RW_ASSIGN_OR_RETURN(const Tensor extremes, CombineWindows(context, OpcodeOf(call.op), padded, folding));
+  RW_ASSIGN_OR_RETURN(const Tensor extremes,
+                      CombineWindows(context, OpcodeOf(call.op), padded, folding));
   RW_ASSIGN_OR_RETURN(Tensor offsets, Filled(context, {Type::kS64, folding.shape}, 0));
   const Ints dense = StridesOf(folding.shape);
   const Operand inputs[] = {{&padded, folding.strides, 0, folding.fold_strides},
                             {nullptr, folding.strides, 0, folding.fold_strides},
                             {&extremes, dense},
                             {&offsets, dense}};
-  RW_RETURN_IF_ERROR(
-      RunCode(context, LocatingCode(type, true), folding.shape, inputs, inputs[3], folding.fold_shape));
+  RW_RETURN_IF_ERROR(RunCode(context, LocatingCode(type, true), folding.shape, inputs, inputs[3],
+                             folding.fold_shape));
   return offsets;
 }
 
@@ -85,7 +90,8 @@ Status EvaluateWindowScatter(const Call& call) {
   RW_ASSIGN_OR_RETURN(const Windows windows, PlanWindows(call.inputs[0].spec(), call.options));
   RW_ASSIGN_OR_RETURN(const Tensor offsets, ChooseInWindows(call, windows));
   RW_RETURN_IF_ERROR(ConvertInto(context, init_value, output));
-  RW_ASSIGN_OR_RETURN(const Tensor sums, PadForWindows(context, output, windows, init_value, output.type()));
+  RW_ASSIGN_OR_RETURN(const Tensor sums,
+                      PadForWindows(context, output, windows, init_value, output.type()));
   RW_RETURN_IF_ERROR(Scatter(context, offsets, call.inputs[1], {}, {}, true, sums));
   if (sums.data() == output.data()) return OkStatus();
   Ints unpadding = windows.padding;
@@ -103,15 +109,16 @@ StatusOr<Windows> PlanWindows(const Spec& input, const Options& options) {
   RW_ASSIGN_OR_RETURN(const Ints steps, options.GetSteps("strides", rank));
   RW_ASSIGN_OR_RETURN(const Ints dilations, options.GetSteps("window_dilations", rank));
   const auto is_positive = [](int64_t size) { return size > 0; };
-  if (std::ssize(folding.fold_shape) != rank || !std::ranges::all_of(folding.fold_shape, is_positive)) {
-    return InvalidArgument("option `window_dimensions` must have {} positive sizes, but is {}", rank,
-                           ToString(folding.fold_shape));
+  if (std::ssize(folding.fold_shape) != rank ||
+      !std::ranges::all_of(folding.fold_shape, is_positive)) {
+    return InvalidArgument("option `window_dimensions` must have {} positive sizes, but is {}",
+                           rank, ToString(folding.fold_shape));
   }
   Ints extents;
   for (int axis = 0; axis < rank; ++axis) {
     if (folding.fold_shape[axis] - 1 > kMaxBytes / dilations[axis]) {
-      return InvalidArgument("a window of {}, dilated by {}, overflows 2^56", folding.fold_shape[axis],
-                             dilations[axis]);
+      return InvalidArgument("a window of {}, dilated by {}, overflows 2^56",
+                             folding.fold_shape[axis], dilations[axis]);
     }
     extents.push_back((folding.fold_shape[axis] - 1) * dilations[axis] + 1);
   }
@@ -126,8 +133,8 @@ StatusOr<Windows> PlanWindows(const Spec& input, const Options& options) {
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t size = windows.padded_shape[axis];
     if (extents[axis] > size && input.shape[axis] > 0) {
-      return InvalidArgument("a window spans {} along axis {}, which has {} once padded", extents[axis],
-                             axis, size);
+      return InvalidArgument("a window spans {} along axis {}, which has {} once padded",
+                             extents[axis], axis, size);
     }
     folding.shape.push_back(extents[axis] > size ? 0 : (size - extents[axis]) / steps[axis] + 1);
     folding.strides.push_back(strides[axis] * std::min(steps[axis], size));
@@ -137,7 +144,8 @@ StatusOr<Windows> PlanWindows(const Spec& input, const Options& options) {
 }
 
 std::vector<OptionDoc> WindowOptions() {
-  return {{"window_dimensions"}, {"strides", "1"}, {"padding", "`valid`"}, {"window_dilations", "1"}};
+  return {
+      {"window_dimensions"}, {"strides", "1"}, {"padding", "`valid`"}, {"window_dilations", "1"}};
 }
 
 StatusOr<Tensor> PadForWindows(const Context& context, const Tensor& tensor, const Windows& windows,
@@ -170,12 +178,13 @@ void AddWindowOps(std::vector<Op>& table) {
 
   std::vector<OptionDoc> undilated = WindowOptions();
   undilated.pop_back();
-  table.push_back({"window_scatter_max", Family::kWindow, "tensor, source, init_value", 3, 3, undilated,
+  table.push_back({"window_scatter_max", Family::kWindow, "tensor, source, init_value", 3, 3,
+                   undilated,
                    "`init_value` everywhere, plus each window's source element at the place of its "
                    "last maximum. Padding holds `init_value`. Not complex.",
                    InferWindowScatter, EvaluateWindowScatter, 0, static_cast<int>(Opcode::kMax)});
-  table.push_back({"window_scatter_min", Family::kWindow, "tensor, source, init_value", 3, 3, undilated,
-                   "The same at each window's last minimum.", InferWindowScatter,
+  table.push_back({"window_scatter_min", Family::kWindow, "tensor, source, init_value", 3, 3,
+                   undilated, "The same at each window's last minimum.", InferWindowScatter,
                    EvaluateWindowScatter, 0, static_cast<int>(Opcode::kMin)});
 }
 

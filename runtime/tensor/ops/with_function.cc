@@ -26,8 +26,8 @@ StatusOr<Type> ResultType(const Signature& call) {
   if (arguments.size() == 2) {
     RW_RETURN_IF_ERROR(RequireScalar(call.inputs[1], "the accumulator"));
     if (results[0].type != arguments[1].type) {
-      return InvalidArgument("function {} takes an accumulator of {}, but gives {}", function->name(),
-                             Name(arguments[1].type), Name(results[0].type));
+      return InvalidArgument("function {} takes an accumulator of {}, but gives {}",
+                             function->name(), Name(arguments[1].type), Name(results[0].type));
     }
   }
   return call.options.GetType("type", results[0].type);
@@ -56,8 +56,9 @@ Status CallForEach(const Context& context, const Function& function, const Tenso
       const Tensor arguments[] = {
           ElementAt(tensor, start + OffsetOf(fold, folding.fold_shape, folding.fold_strides)),
           ElementAt(results, index)};
-      RW_ASSIGN_OR_RETURN(const Tensors value,
-                          function.Call(context, std::span(arguments, function.arguments().size())));
+      RW_ASSIGN_OR_RETURN(
+          const Tensors value,
+          function.Call(context, std::span(arguments, function.arguments().size())));
       RW_RETURN_IF_ERROR(value[0].CopyTo(arguments[1]));
     }
   }
@@ -99,13 +100,15 @@ Status EvaluateOverAxes(const Call& call) {
   RW_ASSIGN_OR_RETURN(const Function* function, call.options.GetFunction("function"));
   RW_ASSIGN_OR_RETURN(const Tensor tensor,
                       Convert(call.context, call.inputs[0], function->arguments()[0].type));
-  RW_ASSIGN_OR_RETURN(const Ints axes,
-                      call.inputs.size() == 1 ? Ints() : GetReducedAxes(call.options, tensor.rank()));
+  RW_ASSIGN_OR_RETURN(const Ints axes, call.inputs.size() == 1
+                                           ? Ints()
+                                           : GetReducedAxes(call.options, tensor.rank()));
   const Ints others = AllAxes(tensor.rank(), axes);
   const Shape& shape = tensor.shape();
   const Ints strides = StridesOf(shape);
-  return RunFunction(call, *function, tensor,
-                     {Pick(shape, others), Pick(strides, others), Pick(shape, axes), Pick(strides, axes)});
+  return RunFunction(
+      call, *function, tensor,
+      {Pick(shape, others), Pick(strides, others), Pick(shape, axes), Pick(strides, axes)});
 }
 
 StatusOr<Specs> InferWindowReduce(const Signature& call) {
@@ -117,8 +120,9 @@ StatusOr<Specs> InferWindowReduce(const Signature& call) {
 Status EvaluateWindowReduce(const Call& call) {
   RW_ASSIGN_OR_RETURN(const Function* function, call.options.GetFunction("function"));
   RW_ASSIGN_OR_RETURN(const Windows windows, PlanWindows(call.inputs[0].spec(), call.options));
-  RW_ASSIGN_OR_RETURN(const Tensor padded, PadForWindows(call.context, call.inputs[0], windows,
-                                                         call.inputs[1], function->arguments()[0].type));
+  RW_ASSIGN_OR_RETURN(const Tensor padded,
+                      PadForWindows(call.context, call.inputs[0], windows, call.inputs[1],
+                                    function->arguments()[0].type));
   return RunFunction(call, *function, padded, windows.folding);
 }
 
@@ -126,12 +130,25 @@ Status EvaluateWindowReduce(const Call& call) {
 
 void AddFunctionOps(std::vector<Op>& table) {
   const OptionDoc type = {"type", "the function's"};
-  table.push_back({"map", Family::kFunction, "tensor", 1, 1, {{"function"}, type},
-                   "`function(x)` of each element.", InferMap, EvaluateOverAxes});
-  table.push_back({"reduce", Family::kFunction, "tensor, accumulator", 2, 2,
-                   {{"function"}, {"axes", "all"}, {"keep_axes", "false"}, type},
-                   "Folds `accumulator = function(x, accumulator)` over the axes, in row-major order.",
-                   InferReduce, EvaluateOverAxes});
+  table.push_back({"map",
+                   Family::kFunction,
+                   "tensor",
+                   1,
+                   1,
+                   {{"function"}, type},
+                   "`function(x)` of each element.",
+                   InferMap,
+                   EvaluateOverAxes});
+  table.push_back(
+      {"reduce",
+       Family::kFunction,
+       "tensor, accumulator",
+       2,
+       2,
+       {{"function"}, {"axes", "all"}, {"keep_axes", "false"}, type},
+       "Folds `accumulator = function(x, accumulator)` over the axes, in row-major order.",
+       InferReduce,
+       EvaluateOverAxes});
   std::vector<OptionDoc> options = WindowOptions();
   options.insert(options.begin(), {"function"});
   options.push_back(type);
