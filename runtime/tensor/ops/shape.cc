@@ -119,7 +119,8 @@ Status EvaluateBroadcast(const Call& call) {
 }
 
 StatusOr<Specs> InferReverse(const Signature& call) {
-  RW_RETURN_IF_ERROR(call.options.GetAxes("axes", call.inputs[0].rank(), Ints()).status());
+  const int rank = call.inputs[0].rank();
+  RW_RETURN_IF_ERROR(call.options.GetAxes("axes", rank, AllAxes(rank)).status());
   return Specs{call.inputs[0]};
 }
 
