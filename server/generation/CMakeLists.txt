@@ -1,3 +1,4 @@
 target_sources(ropewalk_server_core PRIVATE
-  choice_decoder.cc event_stream.cc generation_request.cc prompt.cc request_plan.cc)
-target_link_libraries(ropewalk_server_core PUBLIC ropewalk_grammar)
+  choice_decoder.cc event_stream.cc generation_request.cc generation_support.cc prompt.cc
+  request_plan.cc)
+target_link_libraries(ropewalk_server_core PUBLIC ropewalk_tools)

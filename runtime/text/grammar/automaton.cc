@@ -1,0 +1,196 @@
+#include "runtime/text/grammar/automaton.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/text/grammar/spelling.h"
+
+namespace ropewalk::grammar {
+namespace {
+
+// For one call. A grammar comes near it only if a text can be read in very many ways.
+constexpr size_t kMaxWork = 2'000'000;
+// Past this many states, looking ahead costs more than it saves.
+constexpr size_t kMaxLookaheadStates = 16;
+
+void SortUnique(std::vector<Automaton::State>& states) {
+  std::sort(states.begin(), states.end());
+  states.erase(std::unique(states.begin(), states.end()), states.end());
+}
+
+}  // namespace
+
+Automaton::Automaton(const Grammar& grammar, const TokenIndex& tokens)
+    : grammar_(grammar), tokens_(tokens) {
+  Intern({});
+  table_[kDead].fill(kDead);
+}
+
+void Automaton::Spend(size_t work) {
+  work_ += work;
+  if (work_ > kMaxWork) throw TooComplex();
+}
+
+Automaton::FrameId Automaton::Push(Expr expr, uint32_t repeats, FrameId below) {
+  const auto [entry, added] = frame_ids_.try_emplace({expr, repeats, below}, frames_.size());
+  if (added) frames_.push_back({expr, repeats, below});
+  return entry->second;
+}
+
+Automaton::State Automaton::Intern(Frames frames) {
+  std::sort(frames.begin(), frames.end());
+  if (const auto known = state_ids_.find(frames); known != state_ids_.end()) return known->second;
+  if (states_.size() == kUnknown) throw TooComplex();
+  bytes_ += sizeof(table_[0]) + 2 * sizeof(StateInfo) + frames.size() * sizeof(FrameId);
+  const auto entry = state_ids_.emplace(std::move(frames), states_.size()).first;
+  states_.push_back({&entry->first});
+  table_.emplace_back().fill(kUnknown);
+  return entry->second;
+}
+
+// Opens the frames up until each has a byte on top.
+Automaton::State Automaton::Expand(Frames pending) {
+  ++round_;
+  Frames readers;
+  while (!pending.empty()) {
+    Spend(1);
+    const FrameId id = pending.back();
+    pending.pop_back();
+    if (std::exchange(frames_[id].visited, round_) == round_) continue;
+    const Frame frame = frames_[id];
+    const Node& node = grammar_.nodes[frame.expr];
+    const auto enter = [&](Expr expr, FrameId below) {
+      if (grammar_.nodes[expr].viable) pending.push_back(Push(expr, 0, below));
+    };
+    if (id == kBottom || node.kind == Node::Kind::kByte) {
+      readers.push_back(id);
+    } else if (node.kind == Node::Kind::kEmpty) {
+      pending.push_back(frame.below);
+    } else if (node.kind == Node::Kind::kSequence) {
+      enter(node.first, Push(node.second, 0, frame.below));
+    } else if (node.kind == Node::Kind::kChoice) {
+      for (const Expr option : grammar_.OptionsOf(node)) enter(option, frame.below);
+    } else {
+      if (frame.repeats >= node.count.least) pending.push_back(frame.below);
+      if (frame.repeats == node.count.most) continue;
+      // Without an upper bound, counts past the lower one are all alike.
+      const bool counts = node.count.most != kUnbounded || frame.repeats < node.count.least;
+      enter(node.first, Push(frame.expr, frame.repeats + (counts ? 1 : 0), frame.below));
+    }
+  }
+  return Intern(std::move(readers));
+}
+
+Automaton::State Automaton::Learn(State state, uint8_t byte) {
+  Frames next;
+  ByteSet alike = ~ByteSet();  // the bytes that the same frames read
+  Spend(states_[state].frames->size() / 4);
+  for (const FrameId id : *states_[state].frames) {
+    if (id == kBottom) continue;
+    const ByteSet& bytes = grammar_.byte_sets[grammar_.nodes[frames_[id].expr].first];
+    if (bytes[byte]) next.push_back(frames_[id].below);
+    alike &= bytes[byte] ? bytes : ~bytes;
+  }
+  const State target = next.empty() ? kDead : Expand(std::move(next));
+  for (int other = 0; other < 256; ++other) {
+    if (alike[other]) table_[state][other] = target;
+  }
+  return target;
+}
+
+Automaton::State Automaton::Start() {
+  work_ = 0;
+  return Expand({Push(grammar_.root, 0, kBottom)});
+}
+
+Automaton::State Automaton::After(State state, std::string_view bytes) {
+  work_ = 0;
+  for (const char byte : bytes) state = Step(state, static_cast<uint8_t>(byte));
+  return state;
+}
+
+std::vector<Automaton::State> Automaton::AfterPlainCharacter(State state) {
+  static const std::vector<std::vector<ByteSpan>> sequences = Utf8Sequences(UnescapedCharacters());
+  std::vector<State> ends;
+  for (const std::vector<ByteSpan>& sequence : sequences) {
+    std::vector<State> reached = {state};
+    for (const ByteSpan& range : sequence) {
+      std::vector<State> next;
+      for (const State from : reached) {
+        for (int byte = range.first; byte <= range.last; ++byte) {
+          const State to = Step(from, byte);
+          if (to == kDead) return {};
+          if (next.empty() || next.back() != to) next.push_back(to);
+        }
+      }
+      SortUnique(next);
+      reached = std::move(next);
+    }
+    ends.insert(ends.end(), reached.begin(), reached.end());
+  }
+  SortUnique(ends);
+  return ends;
+}
+
+// A length up to which every plain text is allowed. Inside a string it is usually the most.
+int Automaton::PlainLengthAllowed(State state) {
+  std::vector<State> reached = {state};
+  for (int length = 0; length < TokenIndex::kMaxPlainLength; ++length) {
+    if (reached.size() > kMaxLookaheadStates) return length;
+    std::vector<State> next;
+    for (const State from : reached) {
+      if (!states_[from].after_plain) {
+        std::vector<State> ends = AfterPlainCharacter(from);
+        states_[from].after_plain = std::move(ends);
+      }
+      const std::vector<State>& ends = *states_[from].after_plain;
+      if (ends.empty()) return length;
+      next.insert(next.end(), ends.begin(), ends.end());
+    }
+    SortUnique(next);
+    if (next == reached) break;
+    reached = std::move(next);
+  }
+  return TokenIndex::kMaxPlainLength;
+}
+
+const Mask& Automaton::AllowedTokens(State state) {
+  if (states_[state].mask != nullptr) return *states_[state].mask;
+  work_ = 0;
+  const int plain = PlainLengthAllowed(state);
+  Mask mask = tokens_.PlainUpTo(plain);
+  std::vector<State> path(tokens_.max_token_bytes() + 1, state);
+  const std::span<const TokenIndex::Node> trie = tokens_.trie();
+  for (size_t i = 0; i < trie.size();) {
+    const TokenIndex::Node& node = trie[i];
+    const State next = node.longest <= plain ? kDead : Step(path[node.depth], node.byte);
+    if (next == kDead) {
+      i = node.end;
+      continue;
+    }
+    path[node.depth + 1] = next;
+    if (node.token >= 0) SetToken(mask, node.token);
+    ++i;
+  }
+  const auto [entry, added] = masks_.insert(std::move(mask));
+  if (added) bytes_ += entry->size() * sizeof(uint32_t);
+  return *(states_[state].mask = &*entry);
+}
+
+Automaton::State Automaton::Import(const Automaton& other, State state) {
+  absl::flat_hash_map<FrameId, FrameId> ours = {{kBottom, kBottom}};
+  Frames readers;
+  for (const FrameId top : *other.states_[state].frames) {
+    Frames stack;
+    for (FrameId id = top; !ours.contains(id); id = other.frames_[id].below) stack.push_back(id);
+    for (; !stack.empty(); stack.pop_back()) {
+      const Frame& frame = other.frames_[stack.back()];
+      const FrameId id = Push(frame.expr, frame.repeats, ours[frame.below]);
+      ours[stack.back()] = id;
+    }
+    readers.push_back(ours[top]);
+  }
+  return Intern(std::move(readers));
+}
+
+}  // namespace ropewalk::grammar

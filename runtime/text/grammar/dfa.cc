@@ -1,0 +1,131 @@
+#include "runtime/text/grammar/dfa.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ropewalk::grammar {
+namespace {
+
+using Pair = std::pair<uint32_t, uint32_t>;
+
+Dfa Complement(const Dfa& dfa, Budget& budget) {
+  constexpr uint32_t kOutside = kUnbounded;
+  return Explore(uint32_t{0}, budget, [&](uint32_t id, const auto& add) {
+    char32_t next = 0;
+    if (id != kOutside) {
+      for (const Dfa::Edge& edge : dfa.states[id].edges) {
+        if (edge.on.first > next) add({next, edge.on.first - 1}, kOutside);
+        add(edge.on, edge.to);
+        next = edge.on.last + 1;
+      }
+    }
+    if (next <= kLastCharacter) add({next, kLastCharacter}, kOutside);
+    return id == kOutside || !dfa.states[id].accepts;
+  });
+}
+
+}  // namespace
+
+bool Dfa::Matches(std::string_view text) const {
+  const State* state = states.data();
+  for (const char32_t character : CodePoints(text)) {
+    const auto edge = std::ranges::partition_point(
+        state->edges, [character](const Edge& e) { return e.on.last < character; });
+    if (edge == state->edges.end() || edge->on.first > character) return false;
+    state = &states[edge->to];
+  }
+  return state->accepts;
+}
+
+Dfa AnyText() { return WithAnyEnding({{{.accepts = true}}}); }
+
+Dfa OneOf(std::span<const std::string> texts, Budget& budget) {
+  // In sorted order, a text leaves the ones before it by the last edge of some state.
+  std::vector<std::string_view> sorted(texts.begin(), texts.end());
+  std::ranges::sort(sorted);
+  Dfa trie;
+  trie.states.emplace_back();
+  for (const std::string_view text : sorted) {
+    budget.Spend(4 + 4 * text.size());
+    size_t at = 0;
+    for (const char32_t character : CodePoints(text)) {
+      if (trie.states[at].edges.empty() || trie.states[at].edges.back().on.last != character) {
+        const auto added = static_cast<uint32_t>(trie.states.size());
+        trie.states[at].edges.push_back({{character, character}, added});
+        trie.states.emplace_back();
+      }
+      at = trie.states[at].edges.back().to;
+    }
+    trie.states[at].accepts = true;
+  }
+  return trie;
+}
+
+Dfa Intersect(const Dfa& a, const Dfa& b, Budget& budget) {
+  return Explore(Pair(), budget, [&](Pair ids, const auto& add) {
+    const Dfa::State& left = a.states[ids.first];
+    const Dfa::State& right = b.states[ids.second];
+    budget.Spend((left.edges.size() + right.edges.size()) / 4);
+    auto x = left.edges.begin();
+    auto y = right.edges.begin();
+    while (x != left.edges.end() && y != right.edges.end()) {
+      const CharRange both{std::max(x->on.first, y->on.first), std::min(x->on.last, y->on.last)};
+      if (both.first <= both.last) add(both, {x->to, y->to});
+      ++(x->on.last < y->on.last ? x : y);
+    }
+    return left.accepts && right.accepts;
+  });
+}
+
+Dfa Subtract(const Dfa& a, const Dfa& b, Budget& budget) {
+  return Intersect(a, Complement(b, budget), budget);
+}
+
+Dfa WithLength(const Dfa& dfa, Count length, Budget& budget) {
+  return Explore(Pair(), budget, [&](Pair key, const auto& add) {
+    const auto [id, read] = key;
+    const uint32_t next = length.most == kUnbounded ? std::min(read + 1, length.least) : read + 1;
+    if (next <= length.most) {
+      for (const Dfa::Edge& edge : dfa.states[id].edges) add(edge.on, {edge.to, next});
+    }
+    return dfa.states[id].accepts && read >= length.least;
+  });
+}
+
+Dfa WithAnyEnding(Dfa dfa) {
+  const auto anything = static_cast<uint32_t>(dfa.states.size());
+  dfa.states.push_back({.accepts = true});
+  for (Dfa::State& state : dfa.states) {
+    if (state.accepts) state.edges = {{{0, kLastCharacter}, anything}};
+  }
+  return dfa;
+}
+
+Dfa Shortest(Dfa dfa) {
+  for (Dfa::State& state : dfa.states) {
+    if (state.accepts) state.edges.clear();
+  }
+  return dfa;
+}
+
+void Trim(Dfa& dfa) {
+  std::vector<std::vector<uint32_t>> sources(dfa.states.size());
+  std::vector<uint32_t> pending;
+  for (uint32_t id = 0; id < dfa.states.size(); ++id) {
+    for (const Dfa::Edge& edge : dfa.states[id].edges) sources[edge.to].push_back(id);
+    if (dfa.states[id].accepts) pending.push_back(id);
+  }
+  std::vector<bool> alive(dfa.states.size());
+  while (!pending.empty()) {
+    const uint32_t id = pending.back();
+    pending.pop_back();
+    if (alive[id]) continue;
+    alive[id] = true;
+    pending.insert(pending.end(), sources[id].begin(), sources[id].end());
+  }
+  for (Dfa::State& state : dfa.states) {
+    std::erase_if(state.edges, [&](const Dfa::Edge& edge) { return !alive[edge.to]; });
+  }
+}
+
+}  // namespace ropewalk::grammar

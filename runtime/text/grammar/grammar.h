@@ -1,0 +1,83 @@
+// A context-free grammar over bytes, as a graph of expressions that may have cycles.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/text/grammar/budget.h"
+#include "runtime/text/grammar/dfa.h"
+
+namespace ropewalk::grammar {
+
+using Expr = uint32_t;
+using ByteSet = std::bitset<256>;
+
+inline constexpr Expr kNever = 0;  // matches no text
+inline constexpr Expr kEmpty = 1;  // matches the empty text
+
+struct Node {
+  enum class Kind : uint8_t { kEmpty, kByte, kSequence, kChoice, kRepeat };
+  Kind kind = Kind::kChoice;
+  // Whether any text matches. A matcher stays out of the others, so it is never at a dead end.
+  bool viable = false;
+  // kByte: an index into byte_sets. kSequence: its two parts. kRepeat: `first` is what repeats.
+  // kChoice: the bounds of its run in `options`.
+  uint32_t first = 0;
+  uint32_t second = 0;
+  Count count;
+};
+
+struct Grammar {
+  std::span<const Expr> OptionsOf(const Node& choice) const {
+    return std::span(options).subspan(choice.first, choice.second - choice.first);
+  }
+
+  std::vector<Node> nodes;
+  std::vector<Expr> options;
+  std::vector<ByteSet> byte_sets;
+  Expr root = kNever;
+};
+
+// No expression may reach itself with something left to match, unless a byte comes first. What
+// repeats must not match the empty text.
+class GrammarBuilder {
+ public:
+  GrammarBuilder();
+
+  Expr Byte(uint8_t first, uint8_t last);
+  Expr AnyByteOf(std::string_view bytes);
+  Expr Text(std::string_view bytes);
+  Expr Sequence(std::initializer_list<Expr> parts);
+  Expr Choice(const std::vector<Expr>& options);
+  Expr Optional(Expr expr) { return Choice({kEmpty, expr}); }
+  Expr Repeat(Expr expr, Count count);
+
+  // A choice whose options come later, so that they can refer to it.
+  Expr Declare() { return Add({}); }
+  void Define(Expr choice, const std::vector<Expr>& options);
+
+  // Sets Node::viable. Call it when all that is declared is defined.
+  void FindViable();
+  bool viable(Expr expr) const { return grammar_.nodes[expr].viable; }
+
+  // Refuses a root that matches nothing.
+  Grammar Finish(Expr root) &&;
+
+  Budget& budget() { return budget_; }
+
+ private:
+  Expr Add(Node node);
+  Expr Byte(const ByteSet& bytes);
+
+  Grammar grammar_;
+  Budget budget_;
+  std::unordered_map<ByteSet, Expr> bytes_;
+  Expr settled_ = 0;  // FindViable has seen the nodes before this
+};
+
+}  // namespace ropewalk::grammar

@@ -1,0 +1,93 @@
+#include "runtime/text/grammar/matcher.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "runtime/text/grammar/automaton.h"
+
+namespace ropewalk::grammar {
+namespace {
+
+constexpr std::string_view kWhat = "the output's grammar";
+
+}  // namespace
+
+struct CompiledGrammar::Learned {
+  Learned(const Grammar& grammar, const TokenIndex& tokens) : automaton(grammar, tokens) {}
+
+  std::mutex mutex;
+  Automaton automaton;
+  std::atomic<size_t> bytes = 0;  // as of the last call's start; read without the lock
+};
+
+CompiledGrammar::CompiledGrammar(Grammar grammar, std::shared_ptr<const TokenIndex> tokens,
+                                 size_t max_learned_bytes)
+    : grammar_(std::move(grammar)),
+      tokens_(std::move(tokens)),
+      max_learned_bytes_(max_learned_bytes) {}
+
+size_t CompiledGrammar::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return grammar_.nodes.capacity() * sizeof(Node) + grammar_.options.capacity() * sizeof(Expr) +
+         (learned_ ? learned_->bytes.load() : 0);
+}
+
+std::shared_ptr<CompiledGrammar::Learned> CompiledGrammar::Current() {
+  const std::lock_guard lock(mutex_);
+  if (!learned_ || learned_->bytes > max_learned_bytes_) {
+    learned_ = std::make_shared<Learned>(grammar_, *tokens_);
+  }
+  return learned_;
+}
+
+Matcher::Matcher(std::shared_ptr<CompiledGrammar> grammar)
+    : grammar_(std::move(grammar)), learned_(grammar_->Current()) {}
+
+StatusOr<Matcher> Matcher::Start(std::shared_ptr<CompiledGrammar> grammar) {
+  return Guarded(kWhat, [&] {
+    Matcher matcher(std::move(grammar));
+    const std::unique_lock lock = matcher.LockWithRoom();
+    matcher.MoveTo(matcher.learned_->automaton.Start());
+    return matcher;
+  });
+}
+
+// Locks the automaton, after moving on to a newer one if this one is full.
+std::unique_lock<std::mutex> Matcher::LockWithRoom() {
+  const std::shared_ptr<CompiledGrammar::Learned> old = learned_;
+  std::unique_lock old_lock(old->mutex);
+  old->bytes = old->automaton.bytes();
+  if (old->bytes <= grammar_->max_learned_bytes_) return old_lock;
+  std::shared_ptr<CompiledGrammar::Learned> fresh = grammar_->Current();
+  std::unique_lock lock(fresh->mutex);
+  state_ = fresh->automaton.Import(old->automaton, state_);
+  learned_ = std::move(fresh);
+  return lock;
+}
+
+void Matcher::MoveTo(uint16_t state) {
+  state_ = state;
+  accepts_ = learned_->automaton.Accepts(state);
+  can_go_on_ = learned_->automaton.CanGoOn(state);
+}
+
+Status Matcher::FillMask(std::span<uint32_t> mask) {
+  const auto fill = [&] {
+    const std::unique_lock lock = LockWithRoom();
+    const Mask& allowed = learned_->automaton.AllowedTokens(state_);
+    return std::copy_n(allowed.data(), std::min(allowed.size(), mask.size()), mask.data());
+  };
+  return Guarded(kWhat, fill).status();
+}
+
+StatusOr<bool> Matcher::Advance(std::string_view bytes) {
+  return Guarded(kWhat, [&] {
+    const std::unique_lock lock = LockWithRoom();
+    const Automaton::State next = learned_->automaton.After(state_, bytes);
+    if (next != Automaton::kDead) MoveTo(next);
+    return next != Automaton::kDead;
+  });
+}
+
+}  // namespace ropewalk::grammar

@@ -1,0 +1,70 @@
+// Follows one output through a grammar, and says which tokens may come next.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string_view>
+
+#include "base/status.h"
+#include "runtime/text/grammar/grammar.h"
+#include "runtime/text/grammar/token_index.h"
+
+namespace ropewalk::grammar {
+
+// A grammar for one vocabulary, with what its matchers have worked out so far. Thread-safe.
+class CompiledGrammar {
+ public:
+  static constexpr size_t kMaxLearnedBytes = size_t{16} << 20;
+
+  // What has been worked out is dropped, and found again as needed, when it outgrows the limit.
+  CompiledGrammar(Grammar grammar, std::shared_ptr<const TokenIndex> tokens,
+                  size_t max_learned_bytes = kMaxLearnedBytes);
+
+  const TokenIndex& tokens() const { return *tokens_; }
+  size_t bytes() const;
+
+ private:
+  friend class Matcher;
+  struct Learned;
+
+  std::shared_ptr<Learned> Current();
+
+  const Grammar grammar_;
+  const std::shared_ptr<const TokenIndex> tokens_;
+  const size_t max_learned_bytes_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<Learned> learned_;
+};
+
+// Cheap to copy. One thread at a time may use each copy. Whatever it allows can be completed. An
+// error means that the text so far can be read in too many ways to follow.
+class Matcher {
+ public:
+  static StatusOr<Matcher> Start(std::shared_ptr<CompiledGrammar> grammar);
+
+  // Overwrites `mask` with the visible tokens that may come next.
+  Status FillMask(std::span<uint32_t> mask);
+  // Moves past the bytes if they may come next, and says whether they may.
+  StatusOr<bool> Advance(std::string_view bytes);
+  StatusOr<bool> Allows(std::string_view bytes) const { return Matcher(*this).Advance(bytes); }
+
+  bool accepts() const { return accepts_; }
+  bool can_go_on() const { return can_go_on_; }
+  const TokenIndex& tokens() const { return grammar_->tokens(); }
+
+ private:
+  explicit Matcher(std::shared_ptr<CompiledGrammar> grammar);
+
+  std::unique_lock<std::mutex> LockWithRoom();
+  void MoveTo(uint16_t state);
+
+  std::shared_ptr<CompiledGrammar> grammar_;
+  std::shared_ptr<CompiledGrammar::Learned> learned_;
+  uint16_t state_ = 0;
+  bool accepts_ = false;
+  bool can_go_on_ = false;
+};
+
+}  // namespace ropewalk::grammar

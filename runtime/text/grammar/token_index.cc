@@ -1,0 +1,67 @@
+#include "runtime/text/grammar/token_index.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/text/grammar/spelling.h"
+#include "runtime/text/utf8.h"
+
+namespace ropewalk::grammar {
+namespace {
+
+constexpr uint8_t kNotPlain = TokenIndex::kMaxPlainLength + 1;
+
+uint8_t PlainLength(std::string_view bytes) {
+  static const CharSet plain = UnescapedCharacters();
+  if (!ValidateUtf8(bytes, "").ok()) return kNotPlain;
+  const std::u32string characters = CodePoints(bytes);
+  if (!std::ranges::all_of(characters, [](char32_t c) { return plain.Contains(c); })) {
+    return kNotPlain;
+  }
+  return std::min<size_t>(characters.size(), kNotPlain);
+}
+
+}  // namespace
+
+TokenIndex::TokenIndex(const Tokenizer& tokenizer, int rows)
+    : plain_(kMaxPlainLength + 1, Mask((rows + 31) / 32)) {
+  std::vector<std::pair<std::string_view, int32_t>> tokens;
+  for (int32_t id = 0; id < rows; ++id) {
+    const std::string_view bytes = tokenizer.IsSpecial(id) ? "" : tokenizer.TokenBytes(id);
+    if (!bytes.empty()) tokens.emplace_back(bytes, id);
+    bytes_ += bytes;
+    bounds_.push_back(bytes_.size());
+    max_token_bytes_ = std::max(max_token_bytes_, bytes.size());
+  }
+  std::sort(tokens.begin(), tokens.end());
+
+  std::vector<uint32_t> path;
+  const auto close_to = [&](size_t depth) {
+    for (; path.size() > depth; path.pop_back()) trie_[path.back()].end = trie_.size();
+  };
+  for (const auto& [bytes, id] : tokens) {
+    size_t shared = 0;
+    while (shared < std::min(path.size(), bytes.size() - 1) &&
+           trie_[path[shared]].byte == static_cast<uint8_t>(bytes[shared])) {
+      ++shared;
+    }
+    close_to(shared);
+    for (size_t depth = shared; depth < bytes.size(); ++depth) {
+      path.push_back(trie_.size());
+      trie_.push_back(
+          {.depth = static_cast<uint16_t>(depth), .byte = static_cast<uint8_t>(bytes[depth])});
+    }
+    trie_.back().token = id;
+    const uint8_t length = PlainLength(bytes);
+    for (const uint32_t node : path) trie_[node].longest = std::max(trie_[node].longest, length);
+    for (int most = length; most <= kMaxPlainLength; ++most) SetToken(plain_[most], id);
+  }
+  close_to(0);
+}
+
+std::string_view TokenIndex::Bytes(int32_t token) const {
+  if (token < 0 || token + 1 >= std::ssize(bounds_)) return {};
+  return std::string_view(bytes_).substr(bounds_[token], bounds_[token + 1] - bounds_[token]);
+}
+
+}  // namespace ropewalk::grammar

@@ -1,0 +1,28 @@
+// The grammar of a whole answer: reasoning, then text in some format, or tool calls.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/text/grammar/grammar.h"
+#include "runtime/text/grammar/output_format.h"
+#include "runtime/text/tools/answer_syntax.h"
+
+namespace ropewalk {
+
+struct AnswerSpec {
+  // Equal for two of one model's specs only if their grammars are.
+  std::string Key() const;
+
+  OutputFormat format;
+  std::vector<Tool> tools;
+  ToolChoice tool_choice;
+  AnswerSyntax syntax;
+};
+
+// Sets the syntax's openers to suit the format, the tools and the choice.
+void ChooseOpeners(AnswerSpec& spec);
+
+StatusOr<grammar::Grammar> CompileAnswer(const AnswerSpec& spec);
+
+}  // namespace ropewalk

@@ -1,0 +1,11 @@
+#include "server/generation/generation_support.h"
+
+namespace ropewalk {
+
+GenerationSupport::GenerationSupport(const ServedModel& model)
+    : dialect(model.chat_template.ok()
+                  ? DetectDialect(*model.chat_template, model.tokenizer->chat_template())
+                  : ChatDialect()),
+      grammars(*model.tokenizer, model.engine ? model.engine->info().vocab_size : 0) {}
+
+}  // namespace ropewalk

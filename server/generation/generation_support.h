@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/text/grammar/grammar_cache.h"
+#include "runtime/text/tools/dialect.h"
+#include "server/core/served_model.h"
+
+namespace ropewalk {
+
+// What structured output and tools keep for one model. Thread-safe.
+struct GenerationSupport {
+  // The model's tokenizer must outlive this.
+  explicit GenerationSupport(const ServedModel& model);
+
+  const ChatDialect dialect;
+  grammar::GrammarCache grammars;
+};
+
+}  // namespace ropewalk
