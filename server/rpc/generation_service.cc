@@ -19,34 +19,52 @@ using grpc::CallbackServerContext;
 template <typename Reactor>
 class GenerationReactor : public Reactor {
  public:
-  GenerationReactor(const Call& call, const ByteBuffer& bytes, Dispatcher& dispatcher)
-      : call_(call),
-        generation_(dispatcher.Generate(
-            bytes.Length(), [bytes, deadline = call.deadline()]() -> StatusOr<GenerationRequest> {
-              RW_ASSIGN_OR_RETURN(const auto message, ParseMessage<v1::GenerateRequest>(bytes));
-              RW_ASSIGN_OR_RETURN(GenerationRequest request, FromProto(message));
-              request.deadline = deadline;
-              return request;
-            })) {}
+  explicit GenerationReactor(Call call) : call_(std::move(call)) {}
 
-  void AwaitEvent() {
-    generation_->Next([this](const StatusOr<GenerationEvent>& event) {
-      if (!event.ok()) return End(event.status());
-      OnMessage(ToProto(*event));
-    });
+  Reactor* Start(const ByteBuffer& bytes, Dispatcher& dispatcher) {
+    if (const Status admitted = call_.Admit(); !admitted.ok()) {
+      End(admitted);
+      return this;
+    }
+    generation_ = dispatcher.Generate(
+        call_.caller(), bytes.Length(),
+        [bytes, deadline = call_.deadline()]() -> StatusOr<GenerationRequest> {
+          RW_ASSIGN_OR_RETURN(const auto message, ParseMessage<v1::GenerateRequest>(bytes));
+          RW_ASSIGN_OR_RETURN(GenerationRequest request, FromProto(message));
+          request.deadline = deadline;
+          return request;
+        });
+    AwaitEvent();
+    return this;
   }
 
-  void OnCancel() override { generation_->Cancel(call_.Abandoned()); }
+  void OnCancel() override {
+    if (generation_) generation_->Cancel(call_.Abandoned());
+  }
   void OnDone() override { delete this; }
 
  protected:
   virtual void OnMessage(const v1::GenerateStreamResponse& message) = 0;
-  void End(const Status& status) { this->Finish(call_.End(status)); }
+
+  void AwaitEvent() {
+    generation_->Next([this](const StatusOr<GenerationEvent>& event) {
+      if (!event.ok()) return End(event.status());
+      if (event->header) summary_ = {event->header->model, event->header->prompt_tokens};
+      for (const ChoicePiece& piece : event->choices) {
+        summary_.completion_tokens += static_cast<int>(piece.token_ids.size());
+      }
+      OnMessage(ToProto(*event));
+    });
+  }
+
+  grpc::Status Account(const Status& status) const { return call_.End(status, summary_); }
+  void End(const Status& status) { this->Finish(Account(status)); }
 
   const Call call_;
 
  private:
-  const std::shared_ptr<EventStream> generation_;
+  std::shared_ptr<EventStream> generation_;
+  CallSummary summary_;
 };
 
 class StreamReactor final : public GenerationReactor<grpc::ServerWriteReactor<ByteBuffer>> {
@@ -61,7 +79,7 @@ class StreamReactor final : public GenerationReactor<grpc::ServerWriteReactor<By
  private:
   void OnMessage(const v1::GenerateStreamResponse& message) override {
     if (const Status status = SerializeMessage(message, bytes_); !status.ok()) return End(status);
-    if (message.has_usage()) return StartWriteAndFinish(&bytes_, {}, call_.End(OkStatus()));
+    if (message.has_usage()) return StartWriteAndFinish(&bytes_, {}, Account(OkStatus()));
     StartWrite(&bytes_);
   }
 
@@ -70,9 +88,8 @@ class StreamReactor final : public GenerationReactor<grpc::ServerWriteReactor<By
 
 class WholeAnswerReactor final : public GenerationReactor<grpc::ServerUnaryReactor> {
  public:
-  WholeAnswerReactor(const Call& call, const ByteBuffer& request, ByteBuffer& response,
-                     Dispatcher& dispatcher)
-      : GenerationReactor(call, request, dispatcher), response_(response) {}
+  WholeAnswerReactor(Call call, ByteBuffer& response)
+      : GenerationReactor(std::move(call)), response_(response) {}
 
  private:
   void OnMessage(const v1::GenerateStreamResponse& message) override {
@@ -105,47 +122,33 @@ class GenerationService final : public RawService {
 
   grpc::ServerUnaryReactor* Generate(CallbackServerContext* context, const ByteBuffer* request,
                                      ByteBuffer* response) override {
-    auto* reactor = new WholeAnswerReactor(Call("Generate", *context, server_.metrics), *request,
-                                           *response, server_.dispatcher);
-    reactor->AwaitEvent();
-    return reactor;
+    auto* reactor = new WholeAnswerReactor(Call("Generate", *context, server_), *response);
+    return reactor->Start(*request, server_.dispatcher);
   }
 
   grpc::ServerWriteReactor<ByteBuffer>* GenerateStream(CallbackServerContext* context,
                                                        const ByteBuffer* request) override {
-    auto* reactor = new StreamReactor(Call("GenerateStream", *context, server_.metrics), *request,
-                                      server_.dispatcher);
-    reactor->AwaitEvent();
-    return reactor;
+    auto* reactor = new StreamReactor(Call("GenerateStream", *context, server_));
+    return reactor->Start(*request, server_.dispatcher);
   }
 
   grpc::ServerUnaryReactor* Tokenize(CallbackServerContext* context, const ByteBuffer* request,
                                      ByteBuffer* response) override {
-    return AnswerOnWorker<v1::TokenizeRequest>("Tokenize", context, request, response);
+    return AnswerUnary<v1::TokenizeRequest>("Tokenize", context, request, response);
   }
 
   grpc::ServerUnaryReactor* Detokenize(CallbackServerContext* context, const ByteBuffer* request,
                                        ByteBuffer* response) override {
-    return AnswerOnWorker<v1::DetokenizeRequest>("Detokenize", context, request, response);
+    return AnswerUnary<v1::DetokenizeRequest>("Detokenize", context, request, response);
   }
 
  private:
   template <typename Request>
-  grpc::ServerUnaryReactor* AnswerOnWorker(const char* rpc, CallbackServerContext* context,
-                                           const ByteBuffer* request, ByteBuffer* response) {
-    const Call call(rpc, *context, server_.metrics);
-    const auto answer = [=, this]() -> Status {
-      if (context->IsCancelled()) return call.Abandoned();
-      RW_ASSIGN_OR_RETURN(const auto message, ParseMessage<Request>(*request));
-      RW_ASSIGN_OR_RETURN(const ModelHandle model, server_.models.Find(message.model()));
-      RW_ASSIGN_OR_RETURN(const auto reply, Answer(*model, message));
-      return SerializeMessage(reply, *response);
-    };
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    const Status queued =
-        server_.dispatcher.Run(request->Length(), [=] { reactor->Finish(call.End(answer())); });
-    if (!queued.ok()) reactor->Finish(call.End(queued));
-    return reactor;
+  grpc::ServerUnaryReactor* AnswerUnary(const char* rpc, CallbackServerContext* context,
+                                        const ByteBuffer* request, ByteBuffer* response) {
+    return AnswerWithModel<Request>(
+        Call(rpc, *context, server_), *context, server_.dispatcher, *request, *response,
+        [](const ServedModel& model, const Request& message) { return Answer(model, message); });
   }
 
   const ServiceContext server_;

@@ -210,6 +210,8 @@ class Model:
     kv_type: str
     has_chat_template: bool
     end_token_ids: list[int]
+    state: str
+    memory_bytes: int
 
 
 def _values(cls: Any, message: Any) -> dict[str, Any]:
