@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "runtime/encoder/encoder.h"
+#include "server/generation/generation_support.h"
 
 namespace ropewalk {
 namespace {
@@ -44,6 +45,7 @@ ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer
   model->name = std::move(name);
   model->tokenizer = std::move(tokenizer);
   model->engine = std::move(engine);
+  model->generation = std::make_shared<GenerationSupport>(*model);
   return model;
 }
 
