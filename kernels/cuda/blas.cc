@@ -1,6 +1,7 @@
 #include "kernels/cuda/blas.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace ropewalk::cuda {
 namespace {
@@ -10,7 +11,28 @@ Status Checked(cublasStatus_t status, const char* doing) {
   return Internal("cuBLAS failed to {}, with status {}", doing, static_cast<int>(status));
 }
 
-cublasOperation_t Operation(bool transpose) { return transpose ? CUBLAS_OP_T : CUBLAS_OP_N; }
+Status CheckSizes(std::initializer_list<int64_t> sizes) {
+  if (std::max(sizes) <= std::numeric_limits<int>::max()) return OkStatus();
+  return InvalidArgument("a size of {} is above cuBLAS's 2^31 - 1", std::max(sizes));
+}
+
+cudaDataType DataType(heavy::ProductType type) {
+  constexpr cudaDataType kTypes[] = {CUDA_R_16F, CUDA_R_16BF, CUDA_R_32F,
+                                     CUDA_R_64F, CUDA_C_32F,  CUDA_C_64F};
+  return kTypes[static_cast<int>(type)];
+}
+
+// cuBLAS is column-major, and so sees a matrix that is stored in rows as its transpose.
+struct Layout {
+  Layout(const heavy::ProductOperand& x, int64_t rows, int64_t columns) {
+    const bool in_rows = x.column_stride == 1 && (rows == 1 || x.row_stride >= columns);
+    operation = in_rows ? CUBLAS_OP_N : CUBLAS_OP_T;
+    leading = in_rows ? std::max(x.row_stride, columns) : std::max(x.column_stride, rows);
+  }
+
+  cublasOperation_t operation;
+  int64_t leading;
+};
 
 }  // namespace
 
@@ -37,20 +59,60 @@ Status Blas::Multiply(const DenseProduct& p, cudaStream_t stream) {
                            p.batch, p.m, p.k, p.k, p.n);
   }
   if (p.batch == 0 || p.m == 0 || p.n == 0) return OkStatus();
+  using heavy::ProductOperand;
+  using heavy::ProductType;
+  const ProductType type = p.type == DType::kF32   ? ProductType::kF32
+                           : p.type == DType::kF16 ? ProductType::kF16
+                                                   : ProductType::kBF16;
+  return Gemm({type, p.batch, p.m, p.n, p.k, ProductOperand::Dense(p.a, p.m, p.k, p.transpose_a),
+               ProductOperand::Dense(p.b, p.k, p.n, p.transpose_b), p.c, int64_t{p.m} * p.n, p.n},
+              DataType(type), stream);
+}
+
+Status Blas::Multiply(const heavy::Product& p, cudaStream_t stream) {
+  return Gemm(p, DataType(std::max(p.type, heavy::ProductType::kF32)), stream);
+}
+
+Status Blas::Gemm(const heavy::Product& p, cudaDataType result, cudaStream_t stream) {
+  const Layout a(p.a, p.m, std::max<int64_t>(p.k, 1));
+  const Layout b(p.b, std::max<int64_t>(p.k, 1), p.n);
+  RW_RETURN_IF_ERROR(CheckSizes({p.batch, p.m, p.n, p.k, a.leading, b.leading, p.c_row_stride}));
   RW_RETURN_IF_ERROR(Open(stream));
-  const cudaDataType type = p.type == DType::kF32   ? CUDA_R_32F
-                            : p.type == DType::kF16 ? CUDA_R_16F
-                                                    : CUDA_R_16BF;
-  const float one = 1;
-  const float zero = 0;
-  const int a_stride = std::max(1, p.transpose_a ? p.m : p.k);
-  const int b_stride = std::max(1, p.transpose_b ? p.k : p.n);
-  // cuBLAS is column-major, and so sees each matrix transposed: it is asked for b' * a' = c'.
-  return Checked(cublas_.gemm(handle_, Operation(p.transpose_b), Operation(p.transpose_a), p.n, p.m,
-                              p.k, &one, p.b, type, b_stride, 1LL * p.k * p.n, p.a, type, a_stride,
-                              1LL * p.m * p.k, &zero, p.c, type, p.n, 1LL * p.m * p.n, p.batch,
-                              CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-                 "multiply");
+  const cudaDataType type = DataType(p.type);
+  const bool doubles = type == CUDA_R_64F || type == CUDA_C_64F;
+  // As real or as complex numbers.
+  alignas(16) static constexpr float kSingleOne[2] = {1, 0};
+  alignas(16) static constexpr double kDoubleOne[2] = {1, 0};
+  alignas(16) static constexpr double kZero[2] = {};
+  const void* one = doubles ? static_cast<const void*>(kDoubleOne) : kSingleOne;
+  const auto size = [](int64_t value) { return static_cast<int>(value); };
+  // It is asked for b' * a' = c'.
+  return Checked(
+      cublas_.gemm(handle_, b.operation, a.operation, size(p.n), size(p.m), size(p.k), one,
+                   p.b.data, type, size(b.leading), p.b.batch_stride, p.a.data, type,
+                   size(a.leading), p.a.batch_stride, kZero, p.c, result, size(p.c_row_stride),
+                   p.c_batch_stride, size(p.batch),
+                   doubles ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+      "multiply");
+}
+
+Status Blas::Solve(const heavy::Matrices& a, bool lower, const heavy::Matrices& b,
+                   cudaStream_t stream, heavy::Call& call) {
+  RW_RETURN_IF_ERROR(CheckSizes({b.rows, b.columns}));
+  RW_RETURN_IF_ERROR(Open(stream));
+  const auto m = static_cast<int>(b.rows);
+  const auto solve = [&]<typename T>(CublasTrsm<T> trsm, T one, int64_t i) {
+    return trsm(handle_, CUBLAS_SIDE_LEFT, lower ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER,
+                CUBLAS_OP_N, CUBLAS_DIAG_NON_UNIT, m, static_cast<int>(b.columns), &one,
+                reinterpret_cast<const T*>(a.At(i)), m, reinterpret_cast<T*>(b.At(i)), m);
+  };
+  for (int64_t i = 0; i < a.batch; ++i) {
+    RW_RETURN_IF_ERROR(call.Check());
+    RW_RETURN_IF_ERROR(Checked(a.complex ? solve(cublas_.complex_trsm, cuDoubleComplex{1, 0}, i)
+                                         : solve(cublas_.real_trsm, 1.0, i),
+                               "solve"));
+  }
+  return OkStatus();
 }
 
 }  // namespace ropewalk::cuda

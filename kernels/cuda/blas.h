@@ -1,12 +1,18 @@
-// The general dense product, by cuBLAS.
+// Dense products and triangular solves, by cuBLAS.
 #pragma once
 
 #include <cublas_v2.h>
 
 #include "base/status.h"
 #include "kernels/cuda_plugin.h"
+#include "kernels/tensor/heavy/kernels.h"
 
 namespace ropewalk::cuda {
+
+template <typename T>
+using CublasTrsm = cublasStatus_t (*)(cublasHandle_t, cublasSideMode_t, cublasFillMode_t,
+                                      cublasOperation_t, cublasDiagType_t, int m, int n,
+                                      const T* alpha, const T* a, int lda, T* b, int ldb);
 
 struct CublasFunctions {
   cublasStatus_t (*create)(cublasHandle_t*);
@@ -18,9 +24,10 @@ struct CublasFunctions {
                          long long stride_a, const void* b, cudaDataType, int ldb,
                          long long stride_b, const void* beta, void* c, cudaDataType, int ldc,
                          long long stride_c, int batch, cublasComputeType_t, cublasGemmAlgo_t);
+  CublasTrsm<double> real_trsm;
+  CublasTrsm<cuDoubleComplex> complex_trsm;
 };
 
-// The library is hundreds of megabytes and generation does not need it, so it is not linked.
 StatusOr<CublasFunctions> LoadCublas();
 
 class Blas {
@@ -30,11 +37,16 @@ class Blas {
   Blas& operator=(const Blas&) = delete;
   ~Blas();
 
-  // Starts the product on the stream, which must be the same in every call.
+  // These start their work on the stream, which must be the same in every call.
   Status Multiply(const DenseProduct& product, cudaStream_t stream);
+  // For the float and complex types.
+  Status Multiply(const heavy::Product& product, cudaStream_t stream);
+  Status Solve(const heavy::Matrices& a, bool lower, const heavy::Matrices& b, cudaStream_t stream,
+               heavy::Call& call);
 
  private:
   Status Open(cudaStream_t stream);
+  Status Gemm(const heavy::Product& product, cudaDataType result, cudaStream_t stream);
 
   CublasFunctions cublas_ = {};
   cublasHandle_t handle_ = nullptr;

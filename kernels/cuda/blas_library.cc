@@ -1,31 +1,20 @@
-#include <dlfcn.h>
-
-#include <string>
+#include "kernels/cuda/blas_library.h"
 
 #include "kernels/cuda/blas.h"
 
 namespace ropewalk::cuda {
 
 StatusOr<CublasFunctions> LoadCublas() {
-  const std::string name = fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR);
-  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return Unavailable("cuBLAS cannot be loaded: {}", dlerror());
-  Status status;
-  const auto find = [&]<typename Function>(const char* symbol, Function*& function) {
-    function = reinterpret_cast<Function*>(dlsym(library, symbol));
-    if (function == nullptr) status = Unavailable("{} has no {}", name, symbol);
-  };
+  SharedLibrary library("cublas", CUBLAS_VER_MAJOR);
   CublasFunctions functions = {};
-  // Compiles only if our signatures are the header's.
-  using Checked [[maybe_unused]] =
-      decltype(CublasFunctions{cublasCreate_v2, cublasDestroy_v2, cublasSetStream_v2,
-                               cublasSetMathMode, cublasGemmStridedBatchedEx});
-  find("cublasCreate_v2", functions.create);
-  find("cublasDestroy_v2", functions.destroy);
-  find("cublasSetStream_v2", functions.set_stream);
-  find("cublasSetMathMode", functions.set_math_mode);
-  find("cublasGemmStridedBatchedEx", functions.gemm);
-  RW_RETURN_IF_ERROR(status);
+  RW_FIND(library, functions.create, cublasCreate_v2);
+  RW_FIND(library, functions.destroy, cublasDestroy_v2);
+  RW_FIND(library, functions.set_stream, cublasSetStream_v2);
+  RW_FIND(library, functions.set_math_mode, cublasSetMathMode);
+  RW_FIND(library, functions.gemm, cublasGemmStridedBatchedEx);
+  RW_FIND(library, functions.real_trsm, cublasDtrsm_v2);
+  RW_FIND(library, functions.complex_trsm, cublasZtrsm_v2);
+  RW_RETURN_IF_ERROR(library.status());
   return functions;
 }
 

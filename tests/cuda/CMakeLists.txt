@@ -1,12 +1,17 @@
 # Tests of the CUDA backend that run both under the SIMT executor and on a GPU.
-add_library(cuda_suite OBJECT cuda_backends.cc dense_product_test.cc model_test.cc rope_abi_test.cc)
+add_library(cuda_suite OBJECT
+  cuda_backends.cc dense_product_test.cc heavy_kernels_test.cc model_test.cc rope_abi_test.cc)
 target_link_libraries(cuda_suite PUBLIC ropewalk_test_support GTest::gtest)
 target_compile_options(cuda_suite PRIVATE -O1)
 
+add_library(heavy_scenarios OBJECT ../runtime/tensor/heavy/scenarios.cc)
+target_link_libraries(heavy_scenarios PUBLIC ropewalk_heavy_kernels GTest::gtest)
+target_compile_options(heavy_scenarios PRIVATE -O1)
+
 ropewalk_test(simt
-  SOURCES ../simt/executor_test.cc ../simt/fragments_test.cc ../simt/step_test.cc
+  SOURCES ../simt/executor_test.cc ../simt/fragments_test.cc ../simt/step_test.cc second_device.cc
           ${PROJECT_SOURCE_DIR}/bench/gpu_report.cc
-  DEPS conformance_suite cuda_suite ropewalk_simt LABEL simt)
+  DEPS conformance_suite cuda_suite heavy_scenarios ropewalk_simt_tensor LABEL simt)
 
 if(NOT ROPEWALK_HAS_CUDA)
   add_test(NAME gpu_check COMMAND sh -c "echo 'skipped: this build does not use nvcc'; exit 77")
@@ -22,12 +27,13 @@ add_test(NAME rope_c_program COMMAND rope_c_program)
 # gpu_check is copied to machines that have only CUDA, so it names static archives in place of the
 # shared libraries that our own libraries would bring along.
 add_executable(gpu_check gpu_check.cc standalone.cc ${PROJECT_SOURCE_DIR}/bench/gpu_report.cc
-  $<TARGET_OBJECTS:conformance_suite> $<TARGET_OBJECTS:cuda_suite>
+  $<TARGET_OBJECTS:conformance_suite> $<TARGET_OBJECTS:cuda_suite> $<TARGET_OBJECTS:heavy_scenarios>
   $<TARGET_OBJECTS:ropewalk_rope_kernels>)
 target_include_directories(gpu_check PRIVATE ${PROJECT_SOURCE_DIR})
 cmake_path(GET absl_DIR PARENT_PATH cmake_folder)
 file(GLOB archives ${cmake_folder}/../libabsl_*.a ${cmake_folder}/../libxxhash.a)
-foreach(library test_support engine devices cuda_backend cpu kv models nn formats dtype base)
+foreach(library test_support engine devices cuda_tensor heavy_kernels cuda_backend cpu
+                kv models nn formats dtype base)
   list(APPEND archives $<TARGET_FILE:ropewalk_${library}>)
   add_dependencies(gpu_check ropewalk_${library})
 endforeach()

@@ -1,9 +1,11 @@
-// Stands in for cuBLAS. It holds cublasGemmStridedBatchedEx to the conditions in the cuBLAS manual,
-// and then computes the column-major product plainly.
+// Stands in for cuBLAS. It holds each call to the conditions in the cuBLAS manual, and then
+// computes a product plainly, and a triangular solve by the machine's BLAS.
 #include <algorithm>
+#include <complex>
 
 #include "kernels/cuda/blas.h"
 #include "kernels/half.h"
+#include "tests/simt/lapack.h"
 #include "tests/simt/memory.h"
 #include "tests/simt/simulator.h"
 
@@ -13,6 +15,24 @@ struct cublasContext {
 
 namespace ropewalk::cuda {
 namespace {
+
+using Number = std::complex<double>;
+
+size_t SizeOf(cudaDataType type) {
+  if (type == CUDA_R_16F || type == CUDA_R_16BF) return 2;
+  return type == CUDA_R_32F ? 4 : type == CUDA_C_64F ? 16 : 8;
+}
+
+bool IsComplex(cudaDataType type) { return type == CUDA_C_32F || type == CUDA_C_64F; }
+
+Number Get(const void* data, cudaDataType type, int64_t index) {
+  if (type == CUDA_R_32F) return static_cast<const float*>(data)[index];
+  if (type == CUDA_R_64F) return static_cast<const double*>(data)[index];
+  if (type == CUDA_C_32F) return static_cast<const std::complex<float>*>(data)[index];
+  if (type == CUDA_C_64F) return static_cast<const Number*>(data)[index];
+  const uint16_t bits = static_cast<const uint16_t*>(data)[index];
+  return type == CUDA_R_16F ? HalfToFloat(bits) : BFloatToFloat(bits);
+}
 
 // A batch of matrices of which the product sees `rows` by `columns`, after the operation.
 struct Operand {
@@ -31,24 +51,29 @@ struct Operand {
     if (rows < 0 || columns < 0 || leading < std::max(1, operation == CUBLAS_OP_T ? columns : rows))
       return false;
     if (batches == 0 || rows == 0 || columns == 0) return true;
-    const size_t size = type == CUDA_R_32F ? 4 : 2;
+    const size_t size = SizeOf(type);
     return reinterpret_cast<uintptr_t>(data) % size == 0 &&
            simt::IsDeviceMemory(data, size * (Index(batches - 1, rows - 1, columns - 1) + 1));
   }
 
-  float Get(int64_t index) const {
-    if (type == CUDA_R_32F) return static_cast<const float*>(data)[index];
-    const uint16_t bits = static_cast<const uint16_t*>(data)[index];
-    return type == CUDA_R_16F ? HalfToFloat(bits) : BFloatToFloat(bits);
+  Number At(int batch, int row, int column) const {
+    return Get(data, type, Index(batch, row, column));
   }
 };
 
-void Put(void* data, cudaDataType type, int64_t index, float value) {
+void Put(void* data, cudaDataType type, int64_t index, Number value) {
+  const auto single = static_cast<std::complex<float>>(value);
   if (type == CUDA_R_32F) {
-    static_cast<float*>(data)[index] = value;
+    static_cast<float*>(data)[index] = single.real();
+  } else if (type == CUDA_R_64F) {
+    static_cast<double*>(data)[index] = value.real();
+  } else if (type == CUDA_C_32F) {
+    static_cast<std::complex<float>*>(data)[index] = single;
+  } else if (type == CUDA_C_64F) {
+    static_cast<Number*>(data)[index] = value;
   } else {
     static_cast<uint16_t*>(data)[index] =
-        type == CUDA_R_16F ? FloatToHalf(value) : FloatToBFloat(value);
+        type == CUDA_R_16F ? FloatToHalf(single.real()) : FloatToBFloat(single.real());
   }
 }
 
@@ -58,8 +83,9 @@ cublasStatus_t Gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperati
                     long long stride_b, const void* beta, void* c_data, cudaDataType c_type,
                     int ldc, long long stride_c, int batches, cublasComputeType_t compute,
                     cublasGemmAlgo_t) {
-  if (compute != CUBLAS_COMPUTE_32F || a_type != b_type ||
-      (c_type != a_type && c_type != CUDA_R_32F)) {
+  const bool doubles = a_type == CUDA_R_64F || a_type == CUDA_C_64F;
+  if (compute != (doubles ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F) || a_type != b_type ||
+      (c_type != a_type && (c_type != CUDA_R_32F || SizeOf(a_type) != 2))) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
   const Operand a = {a_data, a_type, op_a, m, k, lda, stride_a};
@@ -70,18 +96,40 @@ cublasStatus_t Gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperati
       outputs_overlap || !simt::IsHostMemory(alpha) || !simt::IsHostMemory(beta)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  simt::Enqueue(handle->stream, [=, scale = *static_cast<const float*>(alpha),
-                                 keep = *static_cast<const float*>(beta)] {
+  const cudaDataType scalar = SizeOf(c_type) == 2 ? CUDA_R_32F : c_type;
+  simt::Enqueue(handle->stream, [=, scale = Get(alpha, scalar, 0), keep = Get(beta, scalar, 0)] {
+    // A real infinity must not meet an imaginary zero.
+    const auto times = [&](Number x, Number y) {
+      if (!IsComplex(c_type)) return Number(x.real() * y.real());
+      return Number(x.real() * y.real() - x.imag() * y.imag(),
+                    x.real() * y.imag() + x.imag() * y.real());
+    };
     for (int batch = 0; batch < batches; ++batch) {
       for (int i = 0; i < m * n; ++i) {
-        float sum = 0;
-        for (int j = 0; j < k; ++j)
-          sum += a.Get(a.Index(batch, i % m, j)) * b.Get(b.Index(batch, j, i / m));
-        const int64_t index = c.Index(batch, i % m, i / m);
-        Put(c_data, c_type, index, scale * sum + (keep == 0 ? 0 : keep * c.Get(index)));
+        Number sum = 0;
+        for (int j = 0; j < k; ++j) sum += times(a.At(batch, i % m, j), b.At(batch, j, i / m));
+        if (scale != 1.0) sum = times(scale, sum);
+        if (keep != 0.0) sum += times(keep, c.At(batch, i % m, i / m));
+        Put(c_data, c_type, c.Index(batch, i % m, i / m), sum);
       }
     }
     return std::string();
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+template <typename T>
+cublasStatus_t Trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t fill,
+                    cublasOperation_t operation, cublasDiagType_t diagonal, int m, int n,
+                    const T* alpha, const T* a, int lda, T* b, int ldb) {
+  const int order = side == CUBLAS_SIDE_LEFT ? m : n;
+  if (!simt::IsDeviceMatrix(a, order, order, lda) || !simt::IsDeviceMatrix(b, m, n, ldb) ||
+      !simt::IsHostMemory(alpha)) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  simt::Enqueue(handle->stream, [=, scale = *alpha] {
+    return simt::Lapack(sizeof(T) == 8 ? "dtrsm_" : "ztrsm_", &"LR"[side], &"LU"[fill],
+                        &"NT"[operation], &"NU"[diagonal], &m, &n, &scale, a, &lda, b, &ldb);
   });
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -98,7 +146,9 @@ StatusOr<CublasFunctions> LoadCublas() {
             return handle->stream = stream, CUBLAS_STATUS_SUCCESS;
           },
       .set_math_mode = [](cublasHandle_t, cublasMath_t) { return CUBLAS_STATUS_SUCCESS; },
-      .gemm = Gemm};
+      .gemm = Gemm,
+      .real_trsm = Trsm<double>,
+      .complex_trsm = Trsm<cuDoubleComplex>};
 }
 
 }  // namespace ropewalk::cuda
