@@ -1,0 +1,8 @@
+ropewalk_library(server_embedding
+  SOURCES embedding_job.cc embedding_plan.cc pooled_requests.cc
+  DEPS ropewalk_server_core)
+target_link_libraries(ropewalk PRIVATE ropewalk_encoder)
+
+# Two of GenerationService's methods.
+target_sources(ropewalk_server_rpc PRIVATE embedding_rpc.cc)
+target_link_libraries(ropewalk_server_rpc PUBLIC ropewalk_server_embedding)

@@ -1,0 +1,78 @@
+#include "server/embedding/embedding_job.h"
+
+#include <utility>
+
+#include "server/core/dispatcher.h"
+#include "server/core/metrics.h"
+#include "server/embedding/pooled_requests.h"
+
+namespace ropewalk {
+
+EmbeddingJob::EmbeddingJob(const ServiceContext& server, const Caller& caller, size_t request_bytes,
+                           Done done)
+    : server_(server),
+      tenant_(caller.tenant),
+      request_bytes_(request_bytes),
+      done_(std::move(done)) {}
+
+void EmbeddingJob::Start(EmbeddingRequest request) {
+  if (*ended_) return;
+  const auto held = std::make_shared<const EmbeddingRequest>(std::move(request));
+  server_.dispatcher.WithModel(
+      held->model, request_bytes_,
+      [self = shared_from_this(), held](const StatusOr<ModelHandle>& model) {
+        const Status status = model.ok() ? self->Submit(*model, *held) : model.status();
+        if (!status.ok()) self->End(status);
+      });
+}
+
+Status EmbeddingJob::Submit(const ModelHandle& model, const EmbeddingRequest& request) {
+  RW_ASSIGN_OR_RETURN(plan_, PlanEmbedding(*model, request));
+  EncoderRequest work = {std::move(plan_.work.inputs), plan_.work.output, tenant_, ended_};
+  const auto on_outputs = [self = shared_from_this()](StatusOr<Vectors> outputs) {
+    self->OnOutputs(std::move(outputs));
+  };
+
+  std::unique_lock lock(mutex_);
+  if (!done_) return OkStatus();
+  model_ = model;
+  if (model->encoder) return model->encoder->Submit(std::move(work), on_outputs);
+  const auto pooled = std::make_shared<PooledRequests>(*model->engine, std::move(work), on_outputs);
+  pooled_ = pooled;
+  lock.unlock();
+  pooled->Start();
+  return OkStatus();
+}
+
+// This is the model's thread, which must not be the one to write out a large answer.
+void EmbeddingJob::OnOutputs(StatusOr<Vectors> outputs) {
+  if (!outputs.ok()) return End(outputs.status());
+  const size_t bytes = outputs->size() * outputs->front().size() * sizeof(float);
+  const Task finish = [self = shared_from_this(),
+                       held = std::make_shared<Vectors>(*std::move(outputs))] {
+    self->End(self->plan_.Finish(std::move(*held)));
+  };
+  std::unique_lock lock(mutex_);
+  if (!done_) return;
+  server_.metrics.AddPromptTokens(plan_.result.prompt_tokens);
+  const Status queued = server_.dispatcher.Run(bytes, finish);
+  lock.unlock();
+  if (!queued.ok()) End(queued);
+}
+
+void EmbeddingJob::End(StatusOr<EmbeddingResult> result) {
+  std::unique_lock lock(mutex_);
+  const Done done = std::exchange(done_, nullptr);
+  const ModelHandle model = std::move(model_);
+  const std::shared_ptr<PooledRequests> pooled = std::move(pooled_);
+  *ended_ = true;
+  lock.unlock();
+  if (pooled) pooled->Cancel();
+  if (done) done(std::move(result));
+}
+
+CallSummary Summarize(const EmbeddingResult& result) {
+  return {result.model, result.prompt_tokens};
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "base/status.h"
+#include "server/core/served_model.h"
+#include "server/embedding/embedding_request.h"
+
+namespace ropewalk {
+
+// A request, checked against its model and tokenized.
+struct EmbeddingPlan {
+  EncoderRequest work;
+  bool normalize = false;
+  int dimensions = 0;
+  int top_n = 0;
+  EmbeddingResult result;  // without vectors or ranking
+
+  // Turns the model's outputs into the answer. It does not need `work.inputs`.
+  EmbeddingResult Finish(Vectors outputs) const;
+};
+
+StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingRequest& request);
+
+}  // namespace ropewalk

@@ -1,0 +1,47 @@
+// What every protocol turns a call for embeddings or for a ranking into. The fields mean what they
+// do in proto/ropewalk/v1/embedding.proto.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/encoder/encoder.h"
+
+namespace ropewalk {
+
+inline constexpr size_t kMaxEmbeddingInputs = 2048;
+
+using TextOrTokens = std::variant<std::string, std::vector<TokenId>>;
+
+struct EmbeddingRequest {
+  std::string model;
+  std::vector<TextOrTokens> inputs;
+  bool truncate = false;
+
+  // For embeddings.
+  std::optional<EncoderOutput> pooling;
+  std::optional<bool> normalize;
+  int dimensions = 0;
+
+  // If set, the inputs are documents to rank against it.
+  std::optional<std::string> query;
+  int top_n = 0;
+};
+
+struct RankedInput {
+  int index = 0;
+  float score = 0;
+};
+
+struct EmbeddingResult {
+  std::string model;
+  std::string fingerprint;
+  int prompt_tokens = 0;
+  Vectors vectors;                   // for embeddings
+  std::vector<RankedInput> ranking;  // for a query; best first
+};
+
+}  // namespace ropewalk
