@@ -1,198 +1,160 @@
 #include "server/http/http_server.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 // clang-format off
 #include <utility>  // first, since Boost 1.74 uses std::exchange without including it
-#include <boost/asio/dispatch.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/ssl/context.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/read.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
 // clang-format on
-#include <atomic>
+#include <algorithm>
 #include <chrono>
-#include <list>
-#include <optional>
+#include <mutex>
 #include <thread>
+
+#include "base/log.h"
+#include "server/core/tls_material.h"
+#include "server/http/connection.h"
 
 namespace ropewalk {
 namespace {
 
 namespace asio = boost::asio;
-namespace http = boost::beast::http;
 using asio::ip::tcp;
 using boost::system::error_code;
+using std::chrono::milliseconds;
+using std::chrono::steady_clock;
+using TlsStream = asio::ssl::stream<tcp::socket&>;
 
-constexpr uint32_t kMaxHeaderBytes = 16 << 10;
-constexpr uint64_t kMaxBodyBytes = 64 << 10;
-constexpr size_t kMaxConnections = 512;
-// To send a whole request, idle time before it included, or to take a whole response.
-constexpr std::chrono::seconds kTimeout{30};
-constexpr std::chrono::seconds kLingerTime{2};
-constexpr std::chrono::milliseconds kAcceptRetryDelay{100};
+constexpr rlim_t kMaxConnections = 8192;
+constexpr milliseconds kAcceptRetryDelay{100};
+constexpr milliseconds kSweepInterval{1000};
+constexpr milliseconds kStopTime{1000};
+constexpr milliseconds kStoppingSweepInterval{10};
 
-class Connection;
-using ConnectionList = std::list<Connection*>;  // the one that has waited longest comes first
+// Leaves half of the process's files to gRPC and the rest.
+size_t ConnectionLimit() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return kMaxConnections;
+  const rlimit raised = {std::max(files.rlim_cur, std::min(files.rlim_max, 2 * kMaxConnections)),
+                         files.rlim_max};
+  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
+  return std::min(kMaxConnections, files.rlim_cur / 2);
+}
 
-// Reads a request, waits for its route to answer, writes the answer, and starts again.
-class Connection final : public HttpResponder, public std::enable_shared_from_this<Connection> {
+// Throws boost::system::system_error.
+std::shared_ptr<asio::ssl::context> MakeTlsContext(const TlsMaterial& material) {
+  auto context = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_server);
+  SSL_CTX* native = context->native_handle();
+  SSL_CTX_set_min_proto_version(native, TLS1_2_VERSION);
+  SSL_CTX_set_options(native, SSL_OP_NO_RENEGOTIATION);
+  // Without a name, a client that resumes a session under mutual TLS is refused.
+  constexpr unsigned char kSessionName[] = "ropewalk";
+  SSL_CTX_set_session_id_context(native, kSessionName, sizeof(kSessionName));
+  context->use_certificate_chain(asio::buffer(material.certificate_chain));
+  context->use_private_key(asio::buffer(material.private_key), asio::ssl::context::pem);
+  if (!material.client_ca.empty()) {
+    context->add_certificate_authority(asio::buffer(material.client_ca));
+    SSL_CTX_set_verify(native, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  }
+  return context;
+}
+
+class SocketChannel final : public HttpChannel {
  public:
-  Connection(tcp::socket socket, const std::vector<HttpRoute>& routes, ConnectionList& all)
-      : socket_(std::move(socket)),
-        timer_(socket_.get_executor()),
-        routes_(routes),
-        all_(all),
-        place_(all.insert(all.end(), this)) {}
-
-  ~Connection() override { all_.erase(place_); }
-
-  void Read() {
-    all_.splice(all_.end(), all_, place_);
-    response_ = {};
-    parser_.emplace();
-    parser_->header_limit(kMaxHeaderBytes);
-    parser_->body_limit(kMaxBodyBytes);
-    CloseAfter(kTimeout);
-    // The header is read apart because Beast 1.74 skips the body limit when both arrive at once.
-    http::async_read_header(socket_, buffer_, *parser_, Then(&Connection::OnHeader));
+  SocketChannel(tcp::socket socket, std::shared_ptr<asio::ssl::context> tls)
+      : socket_(std::move(socket)), tls_context_(std::move(tls)) {
+    if (tls_context_) tls_.emplace(socket_, *tls_context_);
   }
 
-  void Send(RouteResponse response) override {
-    asio::post(socket_.get_executor(),
-               [self = shared_from_this(), response = std::move(response)]() mutable {
-                 self->Write(std::move(response));
-               });
+  void Open(std::function<void(bool)> opened) override {
+    if (!tls_) return opened(true);
+    tls_->async_handshake(TlsStream::server,
+                          [opened = std::move(opened)](error_code error) { opened(!error); });
   }
 
-  void Close() {
+  void ReadSome(std::span<char> into, Moved moved) override {
+    const asio::mutable_buffer buffer(into.data(), into.size());
+    if (tls_) return tls_->async_read_some(buffer, Completion{std::move(moved)});
+    socket_.async_read_some(buffer, Completion{std::move(moved)});
+  }
+
+  void WriteSome(std::string_view bytes, Moved moved) override {
+    const asio::const_buffer buffer(bytes.data(), bytes.size());
+    if (tls_) return tls_->async_write_some(buffer, Completion{std::move(moved)});
+    socket_.async_write_some(buffer, Completion{std::move(moved)});
+  }
+
+  void EndWrites() override {
+    error_code ignored;
+    ignored = socket_.shutdown(tcp::socket::shutdown_send, ignored);
+  }
+
+  void Close() override {
     error_code ignored;
     ignored = socket_.close(ignored);
-    all_.splice(all_.end(), all_, place_);
   }
 
  private:
-  using Step = void (Connection::*)(error_code);
-
-  // One handler type for every step keeps Beast's templates to one copy each.
-  struct Continuation {
-    std::shared_ptr<Connection> self;
-    Step step;
-    void operator()(error_code error, size_t /*bytes*/) const { (*self.*step)(error); }
+  struct Completion {
+    Moved moved;
+    void operator()(error_code error, size_t bytes) const { moved(error ? 0 : bytes); }
   };
-  Continuation Then(Step step) { return {shared_from_this(), step}; }
-
-  void CloseAfter(std::chrono::seconds timeout) {
-    timer_.expires_after(timeout);
-    timer_.async_wait([weak = weak_from_this()](error_code error) {
-      if (const auto self = weak.lock(); self != nullptr && !error) self->Close();
-    });
-  }
-
-  void OnHeader(error_code error) {
-    if (error) return Refuse(error);
-    http::async_read(socket_, buffer_, *parser_, Then(&Connection::OnRequest));
-  }
-
-  void OnRequest(error_code error) {
-    if (error) return Refuse(error);
-    timer_.cancel();
-    auto& request = parser_->get();
-    response_.version(request.version());
-    response_.keep_alive(request.keep_alive());
-
-    const std::string target(request.target());
-    const std::string path = target.substr(0, target.find('?'));
-    const std::string method(IsHead() ? "GET" : request.method_string());
-    std::string allowed;
-    for (const HttpRoute& route : routes_) {
-      if (route.path != path) continue;
-      if (route.method == method) {
-        std::string query = target.substr(std::min(path.size() + 1, target.size()));
-        return route.handle({std::move(query), std::move(request.body())}, shared_from_this());
-      }
-      allowed +=
-          (allowed.empty() ? "" : ", ") + (route.method == "GET" ? "GET, HEAD" : route.method);
-    }
-    if (allowed.empty()) return Write({404, "no such route\n"});
-    response_.set(http::field::allow, allowed);
-    Write({405, "this route takes " + allowed + "\n"});
-  }
-
-  void Refuse(error_code error) {
-    const bool from_parser = error.category() == error_code(http::error::bad_method).category();
-    if (!from_parser || error == http::error::end_of_stream) return;
-    response_.keep_alive(false);
-    if (error == http::error::header_limit) {
-      Write({431, fmt::format("the header is over {} bytes\n", kMaxHeaderBytes)});
-    } else if (error == http::error::body_limit || error == http::error::buffer_overflow) {
-      Write({413, fmt::format("the body is over {} bytes\n", kMaxBodyBytes)});
-    } else {
-      Write({400, fmt::format("not an HTTP/1.1 request: {}\n", error.message())});
-    }
-  }
-
-  void Write(RouteResponse response) {
-    response_.result(response.status);
-    response_.set(http::field::content_type, response.content_type);
-    response_.content_length(response.body.size());
-    if (!IsHead()) response_.body() = std::move(response.body);
-    CloseAfter(kTimeout);
-    http::async_write(socket_, response_, Then(&Connection::OnWritten));
-  }
-
-  void OnWritten(error_code error) {
-    if (error) return;
-    if (response_.keep_alive()) return Read();
-    CloseAfter(kLingerTime);
-    Discard(socket_.shutdown(tcp::socket::shutdown_send, error));
-  }
-
-  // Closing with input unread would reset the connection, and the client could lose the response.
-  void Discard(error_code error) {
-    if (error) return;
-    buffer_.clear();
-    socket_.async_read_some(buffer_.prepare(kMaxHeaderBytes), Then(&Connection::Discard));
-  }
-
-  bool IsHead() const { return parser_->get().method() == http::verb::head; }
 
   tcp::socket socket_;
-  asio::steady_timer timer_;
-  const std::vector<HttpRoute>& routes_;
-  ConnectionList& all_;
-  const ConnectionList::iterator place_;
-  boost::beast::flat_buffer buffer_{kMaxHeaderBytes + kMaxBodyBytes};
-  std::optional<http::request_parser<http::string_body>> parser_;
-  http::response<http::string_body> response_;
+  std::shared_ptr<asio::ssl::context> tls_context_;
+  std::optional<TlsStream> tls_;
 };
 
-class BeastServer final : public HttpServer {
+// Takes tasks for the server's thread, and drops those that come after it has gone.
+struct Inbox {
+  std::mutex mutex;
+  asio::io_context* io = nullptr;
+
+  void Post(std::function<void()> task) {
+    const std::lock_guard lock(mutex);
+    if (io != nullptr) asio::post(*io, std::move(task));
+  }
+};
+
+class AsioServer final : public HttpServer {
  public:
   // Throws boost::system::system_error if it cannot listen.
-  BeastServer(const ListenAddress& address, std::vector<HttpRoute> routes)
-      : routes_(std::move(routes)),
+  AsioServer(const ListenAddress& address, HttpRouter router, TlsSource tls)
+      : tls_source_(std::move(tls)),
         acceptor_(io_, tcp::resolver(io_)
                            .resolve(address.host, std::to_string(address.port),
                                     tcp::resolver::numeric_service)
                            .begin()
                            ->endpoint()),
         port_(acceptor_.local_endpoint().port()) {
+    inbox_->io = &io_;
+    commons_.router = std::move(router);
+    commons_.post = [inbox = inbox_](std::function<void()> task) { inbox->Post(std::move(task)); };
+    // The rest are kept for probes, and for telling clients to come back later.
+    commons_.max_open_requests = static_cast<int>(max_connections_ - max_connections_ / 8);
     Accept();
+    Sweep();
     thread_ = std::jthread([this] {
       pthread_setname_np(pthread_self(), "rw-http");
       io_.run();
     });
   }
 
-  ~BeastServer() override {
-    io_.stop();
+  ~AsioServer() override {
+    inbox_->Post([this] {
+      stop_by_ = steady_clock::now() + kStopTime;
+      error_code ignored;
+      ignored = acceptor_.close(ignored);
+      Sweep();
+    });
     thread_.join();
-    stopped_ = true;
+    const std::lock_guard lock(inbox_->mutex);
+    inbox_->io = nullptr;
   }
 
   int port() const override { return port_; }
@@ -200,32 +162,86 @@ class BeastServer final : public HttpServer {
  private:
   void Accept() {
     acceptor_.async_accept([this](error_code error, tcp::socket socket) {
+      if (stop_by_) return;
       if (error) {  // usually out of file descriptors, which retrying at once would spin on
         retry_.expires_after(kAcceptRetryDelay);
         retry_.async_wait([this](error_code /*error*/) { Accept(); });
         return;
       }
-      // The oldest makes room, so that idle connections cannot lock out a probe.
-      if (connections_.size() >= kMaxConnections) connections_.front()->Close();
       error = socket.set_option(tcp::no_delay(true), error);
-      Adopt(std::move(socket))->Read();
+      if (MakeRoom() && RefreshTls()) {
+        auto channel = std::make_unique<SocketChannel>(std::move(socket), tls_context_);
+        const auto connection = std::make_shared<HttpConnection>(std::move(channel), commons_);
+        connections_.push_back(connection);
+        connection->Start();
+      }
       Accept();
     });
   }
 
-  // A route may drop its responder on any thread, but only ours may touch the list and the socket.
-  std::shared_ptr<Connection> Adopt(tcp::socket socket) {
-    return {new Connection(std::move(socket), routes_, connections_), [this](Connection* dropped) {
-              std::unique_ptr<Connection> owned(dropped);
-              if (!stopped_) asio::dispatch(io_, [deleted = std::move(owned)] {});
-            }};
+  // The connection that has waited longest gives way, so that idle ones cannot lock out a probe.
+  bool MakeRoom() {
+    if (connections_.size() >= max_connections_) ForgetClosed();
+    if (connections_.size() < max_connections_) return true;
+    std::shared_ptr<HttpConnection> oldest;
+    for (const auto& weak : connections_) {
+      const auto connection = weak.lock();
+      if (connection->answering()) continue;
+      if (!oldest || connection->waiting_since() < oldest->waiting_since()) oldest = connection;
+    }
+    if (oldest) oldest->Close();
+    return oldest != nullptr;
   }
 
-  const std::vector<HttpRoute> routes_;
-  ConnectionList connections_;
-  std::atomic<bool> stopped_ = false;
+  void ForgetClosed() {
+    std::erase_if(connections_, [](const auto& weak) {
+      const auto connection = weak.lock();
+      return !connection || connection->closed();
+    });
+  }
+
+  // False if TLS is on and there has never been a usable certificate.
+  bool RefreshTls() {
+    const std::shared_ptr<const TlsMaterial> material = tls_source_ ? tls_source_() : nullptr;
+    if (!material) return true;
+    if (std::exchange(tls_generation_, material->generation) != material->generation) {
+      try {
+        tls_context_ = MakeTlsContext(*material);
+      } catch (const boost::system::system_error& error) {
+        LogError("the HTTP port cannot use the new certificate: {}", error.what());
+      }
+    }
+    return tls_context_ != nullptr;
+  }
+
+  void Sweep() {
+    const steady_clock::time_point now = steady_clock::now();
+    for (const auto& weak : connections_) {
+      const auto connection = weak.lock();
+      if (!connection) continue;
+      const bool stopped = stop_by_ && (now >= *stop_by_ || !connection->answering());
+      if (stopped || now >= connection->deadline()) connection->Close();
+    }
+    ForgetClosed();
+    if (stop_by_ && connections_.empty()) return io_.stop();
+    sweep_.expires_after(stop_by_ ? kStoppingSweepInterval : kSweepInterval);
+    sweep_.async_wait([this](error_code error) {
+      if (!error) Sweep();
+    });
+  }
+
+  const size_t max_connections_ = ConnectionLimit();
+  const TlsSource tls_source_;
+  std::optional<int64_t> tls_generation_;
+  std::shared_ptr<asio::ssl::context> tls_context_;
+  const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  HttpCommons commons_;
+  std::vector<std::weak_ptr<HttpConnection>> connections_;
+  std::optional<steady_clock::time_point> stop_by_;
+
   asio::io_context io_{1};
   asio::steady_timer retry_{io_};
+  asio::steady_timer sweep_{io_};
   tcp::acceptor acceptor_;
   const int port_;
   std::jthread thread_;
@@ -234,9 +250,9 @@ class BeastServer final : public HttpServer {
 }  // namespace
 
 StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const ListenAddress& address,
-                                                        std::vector<HttpRoute> routes) {
+                                                        HttpRouter router, TlsSource tls) {
   try {
-    return std::make_unique<BeastServer>(address, std::move(routes));
+    return std::make_unique<AsioServer>(address, std::move(router), std::move(tls));
   } catch (const boost::system::system_error& error) {
     return Unavailable("cannot listen for HTTP on {}: {}; change --host or --http-port",
                        address.ToString(), error.code().message());

@@ -1,10 +1,13 @@
-// An asynchronous HTTP/1.1 server. Boost.Beast stays behind this header, since it is slow to
-// compile.
+// An asynchronous HTTP/1.1 server on one thread. Boost stays behind this header, since it is slow
+// to compile.
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/status.h"
@@ -12,37 +15,64 @@
 
 namespace ropewalk {
 
-struct RouteRequest {
-  std::string query;  // what follows "?", undecoded
-  std::string body;
+struct TlsMaterial;
+
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
+// A request up to its body.
+struct HttpHead {
+  std::string method;  // GET for a HEAD request
+  std::string path;    // percent-decoded, without the query
+  HttpHeaders headers;
+
+  // The first header of this name, in any case; empty if there is none.
+  std::string_view Header(std::string_view name) const;
 };
 
-struct RouteResponse {
+struct HttpResponse {
   int status = 200;
   std::string body;
   std::string content_type = "text/plain; charset=utf-8";
+  HttpHeaders headers;
 };
 
-// The way back to one request's client. A handler may keep it and answer later, from any thread,
-// while the server lives. Dropping it unanswered closes the connection.
+// The way back to one request's client, for any thread. Call Send, or Begin and then Write, in the
+// order that the bytes should go. Dropping it before the response is complete closes the
+// connection. Callbacks run on the server's thread, or not at all once the server is gone.
 class HttpResponder {
  public:
+  // Told whether the bytes reached the socket. Waiting for it is what bounds a stream's memory.
+  using Written = std::function<void(bool)>;
+
   virtual ~HttpResponder() = default;
-  virtual void Send(RouteResponse response) = 0;
+  virtual void Send(HttpResponse response, Written written) = 0;
+  // The response's body is the first piece.
+  virtual void Begin(HttpResponse response, Written written) = 0;
+  virtual void Write(std::string piece, bool last, Written written) = 0;
+  // `left` is called if the connection ends before the response does.
+  virtual void OnClose(std::function<void()> left) = 0;
 };
 
-struct HttpRoute {
-  std::string method;  // a GET route answers HEAD too
-  std::string path;
-  // Runs on the server's one thread, so it hands slow work to another.
-  std::function<void(const RouteRequest&, const std::shared_ptr<HttpResponder>&)> handle;
+// What to do with a request. Its functions run on the server's thread, and so must be quick.
+struct HttpPlan {
+  // If set, it is sent at once and the body is not read.
+  std::optional<HttpResponse> response;
+  size_t max_body_bytes = 0;
+  // One of these two is called, unless the client leaves first. `refuse` words the answer to a
+  // body that is malformed (400) or too large (413), or that the server has no room for (429).
+  std::function<void(std::string body, std::shared_ptr<HttpResponder>)> handle;
+  std::function<HttpResponse(int status, std::string_view reason)> refuse;
 };
 
-// Destroying it closes the port and every connection.
+using HttpRouter = std::function<HttpPlan(const HttpHead&)>;
+// Asked for each new connection. Without material, the port speaks plain HTTP.
+using TlsSource = std::function<std::shared_ptr<const TlsMaterial>()>;
+
+// Destroying it closes the port, gives open responses a moment, and closes every connection.
 class HttpServer {
  public:
   static StatusOr<std::unique_ptr<HttpServer>> Start(const ListenAddress& address,
-                                                     std::vector<HttpRoute> routes);
+                                                     HttpRouter router, TlsSource tls = nullptr);
   virtual ~HttpServer() = default;
   virtual int port() const = 0;
 };

@@ -1,31 +1,36 @@
 #include "server/http/status_routes.h"
 
-#include <utility>
+#include "server/core/metrics.h"
+#include "server/core/model_registry.h"
 
 namespace ropewalk {
 namespace {
 
-HttpRoute Get(std::string path, std::function<RouteResponse()> answer) {
-  return {"GET", std::move(path),
-          [answer = std::move(answer)](const RouteRequest& /*request*/, const auto& responder) {
-            responder->Send(answer());
-          }};
-}
+constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 
-RouteResponse Probe(const Status& status, const char* good) {
+HttpResponse Probe(const Status& status, const char* good) {
   if (status.ok()) return {200, good};
   return {503, fmt::format("{}\n", Message(status))};
 }
 
+HttpResponse Answer(const HttpHead& head, const ModelRegistry& models, Metrics& metrics) {
+  // /health is what llama-server and vLLM call it.
+  const bool readiness = head.path == "/readyz" || head.path == "/health";
+  if (!readiness && head.path != "/healthz" && head.path != "/metrics") {
+    return {404, "no such route\n"};
+  }
+  if (head.method != "GET") {
+    return {.status = 405, .body = "this route takes GET\n", .headers = {{"Allow", "GET, HEAD"}}};
+  }
+  if (readiness) return Probe(models.Readiness(), "ready\n");
+  if (head.path == "/healthz") return Probe(models.Health(), "ok\n");
+  return {200, metrics.Scrape(models), kMetricsType};
+}
+
 }  // namespace
 
-std::vector<HttpRoute> StatusRoutes(const ModelRegistry& models, Metrics& metrics) {
-  constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
-  return {
-      Get("/healthz", [&] { return Probe(models.Health(), "ok\n"); }),
-      Get("/readyz", [&] { return Probe(models.Readiness(), "ready\n"); }),
-      Get("/metrics", [&] { return RouteResponse{200, metrics.Scrape(models), kMetricsType}; }),
-  };
+HttpRouter StatusRoutes(const ModelRegistry& models, Metrics& metrics) {
+  return [&](const HttpHead& head) { return HttpPlan{Answer(head, models, metrics)}; };
 }
 
 }  // namespace ropewalk

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <vector>
-
-#include "server/core/metrics.h"
-#include "server/core/model_registry.h"
 #include "server/http/http_server.h"
 
 namespace ropewalk {
 
-// /healthz, /readyz and /metrics. The arguments outlive the routes.
-std::vector<HttpRoute> StatusRoutes(const ModelRegistry& models, Metrics& metrics);
+class Metrics;
+class ModelRegistry;
+
+// The probes and /metrics, which need no key since probes and scrapers often cannot send one. Any
+// other path gets a 404. The arguments outlive the router.
+HttpRouter StatusRoutes(const ModelRegistry& models, Metrics& metrics);
 
 }  // namespace ropewalk

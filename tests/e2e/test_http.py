@@ -8,6 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.e2e.serving import connect
 
+POST = b"POST /v1/completions HTTP/1.1\r\n"
+
 
 def exchange(server, data):
     with connect(server.http_address) as connection:
@@ -36,19 +38,23 @@ def test_requests_share_a_connection(server):
         (400, b"\x16\x03\x01 not HTTP\r\n\r\n"),
         (400, b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"),
         (431, b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 20_000 + b"\r\n\r\n"),
-        (413, b"POST /healthz HTTP/1.1\r\nContent-Length: 70000\r\n\r\n" + b"x" * 70_000),
-        (413, b"POST /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\nx"),
+        (413, POST + b"Content-Length: 9000000\r\n\r\n" + b"x" * 70_000),
+        (413, POST + b"Transfer-Encoding: chunked\r\n\r\nffffff\r\nx"),
+        (400, POST + b"Transfer-Encoding: chunked\r\n\r\n1;" + b"x" * 40_000),
+        (400, POST + b"Transfer-Encoding: gzip\r\n\r\n"),
+        (400, POST + b"Content-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"),
     ],
-    ids=["binary", "http2", "header", "body", "chunk"],
+    ids=["binary", "http2", "header", "body", "chunk", "chunk-header", "encoding", "two-lengths"],
 )
 def test_a_bad_request_is_refused(server, status, data):
     assert exchange(server, data).startswith(b"HTTP/1.1 %d" % status)
     assert server.http("/healthz").status == 200
 
 
-def test_idle_connections_cannot_lock_out_a_probe(server):
+def test_idle_connections_cannot_lock_out_a_probe(start_server, tiny_model):
+    server = start_server(tiny_model, launcher=["prlimit", "--nofile=128"])
     with ExitStack() as stack:
-        idle = [stack.enter_context(connect(server.http_address)) for _ in range(520)]
+        idle = [stack.enter_context(connect(server.http_address)) for _ in range(150)]
         assert server.http("/healthz").status == 200
         idle[0].setblocking(False)
         assert idle[0].recv(1) == b""

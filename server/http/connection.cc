@@ -1,0 +1,290 @@
+#include "server/http/connection.h"
+
+#include <utility>
+
+namespace ropewalk {
+namespace {
+
+using std::chrono::seconds;
+
+// Longer than the minute for which proxies keep a connection, so that they close it first.
+constexpr seconds kIdleTime{75};
+constexpr seconds kRequestTime{60};
+constexpr seconds kStalledWriteTime{60};
+constexpr seconds kLingerTime{2};
+constexpr size_t kMaxPartialBodyBytes = size_t{256} << 20;
+constexpr size_t kMaxReadAheadBytes = size_t{64} << 10;
+
+std::string_view StatusName(int status) {
+  constexpr std::pair<int, std::string_view> kNames[] = {
+      {200, "OK"},
+      {400, "Bad Request"},
+      {401, "Unauthorized"},
+      {403, "Forbidden"},
+      {404, "Not Found"},
+      {405, "Method Not Allowed"},
+      {413, "Content Too Large"},
+      {429, "Too Many Requests"},
+      {431, "Request Header Fields Too Large"},
+      {500, "Internal Server Error"},
+      {503, "Service Unavailable"},
+  };
+  for (const auto& [code, name] : kNames) {
+    if (code == status) return name;
+  }
+  return "Error";
+}
+
+}  // namespace
+
+class HttpConnection::Responder final : public HttpResponder {
+ public:
+  explicit Responder(HttpConnection& connection)
+      : connection_(connection.weak_from_this()),
+        request_(connection.requests_answered_),
+        post_(connection.commons_.post) {}
+
+  ~Responder() override {
+    Post({}, [](HttpConnection& connection, const Written& /*written*/) {
+      if (!connection.answer_queued_) connection.Close();
+    });
+  }
+
+  void Send(HttpResponse response, Written written) override {
+    Respond(std::move(response), /*whole=*/true, std::move(written));
+  }
+
+  void Begin(HttpResponse response, Written written) override {
+    Respond(std::move(response), /*whole=*/false, std::move(written));
+  }
+
+  void Write(std::string piece, bool last, Written written) override {
+    Post(std::move(written),
+         [piece = std::move(piece), last](HttpConnection& connection, Written then) {
+           connection.Queue({connection.Frame(piece, last), last, std::move(then)});
+         });
+  }
+
+  void OnClose(std::function<void()> left) override {
+    Post([left](bool /*written*/) { left(); },
+         [left](HttpConnection& connection, const Written& /*written*/) {
+           connection.on_close_ = left;
+         });
+  }
+
+ private:
+  void Respond(HttpResponse response, bool whole, Written written) {
+    Post(std::move(written),
+         [response = std::move(response), whole](HttpConnection& connection, Written then) mutable {
+           connection.Respond(std::move(response), whole, std::move(then));
+         });
+  }
+
+  // Runs `step` if the request is still open, and otherwise fails `written`.
+  void Post(Written written, std::function<void(HttpConnection&, Written)> step) {
+    post_([weak = connection_, request = request_, written = std::move(written),
+           step = std::move(step)]() mutable {
+      const auto connection = weak.lock();
+      if (connection && connection->answering() && connection->requests_answered_ == request) {
+        step(*connection, std::move(written));
+      } else if (written) {
+        written(false);
+      }
+    });
+  }
+
+  const std::weak_ptr<HttpConnection> connection_;
+  const uint64_t request_;
+  const std::function<void(std::function<void()>)> post_;
+};
+
+HttpConnection::HttpConnection(std::unique_ptr<HttpChannel> channel, HttpCommons& commons)
+    : channel_(std::move(channel)), commons_(commons) {
+  AwaitRequest();
+}
+
+void HttpConnection::Start() {
+  channel_->Open([self = shared_from_this()](bool opened) {
+    if (!opened) return self->Close();
+    self->Read();
+  });
+}
+
+void HttpConnection::Close() {
+  if (closed()) return;
+  if (answering()) --commons_.open_requests;
+  state_ = State::kClosed;
+  CountPartialBody(0);
+  channel_->Close();
+  if (const auto left = std::exchange(on_close_, nullptr)) left();
+  // The outputs stay, since a write may still be looking at the first.
+  for (Output& output : outputs_) {
+    if (const auto written = std::exchange(output.written, nullptr)) written(false);
+  }
+}
+
+void HttpConnection::Allow(seconds time) { deadline_ = std::chrono::steady_clock::now() + time; }
+
+void HttpConnection::AwaitRequest() {
+  state_ = State::kHead;
+  waiting_since_ = std::chrono::steady_clock::now();
+  Allow(kIdleTime);
+  request_begun_ = false;
+  reader_.emplace();
+}
+
+void HttpConnection::Read() {
+  if (closed()) return;
+  channel_->ReadSome(read_buffer_,
+                     [self = shared_from_this()](size_t bytes) { self->OnRead(bytes); });
+}
+
+void HttpConnection::OnRead(size_t bytes) {
+  if (bytes == 0) return Close();
+  if (state_ != State::kLingering) input_.append(read_buffer_.data(), bytes);
+  if (state_ == State::kHead) {
+    ParseHead();
+  } else if (state_ == State::kBody) {
+    ParseBody();
+  }
+  if (answering() && input_.size() > kMaxReadAheadBytes) {
+    keep_alive_ = false;  // so what follows can be dropped, and a close is still noticed
+    input_.clear();
+  }
+  Read();
+}
+
+void HttpConnection::ParseHead() {
+  if (!input_.empty() && !std::exchange(request_begun_, true)) Allow(kRequestTime);
+  if (const auto fault = reader_->ReadHead(input_)) {
+    StartAnswering();
+    keep_alive_ = false;
+    return Respond({fault->status, fault->reason + "\n"}, /*whole=*/true, {});
+  }
+  if (!reader_->has_head()) return;
+
+  plan_ = commons_.router(reader_->Head());
+  if (plan_.response) {
+    StartAnswering();
+    return Respond(*std::exchange(plan_, {}).response, /*whole=*/true, {});
+  }
+  state_ = State::kBody;
+  ParseBody();
+  if (state_ == State::kBody && reader_->expects_continue()) {
+    Queue({"HTTP/1.1 100 Continue\r\n\r\n"});
+  }
+}
+
+void HttpConnection::ParseBody() {
+  if (const auto fault = reader_->ReadBody(input_, plan_.max_body_bytes)) {
+    return Refuse(fault->status, fault->reason);
+  }
+  if (!reader_->complete()) {
+    CountPartialBody(reader_->body().size());
+    if (commons_.partial_body_bytes <= kMaxPartialBodyBytes) return;
+    return Refuse(429, fmt::format("{} MiB of request bodies are on their way; try again later",
+                                   kMaxPartialBodyBytes >> 20));
+  }
+  if (commons_.open_requests >= commons_.max_open_requests) {
+    return Refuse(
+        429, fmt::format("{} HTTP requests are open; try again later", commons_.max_open_requests));
+  }
+  StartAnswering();
+  std::exchange(plan_, {}).handle(std::move(reader_->body()), std::make_shared<Responder>(*this));
+}
+
+void HttpConnection::Refuse(int status, std::string_view reason) {
+  StartAnswering();
+  keep_alive_ = false;
+  std::string().swap(reader_->body());
+  Respond(std::exchange(plan_, {}).refuse(status, reason), /*whole=*/true, {});
+}
+
+void HttpConnection::StartAnswering() {
+  state_ = State::kAnswering;
+  ++commons_.open_requests;
+  CountPartialBody(0);
+  answer_queued_ = false;
+  keep_alive_ = reader_->complete() && reader_->keep_alive();
+  if (outputs_.empty()) deadline_ = Time::max();
+}
+
+void HttpConnection::CountPartialBody(size_t bytes) {
+  commons_.partial_body_bytes += bytes;
+  commons_.partial_body_bytes -= std::exchange(counted_body_bytes_, bytes);
+}
+
+void HttpConnection::Respond(HttpResponse response, bool whole, HttpResponder::Written written) {
+  // A client of a server that is going away should connect again, perhaps to another.
+  if (response.status == 503) keep_alive_ = false;
+  std::string bytes =
+      fmt::format("HTTP/1.{} {} {}\r\nContent-Type: {}\r\n", reader_->is_http_1_0() ? 0 : 1,
+                  response.status, StatusName(response.status), response.content_type);
+  for (const auto& [name, value] : response.headers) {
+    if (value.find_first_of("\r\n") == std::string::npos) {
+      bytes += fmt::format("{}: {}\r\n", name, value);
+    }
+  }
+  if (!keep_alive_) bytes += "Connection: close\r\n";
+  if (whole) {
+    bytes += fmt::format("Content-Length: {}\r\n\r\n", response.body.size());
+    if (reader_->wants_body()) bytes += response.body;
+  } else {
+    bytes += reader_->is_http_1_0() ? "\r\n" : "Transfer-Encoding: chunked\r\n\r\n";
+    bytes += Frame(response.body, /*last=*/false);
+  }
+  Queue({std::move(bytes), whole, std::move(written)});
+}
+
+std::string HttpConnection::Frame(std::string_view piece, bool last) const {
+  if (reader_->is_http_1_0()) return std::string(piece);
+  std::string chunk = piece.empty() ? "" : fmt::format("{:x}\r\n{}\r\n", piece.size(), piece);
+  if (last) chunk += "0\r\n\r\n";
+  return chunk;
+}
+
+void HttpConnection::Queue(Output output) {
+  answer_queued_ = output.last;
+  outputs_.push_back(std::move(output));
+  if (outputs_.size() == 1) Write();
+}
+
+void HttpConnection::Write() {
+  const std::string_view left = std::string_view(outputs_.front().bytes).substr(bytes_written_);
+  if (answering()) Allow(kStalledWriteTime);
+  if (left.empty()) return commons_.post([self = shared_from_this()] { self->OnWritten(0); });
+  channel_->WriteSome(left, [self = shared_from_this()](size_t bytes) {
+    if (bytes == 0) return self->Close();
+    self->OnWritten(bytes);
+  });
+}
+
+void HttpConnection::OnWritten(size_t bytes) {
+  if (closed()) return;
+  bytes_written_ += bytes;
+  if (bytes_written_ < outputs_.front().bytes.size()) return Write();
+
+  const Output done = std::move(outputs_.front());
+  outputs_.pop_front();
+  bytes_written_ = 0;
+  if (answering()) deadline_ = Time::max();
+  if (done.written) done.written(true);
+  if (done.last) return OnAnswered();
+  if (!outputs_.empty()) Write();
+}
+
+void HttpConnection::OnAnswered() {
+  --commons_.open_requests;
+  ++requests_answered_;
+  on_close_ = nullptr;
+  if (keep_alive_) {
+    AwaitRequest();
+    return ParseHead();
+  }
+  // Closing with input unread would reset the connection, and the client could lose the response.
+  state_ = State::kLingering;
+  Allow(kLingerTime);
+  channel_->EndWrites();
+}
+
+}  // namespace ropewalk

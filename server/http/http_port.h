@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "base/status.h"
+#include "server/core/service_context.h"
+#include "server/http/http_server.h"
+
+namespace ropewalk {
+
+// Serves the probes, the metrics, and OpenAI's and Anthropic's routes, with the gate's TLS.
+StatusOr<std::unique_ptr<HttpServer>> StartHttpPort(const ListenAddress& address,
+                                                    const ServiceContext& server);
+
+}  // namespace ropewalk

@@ -1,0 +1,237 @@
+// POST /v1/responses. Nothing is stored, so each request brings the whole conversation.
+#include <utility>
+
+#include "server/core/limits.h"
+#include "server/http/api_error.h"
+#include "server/http/block_writer.h"
+#include "server/http/request_fields.h"
+
+namespace ropewalk::http {
+namespace {
+
+using Kind = Block::Kind;
+
+// A template wants an assistant's reasoning, text and calls in one turn, and one system turn.
+void ReadItem(Json item, std::vector<Turn>& turns) {
+  const std::string type =
+      item["type"].OneOf({"message", "reasoning", "function_call", "function_call_output"});
+  if (type == "function_call_output") {
+    turns.push_back({.role = "tool",
+                     .text = ReadText(item["output"].Required()),
+                     .tool_call_id = item["call_id"].Required().String()});
+    return;
+  }
+  const bool message = type.empty() || type == "message";
+  const std::string role = message ? ReadRole(item["role"]) : "assistant";
+  const bool joins = !turns.empty() && turns.back().role == role && role != "user";
+  Turn& turn = joins ? turns.back() : turns.emplace_back(Turn{role});
+  if (message) {
+    AppendPart(ReadText(item["content"].Required()), turn.text);
+  } else if (type == "reasoning") {
+    AppendPart(ReadText(item["content"].Or(item["summary"])), turn.reasoning);
+  } else {
+    turn.AddCall(item["call_id"].Required(), item["name"], item["arguments"].Required().String());
+  }
+}
+
+ChatPrompt ReadChat(Json body) {
+  std::vector<Turn> turns;
+  if (body["instructions"].given()) turns.push_back({"system", body["instructions"].String()});
+  if (const Json input = body["input"].Required(); input.is_string()) {
+    turns.push_back({"user", input.String()});
+  } else {
+    for (const Json item : input.Items(kMaxMessages)) ReadItem(item, turns);
+  }
+  ChatPrompt chat = MakeChat(turns, body);
+  std::vector<JsonText> tools;
+  for (const Json tool : body["tools"].Items(kMaxMessages)) {
+    tool["type"].Required().OneOf({"function"});
+    tools.push_back(ToolDefinition(tool, tool["parameters"]));
+  }
+  SetTools(tools, chat);
+  ReadOpenAiSteering(body, body["reasoning"]["effort"], chat);
+  return chat;
+}
+
+// A response repeats its request's settings.
+JsonText Settings(Json body) {
+  const std::pair<const char*, const char*> defaults[] = {{"instructions", "null"},
+                                                          {"max_output_tokens", "null"},
+                                                          {"metadata", "{}"},
+                                                          {"parallel_tool_calls", "true"},
+                                                          {"reasoning", "null"},
+                                                          {"temperature", "1.0"},
+                                                          {"top_p", "1.0"},
+                                                          {"text", R"({"format":{"type":"text"}})"},
+                                                          {"tool_choice", "\"auto\""},
+                                                          {"tools", "[]"},
+                                                          {"truncation", "\"disabled\""}};
+  std::vector<JsonMember> members = {{"store", false}};
+  for (const auto& [key, fallback] : defaults) {
+    members.emplace_back(key, JsonText::Raw(body[key].given() ? body[key].Text() : fallback));
+  }
+  return Object(members);
+}
+
+JsonText UsageObject(const TokenUsage& usage) {
+  return Object({
+      {"input_tokens", usage.prompt_tokens},
+      {"input_tokens_details",
+       Object({{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}})},
+      {"output_tokens", usage.completion_tokens},
+      {"output_tokens_details", Object({{"reasoning_tokens", usage.reasoning_tokens}})},
+      {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
+  });
+}
+
+JsonText Part(const Block& block) {
+  if (block.kind == Kind::kReasoning) {
+    return Object({{"type", "reasoning_text"}, {"text", block.content}});
+  }
+  return Object({{"type", "output_text"}, {"text", block.content}, {"annotations", Array()}});
+}
+
+std::string ContentEventName(const Block& block, std::string_view step) {
+  return fmt::format("response.{}.{}",
+                     block.kind == Kind::kCall   ? "function_call_arguments"
+                     : block.kind == Kind::kText ? "output_text"
+                                                 : "reasoning_text",
+                     step);
+}
+
+class ResponseWriter final : public BlockWriter {
+ public:
+  explicit ResponseWriter(Json body) : settings_(Settings(body)) {}
+
+  std::string ErrorEvents(const Status& error) override {
+    const JsonText why = Object({{"code", "server_error"}, {"message", Message(error)}});
+    return Event("response.failed", {{"response", Response("failed", nullptr, why)}});
+  }
+
+ private:
+  std::string Begin() override {
+    const JsonText response = Response("in_progress", nullptr);
+    const std::string created = Event("response.created", {{"response", response}});
+    return created + Event("response.in_progress", {{"response", response}});
+  }
+
+  std::string Open(const Block& block) override {
+    std::string events = Event("response.output_item.added",
+                               {{"output_index", block.index}, {"item", Item(block, false)}});
+    if (block.kind == Kind::kCall) return events;
+    return events + ContentEvent("response.content_part.added", block, {{"part", Part(block)}});
+  }
+
+  std::string Fill(const Block& block, const std::string& more) override {
+    return ContentEvent(ContentEventName(block, "delta"), block,
+                        {{"delta", more}, {"logprobs", If(block.kind == Kind::kText, Array())}});
+  }
+
+  std::string Close(const Block& block) override {
+    const bool call = block.kind == Kind::kCall;
+    std::string events = ContentEvent(ContentEventName(block, "done"), block,
+                                      {{call ? "arguments" : "text", block.content},
+                                       {"name", If(call, block.name)},
+                                       {"logprobs", If(block.kind == Kind::kText, Array())}});
+    if (!call) events += ContentEvent("response.content_part.done", block, {{"part", Part(block)}});
+    return events + Event("response.output_item.done",
+                          {{"output_index", block.index}, {"item", Item(block, true)}});
+  }
+
+  std::string End(const TokenUsage& usage) override {
+    return Event(cut_short() ? "response.incomplete" : "response.completed",
+                 {{"response", Finished(usage)}});
+  }
+
+  JsonText Finished(const TokenUsage& usage) const override {
+    return Response(cut_short() ? "incomplete" : "completed", UsageObject(usage));
+  }
+
+  bool cut_short() const { return finish_reason() == FinishReason::kLength; }
+
+  JsonText Response(std::string_view status, const JsonText& usage,
+                    const JsonText& error = nullptr) const {
+    const JsonText own = Object({
+        {"id", "resp_" + id_},
+        {"object", "response"},
+        {"created_at", created_},
+        {"status", status},
+        {"model", header().model},
+        {"output", ArrayOf(blocks(), [this](const Block& block) { return Item(block, true); })},
+        {"usage", usage},
+        {"error", error},
+        {"incomplete_details", NullUnless(cut_short(), Object({{"reason", "max_output_tokens"}}))},
+        {"seed", header().seed},
+    });
+    return Merged(own, settings_);
+  }
+
+  std::string ItemId(const Block& block) const {
+    constexpr const char* kPrefixes[] = {"rs", "msg", "fc"};
+    return fmt::format("{}_{}{:x}", kPrefixes[static_cast<int>(block.kind)], id_, block.index);
+  }
+
+  JsonText Item(const Block& block, bool closed) const {
+    const bool whole = block.index + 1 < blocks().size() || (finish_reason() && !cut_short());
+    const JsonText common =
+        Object({{"id", ItemId(block)},
+                {"status", !closed ? "in_progress" : (whole ? "completed" : "incomplete")}});
+    if (block.kind == Kind::kCall) {
+      return Merged(common, Object({{"type", "function_call"},
+                                    {"call_id", block.call_id},
+                                    {"name", block.name},
+                                    {"arguments", block.content}}));
+    }
+    const bool text = block.kind == Kind::kText;
+    return Merged(common, Object({{"type", text ? "message" : "reasoning"},
+                                  {"role", If(text, "assistant")},
+                                  {"summary", If(!text, Array())},
+                                  {"content", Array({If(closed, Part(block))})}}));
+  }
+
+  std::string ContentEvent(std::string_view type, const Block& block,
+                           std::initializer_list<JsonMember> members) {
+    const JsonText place = Object({{"item_id", ItemId(block)},
+                                   {"output_index", block.index},
+                                   {"content_index", If(block.kind != Kind::kCall, 0)}});
+    return Event(type, members, place);
+  }
+
+  std::string Event(std::string_view type, std::initializer_list<JsonMember> members,
+                    const JsonText& place = Object()) {
+    const JsonText head = Object({{"type", type}, {"sequence_number", events_sent_++}});
+    return ServerEvent(type, Merged(Merged(head, place), Object(members)));
+  }
+
+  const JsonText settings_;
+  const std::string id_ = NewId("");
+  const int64_t created_ = UnixSeconds();
+  int events_sent_ = 0;
+};
+
+}  // namespace
+
+GenerationCall ParseResponse(Json body) {
+  for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
+    if (body[name].given()) {
+      body[name].Fail("is not supported, as nothing is stored; send the whole input each time");
+    }
+  }
+  RefuseField(body["background"], "false");
+  RefuseField(body["top_logprobs"], "0");
+
+  GenerationRequest request = ReadCommonFields(body);
+  request.prompt = ReadChat(body);
+  request.max_tokens = ReadTokenLimit(body["max_output_tokens"]);
+  if (body["truncation"].OneOf({"auto", "disabled"}) == "auto") {
+    request.context_shift_keep = body["keep"].Int().value_or(0);
+  }
+  ReadOutputFormat(body["text"]["format"], request);
+
+  GenerationCall call{.stream = body["stream"].Bool().value_or(false),
+                      .writer = std::make_unique<ResponseWriter>(body)};
+  call.requests.push_back(std::move(request));
+  return call;
+}
+
+}  // namespace ropewalk::http

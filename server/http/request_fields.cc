@@ -1,0 +1,252 @@
+#include "server/http/request_fields.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "server/core/limits.h"
+
+namespace ropewalk::http {
+namespace {
+
+using Format = OutputFormat::Kind;
+
+constexpr size_t kMaxInputTokens = size_t{1} << 20;
+constexpr size_t kMaxFormatChoices = size_t{1} << 16;
+
+// Other servers' fields that would change the answer, each with the value at which it does not.
+constexpr std::pair<std::string_view, std::string_view> kUnsupported[] = {
+    {"allowed_token_ids", "null"},
+    {"bad_words", "[]"},
+    {"chat_template", "null"},
+    {"dry_multiplier", "0"},
+    {"grammar", "\"\""},
+    {"guided_grammar", "null"},
+    {"include_stop_str_in_output", "false"},
+    {"min_tokens", "0"},
+    {"mirostat", "0"},
+    {"prompt_logprobs", "null"},
+    {"skip_special_tokens", "true"},
+    {"truncate_prompt_tokens", "null"},
+    {"typical_p", "1"},
+    {"use_beam_search", "false"},
+    {"xtc_probability", "0"},
+};
+
+void ReadLogitBias(Json biases, SamplingParams& sampling) {
+  for (const auto& [key, bias] : biases.Members(kMaxLogitBiases)) {
+    TokenId id = 0;
+    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
+    if (error != std::errc() || end != key.data() + key.size()) {
+      biases.Fail(fmt::format("has the key \"{}\", which is not a token id", Excerpt(key)));
+    }
+    sampling.logit_bias.emplace_back(id, bias.Required().Float().value_or(0));
+  }
+  std::ranges::sort(sampling.logit_bias);
+}
+
+SamplingParams ReadSampling(Json body) {
+  SamplingParams sampling;
+  sampling.temperature = body["temperature"].Float().value_or(1);
+  sampling.top_k = ReadTokenLimit(body["top_k"]).value_or(0);
+  sampling.top_p = body["top_p"].Float().value_or(1);
+  // OpenAI takes 0, which keeps the likeliest token alone.
+  if (sampling.top_p == 0) {
+    sampling.top_p = 1;
+    sampling.top_k = 1;
+  }
+  sampling.min_p = body["min_p"].Float().value_or(0);
+  sampling.repetition_penalty =
+      body["repetition_penalty"].Or(body["repeat_penalty"]).Float().value_or(1);
+  sampling.presence_penalty = body["presence_penalty"].Float().value_or(0);
+  sampling.frequency_penalty = body["frequency_penalty"].Float().value_or(0);
+  ReadLogitBias(body["logit_bias"], sampling);
+  return sampling;
+}
+
+void SetFormat(Json field, Format kind, GenerationRequest& request) {
+  if (!field.given()) return;
+  OutputFormat& format = request.output_format;
+  if (format.kind != Format::kText) field.Fail("is a second output format; give only one");
+  format.kind = kind;
+  if (kind == Format::kChoice) format.choices = ReadStrings(field, kMaxFormatChoices);
+  if (kind == Format::kRegex) format.source = field.String();
+  if (kind == Format::kJsonSchema)
+    format.source = field.is_string() ? field.String() : field.Text();
+}
+
+void ReadGuidedFormats(Json body, GenerationRequest& request) {
+  const Json outputs = body["structured_outputs"];
+  RefuseField(outputs["grammar"]);
+  RefuseField(outputs["structural_tag"]);
+  if (outputs["json_object"].Bool().value_or(false)) {
+    SetFormat(outputs["json_object"], Format::kJsonObject, request);
+  }
+  for (const Json schema : {outputs["json"], body["guided_json"], body["json_schema"]}) {
+    SetFormat(schema, Format::kJsonSchema, request);
+  }
+  for (const Json regex : {outputs["regex"], body["guided_regex"]}) {
+    SetFormat(regex, Format::kRegex, request);
+  }
+  for (const Json choice : {outputs["choice"], body["guided_choice"]}) {
+    SetFormat(choice, Format::kChoice, request);
+  }
+}
+
+ChatMessage ToMessage(const Turn& turn) {
+  const JsonText fields = Object({
+      {"name", If(!turn.name.empty(), turn.name)},
+      {"reasoning_content", If(!turn.reasoning.empty(), turn.reasoning)},
+      {"tool_calls", If(!turn.tool_calls.empty(), turn.tool_calls)},
+      {"tool_call_id", If(!turn.tool_call_id.empty(), turn.tool_call_id)},
+  });
+  return {turn.role, turn.text, fields.text() == "{}" ? "" : fields.text()};
+}
+
+}  // namespace
+
+GenerationRequest ReadCommonFields(Json body) {
+  for (const auto& [name, harmless] : kUnsupported) RefuseField(body[name], harmless);
+  GenerationRequest request;
+  request.model = body["model"].String();
+  request.sampling = ReadSampling(body);
+  if (body["seed"].Text() != "-1") request.seed = body["seed"].Bits();
+  request.stop = ReadStrings(body["stop"].Or(body["stop_sequences"]), kMaxStopStrings);
+  request.stop_token_ids = ReadTokenIds(body["stop_token_ids"], kMaxStopTokens);
+  request.ignore_eos = body["ignore_eos"].Bool().value_or(false);
+  request.priority = -body["priority"].Int().value_or(0);  // in vLLM, lower runs first
+  request.cache_salt = body["cache_salt"].String();
+  request.fingerprint = body["fingerprint"].String();
+  request.resume_token_ids = ReadTokenIds(body["resume_token_ids"], kMaxInputTokens);
+  if (body["context_shift"].Bool().value_or(false)) {
+    request.context_shift_keep = body["keep"].Or(body["n_keep"]).Int().value_or(0);
+  }
+  ReadGuidedFormats(body, request);
+  return request;
+}
+
+void RefuseField(Json field, std::string_view harmless) {
+  const std::string text = field.Text();
+  if (field.given() && text != harmless && text != fmt::format("{}.0", harmless)) {
+    field.Fail("is not supported");
+  }
+}
+
+std::optional<int> ReadTokenLimit(Json limit) {
+  const std::optional<int> tokens = limit.Int();
+  return tokens == -1 ? std::nullopt : tokens;
+}
+
+std::vector<std::string> ReadStrings(Json strings, size_t max_items) {
+  if (strings.is_string()) return {strings.String()};
+  std::vector<std::string> read;
+  for (const Json item : strings.Items(max_items)) read.push_back(item.Required().String());
+  return read;
+}
+
+std::vector<TokenId> ReadTokenIds(Json ids, size_t max_items) {
+  std::vector<TokenId> read;
+  for (const Json id : ids.Items(max_items)) read.push_back(id.Required().Int().value_or(0));
+  return read;
+}
+
+std::vector<TextOrTokens> ReadInputs(Json inputs, size_t max_inputs) {
+  if (inputs.Required().is_string()) return {inputs.String()};
+  const std::vector<Json> items = inputs.Items(kMaxInputTokens);
+  if (items.empty()) inputs.Fail("is empty");
+  if (items.empty() || items[0].is_number())
+    return {TextOrTokens(ReadTokenIds(inputs, kMaxInputTokens))};
+  std::vector<TextOrTokens> read;
+  for (const Json item : inputs.Items(max_inputs)) {
+    read.push_back(item.is_array() ? TextOrTokens(ReadTokenIds(item, kMaxInputTokens))
+                                   : TextOrTokens(item.Required().String()));
+  }
+  return read;
+}
+
+void ReadOutputFormat(Json format, GenerationRequest& request) {
+  if (!format.given()) return;
+  const std::string type = format["type"].Required().OneOf({"text", "json_object", "json_schema"});
+  if (type == "text") return;
+  const Json schema =
+      format["json_schema"].given() ? format["json_schema"]["schema"].Required() : format["schema"];
+  if (type == "json_schema" || schema.given()) {
+    return SetFormat(schema.Required(), Format::kJsonSchema, request);
+  }
+  SetFormat(format, Format::kJsonObject, request);
+}
+
+void Turn::AddCall(Json id, Json function_name, const JsonText& arguments) {
+  tool_calls.push_back(Object({{"id", If(id.given(), id.String())},
+                               {"type", "function"},
+                               {"function", Object({{"name", function_name.Required().String()},
+                                                    {"arguments", arguments}})}}));
+}
+
+void AppendPart(const std::string& part, std::string& text) {
+  if (!text.empty() && !part.empty()) text += '\n';
+  text += part;
+}
+
+std::string ReadText(Json content) {
+  if (!content.is_array()) return content.String();
+  std::string text;
+  for (const Json part : content.Items(kMaxMessages)) {
+    if (part.is_string()) {
+      AppendPart(part.String(), text);
+      continue;
+    }
+    const std::string type = part["type"].Required().OneOf(
+        {"text", "input_text", "output_text", "reasoning_text", "summary_text", "refusal"});
+    AppendPart(part[type == "refusal" ? "refusal" : "text"].Required().String(), text);
+  }
+  return text;
+}
+
+std::string ReadRole(Json role) {
+  const std::string name = role.Required().String();
+  return name == "developer" ? "system" : name;
+}
+
+ChatPrompt MakeChat(const std::vector<Turn>& turns, Json body) {
+  ChatPrompt chat;
+  for (const Turn& turn : turns) chat.messages.push_back(ToMessage(turn));
+  chat.continue_final_message = body["continue_final_message"].Bool().value_or(false);
+  chat.options.add_generation_prompt =
+      body["add_generation_prompt"].Bool().value_or(!chat.continue_final_message);
+  chat.options.variables_json = body["chat_template_kwargs"].ObjectText();
+  chat.thinking.budget_tokens = ReadTokenLimit(body["thinking_token_budget"]);
+  return chat;
+}
+
+JsonText ToolDefinition(Json function, Json parameters) {
+  const Json description = function["description"];
+  const std::optional<bool> strict = function["strict"].Bool();
+  return Object(
+      {{"type", "function"},
+       {"function", Object({{"name", function["name"].Required().String()},
+                            {"description", If(description.given(), description.String())},
+                            {"parameters", JsonText::Raw(parameters.ObjectText())},
+                            {"strict", If(strict.value_or(false), true)}})}});
+}
+
+void SetTools(const std::vector<JsonText>& tools, ChatPrompt& chat) {
+  if (!tools.empty()) chat.options.tools_json = JsonText(tools).text();
+}
+
+void ReadOpenAiSteering(Json body, Json effort, ChatPrompt& chat) {
+  using Mode = ToolChoice::Mode;
+  ToolChoice& choice = chat.tool_choice;
+  if (const Json given = body["tool_choice"]; given.is_object()) {
+    given["type"].OneOf({"function"});
+    choice.mode = Mode::kNamed;
+    choice.name = given["function"].Or(given)["name"].Required().String();
+  } else {
+    const std::string mode = given.OneOf({"auto", "none", "required"});
+    choice.mode = mode == "none" ? Mode::kNone : mode == "required" ? Mode::kRequired : Mode::kAuto;
+  }
+  choice.parallel = body["parallel_tool_calls"].Bool().value_or(true);
+  if (effort.given()) chat.thinking.enabled = effort.String() != "none";
+}
+
+}  // namespace ropewalk::http
