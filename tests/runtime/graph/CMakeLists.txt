@@ -1,0 +1,1 @@
+ropewalk_test(graph SOURCES passes_test.cc DEPS ropewalk_graph)

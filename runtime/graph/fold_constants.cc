@@ -1,0 +1,44 @@
+#include <utility>
+
+#include "runtime/graph/limits.h"
+#include "runtime/graph/passes.h"
+
+namespace ropewalk::graph {
+
+Status FoldConstants(Function& function, const tensor::Context& context) {
+  const tensor::Context host = context.On(HostDevice());
+  std::vector<Tensor> known(function.values.size());
+  int64_t folded_bytes = 0;
+
+  // Empty if the node must stay.
+  const auto fold = [&](const Node& node) -> tensor::Tensors {
+    if (node.kind != Kind::kOp || !node.callee.empty() || node.outputs.size() != 1) return {};
+    const int64_t bytes = function.values[node.outputs[0]].bytes();
+    if (bytes > kMaxFoldedValueBytes || folded_bytes + bytes > kMaxFoldedBytes) return {};
+    tensor::Tensors inputs;
+    for (const ValueId input : node.inputs) {
+      if (!known[input]) return {};
+      inputs.push_back(known[input]);
+    }
+    folded_bytes += bytes;
+    return tensor::Apply(host, *node.op, inputs, node.options).value_or(tensor::Tensors());
+  };
+
+  for (Node& node : function.nodes) {
+    RW_RETURN_IF_ERROR(context.Check());
+    // A fused chain makes a constant's elements as it goes, which beats reading them.
+    if (node.Is("constant") && function.values[node.outputs[0]].elements() > 1) {
+      if (const tensor::Tensors results = fold(node); !results.empty()) {
+        known[node.outputs[0]] = results[0];
+      }
+      continue;
+    }
+    if (tensor::Tensors results = fold(node); !results.empty()) {
+      node = {.kind = Kind::kLiteral, .outputs = node.outputs, .literal = std::move(results[0])};
+    }
+    if (node.kind == Kind::kLiteral) known[node.outputs[0]] = node.literal;
+  }
+  return context.Check();
+}
+
+}  // namespace ropewalk::graph
