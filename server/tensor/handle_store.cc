@@ -1,0 +1,127 @@
+#include "server/tensor/handle_store.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "server/core/limits.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr size_t kHandleBytes = 16;
+
+}  // namespace
+
+HandleStore::HandleStore(std::chrono::milliseconds lease)
+    : lease_(lease), reaper_([this](const std::stop_token& stop) { DropExpired(stop); }) {}
+
+StatusOr<std::vector<std::string>> HandleStore::Add(std::vector<Object> objects) {
+  const Clock::time_point expiry = Clock::now() + lease_;
+  std::vector<std::string> handles(objects.size());
+  const std::lock_guard lock(mutex_);
+  if (entries_.size() + objects.size() > kMaxHandles) {
+    return ResourceExhausted("{} more handles would pass the limit of {}; free some",
+                             objects.size(), kMaxHandles);
+  }
+  for (std::string& handle : handles) {
+    RW_ASSIGN_OR_RETURN(handle, NewHandle());
+  }
+  for (size_t i = 0; i < objects.size(); ++i) {
+    entries_.emplace(handles[i], Entry{std::move(objects[i]), expiry});
+  }
+  return handles;
+}
+
+StatusOr<std::string> HandleStore::Add(Object object) {
+  RW_ASSIGN_OR_RETURN(std::vector<std::string> handles, Add(std::vector{std::move(object)}));
+  return std::move(handles[0]);
+}
+
+template <typename T>
+StatusOr<T> HandleStore::Find(const std::string& handle, const char* kind) {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(handle);
+  if (found == entries_.end()) {
+    return NotFound(
+        "no {} has the handle \"{}\"; it was freed, went unused for {} s, or is "
+        "another server's",
+        kind, Excerpt(handle, 40), lease_seconds());
+  }
+  found->second.expiry = Clock::now() + lease_;
+  if (const T* object = std::get_if<T>(&found->second.object)) return *object;
+  return InvalidArgument("the handle \"{}\" is no {}'s", handle, kind);
+}
+
+StatusOr<tensor::Tensor> HandleStore::FindTensor(const std::string& handle) {
+  return Find<tensor::Tensor>(handle, "tensor");
+}
+
+StatusOr<ExecutablePtr> HandleStore::FindExecutable(const std::string& handle) {
+  return Find<ExecutablePtr>(handle, "executable");
+}
+
+bool HandleStore::Renew(const std::string& handle) {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(handle);
+  if (found != entries_.end()) found->second.expiry = Clock::now() + lease_;
+  return found != entries_.end();
+}
+
+bool HandleStore::Free(const std::string& handle) {
+  std::unique_lock lock(mutex_);
+  const auto node = entries_.extract(handle);
+  lock.unlock();  // giving memory back can be slow
+  return !node.empty();
+}
+
+size_t HandleStore::size() const {
+  const std::lock_guard lock(mutex_);
+  return entries_.size();
+}
+
+int64_t HandleStore::expired() const {
+  const std::lock_guard lock(mutex_);
+  return expired_;
+}
+
+StatusOr<std::string> HandleStore::NewHandle() {
+  if (random_left_ < kHandleBytes) {
+    if (getentropy(random_.data(), random_.size()) != 0) {
+      return Internal("the system gave no random bytes: error {}", errno);
+    }
+    random_left_ = random_.size();
+  }
+  constexpr char kDigits[] = "0123456789abcdef";
+  std::string handle(2 * kHandleBytes, '0');
+  for (size_t at = 0; at < handle.size(); at += 2) {
+    const uint8_t byte = random_[--random_left_];
+    handle[at] = kDigits[byte >> 4];
+    handle[at + 1] = kDigits[byte & 15];
+  }
+  return handle;
+}
+
+void HandleStore::DropExpired(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "tensor-leases");
+  while (!stop.stop_requested()) {
+    std::vector<Object> dropped;  // outlives the lock
+    std::unique_lock lock(mutex_);
+    never_.wait_for(lock, stop, lease_ / 8, [] { return false; });
+    const Clock::time_point now = Clock::now();
+    for (auto at = entries_.begin(); at != entries_.end();) {
+      if (at->second.expiry > now) {
+        ++at;
+        continue;
+      }
+      dropped.push_back(std::move(at->second.object));
+      at = entries_.erase(at);
+    }
+    expired_ += std::ssize(dropped);
+  }
+}
+
+}  // namespace ropewalk

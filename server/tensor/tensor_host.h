@@ -1,0 +1,93 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "runtime/tensor/context.h"
+#include "server/tensor/bounded_pool.h"
+#include "server/tensor/handle_store.h"
+#include "server/tensor/tensor_settings.h"
+
+namespace ropewalk {
+
+class Metrics;
+class ModelRegistry;
+
+namespace graph {
+class CompileCache;
+class OpObserver;
+struct CompileOptions;
+struct SourceModule;
+}  // namespace graph
+
+// The server's tensors, executables and the threads that work on them. It knows no protocol.
+// Thread-safe.
+class TensorHost {
+ public:
+  static constexpr size_t kMaxPublished = 256;
+
+  struct Compiled {
+    ExecutablePtr executable;
+    bool was_cached = false;
+  };
+
+  // `device` and `threads` are as --device and --threads. The last two outlive the host.
+  static StatusOr<std::unique_ptr<TensorHost>> Create(const TensorSettings& settings,
+                                                      std::string_view device, int threads,
+                                                      ModelRegistry& models, Metrics& metrics);
+  ~TensorHost();
+
+  const tensor::DeviceSet& devices() const { return *devices_; }
+  // An empty name is the default device.
+  StatusOr<tensor::Device*> FindDevice(std::string_view name) const;
+  HandleStore& handles() { return handles_; }
+  graph::OpObserver* observer() const;
+
+  // For ops and executions.
+  BoundedPool& compute_pool() { return compute_pool_; }
+  BoundedPool& compile_pool() { return compile_pool_; }
+  // For moving bytes and for bookkeeping, which must not wait behind the other two.
+  WorkerPool& copy_pool() { return copy_pool_; }
+
+  // Tenants do not share cached results.
+  StatusOr<Compiled> Compile(const graph::SourceModule& source,
+                             std::span<const tensor::Tensor> bound,
+                             const graph::CompileOptions& options, std::optional<int> device_id,
+                             std::string_view tenant, const tensor::Context& context);
+
+  // The tensor keeps the model in memory.
+  StatusOr<tensor::Tensor> OpenWeight(std::string_view model, std::string_view name) const;
+
+  // A published executable has no lease.
+  Status Publish(const std::string& name, ExecutablePtr executable);
+  bool Unpublish(const std::string& name);
+  StatusOr<ExecutablePtr> FindPublished(const std::string& name) const;
+  std::vector<std::string> PublishedNames() const;
+
+ private:
+  class Series;
+
+  TensorHost(const TensorSettings& settings, std::unique_ptr<tensor::DeviceSet> devices,
+             ModelRegistry& models, Metrics& metrics);
+
+  const std::unique_ptr<tensor::DeviceSet> devices_;
+  ModelRegistry& models_;
+  const std::unique_ptr<graph::CompileCache> cache_;
+  const std::unique_ptr<Series> series_;
+  HandleStore handles_;
+  mutable std::mutex mutex_;
+  std::map<std::string, ExecutablePtr> published_;
+  // Their tasks use all of the above.
+  BoundedPool compute_pool_;
+  BoundedPool compile_pool_;
+  WorkerPool copy_pool_{"tensor-copy", 2};
+  std::shared_ptr<void> on_scrape_;
+};
+
+}  // namespace ropewalk
