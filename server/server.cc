@@ -9,6 +9,8 @@
 #include "base/log.h"
 #include "server/core/model_loader.h"
 #include "server/http/status_routes.h"
+#include "server/tensor/tensor_host.h"
+#include "server/tensor/tensor_service.h"
 
 namespace ropewalk {
 
@@ -17,7 +19,14 @@ Server::Server(ServerOptions options) : options_(std::move(options)) {}
 // Calls that wait for a model must end before the ports can close.
 Server::~Server() { models_.StopLoading(); }
 
-Status Server::Prepare() { return gate_.Configure(options_.gate, metrics_); }
+Status Server::Prepare() {
+  RW_RETURN_IF_ERROR(gate_.Configure(options_.gate, metrics_));
+  const EngineOptions& engine = options_.model.engine;
+  RW_ASSIGN_OR_RETURN(tensors_, TensorHost::Create(options_.tensor, engine.device, engine.threads,
+                                                   models_, metrics_));
+  context_.tensors = tensors_.get();
+  return OkStatus();
+}
 
 Status Server::Listen() {
   RW_RETURN_IF_ERROR(Prepare());
@@ -47,6 +56,7 @@ Status Server::StartRpc(const std::optional<ListenAddress>& address) {
   rpc_->Add("ropewalk.v1.GenerationService", MakeGenerationService(context_));
   rpc_->Add("ropewalk.v1.ModelService",
             MakeModelService(context_, options_.sources, options_.model));
+  rpc_->Add("ropewalk.v1.TensorService", MakeTensorService(context_));
   return rpc_->Start(address, gate_, options_.max_connection_age);
 }
 

@@ -47,6 +47,7 @@ class Server {
   Gate gate_;
   ModelRegistry models_;
   Dispatcher dispatcher_{models_, metrics_};
+  std::unique_ptr<TensorHost> tensors_;
   ServiceContext context_{models_, dispatcher_, metrics_, gate_};
   std::unique_ptr<HttpServer> status_;
   std::unique_ptr<HttpServer> http_;

@@ -9,6 +9,7 @@
 #include "server/core/gate.h"
 #include "server/core/model_options.h"
 #include "server/core/model_sources.h"
+#include "server/tensor/tensor_settings.h"
 
 namespace ropewalk {
 
@@ -25,6 +26,7 @@ struct ServerOptions {
   std::vector<ModelOptions> models;  // all that are configured; the first is the default
   int64_t memory_budget = 0;
   ModelSources sources;
+  TensorSettings tensor;
 
   std::chrono::seconds shutdown_delay{0};
   std::chrono::seconds drain_timeout{5};

@@ -139,6 +139,8 @@ std::vector<SettingRow> Collect() {
   Add<ServerOptions>(rows, kServer, kWholeServer, [](Settings& s) -> ServerOptions& { return s; });
   Add<CredentialOptions>(rows, kCredentials, kWholeServer,
                          [](Settings& s) -> auto& { return s.gate.credentials; });
+  Add<TensorSettings>(rows, kTensorSettings, kWholeServer,
+                      [](Settings& s) -> auto& { return s.tensor; });
   Add<Settings>(rows, kDiagnostics, kProcess, [](Settings& s) -> auto& { return s; });
   return rows;
 }

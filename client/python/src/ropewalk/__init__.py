@@ -22,6 +22,8 @@ from ._errors import (
     UnavailableError,
     UnimplementedError,
 )
+from ._module import Executable, Module, Placement
+from ._op_list import OpList
 from ._requests import GenerateOptions, Message
 from ._results import (
     Choice,
@@ -34,6 +36,10 @@ from ._results import (
     Usage,
 )
 from ._stream import Stream
+from ._tensor import Tensor
+from ._tensor_client import Device
+from ._tensor_types import TensorSpec
+from ._tracing import function
 
 __version__ = version("ropewalk")
 
@@ -42,6 +48,8 @@ __all__ = [
     "Choice",
     "Client",
     "DeadlineExceededError",
+    "Device",
+    "Executable",
     "FailedPreconditionError",
     "FinishReason",
     "GenerateOptions",
@@ -50,12 +58,17 @@ __all__ = [
     "InvalidArgumentError",
     "Message",
     "Model",
+    "Module",
     "NotFoundError",
+    "OpList",
     "PermissionDeniedError",
+    "Placement",
     "ResourceExhaustedError",
     "RopewalkError",
     "ServerInfo",
     "Stream",
+    "Tensor",
+    "TensorSpec",
     "Tls",
     "TokenLogprob",
     "ToolCall",
@@ -63,4 +76,5 @@ __all__ = [
     "UnavailableError",
     "UnimplementedError",
     "Usage",
+    "function",
 ]

@@ -11,6 +11,7 @@ from ._model_calls import ModelCalls
 from ._requests import GenerateOptions, Message, Tool
 from ._results import Generation
 from ._stream import Stream
+from ._tensor_client import TensorMethods
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 class Client(
     ModelCalls,
+    TensorMethods,
     Connection,
 ):
     """Calls a Ropewalk server, or several replicas in turn. Threads may share one client.
