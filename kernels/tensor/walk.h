@@ -42,7 +42,7 @@ struct Walk {
   // visit(index, length, offsets) with where each starts in kCount operands from `first` on.
   template <int kCount, typename Visit>
   void ForEachRun(int first, int64_t begin, int64_t end, const Visit& visit) const {
-    int64_t place[kMaxRank];
+    int64_t place[kMaxRank] = {};
     int64_t offsets[kCount] = {};
     const auto step = [&](int axis, int64_t by) {
       place[axis] += by;
@@ -51,7 +51,6 @@ struct Walk {
     const int inner = static_cast<int>(rank) - 1;
     int64_t rest = begin;
     for (int axis = inner; axis >= 0; --axis) {
-      place[axis] = 0;
       step(axis, axis == 0 ? rest : rest % sizes[axis]);
       if (axis > 0) rest /= sizes[axis];
     }
