@@ -14,7 +14,9 @@ namespace {
 
 // A register tile is kTileRows by kTileTokens.
 constexpr int kTileRows = 2 * kLanes;
-constexpr int kTileTokens = kRegisters / 4;
+constexpr int kTileTokens = kRegisters == 16 ? 4 : 6;
+// With 32 registers, a tile's float sums fit beside its integer dot products.
+constexpr bool kSumsInRegisters = kRegisters > 16;
 // Up to here, unpacking in registers beats unpacking through the cache.
 constexpr int kDirectTokens = 4;
 constexpr int kPrefetchBytes = 1024;
@@ -53,10 +55,37 @@ HWY_INLINE void UnpackDotScales(const PackedChunk<Unit>& chunk, ChunkScales& out
   }
 }
 
+// A tile's running sums, by token and vector of rows.
+struct SumsInMemory {
+  HWY_INLINE Floats Get(int t, int v) const {
+    return hn::Load(kF32, first + t * kBandRows + v * kLanes);
+  }
+  HWY_INLINE void Set(int t, int v, Floats sum) const {
+    hn::Store(sum, kF32, first + t * kBandRows + v * kLanes);
+  }
+  float* first;
+};
+
+template <int kTokens>
+struct SumsInRegisters {
+  HWY_INLINE Floats Get(int t, int v) const { return sums[t][v]; }
+  HWY_INLINE void Set(int t, int v, Floats sum) { sums[t][v] = sum; }
+  Floats sums[kTokens][kTileRows / kLanes];
+};
+
+template <int kTokens, typename From, typename To>
+HWY_INLINE void CopySums(const From& from, To& to) {
+  RW_UNROLL
+  for (int t = 0; t < kTokens; ++t) {
+    RW_UNROLL
+    for (int v = 0; v < kTileRows / kLanes; ++v) to.Set(t, v, from.Get(t, v));
+  }
+}
+
 // Adds one block's share to kRows rows of kTokens tokens. `activations` is the first token's chunk.
-template <typename Unit, int kRows, int kTokens, typename Source>
+template <typename Unit, int kRows, int kTokens, typename Source, typename Sums>
 HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int block, int first_row,
-                         const ActivationBlock* activations, float (*sums)[kBandRows]) {
+                         const ActivationBlock* activations, Sums& sums) {
   constexpr int kVectors = kRows / kLanes;
   constexpr int kGroups = 32 / Unit::kGroupSize;
   constexpr int kGroupSteps = 8 / kGroups;
@@ -98,11 +127,11 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
         const int row = first_row + v * kLanes;
         const Floats dot = hn::ConvertTo(kF32, kSigned<Unit> ? dots[t][v] : DotTotal(dots[t][v]));
         const Floats scale = hn::Load(kF32, &scales.scales[block * kGroups + group][row]);
-        Floats sum = hn::MulAdd(dot, hn::Mul(scale, token_scale), hn::Load(kF32, &sums[t][row]));
+        Floats sum = hn::MulAdd(dot, hn::Mul(scale, token_scale), sums.Get(t, v));
         if constexpr (Unit::kHasMin) {
           sum = hn::MulAdd(hn::Load(kF32, &scales.mins[block][row]), token_sum, sum);
         }
-        hn::Store(sum, kF32, &sums[t][row]);
+        sums.Set(t, v, sum);
       }
     }
   }
@@ -133,7 +162,8 @@ HWY_NOINLINE void MultiplyDirect(PackedChunk<Unit> chunk, const MatMulInput& inp
       Prefetch(chunk, block * kBlockBytes + kPrefetchBytes, kBlockBytes);
       RW_UNROLL
       for (int row = 0; row < kBandRows; row += kRows) {
-        AddBlock<Unit, kRows, kTokens>(chunk, scales, block, row, activations, sums.values);
+        const SumsInMemory stored = {&sums.values[0][row]};
+        AddBlock<Unit, kRows, kTokens>(chunk, scales, block, row, activations, stored);
       }
     }
   }
@@ -142,8 +172,19 @@ HWY_NOINLINE void MultiplyDirect(PackedChunk<Unit> chunk, const MatMulInput& inp
 template <typename Unit, int kTokens>
 HWY_NOINLINE void AddTile(const UnpackedCodes& codes, const ChunkScales& scales, int blocks,
                           int row, const ActivationBlock* activations, float (*sums)[kBandRows]) {
-  for (int block = 0; block < blocks; ++block) {
-    AddBlock<Unit, kTileRows, kTokens>(codes, scales, block, row, activations, sums);
+  const auto add_blocks = [&](auto& to) RW_INLINE_LAMBDA {
+    for (int block = 0; block < blocks; ++block) {
+      AddBlock<Unit, kTileRows, kTokens>(codes, scales, block, row, activations, to);
+    }
+  };
+  const SumsInMemory stored = {&sums[0][row]};
+  if constexpr (kSumsInRegisters) {
+    SumsInRegisters<kTokens> held;
+    CopySums<kTokens>(stored, held);
+    add_blocks(held);
+    CopySums<kTokens>(held, stored);
+  } else {
+    add_blocks(stored);
   }
 }
 
@@ -162,11 +203,14 @@ HWY_NOINLINE void MultiplyTiled(PackedChunk<Unit> chunk, const MatMulInput& inpu
     codes.Fill(chunk);
     chunk.Advance();
     int prefetched = 0;
-    for (int t = 0; t < tokens; t += kTileTokens) {
+    for (int t = 0, tile = 0; t < tokens; t += tile) {
+      // A last tile of one or two tokens would leave the multipliers idle, so two share them.
+      const int left = tokens - t;
+      tile = left >= 2 * kTileTokens ? kTileTokens : left > kTileTokens ? (left + 1) / 2 : left;
       for (int row = 0; row < kBandRows; row += kTileRows) {
         if (prefetched < kChunkBytes) Prefetch(chunk, prefetched, prefetch_share);
         prefetched += prefetch_share;
-        WithConstant<kTileTokens>(tokens - t, [&](auto count) RW_INLINE_LAMBDA {
+        WithConstant<kTileTokens>(tile, [&](auto count) RW_INLINE_LAMBDA {
           AddTile<Unit, count>(codes, scales, blocks, row, input.Chunk(c, t), sums.values + t);
         });
       }
