@@ -90,9 +90,8 @@ void Server::Drain() {
   }
   gate_.Close();
   LogInfo("shutting down; open requests have {} s to finish", options_.drain_timeout.count());
-  const Clock::time_point end = Clock::now() + options_.drain_timeout;
   const int cut = gate_.Drain(options_.drain_timeout);
-  dispatcher_.Drain(std::chrono::duration_cast<std::chrono::milliseconds>(end - Clock::now()));
+  dispatcher_.Drain(std::chrono::milliseconds(0));
   if (cut > 0) LogWarning("requests cut short: {}", cut);
 }
 

@@ -9,6 +9,7 @@
 #include <sstream>
 #include <utility>
 
+#include "base/saved_text.h"
 #include "runtime/formats/file.h"
 
 namespace ropewalk {
@@ -105,18 +106,14 @@ class ConfigReader final : public YAML::EventHandler {
   bool awaiting_value_ = false;
 };
 
-// yaml-cpp takes neither a lone CR for a line end nor a no-break space, which text copied from a
-// web page has, for a space. UTF-16 is left alone.
-std::string WithPlainWhitespace(const std::string& text) {
-  if (text.find('\0') != std::string::npos) return text;
-  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}});
-}
-
 }  // namespace
 
 StatusOr<ConfigFile> ReadConfigFile(const std::filesystem::path& path) {
-  RW_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxConfigBytes));
-  std::istringstream stream(WithPlainWhitespace(text));
+  RW_ASSIGN_OR_RETURN(const std::string bytes, ReadWholeFile(path, kMaxConfigBytes));
+  const StatusOr<std::string> text = FromSavedText(bytes);
+  RW_RETURN_IF_ERROR(WithContext(text.status(), path.string()));
+  // Text copied from a web page has no-break spaces, which yaml-cpp does not take for spaces.
+  std::istringstream stream(absl::StrReplaceAll(*text, {{"\xC2\xA0", " "}}));
   ConfigReader reader;
   try {
     YAML::Parser parser(stream);

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/saved_text.h"
+
 namespace ropewalk {
 namespace {
 
@@ -58,11 +60,8 @@ Status ApiKeys::Add(Holder holder, std::string_view key) {
 }
 
 Status ApiKeys::AddLines(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) {
-    return InvalidArgument("it is not UTF-8; if it is UTF-16, save it as UTF-8");
-  }
-  const std::string plain = absl::StrReplaceAll(
-      std::string(text), {{"\xEF\xBB\xBF", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}});
+  RW_ASSIGN_OR_RETURN(std::string plain, FromSavedText(text));
+  absl::StrReplaceAll({{"\xC2\xA0", " "}}, &plain);
   const size_t before = size();
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(plain, '\n')) {

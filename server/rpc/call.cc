@@ -30,9 +30,6 @@ Call::Call(const char* rpc, grpc::CallbackServerContext& context, const ServiceC
   if (left < kLongestDeadline) deadline_ = Clock::now() + left;
 }
 
-Call::Call(const char* rpc, grpc::CallbackServerContext& context, Metrics& /*metrics*/)
-    : Call(rpc, context, *legacy_context) {}
-
 Status Call::Abandoned() const {
   if (Clock::now() + kDeadlineSlack >= deadline_) return DeadlineExceeded("the deadline passed");
   return Cancelled("the client cancelled the call");

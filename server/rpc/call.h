@@ -40,8 +40,6 @@ Status SerializeMessage(const Proto& message, grpc::ByteBuffer& bytes) {
 class Call : public CallRecord {
  public:
   Call(const char* rpc, grpc::CallbackServerContext& context, const ServiceContext& server);
-  Call(const char* rpc, grpc::CallbackServerContext& context, Metrics& metrics);
-  static inline const ServiceContext* legacy_context = nullptr;
 
   Clock::time_point deadline() const { return deadline_; }
 

@@ -160,7 +160,6 @@ class ModelService final : public v1::ModelService::CallbackService {
 std::unique_ptr<grpc::Service> MakeModelService(const ServiceContext& context,
                                                 const ModelSources& sources,
                                                 const ModelOptions& defaults) {
-  Call::legacy_context = &context;
   return std::make_unique<ModelService>(context, sources, defaults);
 }
 
