@@ -31,7 +31,8 @@ add_executable(gpu_check gpu_check.cc standalone.cc ${PROJECT_SOURCE_DIR}/bench/
   $<TARGET_OBJECTS:ropewalk_rope_kernels>)
 target_include_directories(gpu_check PRIVATE ${PROJECT_SOURCE_DIR})
 cmake_path(GET absl_DIR PARENT_PATH cmake_folder)
-file(GLOB archives ${cmake_folder}/../libabsl_*.a ${cmake_folder}/../libxxhash.a)
+file(GLOB archives ${cmake_folder}/../libabsl_*.a ${cmake_folder}/../libxxhash.a
+                   ${cmake_folder}/../libcrypto.a)
 foreach(library test_support engine devices cuda_tensor heavy_kernels cuda_backend cpu
                 kv models nn formats dtype base)
   list(APPEND archives $<TARGET_FILE:ropewalk_${library}>)

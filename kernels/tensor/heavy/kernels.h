@@ -9,6 +9,7 @@
 #include "kernels/backend.h"
 #include "kernels/tensor/heavy/index_kernels.h"
 #include "kernels/tensor/heavy/product.h"
+#include "kernels/tensor/heavy/runs.h"
 
 namespace ropewalk::heavy {
 
@@ -20,15 +21,6 @@ class Call {
   virtual Status Check() = 0;
   // Device memory that counts against the quota, with any contents.
   virtual StatusOr<Buffer> Allocate(int64_t bytes) = 0;
-};
-
-// `batch` contiguous runs of `length` values, which are f32 or c64 unless `doubles` is set.
-struct Runs {
-  const void* from = nullptr;
-  void* to = nullptr;
-  int64_t batch = 0, length = 0;
-  bool doubles = false;
-  bool operator==(const Runs&) const = default;
 };
 
 inline constexpr int64_t kMaxFftLength = int64_t{1} << 26;

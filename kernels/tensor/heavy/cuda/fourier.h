@@ -1,6 +1,7 @@
 // Fourier transforms by cuFFT.
 #pragma once
 
+#include <cuda_runtime.h>
 #include <cufft.h>
 
 #include <optional>

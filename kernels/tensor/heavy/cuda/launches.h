@@ -2,7 +2,9 @@
 #pragma once
 
 #include "kernels/cuda/launch.h"
-#include "kernels/tensor/heavy/kernels.h"
+#include "kernels/tensor/heavy/index_kernels.h"
+#include "kernels/tensor/heavy/product.h"
+#include "kernels/tensor/heavy/runs.h"
 
 namespace ropewalk::cuda {
 
