@@ -50,6 +50,16 @@ template <Opcode kOpcode, typename T>
       if (Refuses<kOpcode>(y[i])) return fault->Report(static_cast<int>(kOpcode) + 1, y[i]);
     }
   }
+  if constexpr (std::is_same_v<T, float> && (kOpcode == Opcode::kSin || kOpcode == Opcode::kCos)) {
+    // The call for huge angles would keep the loop below from vectorizing.
+    int huge = 0;
+    for (int i = 0; i < count; ++i) huge += IsModerateAngle(x[i]) ? 0 : 1;
+    if (huge == 0) {
+      RW_INDEPENDENT_ITERATIONS
+      for (int i = 0; i < count; ++i) result[i] = TurnedSine(x[i], kOpcode == Opcode::kCos ? 1 : 0);
+      return;
+    }
+  }
   RW_INDEPENDENT_ITERATIONS
   for (int i = 0; i < count; ++i) {
     result[i] = Functor<kOpcode>::Of(x[i], y[i], kOpcode == Opcode::kSelect ? flags[i] : 0, type);
@@ -101,7 +111,12 @@ constexpr void AddEntry(Row& row) {
   if constexpr (Takes<kOpcode, T>) {
     Entry& entry = row[static_cast<int>(kTypeOf<T>)];
     entry.info = {true, kTypeOf<ValueOf<kOpcode, T>>, kMayFault<kOpcode, T>};
-    entry.base = entry.wide = BaseLoop<kOpcode, T>;
+    if constexpr (ComplexNumber<T>) {
+      // Given FMA, GCC 12 fuses a complex product's terms, whatever -ffp-contract says.
+      entry.base = entry.wide = Loop<kOpcode, T>;
+    } else {
+      entry.base = entry.wide = BaseLoop<kOpcode, T>;
+    }
     // A second copy of every loop would double the time to compile this file.
     if constexpr (std::is_same_v<T, float>) entry.wide = WideLoop<kOpcode, T>;
   }

@@ -6,10 +6,7 @@
 
 #include "kernels/cuda/queue.h"
 #include "kernels/tensor/cuda_kernels.h"
-#if __has_include("kernels/tensor/heavy/gpu_heavy.h")
 #include "kernels/tensor/heavy/gpu_heavy.h"
-#define RW_HAS_HEAVY
-#endif
 
 namespace ropewalk::tensor {
 namespace {
@@ -69,9 +66,7 @@ class CudaGpu final : public Gpu, public std::enable_shared_from_this<CudaGpu> {
 
   HeavyKernels& heavy() override {
     Bind().IgnoreError();
-#ifdef RW_HAS_HEAVY
     std::call_once(heavy_made_, [&] { heavy_ = MakeGpuHeavyKernels(index_, stream_); });
-#endif
     return *heavy_;
   }
 

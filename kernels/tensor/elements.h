@@ -95,6 +95,14 @@ RW_SCALAR Wide Narrowed(Wide value) {
   return Element<kType>::Widen(Element<kType>::Narrow(value));
 }
 
+template <>
+RW_SCALAR Complex Narrowed<Type::kC64>(Complex value) {
+  // Otherwise GCC 12 pairs the parts in a vector, and then drops the round trip.
+  const volatile auto real = static_cast<float>(value.real());
+  const volatile auto imag = static_cast<float>(value.imag());
+  return {real, imag};
+}
+
 template <typename E>
 RW_SCALAR typename E::Wide Load(E, const std::byte* data, int64_t index) {
   return E::Widen(reinterpret_cast<const typename E::Stored*>(data)[index]);

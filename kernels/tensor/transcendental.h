@@ -94,6 +94,49 @@ RW_SCALAR T Cosine(T x) {
   return cos(x);
 }
 
+// Coefficients come highest first.
+template <typename... Floats>
+RW_SCALAR float Polynomial(float x, float sum, Floats... lower) {
+  ((sum = fmaf(sum, x, lower)), ...);
+  return sum;
+}
+
+// Below this, 106 bits of pi are enough to reduce an angle.
+RW_SCALAR bool IsModerateAngle(float x) { return std::fabs(x) < 0x1p30F; }
+
+// sin(x + quarters * pi / 2) of a moderate angle.
+RW_SCALAR float TurnedSine(float x, uint32_t quarters) {
+  const double shifted = fma(double{x}, 0.6366197723675814, 0x1.8p52);
+  const double whole = shifted - 0x1.8p52;
+  const auto rest = static_cast<float>(
+      fma(whole, -6.123233995736766e-17, fma(whole, -1.5707963267948966, double{x})));
+  const float square = rest * rest;
+  const float sine =
+      rest * Polynomial(square, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1.0F);
+  const float cosine =
+      Polynomial(square, -1.0F / 3628800, 1.0F / 40320, -1.0F / 720, 1.0F / 24, -0.5F, 1.0F);
+  quarters += static_cast<uint32_t>(std::bit_cast<uint64_t>(shifted));
+  const float size = (quarters & 1) != 0 ? cosine : sine;
+  return (quarters & 2) != 0 ? -size : size;
+}
+
+RW_SCALAR float Sine(float x) { return IsModerateAngle(x) ? TurnedSine(x, 0) : sin(x); }
+RW_SCALAR float Cosine(float x) { return IsModerateAngle(x) ? TurnedSine(x, 1) : cos(x); }
+
+RW_SCALAR double ErrorFunction(double x) { return erf(x); }
+
+// Fits of erf(x) / x - 1 below 1, and of log(erfc(x)) from 1 to 4.
+RW_SCALAR float ErrorFunction(float x) {
+  const float size = std::fabs(x);
+  const float near = Polynomial(x * x, 7.87587487e-5F, -8.0168643e-4F, 5.18908724e-3F,
+                                -0.0268542115F, 0.112835944F, -0.37612626F, 0.128379166F);
+  const float far =
+      Polynomial((size > 4 ? 4 : size) - 1, 1.65403704e-4F, -1.74326706e-3F, 9.76860989e-3F,
+                 -0.0414208584F, -0.843141258F, -2.63896441F, -1.84960556F);
+  const float tail = std::copysign(1 - Exponential(far), x);
+  return size < 1 ? fmaf(near, x, x) : tail;
+}
+
 template <Real T>
 RW_SCALAR T Power(T x, T y) {
   return std::pow(x, y);

@@ -16,7 +16,8 @@ double Nanos(const Instruction& step) {
                      opcode == kRemainder;
   if (IsComplex(step.type)) return calls ? 40 : 2;
   const bool vectorized = opcode == kExp || opcode == kLog || opcode == kTanh ||
-                          opcode == kSigmoid || opcode == kSqrt || opcode == kRsqrt;
+                          opcode == kSigmoid || opcode == kSqrt || opcode == kRsqrt ||
+                          opcode == kSin || opcode == kCos || opcode == kErf;
   if (opcode == kAbs || opcode == kNegate) return 0.1;
   return !calls ? 0.1 : vectorized && WideType(step.type) == Type::kF32 ? 0.5 : 6;
 }

@@ -4,11 +4,8 @@
 #include <unordered_map>
 
 #include "base/printable.h"
-#include "runtime/tensor/ops/families.h"
-#if __has_include("runtime/tensor/heavy/heavy_ops.h")
 #include "runtime/tensor/heavy/heavy_ops.h"
-#define RW_HAS_HEAVY
-#endif
+#include "runtime/tensor/ops/families.h"
 
 namespace ropewalk::tensor {
 namespace {
@@ -17,12 +14,9 @@ struct Table {
   Table() {
     for (const auto add :
          {AddElementwiseOps, AddCreateOps, AddRandomOps, AddMoveOps, AddReduceOps, AddIndexOps,
-          AddShapeOps, AddSliceOps, AddOrderOps, AddWindowOps, AddFunctionOps}) {
+          AddShapeOps, AddSliceOps, AddOrderOps, AddWindowOps, AddFunctionOps, AddHeavyOps}) {
       add(ops);
     }
-#ifdef RW_HAS_HEAVY
-    AddHeavyOps(ops);
-#endif
     std::vector<Op> added = std::exchange(ops, {});
     for (int family = 0; family < kFamilyCount; ++family) {
       for (const Op& op : added) {

@@ -1,0 +1,1 @@
+ropewalk_test(tensor SOURCES tensor_test.cc DEPS ropewalk_tensor)

@@ -1,0 +1,31 @@
+"""One server with a CPU and two simulated GPUs. With TEST_REAL_GPU=1, it uses the machine's."""
+
+import os
+
+import pytest
+
+from tests.e2e.model_files import BIN
+from tests.e2e.serving import Server
+
+SIMULATED = {"ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so", "SIMT_DEVICES": 2}
+
+
+@pytest.fixture(scope="session")
+def ops_client(tiny_model):
+    env = {} if os.environ.get("TEST_REAL_GPU") else SIMULATED
+    flags = ["--device", "cuda", "--threads", 2, "--tensor-memory", "256MiB"]
+    with Server(tiny_model, *flags, env=env) as server:
+        yield server.client
+
+
+@pytest.fixture(params=["cpu:0", "cuda:0"])
+def run(request, ops_client):
+    """Applies an op on one device, and gives a list of arrays."""
+
+    def apply(name, *inputs, **options):
+        results = ops_client.apply(name, *inputs, device=request.param, **options)
+        results = results if isinstance(results, tuple) else [results]
+        assert {result.device for result in results} == {request.param}
+        return [result.numpy() for result in results]
+
+    return apply
