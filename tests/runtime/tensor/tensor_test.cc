@@ -23,8 +23,18 @@ T Must(StatusOr<T> result) {
   return *std::move(result);
 }
 
+// With every NaN made the same, since which of two an instruction passes on is not defined.
 std::string BytesOf(const Tensor& tensor) {
-  return {tensor.data<char>(), static_cast<size_t>(tensor.bytes())};
+  Tensor plain = tensor;
+  if (!IsInteger(tensor.type())) {
+    const Type part = ToReal(tensor.type());
+    const Context context(tensor.device());
+    plain = tensor.View({part, {tensor.bytes() / SizeOf(part)}});
+    const Tensor nan = Must(
+        Apply(context, "constant", {}, {{"shape", Ints{1}}, {"type", part}, {"scalar", "nan"}}));
+    plain = Must(Apply(context, "select", {Must(Apply(context, "is_nan", {plain})), nan, plain}));
+  }
+  return {plain.data<char>(), static_cast<size_t>(plain.bytes())};
 }
 
 class TensorTest : public testing::Test {
