@@ -5,9 +5,9 @@
 namespace ropewalk {
 namespace {
 
-// What reading the weights costs a step, in rows. The CPU's is measured, and the GPU's is an
-// estimate from the ratio of arithmetic to bandwidth.
-constexpr double kCpuFixedCost = 3;
+// What reading the weights costs a step, in rows. CPUs measure from 4 to 9, and the lowest is
+// the safe one. The GPU's is an estimate from the ratio of arithmetic to bandwidth.
+constexpr double kCpuFixedCost = 4;
 constexpr double kGpuFixedCost = 32;
 
 }  // namespace

@@ -10,6 +10,7 @@
 
 namespace ropewalk {
 
+// Half of a SHA-256. With a weaker hash, a crafted prompt could stand in for another user's prefix.
 struct PageKey {
   uint64_t high = 0;
   uint64_t low = 0;
@@ -32,7 +33,7 @@ struct PageLabel {
 
 struct PageHash {
   size_t operator()(const PageKey& key) const { return key.low; }
-  size_t operator()(const PageLabel& label) const { return label.Key().low; }
+  size_t operator()(const PageLabel& label) const;
 };
 
 }  // namespace ropewalk

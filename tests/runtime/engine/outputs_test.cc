@@ -45,9 +45,9 @@ TEST_F(Speculation, LookupTakesFewStepsForOutputThatRepeatsAndStopsOnTheToken) {
 TEST_F(Speculation, LookupBacksOffWhereItCannotHelp) {
   Start({.prompt_lookup = true});
   EngineRequest request = NewRequest(10, 500);
-  // Eight tokens at random: there is always a match, and it is seldom right.
+  // Twelve tokens at random: there is soon always a match, and it is seldom right.
   request.sampling.temperature = 5;
-  for (TokenId token = 0; token < 8; ++token) request.sampling.logit_bias.emplace_back(token, 100);
+  for (TokenId token = 0; token < 12; ++token) request.sampling.logit_bias.emplace_back(token, 100);
   CachedTokens(request);
   EXPECT_LT(counter_.drafted, 500 / 10);
 }
