@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "server/core/model_loader.h"
 #include "server/http/status_routes.h"
+#include "server/kserve/kserve_service.h"
 #include "server/tensor/tensor_host.h"
 #include "server/tensor/tensor_service.h"
 
@@ -57,6 +58,7 @@ Status Server::StartRpc(const std::optional<ListenAddress>& address) {
   rpc_->Add("ropewalk.v1.ModelService",
             MakeModelService(context_, options_.sources, options_.model));
   rpc_->Add("ropewalk.v1.TensorService", MakeTensorService(context_));
+  rpc_->Add("inference.GRPCInferenceService", MakeKServeService(context_));
   return rpc_->Start(address, gate_, options_.max_connection_age);
 }
 

@@ -1,0 +1,129 @@
+#include "server/kserve/inference.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/kserve/module_model.h"
+#include "server/rpc/call.h"
+
+namespace ropewalk::kserve {
+namespace {
+
+// It is repeated in every response.
+constexpr size_t kMaxIdBytes = 1024;
+
+}  // namespace
+
+bool NamesModule(const ServiceContext& server, const std::string& name) {
+  return HasModule(server, name) &&
+         std::ranges::count(server.models.Catalog(), name, &ModelRegistry::Listing::name) == 0;
+}
+
+Status CheckVersion(const std::string& version) {
+  if (version.empty() || version == kModelVersion) return OkStatus();
+  return NotFound("there is no version \"{}\"; every model has only version {}", Excerpt(version),
+                  kModelVersion);
+}
+
+Inference::Inference(const ServiceContext& server, CallRecord call, Clock::time_point deadline,
+                     bool may_stream)
+    : server_(server), call_(std::move(call)), deadline_(deadline), may_stream_(may_stream) {}
+
+void Inference::Start(const grpc::ByteBuffer& request, Reader reader) {
+  reader_ = std::move(reader);
+  Status queued = call_.Authorize();
+  if (queued.ok()) {
+    queued = server_.dispatcher.Run(request.Length(), [self = shared_from_this(), request] {
+      if (const Status status = self->Dispatch(request); !status.ok()) self->Send(status);
+    });
+  }
+  if (!queued.ok()) Send(queued);
+}
+
+Status Inference::Dispatch(const grpc::ByteBuffer& bytes) {
+  RW_RETURN_IF_ERROR(cancellation());
+  RW_ASSIGN_OR_RETURN(auto request, ParseMessage<inference::ModelInferRequest>(bytes));
+  if (request.id().size() > kMaxIdBytes) {
+    return InvalidArgument("id has {} bytes; the limit is {}", request.id().size(), kMaxIdBytes);
+  }
+  id_ = request.id();
+  // Only now, so that a client can tell which of a stream's requests was turned away.
+  RW_RETURN_IF_ERROR(call_.Admit());
+  RW_RETURN_IF_ERROR(CheckVersion(request.model_version()));
+  if (!NamesModule(server_, request.model_name())) return Generate(request, bytes.Length());
+
+  const auto self = shared_from_this();
+  return RunModule(
+      server_, request, deadline_, [self] { return !self->cancellation().ok(); },
+      [self](StatusOr<inference::ModelInferResponse> response) {
+        self->Send(std::move(response));
+      });
+}
+
+Status Inference::Generate(inference::ModelInferRequest& request, size_t request_bytes) {
+  StatusOr<TextRequest> text = ReadTextRequest(request);
+  if (!text.ok()) {
+    // A misspelt module's inputs would otherwise be blamed.
+    const Status found = server_.models.Find(request.model_name()).status();
+    return absl::IsNotFound(found) ? found : text.status();
+  }
+  if (text->stream && !may_stream_) {
+    return InvalidArgument("stream is true, which needs ModelStreamInfer");
+  }
+  stream_ = text->stream;
+  answer_.emplace(*text);
+  text->generation.deadline = std::min(text->generation.deadline, deadline_);
+  {
+    const std::lock_guard lock(mutex_);
+    RW_RETURN_IF_ERROR(cancellation_);
+    generation_ = server_.dispatcher.Generate(
+        call_.caller(), request_bytes,
+        [generation = std::move(text->generation)] { return generation; });
+  }
+  Continue();
+  return OkStatus();
+}
+
+void Inference::Continue() {
+  generation_->Next([self = shared_from_this()](const StatusOr<GenerationEvent>& event) {
+    self->OnEvent(event);
+  });
+}
+
+void Inference::OnEvent(const StatusOr<GenerationEvent>& event) {
+  const Status status = event.ok() ? answer_->Add(*event) : event.status();
+  if (!status.ok()) return Send(status);
+  summary_ = answer_->summary();
+  const bool last = event->usage.has_value();
+  if (!last && !(stream_ && answer_->has_news())) return Continue();
+  inference::ModelInferResponse response;
+  answer_->Flush(response);
+  Send(std::move(response), last);
+}
+
+void Inference::Send(StatusOr<inference::ModelInferResponse> response, bool last) {
+  Reply reply{response.status(), {}, last, summary_};
+  if (response.ok()) {
+    reply.response = *std::move(response);
+    reply.response.set_model_version(kModelVersion);
+  }
+  reply.response.set_id(id_);
+  // The reader may own this object, so it is let go with the last reply.
+  const Reader reader = last ? std::exchange(reader_, nullptr) : reader_;
+  reader(std::move(reply));
+}
+
+void Inference::Cancel(const Status& reason) {
+  std::unique_lock lock(mutex_);
+  cancellation_.Update(reason);
+  const std::shared_ptr<EventStream> generation = generation_;
+  lock.unlock();
+  if (generation) generation->Cancel(reason);
+}
+
+Status Inference::cancellation() {
+  const std::lock_guard lock(mutex_);
+  return cancellation_;
+}
+
+}  // namespace ropewalk::kserve

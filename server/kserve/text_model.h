@@ -1,0 +1,60 @@
+// A language model as the protocol sees it, with the tensor names of Triton's vLLM backend.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "server/core/call_record.h"
+#include "server/generation/generation_request.h"
+#include "server/kserve/inference.pb.h"
+
+namespace ropewalk::kserve {
+
+inline constexpr const char* kTextPlatform = "ropewalk_text";
+inline constexpr const char* kTextInput = "text_input";
+
+void DescribeTextModel(inference::ModelMetadataResponse& metadata);
+
+struct TextRequest {
+  GenerationRequest generation;
+  bool stream = false;
+  std::string echo;             // goes before each choice's text
+  std::vector<size_t> outputs;  // places in the metadata's list
+};
+
+// Moves the data out of `request`.
+StatusOr<TextRequest> ReadTextRequest(inference::ModelInferRequest& request);
+
+// Gathers a generation's events into responses.
+class TextAnswer {
+ public:
+  explicit TextAnswer(const TextRequest& request)
+      : echo_(request.echo), outputs_(request.outputs), choice_count_(request.generation.n) {}
+
+  Status Add(const GenerationEvent& event);
+  bool has_news() const;
+  // Moves what has been added since the last call into `response`.
+  void Flush(inference::ModelInferResponse& response);
+
+  CallSummary summary() const { return {header_.model, header_.prompt_tokens, tokens_}; }
+
+ private:
+  struct Choice {
+    std::string text;
+    std::string finish_reason;
+    uint32_t tokens = 0;
+  };
+
+  std::string echo_;
+  std::vector<size_t> outputs_;
+  int choice_count_;  // not checked until the first event
+  GenerationHeader header_;
+  std::vector<Choice> choices_;
+  size_t bytes_ = 0;
+  int tokens_ = 0;
+};
+
+}  // namespace ropewalk::kserve
