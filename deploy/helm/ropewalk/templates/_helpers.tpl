@@ -22,7 +22,8 @@ labels:
 
 {{/* The server's config file. */}}
 {{- define "ropewalk.config" -}}
-{{- $config := dict "log-format" "json" -}}
+{{- /* A client looks for new pods only when a connection closes. */ -}}
+{{- $config := dict "log-format" "json" "max-connection-age" 300 -}}
 {{- range $key, $value := .Values.settings }}
   {{- $_ := set $config (replace "_" "-" $key) $value }}
 {{- end }}
