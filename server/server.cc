@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "server/core/model_loader.h"
+#include "server/http/http_port.h"
 #include "server/http/status_routes.h"
 #include "server/kserve/kserve_service.h"
 #include "server/tensor/tensor_host.h"
@@ -38,8 +39,7 @@ Status Server::Listen() {
     status_ = *std::move(status);
     LogInfo("listening for probes on {}", ListenAddress{host, status_->port()}.ToString());
   }
-  RW_ASSIGN_OR_RETURN(
-      http_, HttpServer::Start({host, options_.http_port}, StatusRoutes(models_, metrics_)));
+  RW_ASSIGN_OR_RETURN(http_, StartHttpPort({host, options_.http_port}, context_));
   RW_RETURN_IF_ERROR(StartRpc(ListenAddress{host, options_.grpc_port}));
   LogInfo("listening for gRPC on {}", ListenAddress{host, rpc_->port()}.ToString());
   LogInfo("listening for HTTP on {}", ListenAddress{host, http_->port()}.ToString());

@@ -1,5 +1,5 @@
 ropewalk_library(client
-  SOURCES client.cc connection.cc resumption.cc
+  SOURCES client.cc connection.cc embeddings.cc resumption.cc
   DEPS ropewalk_base ropewalk_proto absl::strings PkgConfig::UTF8PROC)
 
 ropewalk_library(client_bench

@@ -5,6 +5,7 @@
 
 #include "base/log_fields.h"
 #include "base/system.h"
+#include "runtime/encoder/encoder.h"
 #include "runtime/formats/hub.h"
 
 namespace ropewalk {
@@ -19,6 +20,10 @@ StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOp
   if (options.quantize) {
     const int threads = options.engine.threads > 0 ? options.engine.threads : UsableCores();
     checkpoint = Quantized(std::move(checkpoint), *options.quantize, threads);
+  }
+  if (IsEncoder(*checkpoint)) {
+    RW_ASSIGN_OR_RETURN(auto encoder, Encoder::Load(*checkpoint, options.engine, observer));
+    return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(encoder));
   }
   RW_ASSIGN_OR_RETURN(auto engine, Engine::Load(*checkpoint, options.engine, observer));
   return AssembleModel(ModelName(options), std::move(tokenizer), std::move(engine));

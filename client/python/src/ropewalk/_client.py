@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _requests, _results, _wire
 from ._connection import Connection
+from ._embeddings import EmbeddingCalls
 from ._model_calls import ModelCalls
 from ._requests import GenerateOptions, Message, Tool
 from ._results import Generation
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 
 class Client(
+    EmbeddingCalls,
     ModelCalls,
     TensorMethods,
     Connection,
