@@ -4,6 +4,7 @@
 
 #include "client/cpp/add_piece.h"
 #include "ropewalk/v1/generation.grpc.pb.h"
+#include "server/embedding/embedding_rpc.h"
 #include "server/rpc/call.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/services.h"
@@ -109,13 +110,16 @@ class WholeAnswerReactor final : public GenerationReactor<grpc::ServerUnaryReact
 };
 
 using Api = v1::GenerationService;
-using RawService = Api::WithRawCallbackMethod_Generate<Api::WithRawCallbackMethod_GenerateStream<
-    Api::WithRawCallbackMethod_Tokenize<Api::WithRawCallbackMethod_Detokenize<Api::Service>>>>;
+using RawTextService = Api::WithRawCallbackMethod_Tokenize<Api::WithRawCallbackMethod_Detokenize<
+    Api::WithRawCallbackMethod_Embed<Api::WithRawCallbackMethod_Rerank<Api::Service>>>>;
+using RawService =
+    Api::WithRawCallbackMethod_Generate<Api::WithRawCallbackMethod_GenerateStream<RawTextService>>;
 
 class GenerationService final : public RawService {
  public:
   explicit GenerationService(const ServiceContext& context) : server_(context) {
-    for (const char* rpc : {"Generate", "GenerateStream", "Tokenize", "Detokenize"}) {
+    for (const char* rpc :
+         {"Generate", "GenerateStream", "Tokenize", "Detokenize", "Embed", "Rerank"}) {
       server_.metrics.DeclareRpc(rpc);
     }
   }
@@ -140,6 +144,16 @@ class GenerationService final : public RawService {
   grpc::ServerUnaryReactor* Detokenize(CallbackServerContext* context, const ByteBuffer* request,
                                        ByteBuffer* response) override {
     return AnswerUnary<v1::DetokenizeRequest>("Detokenize", context, request, response);
+  }
+
+  grpc::ServerWriteReactor<ByteBuffer>* Embed(CallbackServerContext* context,
+                                              const ByteBuffer* request) override {
+    return ServeEmbed(server_, *context, *request);
+  }
+
+  grpc::ServerUnaryReactor* Rerank(CallbackServerContext* context, const ByteBuffer* request,
+                                   ByteBuffer* response) override {
+    return ServeRerank(server_, *context, *request, *response);
   }
 
  private:
