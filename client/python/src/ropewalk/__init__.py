@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 from ._client import Client
 from ._connection import Tls
+from ._embeddings import Embeddings, RankedDocument, Ranking
 from ._errors import (
     CancelledError,
     DeadlineExceededError,
@@ -49,6 +50,7 @@ __all__ = [
     "Client",
     "DeadlineExceededError",
     "Device",
+    "Embeddings",
     "Executable",
     "FailedPreconditionError",
     "FinishReason",
@@ -63,6 +65,8 @@ __all__ = [
     "OpList",
     "PermissionDeniedError",
     "Placement",
+    "RankedDocument",
+    "Ranking",
     "ResourceExhaustedError",
     "RopewalkError",
     "ServerInfo",
