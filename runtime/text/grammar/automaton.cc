@@ -9,9 +9,11 @@ namespace ropewalk::grammar {
 namespace {
 
 // For one call. A grammar comes near it only if a text can be read in very many ways.
-constexpr size_t kMaxWork = 2'000'000;
-// Past this many states, looking ahead costs more than it saves.
+constexpr size_t kMaxWork = 500'000;
+// Past these, looking ahead costs more than it saves.
 constexpr size_t kMaxLookaheadStates = 16;
+constexpr size_t kMaxComparedPairs = 96;
+constexpr size_t kMaxComparedFrames = 64;
 
 void SortUnique(std::vector<Automaton::State>& states) {
   std::sort(states.begin(), states.end());
@@ -135,7 +137,7 @@ std::vector<Automaton::State> Automaton::AfterPlainCharacter(State state) {
 // A length up to which every plain text is allowed. Inside a string it is usually the most.
 int Automaton::PlainLengthAllowed(State state) {
   std::vector<State> reached = {state};
-  for (int length = 0; length < TokenIndex::kMaxPlainLength; ++length) {
+  for (int length = 0; length < TokenIndex::kMaxShortLength; ++length) {
     if (reached.size() > kMaxLookaheadStates) return length;
     std::vector<State> next;
     for (const State from : reached) {
@@ -151,19 +153,52 @@ int Automaton::PlainLengthAllowed(State state) {
     if (next == reached) break;
     reached = std::move(next);
   }
-  return TokenIndex::kMaxPlainLength;
+  return TokenIndex::kMaxShortLength;
 }
 
+// A length in bytes up to which two states allow the same texts. It is large for states that differ
+// only in a count that is far from its bound.
+int Automaton::LengthAlike(State one, State other) {
+  std::vector<std::pair<State, State>> pairs = {{one, other}};
+  size_t done = 0;
+  for (int length = 0; length < TokenIndex::kMaxShortLength; ++length) {
+    if (pairs.size() > kMaxComparedPairs) return length;
+    for (const size_t end = pairs.size(); done < end; ++done) {
+      const auto [left, right] = pairs[done];
+      if (std::max(states_[left].frames->size(), states_[right].frames->size()) >
+          kMaxComparedFrames) {
+        return length;
+      }
+      for (int byte = 0; byte < 256; ++byte) {
+        const std::pair next(Step(left, byte), Step(right, byte));
+        if (next.first == next.second || next == pairs.back()) continue;
+        if (next.first == kDead || next.second == kDead) return length;
+        if (std::ranges::find(pairs, next) == pairs.end()) pairs.push_back(next);
+      }
+    }
+  }
+  return TokenIndex::kMaxShortLength;
+}
+
+// Short tokens are settled in bulk where that can be done, and the trie is walked for the rest.
 const Mask& Automaton::AllowedTokens(State state) {
   if (states_[state].mask != nullptr) return *states_[state].mask;
   work_ = 0;
   const int plain = PlainLengthAllowed(state);
   Mask mask = tokens_.PlainUpTo(plain);
+  const bool compare = plain < TokenIndex::kMaxShortLength && last_masked_ != kDead;
+  const int alike = compare ? LengthAlike(state, last_masked_) : 0;
+  if (alike > 0) {
+    const Mask& last = *states_[last_masked_].mask;
+    const Mask& settled = tokens_.BytesUpTo(alike);
+    for (size_t word = 0; word < mask.size(); ++word) mask[word] |= last[word] & settled[word];
+  }
   std::vector<State> path(tokens_.max_token_bytes() + 1, state);
   const std::span<const TokenIndex::Node> trie = tokens_.trie();
   for (size_t i = 0; i < trie.size();) {
     const TokenIndex::Node& node = trie[i];
-    const State next = node.longest <= plain ? kDead : Step(path[node.depth], node.byte);
+    const bool settled = node.characters <= plain || node.bytes <= alike;
+    const State next = settled ? kDead : Step(path[node.depth], node.byte);
     if (next == kDead) {
       i = node.end;
       continue;
@@ -174,6 +209,7 @@ const Mask& Automaton::AllowedTokens(State state) {
   }
   const auto [entry, added] = masks_.insert(std::move(mask));
   if (added) bytes_ += entry->size() * sizeof(uint32_t);
+  last_masked_ = state;
   return *(states_[state].mask = &*entry);
 }
 

@@ -73,6 +73,7 @@ class Automaton {
 
   int PlainLengthAllowed(State state);
   std::vector<State> AfterPlainCharacter(State state);
+  int LengthAlike(State one, State other);
 
   const Grammar& grammar_;
   const TokenIndex& tokens_;
@@ -82,6 +83,7 @@ class Automaton {
   std::vector<StateInfo> states_;
   std::vector<std::array<State, 256>> table_;
   std::set<Mask> masks_;  // many states have equal ones
+  State last_masked_ = kDead;
   uint64_t round_ = 0;
   size_t work_ = 0;  // in this call
   size_t bytes_ = 0;

@@ -9,22 +9,22 @@
 namespace ropewalk::grammar {
 namespace {
 
-constexpr uint8_t kNotPlain = TokenIndex::kMaxPlainLength + 1;
+constexpr uint8_t kTooLong = TokenIndex::kMaxShortLength + 1;
 
 uint8_t PlainLength(std::string_view bytes) {
   static const CharSet plain = UnescapedCharacters();
-  if (!ValidateUtf8(bytes, "").ok()) return kNotPlain;
+  if (!ValidateUtf8(bytes, "").ok()) return kTooLong;
   const std::u32string characters = CodePoints(bytes);
   if (!std::ranges::all_of(characters, [](char32_t c) { return plain.Contains(c); })) {
-    return kNotPlain;
+    return kTooLong;
   }
-  return std::min<size_t>(characters.size(), kNotPlain);
+  return std::min<size_t>(characters.size(), kTooLong);
 }
 
 }  // namespace
 
 TokenIndex::TokenIndex(const Tokenizer& tokenizer, int rows)
-    : plain_(kMaxPlainLength + 1, Mask((rows + 31) / 32)) {
+    : plain_(kMaxShortLength + 1, Mask((rows + 31) / 32)), short_(plain_) {
   std::vector<std::pair<std::string_view, int32_t>> tokens;
   for (int32_t id = 0; id < rows; ++id) {
     const std::string_view bytes = tokenizer.IsSpecial(id) ? "" : tokenizer.TokenBytes(id);
@@ -52,9 +52,14 @@ TokenIndex::TokenIndex(const Tokenizer& tokenizer, int rows)
           {.depth = static_cast<uint16_t>(depth), .byte = static_cast<uint8_t>(bytes[depth])});
     }
     trie_.back().token = id;
-    const uint8_t length = PlainLength(bytes);
-    for (const uint32_t node : path) trie_[node].longest = std::max(trie_[node].longest, length);
-    for (int most = length; most <= kMaxPlainLength; ++most) SetToken(plain_[most], id);
+    const uint8_t characters = PlainLength(bytes);
+    const uint8_t size = std::min<size_t>(bytes.size(), kTooLong);
+    for (const uint32_t node : path) {
+      trie_[node].characters = std::max(trie_[node].characters, characters);
+      trie_[node].bytes = std::max(trie_[node].bytes, size);
+    }
+    for (int most = characters; most <= kMaxShortLength; ++most) SetToken(plain_[most], id);
+    for (int most = size; most <= kMaxShortLength; ++most) SetToken(short_[most], id);
   }
   close_to(0);
 }

@@ -21,8 +21,8 @@ inline void SetToken(std::span<uint32_t> mask, int32_t token) {
 // tokens are plain: whole characters that a JSON string may hold as they are. Immutable.
 class TokenIndex {
  public:
-  // Longer tokens do not count as plain.
-  static constexpr int kMaxPlainLength = 32;
+  // Tokens up to this long are also kept in sets by length.
+  static constexpr int kMaxShortLength = 32;
 
   // A trie's node, in depth-first order. Tokens with equal bytes are siblings.
   struct Node {
@@ -30,9 +30,10 @@ class TokenIndex {
     int32_t token = -1;
     uint16_t depth = 0;  // bytes before this one
     uint8_t byte = 0;
-    // The most characters of a token in the subtree, or more than kMaxPlainLength if one is not
-    // plain.
-    uint8_t longest = 0;
+    // Of the subtree's longest token. A long one, or for `characters` one that is not plain, makes
+    // it more than kMaxShortLength.
+    uint8_t characters = 0;
+    uint8_t bytes = 0;
   };
 
   // Takes the tokens below `rows`, which is how many the model can produce.
@@ -42,6 +43,8 @@ class TokenIndex {
   size_t max_token_bytes() const { return max_token_bytes_; }
   // The plain tokens of at most this many characters.
   const Mask& PlainUpTo(int length) const { return plain_[length]; }
+  // All the tokens of at most this many bytes.
+  const Mask& BytesUpTo(int length) const { return short_[length]; }
   // Empty for a special token, and for an id that has no token.
   std::string_view Bytes(int32_t token) const;
 
@@ -50,6 +53,7 @@ class TokenIndex {
   std::vector<uint32_t> bounds_ = {0};
   std::vector<Node> trie_;
   std::vector<Mask> plain_;
+  std::vector<Mask> short_;
   size_t max_token_bytes_ = 0;
 };
 

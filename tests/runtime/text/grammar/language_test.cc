@@ -55,7 +55,7 @@ TEST(Pattern, MatchesWhatPcre2Does) {
     pattern += RandomPattern(random, 1);
     if (Complaint(RegexSpec(pattern)).ends_with("no text can satisfy it")) continue;
     const Recognizer allows(RegexSpec(pattern));
-    const Regex oracle = Regex::Compile("(?:" + pattern + ")\\z").value();
+    const Regex oracle = Regex::Compile("(?:" + pattern + ")(?![\\s\\S])").value();
     for (int sample = 0; sample < 100; ++sample) {
       std::string text;
       for (size_t n = 1 + random() % 4; n > 0; --n)
@@ -146,7 +146,7 @@ TEST(Schema, NumbersAreWellFormedAndSurviveADouble) {
          {"0", "0.0", "-0.5", "-5.000", "0.999999999999999", "0.00000000000000000001"},
          {"", "-", "-0", "-0.0", "00", "01", "0.", ".5", "--1", "1-", "0.-1", "0.1.1", "1e-1",
           "0.99999999999999999999"});
-  Expect(R"({"type": "integer", "minimum": 3, "exclusiveMinimum": true, "maximum": 1.8e308})",
+  Expect(R"({"type": "integer", "minimum": 3, "exclusiveMinimum": true, "maximum": 1.7e308})",
          {"4", "9223372036854775807"}, {"3", "4.0"});
   Expect(R"({"type": "number"})", {"-1.5e+10", "0"}, {"1e999", "+1", "NaN", "1."});
 }

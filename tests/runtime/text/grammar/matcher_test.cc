@@ -52,6 +52,7 @@ TEST(Matcher, MasksHoldJustTheTokensThatFitWhateverWasCached) {
   const std::shared_ptr<const TokenIndex> index = MixedVocabulary();
   for (const char* schema :
        {"{}", R"({"items": {"type": "string", "minLength": 3, "maxLength": 36}, "minItems": 9})",
+        R"({"items": {"pattern": "^[a1é]{0,45}$"}, "minItems": 9})",
         R"({"items": {"pattern": "^[^b]{0,9}b+$"}, "minItems": 9})",
         R"({"properties": {"aab": {"$ref": "#"}}, "additionalProperties": {"maximum": 111}})"}) {
     const Grammar grammar = CompileAnswer(SchemaSpec(schema)).value();
