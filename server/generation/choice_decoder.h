@@ -1,22 +1,29 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/status.h"
-#include "runtime/text/text_stream.h"
+#include "runtime/text/stop_matcher.h"
+#include "runtime/text/tokenizer.h"
+#include "runtime/text/tools/answer_parser.h"
+#include "runtime/text/utf8.h"
 #include "server/generation/generation_request.h"
+#include "server/generation/request_plan.h"
 
 namespace ropewalk {
 
 SpelledLogprob Spell(const Tokenizer& tokenizer, const ScoredToken& token);
 
-// Turns one choice's engine output into pieces. Their sum does not depend on how the output was
-// cut, or on how far the engine ran past a stop string. The tokenizer must outlive it.
+// Turns one choice's engine output into pieces: tokens become characters, those are split into
+// reasoning, text and calls, and the text is searched for stop strings. The sum of the pieces does
+// not depend on how the output was cut, or on how far the engine ran past a stop string. The
+// tokenizer must outlive it.
 class ChoiceDecoder {
  public:
-  ChoiceDecoder(const Tokenizer& tokenizer, const EngineRequest& request,
+  ChoiceDecoder(const Tokenizer& tokenizer, const RequestPlan& plan,
                 const std::vector<std::string>& stop_strings);
 
   // Takes up the state that the stream had after it sent `tokens`, held-back text included.
@@ -26,18 +33,29 @@ class ChoiceDecoder {
   StatusOr<ChoicePiece> Decode(const EngineOutput& output);
 
   // Whether a stop token or a stop string has ended the output.
-  bool stopped() const { return saw_stop_token_ || text_.stopped(); }
+  bool stopped() const { return saw_stop_token_ || stops_.match().has_value(); }
+  // Of those decoded, without resumed ones.
+  int reasoning_tokens() const { return reasoning_tokens_; }
 
  private:
-  std::string Push(TokenId id);
+  void Push(TokenId id, ChoicePiece& piece);
+  void Finish(ChoicePiece& piece);
+  void Take(AnswerParts parts, ChoicePiece& piece);
+  void End(FinishReason reason, ChoicePiece& piece) const;
+  std::string_view Visible(TokenId id) const;
 
   const Tokenizer* tokenizer_;
-  TextStream text_;
-  std::vector<TokenId> stop_tokens_;
+  std::shared_ptr<const AnswerRules> rules_;
+  Utf8Stream characters_;
+  AnswerParser parser_;
+  StopMatcher stops_;
+  std::string call_seed_;  // the same for the same request, and for no other
   int index_;
   bool logprobs_;
+  bool strip_space_;
   bool saw_stop_token_ = false;
   bool has_new_tokens_ = false;
+  int reasoning_tokens_ = 0;
 };
 
 }  // namespace ropewalk

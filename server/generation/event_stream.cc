@@ -20,7 +20,8 @@ EventStream::~EventStream() { CancelChoices(); }
 
 Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
   model_ = std::move(model);
-  RW_ASSIGN_OR_RETURN(EngineRequest plan, PlanRequest(*model_, request));
+  RW_ASSIGN_OR_RETURN(RequestPlan whole, PlanRequest(*model_, request));
+  EngineRequest& plan = whole.engine;
   usage_.prompt_tokens = static_cast<int>(plan.prompt.size());
   header_ = {model_->name, model_->engine->info().fingerprint, plan.sampling.seed,
              usage_.prompt_tokens};
@@ -30,7 +31,7 @@ Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
   for (int i = 0; i < request.n && status.ok(); ++i) {
     plan.sampling.choice = i;
     if (!request.resume_choices.empty()) plan.resumed = request.resume_choices[i];
-    status = Submit(plan, request.stop);
+    status = Submit(whole, request.stop);
     plan.prompt_logprobs_from.reset();  // the same for every choice
   }
   if (status.ok()) metrics_.AddPromptTokens(usage_.prompt_tokens);
@@ -43,8 +44,9 @@ Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
   return status;
 }
 
-Status EventStream::Submit(EngineRequest request, const std::vector<std::string>& stop_strings) {
-  ChoiceDecoder decoder(*model_->tokenizer, request, stop_strings);
+Status EventStream::Submit(const RequestPlan& plan, const std::vector<std::string>& stop_strings) {
+  EngineRequest request = plan.engine;
+  ChoiceDecoder decoder(*model_->tokenizer, plan, stop_strings);
   RW_RETURN_IF_ERROR(decoder.Resume(request.resumed));
   if (decoder.stopped()) {
     // Nothing is left to generate, but the engine still checks the request and scores the prompt.
@@ -125,6 +127,7 @@ Status EventStream::Collect(Choice& choice) {
 
   RW_ASSIGN_OR_RETURN(ChoicePiece piece, choice.decoder.Decode(output));
   choice.finished = piece.finish_reason.has_value();
+  if (choice.finished) usage_.reasoning_tokens += choice.decoder.reasoning_tokens();
   if (choice.finished && !output.end) choice.handle->Cancel();
   const size_t tokens = piece.token_ids.size();
   usage_.completion_tokens += static_cast<int>(tokens);

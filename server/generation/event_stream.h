@@ -43,7 +43,7 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
     bool finished = false;
   };
 
-  Status Submit(EngineRequest request, const std::vector<std::string>& stop_strings);
+  Status Submit(const RequestPlan& plan, const std::vector<std::string>& stop_strings);
   void CancelChoices();
   void Deliver(const Reader& reader);
   Status Collect();

@@ -1,8 +1,10 @@
 #include "server/generation/request_plan.h"
 
 #include <random>
+#include <utility>
 
 #include "server/core/limits.h"
+#include "server/generation/answer_plan.h"
 #include "server/generation/prompt.h"
 
 namespace ropewalk {
@@ -58,15 +60,10 @@ uint64_t DrawSeed() {
   return std::uniform_int_distribution<uint64_t>(0, (uint64_t{1} << 53) - 1)(entropy);
 }
 
-}  // namespace
-
-StatusOr<EngineRequest> PlanRequest(const ServedModel& model, const GenerationRequest& request) {
-  if (model.engine == nullptr) {
-    return FailedPrecondition("{} is an encoder, and cannot generate text", model.name);
-  }
-  RW_RETURN_IF_ERROR(Check(model.engine->info(), request));
+EngineRequest ToEngineRequest(const ServedModel& model, const GenerationRequest& request,
+                              std::vector<TokenId> prompt) {
   EngineRequest plan;
-  RW_ASSIGN_OR_RETURN(plan.prompt, EncodePrompt(model, request.prompt));
+  plan.prompt = std::move(prompt);
   plan.resumed = request.resume_token_ids;
   plan.sampling = request.sampling;
   plan.sampling.seed = request.seed ? *request.seed : DrawSeed();
@@ -85,6 +82,24 @@ StatusOr<EngineRequest> PlanRequest(const ServedModel& model, const GenerationRe
   plan.tenant = request.tenant;
   plan.cache_salt = request.cache_salt;
   if (request.context_shift_keep) plan.context_shift = ContextShift{*request.context_shift_keep};
+  return plan;
+}
+
+}  // namespace
+
+StatusOr<RequestPlan> PlanRequest(const ServedModel& model, const GenerationRequest& request) {
+  if (model.engine == nullptr) {
+    return FailedPrecondition("{} is an encoder, and cannot generate text", model.name);
+  }
+  RW_RETURN_IF_ERROR(Check(model.engine->info(), request));
+  EncodedChat encoded;
+  if (const auto* chat = std::get_if<ChatPrompt>(&request.prompt)) {
+    RW_ASSIGN_OR_RETURN(encoded, EncodeChat(model, *chat));
+  } else {
+    RW_ASSIGN_OR_RETURN(encoded.ids, EncodePrompt(model, request.prompt));
+  }
+  RequestPlan plan{ToEngineRequest(model, request, std::exchange(encoded.ids, {}))};
+  RW_RETURN_IF_ERROR(PlanAnswer(model, request, std::move(encoded), plan));
   return plan;
 }
 

@@ -6,7 +6,10 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <utility>
 
+#include "base/saved_text.h"
+#include "client/cpp/add_piece.h"
 #include "client/cpp/cli/connection.h"
 #include "client/cpp/cli/generate_flags.h"
 #include "client/cpp/cli/output.h"
@@ -15,6 +18,8 @@ namespace ropewalk {
 namespace {
 
 constexpr size_t kMaxInputBytes = size_t{64} << 20;
+constexpr const char* kExactHelp =
+    "Keep the byte-order mark and carriage returns of standard input";
 
 // Reads standard input up to `delimiter`, which may be EOF. Nothing means that none was left.
 StatusOr<std::optional<std::string>> ReadInput(int delimiter) {
@@ -36,6 +41,7 @@ struct InputFlags {
   void AddTo(std::vector<Option>& options, const std::string& name) {
     options.push_back({name, &argument, "The text, or - to read it from standard input", true});
     options.push_back({"--chat", &as_chat, "Send it as a user's message, in the chat template"});
+    options.push_back({"--exact", &exact, kExactHelp});
     chat.AddTo(options);
   }
 
@@ -44,17 +50,19 @@ struct InputFlags {
   StatusOr<std::string> ReadText() const {
     if (argument != "-") return argument;
     RW_ASSIGN_OR_RETURN(const std::optional<std::string> text, ReadInput(EOF));
-    return text.value_or("");
+    if (exact) return text.value_or("");
+    return FromSavedText(text.value_or(""));
   }
 
-  v1::Chat AsChat(const std::string& text) const {
-    v1::Chat conversation = chat.Start();
+  StatusOr<v1::Chat> AsChat(const std::string& text) const {
+    RW_ASSIGN_OR_RETURN(v1::Chat conversation, chat.Start());
     AddMessage(conversation, "user", text);
     return conversation;
   }
 
   std::string argument;
   bool as_chat = false;
+  bool exact = false;
   ChatFlags chat;
 };
 
@@ -80,22 +88,27 @@ class InterruptCatcher {
   struct sigaction previous_ = {};
 };
 
-// Prints a one-choice answer as it comes, and returns what was printed.
-StatusOr<std::string> StreamToOutput(const Connection& connection,
-                                     const v1::GenerateRequest& request) {
+// Prints a one-choice answer as it comes, and returns it. Reasoning goes to standard error.
+StatusOr<v1::Choice> StreamToOutput(const Connection& connection,
+                                    const v1::GenerateRequest& request) {
   GenerationStream stream = connection.client.Stream(request, connection.call);
-  std::string text;
+  v1::Choice answer;
+  bool reasoning = false;
   while (const v1::GenerateStreamResponse* piece = stream.Next()) {
     if (interrupted) break;
     for (const v1::Choice& choice : piece->choices()) {
+      fmt::print(stderr, "{}", WithoutControls(choice.reasoning()));
+      reasoning = reasoning || !choice.reasoning().empty();
+      if (!choice.text().empty() && std::exchange(reasoning, false)) std::fputs("\n\n", stderr);
       RW_RETURN_IF_ERROR(Print(choice.text()));
-      text += choice.text();
+      AddPiece(choice, answer);
     }
   }
+  if (reasoning) std::fputs("\n", stderr);
   const Status status = interrupted ? OkStatus() : stream.Finish().status();
-  if (status.ok() || !text.empty()) RW_RETURN_IF_ERROR(Print("\n"));
+  if (status.ok() || !answer.text().empty()) RW_RETURN_IF_ERROR(Print(AfterText(answer)));
   RW_RETURN_IF_ERROR(status);
-  return text;
+  return answer;
 }
 
 struct GenerateArguments {
@@ -113,7 +126,7 @@ Status Generate(const GenerateArguments& args, const LocalServerFactory& start_l
   RW_ASSIGN_OR_RETURN(v1::GenerateRequest request, args.sampling.MakeRequest());
   RW_ASSIGN_OR_RETURN(const std::string text, args.input.ReadText());
   if (args.input.is_chat()) {
-    *request.mutable_chat() = args.input.AsChat(text);
+    RW_ASSIGN_OR_RETURN(*request.mutable_chat(), args.input.AsChat(text));
   } else {
     request.set_prompt(text);
   }
@@ -133,7 +146,7 @@ Status Generate(const GenerateArguments& args, const LocalServerFactory& start_l
   std::string shown = LogprobTable(response.prompt_logprobs());
   for (const v1::Choice& choice : response.choices()) {
     if (args.choices > 1) shown += fmt::format("--- choice {}\n", choice.index());
-    shown += choice.text() + "\n" + LogprobTable(choice.logprobs());
+    shown += choice.text() + AfterText(choice) + LogprobTable(choice.logprobs());
   }
   return Print(shown);
 }
@@ -142,13 +155,15 @@ struct ChatArguments {
   ChatFlags chat;
   ConnectionFlags connection;
   SamplingFlags sampling;
+  bool exact = false;
 };
 
 Status Chat(const ChatArguments& args, const LocalServerFactory& start_local_server) {
   RW_ASSIGN_OR_RETURN(v1::GenerateRequest request, args.sampling.MakeRequest());
   request.set_model(args.connection.model_name);
+  RW_ASSIGN_OR_RETURN(const v1::Chat start, args.chat.Start());
   v1::Chat& history = *request.mutable_chat();
-  history = args.chat.Start();
+  history = start;
   RW_ASSIGN_OR_RETURN(const Connection connection, args.connection.Connect(start_local_server));
 
   const bool interactive = isatty(STDIN_FILENO) != 0;
@@ -158,18 +173,24 @@ Status Chat(const ChatArguments& args, const LocalServerFactory& start_local_ser
   while (true) {
     if (interactive) std::fputs("> ", stderr);
     RW_ASSIGN_OR_RETURN(std::optional<std::string> line, ReadInput('\n'));
-    if (line && line->ends_with('\r')) line->pop_back();
+    if (line && !args.exact) {
+      RW_ASSIGN_OR_RETURN(line, FromSavedText(*line));
+      if (line->ends_with('\n')) line->pop_back();  // what was the \r of \r\n
+    }
     if (!line && interactive) std::fputs("\n", stderr);
     if (!line || *line == "/exit") return OkStatus();
-    if (*line == "/clear") history = args.chat.Start();
+    if (*line == "/clear") history = start;
     if (*line == "/clear" || line->empty()) continue;
 
     AddMessage(history, "user", *line);
     std::optional<InterruptCatcher> catcher;
     if (interactive) catcher.emplace();
-    const StatusOr<std::string> answer = StreamToOutput(connection, request);
+    const StatusOr<v1::Choice> answer = StreamToOutput(connection, request);
     if (answer.ok()) {
-      AddMessage(history, "assistant", *answer);
+      AddMessage(history, "assistant", answer->text());
+      if (answer->finish_reason() == v1::FINISH_REASON_TOOL_CALLS) {
+        *history.mutable_messages()->rbegin()->mutable_tool_calls() = answer->tool_calls();
+      }
     } else if (interactive) {
       fmt::print(stderr, "error: {}\n", Message(answer.status()));
       history.mutable_messages()->RemoveLast();
@@ -192,7 +213,7 @@ Status Tokenize(const TokenizeArguments& args, const LocalServerFactory& start_l
   v1::TokenizeRequest request;
   RW_ASSIGN_OR_RETURN(const std::string text, args.input.ReadText());
   if (args.input.is_chat()) {
-    *request.mutable_chat() = args.input.AsChat(text);
+    RW_ASSIGN_OR_RETURN(*request.mutable_chat(), args.input.AsChat(text));
   } else {
     request.set_text(text);
   }
@@ -234,6 +255,7 @@ Command ChatCommand(const LocalServerFactory& start_local_server) {
   args->chat.AddTo(options);
   args->connection.AddTo(options);
   args->sampling.AddTo(options);
+  options.push_back({"--exact", &args->exact, kExactHelp});
   return {"chat", "Talk to a model; each line of input is one message", options,
           [=] { return Chat(*args, start_local_server); }};
 }

@@ -2,19 +2,126 @@
 
 #include <absl/strings/numbers.h>
 
-namespace ropewalk {
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
 
-void ChatFlags::AddTo(std::vector<Option>& options) {
-  options.insert(options.end(), {{"--system", &system, "The system message"},
-                                 {"--template-variables", &template_variables,
-                                  "A JSON object of further variables for the chat template"}});
+#include "base/saved_text.h"
+
+namespace ropewalk {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::streamsize kMaxJsonBytes = 8 << 20;
+constexpr int kMaxJsonDepth = 128;
+
+// A flag's value is JSON if it starts with a bracket, and otherwise names a file of it.
+StatusOr<Json> ReadJson(std::string_view flag, const std::string& value) {
+  std::string text = value;
+  const size_t start = value.find_first_not_of(" \t\r\n");
+  if (start == std::string::npos || (value[start] != '{' && value[start] != '[')) {
+    std::ifstream file(value, std::ios::binary);
+    text.resize(kMaxJsonBytes + 1);
+    text.resize(file.read(text.data(), kMaxJsonBytes + 1).gcount());
+    if (file.good())
+      return InvalidArgument("{}: {} is over {} MiB", flag, value, kMaxJsonBytes >> 20);
+    if (!file.eof()) return NotFound("{}: cannot read {}: {}", flag, value, std::strerror(errno));
+    RW_ASSIGN_OR_RETURN(text, FromSavedText(text));
+  }
+  int deepest = 0;
+  const auto watch = [&deepest](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+    deepest = std::max(deepest, depth);
+    return deepest <= kMaxJsonDepth;
+  };
+  try {
+    Json json = Json::parse(text, watch);
+    if (deepest <= kMaxJsonDepth) return json;
+    return InvalidArgument("{} is nested more than {} deep", flag, kMaxJsonDepth);
+  } catch (const Json::exception& error) {
+    return InvalidArgument("{} is not valid JSON: {}", flag, error.what());
+  }
 }
 
-v1::Chat ChatFlags::Start() const {
+Status AddTools(const Json& tools, v1::Chat& chat) {
+  if (!tools.is_array()) return InvalidArgument("--tools must be a JSON array");
+  try {
+    for (const Json& entry : tools) {
+      const Json& function = entry.contains("function") ? entry["function"] : entry;
+      v1::Tool& tool = *chat.add_tools();
+      tool.set_name(function.at("name").get<std::string>());
+      tool.set_description(function.value("description", ""));
+      if (function.contains("parameters")) tool.set_parameters_json(function["parameters"].dump());
+      tool.set_strict(function.value("strict", false));
+    }
+  } catch (const Json::exception& error) {
+    return InvalidArgument("--tools: tool {}: {}", chat.tools_size() - 1, error.what());
+  }
+  return OkStatus();
+}
+
+void SetToolChoice(const std::string& word, v1::ToolChoice& choice) {
+  choice.set_name(word);
+  if (word == "auto") choice.set_mode(v1::TOOL_MODE_AUTO);
+  if (word == "none") choice.set_mode(v1::TOOL_MODE_NONE);
+  if (word == "required") choice.set_mode(v1::TOOL_MODE_REQUIRED);
+}
+
+}  // namespace
+
+void ChatFlags::AddTo(std::vector<Option>& options) {
+  options.insert(
+      options.end(),
+      {{"--system", &system, "The system message"},
+       {"--template-variables", &template_variables,
+        "A JSON object of further variables for the chat template"},
+       {"--tools", &tools, "A JSON array of tools as in OpenAI's API, or a file of it"},
+       {"--tool-choice", &tool_choice, "auto, none, required, or a tool's name"},
+       {"--no-thinking", &no_thinking, "Have a reasoning model answer at once"},
+       {"--thinking-budget", &thinking_budget, "Most tokens of reasoning before the answer"}});
+}
+
+StatusOr<v1::Chat> ChatFlags::Start() const {
   v1::Chat chat;
   chat.set_template_variables_json(template_variables);
   if (system) AddMessage(chat, "system", *system);
+  if (tools) {
+    RW_ASSIGN_OR_RETURN(const Json list, ReadJson("--tools", *tools));
+    RW_RETURN_IF_ERROR(AddTools(list, chat));
+  }
+  if (tool_choice) SetToolChoice(*tool_choice, *chat.mutable_tool_choice());
+  if (no_thinking) chat.mutable_thinking()->set_enabled(false);
+  if (thinking_budget) chat.mutable_thinking()->set_budget_tokens(*thinking_budget);
   return chat;
+}
+
+void FormatFlags::AddTo(std::vector<Option>& options) {
+  options.insert(
+      options.end(),
+      {{"--json-object", &json_object, "Answer with a JSON object"},
+       {"--json-schema", &json_schema, "Answer with JSON under this schema, or that in this file"},
+       {"--regex", &regex, "Answer with text that this regular expression matches"},
+       {"--one-of", &one_of, "Answer with one of these texts; give it once for each"}});
+}
+
+Status FormatFlags::Fill(v1::OutputFormat& format) const {
+  const std::array given = {json_object, json_schema.has_value(), regex.has_value(),
+                            !one_of.empty()};
+  if (std::ranges::count(given, true) > 1) {
+    return InvalidArgument(
+        "give at most one of --json-object, --json-schema, --regex and --one-of");
+  }
+  if (json_object) format.set_json_object(true);
+  if (json_schema) {
+    RW_ASSIGN_OR_RETURN(const Json schema, ReadJson("--json-schema", *json_schema));
+    format.set_json_schema(schema.dump());
+  }
+  if (regex) format.set_regex(*regex);
+  for (const std::string& text : one_of) format.mutable_choice()->add_values(text);
+  return OkStatus();
 }
 
 void AddMessage(v1::Chat& chat, const std::string& role, const std::string& content) {
@@ -38,13 +145,21 @@ void SamplingFlags::AddTo(std::vector<Option>& options) {
        {"--seed", &seed, "The same seed gives the same answer (default: drawn by the server)"},
        {"--stop", &stop, "End before this text; may be repeated"},
        {"--stop-token-id", &stop_token_ids, "End at this token; may be repeated"},
-       {"--ignore-eos", &ignore_eos, "Go on past the model's end tokens"}});
+       {"--ignore-eos", &ignore_eos, "Go on past the model's end tokens"},
+       {"--context-shift", &context_shift, "When the context is full, drop old tokens and go on"},
+       {"--keep", &keep, "With --context-shift: how many of the first tokens are never dropped"},
+       {"--cache-salt", &cache_salt, "Share cached prefixes only with requests that have this"}});
+  format.AddTo(options);
 }
 
 StatusOr<v1::GenerateRequest> SamplingFlags::MakeRequest() const {
   v1::GenerateRequest request;
   if (max_tokens) request.set_max_tokens(*max_tokens);
   request.set_ignore_eos(ignore_eos);
+  RW_RETURN_IF_ERROR(format.Fill(*request.mutable_output_format()));
+  if (keep && !context_shift) return InvalidArgument("--keep goes with --context-shift");
+  if (context_shift) request.mutable_context_shift()->set_keep(keep.value_or(0));
+  request.set_cache_salt(cache_salt);
   for (const std::string& text : stop) request.add_stop(text);
   for (const std::string& text : stop_token_ids) {
     int32_t id = 0;

@@ -14,14 +14,31 @@ namespace ropewalk {
 // How a conversation starts.
 struct ChatFlags {
   void AddTo(std::vector<Option>& options);
-  bool given() const { return system || !template_variables.empty(); }
-  v1::Chat Start() const;
+  bool given() const {
+    return system || !template_variables.empty() || tools || tool_choice || no_thinking ||
+           thinking_budget;
+  }
+  StatusOr<v1::Chat> Start() const;
 
   std::optional<std::string> system;
   std::string template_variables;
+  std::optional<std::string> tools;
+  std::optional<std::string> tool_choice;
+  bool no_thinking = false;
+  std::optional<int> thinking_budget;
 };
 
 void AddMessage(v1::Chat& chat, const std::string& role, const std::string& content);
+
+struct FormatFlags {
+  void AddTo(std::vector<Option>& options);
+  Status Fill(v1::OutputFormat& format) const;
+
+  bool json_object = false;
+  std::optional<std::string> json_schema;
+  std::optional<std::string> regex;
+  std::vector<std::string> one_of;
+};
 
 struct SamplingFlags {
   void AddTo(std::vector<Option>& options);
@@ -42,6 +59,10 @@ struct SamplingFlags {
   std::vector<std::string> stop;
   std::vector<std::string> stop_token_ids;
   bool ignore_eos = false;
+  FormatFlags format;
+  bool context_shift = false;
+  std::optional<int> keep;
+  std::string cache_salt;
 };
 
 }  // namespace ropewalk

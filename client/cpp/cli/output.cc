@@ -50,12 +50,25 @@ Json Details(const Logprobs& entries) {
   return details;
 }
 
+const char* ReasonName(v1::FinishReason reason) {
+  if (reason == v1::FINISH_REASON_TOOL_CALLS) return "tool_calls";
+  return reason == v1::FINISH_REASON_STOP ? "stop" : "length";
+}
+
 Json ChoiceJson(const v1::Choice& choice) {
+  Json calls = Json::array();
+  for (const v1::ToolCall& call : choice.tool_calls()) {
+    calls.push_back(
+        {{"id", call.id()}, {"name", call.name()}, {"arguments_json", call.arguments_json()}});
+  }
   return {{"text", choice.text()},
+          {"reasoning", choice.reasoning()},
+          {"tool_calls", calls},
           {"token_ids", choice.token_ids()},
           {"logprobs", Numbers(choice.logprobs())},
           {"token_logprobs", Details(choice.logprobs())},
-          {"finish_reason", choice.finish_reason() == v1::FINISH_REASON_STOP ? "stop" : "length"}};
+          {"finish_reason", ReasonName(choice.finish_reason())},
+          {"stop_string", choice.stop_string().empty() ? Json() : Json(choice.stop_string())}};
 }
 
 }  // namespace
@@ -83,11 +96,21 @@ Status Print(std::string_view text) {
   return OkStatus();
 }
 
+std::string AfterText(const v1::Choice& choice) {
+  std::string lines = choice.text().empty() && !choice.tool_calls().empty() ? "" : "\n";
+  for (const v1::ToolCall& call : choice.tool_calls()) {
+    lines += fmt::format("{}({})\n", call.name(), call.arguments_json());
+  }
+  return lines;
+}
+
 std::string ToJson(const v1::GenerateResponse& response) {
   Json json = response.choices().empty() ? Json::object() : ChoiceJson(response.choices(0));
   json["usage"] = {{"prompt_tokens", response.usage().prompt_tokens()},
                    {"completion_tokens", response.usage().completion_tokens()},
-                   {"cached_tokens", response.usage().cached_tokens()}};
+                   {"cached_tokens", response.usage().cached_tokens()},
+                   {"dropped_tokens", response.usage().dropped_tokens()},
+                   {"reasoning_tokens", response.usage().reasoning_tokens()}};
   json["seed"] = response.seed();
   json["fingerprint"] = response.fingerprint();
   json["model"] = response.model();

@@ -15,6 +15,9 @@ Status Print(std::string_view text);
 // Drops the control characters other than newline and tab, so that a model cannot drive a terminal.
 std::string WithoutControls(std::string_view text);
 
+// The end of the text's line, and then a line for each tool call.
+std::string AfterText(const v1::Choice& choice);
+
 // One line of JSON each.
 std::string ToJson(const v1::GenerateResponse& response);
 std::string ToJson(const v1::TokenizeResponse& response);

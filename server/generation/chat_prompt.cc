@@ -1,0 +1,85 @@
+#include "server/generation/chat_prompt.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "runtime/text/tools/history.h"
+#include "server/core/limits.h"
+#include "server/generation/generation_support.h"
+
+namespace ropewalk {
+namespace {
+
+// Follows the last message's content through the template, so that the prompt can be cut there.
+constexpr std::string_view kCutMark = "ROPEWALK-CONTINUES-HERE";
+
+Status Check(const ChatPrompt& chat) {
+  if (chat.messages.empty()) return InvalidArgument("the chat has no messages");
+  RW_RETURN_IF_ERROR(CheckEntries("messages", chat.messages.size(), kMaxMessages));
+  for (size_t i = 0; i < chat.messages.size(); ++i) {
+    if (chat.messages[i].role.empty()) return InvalidArgument("messages[{}] has no role", i);
+  }
+  if (const int budget = chat.thinking.budget_tokens.value_or(0); budget < 0) {
+    return InvalidArgument("the thinking budget is {}, but must be at least 0", budget);
+  }
+  return OkStatus();
+}
+
+Status CutAtMark(MarkedText& prompt) {
+  const size_t end = prompt.text.rfind(kCutMark);
+  if (end == std::string::npos) {
+    return InvalidArgument("the template leaves out the last message, so it cannot be continued");
+  }
+  prompt.text.resize(end);
+  std::erase_if(prompt.literal, [end](const ByteRange& range) { return range.begin >= end; });
+  if (!prompt.literal.empty()) prompt.literal.back().end = std::min(prompt.literal.back().end, end);
+  return OkStatus();
+}
+
+// Closes the reasoning that a template opens even though it is not wanted.
+Reasoning SettleReasoning(const ReasoningTags& tags, bool new_turn, bool wanted,
+                          std::string& text) {
+  const std::string_view end(text.data(), text.find_last_not_of(" \n") + 1);
+  if (end.ends_with(tags.open)) {
+    if (wanted) return Reasoning::kOpen;
+    text.append(tags.gap.empty() ? "" : "\n").append(tags.close).append(tags.gap);
+    return Reasoning::kNone;
+  }
+  if (!new_turn || end.ends_with(tags.close)) return Reasoning::kNone;
+  return wanted ? Reasoning::kMayOpen : Reasoning::kForbidden;
+}
+
+}  // namespace
+
+StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat) {
+  RW_RETURN_IF_ERROR(Check(chat));
+  RW_RETURN_IF_ERROR(model.chat_template.status());
+  const ChatDialect& dialect = model.generation->dialect;
+  EncodedChat encoded;
+  RW_ASSIGN_OR_RETURN(encoded.tools, ReadTools(chat.options.tools_json, chat.tool_choice));
+
+  std::vector<ChatMessage> messages = chat.messages;
+  ChatOptions options = chat.options;
+  if (encoded.tools.empty()) options.tools_json.clear();
+  if (chat.continue_final_message) {
+    messages.back().content += kCutMark;
+    options.add_generation_prompt = false;
+  }
+  RW_RETURN_IF_ERROR(FitToDialect(dialect, messages, options));
+  std::optional<bool> thinking = chat.thinking.enabled;
+  if (const std::optional<int> budget = chat.thinking.budget_tokens) {
+    thinking = thinking.value_or(true) && *budget > 0;
+  }
+  if (thinking) RW_RETURN_IF_ERROR(SetThinkingVariables(*thinking, options));
+
+  RW_ASSIGN_OR_RETURN(MarkedText prompt, model.chat_template->Render(messages, options));
+  if (chat.continue_final_message) RW_RETURN_IF_ERROR(CutAtMark(prompt));
+  if (dialect.reasoning) {
+    encoded.reasoning = SettleReasoning(*dialect.reasoning, options.add_generation_prompt,
+                                        thinking.value_or(true), prompt.text);
+  }
+  RW_ASSIGN_OR_RETURN(encoded.ids, model.tokenizer->Encode(prompt));
+  return encoded;
+}
+
+}  // namespace ropewalk

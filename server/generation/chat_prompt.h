@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "base/status.h"
+#include "runtime/text/tools/answer_syntax.h"
+#include "server/core/served_model.h"
+#include "server/generation/generation_request.h"
+
+namespace ropewalk {
+
+struct EncodedChat {
+  std::vector<TokenId> ids;
+  std::vector<Tool> tools;
+  Reasoning reasoning = Reasoning::kNone;  // where the prompt leaves it
+};
+
+// Checks a chat, renders it with the model's template and tokenizes it.
+StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat);
+
+}  // namespace ropewalk
