@@ -121,6 +121,9 @@ HWY_INLINE void AddValueColumns(const HeadPages<kType>& pages, int first_page, i
     const int64_t page_end = HWY_MIN((slot / kPageTokens + 1) * kPageTokens, end);
     const int page = first_page + slot / kPageTokens;
     const Stored<kType>* value = pages.Values(page) + slot % kPageTokens * stride + dim;
+    // The next segment's keys take as many bytes as these values, and are needed next.
+    const ptrdiff_t to_next_keys =
+        pages.KeysAhead(page + kSegmentTokens / kPageTokens) - pages.Values(page);
     constexpr int kBlocks = DivideUp(kVectors * kLanes, 32);
     alignas(64) float scales[kBlocks * kPageTokens];
     if constexpr (kType == DType::kQ8_0) {
@@ -133,6 +136,8 @@ HWY_INLINE void AddValueColumns(const HeadPages<kType>& pages, int first_page, i
       Floats loaded[kVectors];
       RW_UNROLL
       for (int v = 0; v < kVectors; ++v) {
+        if (v * kLanes * sizeof(*value) % 64 == 0)
+          __builtin_prefetch(value + v * kLanes + to_next_keys, 0, 2);
         loaded[v] = LoadAs<kType>(value + v * kLanes);
         if constexpr (kType == DType::kQ8_0) {
           const float scale = scales[v * kLanes / 32 * kPageTokens + slot % kPageTokens];

@@ -21,12 +21,15 @@ class HeadPages {
                (int64_t{slot.layer} * kv.layout.kv_heads + kv_head) * kv.layout.head_bytes()),
         table_(sequence.page_tables[slot.group]),
         page_bytes_(kv.layout.page_bytes()),
+        last_page_((sequence.offset + sequence.tokens - 1) / kPageTokens),
         value_stride_(kv.layout.stored_head_dim()) {}
 
   // `page` counts from the start of the sequence.
   Stored<kType>* Keys(int page) const {
     return reinterpret_cast<Stored<kType>*>(first_ + table_[page] * page_bytes_);
   }
+  // Only to prefetch, since the sequence may not hold that page.
+  const Stored<kType>* KeysAhead(int page) const { return Keys(HWY_MIN(page, last_page_)); }
   Stored<kType>* Values(int page) const { return Keys(page) + kPageTokens * value_stride_; }
   uint16_t* KeyScales(int page) const {
     return reinterpret_cast<uint16_t*>(Values(page) + kPageTokens * value_stride_);
@@ -40,6 +43,7 @@ class HeadPages {
   std::byte* first_;
   const PageId* table_;
   int64_t page_bytes_;
+  int last_page_;
   int value_stride_;
 };
 

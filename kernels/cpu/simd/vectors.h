@@ -63,7 +63,8 @@ HWY_INLINE Floats LoadAs(const Stored<kType>* from) {
 
 // Lanes whose index, counted from `first`, is below `end`.
 HWY_INLINE auto LanesBelow(int first, int end) {
-  return hn::RebindMask(kF32, hn::Lt(hn::Iota(kI32, first), hn::Set(kI32, end)));
+  // Only a constant Iota is quick: any other is built in memory, lane by lane.
+  return hn::RebindMask(kF32, hn::Lt(hn::Iota(kI32, 0), hn::Set(kI32, end - first)));
 }
 
 // A sum over 16 logical lanes, so that its order is the same at every vector width.
