@@ -4,9 +4,12 @@ PROMPT ?= Why is the sky blue?
 BUILD ?= build
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 600
 
 VENV := .venv
 FULL_VENV := .venv-full
+FUZZ_FLAGS := -DROPEWALK_BUILD_TESTS=ON -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
+	-DCMAKE_CXX_FLAGS=-D_GLIBCXX_ASSERTIONS -DROPEWALK_SANITIZE=address,undefined,fuzzer-no-link
 
 # $(call compile,FOLDER,CMAKE OPTIONS,TARGET)
 compile = cmake -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2) \
@@ -14,8 +17,8 @@ compile = cmake -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2) \
 # $(call check,FOLDER,CTEST OPTIONS)
 check = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(2)
 
-.PHONY: build run build-tests test test-full test-oracles test-asan test-tsan gpu-check lint \
-	format clean
+.PHONY: build run package build-tests test test-full test-oracles test-asan test-tsan fuzz \
+	gpu-check lint format clean
 .NOTPARALLEL:
 
 build:
@@ -24,6 +27,10 @@ build:
 
 run: build
 	scripts/demo.sh $(BUILD)/bin/ropewalk '$(MODEL)' '$(subst ','\'',$(PROMPT))'
+
+package:
+	scripts/install-packages.sh build package
+	$(call compile,$(BUILD),,package)
 
 build-tests:
 	scripts/install-packages.sh build test
@@ -34,7 +41,7 @@ test: build-tests
 	$(call check,$(BUILD))
 	ROPEWALK_TEST_BIN=$(abspath $(BUILD))/bin $(VENV)/bin/pytest tests/e2e
 
-test-full: test test-oracles test-asan test-tsan
+test-full: test test-oracles test-asan test-tsan fuzz
 
 test-oracles: build-tests
 	scripts/install-packages.sh full
@@ -50,6 +57,11 @@ test-tsan:
 	$(call compile,build-tsan,-DROPEWALK_BUILD_TESTS=ON -DROPEWALK_SANITIZE=thread,runtime_tests)
 	$(call check,build-tsan,-L runtime)
 
+fuzz:
+	scripts/install-packages.sh build test fuzz
+	$(call compile,build-fuzz,$(FUZZ_FLAGS),fuzzers)
+	tests/fuzz/run.sh build-fuzz $(FUZZ_SECONDS) gguf safetensors tokenizer template request module
+
 gpu-check:
 	scripts/install-packages.sh build test
 	$(call compile,$(BUILD),-DROPEWALK_BUILD_TESTS=ON,gpu_check)
@@ -60,4 +72,4 @@ lint format: build-tests
 	PATH="$(abspath $(VENV))/bin:$$PATH" scripts/lint.sh $@ $(BUILD)
 
 clean:
-	rm -rf build build-asan build-tsan $(VENV) $(FULL_VENV)
+	rm -rf build build-asan build-tsan build-fuzz $(VENV) $(FULL_VENV)
