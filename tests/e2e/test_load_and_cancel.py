@@ -1,6 +1,8 @@
 """Clients that leave, dawdle, crowd in or run out of time."""
 
 import contextlib
+import itertools
+import json
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -78,12 +80,13 @@ def test_a_reader_that_stops_stalls_only_itself(start_server, tiny_model):
 
 
 def test_calls_near_their_deadlines_are_counted_once(start_server, tiny_model):
-    server = start_server(tiny_model)
-    rng = random.Random(0)
+    server = start_server(tiny_model, "--log-format", "json")
+    rng, numbers = random.Random(0), itertools.count()
 
     def succeeds(timeout):
         with contextlib.suppress(ropewalk.DeadlineExceededError):
-            return len(server.client.generate("a", max_tokens=1, timeout=timeout).token_ids) == 1
+            options = {"timeout": timeout, "metadata": {"x-request-id": str(next(numbers))}}
+            return len(server.client.generate("a", max_tokens=1, **options).token_ids) == 1
         return False
 
     with ThreadPoolExecutor(8) as pool:
@@ -92,9 +95,13 @@ def test_calls_near_their_deadlines_are_counted_once(start_server, tiny_model):
         latency = (time.monotonic() - start) / 200 * 8
         answered = 200 + sum(pool.map(succeeds, [rng.uniform(0, 2) * latency for _ in range(5000)]))
     server.wait_until_idle()
+    wait_for(lambda: server.metric("calls_open") == 0)
     # A call can expire before it arrives, or after it is answered.
     assert answered <= server.metric("requests_total", outcome="ok")
-    assert server.metric("requests_total") <= 5200
+    counted = server.metric("requests_total")
+    server.stop()
+    ended = [json.loads(line)["request_id"] for line in server.log.splitlines() if '"rpc"' in line]
+    assert len(set(ended)) == len(ended) >= counted and len(ended) <= 5200
 
 
 def test_large_requests_hold_up_nothing_else(start_server, tiny_model):
@@ -110,10 +117,13 @@ def test_large_requests_hold_up_nothing_else(start_server, tiny_model):
         assert all("prompt has" in str(call.exception()) for call in large)
 
 
-def test_large_answers(server):
+def test_large_answers(start_server, tiny_model):
+    server = start_server(tiny_model)
     request = {"prompt": "a", "n": 64, "max_tokens": 300, "top_logprobs": 20, "ignore_eos": True}
     default_limit = {"grpc.max_receive_message_length": 4 << 20}
     with ropewalk.Client(server.address, channel_options=default_limit) as client:
         assert client.stream(**request).result().usage.completion_tokens == 64 * 300
-        with pytest.raises(ropewalk.ResourceExhaustedError, match="larger than max"):
+        with pytest.raises(ropewalk.ResourceExhaustedError, match="larger than max") as refusal:
             client.generate(**request)
+    assert refusal.value.retry_after is None
+    assert server.metric("requests_total", rpc="Generate") == 1

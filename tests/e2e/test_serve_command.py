@@ -2,13 +2,12 @@
 
 import json
 import signal
-import threading
 
 import grpc
 import pytest
 import ropewalk
 
-from tests.e2e.mock_hub import REPO, MockHub
+from tests.e2e.mock_hub import REPO
 from tests.e2e.model_files import fail, read_tensors
 from tests.e2e.serving import ENDLESS, PATIENCE, Server, connect, environment, wait_for
 from tests.e2e.tiny_model import BPE, CONTEXT, ROWS
@@ -22,26 +21,6 @@ def health(server, service=b""):
         return check(b"\x0a" + bytes([len(service)]) + service, timeout=PATIENCE)
 
 
-@pytest.fixture
-def downloading(start_server, tiny_model, tmp_path):
-    """A server in the middle of a download, and the event that lets the rest through."""
-    hub, halfway, release = MockHub(), threading.Event(), threading.Event()
-
-    def send(body, write):
-        write(body[:1000])
-        halfway.set()
-        release.wait(2 * PATIENCE)
-        write(body[1000:])
-
-    hub.files, hub.send = {"tiny-Q4_K_M.gguf": tiny_model.read_bytes()}, send
-    env = {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path, "HF_HUB_OFFLINE": None}
-    server = start_server(REPO, env=env, ready=False)
-    assert halfway.wait(PATIENCE)
-    yield server, release
-    release.set()
-    hub.close()
-
-
 def test_the_server_describes_itself(server, tiny_model):
     info, [model] = server.client.server_info(), server.client.list_models()
     assert server.address.startswith("127.0.0.1:") and server.http_address.startswith("127.0.0.1:")
@@ -53,8 +32,8 @@ def test_the_server_describes_itself(server, tiny_model):
     assert model.kv_cache_bytes == 64 << 20
 
 
-def test_readiness_follows_the_load(downloading):
-    server, release = downloading
+def test_readiness_follows_the_load(start_download):
+    server, release = start_download()
     assert [server.http(path).status for path in ("/healthz", "/readyz")] == [200, 503]
     assert (health(server), health(server, b"liveness")) == (NOT_SERVING, SERVING)
     assert server.metric("ready") == 0 and not server.client.server_info().ready
@@ -68,8 +47,8 @@ def test_readiness_follows_the_load(downloading):
     assert server.client.generate("a", max_tokens=1).model == REPO
 
 
-def test_a_signal_ends_a_download(downloading):
-    server, _ = downloading
+def test_a_signal_ends_a_download(start_download):
+    server, _ = start_download()
     server.stop()
     assert " ready\n" not in server.log
 
