@@ -3,10 +3,27 @@
 #include <vector>
 
 #include "runtime/graph/module_ops.h"
+#include "runtime/tensor/heavy/collectives.h"
 #include "runtime/tensor/movement.h"
 
 namespace ropewalk::graph {
 namespace {
+
+using tensor::Collective;
+
+// Empty where NCCL does not apply, and copies must do.
+StatusOr<std::vector<Tensor>> TryNccl(Collective kind, std::span<const Tensor> inputs) {
+  if (inputs.size() < 2) return std::vector<Tensor>();
+  StatusOr<std::vector<Tensor>> results = tensor::CollectOnGpus(kind, inputs);
+  if (absl::IsUnavailable(results.status())) return std::vector<Tensor>();
+  return results;
+}
+
+Collective CollectiveFor(const tensor::Op& op) {
+  if (op.name == "add") return Collective::kSum;
+  if (op.name == "multiply") return Collective::kProduct;
+  return op.name == "min" ? Collective::kMin : Collective::kMax;
+}
 
 Status CopyFirstToRest(std::span<const Tensor> outputs) {
   for (const Tensor& output : outputs.subspan(1)) RW_RETURN_IF_ERROR(outputs[0].CopyTo(output));
@@ -19,6 +36,10 @@ Status AllReduce(const tensor::Context& context, const Options& options,
                  std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   if (outputs[0].elements() == 0) return OkStatus();
   RW_ASSIGN_OR_RETURN(const tensor::Op* op, ReductionOf(options));
+  RW_ASSIGN_OR_RETURN(const std::vector<Tensor> reduced, TryNccl(CollectiveFor(*op), inputs));
+  for (size_t i = 0; i < reduced.size(); ++i) RW_RETURN_IF_ERROR(reduced[i].CopyTo(outputs[i]));
+  if (!reduced.empty()) return OkStatus();
+
   // In the devices' order and on one of them, so that all get the same bits.
   const tensor::Context first = context.On(outputs[0].device());
   RW_RETURN_IF_ERROR(inputs[0].CopyTo(outputs[0]));
@@ -33,6 +54,16 @@ Status AllReduce(const tensor::Context& context, const Options& options,
 Status AllGather(const tensor::Context& context, const Options& options,
                  std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   if (outputs[0].elements() == 0) return OkStatus();
+  RW_ASSIGN_OR_RETURN(const int64_t axis, options.GetInt("axis"));
+  const int64_t runs = tensor::ElementCount(std::span(inputs[0].shape()).first(axis));
+  RW_ASSIGN_OR_RETURN(const std::vector<Tensor> stacked, TryNccl(Collective::kGather, inputs));
+  for (size_t i = 0; i < stacked.size(); ++i) {
+    const Tensor all = stacked[i].Reshaped({std::ssize(inputs), runs, inputs[0].elements() / runs});
+    RW_RETURN_IF_ERROR(
+        tensor::PermuteInto(context.On(all.device()), all, tensor::Ints{1, 0, 2}, outputs[i]));
+  }
+  if (!stacked.empty()) return OkStatus();
+
   const tensor::Context first = context.On(outputs[0].device());
   tensor::Tensors parts;
   for (const Tensor& input : inputs) {

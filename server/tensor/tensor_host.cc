@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/graph/executable.h"
+#include "runtime/tensor/heavy/weights.h"
 #include "server/core/limits.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
@@ -118,8 +119,7 @@ StatusOr<tensor::Tensor> TensorHost::OpenWeight(std::string_view model_name,
   }
   RW_ASSIGN_OR_RETURN(Matrix matrix, model->engine->FindWeight(name));
   RW_ASSIGN_OR_RETURN(tensor::Device * device, devices_->Find(model->engine->info().device));
-  const auto held = std::make_shared<std::pair<ModelHandle, Matrix>>(model, std::move(matrix));
-  return tensor::Tensor::FromMatrix(*device, {held, &held->second});
+  return tensor::OpenWeight(*device, std::move(matrix), std::move(model));
 }
 
 Status TensorHost::Publish(const std::string& name, ExecutablePtr executable) {
