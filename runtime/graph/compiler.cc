@@ -93,6 +93,7 @@ Status Simplify(Module& module, const tensor::Context& context) {
   RemoveDeadCode(module);
   RW_RETURN_IF_ERROR(Inline(module));
   for (Function& function : module.functions) {
+    MergeDuplicates(function);
     RW_RETURN_IF_ERROR(RewriteMatmul(function));
     RW_RETURN_IF_ERROR(FoldConstants(function, context));
   }

@@ -6,12 +6,12 @@
 namespace ropewalk::graph {
 
 Status FoldConstants(Function& function, const tensor::Context& context) {
-  const tensor::Context host = context.On(HostDevice());
+  const auto scratch = tensor::Device::MakeCpu(-1, 0, 1, kFoldingScratchBytes);
   std::vector<Tensor> known(function.values.size());
   int64_t folded_bytes = 0;
 
-  // Empty if the node must stay.
-  const auto fold = [&](const Node& node) -> tensor::Tensors {
+  // Null if the node must stay.
+  const auto fold = [&](const Node& node) -> Tensor {
     if (node.kind != Kind::kOp || !node.callee.empty() || node.outputs.size() != 1) return {};
     const int64_t bytes = function.values[node.outputs[0]].bytes();
     if (bytes > kMaxFoldedValueBytes || folded_bytes + bytes > kMaxFoldedBytes) return {};
@@ -21,20 +21,19 @@ Status FoldConstants(Function& function, const tensor::Context& context) {
       inputs.push_back(known[input]);
     }
     folded_bytes += bytes;
-    return tensor::Apply(host, *node.op, inputs, node.options).value_or(tensor::Tensors());
+    const auto results = tensor::Apply(context.On(*scratch), *node.op, inputs, node.options);
+    return results.ok() ? results->front().To(HostDevice()).value_or(Tensor()) : Tensor();
   };
 
   for (Node& node : function.nodes) {
     RW_RETURN_IF_ERROR(context.Check());
     // A fused chain makes a constant's elements as it goes, which beats reading them.
     if (node.Is("constant") && function.values[node.outputs[0]].elements() > 1) {
-      if (const tensor::Tensors results = fold(node); !results.empty()) {
-        known[node.outputs[0]] = results[0];
-      }
+      known[node.outputs[0]] = fold(node);
       continue;
     }
-    if (tensor::Tensors results = fold(node); !results.empty()) {
-      node = {.kind = Kind::kLiteral, .outputs = node.outputs, .literal = std::move(results[0])};
+    if (Tensor result = fold(node)) {
+      node = {.kind = Kind::kLiteral, .outputs = node.outputs, .literal = std::move(result)};
     }
     if (node.kind == Kind::kLiteral) known[node.outputs[0]] = node.literal;
   }

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "runtime/graph/limits.h"
 #include "runtime/tensor/movement.h"
 
 namespace ropewalk::graph {
@@ -35,7 +34,7 @@ StatusOr<Value> OnlyElement(const tensor::Context& context, const Tensor& scalar
 }  // namespace
 
 tensor::Device& HostDevice() {
-  static const auto device = tensor::Device::MakeCpu(-1, 0, 1, kHostDeviceBytes);
+  static const auto device = tensor::Device::MakeCpu(-1, 0, 1, tensor::kMaxBytes);
   return *device;
 }
 

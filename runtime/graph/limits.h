@@ -17,9 +17,7 @@ inline constexpr int64_t kMaxItems = int64_t{1} << 20;
 // Constant folding leaves larger values to be computed on the device.
 inline constexpr int64_t kMaxFoldedValueBytes = int64_t{64} << 10;
 inline constexpr int64_t kMaxFoldedBytes = int64_t{16} << 20;
-
-// For the literals of all modules together, and the work of folding them.
-inline constexpr int64_t kHostDeviceBytes = int64_t{1} << 30;
+inline constexpr int64_t kFoldingScratchBytes = int64_t{64} << 20;
 
 inline constexpr size_t kMaxTextBytes = size_t{1} << 20;
 

@@ -18,6 +18,10 @@ StatusOr<Module> Verify(const SourceModule& source, int num_replicas);
 // Replaces each call with its function's body, and drops the functions that were only called.
 Status Inline(Module& module);
 
+// Keeps one of the nodes that do the same to the same inputs, so that a weight which is prepared in
+// a loop, or in a function that is called often, is prepared and held once.
+void MergeDuplicates(Function& function);
+
 // Lowers batch_matmul, and a float dot of the same form, to matmul and what narrows its result.
 Status RewriteMatmul(Function& function);
 
@@ -33,7 +37,7 @@ void RemoveDeadCode(Module& module);
 // flow through the ops that allow it, and collectives make values whole where they must be.
 void Partition(Function& function, int partitions);
 
-// Marks the nodes that depend on no argument, unless their results would be larger to keep.
+// Marks the nodes that depend on no argument, unless their results would be too large to keep.
 void HoistToLoad(Function& function);
 
 // Merges elementwise nodes whose results only each other read. It leaves dead constants behind.
@@ -51,7 +55,7 @@ struct BufferPlan {
 // Places the values in between in one arena, where those that are never alive together overlap.
 StatusOr<BufferPlan> PlanBuffers(const Function& function);
 
-// Inlines, rewrites, folds and removes dead code in every function.
+// Inlines, merges, rewrites, folds and removes dead code in every function.
 Status Simplify(Module& module, const tensor::Context& context);
 
 }  // namespace ropewalk::graph

@@ -13,7 +13,7 @@
 
 namespace ropewalk::graph {
 
-// Holds literals, apart from every quota, and folds constants.
+// Holds literals. It has no quota, since the limits on requests and on executables bound them.
 tensor::Device& HostDevice();
 
 struct Operand {

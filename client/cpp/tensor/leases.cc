@@ -47,12 +47,19 @@ void Leases::Drop(const std::string& handle) {
 
 Leases::Handles Leases::TakeDropped() {
   const std::lock_guard lock(mutex_);
-  return TakeBatch(dropped_);
+  Handles handles = TakeBatch(dropped_);
+  handles.insert(handles.end(), in_flight_.begin(), in_flight_.end());
+  return handles;
 }
 
 void Leases::Flush(const CallOptions& options) {
-  const std::lock_guard lock(freeing_);
-  for (Handles batch; !(batch = TakeDropped()).empty();) calls_.free(batch, options);
+  const std::lock_guard freeing(freeing_);
+  const auto next_batch = [this] {
+    const std::lock_guard lock(mutex_);
+    in_flight_ = TakeBatch(dropped_);
+    return !in_flight_.empty();
+  };
+  while (next_batch()) calls_.free(in_flight_, options);
 }
 
 void Leases::Run(const std::stop_token& stop) {

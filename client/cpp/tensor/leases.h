@@ -30,7 +30,8 @@ class Leases {
 
   void Hold(const std::string& handle);
   void Drop(const std::string& handle);
-  // Handles that the caller must now free. If it fails to, their leases run out.
+  // Handles that the caller must now free. If it fails to, their leases run out. Those that
+  // are being freed come again, so that the caller's request finds their room free.
   Handles TakeDropped();
   // Returns once what was dropped is freed.
   void Flush(const CallOptions& options);
@@ -46,6 +47,7 @@ class Leases {
   std::condition_variable_any changed_;
   std::unordered_set<std::string> held_;
   Handles dropped_;
+  Handles in_flight_;  // written under both locks
   std::jthread thread_;
 };
 

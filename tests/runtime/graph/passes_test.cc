@@ -103,6 +103,21 @@ TEST(Inline, RefusesGrowthWithoutBuildingIt) {
               HasSubstr("with its calls inlined, the module has over 65536"));
 }
 
+TEST(MergeDuplicates, NeedsTheSameOpInputsOptionsAndBits) {
+  Function main = Main({kRow},
+                       {{"add", {Arg(0), Number(0.0f)}},
+                        {"add", {Arg(0), Number(0.0f)}},
+                        {"add", {Arg(0), Number(-0.0f)}},
+                        {"sort", {Out(0)}},
+                        {"sort", {Out(1)}},
+                        {"sort", {Out(1)}, {{"direction", "desc"}}},
+                        {"min", {Out(3), Out(4)}}},
+                       kRow);
+  MergeDuplicates(main);
+  EXPECT_EQ(Names(main), "literal add literal add sort sort min");
+  EXPECT_THAT(Text(main), HasSubstr("min(%5, %5)"));
+}
+
 TEST(FoldConstants, ComputesWhatLiteralsDetermine) {
   Function main =
       Main({kRow},
@@ -226,6 +241,19 @@ TEST(HoistToLoad, TakesWhatNoArgumentAffectsUnlessItGrows) {
   std::vector<bool> at_load;
   for (const Node& node : main.nodes) at_load.push_back(node.at_load);
   EXPECT_EQ(at_load, (std::vector{true, true, false, false}));
+}
+
+TEST(HoistToLoad, KeepsNoMoreThanTwiceTheWeights) {
+  for (const int variants : {2, 3}) {
+    std::vector<SourceOp> ops;
+    for (int i = 0; i < variants; ++i) {
+      ops.push_back({std::array{"sin", "cos", "exp"}[i], {Operand::Bound(0)}});
+      ops.push_back({"add", {i == 0 ? Arg(0) : Out(2 * i - 1), Out(2 * i)}});
+    }
+    Function main = Main({kRow}, ops, kRow, {kRow});
+    HoistToLoad(main);
+    EXPECT_EQ(main.nodes[1].at_load, variants == 2);
+  }
 }
 
 TEST(PlanBuffers, AChainNeedsTwoBuffersOrOneInPlace) {

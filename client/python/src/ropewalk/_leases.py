@@ -31,6 +31,7 @@ class Leases:
         self._call = call
         self._held: set[str] = set()
         self._dropped: deque[str] = deque()
+        self._in_flight: list[str] = []
         self._closed = threading.Event()
         self._running = False
         self._lock = threading.Lock()
@@ -54,20 +55,22 @@ class Leases:
         self._held.discard(handle)
 
     def take_dropped(self) -> list[str]:
-        """Handles that the caller must now free. If it fails to, their leases run out."""
-        handles: list[str] = []
-        try:
-            while self._dropped and len(handles) < _HANDLES_PER_CALL:
-                handles.append(self._dropped.popleft())
-        except IndexError:  # another thread took the last one
-            pass
-        return handles
+        """Handles that the caller must now free. If it fails to, their leases run out.
 
-    def flush(self, timeout: float = _CALL_SECONDS) -> None:
+        Those that are being freed come again, so that the caller's request finds their room free.
+        """
+        with self._lock:
+            return self._in_flight + self._next_batch()
+
+    def flush(self, timeout: float | None = None) -> None:
         """Returns once what was dropped is freed."""
         with self._freeing, contextlib.suppress(RopewalkError):
-            while handles := self.take_dropped():
-                self._call("Free", handles, timeout)
+            while True:
+                with self._lock:
+                    self._in_flight = handles = self._next_batch()
+                if not handles:
+                    return
+                self._call("Free", handles, _CALL_SECONDS if timeout is None else timeout)
 
     def close(self) -> None:
         if self._closed.is_set() or self._process != os.getpid():
@@ -76,8 +79,13 @@ class Leases:
         self._dropped.extend(self._held.copy())
         self._held.clear()
         with contextlib.suppress(RopewalkError):
-            while handles := self.take_dropped():
+            while self._dropped or self._in_flight:
+                handles, self._in_flight = self.take_dropped(), []
                 self._call("Free", handles, _CLOSE_SECONDS)
+
+    def _next_batch(self) -> list[str]:
+        count = min(len(self._dropped), _HANDLES_PER_CALL)
+        return [self._dropped.popleft() for _ in range(count)] if count else []
 
     def _run(self) -> None:
         due = 0.0

@@ -65,7 +65,7 @@ class TensorMethods(Connection):
             for at in range(_CHUNK_BYTES, len(data), _CHUNK_BYTES):
                 yield type(first)(data=data[at : at + _CHUNK_BYTES].tobytes())
 
-        self._leases.flush()
+        self._leases.flush(timeout)
         return Tensor(self, self._tensor_call("Put", chunks(), timeout).tensor)
 
     def weight(
@@ -157,7 +157,7 @@ class TensorMethods(Connection):
             name=name,
             include_text=True,
         )
-        self._leases.flush()
+        self._leases.flush(timeout)
         return Executable(self, self._tensor_call("Compile", request, timeout), module)
 
     def execute(self, name: str, /, *arguments: Any, timeout: float | None = None) -> Any:
@@ -171,7 +171,7 @@ class TensorMethods(Connection):
         return bool(self._tensor_call("Free", request, timeout).freed)
 
     def list_devices(self, *, timeout: float | None = None) -> list[Device]:
-        self._leases.flush()
+        self._leases.flush(timeout)
         reply = self._tensor_call("ListDevices", _wire.message("ListDevicesRequest"), timeout)
         return [
             Device(d.id, d.name, d.description, d.quota_bytes, d.used_bytes, d.is_default)
@@ -198,7 +198,7 @@ class TensorMethods(Connection):
         request = _wire.message(
             "TransferRequest", handle=tensor.handle, device=device, free_source=move
         )
-        self._leases.flush()
+        self._leases.flush(timeout)
         return Tensor(self, self._tensor_call("Transfer", request, timeout).tensor)
 
     def _free(self, handle: str) -> None:
