@@ -46,12 +46,25 @@ class Settings:
 @dataclass(frozen=True)
 class Server:
     pid: int
+    address: str
     bench_flags: list[str]
     facts: dict[str, Any]
+
+    def connect(self) -> ropewalk.Client:
+        return _connect(self.address)
 
     def peak_resident_bytes(self) -> int:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+
+
+def _connect(address: str) -> ropewalk.Client:
+    return ropewalk.Client(address, channel_options={"grpc.enable_http_proxy": 0})
+
+
+def open_url(request: str | urllib.request.Request, timeout: float) -> Any:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    return opener.open(request, timeout=timeout)
 
 
 def run(command: Sequence[object], check: bool = True) -> subprocess.CompletedProcess[str]:
@@ -70,7 +83,7 @@ def _free_ports(count: int) -> list[int]:
 
 def _answers(url: str) -> bool:
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5):
+        with open_url(url, timeout=5):
             return True
     except OSError:
         return False
@@ -102,24 +115,27 @@ def _serving(command: Sequence[object], ready_url: str) -> Iterator[int]:
 
 
 @contextmanager
-def serve_ropewalk(settings: Settings, model: ModelFile, clients: int) -> Iterator[Server]:
+def serve_ropewalk(
+    settings: Settings, model: ModelFile, clients: int, flags: Sequence[object] = ()
+) -> Iterator[Server]:
     grpc_port, http_port = _free_ports(2)
     command = [
         *(settings.ropewalk, "serve", model.path),
         *("--device", "cpu", "--host", HOST, "--grpc-port", grpc_port, "--http-port", http_port),
-        *("--threads", settings.threads, "--max-context", settings.context, "--kv-type", "f16"),
+        *("--threads", settings.threads, "--max-context", settings.context),
         *("--kv-cache-size", clients * settings.context * model.kv_bytes_per_token),
+        *flags,
     ]
     address = f"{HOST}:{grpc_port}"
     with _serving(command, f"http://{HOST}:{http_port}/readyz") as pid:
-        with ropewalk.Client(address, channel_options={"grpc.enable_http_proxy": 0}) as client:
+        with _connect(address) as client:
             info, loaded = client.server_info(), client.list_models()[0]
         facts = {
             "version": info.version,
             "instruction_set": info.simd_target,
             "kv_pool_bytes": loaded.kv_cache_bytes,
         }
-        yield Server(pid, ["--server", address], facts)
+        yield Server(pid, address, ["--server", address], facts)
 
 
 def _llama_version(folder: Path) -> str:
@@ -140,14 +156,17 @@ def _llama_instruction_set(folder: Path) -> str:
 
 
 @contextmanager
-def serve_llama(settings: Settings, model: ModelFile, clients: int) -> Iterator[Server]:
+def serve_llama(
+    settings: Settings, model: ModelFile, clients: int, saves_prompts: bool = False
+) -> Iterator[Server]:
     (port,) = _free_ports(1)
     command = [
         *(settings.llama_bin / "llama-server", "--model", model.path),
         *("--host", HOST, "--port", port, "--n-gpu-layers", 0),
         *("--threads", settings.threads, "--threads-batch", settings.threads),
         *("--parallel", clients, "--ctx-size", clients * settings.context, "--flash-attn", "on"),
-        *("--cache-ram", 0),  # no prompt comes twice, so saving them would only cost it time
+        # Where no prompt comes twice, saving them would only cost it time.
+        *(() if saves_prompts else ("--cache-ram", 0)),
         *settings.llama_server_args,
     ]
     facts = {
@@ -155,7 +174,7 @@ def serve_llama(settings: Settings, model: ModelFile, clients: int) -> Iterator[
         "instruction_set": _llama_instruction_set(settings.llama_bin),
     }
     with _serving(command, f"http://{HOST}:{port}/health") as pid:
-        yield Server(pid, ["--openai", f"http://{HOST}:{port}"], facts)
+        yield Server(pid, f"{HOST}:{port}", ["--openai", f"http://{HOST}:{port}"], facts)
 
 
 SERVERS: dict[str, Callable[[Settings, ModelFile, int], Any]] = {

@@ -13,8 +13,8 @@ Generation& GenerationOf(const StepPlan::Chunk& chunk) {
 
 Status Stepper::Run(StepPlan& plan) {
   const Clock::time_point start = Clock::now();
-  std::ranges::stable_partition(
-      plan.chunks, [](const StepPlan::Chunk& chunk) { return !GenerationOf(chunk).pools(); });
+  std::ranges::partition(plan.chunks,
+                         [](const StepPlan::Chunk& chunk) { return !GenerationOf(chunk).pools(); });
   ListWanted(plan);
   const Rows hidden = runner_.Forward(plan, output_rows_);
   tasks_.clear();

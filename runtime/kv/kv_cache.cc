@@ -86,7 +86,7 @@ std::vector<std::pair<int, PageLabel>> KvCache::LabelsInReach(KvSequence& sequen
       labels.emplace_back(page, LabelOf(sequence, page, group));
     }
   }
-  std::ranges::stable_sort(labels, [](const auto& a, const auto& b) { return a.first > b.first; });
+  std::ranges::sort(labels, [](const auto& a, const auto& b) { return a.first > b.first; });
   return labels;
 }
 

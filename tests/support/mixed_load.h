@@ -110,8 +110,8 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
     std::vector<Call> fillers;
     std::latch all_sent(load.requests);
     const EngineRequest filler = {.prompt = {1}, .max_tokens = 1};
-    counter.after_step = [&] {
-      while (calls.size() < requests.size() && Between(random, 0, 2) == 0) {
+    counter.after_step = [&, arrivals = Random(random())]() mutable {
+      while (calls.size() < requests.size() && Between(arrivals, 0, 2) == 0) {
         calls.emplace_back(*engine, requests[calls.size()]);
         all_sent.count_down();
       }

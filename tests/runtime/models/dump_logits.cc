@@ -1,7 +1,7 @@
 // Usage: dump_logits MODEL TOKEN_ID...
 // Writes the f32 logits after each token to standard output, using an f32 KV cache.
 #include <cstdio>
-#include <cstdlib>
+#include <string>
 #include <vector>
 
 #include "runtime/engine/loader.h"
@@ -39,7 +39,7 @@ Status DumpLogits(const char* path, Sequence& sequence) {
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
   ropewalk::Sequence sequence;
-  for (int i = 2; i < argc; ++i) sequence.tokens.push_back(std::atoi(argv[i]));
+  for (int i = 2; i < argc; ++i) sequence.tokens.push_back(std::stoi(argv[i]));
   const absl::Status status = ropewalk::DumpLogits(argv[1], sequence);
   if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
   return status.ok() ? 0 : 1;
