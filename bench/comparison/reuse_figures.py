@@ -10,7 +10,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -53,7 +53,9 @@ class Row:
 
     def markdown(self) -> str:
         without, using = statistics.median(self.without), statistics.median(self.using)
-        return f"| {self.title} | {without:.5g} | {using:.5g} | {using / without:.4f} |"
+        # Neighbours in time are compared, because a machine's speed drifts.
+        ratio = statistics.median(b / a for a, b in zip(self.without, self.using, strict=True))
+        return f"| {self.title} | {without:.5g} | {using:.5g} | {ratio:.4f} |"
 
 
 def _require(condition: bool, complaint: str) -> None:
@@ -197,21 +199,30 @@ def _copy_and_edit_prompt() -> str:
 
 
 def speculation(setup: Setup) -> Iterator[Row]:
-    story = {"temperature": 1, "seed": 1, "ignore_eos": True}
-    tasks: dict[str, dict[str, Any]] = {
-        "Copy and edit": {"prompt": _copy_and_edit_prompt(), "max_tokens": 320, **GREEDY},
-        "A story at temperature 1": {"prompt": "Once upon a time", "max_tokens": 128, **story},
-    }
+    edit = {"prompt": _copy_and_edit_prompt(), "max_tokens": 320, **GREEDY}
+    story = {"prompt": "Once upon a time", "max_tokens": 96, "temperature": 1, "ignore_eos": True}
     flags = ("--draft-model", setup.draft_model) if setup.draft_model else ("--prompt-lookup", "on")
-    with setup.serve(1024) as plain, setup.serve(1024, *flags) as guessing:
-        for title, request in tasks.items():
-            speeds: list[list[float]] = [[], []]
-            for _ in range(3 * setup.settings.repeats):
-                runs = [_timed_stream(client, **request) for client in (plain, guessing)]
-                _require(runs[0][1] == runs[1][1], "speculation changed the output")
-                for side, (times, _, _) in zip(speeds, runs, strict=True):
-                    side.append(1000 * (len(times) - 1) / (times[-1] - times[0]))
-            yield Row(f"{title}, {flags[0]}, tokens/s", *speeds)
+    edits: list[list[float]] = [[], []]
+    stories: list[list[float]] = [[], []]
+    # Where a process's weights land in memory moves its speed by more than speculation may cost. So
+    # the servers start afresh for each turn, and take turns at starting first.
+    for turn in range(2 * setup.settings.repeats):
+        order = (turn % 2, 1 - turn % 2)
+        with ExitStack() as stack:
+            clients = {
+                side: stack.enter_context(setup.serve(1024, *(flags if side else ())))
+                for side in order
+            }
+            work = [(edits, edit), *((stories, story | {"seed": 4 * turn + i}) for i in range(4))]
+            for speeds, request in work:
+                outputs = []
+                for side in order:
+                    times, ids, _ = _timed_stream(clients[side], **request)
+                    speeds[side].append(1000 * (len(ids) - 1) / (times[-1] - times[0]))
+                    outputs.append(ids)
+                _require(outputs[0] == outputs[1], "speculation changed the output")
+    yield Row(f"Copy and edit, {flags[0]}, tokens/s", *edits)
+    yield Row(f"A story at temperature 1, {flags[0]}, tokens/s", *stories)
 
 
 FIGURES: dict[str, Callable[[Setup], Iterator[Row]]] = {
