@@ -104,6 +104,9 @@ RW_SCALAR T Direction(T x) {
 }
 
 RW_SCALAR Complex Direction(Complex x) {
+  if (IsInfinite(x.real()) != IsInfinite(x.imag())) {
+    return IsInfinite(x.real()) ? Complex(Direction(x.real()), 0) : Complex(0, Direction(x.imag()));
+  }
   const double length = Magnitude(x);
   return length == 0 ? x : Complex(x.real() / length, x.imag() / length);
 }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/tensor/kernel.h"
 #include "kernels/tensor/type.h"
@@ -35,7 +36,7 @@ struct FunctorInfo {
 FunctorInfo Describe(Opcode opcode, Type type);
 
 // One value of any wide type.
-struct alignas(16) Slot {
+struct Slot {
   uint64_t words[2];
 };
 
@@ -55,7 +56,7 @@ struct Code {
   Slot constants[kMaxConstants] = {};
   Instruction instructions[kMaxInstructions] = {};
   int16_t length = 0;
-  uint8_t inputs = 0;  // they are loaded into the first registers
+  int16_t inputs = 0;  // they are loaded into the first registers
   uint8_t result = 0;
   Type result_type = Type::kU8;
   Type widest = Type::kS32;
@@ -84,7 +85,7 @@ struct ElementwiseKernel {
 
   Code code;
   Operand operands[kOutput + 1];
-  Type types[kOutput + 1] = {};
+  Type types[RoundUp(kOutput + 1, 8)] = {};
   Walk<kOutput + 1> walk;
   Walk<kFoldedInputs> folds;  // moves the first inputs further
   int64_t first_fold = 0;
@@ -92,6 +93,8 @@ struct ElementwiseKernel {
   Fault* fault = nullptr;
 };
 static_assert(sizeof(ElementwiseKernel) <= 4080);
+// It has no padding, whose leftover bytes the simulator could take for a host pointer.
+static_assert(std::has_unique_object_representations_v<ElementwiseKernel>);
 
 // Runs each instruction on a block of values that stays in the first-level cache.
 void RunRange(const ElementwiseKernel& kernel, int64_t begin, int64_t end);

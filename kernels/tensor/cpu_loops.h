@@ -14,7 +14,7 @@ using FunctorLoop = void (*)(const std::byte* x, const std::byte* y, const std::
 using ConversionLoop = void (*)(const std::byte* from, std::byte* to, int count);
 
 FunctorLoop LoopOf(const Instruction& instruction);
-// Between `type` and its wide type.
+// Between a narrow `type` and its wide one.
 ConversionLoop WideningLoop(Type type);
 ConversionLoop NarrowingLoop(Type type);
 

@@ -49,6 +49,15 @@ RW_SCALAR float Exponential(float x) {
   return (1 + split.fraction) * PowerOfTwo(half) * PowerOfTwo(split.power - half);
 }
 
+// With e^-|x|, which cannot overflow.
+template <Real T>
+RW_SCALAR T Logistic(T x) {
+  const T small = Exponential(-std::fabs(x));
+  return (x < 0 ? small : 1) / (1 + small);
+}
+
+RW_SCALAR Complex Logistic(Complex x) { return Ratio(Complex(1), 1.0 + exp(-x)); }
+
 template <Inexact T>
 RW_SCALAR T HyperbolicTangent(T x) {
   return tanh(x);
@@ -81,7 +90,7 @@ RW_SCALAR float Logarithm(float x) {
   const float small = fmaf(whole, -kMinusLn2Low, z * square * series);
   const float value = fmaf(whole, -kMinusLn2High, fmaf(2, z, small));
   const float edge = x == 0 ? -INFINITY : x < 0 ? NAN : x;
-  return (x > 0) & (x < INFINITY) ? value : edge;
+  return x > 0 && x < INFINITY ? value : edge;
 }
 
 template <Inexact T>

@@ -35,8 +35,8 @@ const Table& TheTable() {
   return *table;
 }
 
-const Spec& SpecOf(const Spec& spec) { return spec; }
-const Spec& SpecOf(const Tensor& tensor) { return tensor.spec(); }
+std::string SpecText(const Spec& spec) { return ToString(spec); }
+std::string SpecText(const Tensor& tensor) { return ToString(tensor.spec()); }
 
 // Puts "add(f32[2], s8[3]): " before an error.
 template <typename Input>
@@ -45,7 +45,7 @@ Status InCall(const Status& status, const Op& op, std::span<const Input> inputs)
   constexpr size_t kMostShown = 6;
   std::string call = fmt::format("{}(", op.name);
   for (size_t i = 0; i < std::min(inputs.size(), kMostShown); ++i) {
-    call += (i > 0 ? ", " : "") + ToString(SpecOf(inputs[i]));
+    call += (i > 0 ? ", " : "") + SpecText(inputs[i]);
   }
   return WithContext(status, call + (inputs.size() > kMostShown ? ", ...)" : ")"));
 }

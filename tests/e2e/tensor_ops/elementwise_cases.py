@@ -71,9 +71,9 @@ def inexact(op, rng, name):
             yield Case([x], REFUSED)
             continue
         expected = cast(INEXACT[op](wide(cast(x, floating(name)))), floating(name))
-        # SciPy's erfc loses digits in the far tail. A sigmoid below the normal range may be 0.
+        # SciPy's erfc loses digits in the far tail.
         ulps = 1 if name in ("f16", "bf16") else 100 if (op, name) == ("erfc", "f64") else 4
-        yield Case([x], expected, ulps, scale=1e-30 if op == "sigmoid" else 0)
+        yield Case([x], expected, ulps)
 
 
 def round_half_away(x):

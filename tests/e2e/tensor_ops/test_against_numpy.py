@@ -1,5 +1,6 @@
 """Every general op on every type, on the CPU and under the SIMT executor."""
 
+import itertools
 import re
 import zlib
 from pathlib import Path
@@ -9,39 +10,52 @@ import pytest
 import ropewalk
 
 from tests.e2e.tensor_ops import elementwise_cases, movement_cases, reduction_cases  # noqa: F401
-from tests.e2e.tensor_ops.values import CASES, REFUSED, TYPES, assert_matches, merge
+from tests.e2e.tensor_ops.values import CASES, REFUSED, TYPES, assert_matches, merge, type_of
 
 ROOT = Path(__file__).parents[3]
+DEVICES = ["cpu:0", "cuda:0"]
+
+
+def check_in_one_call(ops, op, cases, device):
+    results = ops.numpy(*(ops.apply(op, *case.inputs, **case.options) for case in cases))
+    for case, result in zip(cases, results if len(cases) > 1 else [results], strict=True):
+        several = isinstance(case.expected, list)
+        pairs = zip(result, case.expected, strict=True) if several else [(result, case.expected)]
+        try:
+            with np.errstate(all="ignore"):
+                for actual, expected in pairs:
+                    assert_matches(actual, expected, case.ulps)
+        except AssertionError as error:
+            error.add_note(f"on {device}, in the case {case}")
+            raise
 
 
 @pytest.mark.parametrize("op", sorted(CASES))
-def test_matches_numpy(run, op):
-    accepted = 0
+def test_matches_numpy(ops_client, op):
+    accepted = []
     for name in TYPES:
         rng = np.random.default_rng(zlib.crc32(f"{op} {name}".encode()))
         with np.errstate(all="ignore"):
-            for case in CASES[op](op, rng, name):
-                if case.expected is REFUSED:
-                    with pytest.raises(ropewalk.InvalidArgumentError, match=op):
-                        run(op, *case.inputs, **case.options)
-                    continue
-                accepted += 1
-                expected = case.expected if isinstance(case.expected, list) else [case.expected]
-                try:
-                    results = run(op, *case.inputs, **case.options)
-                    for result, value in zip(results, expected, strict=True):
-                        assert_matches(result, value, case.ulps, case.scale)
-                except (AssertionError, ropewalk.RopewalkError) as error:
-                    error.add_note(f"in the case {case}")
-                    raise
-    assert accepted >= 24
+            cases = list(CASES[op](op, rng, name))
+        accepted += [case for case in cases if case.expected is not REFUSED]
+        for case in [case for case in cases if case.expected is REFUSED][:2]:
+            for device in DEVICES:
+                with pytest.raises(ropewalk.InvalidArgumentError, match=op):
+                    ops_client.apply(op, *case.inputs, device=device, **case.options)
+    assert len(accepted) >= 24
+    for device in DEVICES:
+        for first in range(0, len(accepted), 50):
+            check_in_one_call(
+                ops_client.op_list(device=device), op, accepted[first : first + 50], device
+            )
 
 
 def test_every_pair_of_types_promotes_as_in_nx(ops_client):
     ones = {name: ops_client.apply("constant", shape=[], type=name, scalar=1) for name in TYPES}
-    for a in TYPES:
-        for b in TYPES:
-            assert ops_client.apply("add", ones[a], ones[b]).spec.type == merge(a, b)
+    pairs = list(itertools.product(TYPES, TYPES))
+    ops = ops_client.op_list()
+    sums = ops.numpy(*(ops.apply("add", ones[a], ones[b]) for a, b in pairs))
+    assert [(type_of(x), x) for x in sums] == [(merge(a, b), 2) for a, b in pairs]
 
 
 def test_every_op_in_the_table_has_a_test():

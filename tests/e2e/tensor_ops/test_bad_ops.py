@@ -82,8 +82,8 @@ BAD = [
     ("window_sum", [X], window(1, 1, padding=[[0, 2**50]] * 2), "overflows"),
     ("window_sum", [X], window(1, 1, padding="full"), '"full"'),
     ("window_scatter_max", [X, X, ONE], window(2, 2), "shape [1, 2]"),
-    ("map", [X], {}, "`function` is required"),
-    ("map", [N], {"function": lambda x: x.apply("quotient", x)}, "quotient by zero"),
+    ("map", [X], {}, "must name a function"),
+    ("map", [N], {"function": lambda x: x << x}, "negative shift"),
     ("reduce", [N, 0], {"function": lambda x, total: x / total}, "of s32, but gives f32"),
 ]
 

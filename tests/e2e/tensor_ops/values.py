@@ -138,9 +138,9 @@ def assert_matches(actual, expected, ulps=0, scale=0):
 
 
 class Case:
-    def __init__(self, inputs, expected, ulps=0, scale=0, **options):
+    def __init__(self, inputs, expected, ulps=0, **options):
         self.inputs, self.expected, self.options = inputs, expected, options
-        self.ulps, self.scale = ulps, scale
+        self.ulps = ulps
 
     def __str__(self):
         return f"{[f'{type_of(x)}{list(x.shape)}' for x in self.inputs]} {self.options}"

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <functional>
 #include <span>
+#include <type_traits>
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define CUDART_VERSION 13000
@@ -132,8 +133,9 @@ template <typename Params>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params),
                                Params params) {
 #if __has_builtin(__builtin_clear_padding)
-  // Leftover bytes must not be taken for a host pointer.
-  __builtin_clear_padding(&params);
+  // Leftover bytes must not be taken for a host pointer. GCC 12 clears the wrong bytes after a
+  // long array of structs, so parameters with such an array must have no padding.
+  if constexpr (!std::has_unique_object_representations_v<Params>) __builtin_clear_padding(&params);
   const auto bytes = std::as_bytes(std::span(&params, 1));
 #else
   const std::span<const std::byte> bytes;
