@@ -1,0 +1,48 @@
+#include "server/http/json.h"
+
+#include <gtest/gtest.h>
+
+#include <limits>
+
+#include "server/http/json_text.h"
+
+namespace ropewalk::http {
+namespace {
+
+TEST(HttpJson, KeepsTheOrderOfKeysAndTheSpellingOfNumbers) {
+  JsonDocument document(R"({ "z": [1.50, -0, 1e2, 123456789012345678901234567890], "a": {},
+                             "\u00e9\"": [[], null, true] })");
+  EXPECT_EQ(document.root().Text(),
+            R"({"z":[1.50,0,1e2,123456789012345678901234567890],"a":{},"é\"":[[],null,true]})");
+}
+
+TEST(HttpJson, TheFirstErrorStaysAndNamesItsPath) {
+  JsonDocument document(R"({"a": 1, "a": [{"b": [0]}, {"x": {"y": 1}, "b": [0, "c"]}]})");
+  const Json root = document.root();
+  EXPECT_EQ(root["a"].Items()[1]["b"].Items()[1].Int(), std::nullopt);
+  root["lacking"]["deeper"].Required();
+  EXPECT_EQ(Message(document.status()), "a[1].b[1] is a string, but must be a number");
+  EXPECT_EQ(FaultyField(document.status()), "a[1].b[1]");
+}
+
+TEST(HttpJson, NestsToTheLimitAndNoFurther) {
+  const auto nested = [](size_t depth) {
+    return std::string(depth, '[') + std::string(depth, ']');
+  };
+  EXPECT_TRUE(JsonDocument(nested(JsonDocument::kMaxDepth)).status().ok());
+  EXPECT_FALSE(JsonDocument(nested(JsonDocument::kMaxDepth + 1)).status().ok());
+}
+
+TEST(HttpJson, AnEventIsOneLineWhateverItsText) {
+  EXPECT_EQ(ServerEvent("", "\n\r\\\xC2\x85\xE2\x80\xA8\xE2\x80\xA9\xE2\x80\xA6\xE2\x80"),
+            "data: \"\\n\\u000d\\\\\\u0085\\u2028\\u2029\xE2\x80\xA6\xEF\xBF\xBD\"\n\n");
+}
+
+TEST(HttpJson, WritesFloatsAsFloatsAndLeavesOutWhatIsOmitted) {
+  const JsonText floats = Array({1.0F, 0.1F, 1e-20F, std::numeric_limits<float>::infinity()});
+  EXPECT_EQ(Merged(Object({{"a", If(false, 1)}, {"b", floats}}), Object({{"c", Array()}})).text(),
+            R"({"b":[1.0,0.1,1e-20,null],"c":[]})");
+}
+
+}  // namespace
+}  // namespace ropewalk::http
