@@ -23,3 +23,10 @@ fuzz_target(gguf GgufTarget ropewalk_fuzz_model_checks)
 fuzz_target(safetensors SafetensorsTarget ropewalk_fuzz_model_checks)
 fuzz_target(tokenizer TokenizerTarget ropewalk_fuzz_model_checks)
 fuzz_target(template TemplateTarget ropewalk_chat_template ropewalk_text)
+fuzz_target(request RequestTarget
+  ropewalk_engine ropewalk_kserve_messages ropewalk_server_http ropewalk_server_rpc)
+fuzz_target(module ModuleTarget ropewalk_server_tensor_calls nlohmann_json::nlohmann_json)
+
+# So that the ordinary build compiles and lints it too.
+ropewalk_library(fuzz_entry_points SOURCES libfuzzer.cc DEPS ropewalk_fuzz_support)
+target_compile_definitions(ropewalk_fuzz_entry_points PRIVATE ROPEWALK_FUZZ_TARGET=GgufTarget)

@@ -88,7 +88,9 @@ INSTANTIATE_TEST_SUITE_P(, Fuzz,
                          testing::Values(NamedTarget{"gguf", GgufTarget},
                                          NamedTarget{"safetensors", SafetensorsTarget},
                                          NamedTarget{"tokenizer", TokenizerTarget},
-                                         NamedTarget{"template", TemplateTarget}),
+                                         NamedTarget{"template", TemplateTarget},
+                                         NamedTarget{"request", RequestTarget},
+                                         NamedTarget{"module", ModuleTarget}),
                          [](const auto& info) { return info.param.name; });
 
 }  // namespace

@@ -35,10 +35,12 @@ bool Run(std::string_view input) {
 }
 
 std::vector<std::string> Seeds() {
-  std::vector<std::string> seeds = {JoinParts({
+  const std::string chat =
       "{{ bos_token }}{% for t in tools %}{{ t | tojson(indent=1) }}{% endfor %}"
       "{% for m in messages %}<|{{ m.role }}|>{{ m.content.split('</think>')[-1] | trim }}"
-      "{% for c in m.tool_calls %}{{ c.arguments }}{% endfor %}{% endfor %}{{ think }}",
+      "{% for c in m.tool_calls %}{{ c.arguments }}{% endfor %}{% endfor %}{{ think }}";
+  std::vector<std::string> seeds = {JoinParts({
+      chat,
       "a</think> é ",
       R"({"tool_calls":[{"arguments":{"x":[1.5,null,"\u00e9"]}}]})",
       R"([{"name":"f","parameters":{"items":{}}}])",

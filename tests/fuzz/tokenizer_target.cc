@@ -48,6 +48,14 @@ constexpr const char* kMetaspace = R"({
 "decoder":{"type":"Metaspace","replacement":"▁"},
 "model":{"type":"BPE","unk_token":"?","vocab":{"?":0,"▁":1,"t":2,"▁t":3},"merges":["▁ t"]}})";
 
+constexpr const char* kWordPiece = R"({
+"normalizer":{"type":"BertNormalizer","lowercase":true,"strip_accents":null},
+"pre_tokenizer":{"type":"BertPreTokenizer"},
+"post_processor":{"type":"BertProcessing","cls":["[CLS]",1],"sep":["[SEP]",2]},
+"decoder":{"type":"WordPiece"},
+"model":{"type":"WordPiece","unk_token":"[UNK]","continuing_subword_prefix":"##",
+ "max_input_chars_per_word":9,"vocab":{"[UNK]":0,"[CLS]":1,"[SEP]":2,"t":3,"##he":4,"e":5}}})";
+
 constexpr const char* kConfig = R"({"bos_token":{"content":"<s>"},"eos_token":"<s>",
 "add_bos_token":true,"added_tokens_decoder":{"9":{"content":"123","normalized":true}},
 "chat_template":[{"name":"default","template":"x"}]})";
@@ -58,7 +66,8 @@ Target TokenizerTarget() {
   return {
       .run = Run,
       .seeds = {JoinParts({kText, kByteLevel, kConfig, R"({"eos_token_id":[7,8]})"}),
-                JoinParts({kText, kSentencePiece, kConfig}), JoinParts({kText, kMetaspace})},
+                JoinParts({kText, kSentencePiece, kConfig}), JoinParts({kText, kMetaspace}),
+                JoinParts({kText, kWordPiece})},
       .words = SplitWords(R"("Removed" "MergedWithPrevious" "MergedWithNext" "Contiguous" "NFKC"
           "invert":true, "always" "never" "use_regex":false, "add_eos_token":true, null -1 "" \K
           2147483648 \ud83d\ude00 \u0000 \\K \\C (?i: (?<= (a*)* \\b $ <0xC3>)"),
