@@ -48,6 +48,7 @@ StatusOr<std::string> FromSavedText(std::string_view bytes) {
   text.reserve(bytes.size());
   char previous = 0;
   for (const char c : bytes) {
+    if (c == '\n' || c == '\r') text.erase(text.find_last_not_of(" \t") + 1);
     if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
     previous = c;
   }

@@ -41,6 +41,10 @@ Status Server::Listen() {
   }
   RW_ASSIGN_OR_RETURN(http_, StartHttpPort({host, options_.http_port}, context_));
   RW_RETURN_IF_ERROR(StartRpc(ListenAddress{host, options_.grpc_port}));
+  const bool loopback = host.starts_with("127.") || host == "::1" || host == "localhost";
+  if (!loopback && !gate_.has_keys() && options_.gate.credentials.tls_client_ca.empty()) {
+    LogWarning("there are no API keys, so whoever can reach {} may use this server", host);
+  }
   LogInfo("listening for gRPC on {}", ListenAddress{host, rpc_->port()}.ToString());
   LogInfo("listening for HTTP on {}", ListenAddress{host, http_->port()}.ToString());
   return OkStatus();

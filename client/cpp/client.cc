@@ -1,5 +1,6 @@
 #include "client/cpp/client.h"
 
+#include <grpcpp/channel.h>
 #include <utf8proc.h>
 
 #include <functional>

@@ -1,6 +1,7 @@
 #include "server/cli/config_file.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -120,8 +121,10 @@ StatusOr<ConfigFile> ReadConfigFile(const std::filesystem::path& path) {
     while (parser.HandleNextDocument(reader)) {
     }
   } catch (const YAML::Exception& error) {
-    return InvalidArgument("{}, line {}: {}; the file is YAML, with lines of \"key: value\"",
-                           path.string(), error.mark.line + 1, error.msg);
+    const bool tabs = absl::StrContains("\n" + *text, "\n\t");
+    return InvalidArgument("{}, line {}: {}; the file is YAML, with lines of \"key: value\"{}",
+                           path.string(), error.mark.line + 1, error.msg,
+                           tabs ? ", indented by spaces and not tabs" : "");
   }
   return std::move(reader.config);
 }

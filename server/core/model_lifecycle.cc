@@ -161,19 +161,19 @@ StatusOr<ModelRegistry::Resident*> ModelRegistry::LoadAndInstall(Lock& lock, Mod
 
   if (model.ok()) {
     ++totals_.loads;
-    return &Install(options, *std::move(model));
+    return &Install(std::move(options), *std::move(model));
   }
   if (stopping_) return Unavailable("the server is shutting down");
   ++totals_.failed_loads;
   return model.status();
 }
 
-ModelRegistry::Resident& ModelRegistry::Install(const ModelOptions& options, ModelHandle model) {
+ModelRegistry::Resident& ModelRegistry::Install(ModelOptions options, ModelHandle model) {
   const StatusOr<Entry*> known = Lookup(options.name);
   Entry& entry = known.ok() ? **known : entries_.emplace_back();
   if (entry.resident != nullptr) Retire(entry, "it was replaced");
-  entry.options = options;
-  entry.resident = &residents_.emplace_back(Resident{std::move(model), options.idle_unload});
+  entry.options = std::move(options);
+  entry.resident = &residents_.emplace_back(Resident{std::move(model), entry.options.idle_unload});
   changed_.notify_all();
   return *entry.resident;
 }

@@ -117,7 +117,7 @@ class ModelRegistry {
   ModelHandle Lend(Resident& resident);
   Status Enqueue(const ModelOptions& options, bool for_requests, Receiver& receiver);
   StatusOr<Resident*> LoadAndInstall(Lock& lock, ModelOptions options);
-  Resident& Install(const ModelOptions& options, ModelHandle model);
+  Resident& Install(ModelOptions options, ModelHandle model);
   int64_t MemoryLimit(const ModelOptions& options) const;
   bool EvictOne(std::string_view except);
   void Retire(Entry& entry, const char* why);

@@ -47,6 +47,7 @@ class Call : public CallRecord {
   Status Abandoned() const;
 
   // Counts and logs the call, so call it once. Returns the status to send.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it calls the one that it hides.
   grpc::Status End(const Status& status, const CallSummary& summary = {}) const;
 
  private:

@@ -12,7 +12,7 @@ TEST(SavedText, EachEditorsFormReadsAlike) {
   for (const std::string& bytes : {
            expected,
            "\xEF\xBB\xBF" + expected,
-           "a\r\n\r" + expected.substr(3),
+           "a \t\r\n \r" + expected.substr(3),
            "\xFF\xFE\x61\0\r\0\n\0\n\0\xE9\0\xAC\x20\x3D\xD8\x00\xDE \0"s,
            "\xFE\xFF\0\x61\0\n\0\n\0\xE9\x20\xAC\xD8\x3D\xDE\x00\0 "s,
        }) {

@@ -16,7 +16,7 @@ from tests.e2e.tiny_model import write_tiny_model
 
 # A reader with so small a window holds its server back, so that the answer cannot be over yet.
 SMALL_WINDOW = {"grpc.http2.bdp_probe": 0, "grpc.http2.lookahead_bytes": 1024}
-LONG = {"prompt": "a", "max_tokens": 2000, "top_logprobs": 20, "ignore_eos": True}
+LONG = {"prompt": "a", "max_tokens": 1300, "top_logprobs": 20, "ignore_eos": True}
 
 
 def essence(answer):
@@ -96,7 +96,7 @@ def test_a_stream_outlives_its_replica(start_server, tiny_model, how):
 
 def test_the_cli_outlives_its_replica(start_server, tiny_model):
     replicas = [start_server(tiny_model) for _ in range(2)]
-    flags = ["generate", "a", "--seed", "1", "--max-tokens", "6000", "--ignore-eos", "--server"]
+    flags = ["generate", "a", "--seed", "1", "--max-tokens", "4000", "--ignore-eos", "--server"]
     command = [BIN / "ropewalk", *flags, ",".join(replica.address for replica in replicas)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment()) as process:
         wait_for(lambda: any(replica.metric("generated_tokens_total") for replica in replicas))
@@ -162,4 +162,4 @@ def test_an_aged_connection_keeps_its_calls(start_server, tiny_model):
         stream = client.stream(**LONG)
         next(stream)
         time.sleep(1.5)
-        assert client.tokenize("a") == [97] and len(stream.result().token_ids) == 2000
+        assert client.tokenize("a") == [97] and len(stream.result().token_ids) == LONG["max_tokens"]

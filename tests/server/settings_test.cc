@@ -82,6 +82,7 @@ TEST(Settings, ABadConfigFileIsRefused) {
        "line 3: unknown key \"quantise\"; did you mean \"quantize\"?"},
       {"models:\n- model: a\n  host: b", "host is the whole server's"},
       {"models:\n- a\n- model-name: b", "entry 2 of models has no \"model\""},
+      {"models:\n\t- a", "not tabs"},
       {"models: a", "models takes a list"},
       {"models:\n  a:\n    model: b", "models takes a list"},
       {"models: [a]\nmodels: [b]", "models is set twice"},
