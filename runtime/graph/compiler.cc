@@ -144,7 +144,7 @@ StatusOr<CompileCache::Found> CompileCache::Compile(const SourceModule& source,
   }
   lock.unlock();
   RW_ASSIGN_OR_RETURN(entry.compiled, graph::Compile(source, options, context));
-  const Found found{entry.compiled, false};
+  Found found{entry.compiled, false};
 
   lock.lock();
   if (entry.bytes() > max_bytes_ || index_.contains(entry.key)) return found;

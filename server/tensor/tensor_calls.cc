@@ -148,7 +148,7 @@ StatusOr<v1::CompileResponse> Answer(const TensorCall& call, const v1::CompileRe
     reply.set_compiled_text(executable.compiled().compiled_text);
   }
   RW_ASSIGN_OR_RETURN(*reply.mutable_handle(), call.host.handles().Add(compiled.executable));
-  const Status published = name.empty() ? OkStatus() : call.host.Publish(name, compiled.executable);
+  Status published = name.empty() ? OkStatus() : call.host.Publish(name, compiled.executable);
   if (published.ok()) return reply;
   call.host.handles().Free(reply.handle());
   return published;

@@ -148,6 +148,7 @@ StatusOr<ExecutablePtr> TensorHost::FindPublished(const std::string& name) const
 std::vector<std::string> TensorHost::PublishedNames() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
+  names.reserve(published_.size());
   for (const auto& [name, executable] : published_) names.push_back(name);
   return names;
 }

@@ -1,5 +1,7 @@
 #include "client/cpp/tensor/tensor_client.h"
 
+#include <grpcpp/channel.h>
+
 #include <utility>
 
 #include "client/cpp/connection.h"

@@ -25,9 +25,9 @@ std::string MainRefusal(std::vector<SourceOp> ops) {
 std::vector<SourceFunction> Tower(int height, int calls) {
   std::vector<SourceFunction> functions = {Func("f0", {kRow}, {{"negate", {Arg(0)}}}, kRow)};
   for (int level = 1; level <= height; ++level) {
-    std::vector<SourceOp> ops;
+    std::vector<SourceOp> ops(calls);
     for (int i = 0; i < calls; ++i) {
-      ops.push_back(CallOf(functions.back().name, {i == 0 ? Arg(0) : Out(i - 1)}));
+      ops[i] = CallOf(functions.back().name, {i == 0 ? Arg(0) : Out(i - 1)});
     }
     functions.push_back(
         Func(level == height ? "main" : fmt::format("f{}", level), {kRow}, ops, kRow));
@@ -238,8 +238,8 @@ TEST(HoistToLoad, TakesWhatNoArgumentAffectsUnlessItGrows) {
                         {"add", {Arg(0), Out(1)}}},
                        kRow, {half});
   HoistToLoad(main);
-  std::vector<bool> at_load;
-  for (const Node& node : main.nodes) at_load.push_back(node.at_load);
+  std::vector<bool> at_load(main.nodes.size());
+  for (size_t i = 0; i < at_load.size(); ++i) at_load[i] = main.nodes[i].at_load;
   EXPECT_EQ(at_load, (std::vector{true, true, false, false}));
 }
 
