@@ -1,5 +1,7 @@
 #include "client/cpp/embeddings.h"
 
+#include <grpcpp/channel.h>
+
 #include "client/cpp/connection.h"
 #include "ropewalk/v1/generation.grpc.pb.h"
 

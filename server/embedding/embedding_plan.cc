@@ -136,7 +136,8 @@ EmbeddingResult EmbeddingPlan::Finish(Vectors outputs) const {
   if (work.output == EncoderOutput::kScore) {
     std::vector<RankedInput>& ranking = finished.ranking;
     for (int i = 0; i < std::ssize(outputs); ++i) ranking.push_back({i, outputs[i][0]});
-    std::ranges::stable_sort(ranking, std::greater(), &RankedInput::score);
+    std::ranges::sort(ranking, {},
+                      [](const RankedInput& one) { return std::pair(-one.score, one.index); });
     if (top_n > 0 && top_n < std::ssize(ranking)) ranking.resize(top_n);
     return finished;
   }
