@@ -28,13 +28,15 @@ add_test(NAME rope_c_program COMMAND rope_c_program)
 # shared libraries that our own libraries would bring along.
 add_executable(gpu_check gpu_check.cc standalone.cc ${PROJECT_SOURCE_DIR}/bench/gpu_report.cc
   $<TARGET_OBJECTS:conformance_suite> $<TARGET_OBJECTS:cuda_suite> $<TARGET_OBJECTS:heavy_scenarios>
-  $<TARGET_OBJECTS:ropewalk_rope_kernels>)
+  $<TARGET_OBJECTS:ropewalk_rope_kernels>
+  # From an archive, the linker would take these two for some std::string function, and spdlog too.
+  "$<FILTER:$<TARGET_OBJECTS:ropewalk_base>,EXCLUDE,/(log|command_line)[.]cc>")
 target_include_directories(gpu_check PRIVATE ${PROJECT_SOURCE_DIR})
 cmake_path(GET absl_DIR PARENT_PATH cmake_folder)
 file(GLOB archives ${cmake_folder}/../libabsl_*.a ${cmake_folder}/../libxxhash.a
                    ${cmake_folder}/../libcrypto.a)
 foreach(library test_support engine devices cuda_tensor heavy_kernels cuda_backend cpu
-                kv models nn formats dtype base)
+                kv models nn formats dtype)
   list(APPEND archives $<TARGET_FILE:ropewalk_${library}>)
   add_dependencies(gpu_check ropewalk_${library})
 endforeach()

@@ -53,9 +53,9 @@ cufftResult MakePlan(cufftHandle handle, int rank, long long* n, long long* inem
 
 template <typename T>
 void Transform(const T* from, int length, int direction, T* to) {
-  std::vector<std::complex<double>> roots;
+  std::vector<std::complex<double>> roots(length);
   for (int i = 0; i < length; ++i) {
-    roots.push_back(std::polar(1.0, 2 * std::numbers::pi * direction * i / length));
+    roots[i] = std::polar(1.0, 2 * std::numbers::pi * direction * i / length);
   }
   for (int64_t k = 0; k < length; ++k) {
     std::complex<double> sum = 0;

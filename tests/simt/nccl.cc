@@ -48,9 +48,9 @@ T Combine(T a, T b, int operation) {
   if (operation == ncclMin || operation == ncclMax)
     return (a < b) == (operation == ncclMin) ? a : b;
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  const auto x = static_cast<Wrapping>(a);
-  const auto y = static_cast<Wrapping>(b);
-  return static_cast<T>(operation == ncclSum ? x + y : x * y);
+  if (operation == ncclSum)
+    return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+  return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
 }
 
 void Accumulate(const Request& request, const void* from, void* to) {
