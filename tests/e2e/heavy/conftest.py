@@ -1,0 +1,52 @@
+"""A server for each device: the CPU, and CUDA on the SIMT executor."""
+
+import numpy as np
+import pytest
+import ropewalk
+
+from tests.e2e.model_files import BIN
+from tests.e2e.serving import Server
+
+
+class Device:
+    """Calling it applies an op on one device, and gives arrays."""
+
+    def __init__(self, server, name):
+        self.client = server.client
+        self.name = name
+        self.simulated = name != "cpu"
+
+    def __call__(self, op, *inputs, **options):
+        ops = self.client.op_list(device=self.name)
+        return ops.numpy(ops.apply(op, *inputs, **options))
+
+    def refuses(self, message, op, *inputs, **options):
+        with pytest.raises(ropewalk.InvalidArgumentError, match=f"{op}.*{message}"):
+            self(op, *inputs, **options)
+
+
+def start(model, name):
+    env = {"ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so"}
+    return Server(model, "--device", name, "--threads", 2, env=env)
+
+
+@pytest.fixture(scope="session")
+def cpu(tiny_model):
+    with start(tiny_model, "cpu") as server:
+        yield Device(server, "cpu")
+
+
+@pytest.fixture(scope="session")
+def cuda(tiny_model):
+    with start(tiny_model, "cuda") as server:
+        yield Device(server, "cuda")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def rng(request):
+    return np.random.default_rng(list(request.node.name.encode()))
