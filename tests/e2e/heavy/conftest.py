@@ -31,20 +31,27 @@ def start(model, name):
 
 
 @pytest.fixture(scope="session")
-def cpu(tiny_model):
-    with start(tiny_model, "cpu") as server:
+def cpu():
+    with start("none", "cpu") as server:
         yield Device(server, "cpu")
 
 
 @pytest.fixture(scope="session")
-def cuda(tiny_model):
-    with start(tiny_model, "cuda") as server:
+def cuda():
+    with start("none", "cuda") as server:
         yield Device(server, "cuda")
 
 
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device_with_model(request, tiny_model):
+    """Apart from the others, since a model's memory slows every simulated launch."""
+    with start(tiny_model, request.param) as server:
+        yield Device(server, request.param)
 
 
 @pytest.fixture

@@ -198,8 +198,8 @@ def test_quantize_keeps_leading_axes(device, rng, dtype):
     assert device("dequantize", device("quantize", x[:0])).shape == (0, 3, 64)
 
 
-def test_a_weight_is_packed_once_and_its_memory_goes_with_it(start_server, tiny_model, rng):
-    client = start_server(tiny_model).client
+def test_a_weight_is_packed_once_and_its_memory_goes_with_it(start_server, rng):
+    client = start_server("none").client
     weight = client.apply("quantize", draw(rng, (64, 256)))
     held = [client.list_devices()[0].used_bytes]
     for _ in range(2):
@@ -210,13 +210,14 @@ def test_a_weight_is_packed_once_and_its_memory_goes_with_it(start_server, tiny_
     assert client.list_devices()[0].used_bytes == 0
 
 
-def test_a_models_weight_is_used_where_it_lies(device, tiny_model, rng):
+def test_a_models_weight_is_used_where_it_lies(device_with_model, tiny_model, rng):
+    device = device_with_model
     name = "blk.1.ffn_up.weight"
     stored = next(t for t in gguf.GGUFReader(tiny_model).tensors if t.name == name)
     values = wide(gguf.quants.dequantize(stored.data, stored.tensor_type))
     before = device.client.list_devices()[0].used_bytes
     weight = device.client.weight(name)
-    assert device.client.list_devices()[0].used_bytes <= before
+    assert device.client.list_devices()[0].used_bytes == before
     x = draw(rng, (3, values.shape[1]))
     assert_close(device("dequantize", weight), values, np.float32)
     assert_close(device("embedding", np.array([7, 2]), weight), values[[7, 2]], np.float32)
@@ -225,8 +226,9 @@ def test_a_models_weight_is_used_where_it_lies(device, tiny_model, rng):
     assert_same(device("linear", x, weight), product)
     if not device.simulated:
         assert_same(device("linear", x, values.astype(np.float32)), product)
-    for op, inputs in (("dot", (weight, x.T)), ("linear", (weight, x)), ("embedding", (weight, x))):
-        device.refuses("", op, *inputs)
+    device.refuses("dequantize", "dot", weight, x.T)
+    device.refuses("dequantize", "linear", weight, x)
+    device.refuses("integers", "embedding", weight, x)
     with pytest.raises(ropewalk.RopewalkError, match="dequantize"):
         weight.numpy()
 
