@@ -123,3 +123,45 @@ SCHEMAS = {
     "pydantic": Household.model_json_schema(),
     "pydantic recursion": Folder.model_json_schema(),
 }
+
+
+def random_schema(rng, depth=3):
+    """Keywords thrown together, so that they meet in ways that nobody would write."""
+
+    def inner():
+        return random_schema(rng, depth - 1) if rng.random() < 0.9 else rng.random() < 0.5
+
+    def some(make, most=2):
+        return [make() for _ in range(rng.randint(1, most))]
+
+    def small():
+        return rng.randint(0, 3)
+
+    def bound():
+        return rng.choice([-10, -1.5, 0, 0.25, 1, 7, 100])
+
+    types = ["null", "boolean", "integer", "number", "string", "array", "object"]
+    values = [None, True, 0, 1, 1.0, 2.5, "", "a", "ab", [], [1], {}, {"a": 1}]
+    keywords = {
+        "type": lambda: rng.sample(types, rng.randint(1, 3)),
+        "enum": lambda: rng.sample(values, 5),
+        "pattern": lambda: rng.choice(["a", "^[ab]*$", "^.?$"]),
+        "multipleOf": lambda: rng.choice([2, 0.5]),
+        "required": lambda: rng.sample("abc", rng.randint(1, 2)),
+        "propertyNames": lambda: {"maxLength": small()},
+        **dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], bound),
+        **{
+            end + what: small
+            for end in ("min", "max")
+            for what in ("Length", "Items", "Properties")
+        },
+    }
+    nesting = {
+        "properties": lambda: {name: inner() for name in rng.sample("abc", 2)},
+        "patternProperties": lambda: {rng.choice(["^a", "b$", "."]): inner()},
+        **dict.fromkeys(["items", "additionalProperties"], inner),
+        **dict.fromkeys(["prefixItems", "anyOf", "allOf", "oneOf"], lambda: some(inner, 3)),
+    }
+    chosen = rng.sample(list(keywords), rng.randint(0, 2))
+    chosen += rng.sample(list(nesting), rng.randint(0, 2) if depth > 0 else 0)
+    return {name: (keywords | nesting)[name]() for name in chosen}

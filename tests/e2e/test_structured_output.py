@@ -1,6 +1,7 @@
 """Answers of a random model, which tries everything that a grammar lets it, keep to the format."""
 
 import json
+import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import pytest
 import ropewalk
 
 from tests.e2e.client_tools import cli
-from tests.e2e.schemas import FORMATS, INTEGER, SCHEMAS, record
+from tests.e2e.schemas import FORMATS, INTEGER, SCHEMAS, random_schema, record
 from tests.e2e.tiny_model import BPE, SPM
 
 # Without a push, a random model seldom closes a string. A byte's id is its value.
@@ -33,6 +34,23 @@ def test_every_finished_answer_is_valid(client, name):
     assert len(finished) >= 8
     for text in finished:
         validator.validate(json.loads(text))
+
+
+def test_a_random_schema_is_refused_or_kept_to(client):
+    checked = 0
+    for seed in range(200):
+        schema = random_schema(random.Random(seed))
+        try:
+            out = client.generate("Once", json_schema=schema, n=4, seed=seed, **SAMPLED)
+        except ropewalk.InvalidArgumentError as error:
+            assert re.search("supported|no text can satisfy", str(error)), schema
+            continue
+        for choice in out.choices:
+            if choice.finish_reason == "stop":
+                valid = jsonschema.Draft202012Validator(schema).is_valid(json.loads(choice.text))
+                assert valid, (schema, choice.text)
+                checked += 1
+    assert checked > 400
 
 
 def test_any_object(client):
