@@ -45,10 +45,10 @@ CMD ["serve"]
 FROM runtime AS cuda
 COPY --from=cuda-runtime /usr/local/cuda/lib64/ /usr/lib/x86_64-linux-gnu/libnccl.so.2 \
     /usr/local/cuda/lib64/
-RUN --mount=from=build-cuda,source=/src/build/packages,target=/packages \
-    echo /usr/local/cuda/lib64 > /etc/ld.so.conf.d/cuda.conf && ldconfig \
+COPY --from=build-cuda /src/build/packages/ropewalk_*.deb /packages/
+RUN echo /usr/local/cuda/lib64 > /etc/ld.so.conf.d/cuda.conf && ldconfig \
     && apt-get update && apt-get install -y --no-install-recommends /packages/ropewalk_*.deb \
-    && apt-get clean && rm -rf /var/lib/apt/lists/*
+    && apt-get clean && rm -rf /var/lib/apt/lists/* /packages
 # Some clusters mount the driver in /usr/local/nvidia. Without a GPU, the server refuses to start.
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 ROPEWALK_DEVICE=cuda
@@ -56,7 +56,7 @@ USER 10001:10001
 
 # Last, so that it is the default target.
 FROM runtime AS cpu
-RUN --mount=from=build-cpu,source=/src/build/packages,target=/packages \
-    apt-get update && apt-get install -y --no-install-recommends /packages/ropewalk_*.deb \
-    && apt-get clean && rm -rf /var/lib/apt/lists/*
+COPY --from=build-cpu /src/build/packages/ropewalk_*.deb /packages/
+RUN apt-get update && apt-get install -y --no-install-recommends /packages/ropewalk_*.deb \
+    && apt-get clean && rm -rf /var/lib/apt/lists/* /packages
 USER 10001:10001
