@@ -11,10 +11,10 @@ SIMULATED = {"ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so", "SIMT_DEVICES": 
 
 
 @pytest.fixture(scope="session")
-def ops_client(tiny_model):
+def ops_client():
     env = {} if os.environ.get("TEST_REAL_GPU") else SIMULATED
     flags = ["--device", "cuda", "--threads", 2, "--tensor-memory", "256MiB"]
-    with Server(tiny_model, *flags, env=env) as server:
+    with Server("none", *flags, env=env) as server:
         yield server.client
 
 

@@ -127,6 +127,20 @@ TEST_F(TensorTest, AProgramMayWriteOverItsInput) {
   }
 }
 
+TEST_F(TensorTest, AnOutputTooLargeForTheCacheIsWhole) {
+  // One row in 16 starts on a cache line.
+  const Tensor rows = Random({2100, 1}, Type::kF32, 5);
+  const Tensor columns = Random({4099}, Type::kF32, 6);
+  const Tensor sums = Must(Apply(context, "add", {rows, columns}));
+  const float* sum = sums.data<float>();
+  int wrong = 0;
+  for (const float row : std::span(rows.data<float>(), 2100)) {
+    for (const float column : std::span(columns.data<float>(), 4099))
+      wrong += *sum++ != row + column;
+  }
+  EXPECT_EQ(wrong, 0);
+}
+
 TEST_F(TensorTest, OurOwnF32FunctionsAreWithinThreeUnitsInTheLastPlace) {
   constexpr int kCount = 1 << 19;
   const Tensor x = Must(context.Allocate({Type::kF32, {kCount}}));
