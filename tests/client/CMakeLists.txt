@@ -1,1 +1,3 @@
-ropewalk_test(client LABEL client SOURCES bench_test.cc client_test.cc DEPS ropewalk_client_commands)
+ropewalk_test(client LABEL client
+  SOURCES bench_test.cc client_test.cc embeddings_test.cc
+  DEPS ropewalk_client_commands)

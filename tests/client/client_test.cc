@@ -286,6 +286,7 @@ TEST_F(ClientTest, GenerateSendsEveryFlag) {
            ignore_eos: true
            n: 1)pb",
       &expected));
+  expected.mutable_output_format();  // present, with no format in it
   EXPECT_EQ(generation_.last_request.DebugString(), expected.DebugString());
 }
 
