@@ -60,7 +60,7 @@ class Figure:
 
 
 def take_turns(
-    ours: Callable[[], object], theirs: Callable[[], object], rounds: int, calls: int = 3
+    ours: Callable[[], object], theirs: Callable[[], object], rounds: int, calls: int = 9
 ) -> list[tuple[float, float]]:
     def turn(work: Callable[[], object]) -> float:
         # The other side's threads spin for a while after their work.
