@@ -24,6 +24,22 @@ Dfa Complement(const Dfa& dfa, Budget& budget) {
   });
 }
 
+// Whether the language is known to have no text longer than `most`. It looks only so far.
+bool IsNoLongerThan(const Dfa& dfa, uint32_t most, Budget& budget) {
+  constexpr uint32_t kFarthest = 256;
+  std::vector<uint32_t> reached = {0};
+  std::vector<uint32_t> seen_at(dfa.states.size());
+  for (uint32_t length = 1; length <= std::min(most, kFarthest) + 1 && !reached.empty(); ++length) {
+    for (const uint32_t id : std::exchange(reached, {})) {
+      budget.Spend(1 + dfa.states[id].edges.size() / 8);
+      for (const Dfa::Edge& edge : dfa.states[id].edges) {
+        if (std::exchange(seen_at[edge.to], length) != length) reached.push_back(edge.to);
+      }
+    }
+  }
+  return reached.empty();
+}
+
 }  // namespace
 
 bool Dfa::Matches(std::string_view text) const {
@@ -82,6 +98,9 @@ Dfa Subtract(const Dfa& a, const Dfa& b, Budget& budget) {
 }
 
 Dfa WithLength(const Dfa& dfa, Count length, Budget& budget) {
+  if (length.most != kUnbounded && IsNoLongerThan(dfa, length.most, budget)) {
+    length.most = kUnbounded;
+  }
   return Explore(Pair(), budget, [&](Pair key, const auto& add) {
     const auto [id, read] = key;
     const uint32_t next = length.most == kUnbounded ? std::min(read + 1, length.least) : read + 1;

@@ -1,6 +1,9 @@
 #include "runtime/text/grammar/json.h"
 
+#include <map>
 #include <nlohmann/json.hpp>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/text/utf8.h"
@@ -8,42 +11,85 @@
 namespace ropewalk::grammar {
 namespace {
 
-// Runs before the parser, so that nothing too deep to copy or too wide to search is ever built.
-Status CheckShape(std::string_view text, std::string_view what) {
-  std::vector<size_t> keys;  // of each open array and object
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (in_string) {
-      if (c == '\\') ++i;
-      in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
-    } else if (c == '[' || c == '{') {
-      keys.push_back(0);
-      if (keys.size() > kMaxJsonDepth) {
-        return InvalidArgument("{} is nested more than {} deep", what, kMaxJsonDepth);
-      }
-    } else if ((c == ']' || c == '}') && !keys.empty()) {
-      keys.pop_back();
-    } else if (c == ':' && !keys.empty() && ++keys.back() > kMaxJsonKeys) {
-      return InvalidArgument("{} has an object with more than {} keys", what, kMaxJsonKeys);
-    }
+// The library's own builder searches an ordered object for each new key, and copies its values
+// whenever it grows. Either is quadratic.
+class Builder final : public nlohmann::json_sax<Json> {
+ public:
+  Json Result() && { return std::move(open_[0].values[0]); }
+  const std::string& complaint() const { return complaint_; }
+
+  bool null() override { return Add(nullptr); }
+  bool boolean(bool value) override { return Add(value); }
+  bool number_integer(int64_t value) override { return Add(value); }
+  bool number_unsigned(uint64_t value) override { return Add(value); }
+  bool number_float(double value, const std::string& /*source*/) override { return Add(value); }
+  bool string(std::string& value) override { return Add(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return false; }
+
+  bool start_array(size_t /*size*/) override {
+    open_.emplace_back();
+    return open_.size() <= kMaxJsonDepth + 1 ||
+           Fail(fmt::format("is nested more than {} deep", kMaxJsonDepth));
   }
-  return OkStatus();
-}
+  bool end_array() override { return Add(Close().values); }
+
+  bool start_object(size_t size) override { return start_array(size); }
+  bool key(std::string& name) override {
+    open_.back().keys.push_back(std::move(name));
+    return open_.back().keys.size() <= kMaxJsonKeys ||
+           Fail(fmt::format("has an object with more than {} keys", kMaxJsonKeys));
+  }
+  // A key that is repeated keeps its first place and its last value.
+  bool end_object() override {
+    Level level = Close();
+    Json::object_t object;
+    object.reserve(level.keys.size());
+    std::map<std::string_view, Json*> values;
+    for (size_t i = 0; i < level.keys.size(); ++i) {
+      Json*& value = values[level.keys[i]];
+      if (value == nullptr) value = &object.emplace_back(level.keys[i], nullptr).second;
+      *value = std::move(level.values[i]);
+    }
+    return Add(std::move(object));
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
+    std::string_view cause = error.what();
+    cause.remove_prefix(cause.find("] ") + 2);  // the library's own error code
+    return Fail("is not valid JSON: " + RepairUtf8(cause.substr(0, 200)));
+  }
+
+ private:
+  struct Level {
+    std::vector<std::string> keys;
+    std::vector<Json> values;
+  };
+
+  bool Add(Json value) {
+    open_.back().values.push_back(std::move(value));
+    return true;
+  }
+  Level Close() {
+    Level level = std::move(open_.back());
+    open_.pop_back();
+    return level;
+  }
+  bool Fail(std::string complaint) {
+    complaint_ = std::move(complaint);
+    return false;
+  }
+
+  std::vector<Level> open_ = std::vector<Level>(1);
+  std::string complaint_;
+};
 
 }  // namespace
 
 StatusOr<Json> ParseJson(std::string_view text, std::string_view what) {
-  RW_RETURN_IF_ERROR(CheckShape(text, what));
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find("] ") + 2);  // the library's own error code
-    return InvalidArgument("{} is not valid JSON: {}", what, RepairUtf8(cause.substr(0, 200)));
-  }
+  Builder builder;
+  if (!Json::sax_parse(text, &builder)) return InvalidArgument("{} {}", what, builder.complaint());
+  return std::move(builder).Result();
 }
 
 }  // namespace ropewalk::grammar

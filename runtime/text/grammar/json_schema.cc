@@ -96,12 +96,20 @@ class Compiler {
       const Case one = With(own, branches[i]);
       options.push_back(Value(one));
       for (size_t j = 0; j < i && alternatives.exclusive && strict_; ++j) {
+        if (AreDifferentConstants(branches[i], branches[j])) continue;
         const Case other = With(own, branches[j]);
         if (NeverFits(one, other) && NeverFits(other, one)) continue;
         overlaps_.emplace_back(alternatives.schema, Value(With(one, branches[j])));
       }
     }
     return options;
+  }
+
+  // A labelled enum is a oneOf of hundreds of these, which is too many pairs to compile.
+  bool AreDifferentConstants(const Json& one, const Json& other) {
+    const Json* a = document_.Find(one, "const", Shape::kAny);
+    const Json* b = document_.Find(other, "const", Shape::kAny);
+    return a != nullptr && b != nullptr && a->is_primitive() && *a != *b;
   }
 
   // Whether the objects written for `own` all lack something that `other` requires.

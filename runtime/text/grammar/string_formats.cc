@@ -33,14 +33,16 @@ std::map<std::string_view, std::string> MakePatterns() {
   // With at most 40 characters in each of 6 labels, a name is within the limit of 253.
   const std::string label = "[a-zA-Z0-9]([a-zA-Z0-9-]{0,38}[a-zA-Z0-9])?";
   const std::string domain = "(" + label + R"(\.){1,5}[a-zA-Z]{2,24})";
+  // Without the counts, which would multiply with those of a maxLength.
+  const std::string any_label = "[a-zA-Z0-9]+(-+[a-zA-Z0-9]+)*";
   const std::string atom = R"([\w%+'-]+)";
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
   const std::string hex = "[0-9a-fA-F]";
   const std::string in_path = R"(([\w.~!$&'()*+,;=:@-]|%)" + hex + "{2})";
   const std::string query = R"((\?()" + in_path + "|[/?])*)?(#(" + in_path + "|[/?])*)?";
   const std::string path = "(/" + in_path + "+)*/?";
-  const std::string uri = "[a-z][a-z0-9+.-]{0,15}://" + label + R"((\.)" + label +
-                          R"(){0,5}(:[1-9]\d{0,3})?)" + path + query;
+  const std::string uri = "[a-z][a-z0-9+.-]{0,15}://" + any_label + R"((\.)" + any_label +
+                          R"()*(:[1-9]\d{0,3})?)" + path + query;
   const auto uuid = [&](const std::string& version, const std::string& variant) {
     return hex + "{8}-" + hex + "{4}-" + version + hex + "{3}-" + variant + hex + "{3}-" + hex +
            "{12}";
@@ -51,7 +53,7 @@ std::map<std::string_view, std::string> MakePatterns() {
       {"time", time},
       {"date-time", date + "T" + time},
       {"duration", "P(" + days + "(" + hours + ")?|" + hours + R"(|\d{1,4}W))"},
-      {"email", atom + R"((\.)" + atom + ")*@" + domain},
+      {"email", atom + R"((\.)" + atom + ")*@(" + any_label + R"(\.)+[a-zA-Z]{2,})"},
       {"hostname", label + "|" + domain},
       {"ipv4", octet + R"((\.)" + octet + "){3}"},
       {"ipv6", Ipv6()},

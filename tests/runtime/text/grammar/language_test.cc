@@ -198,6 +198,20 @@ TEST(Schema, AllThatAppliesToAValueHoldsAtOnce) {
          {R"({"next":{"next":{}}})"}, {R"({"next":1})", R"({"never":1})"});
 }
 
+TEST(Schema, CommonLargeOnesAreNotTooComplex) {
+  Expect(R"({"format": "email", "maxLength": 254})", {R"("a.b@c-d.org")"}, {R"("a@b")"});
+  Expect(R"({"format": "hostname", "maxLength": 253})", {R"("a.example")"}, {R"("-a")"});
+  Expect(R"({"format": "uri", "minLength": 1, "maxLength": 2083})", {R"("https://a.b/c?d")"}, {});
+  Expect(R"({"pattern": "^a{1,3}$", "maxLength": 2})", {R"("aa")"}, {R"("aaa")"});
+  std::string labelled = R"({"oneOf": [{"const": "first"})";
+  for (int i = 0; i < 500; ++i) labelled += fmt::format(R"(, {{"const": {}, "title": ""}})", i);
+  Expect(labelled + "]}", {"499"}, {"500"});
+}
+
+TEST(Schema, ARepeatedKeyKeepsItsFirstPlaceAndItsLastValue) {
+  Expect(R"({"const": {"b": 1, "a": [2, {}], "b": 3.5}})", {R"({"b":3.5,"a":[2,{}]})"}, {});
+}
+
 TEST(Schema, RefusesByNameAndPlace) {
   const std::pair<std::string, std::string> cases[] = {
       {R"({"properties": {"a": {"not": {}}}})", R"("not" is not supported (at #/properties/a))"},

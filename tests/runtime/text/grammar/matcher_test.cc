@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <random>
 #include <set>
 #include <thread>
@@ -72,8 +73,8 @@ TEST(Matcher, MasksHoldJustTheTokensThatFitWhateverWasCached) {
         ASSERT_EQ(matcher.accepts(), oracle.accepts());
       }
     };
-    std::vector<std::jthread> threads;
-    for (unsigned seed = 0; seed < 4; ++seed) threads.emplace_back(walk, seed);
+    std::array<std::jthread, 4> threads;
+    for (unsigned seed = 0; seed < threads.size(); ++seed) threads[seed] = std::jthread(walk, seed);
   }
 }
 
