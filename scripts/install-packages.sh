@@ -9,7 +9,7 @@ declare -A groups=(
     libpcre2-dev libprotobuf-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev libyaml-cpp-dev ninja-build
     nlohmann-json3-dev pkg-config prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc
     zlib1g-dev"
-  [test]="libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev liblapack3 openssl
+  [test]="curl libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev liblapack3 openssl
     python3 python3-venv"
   [full]="buildah debootstrap dpkg-dev file git nginx-light prometheus"
   [fuzz]="clang-19 libclang-rt-19-dev"

@@ -18,6 +18,7 @@ ruff check
 files '*.py' ':!tests' | xargs -0 mypy
 buf format --diff --exit-code proto
 buf lint proto
+deploy/api-image.sh check
 files '*.sh' .ci/run | xargs -0 shellcheck
 files '*.cc' '*.cu' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p "$build" --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
