@@ -79,7 +79,9 @@ int DeviceOf(const void* address, size_t bytes) {
   const auto after = allocations.upper_bound(first);
   if (after == allocations.begin()) return -1;
   const auto& [start, allocation] = *std::prev(after);
-  return first + bytes <= start + allocation.bytes ? allocation.device : -1;
+  // Any word of a kernel's parameters is asked about, so a sum could wrap.
+  const size_t offset = reinterpret_cast<uintptr_t>(first) - reinterpret_cast<uintptr_t>(start);
+  return offset <= allocation.bytes && bytes <= allocation.bytes - offset ? allocation.device : -1;
 }
 
 bool IsHostMemory(const void* address) {
