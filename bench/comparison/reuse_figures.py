@@ -4,6 +4,7 @@ import inspect
 import itertools
 import json
 import statistics
+import sys
 import tempfile
 import textwrap
 import time
@@ -107,7 +108,7 @@ def _ask_llama(address: str, prompt: list[int], tokens: int) -> list[int]:
         return list(json.load(response)["tokens"])
 
 
-def _chat_throughput(complete: Complete, ids: list[int]) -> float:
+def _chat_throughput(side: str, complete: Complete, ids: list[int]) -> float:
     def chat(number: int) -> None:
         history = ids[:SYSTEM_TOKENS]
         for turn in range(TURNS):
@@ -120,7 +121,9 @@ def _chat_throughput(complete: Complete, ids: list[int]) -> float:
     start = time.perf_counter()
     with ThreadPoolExecutor(CHATS) as pool:
         list(pool.map(chat, range(CHATS)))
-    return CHATS * TURNS * TURN_TOKENS / (time.perf_counter() - start)
+    speed = CHATS * TURNS * TURN_TOKENS / (time.perf_counter() - start)
+    print(f"chats, {side}: {speed:.1f} tokens/s", file=sys.stderr)
+    return speed
 
 
 def chats(setup: Setup) -> Iterator[Row]:
@@ -134,8 +137,9 @@ def chats(setup: Setup) -> Iterator[Row]:
         ids = client.tokenize(setup.text)
         _ask_llama(llama.address, ids[-50:], 4)
         for turn in range(settings.repeats):
-            theirs.append(_chat_throughput(partial(_ask_llama, llama.address), ids[turn:]))
-            ours.append(_chat_throughput(partial(_ask_ropewalk, client), ids[turn:]))
+            text = ids[turn:]
+            theirs.append(_chat_throughput("llama.cpp", partial(_ask_llama, llama.address), text))
+            ours.append(_chat_throughput("ropewalk", partial(_ask_ropewalk, client), text))
     yield Row("16 chats with one system prompt, llama-server and Ropewalk, tokens/s", theirs, ours)
 
 
