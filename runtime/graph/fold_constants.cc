@@ -10,8 +10,8 @@ Status FoldConstants(Function& function, const tensor::Context& context) {
   std::vector<Tensor> known(function.values.size());
   int64_t folded_bytes = 0;
 
-  // Null if the node must stay.
-  const auto fold = [&](const Node& node) -> Tensor {
+  // None if the node must stay.
+  const auto fold = [&](const Node& node) -> std::optional<Tensor> {
     if (node.kind != Kind::kOp || !node.callee.empty() || node.outputs.size() != 1) return {};
     const int64_t bytes = function.values[node.outputs[0]].bytes();
     if (bytes > kMaxFoldedValueBytes || folded_bytes + bytes > kMaxFoldedBytes) return {};
@@ -22,18 +22,21 @@ Status FoldConstants(Function& function, const tensor::Context& context) {
     }
     folded_bytes += bytes;
     const auto results = tensor::Apply(context.On(*scratch), *node.op, inputs, node.options);
-    return results.ok() ? results->front().To(HostDevice()).value_or(Tensor()) : Tensor();
+    if (!results.ok()) return {};
+    const StatusOr<Tensor> literal = results->front().To(HostDevice());
+    if (!literal.ok()) return {};
+    return *literal;
   };
 
   for (Node& node : function.nodes) {
     RW_RETURN_IF_ERROR(context.Check());
     // A fused chain makes a constant's elements as it goes, which beats reading them.
     if (node.Is("constant") && function.values[node.outputs[0]].elements() > 1) {
-      known[node.outputs[0]] = fold(node);
+      if (const auto result = fold(node)) known[node.outputs[0]] = *result;
       continue;
     }
-    if (Tensor result = fold(node)) {
-      node = {.kind = Kind::kLiteral, .outputs = node.outputs, .literal = std::move(result)};
+    if (const auto result = fold(node)) {
+      node = {.kind = Kind::kLiteral, .outputs = node.outputs, .literal = *result};
     }
     if (node.kind == Kind::kLiteral) known[node.outputs[0]] = node.literal;
   }

@@ -4,6 +4,7 @@
 #include <grpcpp/support/server_callback.h>
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -55,7 +56,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
       RW_ASSIGN_OR_RETURN(tensor_, tensor::Tensor::Allocate(*device_, spec_));
     }
     const auto bytes = std::as_bytes(std::span(chunk_.data()));
-    return tensor_.Write(bytes, std::exchange(received_, received_ + std::ssize(bytes)));
+    return tensor_->Write(bytes, std::exchange(received_, received_ + std::ssize(bytes)));
   }
 
   Status Store() {
@@ -63,7 +64,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
     if (!tensor_) return InvalidArgument("a Put ended with no valid message");
     if (received_ != spec_.bytes()) return WrongSize(received_);
     reply_.set_lease_seconds(host_.handles().lease_seconds());
-    return StoreResult(tensor_, host_.handles(), *reply_.mutable_tensor());
+    return StoreResult(*tensor_, host_.handles(), *reply_.mutable_tensor());
   }
 
   Status WrongSize(int64_t sent) const {
@@ -74,7 +75,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
   void Continue(const Status& status) { status.ok() ? StartRead(&chunk_) : End(status); }
 
   void End(const Status& status) {
-    tensor_ = {};
+    tensor_.reset();
     Finish(call_.End(status));
   }
 
@@ -85,7 +86,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
   v1::PutRequest chunk_;
   tensor::Spec spec_;
   tensor::Device* device_ = nullptr;
-  tensor::Tensor tensor_;
+  std::optional<tensor::Tensor> tensor_;
   int64_t received_ = 0;
 };
 
@@ -111,34 +112,34 @@ class GetReactor final : public grpc::ServerWriteReactor<v1::GetResponse> {
   Status Open(const v1::GetRequest& request) {
     RW_RETURN_IF_ERROR(call_.Admit());
     RW_ASSIGN_OR_RETURN(tensor_, host_.handles().FindTensor(request.handle()));
-    if (tensor_.spec().packed) {
+    if (tensor_->spec().packed) {
       return FailedPrecondition("a model's weight is packed; apply dequantize to read it");
     }
-    WriteSpec(tensor_.spec(), *chunk_.mutable_spec());
+    WriteSpec(tensor_->spec(), *chunk_.mutable_spec());
     return OkStatus();
   }
 
   void SendNext() {
-    CopyNowOrSoon(host_, tensor_.device(), [this] {
+    CopyNowOrSoon(host_, tensor_->device(), [this] {
       std::string& data = *chunk_.mutable_data();
-      data.resize(std::min(kChunkBytes, tensor_.bytes() - sent_));
-      const Status status = tensor_.Read(std::as_writable_bytes(std::span(data)), sent_);
+      data.resize(std::min(kChunkBytes, tensor_->bytes() - sent_));
+      const Status status = tensor_->Read(std::as_writable_bytes(std::span(data)), sent_);
       if (!status.ok()) return End(status);
       sent_ += std::ssize(data);
-      if (sent_ < tensor_.bytes()) return StartWrite(&chunk_);
-      tensor_ = {};
+      if (sent_ < tensor_->bytes()) return StartWrite(&chunk_);
+      tensor_.reset();
       StartWriteAndFinish(&chunk_, {}, call_.End(OkStatus()));
     });
   }
 
   void End(const Status& status) {
-    tensor_ = {};
+    tensor_.reset();
     Finish(call_.End(status));
   }
 
   const Call call_;
   TensorHost& host_;
-  tensor::Tensor tensor_;
+  std::optional<tensor::Tensor> tensor_;
   v1::GetResponse chunk_;
   int64_t sent_ = 0;
 };
