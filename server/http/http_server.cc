@@ -138,7 +138,6 @@ class AsioServer final : public HttpServer {
     // The rest are kept for probes, and for telling clients to come back later.
     commons_.max_open_requests = static_cast<int>(max_connections_ - max_connections_ / 8);
     Accept();
-    Sweep();
     thread_ = std::jthread([this] {
       pthread_setname_np(pthread_self(), "rw-http");
       io_.run();
@@ -174,6 +173,7 @@ class AsioServer final : public HttpServer {
         const auto connection = std::make_shared<HttpConnection>(std::move(channel), commons_);
         connections_.push_back(connection);
         connection->Start();
+        if (!sweeping_) Sweep();
       }
       Accept();
     });
@@ -214,6 +214,8 @@ class AsioServer final : public HttpServer {
     return tls_context_ != nullptr;
   }
 
+  // Closes the connections that are late. It repeats only while there are any, so that an idle
+  // server sleeps.
   void Sweep() {
     const steady_clock::time_point now = steady_clock::now();
     for (const auto& weak : connections_) {
@@ -224,6 +226,8 @@ class AsioServer final : public HttpServer {
     }
     ForgetClosed();
     if (stop_by_ && connections_.empty()) return io_.stop();
+    sweeping_ = !connections_.empty();
+    if (!sweeping_) return;
     sweep_.expires_after(stop_by_ ? kStoppingSweepInterval : kSweepInterval);
     sweep_.async_wait([this](error_code error) {
       if (!error) Sweep();
@@ -238,6 +242,7 @@ class AsioServer final : public HttpServer {
   HttpCommons commons_;
   std::vector<std::weak_ptr<HttpConnection>> connections_;
   std::optional<steady_clock::time_point> stop_by_;
+  bool sweeping_ = false;
 
   asio::io_context io_{1};
   asio::steady_timer retry_{io_};

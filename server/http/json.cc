@@ -23,6 +23,13 @@ std::optional<Number> Parse(std::string_view text) {
   return number;
 }
 
+// Some languages write every number with a fraction.
+std::optional<int64_t> ParseWhole(std::string_view text, double most) {
+  const std::optional<double> value = Parse<double>(text);
+  if (!value || std::abs(*value) > most || *value != std::trunc(*value)) return std::nullopt;
+  return static_cast<int64_t>(*value);
+}
+
 }  // namespace
 
 class JsonDocument::Builder final : public nlohmann::json_sax<nlohmann::json> {
@@ -202,10 +209,7 @@ std::optional<float> Json::Float() const {
 
 std::optional<int> Json::Int() const {
   if (!Expect(Kind::kNumber)) return std::nullopt;
-  // Some languages write every number with a fraction.
-  const std::optional<double> value = Parse<double>(document_->TextOf(node_));
-  if (value && std::abs(*value) <= std::numeric_limits<int>::max() &&
-      *value == std::trunc(*value)) {
+  if (const auto value = ParseWhole(document_->TextOf(node_), std::numeric_limits<int>::max())) {
     return static_cast<int>(*value);
   }
   Fail(fmt::format("is {}, but must be a whole number of 32 bits", Excerpt(Text())));
@@ -216,6 +220,7 @@ std::optional<uint64_t> Json::Bits() const {
   if (!Expect(Kind::kNumber)) return std::nullopt;
   if (const auto value = Parse<uint64_t>(document_->TextOf(node_))) return value;
   if (const auto value = Parse<int64_t>(document_->TextOf(node_))) return *value;
+  if (const auto value = ParseWhole(document_->TextOf(node_), 0x1p53 - 1)) return *value;
   Fail(fmt::format("is {}, but must be a whole number of 64 bits", Excerpt(Text())));
   return std::nullopt;
 }

@@ -25,6 +25,15 @@ TEST(HttpJson, TheFirstErrorStaysAndNamesItsPath) {
   EXPECT_EQ(FaultyField(document.status()), "a[1].b[1]");
 }
 
+TEST(HttpJson, AWholeNumberMayHaveAFractionIfThatLosesNothing) {
+  JsonDocument document("[7.0, 18446744073709551615, 9007199254740993.0]");
+  const std::vector<Json> items = document.root().Items();
+  EXPECT_EQ(items[0].Int(), 7);
+  EXPECT_EQ(items[0].Bits(), uint64_t{7});
+  EXPECT_EQ(items[1].Bits(), UINT64_MAX);
+  EXPECT_EQ(items[2].Bits(), std::nullopt);
+}
+
 TEST(HttpJson, NestsToTheLimitAndNoFurther) {
   const auto nested = [](size_t depth) {
     return std::string(depth, '[') + std::string(depth, ']');
