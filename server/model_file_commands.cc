@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/log.h"
 #include "base/system.h"
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/describe.h"
@@ -54,13 +55,12 @@ StatusOr<Metadata> StandaloneMetadata(const Checkpoint& model) {
   Metadata metadata = model.metadata();
   if (!model.folder()) return metadata;
   RW_ASSIGN_OR_RETURN(const std::string architecture, metadata.GetString("general.architecture"));
-  // Only the names of these are translated, so a file made of them would run wrongly elsewhere.
-  RW_ASSIGN_OR_RETURN(const std::string scaling,
-                      metadata.GetString(architecture + ".rope.scaling.type", ""));
-  if (!scaling.empty()) return Unimplemented("RoPE scaling \"{}\" is not supported", scaling);
-  RW_ASSIGN_OR_RETURN(const int64_t window,
-                      metadata.GetInt(architecture + ".attention.sliding_window", 0));
-  if (window != 0) return Unimplemented("sliding_window {} is not supported", window);
+  for (const char* key : {"attention.sliding_window", "rope.scaling.alpha",
+                          "rope.scaling.yarn_attn_factor", "rope.scaling.yarn_truncate"}) {
+    if (metadata.Find(architecture + "." + key) == nullptr) continue;
+    LogWarning("the file has {}, which other programs may ignore for a {} model", key,
+               architecture);
+  }
 
   RW_ASSIGN_OR_RETURN(const int64_t vocab_size, metadata.GetInt(architecture + ".vocab_size"));
   if (const int64_t rows = model.Find("token_embd.weight")->rows(); rows != vocab_size) {

@@ -4,7 +4,9 @@ import json
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from tests.e2e.model_files import succeed
 from tests.oracle.seeded_models import EXPECTED, GREEDY_STEPS, KEPT, ropewalk_logits, write_model
 
 RECORDED = dict(np.load(EXPECTED))
@@ -18,3 +20,17 @@ def test_logits_and_greedy_tokens_match_transformers(name, tmp_path):
     logits = ropewalk_logits(tmp_path, case["tokens"][:-1])
     np.testing.assert_allclose(logits[KEPT], RECORDED[name], rtol=0, atol=1e-3)
     assert logits[-GREEDY_STEPS:].argmax(axis=1).tolist() == case["tokens"][-GREEDY_STEPS:]
+
+
+@pytest.mark.parametrize("name", ["ntk", "yarn-tuned", "longrope-long", "some-windows"])
+def test_a_converted_file_keeps_the_scaling_and_the_windows(name, tmp_path):
+    case = CASES[name]
+    write_model(tmp_path, case["config"], case["shapes"])
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())[: case["config"]["vocab_size"]]
+    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    succeed("quantize", tmp_path, tmp_path / "model.gguf", "--type", "F32")
+    logits = ropewalk_logits(tmp_path / "model.gguf", case["tokens"][:-1])
+    np.testing.assert_allclose(logits[KEPT], RECORDED[name], rtol=0, atol=1e-3)

@@ -156,8 +156,6 @@ def test_a_sharded_folder_opens_by_its_path_or_a_file_in_it(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, '"yarn" is not supported'),
-        ({"model_type": "mistral", "sliding_window": 8}, "sliding_window 8 is not supported"),
         ({"vocab_size": 2_000_000_000}, "the token embedding has 32 rows"),
         ({}, "tokenizer.json"),
     ],
