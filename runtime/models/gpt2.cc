@@ -8,21 +8,6 @@
 namespace ropewalk {
 namespace {
 
-Attention LoadAttention(const ModelConfig& config, const WeightScope& scope, int layer) {
-  const ActivationWidths widths = config.widths();
-  const auto part = [&](int first, int count) {
-    const RowRange rows = {first, count, widths.query + 2 * widths.kv};
-    return Linear(scope / "attn_qkv", widths.model, rows, Bias::kRequired);
-  };
-  return {
-      .query = part(0, widths.query),
-      .key = part(widths.query, widths.kv),
-      .value = part(widths.query + widths.kv, widths.kv),
-      .output = Linear(scope / "attn_output", widths.query, widths.model, Bias::kRequired),
-      .slot = config.kv_slot(layer),
-  };
-}
-
 Mlp LoadMlp(const ModelConfig& config, const WeightScope& scope) {
   return {
       .up = Linear(scope / "ffn_up", config.width, config.hidden_width, Bias::kRequired),
@@ -39,7 +24,8 @@ std::unique_ptr<Model> BuildGpt2(const ModelConfig& config, const WeightScope& r
   std::vector<TransformerBlock> blocks;
   for (int layer = 0; layer < config.layers; ++layer) {
     const WeightScope scope = root / "blk" / layer;
-    blocks.push_back({norm(scope / "attn_norm"), LoadAttention(config, scope, layer),
+    blocks.push_back({norm(scope / "attn_norm"),
+                      LoadFusedAttention(config, scope, layer, Bias::kRequired),
                       norm(scope / "ffn_norm"), LoadMlp(config, scope)});
   }
   return std::make_unique<Transformer>(config, root, std::move(blocks), norm(root / "output_norm"));

@@ -9,22 +9,6 @@
 namespace ropewalk {
 namespace {
 
-Attention LoadAttention(const ModelConfig& config, const WeightScope& scope, int layer) {
-  const ActivationWidths widths = config.widths();
-  const auto part = [&](int first, int count) {
-    const RowRange rows = {first, count, widths.query + 2 * widths.kv};
-    return Linear(scope / "attn_qkv", widths.model, rows, Bias::kNone);
-  };
-  return {
-      .query = part(0, widths.query),
-      .key = part(widths.query, widths.kv),
-      .value = part(widths.query + widths.kv, widths.kv),
-      .output = Linear(scope / "attn_output", widths.query, widths.model, Bias::kNone),
-      .pairing = RopePairing::kHalves,
-      .slot = config.kv_slot(layer),
-  };
-}
-
 Mlp LoadMlp(const ModelConfig& config, const WeightScope& scope) {
   const int hidden = config.hidden_width;
   return {
@@ -43,7 +27,8 @@ std::unique_ptr<Model> BuildPhi3(const ModelConfig& config, const WeightScope& r
   std::vector<TransformerBlock> blocks;
   for (int layer = 0; layer < config.layers; ++layer) {
     const WeightScope scope = root / "blk" / layer;
-    blocks.push_back({norm(scope / "attn_norm"), LoadAttention(config, scope, layer),
+    blocks.push_back({norm(scope / "attn_norm"),
+                      LoadFusedAttention(config, scope, layer, Bias::kNone),
                       norm(scope / "ffn_norm"), LoadMlp(config, scope)});
   }
   return std::make_unique<Transformer>(config, root, std::move(blocks), norm(root / "output_norm"));

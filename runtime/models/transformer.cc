@@ -16,6 +16,23 @@ Linear LoadOutput(const ModelConfig& config, const WeightScope& root, const Embe
 
 }  // namespace
 
+Attention LoadFusedAttention(const ModelConfig& config, const WeightScope& scope, int layer,
+                             Bias bias) {
+  const ActivationWidths widths = config.widths();
+  const auto part = [&](int first, int count) {
+    const RowRange rows = {first, count, widths.query + 2 * widths.kv};
+    return Linear(scope / "attn_qkv", widths.model, rows, bias);
+  };
+  return {
+      .query = part(0, widths.query),
+      .key = part(widths.query, widths.kv),
+      .value = part(widths.query + widths.kv, widths.kv),
+      .output = Linear(scope / "attn_output", widths.query, widths.model, bias),
+      .pairing = RopePairing::kHalves,
+      .slot = config.kv_slot(layer),
+  };
+}
+
 Transformer::Transformer(const ModelConfig& config, const WeightScope& root,
                          std::vector<TransformerBlock> blocks, NormLayer output_norm)
     : tokens_(root / "token_embd", config.vocab_size, config.width),

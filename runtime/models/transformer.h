@@ -19,6 +19,10 @@ struct TransformerBlock {
   Mlp mlp;
 };
 
+// Attention whose query, key and value are one tensor, attn_qkv.
+Attention LoadFusedAttention(const ModelConfig& config, const WeightScope& scope, int layer,
+                             Bias bias);
+
 class Transformer final : public Model {
  public:
   // Loads the token table, the output matrix, and RoPE or else a table of positions.
