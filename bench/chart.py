@@ -30,8 +30,9 @@ def main() -> None:
     shapes = []
     for row, (work, ours, theirs) in enumerate(speeds()):
         top, best = 10 + row * PITCH, max(ours, theirs)
+        title = f"{work}: {ours / theirs:.1f}x"
         shapes += [
-            f'<text x="{LEFT}" y="{top + 14}" font-weight="bold">{work}: {ours / theirs:.1f}x</text>',
+            f'<text x="{LEFT}" y="{top + 14}" font-weight="bold">{title}</text>',
             bar(top + 22, ours / best, f"Ropewalk, {ours:.0f} tokens/s", "#1f6feb"),
             bar(top + 24 + BAR, theirs / best, f"llama.cpp, {theirs:.0f} tokens/s", "#a0a8b0"),
         ]

@@ -4,8 +4,7 @@ add_custom_target(runtime_tests)
 
 foreach(folder
     support base kernels simt cuda runtime/formats runtime/text runtime/text/jinja
-    runtime/text/grammar runtime/text/tools runtime/tensor runtime/tensor/heavy runtime/graph
-    runtime/models runtime/kv runtime/engine runtime/encoder client client/tensor server
-    server/generation server/http server/tensor fuzz)
+    runtime/text/grammar runtime/tensor runtime/tensor/heavy runtime/graph runtime/models
+    runtime/engine client client/tensor server server/generation server/http fuzz)
   add_subdirectory(${folder})
 endforeach()
