@@ -9,5 +9,8 @@ set_source_files_properties(
   inspect.cc op_reference.cc options.cc ops/create.cc ops/move.cc ops/reduce.cc ops/shape.cc
   ops/slice.cc ops/window.cc ops/with_function.cc
   PROPERTIES COMPILE_OPTIONS -O1)
-# GCC 12 folds the destructors of two sizes of InlinedVector into one, and then reports the bounds.
-set_source_files_properties(movement.cc PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 merges the destructors of unlike InlinedVectors, and then reports false overruns.
+  set_source_files_properties(function.cc movement.cc ops/elementwise.cc
+    PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+endif()
