@@ -21,8 +21,9 @@ endfunction()
 add_host_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition)
 add_host_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # GCC 12 reports these falsely inside std::string, std::optional and its own intrinsics.
-  add_host_options(-Wno-restrict -Wno-maybe-uninitialized)
+  # GCC 12 reports these falsely inside std::string, std::optional, absl::InlinedVector and its
+  # own intrinsics. clang-tidy looks for the same mistakes.
+  add_host_options(-Wno-restrict -Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds)
 endif()
 if(ROPEWALK_WERROR)
   add_host_options(-Werror)

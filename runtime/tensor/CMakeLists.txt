@@ -9,8 +9,3 @@ set_source_files_properties(
   inspect.cc op_reference.cc options.cc ops/create.cc ops/move.cc ops/reduce.cc ops/shape.cc
   ops/slice.cc ops/window.cc ops/with_function.cc
   PROPERTIES COMPILE_OPTIONS -O1)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # GCC 12 merges the destructors of unlike InlinedVectors, and then reports false overruns.
-  set_source_files_properties(function.cc movement.cc ops/elementwise.cc
-    PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
-endif()
