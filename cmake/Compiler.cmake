@@ -12,6 +12,11 @@ endif()
 # The kernels ask for -O3 themselves; elsewhere it only lengthens the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# Most of a small file's time goes to its headers, so a library's files are compiled in batches. Its
+# private names must therefore differ from file to file.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files as one")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 13)
+
 # nvcc has options of its own, in Cuda.cmake.
 function(add_host_options)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${ARGN}>")

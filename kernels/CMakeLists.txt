@@ -1,3 +1,6 @@
+# These files spend their time in the optimizer, and are tuned one by one.
+set(CMAKE_UNITY_BUILD OFF)
+
 ropewalk_library(dtype SOURCES dtype.cc DEPS ropewalk_base)
 add_subdirectory(cpu)
 add_subdirectory(cuda)

@@ -14,6 +14,7 @@ function(ropewalk_proto_library name root)
   ropewalk_library(${name} SOURCES ${sources} DEPS gRPC::grpc++ protobuf::libprotobuf)
   target_include_directories(ropewalk_${name} SYSTEM PUBLIC ${out})
   target_compile_options(ropewalk_${name} PRIVATE -w)
+  set_target_properties(ropewalk_${name} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
 # ropewalk/v1/NAME.proto becomes ropewalk_proto_NAME, which links the files that it imports.

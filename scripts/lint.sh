@@ -20,6 +20,8 @@ buf format --diff --exit-code proto
 buf lint proto
 deploy/api-image.sh check
 files '*.sh' .ci/run | xargs -0 shellcheck
-files '*.cc' '*.cu' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p "$build" --quiet \
-  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+# What the compiler was given, which is mostly batches of files. Generated code is not ours to lint.
+grep -oP '"file": "\K[^"]+' "$build/compile_commands.json" | grep -v '[.]pb[.]cc$' | sort -u |
+  xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 -p "$build" --config-file=.clang-tidy --quiet \
+    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 echo "Format, lint and types are clean."

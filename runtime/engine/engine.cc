@@ -13,6 +13,7 @@
 #include "base/trace.h"
 #include "runtime/engine/generation.h"
 #include "runtime/engine/loader.h"
+#include "runtime/engine/pacer.h"
 #include "runtime/engine/queue_shares.h"
 #include "runtime/engine/scheduler.h"
 #include "runtime/engine/speculator.h"
@@ -33,6 +34,7 @@ class BatchingEngine final : public Engine {
         on_device_failure_(options.on_device_failure),
         cache_(*model_.cache),
         scheduler_(cache_, options.max_batch_tokens, max_sequences_),
+        pacer_(options.stream_step_ms / 1000.0),
         speculator_(model_, options, observer_),
         stepper_(*model_.runner, *doorbell_),
         queue_shares_(max_sequences_, options.max_queue),
@@ -85,7 +87,7 @@ class BatchingEngine final : public Engine {
       const Clock::time_point now = Clock::now();
       for (const auto& generation : open_) generation->Poll(now);
       Settle();
-      StepPlan& plan = scheduler_.Plan();
+      StepPlan& plan = scheduler_.Plan(pacer_.rows());
       for (const Sequence* sequence : plan.preempted) {
         speculator_.Remove(static_cast<const Generation&>(*sequence));
         observer_.OnPreemption();
@@ -171,8 +173,9 @@ class BatchingEngine final : public Engine {
       cache_.Advance(generation, std::min(chunk.end(), generation.size() - 1));
       if (generation.poisoned()) cache_.Forget(generation);
     }
-    observer_.OnStep(static_cast<int>(plan.chunks.size()), plan.rows(),
-                     std::chrono::duration<double>(Clock::now() - start).count());
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    pacer_.Observe(plan.rows(), seconds);
+    observer_.OnStep(static_cast<int>(plan.chunks.size()), plan.rows(), seconds);
     return OkStatus();
   }
 
@@ -193,6 +196,7 @@ class BatchingEngine final : public Engine {
   // For the engine's thread alone.
   KvCache& cache_;
   Scheduler scheduler_;
+  Pacer pacer_;
   Speculator speculator_;
   Stepper stepper_;
   std::vector<std::unique_ptr<Generation>> open_;

@@ -10,7 +10,7 @@ namespace {
 constexpr int kMostIndexed = 1 << 16;
 constexpr size_t kLeastSlots = 1 << 14;
 // Of each new hit or miss in a rate.
-constexpr double kWeight = 1.0 / 32;
+constexpr double kLookupWeight = 1.0 / 32;
 
 uint64_t Hash(std::span<const TokenId> tokens) {
   uint64_t hash = tokens.size();
@@ -57,7 +57,7 @@ void PromptLookup::Follow(std::span<const TokenId> tokens) {
     if (match_length_ > 0) {
       const bool hit = tokens[source_++] == tokens[seen_];
       double& rate = hit_rates_[KindOf(match_length_)];
-      rate += ((hit ? 1 : 0) - rate) * kWeight;
+      rate += ((hit ? 1 : 0) - rate) * kLookupWeight;
       match_length_ = hit ? match_length_ + 1 : 0;
     }
     Index(tokens.first(++seen_));

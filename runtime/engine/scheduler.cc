@@ -7,6 +7,9 @@
 namespace ropewalk {
 namespace {
 
+// Prompts get this many tokens of a step however slow it is.
+constexpr int kLeastPromptTokens = 8;
+
 bool ComesFirst(const Sequence* a, const Sequence* b) {
   return a->priority != b->priority ? a->priority > b->priority : a->arrival < b->arrival;
 }
@@ -56,14 +59,14 @@ void Scheduler::Remove(Sequence& sequence) {
   cache_.Release(sequence);
 }
 
-StepPlan& Scheduler::Plan() {
+StepPlan& Scheduler::Plan(int stream_rows) {
   plan_.chunks.clear();
   plan_.preempted.clear();
   for (Sequence* sequence : running_) cache_.Reuse(*sequence);
   PreemptUntilRunningFit();
   AdmitWaiting();
   ChooseSequences();
-  SpendBudget();
+  SpendBudget(stream_rows);
   return plan_;
 }
 
@@ -161,7 +164,7 @@ void Scheduler::ChooseSequences() {
   }
 }
 
-void Scheduler::SpendBudget() {
+void Scheduler::SpendBudget(int stream_rows) {
   spare_tokens_ = max_batch_tokens_;
   // Everyone gets a token before anyone gets two, so that no prompt shuts out a stream.
   std::vector<StepPlan::Chunk*> hungry;
@@ -169,13 +172,19 @@ void Scheduler::SpendBudget() {
     Extend(chunk, 1);
     if (chunk.sequence->gap() > 1) hungry.push_back(&chunk);
   }
-  while (spare_tokens_ > 0 && !hungry.empty()) {
+  const auto rows = static_cast<int>(plan_.chunks.size());
+  const int streams = rows - static_cast<int>(hungry.size());
+  int prompt_tokens = streams == 0
+                          ? spare_tokens_
+                          : std::max({stream_rows - rows, streams / 2, kLeastPromptTokens});
+  while (spare_tokens_ > 0 && prompt_tokens > 0 && !hungry.empty()) {
     const auto next = std::ranges::min_element(hungry, {}, [](const StepPlan::Chunk* chunk) {
       return std::pair(-int64_t{chunk->sequence->priority}, chunk->sequence->share->step_tokens);
     });
     StepPlan::Chunk& chunk = **next;
     const int before = chunk.tokens;
-    Extend(chunk, std::min(kPageTokens, chunk.sequence->gap() - before));
+    Extend(chunk, std::min({kPageTokens, chunk.sequence->gap() - before, prompt_tokens}));
+    prompt_tokens -= chunk.tokens - before;
     if (chunk.tokens == before) hungry.erase(next);
   }
 }

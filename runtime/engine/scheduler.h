@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -29,8 +30,9 @@ class Scheduler {
   void Remove(Sequence& sequence);
 
   // The plan is empty only if every sequence is paused or blocked, or waits behind a blocked one.
-  // It is valid until the next call. The caller then advances the cache.
-  StepPlan& Plan();
+  // It is valid until the next call. The caller then advances the cache. In a step that a stream
+  // waits for, prompts stop at `stream_rows` rows in all, but always get a share.
+  StepPlan& Plan(int stream_rows = std::numeric_limits<int>::max());
   // Lengthens a chunk of the plan by as many of `tokens` as spare budget and pages allow.
   void Extend(StepPlan::Chunk& chunk, int tokens);
 
@@ -45,7 +47,7 @@ class Scheduler {
   Sequence* NextWaiting() const;
   bool MakeRoomFor(Sequence& candidate);
   void ChooseSequences();
-  void SpendBudget();
+  void SpendBudget(int stream_rows);
   // Frees the sequence's pages. What is evicted before it runs again will be computed again.
   void Preempt(Sequence& victim);
 

@@ -13,7 +13,7 @@
 namespace ropewalk {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr size_t kMaxListedItems = 16;
 constexpr size_t kMaxShownBytes = 80;
@@ -47,9 +47,9 @@ struct Summary {
 };
 
 template <typename T>
-Json ToJson(const T& value) {
+OrderedJson ToJson(const T& value) {
   if constexpr (kIsArray<T>) {
-    Json items = Json::array();
+    OrderedJson items = OrderedJson::array();
     for (const auto& item : value) items.push_back(ToJson<typename T::value_type>(item));
     return items;
   } else if constexpr (std::is_same_v<T, float>) {
@@ -70,15 +70,15 @@ size_t Length(const MetadataValue& value) {
       value);
 }
 
-Json ValueToJson(const MetadataValue& value) {
+OrderedJson ValueToJson(const MetadataValue& value) {
   if (Length(value) > kMaxListedItems) {
     return {{"type", TypeName(value)}, {"length", Length(value)}};
   }
   return std::visit([](const auto& held) { return ToJson(held); }, value);
 }
 
-std::string Dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+std::string Dump(const OrderedJson& json, int indent) {
+  return json.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 std::string ValueToText(const MetadataValue& value) {
@@ -124,14 +124,14 @@ std::string DescribeAsText(const Checkpoint& model, const std::filesystem::path&
 std::string DescribeAsJson(const Checkpoint& model, const std::filesystem::path& path,
                            bool list_tensors) {
   const Summary summary(model);
-  Json out = {{"path", path.string()},
-              {"format", summary.format},
-              {"architecture", summary.architecture},
-              {"parameters", summary.all.parameters},
-              {"tensor_count", summary.all.tensors},
-              {"bytes", summary.all.bytes},
-              {"types", Json::object()},
-              {"metadata", Json::object()}};
+  OrderedJson out = {{"path", path.string()},
+                     {"format", summary.format},
+                     {"architecture", summary.architecture},
+                     {"parameters", summary.all.parameters},
+                     {"tensor_count", summary.all.tensors},
+                     {"bytes", summary.all.bytes},
+                     {"types", OrderedJson::object()},
+                     {"metadata", OrderedJson::object()}};
   for (const auto& [type, totals] : summary.by_type) {
     out["types"][std::string(type)] = {{"tensor_count", totals.tensors}, {"bytes", totals.bytes}};
   }
@@ -139,7 +139,7 @@ std::string DescribeAsJson(const Checkpoint& model, const std::filesystem::path&
     out["metadata"][key] = ValueToJson(value);
   }
   if (list_tensors) {
-    Json& tensors = out["tensors"] = Json::array();
+    OrderedJson& tensors = out["tensors"] = OrderedJson::array();
     for (const TensorInfo& tensor : model.tensors()) {
       tensors.push_back({{"name", tensor.name},
                          {"type", Info(tensor.type).name},

@@ -5,12 +5,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <random>
 #include <system_error>
 
 namespace ropewalk {
 namespace {
+
+constexpr size_t kMaxFileNameBytes = 1024;
 
 Status LastError(std::string_view verb, const std::filesystem::path& path) {
   const int code = errno;
@@ -96,6 +99,16 @@ StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, int64_t m
   std::string text(file.size(), '\0');
   RW_RETURN_IF_ERROR(file.ReadAt(0, std::as_writable_bytes(std::span(text))));
   return text;
+}
+
+bool IsSafeFileName(std::string_view name) {
+  const auto forbidden = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; };
+  if (name.empty() || name.size() > kMaxFileNameBytes || std::ranges::any_of(name, forbidden)) {
+    return false;
+  }
+  const std::string wrapped = fmt::format("/{}/", name);
+  return wrapped.find("//") == wrapped.npos && wrapped.find("/./") == wrapped.npos &&
+         wrapped.find("/../") == wrapped.npos;
 }
 
 Status ReplaceFile(const std::filesystem::path& path, const std::function<Status(File&)>& write) {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "base/status.h"
@@ -46,6 +47,9 @@ class File {
   int fd_;
   int64_t size_ = 0;
 };
+
+// A relative path that cannot leave the folder that it is joined to.
+bool IsSafeFileName(std::string_view name);
 
 // A missing file is kNotFound.
 StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, int64_t max_bytes);

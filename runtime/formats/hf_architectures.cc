@@ -14,8 +14,6 @@
 namespace ropewalk {
 namespace {
 
-constexpr uint32_t kMaxLayers = 4096;
-
 // What a translation reads and writes. Its defaults are those of transformers.
 struct Builder {
   void Set(std::string_view key, MetadataValue value) {
@@ -78,7 +76,7 @@ void TranslateWindow(Builder& out, const Dialect& dialect, uint32_t layers) {
 void TranslateLlamaFamily(Builder& out, const Dialect& dialect) {
   const HfConfig& config = out.config;
   config.Allow("hidden_act", {R"("silu")", R"("swish")"});
-  const uint32_t layers = config.Size("num_hidden_layers", {}, 1, kMaxLayers);
+  const uint32_t layers = config.Size("num_hidden_layers", {}, 1, kMaxHfLayers);
   const uint32_t context = config.Size("max_position_embeddings", dialect.default_context);
   const uint32_t width = config.Size("hidden_size");
   const uint32_t heads = config.Size("num_attention_heads");
@@ -178,7 +176,7 @@ void TranslateGpt2(Builder& out) {
   config.Allow("scale_attn_weights", {"true"});
   config.Allow("scale_attn_by_inverse_layer_idx", {"false"});
   config.Allow("add_cross_attention", {"false"});
-  const uint32_t layers = config.Size("n_layer", {}, 1, kMaxLayers);
+  const uint32_t layers = config.Size("n_layer", {}, 1, kMaxHfLayers);
   const uint32_t width = config.Size("n_embd", {}, 1, HfConfig::kMaxSize / 4);
   const uint32_t heads = config.Size("n_head");
   if (width % heads != 0) {

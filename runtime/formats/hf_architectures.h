@@ -13,6 +13,7 @@
 namespace ropewalk {
 
 inline constexpr std::string_view kHfConfigFile = "config.json";
+inline constexpr uint32_t kMaxHfLayers = 4096;
 
 struct HfTensor {
   std::string stored_name;  // without HfModel::prefix

@@ -10,7 +10,6 @@
 #include "runtime/formats/encoder_keys.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/hf_config.h"
-#include "runtime/formats/hub_files.h"
 #include "runtime/formats/json_file.h"
 
 namespace ropewalk {
@@ -19,7 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-constexpr uint32_t kMaxLayers = 4096;
 constexpr int64_t kMaxModulesBytes = 1 << 20;
 
 constexpr std::array kBlockNames = {"attn_q",           "attn_k", "attn_v",   "attn_output",
@@ -87,7 +85,7 @@ void ReadBody(const Family& family, const HfConfig& config, HfModel& model) {
   config.Allow("position_embedding_type", {R"("absolute")"});
   config.Allow("is_decoder", {"false"});
   config.Allow("quantization_config", {});
-  const uint32_t layers = config.Size(family.layers, {}, 1, kMaxLayers);
+  const uint32_t layers = config.Size(family.layers, {}, 1, kMaxHfLayers);
   Metadata& metadata = model.metadata;
   metadata.Set("general.architecture", std::string(kEncoderArchitecture));
   metadata.Set("bert.vocab_size", config.Size("vocab_size"));

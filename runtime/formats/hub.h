@@ -13,6 +13,8 @@ namespace ropewalk {
 // What the environment says, read as huggingface_hub reads it.
 std::string DefaultHubEndpoint();
 std::filesystem::path DefaultHubCache();
+// Where libraries keep what they derive from models.
+std::filesystem::path DefaultAssetsCache();
 std::string DefaultHubToken();
 bool DefaultHubOffline();
 bool DefaultHubProgress();

@@ -60,6 +60,10 @@ std::filesystem::path DefaultHubCache() {
   return PathVariable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, HfHome() / "hub");
 }
 
+std::filesystem::path DefaultAssetsCache() {
+  return PathVariable({"HF_ASSETS_CACHE"}, HfHome() / "assets");
+}
+
 std::string DefaultHubToken() {
   if (Switch({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "runtime/formats/file.h"
 #include "runtime/formats/gguf_reader.h"
 #include "runtime/formats/hf_architectures.h"
 #include "runtime/formats/safetensors.h"
@@ -111,16 +112,6 @@ StatusOr<HubId> ParseHubId(std::string_view text) {
         text);
   }
   return HubId{std::string(repo), std::string(tag)};
-}
-
-bool IsSafeFileName(std::string_view name) {
-  const auto forbidden = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; };
-  if (name.empty() || name.size() > kMaxNameBytes || std::ranges::any_of(name, forbidden)) {
-    return false;
-  }
-  const std::string wrapped = fmt::format("/{}/", name);
-  return wrapped.find("//") == wrapped.npos && wrapped.find("/./") == wrapped.npos &&
-         wrapped.find("/../") == wrapped.npos;
 }
 
 StatusOr<ModelFiles> ChooseModelFiles(const std::vector<std::string>& listing,

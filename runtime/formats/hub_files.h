@@ -16,9 +16,6 @@ struct HubId {
 
 StatusOr<HubId> ParseHubId(std::string_view text);
 
-// A relative path that cannot leave the folder that it is joined to.
-bool IsSafeFileName(std::string_view name);
-
 // Either list is empty.
 struct ModelFiles {
   std::vector<std::string> gguf_parts;

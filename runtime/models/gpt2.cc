@@ -8,7 +8,7 @@
 namespace ropewalk {
 namespace {
 
-Mlp LoadMlp(const ModelConfig& config, const WeightScope& scope) {
+Mlp LoadGpt2Mlp(const ModelConfig& config, const WeightScope& scope) {
   return {
       .up = Linear(scope / "ffn_up", config.width, config.hidden_width, Bias::kRequired),
       .down = Linear(scope / "ffn_down", config.hidden_width, config.width, Bias::kRequired),
@@ -26,7 +26,7 @@ std::unique_ptr<Model> BuildGpt2(const ModelConfig& config, const WeightScope& r
     const WeightScope scope = root / "blk" / layer;
     blocks.push_back({norm(scope / "attn_norm"),
                       LoadFusedAttention(config, scope, layer, Bias::kRequired),
-                      norm(scope / "ffn_norm"), LoadMlp(config, scope)});
+                      norm(scope / "ffn_norm"), LoadGpt2Mlp(config, scope)});
   }
   return std::make_unique<Transformer>(config, root, std::move(blocks), norm(root / "output_norm"));
 }

@@ -9,7 +9,7 @@
 namespace ropewalk {
 namespace {
 
-Mlp LoadMlp(const ModelConfig& config, const WeightScope& scope) {
+Mlp LoadFusedMlp(const ModelConfig& config, const WeightScope& scope) {
   const int hidden = config.hidden_width;
   return {
       .gate = Linear(scope / "ffn_up", config.width, {0, hidden, 2 * hidden}, Bias::kNone),
@@ -29,7 +29,7 @@ std::unique_ptr<Model> BuildPhi3(const ModelConfig& config, const WeightScope& r
     const WeightScope scope = root / "blk" / layer;
     blocks.push_back({norm(scope / "attn_norm"),
                       LoadFusedAttention(config, scope, layer, Bias::kNone),
-                      norm(scope / "ffn_norm"), LoadMlp(config, scope)});
+                      norm(scope / "ffn_norm"), LoadFusedMlp(config, scope)});
   }
   return std::make_unique<Transformer>(config, root, std::move(blocks), norm(root / "output_norm"));
 }

@@ -4,8 +4,3 @@ ropewalk_library(tensor
           ops/create.cc ops/elementwise.cc ops/index.cc ops/move.cc ops/order.cc ops/random.cc
           ops/reduce.cc ops/shape.cc ops/slice.cc ops/window.cc ops/with_function.cc
   DEPS ropewalk_devices ropewalk_tensor_kernels absl::inlined_vector absl::function_ref)
-# These only check arguments and plan loops, and take twice as long to compile at -O2.
-set_source_files_properties(
-  inspect.cc op_reference.cc options.cc ops/create.cc ops/move.cc ops/reduce.cc ops/shape.cc
-  ops/slice.cc ops/window.cc ops/with_function.cc
-  PROPERTIES COMPILE_OPTIONS -O1)

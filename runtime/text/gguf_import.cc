@@ -132,7 +132,7 @@ void EnsureAdded(std::optional<int32_t> id, TokenizerSpec& spec) {
   }
 }
 
-Status ReadRoles(const Metadata& metadata, bool adds_bos, TokenizerSpec& spec) {
+Status ReadGgufRoles(const Metadata& metadata, bool adds_bos, TokenizerSpec& spec) {
   RW_ASSIGN_OR_RETURN(spec.bos_id, ReadId(metadata, "tokenizer.ggml.bos_token_id", spec));
   RW_ASSIGN_OR_RETURN(std::optional<int32_t> eos_id, ReadId(metadata, kGgufEndKeys[0], spec));
   // SentencePiece's customary places.
@@ -202,7 +202,7 @@ StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
   } else {
     RW_RETURN_IF_ERROR(ReadSentencePiece(metadata, spec));
   }
-  RW_RETURN_IF_ERROR(ReadRoles(metadata, adds_bos, spec));
+  RW_RETURN_IF_ERROR(ReadGgufRoles(metadata, adds_bos, spec));
   RW_ASSIGN_OR_RETURN(spec.chat_template, metadata.GetString("tokenizer.chat_template", ""));
   return spec;
 }

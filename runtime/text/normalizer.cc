@@ -11,7 +11,7 @@
 namespace ropewalk {
 namespace {
 
-using Kind = NormalizerStep::Kind;
+using NormalizerKind = NormalizerStep::Kind;
 
 // NFKD alone can make a text 11 times as long.
 constexpr size_t kMaxGrowth = 16;
@@ -67,8 +67,8 @@ void SortMarks(std::vector<int32_t>& codes) {
 }
 
 // Works on one cluster at a time: a character and all that attaches to it.
-void ToUnicodeForm(Kind form, std::string_view text, Rewriter& out) {
-  const bool compatible = form == Kind::kNfkc || form == Kind::kNfkd;
+void ToUnicodeForm(NormalizerKind form, std::string_view text, Rewriter& out) {
+  const bool compatible = form == NormalizerKind::kNfkc || form == NormalizerKind::kNfkd;
   const auto decompose =
       static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (compatible ? UTF8PROC_COMPAT : 0));
   const auto compose = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
@@ -79,7 +79,7 @@ void ToUnicodeForm(Kind form, std::string_view text, Rewriter& out) {
   const auto end_cluster = [&](size_t end) {
     if (end - begin > 1) {
       SortMarks(cluster);
-      if (form == Kind::kNfc || form == Kind::kNfkc) {
+      if (form == NormalizerKind::kNfc || form == NormalizerKind::kNfkc) {
         cluster.resize(utf8proc_normalize_utf32(cluster.data(), cluster.size(), compose));
       }
       normal.clear();
@@ -128,19 +128,19 @@ bool IsIdeograph(int32_t code) {
 }
 
 // Nothing if the character stays.
-std::optional<std::string> Replacement(Kind kind, std::string_view character) {
+std::optional<std::string> Replacement(NormalizerKind kind, std::string_view character) {
   const int32_t code = CodePoint(character);
   const utf8proc_category_t category = utf8proc_category(code);
-  if (kind == Kind::kClean) {
+  if (kind == NormalizerKind::kClean) {
     if (code == '\t' || code == '\n' || code == '\r') return " ";
     if (code == 0xFFFD || category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF ||
         category == UTF8PROC_CATEGORY_CO) {
       return "";
     }
     if (code > ' ' && IsSpace(code)) return " ";
-  } else if (kind == Kind::kSpaceIdeographs) {
+  } else if (kind == NormalizerKind::kSpaceIdeographs) {
     if (IsIdeograph(code)) return fmt::format(" {} ", character);
-  } else if (kind == Kind::kDropAccents) {
+  } else if (kind == NormalizerKind::kDropAccents) {
     if (category == UTF8PROC_CATEGORY_MN) return "";
   } else if (code == 0x130) {  // the one capital whose lower case is two characters
     return "i\xCC\x87";
@@ -152,7 +152,7 @@ std::optional<std::string> Replacement(Kind kind, std::string_view character) {
   return std::nullopt;
 }
 
-void MapCharacters(Kind kind, std::string_view text, Rewriter& out) {
+void MapCharacters(NormalizerKind kind, std::string_view text, Rewriter& out) {
   for (size_t at = 0; at < text.size(); at += Utf8Size(text[at])) {
     const std::string_view character = FirstCharacter(text.substr(at));
     if (const std::optional<std::string> replacement = Replacement(kind, character)) {
@@ -169,11 +169,11 @@ StatusOr<FlaggedText> Normalize(std::span<const NormalizerStep> steps, FlaggedTe
   for (const NormalizerStep& step : steps) {
     if (input.text.empty()) break;
     Rewriter out(input);
-    if (step.kind == Kind::kPrepend) {
+    if (step.kind == NormalizerKind::kPrepend) {
       out.ReplaceUntil(0, step.to);
-    } else if (step.kind == Kind::kReplace) {
+    } else if (step.kind == NormalizerKind::kReplace) {
       Replace(step, input.text, limit, out);
-    } else if (step.kind >= Kind::kClean) {
+    } else if (step.kind >= NormalizerKind::kClean) {
       MapCharacters(step.kind, input.text, out);
     } else {
       ToUnicodeForm(step.kind, input.text, out);

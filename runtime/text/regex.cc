@@ -23,7 +23,7 @@ constexpr uint32_t kCallsPerClockCheck = 512;
 // PCRE2's own \s also takes U+180E, which Unicode no longer counts as a space.
 constexpr std::string_view kSpaces = R"(\t-\r\x{85}\p{Z})";
 
-Status Unsupported(std::string_view construct) {
+Status UnsupportedConstruct(std::string_view construct) {
   return Unimplemented("'{}' is not supported", construct);
 }
 
@@ -43,7 +43,7 @@ StatusOr<std::string> TranslateEscape(std::string_view& rest, bool in_class) {
     argument = rest.find('}') + 1;  // 0 if there is none
   } else if (absl::ascii_isalnum(letter) &&
              std::string_view("dDSfnrtx").find(letter) == std::string_view::npos) {
-    return Unsupported(escape);
+    return UnsupportedConstruct(escape);
   }
   const std::string_view text = rest.substr(0, argument);
   rest.remove_prefix(argument);
@@ -63,10 +63,10 @@ StatusOr<std::string> Translate(std::string_view rest) {
       continue;
     }
     for (const std::string_view construct : kDifferInClass) {
-      if (in_class && rest.starts_with(construct)) return Unsupported(construct);
+      if (in_class && rest.starts_with(construct)) return UnsupportedConstruct(construct);
     }
     for (const std::string_view construct : kDifferOutside) {
-      if (!in_class && rest.starts_with(construct)) return Unsupported(construct);
+      if (!in_class && rest.starts_with(construct)) return UnsupportedConstruct(construct);
     }
     if (rest[0] == '[' || rest[0] == ']') in_class = rest[0] == '[';
     pattern += rest[0];

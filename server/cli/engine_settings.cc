@@ -10,8 +10,6 @@
 namespace ropewalk {
 namespace {
 
-constexpr bool kServeOnly = true;
-
 Status ReadDevice(SettingValue value, EngineOptions& engine) {
   engine.device = absl::AsciiStrToLower(value);
   return ParseDevice(engine.device).status();
@@ -61,6 +59,10 @@ constexpr Setting<EngineOptions> kSettings[] = {
     {"kv-type", ReadKvType, "f16, f32 or q8_0 (default: f16)"},
     {"max-batch-tokens", IntMember<&EngineOptions::max_batch_tokens, 1, 1 << 16>,
      "Tokens in one step (default: 512)"},
+    {"stream-step-ms", IntMember<&EngineOptions::stream_step_ms, 0, 60'000>,
+     "While streams are open, cut prompts so that a step takes about this long; 0 is no limit "
+     "(default: 100)",
+     kServeOnly},
     {"max-sequences", IntMember<&EngineOptions::max_sequences, 1, 4096>,
      "Sequences that run at once (default: 64)", kServeOnly},
     {"max-queue", IntMember<&EngineOptions::max_queue, 0, 1 << 20>,

@@ -23,6 +23,7 @@ struct Setting {
   const char* help;
   bool serve_only = false;  // of a model's setting: `perplexity` does not take it
 };
+inline constexpr bool kServeOnly = true;
 
 Status ReadText(SettingValue value, std::string& out);
 Status ReadInt(SettingValue value, int least, int most, int& out);

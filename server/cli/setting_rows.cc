@@ -10,11 +10,15 @@
 namespace ropewalk {
 namespace {
 
-constexpr bool kServeOnly = true;
-
 Status ReadQuantize(SettingValue value, ModelOptions& model) {
   RW_ASSIGN_OR_RETURN(model.quantize, ParseQuantPreset(value));
   return OkStatus();
+}
+
+Status ReadQuantizeCache(SettingValue value, ModelOptions& model) {
+  model.quantize_cache.reset();
+  if (ReadWord(value, {"none"}).ok()) return OkStatus();
+  return ReadText(value, model.quantize_cache.emplace());
 }
 
 Status ReadLoad(SettingValue value, ModelOptions& model) {
@@ -29,6 +33,10 @@ constexpr Setting<ModelOptions> kModel[] = {
     {"model-name", TextMember<&ModelOptions::name>,
      "The name that clients see (default: the hub id or the file's name)", kServeOnly},
     {"quantize", ReadQuantize, "Convert the weights at load, such as to Q8_0 or Q4_K_M"},
+    {"quantize-cache", ReadQuantizeCache,
+     "A folder that keeps converted weights for the next start, or none (default: "
+     "$HF_HOME/assets/ropewalk)",
+     kServeOnly},
     {"load", ReadLoad, "startup, or on-demand to load at the first request (default: startup)",
      kServeOnly},
     {"idle-unload", SecondsMember<&ModelOptions::idle_unload, 0, 30 * 86'400>,

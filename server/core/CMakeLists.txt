@@ -4,6 +4,6 @@ ropewalk_library(server_core
     api_keys.cc call_record.cc caller.cc credentials.cc dispatcher.cc gate.cc metrics.cc
     model_lifecycle.cc model_metrics.cc model_options.cc model_registry.cc model_sources.cc
     served_model.cc tls_material.cc worker_pool.cc
-  DEPS ropewalk_chat_template ropewalk_formats ropewalk_text absl::strings OpenSSL::SSL
+  DEPS ropewalk_chat_template ropewalk_hub ropewalk_text absl::strings OpenSSL::SSL
        prometheus-cpp::core)
 target_sources(ropewalk PRIVATE model_loader.cc)

@@ -7,9 +7,21 @@
 #include "base/system.h"
 #include "runtime/encoder/encoder.h"
 #include "runtime/formats/hub.h"
+#include "runtime/formats/quantize_cache.h"
 
 namespace ropewalk {
 namespace {
+
+StatusOr<std::unique_ptr<Checkpoint>> Converted(const std::filesystem::path& path,
+                                                std::unique_ptr<Checkpoint> source,
+                                                const ModelOptions& options) {
+  if (!options.quantize) return source;
+  const int threads = options.engine.threads > 0 ? options.engine.threads : UsableCores();
+  if (!options.quantize_cache) return Quantized(std::move(source), *options.quantize, threads);
+  QuantizeCache cache = {*options.quantize_cache, options.engine.abandon_load};
+  if (cache.folder.empty()) cache.folder = DefaultAssetsCache() / "ropewalk";
+  return QuantizedOnce(path, std::move(source), *options.quantize, threads, cache);
+}
 
 StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOptions& options,
                                 EngineObserver* observer) {
@@ -17,10 +29,7 @@ StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOp
   // The tokenizer comes first: it fails sooner, and its scratch memory is gone before the weights.
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Tokenizer> tokenizer, Tokenizer::Load(*checkpoint));
   ReturnFreedMemory();
-  if (options.quantize) {
-    const int threads = options.engine.threads > 0 ? options.engine.threads : UsableCores();
-    checkpoint = Quantized(std::move(checkpoint), *options.quantize, threads);
-  }
+  RW_ASSIGN_OR_RETURN(checkpoint, Converted(path, std::move(checkpoint), options));
   if (IsEncoder(*checkpoint)) {
     RW_ASSIGN_OR_RETURN(auto encoder, Encoder::Load(*checkpoint, options.engine, observer));
     return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(encoder));

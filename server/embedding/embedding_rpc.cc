@@ -14,7 +14,7 @@ using grpc::ByteBuffer;
 // Far below the 4 MiB that a client takes by default.
 constexpr size_t kMessageBytes = size_t{1} << 20;
 
-StatusOr<std::optional<EncoderOutput>> FromProto(v1::Pooling pooling) {
+StatusOr<std::optional<EncoderOutput>> ReadPooling(v1::Pooling pooling) {
   switch (pooling) {
     case v1::POOLING_UNSPECIFIED:
       return std::nullopt;
@@ -46,7 +46,7 @@ StatusOr<EmbeddingRequest> ParseEmbed(const ByteBuffer& bytes) {
   for (const v1::EmbedTokens& tokens : message.tokens()) {
     request.inputs.emplace_back(std::vector<TokenId>(tokens.ids().begin(), tokens.ids().end()));
   }
-  RW_ASSIGN_OR_RETURN(request.pooling, FromProto(message.pooling()));
+  RW_ASSIGN_OR_RETURN(request.pooling, ReadPooling(message.pooling()));
   if (message.has_normalize()) request.normalize = message.normalize();
   return request;
 }

@@ -13,7 +13,7 @@ namespace {
 // Follows the last message's content through the template, so that the prompt can be cut there.
 constexpr std::string_view kCutMark = "ROPEWALK-CONTINUES-HERE";
 
-Status Check(const ChatPrompt& chat) {
+Status CheckChat(const ChatPrompt& chat) {
   if (chat.messages.empty()) return InvalidArgument("the chat has no messages");
   RW_RETURN_IF_ERROR(CheckEntries("messages", chat.messages.size(), kMaxMessages));
   for (size_t i = 0; i < chat.messages.size(); ++i) {
@@ -52,7 +52,7 @@ Reasoning SettleReasoning(const ReasoningTags& tags, bool new_turn, bool wanted,
 }  // namespace
 
 StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat) {
-  RW_RETURN_IF_ERROR(Check(chat));
+  RW_RETURN_IF_ERROR(CheckChat(chat));
   RW_RETURN_IF_ERROR(model.chat_template.status());
   const ChatDialect& dialect = model.generation->dialect;
   EncodedChat encoded;

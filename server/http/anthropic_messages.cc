@@ -54,7 +54,7 @@ ToolChoice ReadToolChoice(Json given) {
   return choice;
 }
 
-ChatPrompt ReadChat(Json body) {
+ChatPrompt ReadMessagesChat(Json body) {
   std::vector<Turn> turns;
   if (std::string system = ReadText(body["system"]); !system.empty()) {
     turns.push_back({"system", std::move(system)});
@@ -102,7 +102,7 @@ JsonText ContentBlock(const Block& block) {
 }
 
 // Anthropic counts cached tokens apart from the other input tokens.
-JsonText UsageObject(const TokenUsage& usage) {
+JsonText MessageUsage(const TokenUsage& usage) {
   return Object({{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
                  {"cache_read_input_tokens", usage.cached_tokens},
                  {"cache_creation_input_tokens", 0},
@@ -144,7 +144,7 @@ class MessageWriter final : public BlockWriter {
   }
 
   std::string End(const TokenUsage& usage) override {
-    return Event("message_delta", {{"delta", Ending()}, {"usage", UsageObject(usage)}}) +
+    return Event("message_delta", {{"delta", Ending()}, {"usage", MessageUsage(usage)}}) +
            Event("message_stop");
   }
 
@@ -154,7 +154,7 @@ class MessageWriter final : public BlockWriter {
                           {"role", "assistant"},
                           {"model", header().model},
                           {"content", ArrayOf(blocks(), ContentBlock)},
-                          {"usage", UsageObject(usage)},
+                          {"usage", MessageUsage(usage)},
                           {"seed", header().seed}}),
                   Ending());
   }
@@ -176,7 +176,7 @@ class MessageWriter final : public BlockWriter {
 GenerationCall ParseAnthropicMessage(Json body) {
   RefuseField(body["mcp_servers"], "[]");
   GenerationRequest request = ReadCommonFields(body);
-  request.prompt = ReadChat(body);
+  request.prompt = ReadMessagesChat(body);
   request.max_tokens = body["max_tokens"].Int();
   ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]), request);
 

@@ -34,7 +34,7 @@ void ReadItem(Json item, std::vector<Turn>& turns) {
   }
 }
 
-ChatPrompt ReadChat(Json body) {
+ChatPrompt ReadResponsesChat(Json body) {
   std::vector<Turn> turns;
   if (body["instructions"].given()) turns.push_back({"system", body["instructions"].String()});
   if (const Json input = body["input"].Required(); input.is_string()) {
@@ -73,7 +73,7 @@ JsonText Settings(Json body) {
   return Object(members);
 }
 
-JsonText UsageObject(const TokenUsage& usage) {
+JsonText ResponseUsage(const TokenUsage& usage) {
   return Object({
       {"input_tokens", usage.prompt_tokens},
       {"input_tokens_details",
@@ -144,7 +144,7 @@ class ResponseWriter final : public BlockWriter {
   }
 
   JsonText Finished(const TokenUsage& usage) const override {
-    return Response(cut_short() ? "incomplete" : "completed", UsageObject(usage));
+    return Response(cut_short() ? "incomplete" : "completed", ResponseUsage(usage));
   }
 
   bool cut_short() const { return finish_reason() == FinishReason::kLength; }
@@ -221,7 +221,7 @@ GenerationCall ParseResponse(Json body) {
   RefuseField(body["top_logprobs"], "0");
 
   GenerationRequest request = ReadCommonFields(body);
-  request.prompt = ReadChat(body);
+  request.prompt = ReadResponsesChat(body);
   request.max_tokens = ReadTokenLimit(body["max_output_tokens"]);
   if (body["truncation"].OneOf({"auto", "disabled"}) == "auto") {
     request.context_shift_keep = body["keep"].Int().value_or(0);

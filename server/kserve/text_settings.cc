@@ -44,33 +44,33 @@ Status ReadPlain(const Json& value, T& out) {
 }
 
 template <typename T>
-Status Read(const Json& value, T& out) {
+Status ReadSetting(const Json& value, T& out) {
   return value.is_string() ? ReadPlain(Unquoted(value), out) : ReadPlain(value, out);
 }
 
-Status Read(const Json& value, std::string& out) {
+Status ReadSetting(const Json& value, std::string& out) {
   if (!value.is_string()) return InvalidArgument("expected a string");
   value.get_to(out);
   return OkStatus();
 }
 
 template <typename T>
-Status Read(const Json& value, std::optional<T>& out) {
-  return Read(value, out.emplace());
+Status ReadSetting(const Json& value, std::optional<T>& out) {
+  return ReadSetting(value, out.emplace());
 }
 
 template <typename T>
-Status Read(const Json& value, std::vector<T>& out) {
+Status ReadSetting(const Json& value, std::vector<T>& out) {
   out.clear();
-  if (!value.is_array()) return Read(value, out.emplace_back());
-  for (const Json& item : value) RW_RETURN_IF_ERROR(Read(item, out.emplace_back()));
+  if (!value.is_array()) return ReadSetting(value, out.emplace_back());
+  for (const Json& item : value) RW_RETURN_IF_ERROR(ReadSetting(item, out.emplace_back()));
   return OkStatus();
 }
 
 // Triton's own parameters.
 Status ReadPriority(const Json& value, GenerationRequest& request) {
   uint16_t level = 0;  // 1 is the most urgent, and 0 is the default
-  RW_RETURN_IF_ERROR(Read(value, level));
+  RW_RETURN_IF_ERROR(ReadSetting(value, level));
   request.priority = level == 0 ? 0 : 1 - level;
   return OkStatus();
 }
@@ -78,7 +78,7 @@ Status ReadPriority(const Json& value, GenerationRequest& request) {
 Status ReadTimeout(const Json& value, GenerationRequest& request) {
   constexpr uint64_t kLongest = uint64_t{1} << 48;  // years; more would overflow the clock
   uint64_t microseconds = 0;
-  RW_RETURN_IF_ERROR(Read(value, microseconds));
+  RW_RETURN_IF_ERROR(ReadSetting(value, microseconds));
   if (microseconds > 0 && microseconds < kLongest) {
     request.deadline = Clock::now() + std::chrono::microseconds(microseconds);
   }
@@ -89,26 +89,26 @@ Status ReadSetting(std::string_view name, const Json& value, TextSettings& out) 
   GenerationRequest& request = out.generation;
   SamplingParams& sampling = request.sampling;
   if (value.is_null() || name == "triton_enable_empty_final_response") return OkStatus();
-  if (name == "stream") return Read(value, out.stream);
-  if (name == "exclude_input_in_output") return Read(value, out.exclude_input_in_output);
-  if (name == "max_tokens") return Read(value, request.max_tokens);
-  if (name == "n") return Read(value, request.n);
-  if (name == "seed") return Read(value, request.seed);
-  if (name == "stop") return Read(value, request.stop);
-  if (name == "stop_token_ids") return Read(value, request.stop_token_ids);
-  if (name == "ignore_eos") return Read(value, request.ignore_eos);
-  if (name == "temperature") return Read(value, sampling.temperature);
-  if (name == "top_k") return Read(value, sampling.top_k);
-  if (name == "top_p") return Read(value, sampling.top_p);
-  if (name == "min_p") return Read(value, sampling.min_p);
-  if (name == "repetition_penalty") return Read(value, sampling.repetition_penalty);
-  if (name == "presence_penalty") return Read(value, sampling.presence_penalty);
-  if (name == "frequency_penalty") return Read(value, sampling.frequency_penalty);
+  if (name == "stream") return ReadSetting(value, out.stream);
+  if (name == "exclude_input_in_output") return ReadSetting(value, out.exclude_input_in_output);
+  if (name == "max_tokens") return ReadSetting(value, request.max_tokens);
+  if (name == "n") return ReadSetting(value, request.n);
+  if (name == "seed") return ReadSetting(value, request.seed);
+  if (name == "stop") return ReadSetting(value, request.stop);
+  if (name == "stop_token_ids") return ReadSetting(value, request.stop_token_ids);
+  if (name == "ignore_eos") return ReadSetting(value, request.ignore_eos);
+  if (name == "temperature") return ReadSetting(value, sampling.temperature);
+  if (name == "top_k") return ReadSetting(value, sampling.top_k);
+  if (name == "top_p") return ReadSetting(value, sampling.top_p);
+  if (name == "min_p") return ReadSetting(value, sampling.min_p);
+  if (name == "repetition_penalty") return ReadSetting(value, sampling.repetition_penalty);
+  if (name == "presence_penalty") return ReadSetting(value, sampling.presence_penalty);
+  if (name == "frequency_penalty") return ReadSetting(value, sampling.frequency_penalty);
   if (name == "priority") return ReadPriority(value, request);
   if (name == "timeout") return ReadTimeout(value, request);
   if (constexpr std::string_view kReturn = "return_"; name.starts_with(kReturn)) {
     bool wanted = false;
-    RW_RETURN_IF_ERROR(Read(value, wanted));
+    RW_RETURN_IF_ERROR(ReadSetting(value, wanted));
     if (wanted) out.further_outputs.emplace_back(name.substr(kReturn.size()));
     return OkStatus();
   }

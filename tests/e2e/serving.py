@@ -23,6 +23,7 @@ DEFAULTS = {
     "ROPEWALK_HTTP_PORT": "0",
     "ROPEWALK_THREADS": "1",
     "ROPEWALK_KV_CACHE_SIZE": "64MiB",
+    "ROPEWALK_QUANTIZE_CACHE": "none",
 }
 
 # A request that would run for many minutes on the tiny model.

@@ -1,5 +1,7 @@
 # The CUDA backend, unchanged, compiled as host C++ on top of the SIMT executor.
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
+# A planted bug replaces one object.
+set(CMAKE_UNITY_BUILD OFF)
 
 list(TRANSFORM ROPEWALK_CUDA_FILES PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/
      OUTPUT_VARIABLE backend_files)

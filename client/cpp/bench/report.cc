@@ -8,7 +8,7 @@
 namespace ropewalk::bench {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 struct Row {
   const char* label;
@@ -98,34 +98,34 @@ std::string FormatTable(std::string_view server, const Load& load, const Report&
 }
 
 std::string FormatJson(std::string_view server, const Load& load, const Report& report) {
-  Json json = {{"server", server},
-               {"load",
-                {{"clients", load.clients},
-                 {"requests", load.requests},
-                 {"warmup", load.warmup_requests},
-                 {"prompt_tokens", load.prompt_tokens},
-                 {"output_tokens", load.output_tokens},
-                 {"seed", load.seed},
-                 {"temperature", load.temperature},
-                 {"top_k", load.top_k},
-                 {"top_p", load.top_p}}},
-               {"completed", report.completed},
-               {"failed", report.failed},
-               {"errors", report.errors},
-               {"seconds", report.seconds},
-               {"prompt_tokens", report.total.prompt_tokens},
-               {"cached_tokens", report.total.cached_tokens},
-               {"output_tokens", report.total.output_tokens},
-               {"output_tokens_per_second", report.total.output_tokens / report.seconds},
-               {"requests_per_second", report.completed / report.seconds}};
+  OrderedJson json = {{"server", server},
+                      {"load",
+                       {{"clients", load.clients},
+                        {"requests", load.requests},
+                        {"warmup", load.warmup_requests},
+                        {"prompt_tokens", load.prompt_tokens},
+                        {"output_tokens", load.output_tokens},
+                        {"seed", load.seed},
+                        {"temperature", load.temperature},
+                        {"top_k", load.top_k},
+                        {"top_p", load.top_p}}},
+                      {"completed", report.completed},
+                      {"failed", report.failed},
+                      {"errors", report.errors},
+                      {"seconds", report.seconds},
+                      {"prompt_tokens", report.total.prompt_tokens},
+                      {"cached_tokens", report.total.cached_tokens},
+                      {"output_tokens", report.total.output_tokens},
+                      {"output_tokens_per_second", report.total.output_tokens / report.seconds},
+                      {"requests_per_second", report.completed / report.seconds}};
   for (const Row& row : kRows) {
-    Json& entry = json[row.key];
+    OrderedJson& entry = json[row.key];
     if (const std::optional<Distribution>& d = report.*row.figures) {
       entry = {{"mean", d->mean}, {"min", d->min}, {"p50", d->p50},
                {"p90", d->p90},   {"p99", d->p99}, {"max", d->max}};
     }
   }
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 }  // namespace ropewalk::bench

@@ -19,7 +19,7 @@ struct Attention {
   double boost = 1;  // the scale, over the kernels' own
 };
 
-StatusOr<Attention> Read(const Shape& q, const Shape& k, const Options& options) {
+StatusOr<Attention> ReadAttention(const Shape& q, const Shape& k, const Options& options) {
   if (q.size() != 4 || k.size() != 4 || q[0] != k[0] || q[3] != k[3]) {
     return InvalidArgument(
         "q must be [batch, queries, heads, head_dim], and k [batch, keys, kv_heads, head_dim]");
@@ -60,7 +60,8 @@ StatusOr<Attention> Read(const Shape& q, const Shape& k, const Options& options)
 
 StatusOr<Specs> InferAttention(const Signature& call) {
   for (int i = 0; i < 3; ++i) RW_RETURN_IF_ERROR(CheckActivations({&"qkv"[i], 1}, call.inputs[i]));
-  RW_RETURN_IF_ERROR(Read(call.inputs[0].shape, call.inputs[1].shape, call.options).status());
+  RW_RETURN_IF_ERROR(
+      ReadAttention(call.inputs[0].shape, call.inputs[1].shape, call.options).status());
   if (call.inputs[1].shape != call.inputs[2].shape)
     return InvalidArgument("k and v must have one shape");
   return Specs{call.inputs[0]};
@@ -127,7 +128,7 @@ StatusOr<TensorRows> ScaledQueries(const Call& call, const Attention& a) {
 
 Status Attend(const Call& call, Work& work) {
   RW_ASSIGN_OR_RETURN(const Attention a,
-                      Read(call.inputs[0].shape(), call.inputs[1].shape(), call.options));
+                      ReadAttention(call.inputs[0].shape(), call.inputs[1].shape(), call.options));
   const bool halves =
       std::ranges::all_of(call.inputs, [](const Tensor& x) { return x.type() == Type::kF16; });
   const KvLayout layout = {.layers_per_group = 1,

@@ -94,7 +94,8 @@ Status ReadSpace(const Options& options, Convolution& c) {
   return CheckSizes("the output's size", {c.output.begin() + 2, c.output.end()});
 }
 
-StatusOr<Convolution> Read(const Spec& input, const Spec& kernel, const Options& options) {
+StatusOr<Convolution> ReadConvolution(const Spec& input, const Spec& kernel,
+                                      const Options& options) {
   const int rank = input.rank();
   if (rank != kernel.rank() || rank < 3 || rank > 2 + kSpatialAxes) {
     return InvalidArgument("the input and the kernel must have the same rank, from 3 to {}",
@@ -113,7 +114,8 @@ StatusOr<Convolution> Read(const Spec& input, const Spec& kernel, const Options&
 }
 
 StatusOr<Specs> InferConv(const Signature& call) {
-  RW_ASSIGN_OR_RETURN(const Convolution c, Read(call.inputs[0], call.inputs[1], call.options));
+  RW_ASSIGN_OR_RETURN(const Convolution c,
+                      ReadConvolution(call.inputs[0], call.inputs[1], call.options));
   return Specs{{ToFloating(Promote(call.inputs[0].type, call.inputs[1].type)),
                 Pick(c.output, Inverse(c.output_axes))}};
 }
@@ -154,7 +156,7 @@ Status Conv(const Call& call, Work& work) {
   const Tensor& out = call.outputs[0];
   if (call.inputs[1].elements() == 0) return Fill(call.context, 0, out);
   RW_ASSIGN_OR_RETURN(const Convolution c,
-                      Read(call.inputs[0].spec(), call.inputs[1].spec(), call.options));
+                      ReadConvolution(call.inputs[0].spec(), call.inputs[1].spec(), call.options));
   const ProductTypes types(call.inputs[0].type(), call.inputs[1].type(), out.type());
   RW_ASSIGN_OR_RETURN(const Tensor input,
                       Arrange(call.context, call.inputs[0], c.input_axes, types.operands));

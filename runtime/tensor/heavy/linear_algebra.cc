@@ -17,13 +17,13 @@ Shape WithMatrix(Shape shape, int64_t rows, int64_t columns) {
   return shape;
 }
 
-int64_t RowsOf(const Shape& shape) { return shape[shape.size() - 2]; }
+int64_t MatrixRows(const Shape& shape) { return shape[shape.size() - 2]; }
 
 // The tensor as [batch, rows, columns].
 Tensor Flattened(const Tensor& tensor) {
   const Shape& shape = tensor.shape();
   return tensor.Reshaped(
-      {ElementCount(std::span(shape).first(shape.size() - 2)), RowsOf(shape), shape.back()});
+      {ElementCount(std::span(shape).first(shape.size() - 2)), MatrixRows(shape), shape.back()});
 }
 
 // `stored` is [batch, columns, rows].
@@ -54,14 +54,14 @@ Status Take(Work& work, const Tensor& stored, TakeFactor::Part part, const Tenso
             const int32_t* failed = nullptr) {
   if (out.elements() == 0) return OkStatus();
   return Produce(work.context(), {stored.type(), out.shape()}, {}, out, [&](const Tensor& to) {
-    return work.Run(TakeFactor{AsMatrices(stored), to.data<double>(), RowsOf(out.shape()),
+    return work.Run(TakeFactor{AsMatrices(stored), to.data<double>(), MatrixRows(out.shape()),
                                out.shape().back(), part, failed},
                     out.elements(), 20);
   });
 }
 
 Status CheckSquare(const Spec& a) {
-  if (a.rank() >= 2 && RowsOf(a.shape) == a.shape.back()) return OkStatus();
+  if (a.rank() >= 2 && MatrixRows(a.shape) == a.shape.back()) return OkStatus();
   return InvalidArgument("{} is not a square matrix or a batch of them", ToString(a.shape));
 }
 
@@ -106,7 +106,7 @@ StatusOr<Specs> InferQr(const Signature& call) {
   if (a.rank() < 2)
     return InvalidArgument("{} is not a matrix or a batch of them", ToString(a.shape));
   RW_ASSIGN_OR_RETURN(const int complete, call.options.GetChoice("mode", {"reduced", "complete"}));
-  const int64_t m = RowsOf(a.shape);
+  const int64_t m = MatrixRows(a.shape);
   const int64_t n = a.shape.back();
   const int64_t k = complete != 0 ? m : std::min(m, n);
   return Specs{{ToFloating(a.type), WithMatrix(a.shape, m, k)},

@@ -85,8 +85,8 @@ struct Operand {
   int64_t rows, columns;
 };
 
-StatusOr<Operand> AsMatrices(const Context& context, const Tensor& tensor, Type type,
-                             const Ints& batch, const Ints& rows, const Ints& columns) {
+StatusOr<Operand> AsProductOperand(const Context& context, const Tensor& tensor, Type type,
+                                   const Ints& batch, const Ints& rows, const Ints& columns) {
   const Ints plain = Join(batch, rows, columns);
   const Ints turned = Join(batch, columns, rows);
   const bool transposed = Moves(tensor.shape(), plain) && !Moves(tensor.shape(), turned);
@@ -103,10 +103,10 @@ Status Contract(Work& work, const ProductTypes& types, const Tensor& a, const Si
                 int32_t b_zero_point = 0) {
   const Context& context = work.context();
   if (a.elements() == 0) return Fill(context, 0, sums);
-  RW_ASSIGN_OR_RETURN(Operand x,
-                      AsMatrices(context, a, types.operands, left.batch, left.free, left.contract));
-  RW_ASSIGN_OR_RETURN(
-      Operand y, AsMatrices(context, b, types.operands, right.batch, right.contract, right.free));
+  RW_ASSIGN_OR_RETURN(Operand x, AsProductOperand(context, a, types.operands, left.batch, left.free,
+                                                  left.contract));
+  RW_ASSIGN_OR_RETURN(Operand y, AsProductOperand(context, b, types.operands, right.batch,
+                                                  right.contract, right.free));
   x.view.zero_point = a_zero_point;
   y.view.zero_point = b_zero_point;
   const int64_t batch = ElementCount(Pick(a.shape(), left.batch));
@@ -166,7 +166,7 @@ Status Linear(const Call& call, Work& work) {
       });
 }
 
-StatusOr<int64_t> ReadZeroPoint(const Options& options, std::string_view name, Type type) {
+StatusOr<int64_t> ReadOperandZeroPoint(const Options& options, std::string_view name, Type type) {
   const bool allowed = type == Type::kS8;
   return GetIntWithin(options, name, 0, allowed ? -128 : 0, allowed ? 127 : 0);
 }
@@ -182,16 +182,18 @@ StatusOr<Specs> InferMatMul(const Signature& call) {
   if (a.rank() != 3 || b.rank() != 3 || a.shape[0] != b.shape[0] || a.shape[2] != b.shape[1]) {
     return InvalidArgument("the shapes must be [N, H, C] and [N, C, W]");
   }
-  RW_RETURN_IF_ERROR(ReadZeroPoint(call.options, "a_zero_point", a.type).status());
-  RW_RETURN_IF_ERROR(ReadZeroPoint(call.options, "b_zero_point", a.type).status());
+  RW_RETURN_IF_ERROR(ReadOperandZeroPoint(call.options, "a_zero_point", a.type).status());
+  RW_RETURN_IF_ERROR(ReadOperandZeroPoint(call.options, "b_zero_point", a.type).status());
   return Specs{{ProductTypes(a.type, a.type, a.type).sums, {a.shape[0], a.shape[1], b.shape[2]}}};
 }
 
 Status MatMul(const Call& call, Work& work) {
   const Type type = call.inputs[0].type();
   const Tensor& out = call.outputs[0];
-  RW_ASSIGN_OR_RETURN(const int64_t a_zero, ReadZeroPoint(call.options, "a_zero_point", type));
-  RW_ASSIGN_OR_RETURN(const int64_t b_zero, ReadZeroPoint(call.options, "b_zero_point", type));
+  RW_ASSIGN_OR_RETURN(const int64_t a_zero,
+                      ReadOperandZeroPoint(call.options, "a_zero_point", type));
+  RW_ASSIGN_OR_RETURN(const int64_t b_zero,
+                      ReadOperandZeroPoint(call.options, "b_zero_point", type));
   RW_RETURN_IF_ERROR(Contract(work, {type, type, type}, call.inputs[0], {{0}, {2}, {1}},
                               call.inputs[1], {{0}, {1}, {2}}, out, static_cast<int32_t>(a_zero),
                               static_cast<int32_t>(b_zero)));

@@ -65,7 +65,7 @@ StatusOr<std::vector<FixedPointScale>> ReadScales(const Options& options, const 
   return scales;
 }
 
-StatusOr<Rescaling> Read(const Spec& x, const Options& options) {
+StatusOr<Rescaling> ReadRescaling(const Spec& x, const Options& options) {
   const auto is_narrow = [](Type type) { return IsInteger(type) && SizeOf(type) <= 2; };
   if (!is_narrow(x.type) && x.type != Type::kS32 && x.type != Type::kS64) {
     return InvalidArgument("the input must be u8, u16, s8, s16, s32 or s64");
@@ -87,12 +87,12 @@ StatusOr<Rescaling> Read(const Spec& x, const Options& options) {
 }
 
 StatusOr<Specs> InferRescale(const Signature& call) {
-  RW_ASSIGN_OR_RETURN(const Rescaling r, Read(call.inputs[0], call.options));
+  RW_ASSIGN_OR_RETURN(const Rescaling r, ReadRescaling(call.inputs[0], call.options));
   return Specs{{r.type, call.inputs[0].shape}};
 }
 
 Status Rescale(const Call& call, Work& work) {
-  RW_ASSIGN_OR_RETURN(const Rescaling r, Read(call.inputs[0].spec(), call.options));
+  RW_ASSIGN_OR_RETURN(const Rescaling r, ReadRescaling(call.inputs[0].spec(), call.options));
   const bool wide = call.inputs[0].type() == Type::kS64;
   RW_ASSIGN_OR_RETURN(const Tensor x,
                       Convert(call.context, call.inputs[0], wide ? Type::kS64 : Type::kS32));

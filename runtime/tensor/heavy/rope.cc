@@ -37,7 +37,7 @@ StatusOr<double> ReadLogarithm(const Options& options, std::string_view name, do
   return InvalidArgument("{} is {}, but must be from 1e-30 to 1e30", name, value);
 }
 
-StatusOr<Rotation> Read(const Shape& shape, const Options& options) {
+StatusOr<Rotation> ReadRotation(const Shape& shape, const Options& options) {
   if (shape.size() != 4)
     return InvalidArgument("the shape must be [batch, tokens, heads, head_dim]");
   if (shape[3] % 2 != 0) return InvalidArgument("head_dim is {}, but must be even", shape[3]);
@@ -60,7 +60,7 @@ StatusOr<Rotation> Read(const Shape& shape, const Options& options) {
 
 StatusOr<Specs> InferRope(const Signature& call) {
   const auto rotated = call.inputs.first(call.op.variant);
-  RW_ASSIGN_OR_RETURN(const Rotation r, Read(rotated[0].shape, call.options));
+  RW_ASSIGN_OR_RETURN(const Rotation r, ReadRotation(rotated[0].shape, call.options));
   for (const Spec& x : rotated) {
     RW_RETURN_IF_ERROR(CheckActivations("an input", x));
     const Ints shared = {0, 1, 3};
@@ -96,7 +96,7 @@ Status FindAngles(Work& work, const Rotation& r, const Tensor& angles) {
 }
 
 Status Rotate(const Call& call, Work& work) {
-  RW_ASSIGN_OR_RETURN(const Rotation r, Read(call.inputs[0].shape(), call.options));
+  RW_ASSIGN_OR_RETURN(const Rotation r, ReadRotation(call.inputs[0].shape(), call.options));
   const int64_t stride = Rows::Stride(static_cast<int>(2 * r.pairs));
   RW_ASSIGN_OR_RETURN(const Tensor angles, call.context.Allocate({Type::kF32, {r.tokens, stride}}));
   if (call.inputs.size() > call.outputs.size()) {

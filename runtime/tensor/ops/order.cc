@@ -11,7 +11,7 @@ namespace {
 
 enum Result : uint8_t { kValues, kPlaces };
 
-StatusOr<AroundAxis> RowsOf(const Shape& shape, const Options& options) {
+StatusOr<AroundAxis> OrderedAxis(const Shape& shape, const Options& options) {
   if (shape.empty() && !options.Has("axis")) return AroundAxis(Shape{1}, 0);
   RW_ASSIGN_OR_RETURN(const int axis, options.GetAxis("axis", shape.size(), 0));
   return AroundAxis(shape, axis);
@@ -26,7 +26,7 @@ StatusOr<Specs> InferSort(const Signature& call) {
   RW_RETURN_IF_ERROR(RequireOrdered(output.type));
   RW_RETURN_IF_ERROR(GetDescending(call.options).status());
   RW_RETURN_IF_ERROR(call.options.GetBool("stable", true).status());
-  RW_ASSIGN_OR_RETURN(const AroundAxis rows, RowsOf(output.shape, call.options));
+  RW_ASSIGN_OR_RETURN(const AroundAxis rows, OrderedAxis(output.shape, call.options));
   if (call.op.variant == kPlaces) {
     RW_ASSIGN_OR_RETURN(output.type, GetIndexType(call.options, rows.length));
   }
@@ -36,7 +36,7 @@ StatusOr<Specs> InferSort(const Signature& call) {
 Status EvaluateSort(const Call& call) {
   const Tensor& input = call.inputs[0];
   const Tensor& output = call.outputs[0];
-  RW_ASSIGN_OR_RETURN(const AroundAxis rows, RowsOf(input.shape(), call.options));
+  RW_ASSIGN_OR_RETURN(const AroundAxis rows, OrderedAxis(input.shape(), call.options));
   RW_ASSIGN_OR_RETURN(const Tensor entries,
                       SortRows(call.context, input, rows, *GetDescending(call.options) != 0));
   const auto [outer, length, inner] = rows;

@@ -11,7 +11,7 @@
 namespace ropewalk::jinja {
 namespace {
 
-std::string Escape(char32_t c, bool ensure_ascii) {
+std::string JsonEscape(char32_t c, bool ensure_ascii) {
   if (c >= ' ' && c != '"' && c != '\\' && (c < 0x7F || !ensure_ascii)) return {};
   const size_t named = std::u32string_view(U"\"\\\b\f\n\r\t").find(c);
   if (named != std::string::npos) return {'\\', R"("\bfnrt)"[named]};
@@ -39,7 +39,7 @@ class JsonWriter {
 
   void Write(const Value& value, int level) {
     if (const Text* text = value.text()) {
-      const auto escape = [&](char32_t c) { return Escape(c, style_.ensure_ascii); };
+      const auto escape = [&](char32_t c) { return JsonEscape(c, style_.ensure_ascii); };
       out.Append("\"").Append(Substitute(*text, escape)).Append("\"");
     } else if (const Dict* dict = value.dict()) {
       List pairs = dict->View(List::kItems);

@@ -18,7 +18,7 @@ Value Unsupported(const Value& self, const Arguments& arguments) {
 }
 
 template <Case kCase>
-Value ToCase(const Value& self, const Arguments& arguments) {
+Value CaseMethod(const Value& self, const Arguments& arguments) {
   arguments.RequireEmpty();
   return ChangeCase(self.AsText(), kCase);
 }
@@ -59,7 +59,7 @@ Value JoinMethod(const Value& self, const Arguments& arguments) {
   return Join(self.AsText(), Iterate(Parameters(arguments, {"iterable"}, 1)[0]));
 }
 
-Value Format(const Value& self, const Arguments& arguments) {
+Value FormatMethod(const Value& self, const Arguments& arguments) {
   return FormatWithBraces(self.AsText(), arguments);
 }
 
@@ -172,7 +172,7 @@ Value View(const Value& self, const Arguments& arguments) {
 }
 
 constexpr Builtin kTextMethods[] = {
-    {"capitalize", ToCase<Case::kCapitalized>},
+    {"capitalize", CaseMethod<Case::kCapitalized>},
     {"casefold", Unsupported},
     {"center", Justify<Side::kBoth>},
     {"count", CountInText},
@@ -180,7 +180,7 @@ constexpr Builtin kTextMethods[] = {
     {"endswith", HasAffixMethod<Side::kRight>},
     {"expandtabs", Unsupported},
     {"find", FindInText<Side::kLeft, false>},
-    {"format", Format},
+    {"format", FormatMethod},
     {"index", FindInText<Side::kLeft, true>},
     {"isalnum", ConsistsOf<IsLetter, IsDigit>},
     {"isalpha", ConsistsOf<IsLetter>},
@@ -191,7 +191,7 @@ constexpr Builtin kTextMethods[] = {
     {"isupper", HasCase<IsUpper>},
     {"join", JoinMethod},
     {"ljust", Justify<Side::kRight>},
-    {"lower", ToCase<Case::kLower>},
+    {"lower", CaseMethod<Case::kLower>},
     {"lstrip", StripMethod<Side::kLeft>},
     {"partition", Partition<Side::kLeft>},
     {"removeprefix", RemoveAffix<Side::kLeft>},
@@ -208,9 +208,9 @@ constexpr Builtin kTextMethods[] = {
     {"startswith", HasAffixMethod<Side::kLeft>},
     {"strip", StripMethod<Side::kBoth>},
     {"swapcase", Unsupported},
-    {"title", ToCase<Case::kTitle>},
+    {"title", CaseMethod<Case::kTitle>},
     {"translate", Unsupported},
-    {"upper", ToCase<Case::kUpper>},
+    {"upper", CaseMethod<Case::kUpper>},
     {"zfill", ZeroFill},
 };
 

@@ -19,7 +19,7 @@ std::string FloatRepr(double number) {
   return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
 }
 
-std::string Escape(char32_t c, char quote) {
+std::string ReprEscape(char32_t c, char quote) {
   if (c == '\\' || c == static_cast<char32_t>(quote)) return {'\\', static_cast<char>(c)};
   if (c == '\n') return "\\n";
   if (c == '\r') return "\\r";
@@ -57,7 +57,7 @@ class ReprWriter {
         Find(text.view(), "'") != kNotFound && Find(text.view(), "\"") == kNotFound;
     const std::string_view quote = use_double ? "\"" : "'";
     if (text.is_markup()) out.Append("Markup(");
-    out.Append(quote).Append(Substitute(text, [&](char32_t c) { return Escape(c, quote[0]); }));
+    out.Append(quote).Append(Substitute(text, [&](char32_t c) { return ReprEscape(c, quote[0]); }));
     out.Append(quote).Append(text.is_markup() ? ")" : "");
   }
 

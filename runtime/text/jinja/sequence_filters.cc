@@ -190,7 +190,7 @@ Value Batch(const Value& value, const Arguments& arguments) {
   return Generator::Make(std::move(batches));
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kSequenceFilters[] = {
     {"batch", Batch},
     {"count", LengthFilter},
     {"dictsort", DictSort},
@@ -215,6 +215,6 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-Function::Body FindSequenceFilter(std::string_view name) { return FindIn(kFilters, name); }
+Function::Body FindSequenceFilter(std::string_view name) { return FindIn(kSequenceFilters, name); }
 
 }  // namespace ropewalk::jinja

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 
+#include "runtime/engine/pacer.h"
 #include "tests/support/device_rows.h"
 
 namespace ropewalk {
@@ -42,9 +43,9 @@ class Simulation {
   }
 
   // Returns the place in `sequences` and the size of each chunk.
-  std::vector<std::pair<int, int>> Step() {
+  std::vector<std::pair<int, int>> Step(int stream_rows = Pacer::kUnlimited) {
     std::vector<std::pair<int, int>> chunks;
-    const StepPlan& plan = scheduler.Plan();
+    const StepPlan& plan = scheduler.Plan(stream_rows);
     preemptions += static_cast<int>(plan.preempted.size());
     for (const StepPlan::Chunk& chunk : plan.chunks) {
       Sequence& sequence = *chunk.sequence;
@@ -100,6 +101,43 @@ class Simulation {
   std::vector<int> windows_;
   std::vector<Page> slots_;
 };
+
+TEST(Scheduler, CutsAPromptShortOnlyWhileAStreamWaits) {
+  Simulation simulation(100, 128, 8);
+  simulation.Add(100);
+  EXPECT_THAT(simulation.Step(20), ElementsAre(Pair(0, 100)));
+  simulation.Add(300);
+  EXPECT_THAT(simulation.Step(20), ElementsAre(Pair(0, 1), Pair(1, 19)));
+  EXPECT_THAT(simulation.Step(0), ElementsAre(Pair(0, 1), Pair(1, 9)));
+  EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 1), Pair(1, 127)));
+}
+
+// The time of a step once the pacer has settled, on a machine with these costs.
+double SettledSeconds(Pacer& pacer, double fixed, double each_row) {
+  pacer.Observe(1, fixed + each_row);
+  for (int step = 0; step < 20; ++step)
+    pacer.Observe(pacer.rows(), fixed + each_row * pacer.rows());
+  return fixed + each_row * pacer.rows();
+}
+
+TEST(Pacer, FindsTheRowsThatFitTheTargetAndFollowsAChange) {
+  Pacer pacer(0.1);
+  EXPECT_NEAR(SettledSeconds(pacer, 0.01, 0.001), 0.1, 0.002);
+  EXPECT_NEAR(SettledSeconds(pacer, 0.01, 0.003), 0.1, 0.004);
+  pacer.Observe(1, 0.013);
+  EXPECT_GE(pacer.rows(), 29);
+}
+
+TEST(Pacer, KeepsStepsWorthTheirWeightsOnASlowMachine) {
+  Pacer pacer(0.1);
+  EXPECT_NEAR(SettledSeconds(pacer, 0.5, 0.01), 1.53, 0.02);
+}
+
+TEST(Pacer, SetsNoLimitWithoutATarget) {
+  Pacer pacer(0);
+  pacer.Observe(1, 10);
+  EXPECT_EQ(pacer.rows(), Pacer::kUnlimited);
+}
 
 TEST(Scheduler, ALongPromptIsChunkedAroundRunningStreams) {
   Simulation simulation(100, 16, 8);
