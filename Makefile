@@ -5,6 +5,8 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
+BENCH_FILES ?=
+BENCH_FLAGS ?=
 
 VENV := .venv
 FULL_VENV := .venv-full
@@ -18,7 +20,7 @@ compile = cmake -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2) \
 check = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(2)
 
 .PHONY: build run package build-tests test test-full test-oracles test-asan test-tsan fuzz \
-	gpu-check lint format clean
+	bench gpu-check lint format clean
 .NOTPARALLEL:
 
 build:
@@ -61,6 +63,16 @@ fuzz:
 	scripts/install-packages.sh build test fuzz
 	$(call compile,build-fuzz,$(FUZZ_FLAGS),fuzzers)
 	tests/fuzz/run.sh build-fuzz $(FUZZ_SECONDS) gguf safetensors tokenizer template request module
+
+# Reads LLAMA_CPP_BIN and, if it is set, IK_LLAMA_BIN.
+bench:
+	@test -n '$(BENCH_FILES)' || { echo 'Set BENCH_FILES to the GGUF files to compare on.'; exit 1; }
+	scripts/install-packages.sh build test
+	scripts/install-python.sh $(VENV) tests/requirements.txt
+	$(call compile,$(BUILD),-DROPEWALK_BUILD_TESTS=ON,ropewalk machine_limits)
+	$(VENV)/bin/python bench/compare.py --ropewalk $(BUILD)/bin/ropewalk \
+		--output $(BUILD)/comparison.json $(BENCH_FLAGS) $(BENCH_FILES)
+	$(VENV)/bin/python bench/publish.py $(BUILD)/comparison.json
 
 gpu-check:
 	scripts/install-packages.sh build test

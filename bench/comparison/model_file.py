@@ -17,6 +17,8 @@ class ModelFile:
     kv_bytes_per_token: int
     banned_ids: list[int]  # tokens that are not whole UTF-8 characters
     prompt_ids: list[int]  # the other ordinary tokens
+    token_bytes: int  # of the matrices that a decode step reads
+    token_operations: int  # multiplies and adds in the layers' matrices, for one token
 
 
 def _byte_alphabet() -> dict[str, int]:
@@ -42,7 +44,8 @@ def is_broken_utf8(token: str, token_type: int, byte_level: bool) -> bool:
 
 
 def read_model_file(path: Path) -> ModelFile:
-    fields = gguf.GGUFReader(path).fields
+    reader = gguf.GGUFReader(path)
+    fields = reader.fields
 
     def value(key: str, default: Any = None) -> Any:
         if key not in fields and default is None:
@@ -65,7 +68,13 @@ def read_model_file(path: Path) -> ModelFile:
             banned_ids.append(token_id)
         elif token_type == gguf.TokenType.NORMAL:
             prompt_ids.append(token_id)
-    return ModelFile(path, kv_bytes, banned_ids, prompt_ids)
+
+    matrices = {tensor.name: tensor for tensor in reader.tensors if len(tensor.shape) == 2}
+    layers = [tensor for name, tensor in matrices.items() if name.startswith("blk.")]
+    output = matrices.get("output.weight", matrices["token_embd.weight"])
+    token_bytes = sum(int(tensor.n_bytes) for tensor in [*layers, output])
+    operations = 2 * sum(int(tensor.n_elements) for tensor in layers)
+    return ModelFile(path, kv_bytes, banned_ids, prompt_ids, token_bytes, operations)
 
 
 def id_list(ids: Iterable[int]) -> str:

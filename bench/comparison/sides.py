@@ -10,19 +10,22 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import ropewalk
 
 from .model_file import ModelFile, id_list
-from .workloads import WORKLOADS, Workload
+from .results import LLAMA_SERVER, OURS
+from .workloads import DECODE, PREFILL, Load
 
 HOST = "127.0.0.1"
 START_SECONDS = 600
 STOP_SECONDS = 10
 REQUEST_SECONDS = 3600
+
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 # Settings that a shell happens to hold must not reach either side.
 ENVIRONMENT = {
@@ -41,6 +44,8 @@ class Settings:
     repeats: int
     llama_server_args: list[str]
     llama_bench_args: list[str]
+    ropewalk_args: list[str] = field(default_factory=list)
+    ik_bin: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Server:
     address: str
     bench_flags: list[str]
     facts: dict[str, Any]
+    first_token_seconds: float  # from the start of the process
 
     def connect(self) -> ropewalk.Client:
         return _connect(self.address)
@@ -63,8 +69,7 @@ def _connect(address: str) -> ropewalk.Client:
 
 
 def open_url(request: str | urllib.request.Request, timeout: float) -> Any:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    return opener.open(request, timeout=timeout)
+    return OPENER.open(request, timeout=timeout)
 
 
 def run(command: Sequence[object], check: bool = True) -> subprocess.CompletedProcess[str]:
@@ -89,22 +94,36 @@ def _answers(url: str) -> bool:
         return False
 
 
+def _ask_for_a_token(url: str, model: ModelFile) -> None:
+    body: dict[str, Any] = {"prompt": model.prompt_ids[:16], "max_tokens": 1, "temperature": 0}
+    body["logit_bias"] = {model.prompt_ids[0]: 100}  # so that the answer is whole UTF-8
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(f"{url}/v1/completions", json.dumps(body).encode(), headers)
+    with open_url(request, REQUEST_SECONDS) as response:
+        response.read()
+
+
 @contextmanager
-def _serving(command: Sequence[object], ready_url: str) -> Iterator[int]:
-    """Yields the process id once the server is ready."""
+def _serving(
+    command: Sequence[object], model: ModelFile, port: int, ready_path: str
+) -> Iterator[tuple[int, float]]:
+    """Yields the process id, and the seconds that it took to give its first token."""
+    url = f"http://{HOST}:{port}"
     words = [str(word) for word in command]
     with tempfile.NamedTemporaryFile() as log:
+        start = time.monotonic()
         process = subprocess.Popen(
             words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=ENVIRONMENT
         )
         try:
-            deadline = time.monotonic() + START_SECONDS
-            while not _answers(ready_url):
+            deadline = start + START_SECONDS
+            while not _answers(url + ready_path):
                 if process.poll() is not None or time.monotonic() > deadline:
                     tail = Path(log.name).read_text(errors="replace")[-2000:]
                     raise RuntimeError(f"{' '.join(words)} did not start:\n{tail}")
-                time.sleep(0.1)
-            yield process.pid
+                time.sleep(0.005)
+            _ask_for_a_token(url, model)
+            yield process.pid, time.monotonic() - start
         finally:
             process.terminate()
             try:
@@ -124,18 +143,15 @@ def serve_ropewalk(
         *("--device", "cpu", "--host", HOST, "--grpc-port", grpc_port, "--http-port", http_port),
         *("--threads", settings.threads, "--max-context", settings.context),
         *("--kv-cache-size", clients * settings.context * model.kv_bytes_per_token),
+        *settings.ropewalk_args,
         *flags,
     ]
     address = f"{HOST}:{grpc_port}"
-    with _serving(command, f"http://{HOST}:{http_port}/readyz") as pid:
+    with _serving(command, model, http_port, "/readyz") as (pid, seconds):
         with _connect(address) as client:
-            info, loaded = client.server_info(), client.list_models()[0]
-        facts = {
-            "version": info.version,
-            "instruction_set": info.simd_target,
-            "kv_pool_bytes": loaded.kv_cache_bytes,
-        }
-        yield Server(pid, address, ["--server", address], facts)
+            info = client.server_info()
+        facts = {"description": f"{info.version}; {info.simd_target}"}
+        yield Server(pid, address, ["--server", address], facts, seconds)
 
 
 def _llama_version(folder: Path) -> str:
@@ -162,52 +178,56 @@ def serve_llama(
     (port,) = _free_ports(1)
     command = [
         *(settings.llama_bin / "llama-server", "--model", model.path),
-        *("--host", HOST, "--port", port, "--n-gpu-layers", 0),
+        *("--host", HOST, "--port", port, "--n-gpu-layers", 0, "--no-warmup"),
         *("--threads", settings.threads, "--threads-batch", settings.threads),
         *("--parallel", clients, "--ctx-size", clients * settings.context, "--flash-attn", "on"),
         # Where no prompt comes twice, saving them would only cost it time.
         *(() if saves_prompts else ("--cache-ram", 0)),
         *settings.llama_server_args,
     ]
-    facts = {
-        "version": _llama_version(settings.llama_bin),
-        "instruction_set": _llama_instruction_set(settings.llama_bin),
-    }
-    with _serving(command, f"http://{HOST}:{port}/health") as pid:
-        yield Server(pid, f"{HOST}:{port}", ["--openai", f"http://{HOST}:{port}"], facts)
+    build = _llama_version(settings.llama_bin), _llama_instruction_set(settings.llama_bin)
+    facts = {"description": "; ".join(filter(None, build))}
+    with _serving(command, model, port, "/health") as (pid, seconds):
+        yield Server(pid, f"{HOST}:{port}", ["--openai", f"http://{HOST}:{port}"], facts, seconds)
 
 
 SERVERS: dict[str, Callable[[Settings, ModelFile, int], Any]] = {
-    "ropewalk": serve_ropewalk,
-    "llama.cpp": serve_llama,
+    OURS: serve_ropewalk,
+    LLAMA_SERVER: serve_llama,
 }
 
 
 def run_bench(
-    settings: Settings, server: Server, model: ModelFile, workload: Workload, seed: int
+    settings: Settings, server: Server, model: ModelFile, load: Load, seed: int, *flags: object
 ) -> dict[str, Any]:
     command = [
         *(settings.ropewalk, "bench", *server.bench_flags, "--json", "--seed", seed, "--warmup", 0),
-        *("--clients", workload.clients, "--requests", workload.clients * settings.repeats),
-        *("--prompt-tokens", workload.prompt_tokens, "--output-tokens", workload.output_tokens),
+        *("--clients", load.clients, "--requests", load.clients * settings.repeats),
+        *("--prompt-tokens", load.prompt_tokens, "--output-tokens", load.output_tokens),
         *("--prompt-ids", id_list(model.prompt_ids), "--timeout", REQUEST_SECONDS),
         *(("--ban-ids", id_list(model.banned_ids)) if model.banned_ids else ()),
+        *flags,
     ]
     return dict(json.loads(run(command).stdout))
 
 
-def run_llama_bench(
-    settings: Settings, model: ModelFile, workloads: list[str]
-) -> dict[str, dict[str, Any]]:
-    """Returns llama-bench's row for each of `workloads` that it can run."""
-    prompt = WORKLOADS["prefill"].prompt_tokens if "prefill" in workloads else 0
-    output = WORKLOADS["decode"].output_tokens if "decode" in workloads else 0
-    if not prompt and not output:
-        return {}
+def _llama_bench(folder: Path, settings: Settings, model: ModelFile, *flags: object) -> Any:
     command = [
-        *(settings.llama_bin / "llama-bench", "-m", model.path, "-o", "json", "-ngl", 0, "-fa", 1),
-        *("-t", settings.threads, "-r", settings.repeats, "-p", prompt, "-n", output),
-        *settings.llama_bench_args,
+        *(folder / "llama-bench", "-m", model.path, "-o", "json", "-ngl", 0, "-fa", 1),
+        *("-t", settings.threads, "-r", settings.repeats, "-p", PREFILL.prompt_tokens, *flags),
     ]
-    rows = json.loads(run(command).stdout)
+    printed = run(command).stdout
+    # ik_llama.cpp reports its repacking on the same stream.
+    return json.loads(re.sub(r"={5,}.*", "", printed))
+
+
+def run_llama_bench(settings: Settings, model: ModelFile) -> dict[str, dict[str, Any]]:
+    flags = ("-n", DECODE.output_tokens, *settings.llama_bench_args)
+    rows = _llama_bench(settings.llama_bin, settings, model, *flags)
     return {"prefill" if row["n_prompt"] else "decode": row for row in rows}
+
+
+def run_ik_prefill(folder: Path, settings: Settings, model: ModelFile) -> dict[str, Any]:
+    """The better of its runs with and without repacking."""
+    rows = [_llama_bench(folder, settings, model, "-n", 0, "-rtr", on)[0] for on in (0, 1)]
+    return dict(max(rows, key=lambda row: row["avg_ts"]))

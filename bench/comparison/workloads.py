@@ -1,29 +1,59 @@
-"""The loads that both sides get."""
+"""The loads that both sides get, and the figures that are read from them."""
 
 from dataclasses import dataclass
 from typing import Any
 
 
 @dataclass(frozen=True)
-class Workload:
-    title: str
+class Load:
     clients: int
     prompt_tokens: int
     output_tokens: int
-    figure: str  # the key of `ropewalk bench --json` that holds its tokens a second
-
-    def read_figure(self, report: dict[str, Any]) -> float:
-        value = report[self.figure]
-        if value is None:
-            raise ValueError(f"{self.title}: the answers came in one piece, too fast to time")
-        return float(value["p50"] if isinstance(value, dict) else value)
 
 
-WORKLOADS = {
-    "decode": Workload("Decode, 128 tokens", 1, 16, 128, "decode_tokens_per_second"),
-    "prefill": Workload("Prefill, 512 tokens", 1, 512, 1, "prefill_tokens_per_second"),
-    "clients": Workload("16 clients, 256 in, 128 out", 16, 256, 128, "output_tokens_per_second"),
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    unit: str = "tokens/s"
+
+    @property
+    def is_time(self) -> bool:
+        return self.unit == "ms"
+
+
+DECODE = Load(1, 16, 128)
+PREFILL = Load(1, 512, 1)
+# Touches every weight, through the kernels for many tokens and those for one.
+WARM_UP = Load(1, 64, 4)
+
+# The table shows the last of the depths and these numbers of clients. Charts show them all.
+DEPTHS = (128, 2048, 4096, 8192)
+CLIENTS = (4, 16)
+CHART_CLIENTS = (1, 2, 4, 8, 16)
+
+
+def at_depth(tokens: int) -> Load:
+    return Load(1, tokens, 32)
+
+
+def with_clients(count: int) -> Load:
+    return Load(count, 256, 128)
+
+
+TABLE = {
+    "decode": Figure("Decode, one stream"),
+    "prefill": Figure("Prefill, 512 tokens"),
+    "depth-8192": Figure("Decode at 8,192 tokens of context"),
+    "clients-4": Figure("4 clients, 256 in and 128 out"),
+    "clients-16": Figure("16 clients, the same requests"),
+    "gap-16": Figure("16 clients, 99th percentile between tokens", "ms"),
+    "start": Figure("Start to first token", "ms"),
 }
 
-# Touches every weight, through the kernels for many tokens and those for one.
-WARM_UP = Workload("Warm-up", 1, 64, 4, "output_tokens_per_second")
+
+def read(report: dict[str, Any], key: str, statistic: str = "p50") -> float:
+    """A figure of `ropewalk bench --json`."""
+    value = report[key]
+    if value is None:
+        raise ValueError(f"{key}: the answers came in one piece, too fast to time")
+    return float(value[statistic] if isinstance(value, dict) else value)

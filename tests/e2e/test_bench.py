@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.comparison import tables
 from bench.comparison.model_file import id_list, read_model_file
 from bench.comparison.results import Measurement, Results
 from tests.e2e.client_tools import absent_address, cli
@@ -107,24 +108,25 @@ def test_the_comparison_bans_the_bytes_above_ascii(tiny_model, tiny_spm_model):
     assert id_list(read_model_file(tiny_spm_model).banned_ids) == "131-258"
 
 
-def test_the_ratio_is_to_the_peers_better_median():
-    speeds = {"ropewalk": [30, 90, 33], "llama-server": [20, 21, 50], "llama-bench": [22, 1, 23]}
+def test_the_table_has_the_ratio_to_the_peers_better_median_and_the_share_of_the_limit():
+    speeds = {"Ropewalk": [30, 90, 33], "llama-server": [20, 21, 50], "llama-bench": [22, 1, 23]}
     measurements = [
-        Measurement("f", "decode", tool, number, speed, {})
-        for tool, rounds in speeds.items()
-        for number, speed in enumerate(rounds)
+        Measurement("f", "decode", tool, speed) for tool in speeds for speed in speeds[tool]
     ]
-    row = "| 3 | 33.0 (30.0 to 90.0) | 21.0 (20.0 to 50.0) | 22.0 (1.0 to 23.0) | 1.50x |"
-    assert row in Results({}, measurements).markdown()
+    measurements.append(Measurement("f", "bytes_per_second", "machine", 44e9))
+    results = Results({}, {"f": {"file_bytes": 10**9, "token_bytes": 10**9}}, measurements)
+    row = "| 33.0 (30.0 to 90.0) | 22.0 (1.0 to 23.0) | **1.50x** | 75% of bandwidth |"
+    assert row in tables.markdown(results)
 
 
 def test_the_comparison_runs_our_side(tiny_model, tmp_path):
-    flags = ["--sides", "ropewalk", "--workloads", "prefill", "--rounds", "2", "--threads", "1"]
-    paths = ["--ropewalk", BIN / "ropewalk", "--output", tmp_path / "out", tiny_model]
-    subprocess.run([sys.executable, COMPARE, *flags, *paths], check=True, timeout=PATIENCE)
+    flags = ["--sides", "Ropewalk", "--workloads", "single,overhead", "--rounds", "1"]
+    paths = ["--ropewalk", BIN / "ropewalk", "--output", tmp_path / "out.json", tiny_model]
+    command = [sys.executable, COMPARE, "--threads", "1", *flags, *paths]
+    printed = subprocess.check_output(command, text=True, timeout=5 * PATIENCE)
+    assert "of int8 peak" in printed and "Peak resident" in printed
 
-    saved = json.loads((tmp_path / "out.json").read_text())
-    assert [m["details"]["prompt_tokens"] for m in saved["measurements"]] == [512, 512]
-    # Keys and values, 2 layers, 2 heads of 16 stored as 32, f16, 1024 tokens.
-    assert saved["memory"][0]["kv_pool_bytes"] == 2 * 2 * 2 * 32 * 2 * 1024
-    assert "Peak resident" in (tmp_path / "out.md").read_text()
+    saved = {m.figure: m for m in Results.load(tmp_path / "out.json").measurements}
+    assert saved["prefill"].details["prompt_tokens"] == 512
+    assert saved["decode"].details["output_tokens"] == 128
+    assert saved["overhead"].value > saved["streaming"].value > 0

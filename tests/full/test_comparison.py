@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,22 +12,28 @@ import pytest
 from tests.e2e.model_files import BIN
 from tests.e2e.tiny_model import BPE, write_tiny_model
 
-COMPARE = Path(__file__).parents[2] / "bench" / "compare.py"
+BENCH = Path(__file__).parents[2] / "bench"
 
 
 @pytest.mark.skipif("LLAMA_CPP_BIN" not in os.environ, reason="LLAMA_CPP_BIN is not set")
 def test_both_sides_do_the_same_work(tmp_path):
     model = write_tiny_model(tmp_path / "tiny.gguf", rows=len(BPE.tokens))
-    flags = ["--workloads", "prefill,clients", "--rounds", "1", "--threads", "1"]
-    paths = ["--ropewalk", BIN / "ropewalk", "--output", tmp_path / "out", model]
-    subprocess.run([sys.executable, COMPARE, *flags, *paths], check=True, timeout=600)
+    flags = ["--workloads", "single,clients,start,overhead", "--rounds", "1", "--threads", "1"]
+    paths = ["--ropewalk", BIN / "ropewalk", "--output", tmp_path / "out.json", model]
+    subprocess.run([sys.executable, BENCH / "compare.py", *flags, *paths], check=True, timeout=600)
 
     saved = json.loads((tmp_path / "out.json").read_text())
     work = {
-        (m["workload"], m["tool"]): (m["details"]["prompt_tokens"], m["details"]["output_tokens"])
+        (m["figure"], m["tool"]): (m["details"]["prompt_tokens"], m["details"]["output_tokens"])
         for m in saved["measurements"]
-        if m["tool"] != "llama-bench"
+        if "prompt_tokens" in m["details"]
     }
-    assert work["prefill", "ropewalk"] == work["prefill", "llama-server"] == (512, 1)
-    assert work["clients", "ropewalk"] == work["clients", "llama-server"] == (16 * 256, 16 * 128)
-    assert list(saved["summary"][0]["tools"]) == ["ropewalk", "llama-server", "llama-bench"]
+    assert work["prefill", "Ropewalk"] == work["prefill", "llama-server"] == (512, 1)
+    assert work["clients-16", "Ropewalk"] == work["clients-16", "llama-server"] == (4096, 2048)
+
+    docs = shutil.copytree(BENCH.parent / "docs", tmp_path / "docs")
+    publish = [sys.executable, BENCH / "publish.py", tmp_path / "out.json", "--docs", docs]
+    subprocess.run(publish, check=True)
+    page = (docs / "performance.md").read_text()
+    assert "| tiny | Ropewalk | Peer |" in page and "1b-Q4_K_M | Ropewalk" not in page
+    assert "llama.cpp" in (docs / "speed-clients.svg").read_text()

@@ -46,7 +46,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over 5% of requests to {{ $labels.job }} wait 10 s for a first token.
-          advice: If queue time is most of it, add replicas; otherwise raise --max-batch-tokens.
+          advice: If queue time is most of it, add replicas; otherwise raise --stream-step-ms.
 
       - alert: RopewalkKvCacheThrashing
         expr: rate(ropewalk_preemptions_total[5m]) > 0.1
