@@ -4,3 +4,5 @@ ropewalk_library(text
           text_stream.cc tokenizer.cc tokenizer_json.cc utf8.cc vocabulary.cc word_piece.cc
   DEPS ropewalk_base ropewalk_formats absl::flat_hash_set absl::hash absl::strings
        nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+# In a batch, GCC takes a source file for a header.
+target_compile_options(ropewalk_text PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

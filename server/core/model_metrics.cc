@@ -44,8 +44,8 @@ struct Sample {
   std::vector<ClientMetric::Label> labels;
 };
 
-MetricFamily Family(MetricType type, const char* name, const char* help,
-                    const std::vector<Sample>& samples) {
+MetricFamily FamilyOf(MetricType type, const char* name, const char* help,
+                      const std::vector<Sample>& samples) {
   MetricFamily family{std::string("ropewalk_") + name, help, type};
   for (const Sample& sample : samples) {
     ClientMetric& metric = family.metric.emplace_back();
@@ -84,14 +84,14 @@ void CollectModelMetrics(const ModelRegistry& models, std::vector<MetricFamily>&
     by_name[model->name].Add(*model, stats);
   }
   const auto gauge = [&](const char* name, const char* help, auto value) {
-    families.push_back(Family(MetricType::Gauge, name, help, {{static_cast<double>(value)}}));
+    families.push_back(FamilyOf(MetricType::Gauge, name, help, {{static_cast<double>(value)}}));
   };
   const auto for_each_model = [&](const char* name, const char* help, double Usage::* value) {
     std::vector<Sample> samples;
     samples.reserve(by_name.size());
     for (const auto& [model, usage] : by_name)
       samples.push_back({usage.*value, {{"model", model}}});
-    if (!samples.empty()) families.push_back(Family(MetricType::Gauge, name, help, samples));
+    if (!samples.empty()) families.push_back(FamilyOf(MetricType::Gauge, name, help, samples));
   };
 
   gauge("sequences_running", "Sequences that are being computed.", all.running);
@@ -100,9 +100,10 @@ void CollectModelMetrics(const ModelRegistry& models, std::vector<MetricFamily>&
         all.kv_ratio);
   gauge("kv_cache_cached_ratio", "Share of KV pages that are idle and kept for reuse.",
         all.cached_ratio);
-  families.push_back(Family(MetricType::Gauge, "kv_spill_bytes", "KV pages saved outside the pool.",
-                            {{all.spill_memory_bytes, {{"tier", "memory"}}},
-                             {all.spill_folder_bytes, {{"tier", "folder"}}}}));
+  families.push_back(FamilyOf(MetricType::Gauge, "kv_spill_bytes",
+                              "KV pages saved outside the pool.",
+                              {{all.spill_memory_bytes, {{"tier", "memory"}}},
+                               {all.spill_folder_bytes, {{"tier", "folder"}}}}));
   for_each_model("model_sequences_running", "Sequences that are being computed.", &Usage::running);
   for_each_model("model_sequences_waiting", "Sequences that are queued or preempted.",
                  &Usage::waiting);
@@ -121,12 +122,13 @@ void CollectModelMetrics(const ModelRegistry& models, std::vector<MetricFamily>&
         in_memory.size());
   gauge("memory_budget_bytes", "Memory that all models together may take.",
         totals.memory_budget_bytes);
-  families.push_back(Family(MetricType::Counter, "model_loads_total", "Loads, by outcome.",
-                            {{static_cast<double>(totals.loads), {{"outcome", "ok"}}},
-                             {static_cast<double>(totals.failed_loads), {{"outcome", "failed"}}}}));
-  families.push_back(Family(MetricType::Counter, "model_unloads_total",
-                            "Models whose memory has been freed.",
-                            {{static_cast<double>(totals.unloads)}}));
+  families.push_back(
+      FamilyOf(MetricType::Counter, "model_loads_total", "Loads, by outcome.",
+               {{static_cast<double>(totals.loads), {{"outcome", "ok"}}},
+                {static_cast<double>(totals.failed_loads), {{"outcome", "failed"}}}}));
+  families.push_back(FamilyOf(MetricType::Counter, "model_unloads_total",
+                              "Models whose memory has been freed.",
+                              {{static_cast<double>(totals.unloads)}}));
 }
 
 }  // namespace ropewalk

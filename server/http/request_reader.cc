@@ -13,7 +13,7 @@
 namespace ropewalk {
 namespace {
 
-namespace http = boost::beast::http;
+namespace beast_http = boost::beast::http;
 using boost::beast::error_code;
 using Text = boost::beast::string_view;
 
@@ -48,7 +48,7 @@ std::string_view HttpHead::Header(std::string_view name) const {
 }
 
 // The body grows as it arrives, so a length that is only claimed costs no memory.
-struct RequestReader::Parser final : http::basic_parser<true> {
+struct RequestReader::Parser final : beast_http::basic_parser<true> {
   HttpHead head;
   int version = 11;
   std::string body;
@@ -57,17 +57,18 @@ struct RequestReader::Parser final : http::basic_parser<true> {
   error_code Take(std::string& input) {
     error_code error;
     input.erase(0, put(boost::asio::const_buffer(input.data(), input.size()), error));
-    return error == http::error::need_more ? error_code() : error;
+    return error == beast_http::error::need_more ? error_code() : error;
   }
 
-  void on_request_impl(http::verb /*verb*/, Text method, Text target, int number,
+  void on_request_impl(beast_http::verb /*verb*/, Text method, Text target, int number,
                        error_code& /*error*/) override {
     const std::string_view path(target.data(), target.size());
     head.method.assign(method.data(), method.size());
     head.path = PercentDecoded(path.substr(0, path.find('?')));
     version = number;
   }
-  void on_field_impl(http::field /*field*/, Text name, Text value, error_code& /*error*/) override {
+  void on_field_impl(beast_http::field /*field*/, Text name, Text value,
+                     error_code& /*error*/) override {
     head.headers.emplace_back(std::string(name.data(), name.size()),
                               std::string(value.data(), value.size()));
   }
@@ -101,7 +102,7 @@ std::optional<RequestReader::Fault> RequestReader::ReadHead(std::string& input) 
   // A TLS handshake, for one, would otherwise wait here for the end of a line.
   if (!parser_->got_some() && (input[0] < 'A' || input[0] > 'Z')) return Malformed("bad method");
   const error_code error = parser_->Take(input);
-  if (error == http::error::header_limit) {
+  if (error == beast_http::error::header_limit) {
     return Fault{431, fmt::format("the header is over {} bytes", kMaxHeaderBytes)};
   }
   if (error) return Malformed(error.message());

@@ -10,7 +10,7 @@
 namespace ropewalk::tensor {
 namespace {
 
-enum Update : uint8_t { kPut, kAdd };
+enum Update : uint8_t { kPut, kAccumulate };
 
 Status RequireIndices(const Spec& indices) {
   if (IsInteger(indices.type)) return OkStatus();
@@ -162,7 +162,7 @@ Status EvaluateIndexed(const Call& call) {
   return Scatter(call.context, offsets, updates,
                  std::span(updates.shape()).subspan(indices.rank() - 1),
                  Pick(StridesOf(output.shape()), AllAxes(output.rank(), axes)),
-                 call.op.variant == kAdd, output);
+                 call.op.variant == kAccumulate, output);
 }
 
 }  // namespace
@@ -229,7 +229,7 @@ void AddIndexOps(std::vector<Op>& table) {
                    kAlongAxis});
   table.push_back({"indexed_add", kFamily, "tensor, indices, updates", 3, 3, axes,
                    "Adds each update, in order, where `gather` would read it.", InferIndexed,
-                   EvaluateIndexed, 0, kAdd});
+                   EvaluateIndexed, 0, kAccumulate});
   table.push_back({"indexed_put", kFamily, "tensor, indices, updates", 3, 3, axes,
                    "Puts each update where `gather` would read it. The last one to a place wins.",
                    InferIndexed, EvaluateIndexed, 0, kPut});
