@@ -4,6 +4,7 @@
 // rows there are, on threads or on addresses.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -12,7 +13,9 @@
 #include <string>
 
 #include "base/status.h"
+#include "kernels/delta_rule.h"
 #include "kernels/dtype.h"
+#include "kernels/experts.h"
 #include "kernels/operands.h"
 #include "kernels/sampling.h"
 #include "kernels/step.h"
@@ -31,6 +34,11 @@ struct ScratchLimits {
   int matmul_columns = 0;
   int vocab_size = 0;
   int logit_rows = 0;
+  ExpertShape experts;
+  int expert_width = 0;  // of their input and output
+
+  int expert_rows() const { return std::min(rows, kMaxExpertRows); }
+  int expert_slots() const { return expert_rows() * experts.used; }
 };
 
 struct DeviceInfo {
@@ -76,19 +84,29 @@ class Backend {
   virtual void Normalize(Rows x, const Norm& norm, Rows out) = 0;
   // Several products of one input, which no output may overlap.
   virtual void MatMul(Rows x, std::span<const Projection> projections) = 0;
-  // up.out = silu(gate(x)) * up(x). gate.out and both epilogues are not used.
-  virtual void GatedMatMul(Rows x, const Projection& gate, const Projection& up) = 0;
+  // up.out = gating(gate(x)) * up(x). gate.out and both epilogues are not used.
+  virtual void GatedMatMul(Rows x, const Projection& gate, const Projection& up,
+                           Gating gating = Gating::kSilu) = 0;
+  // Each row goes to the experts with its highest scores, of equal ones the lowest. Their outputs,
+  // weighed by the softmax of those scores, are added in order of expert to `out` or to zero.
+  // `out` may be x, which has at most kMaxExpertRows.
+  virtual void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) = 0;
+  // In place. A `y` of width 1 gives its value to the whole row.
+  virtual void Change(Rows x, const Pointwise& change, Rows y = {}) = 0;
 
   // Row i becomes the cosines, then the sines, of positions[i] times each frequency. Frequencies
   // are in device memory, as 64-bit fractions of a turn. All are multiplied by `magnitude`.
   virtual void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies,
                           Rows angles, float magnitude = 1) = 0;
-  // Rotates q and k in place, and writes k and v to the cache.
+  // Rotates q and k in place, and writes k and v to the cache. With k of width 0, only q is taken.
   virtual void RopeAndStore(const Step& step, KvSlot slot, const Rope& rope, Rows q, Rows k,
                             Rows v) = 0;
   // Attention of each row of q over the cached keys and values that it sees. The kept span of a
-  // shifted run is read with Rope::kept_q.
-  virtual void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q = {}) = 0;
+  // shifted run is read with Rope::kept_q. A head's sink, if any, is one more score with no value.
+  virtual void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q = {},
+                      const float* sinks = nullptr) = 0;
+  // Fills rule.out, and takes each sequence's recurrent state through its runs.
+  virtual void RunDeltaRule(const Step& step, const DeltaRule& rule) = 0;
 
   // One task and one result for each row of logits.
   virtual void Sample(Rows logits, std::span<const SampleTask> tasks,

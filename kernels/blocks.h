@@ -10,7 +10,9 @@
 namespace ropewalk {
 
 // Value i of 32 is the low nibble of byte i, or from 16 on the high nibble of byte i - 16.
-inline int NibbleOf32(const uint8_t* bytes, int i) { return (bytes[i % 16] >> (i / 16 * 4)) & 15; }
+constexpr int NibbleOf32(const uint8_t* bytes, int i) {
+  return (bytes[i % 16] >> (i / 16 * 4)) & 15;
+}
 
 inline int BitOf32(const uint8_t* bytes, int i) { return (bytes[i / 8] >> (i % 8)) & 1; }
 

@@ -16,10 +16,22 @@ enum class DType : uint32_t {
   kQ5_0 = 6,
   kQ5_1 = 7,
   kQ8_0 = 8,
+  kQ2_K = 10,
+  kQ3_K = 11,
   kQ4_K = 12,
   kQ5_K = 13,
   kQ6_K = 14,
+  kIQ2_XXS = 16,
+  kIQ2_XS = 17,
+  kIQ3_XXS = 18,
+  kIQ1_S = 19,
+  kIQ4_NL = 20,
+  kIQ3_S = 21,
+  kIQ2_S = 22,
+  kIQ4_XS = 23,
+  kIQ1_M = 29,
   kBF16 = 30,
+  kMXFP4 = 39,
 };
 
 struct DTypeInfo {
@@ -30,6 +42,8 @@ struct DTypeInfo {
 };
 
 std::span<const DTypeInfo> AllDTypes();
+// Those that values can be encoded as.
+std::span<const DTypeInfo> WritableDTypes();
 const DTypeInfo& Info(DType type);
 
 inline bool IsQuantized(DType type) { return Info(type).block_size > 1; }

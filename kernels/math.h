@@ -13,10 +13,14 @@
 
 #if defined(__CUDA_ARCH__)
 #define RW_UNROLL _Pragma("unroll")
+#define RW_KEEP_LOOP _Pragma("unroll 1")
 #elif defined(__CUDACC__) || defined(ROPEWALK_NO_UNROLL)
 #define RW_UNROLL
 #else
 #define RW_UNROLL _Pragma("GCC unroll 32")
+#endif
+#if !defined(RW_KEEP_LOOP)
+#define RW_KEEP_LOOP
 #endif
 
 namespace ropewalk {
@@ -43,6 +47,10 @@ constexpr float InverseFactorial(int n) {
 // GPT-2's GELU is x * sigmoid(x * (linear + cubic * x^2)), as (1 + tanh(z)) / 2 = sigmoid(2z).
 inline constexpr float kGeluLinear = 1.5957691216F;
 inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
+
+// gpt-oss bounds both sides of its gate, and steepens the sigmoid.
+inline constexpr float kClampedGateLimit = 7;
+inline constexpr float kClampedGateSlope = 1.702F;
 
 // The normal distribution's tail beyond x is t * series(t) * e^(-x^2 / 2), where t is
 // 1 / (1 + kTailStep * x), to within 1e-7 (Abramowitz and Stegun, 7.1.26).
@@ -82,6 +90,12 @@ RW_HOST_DEVICE inline double PortableExp(double x) {
   double series = 1;
   for (int k = 14; k >= 1; --k) series = 1 + series * rest / k;
   return series * std::bit_cast<double>((exponent + 1023) << 52);
+}
+
+// For any x. It is level beyond -200 and 80, and NaN for NaN.
+RW_HOST_DEVICE inline float BoundedExp(float x) {
+  if (x > -200) return static_cast<float>(PortableExp(x < 80 ? x : 80));
+  return x <= -200 ? 0 : x;
 }
 
 struct SinCos {

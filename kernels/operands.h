@@ -22,6 +22,8 @@ struct Rows {
   static constexpr int64_t Stride(int width) { return RoundUp(width, 32); }
   constexpr float* operator[](int row) const { return data + row * Stride(width); }
   Rows Slice(int first, int rows) const { return {(*this)[first], rows, width}; }
+  // The same memory, for narrower rows.
+  Rows WithWidth(int narrower) const { return {data, count, narrower}; }
   bool operator==(const Rows&) const = default;
 };
 
@@ -35,6 +37,24 @@ struct Matrix {
 
 // kGelu is GPT-2's approximation by tanh, and kGeluErf is BERT's exact form.
 enum class Epilogue { kStore, kAdd, kGelu, kGeluErf };
+
+// kClamped is gpt-oss's: (up + 1) * gate * sigmoid(slope * gate), within limits.
+enum class Gating : uint8_t { kSilu, kGelu, kClamped };
+
+// What becomes of each value x, given the value y of another row.
+struct Pointwise {
+  enum Op {
+    kScale,      // x * constant
+    kSoftCap,    // constant * tanh(x / constant)
+    kAddScaled,  // x + y * constant
+    kMultiply,
+    kTimesSigmoid,  // x * sigmoid(y)
+  };
+  Op op = kScale;
+  float constant = 1;
+  int first_column = 0;  // of y
+  bool operator==(const Pointwise&) const = default;
+};
 
 struct Projection {
   const Matrix* weight = nullptr;

@@ -15,6 +15,20 @@ inline constexpr int kMaxHeadDim = 512;
 
 using PageId = int32_t;
 
+// What recurrent layers remember of a sequence: for each head, a square matrix and the last inputs
+// of its convolution, in floats. One such state takes several pages, and a page holds whole heads.
+struct StateLayout {
+  int layers = 0;
+  int heads = 0;
+  int head_dim = 0;  // a multiple of 32
+  int taps = 1;
+
+  constexpr int64_t head_bytes() const {
+    return int64_t{sizeof(float)} * head_dim * (head_dim + 3 * (taps - 1));
+  }
+  bool operator==(const StateLayout&) const = default;
+};
+
 // Layers with the same kind of memory form a group, and a sequence has one page table for each
 // group. A page holds kPageTokens positions of every layer and head of one group.
 struct KvLayout {
@@ -26,6 +40,9 @@ struct KvLayout {
   // The last `windowed_groups` groups see only `window` keys, the token's own among them.
   int windowed_groups = 0;
   int window = 0;
+  // Unless 0, the size of a page. Then a layer may put its own heads in place of those above.
+  int64_t fixed_page_bytes = 0;
+  StateLayout state;
 
   // 0 for a group that sees everything.
   int window_of(int group) const { return group >= groups - windowed_groups ? window : 0; }
@@ -35,19 +52,39 @@ struct KvLayout {
   int64_t head_bytes() const {
     return 2 * RowBytes(type, int64_t{kPageTokens} * stored_head_dim());
   }
-  int64_t page_bytes() const { return head_bytes() * kv_heads * layers_per_group; }
+  int64_t page_bytes() const {
+    return fixed_page_bytes > 0 ? fixed_page_bytes : head_bytes() * kv_heads * layers_per_group;
+  }
+  int state_heads_per_page() const { return static_cast<int>(page_bytes() / state.head_bytes()); }
+  int state_pages() const {
+    return state.layers == 0 ? 0 : DivideUp(state.layers * state.heads, state_heads_per_page());
+  }
 };
 
 // The page pool, in device memory. How a head's bytes are arranged is up to the backend.
 struct KvView {
   KvLayout layout;
   std::byte* pool = nullptr;
+
+  float* HeadState(const PageId* pages, int layer, int head) const {
+    const int index = layer * layout.state.heads + head;
+    const int per_page = layout.state_heads_per_page();
+    return reinterpret_cast<float*>(pool + pages[index / per_page] * layout.page_bytes() +
+                                    index % per_page * layout.state.head_bytes());
+  }
 };
 
 // Which part of the cache belongs to an attention layer.
 struct KvSlot {
   int group = 0;
   int layer = 0;  // within the group
+};
+
+// Takes a recurrent state through some tokens. Each is a list of pages, and they may be the same.
+struct StateRun {
+  int tokens = 0;
+  const PageId* from = nullptr;  // null at the start of a sequence
+  const PageId* to = nullptr;
 };
 
 // One sequence's run of consecutive tokens in a batch. A sequence may have several, in order.
@@ -63,6 +100,8 @@ struct StepSequence {
   // seem that much nearer. Both are multiples of kPageTokens, and add up to at most `offset`.
   int kept = 0;
   int dropped = 0;
+  // For a model with recurrent layers. They cover the tokens, in order.
+  std::span<const StateRun> states;
 };
 
 // A ragged batch, with one row for each token. The spans are in host memory.

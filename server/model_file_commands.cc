@@ -57,6 +57,8 @@ StatusOr<Metadata> StandaloneMetadata(const Checkpoint& model) {
   RW_ASSIGN_OR_RETURN(const std::string architecture, metadata.GetString("general.architecture"));
   for (const char* key : {"attention.sliding_window", "rope.scaling.alpha",
                           "rope.scaling.yarn_attn_factor", "rope.scaling.yarn_truncate"}) {
+    // These architectures always have a window, so every program reads it.
+    if (architecture.starts_with("gemma") || architecture == "gpt-oss") break;
     if (metadata.Find(architecture + "." + key) == nullptr) continue;
     LogWarning("the file has {}, which other programs may ignore for a {} model", key,
                architecture);

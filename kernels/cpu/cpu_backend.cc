@@ -8,6 +8,8 @@
 
 #include "base/system.h"
 #include "kernels/cpu/arena.h"
+#include "kernels/cpu/attention_tasks.h"
+#include "kernels/cpu/expert_mixer.h"
 #include "kernels/cpu/panels.h"
 #include "kernels/cpu/simd_kernels.h"
 #include "kernels/cpu/thread_pool.h"
@@ -24,7 +26,9 @@ class CpuBackend final : public Backend {
   CpuBackend(int threads, const SimdTarget& target)
       : info_{"cpu", std::string(target.name), "cpu", threads, UsableMemory()},
         simd_(*target.kernels),
-        pool_(ThreadPool::Shared(threads)) {}
+        pool_(ThreadPool::Shared(threads)),
+        attention_(simd_, *pool_),
+        experts_(simd_, *pool_) {}
 
   const DeviceInfo& info() const override { return info_; }
 
@@ -70,20 +74,22 @@ class CpuBackend final : public Backend {
   }
 
   int64_t ScratchBytes(const ScratchLimits& limits) const override {
-    return BlockBytes(limits) + pool_->threads() * SamplerBytes(limits);
+    return BlockBytes(limits) + pool_->threads() * SamplerBytes(limits) +
+           AttentionTasks::kScratchBytes + ExpertMixer::ScratchBytes(limits);
   }
 
   Status ReserveScratch(const ScratchLimits& limits) override {
     RW_ASSIGN_OR_RETURN(scratch_, Allocate(ScratchBytes(limits)));
     const int64_t stride = Rows::Stride(limits.vocab_size);
     samplers_.clear();
-    for (int thread = 0; thread < pool_->threads(); ++thread) {
-      auto* floats = reinterpret_cast<float*>(scratch_.get() + BlockBytes(limits) +
-                                              thread * SamplerBytes(limits));
+    std::byte* next = scratch_.get() + BlockBytes(limits);
+    for (int thread = 0; thread < pool_->threads(); ++thread, next += SamplerBytes(limits)) {
+      auto* floats = reinterpret_cast<float*>(next);
       samplers_.push_back(
           {floats, floats + stride, reinterpret_cast<RankedToken*>(floats + 2 * stride)});
     }
-    attention_starts_.resize(limits.rows + 1);
+    attention_.Reserve(limits.rows, next);
+    experts_.Reserve(limits, next + AttentionTasks::kScratchBytes);
     return OkStatus();
   }
 
@@ -123,20 +129,32 @@ class CpuBackend final : public Backend {
       const Projection* projection = projections.data();
       while (band >= Bands(projection->weight->rows)) band -= Bands(projection++->weight->rows);
       BandSums sums;
-      Multiply(*projection->weight, band, input, sums);
-      simd_.finish_band(sums, band, ForTokens(*projection, first_token, input), nullptr, nullptr);
+      simd_.Multiply(*projection->weight, band, input, sums);
+      simd_.finish_band(sums, band, ForTokens(*projection, first_token, input), {});
     });
   }
 
-  void GatedMatMul(Rows x, const Projection& gate, const Projection& up) override {
+  void GatedMatMul(Rows x, const Projection& gate, const Projection& up, Gating gating) override {
     const bool quantized = IsQuantized(gate.weight->type) || IsQuantized(up.weight->type);
     const int bands = Bands(up.weight->rows);
     ForEachBand(x, quantized, bands, [&](const MatMulInput& input, int first_token, int band) {
       BandSums gate_sums;
       BandSums up_sums;
-      Multiply(*gate.weight, band, input, gate_sums);
-      Multiply(*up.weight, band, input, up_sums);
-      simd_.finish_band(up_sums, band, ForTokens(up, first_token, input), &gate_sums, gate.bias);
+      simd_.Multiply(*gate.weight, band, input, gate_sums);
+      simd_.Multiply(*up.weight, band, input, up_sums);
+      simd_.finish_band(up_sums, band, ForTokens(up, first_token, input),
+                        {&gate_sums, gate.bias, gating});
+    });
+  }
+
+  void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
+    experts_.Mix(x, scores, experts, add, out);
+  }
+
+  void Change(Rows x, const Pointwise& change, Rows y) override {
+    ForEachRow(x, [&](int row) {
+      const float* other = y.width > 0 ? y[row] + change.first_column : nullptr;
+      simd_.change_row(x[row], x.width, change, other, y.width == 1);
     });
   }
 
@@ -161,23 +179,15 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q) override {
-    constexpr int kMaxRows = AttentionTask::kMaxRows;
-    const int kv_heads = step.kv.layout.kv_heads;
-    const int group = q.width / step.kv.layout.head_dim / kv_heads;
-    const std::span starts = std::span(attention_starts_).first(step.sequences.size() + 1);
-    for (size_t s = 0; s < step.sequences.size(); ++s) {
-      starts[s + 1] = starts[s] + DivideUp(step.sequences[s].tokens * group, kMaxRows);
-    }
-    // Heads are outermost, so that threads get equal shares and each keeps one head in its cache.
-    pool_->ParallelFor(kv_heads * starts.back(), [&](int index, int) {
-      const int piece = index % starts.back();
-      const auto s = std::ranges::upper_bound(starts, piece) - starts.begin() - 1;
-      const StepSequence& sequence = step.sequences[s];
-      const int first_row = (piece - starts[s]) * kMaxRows;
-      const int rows = std::min(kMaxRows, sequence.tokens * group - first_row);
-      simd_.attend({&step, &sequence, slot, index / starts.back(), first_row, rows}, q, kept_q,
-                   out);
+  void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q,
+              const float* sinks) override {
+    attention_.Run(step, slot, q, out, kept_q, sinks);
+  }
+
+  void RunDeltaRule(const Step& step, const DeltaRule& rule) override {
+    const int sequences = static_cast<int>(step.sequences.size());
+    pool_->ParallelFor(step.kv.layout.state.heads * sequences, [&](int task, int) {
+      simd_.run_delta_rule(step.kv, step.sequences[task % sequences], rule, task / sequences);
     });
   }
 
@@ -189,9 +199,6 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  static int64_t BlocksPerRow(int columns) {
-    return int64_t{DivideUp(columns, kChunkColumns)} * kChunkBlocks;
-  }
   static int64_t BlockBytes(const ScratchLimits& limits) {
     return limits.rows * BlocksPerRow(limits.matmul_columns) * sizeof(ActivationBlock);
   }
@@ -234,20 +241,16 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void Multiply(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums) const {
-    (IsQuantized(matrix.type) ? simd_.multiply_quantized : simd_.multiply_floats)(matrix, band,
-                                                                                  input, sums);
-  }
-
   DeviceInfo info_;
   const SimdKernels& simd_;
   std::shared_ptr<ThreadPool> pool_;
+  AttentionTasks attention_;
+  ExpertMixer experts_;
   std::optional<ThreadPool::Turn> step_turn_;
   Arena arena_;
   int64_t allocated_ = 0;
-  Buffer scratch_;  // the quantized input of a matmul, then each thread's SamplerScratch
+  Buffer scratch_;  // starts with the quantized input of a matmul
   std::vector<SamplerScratch> samplers_;
-  std::vector<int> attention_starts_;  // each sequence's first piece of attention work
 };
 
 }  // namespace

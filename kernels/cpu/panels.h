@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/blocks.h"
+#include "kernels/compact_blocks.h"
 #include "kernels/operands.h"
 
 namespace ropewalk {
@@ -35,12 +35,27 @@ void PackPanel(DType type, const std::byte* rows, int row_count, int columns, st
 using Plane = uint32_t[kPanelRows];
 using Halves = uint16_t[kPanelRows];
 
+// Step s is at bit 2 * (s % 4) of each byte of plane s / 4.
+struct TwoBitCodes {
+  Plane low[2];
+};
+
+// As above; the third bit of step s is bit s of each byte of `high`.
+struct ThreeBitCodes {
+  Plane low[2];
+  Plane high;
+};
+
 // Step s is nibble s % 2 of each byte of plane s / 2.
 struct FourBitCodes {
   Plane low[4];
 };
 
-// As above; the fifth bit of step s is bit s of each byte of `high`.
+// Four-bit codes that stand for Iq4Levels, which are signed, or for Fp4Levels plus 16.
+struct Iq4Codes : FourBitCodes {};
+struct Fp4Codes : FourBitCodes {};
+
+// As FourBitCodes; the fifth bit of step s is bit s of each byte of `high`.
 struct FiveBitCodes {
   Plane low[4];
   Plane high;
@@ -102,6 +117,48 @@ struct UnitQ6_K {
   SixBitCodes codes[8];
 };
 
+// What the units of the compact types share. Their blocks say what the fields mean.
+template <typename FileBlock, int kZeroPoint>
+struct CompactUnit {
+  using Block = FileBlock;
+  static constexpr int kZero = kZeroPoint;
+  static constexpr int kGroupSize = Block::kGroupSize;
+  static constexpr bool kHasMin = Block::kHasMin;
+};
+
+struct UnitQ2_K : CompactUnit<BlockQ2_K, 0> {
+  Halves d, dmin;
+  uint8_t scales[16][kPanelRows];
+  TwoBitCodes codes[8];
+};
+
+// Its codes unpack around 32, so that it shares Q6_K's arithmetic.
+struct UnitQ3_K : CompactUnit<BlockQ3_K, 32> {
+  Halves d;
+  Plane six_bit_fields[3];
+  ThreeBitCodes codes[8];
+};
+
+struct UnitIQ4_XS : CompactUnit<BlockIQ4_XS, 0> {
+  Halves d, scales_high;
+  Plane scales_low;
+  Iq4Codes codes[8];
+};
+
+struct UnitMXFP4 : CompactUnit<BlockMXFP4, 16> {
+  uint8_t exponents[kPanelRows];
+  Fp4Codes codes[1];
+};
+
+// A code book has to be looked up row by row, so these blocks stay as they are.
+template <typename FileBlock>
+struct GridUnit : CompactUnit<FileBlock, 0> {
+  FileBlock rows[kPanelRows];
+};
+
+template <typename Unit>
+inline constexpr bool kIsGridUnit = requires(Unit unit) { unit.rows; };
+
 // Calls visit with a null pointer to the unit of a quantized type.
 template <typename Visit>
 void VisitUnit(DType type, const Visit& visit) {
@@ -126,10 +183,20 @@ void VisitUnit(DType type, const Visit& visit) {
       return with(static_cast<GroupedUnit<BlockQ5_K, FiveBitCodes>*>(nullptr));
     case DType::kQ6_K:
       return with(static_cast<UnitQ6_K*>(nullptr));
-    case DType::kF32:
-    case DType::kF16:
-    case DType::kBF16:
-      return;
+    case DType::kQ2_K:
+      return with(static_cast<UnitQ2_K*>(nullptr));
+    case DType::kQ3_K:
+      return with(static_cast<UnitQ3_K*>(nullptr));
+    case DType::kIQ4_NL:
+      return with(static_cast<ScaledUnit<BlockIQ4_NL, Iq4Codes, 0>*>(nullptr));
+    case DType::kIQ4_XS:
+      return with(static_cast<UnitIQ4_XS*>(nullptr));
+    case DType::kMXFP4:
+      return with(static_cast<UnitMXFP4*>(nullptr));
+    default:
+      return VisitCompactBlock(type, [&]<typename Block>(Block*) {
+        if constexpr (requires { &Block::Eight; }) with(static_cast<GridUnit<Block>*>(nullptr));
+      });
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/cpu/panels.h"
+#include "kernels/delta_rule.h"
 #include "kernels/operands.h"
 #include "kernels/sampling.h"
 #include "kernels/step.h"
@@ -30,6 +31,10 @@ struct alignas(64) ActivationBlock {
   int32_t half_less_32[2];
 };
 
+inline int64_t BlocksPerRow(int columns) {
+  return int64_t{DivideUp(columns, kChunkColumns)} * kChunkBlocks;
+}
+
 // Up to kBandTokens rows of a matmul's input.
 struct MatMulInput {
   Rows x;
@@ -46,15 +51,50 @@ struct alignas(64) BandSums {
   float values[kBandTokens][kBandRows];
 };
 
+// The other half of a gated product.
+struct BandGate {
+  const BandSums* sums = nullptr;  // null: there is none
+  const float* bias = nullptr;
+  Gating gating = Gating::kSilu;
+};
+
+// Attention takes positions in fixed segments of this many.
+inline constexpr int kAttentionSegment = 256;
+
+// sum(e^(score - max)), and the values weighted likewise.
+struct alignas(64) SoftmaxState {
+  float weighted[kMaxHeadDim];
+  float max;
+  float sum;  // 0 until a segment has been added
+};
+
 // Query rows of one sequence that share a KV head. Row r is head r % group of token r / group.
 struct AttentionTask {
   static constexpr int kMaxRows = 48;
   const Step* step = nullptr;
   const StepSequence* sequence = nullptr;
   KvSlot slot;
+  const float* sinks = nullptr;
+  int group = 0;
   int kv_head = 0;
   int first_row = 0;
   int rows = 0;
+  // If set, the task takes only these segments, and leaves a state for each [segment][row].
+  SoftmaxState* states = nullptr;
+  int first_segment = 0;
+  int end_segment = 0;
+
+  Sight sight() const { return Sight::Of(*step, *sequence, slot.group); }
+  int TokenOf(int row) const { return (first_row + row) / group; }
+  int HeadOf(int row) const { return kv_head * group + (first_row + row) % group; }
+  KeySpan Recent(int row) const { return sight().Recent(sequence->offset + TokenOf(row)); }
+  // Segments are counted through the kept span, and on from the first recent one that a row sees.
+  int SegmentAt(int position, bool kept) const {
+    const int skipped =
+        Recent(0).begin / kAttentionSegment - DivideUp(sight().kept, kAttentionSegment);
+    return position / kAttentionSegment - (kept ? 0 : skipped);
+  }
+  int Segments() const { return SegmentAt(Recent(rows - 1).end - 1, /*kept=*/false) + 1; }
 };
 
 struct RankedToken {
@@ -73,16 +113,24 @@ struct SimdKernels {
   void (*quantize_row)(const MatMulInput& input, int row);
   void (*multiply_quantized)(const Matrix& matrix, int band, const MatMulInput& input, BandSums&);
   void (*multiply_floats)(const Matrix& matrix, int band, const MatMulInput& input, BandSums&);
-  // Applies the bias and the epilogue. With `gate`, it stores silu(gate) * sums instead.
-  void (*finish_band)(const BandSums& sums, int band, const Projection& projection,
-                      const BandSums* gate, const float* gate_bias);
+  // Applies the bias, and then the gate or else the epilogue.
+  void (*finish_band)(const BandSums& sums, int band, const Projection& projection, BandGate gate);
+  void (*change_row)(float* x, int width, const Pointwise& change, const float* y, bool one_value);
   void (*embed_row)(const Matrix& table, int id, bool add, float* out);
   void (*normalize)(const float* x, const Norm& norm, float* out);
   void (*rope_and_store)(const Step& step, const StepSequence& sequence, int token, KvSlot slot,
                          const Rope& rope, Rows q, Rows k, Rows v);
   void (*attend)(const AttentionTask& task, Rows q, Rows kept_q, Rows out);
+  // Finishes a task whose segments have all left their states.
+  void (*fold_segments)(const AttentionTask& task, Rows out);
+  void (*run_delta_rule)(const KvView& kv, const StepSequence& sequence, const DeltaRule& rule,
+                         int head);
   SampleResult (*sample)(const float* logits, int vocab_size, const SampleTask& task,
                          const SamplerScratch& scratch);
+
+  void Multiply(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums) const {
+    (IsQuantized(matrix.type) ? multiply_quantized : multiply_floats)(matrix, band, input, sums);
+  }
 };
 
 struct SimdTarget {

@@ -35,6 +35,10 @@ struct Query {
     return x[work.first_row + token] + column;
   }
 
+  RW_DEVICE float Sink(const AttentionArgs& args) const {
+    return args.sinks != nullptr ? args.sinks[column / args.kv.head_dim] : -INFINITY;
+  }
+
   int token;
   int column;
 };
@@ -83,7 +87,8 @@ class Folding {
     return fmaf(segment, take_, total * keep_);
   }
   RW_DEVICE bool empty() const { return sum_ == 0; }
-  RW_DEVICE float Normalized(float total) const { return total * (1 / sum_); }
+  // What the totals are multiplied by in the end.
+  RW_DEVICE float Normalizer(float sink) const { return 1 / (sum_ + Exp(sink - max_)); }
 
  private:
   float max_ = -INFINITY;
@@ -292,9 +297,9 @@ __global__ void __launch_bounds__(kAttentionWarps* kWarp) AttentionKernel(Params
         const bool is_last = !segment.kept && seen[r].end == segment.Span(kv, work, queries[r]).end;
         foldings[r].Add(state.max[r], sum);
         float* out = queries[r].In(p.args.out, work);
+        const float factor = is_last ? foldings[r].Normalizer(queries[r].Sink(p.args)) : 1;
         state.ForEach(r, kv.head_dim, [&](int dim, float value) {
-          const float total = foldings[r].Mix(is_first ? 0 : out[dim], value);
-          out[dim] = is_last ? foldings[r].Normalized(total) : total;
+          out[dim] = foldings[r].Mix(is_first ? 0 : out[dim], value) * factor;
         });
       }
     }
@@ -316,7 +321,7 @@ __global__ void FoldSegmentsKernel(Params p) {
       folding.Add(stored[head_dim], stored[head_dim + 1]);
       total = folding.Mix(total, stored[dim]);
     }
-    query.In(p.args.out, work)[dim] = folding.Normalized(total);
+    query.In(p.args.out, work)[dim] = total * folding.Normalizer(query.Sink(p.args));
   }
 }
 

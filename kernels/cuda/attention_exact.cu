@@ -60,6 +60,7 @@ __global__ void ExactAttentionKernel(Params p) {
   };
   add_span(p.args.kept_q, sight.Kept(place.position));
   add_span(p.args.q, sight.Recent(place.position));
+  if (p.args.sinks != nullptr) sum += Exp(p.args.sinks[blockIdx.y] - max);
   for (int i = Lane(); i < kv.head_dim; i += kWarp) out[i] /= sum;
 }
 

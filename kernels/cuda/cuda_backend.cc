@@ -23,11 +23,13 @@ struct ScratchLayout {
         quantized(state_floats * sizeof(float)),
         scores(quantized + QuantizedBytes(limits.rows, limits.matmul_columns)),
         results(scores + limits.logit_rows * Rows::Stride(limits.vocab_size) * sizeof(float)),
-        end(results + limits.logit_rows * sizeof(SampleResult)) {}
+        experts(RoundUp<int64_t>(results + limits.logit_rows * sizeof(SampleResult), 256)),
+        end(experts +
+            ExpertScratchBytes(limits.expert_rows(), limits.expert_width, limits.experts)) {}
 
   // Attention's states come first. They grow with the model, as its heads do.
   int64_t state_floats;
-  int64_t quantized, scores, results, end;
+  int64_t quantized, scores, results, experts, end;
 };
 
 // An AttentionPlan on the device.
@@ -145,6 +147,7 @@ class GpuBackend final : public CudaBackend {
       pages_.resize(std::bit_ceil<size_t>(table) * (group + 1));
     }
     staged_pages_ = queue_->Stage<PageId>(pages_);
+    if (step.kv.layout.state.layers > 0) StageStates(step);
     for (StagedPlan& plan : plans_) plan = {};
     if (options_.graphs && places_.size() == step.sequences.size()) queue_->ExpectRepeats();
   }
@@ -186,15 +189,30 @@ class GpuBackend final : public CudaBackend {
     }
   }
 
-  void GatedMatMul(Rows x, const Projection& gate, const Projection& up) override {
+  void GatedMatMul(Rows x, const Projection& gate, const Projection& up, Gating gating) override {
     if (IsQuantized(gate.weight->type) || IsQuantized(up.weight->type)) {
       queue_->Launch(Quantize(x, quantized()));
     }
     const MatMulTarget opening = TargetOf({gate.weight, gate.bias, up.out});
     MatMulTarget gated = TargetOf(up);
     gated.gated = true;
+    gated.gating = gating;
     LaunchProducts(gate.weight->type, x, {&opening, 1});
     LaunchProducts(up.weight->type, x, {&gated, 1});
+  }
+
+  void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
+    cuda::MixExperts(x, scores, experts, add, out, scratch_.get() + scratch_layout_.experts,
+                     [this](const KernelLaunch& launch) { queue_->Launch(launch); });
+  }
+
+  void Change(Rows x, const Pointwise& change, Rows y) override {
+    queue_->Launch(cuda::Change(x, change, y));
+  }
+
+  void RunDeltaRule(const Step& step, const DeltaRule& rule) override {
+    queue_->Launch(
+        cuda::RunDeltaRule(rule, staged_states_, static_cast<int>(step.sequences.size())));
   }
 
   void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies, Rows angles,
@@ -207,10 +225,11 @@ class GpuBackend final : public CudaBackend {
     queue_->Launch(cuda::RopeAndStore(LayerOf(step.kv, slot), staged_places_, rope, q, k, v));
   }
 
-  void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q) override {
+  void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q,
+              const float* sinks) override {
     const KvLayout& layout = step.kv.layout;
-    const AttentionArgs args = {LayerOf(step.kv, slot), q, kept_q, out,
-                                reinterpret_cast<float*>(scratch_.get())};
+    const AttentionArgs args = {
+        LayerOf(step.kv, slot), q, kept_q, out, reinterpret_cast<float*>(scratch_.get()), sinks};
     if (layout.type == DType::kF32) return queue_->Launch(AttendExactly(args, staged_places_));
     StagedPlan& staged = plans_[args.kv.window > 0 ? 1 : 0];
     if (const int group = q.width / layout.head_dim / layout.kv_heads; group != staged.group) {
@@ -258,6 +277,31 @@ class GpuBackend final : public CudaBackend {
     for (const MatMulTarget& target : targets) queue_->Launch(MultiplyFloats(type, x, target));
   }
 
+  void StageStates(const Step& step) {
+    const KvLayout& layout = step.kv.layout;
+    chains_.clear();
+    links_.clear();
+    state_pages_.clear();
+    const auto place = [&](const PageId* pages) {
+      if (pages == nullptr) return -1;
+      state_pages_.insert(state_pages_.end(), pages, pages + layout.state_pages());
+      return static_cast<int>(state_pages_.size()) - layout.state_pages();
+    };
+    for (const StepSequence& sequence : step.sequences) {
+      const auto first = static_cast<int32_t>(links_.size());
+      for (const StateRun& run : sequence.states) {
+        links_.push_back({run.tokens, place(run.from), place(run.to)});
+      }
+      chains_.push_back({sequence.first_row, first, static_cast<int32_t>(links_.size())});
+    }
+    staged_states_ = {layout.state,
+                      step.kv.pool,
+                      layout.page_bytes(),
+                      queue_->Stage<StateChain>(chains_),
+                      queue_->Stage<StateLink>(links_),
+                      queue_->Stage<PageId>(state_pages_)};
+  }
+
   KvLayer LayerOf(const KvView& kv, KvSlot slot) const {
     const KvLayout& layout = kv.layout;
     return {kv.pool + layout.head_bytes() * layout.kv_heads * slot.layer,
@@ -289,6 +333,10 @@ class GpuBackend final : public CudaBackend {
   std::vector<TokenPlace> places_;
   std::vector<PageId> pages_;
   std::vector<SampleTask> tasks_;
+  std::vector<StateChain> chains_;
+  std::vector<StateLink> links_;
+  std::vector<PageId> state_pages_;
+  StatePool staged_states_;
   AttentionPlan plan_;
   StagedPlan plans_[2];  // without a window, and with one
   const TokenPlace* staged_places_ = nullptr;

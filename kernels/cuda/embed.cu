@@ -1,4 +1,5 @@
 // Moves whole rows: out of a packed matrix, so that a tied table is held once, or within a batch.
+#include "kernels/cuda/file_tiles.h"
 #include "kernels/cuda/floats.h"
 #include "kernels/cuda/ops.h"
 
@@ -25,13 +26,34 @@ RW_DEVICE void Put(const EmbedParams& p, int column, float value) {
 }
 
 template <typename Tile>
+RW_DEVICE const Tile& TileAt(const EmbedParams& p, int id, int column) {
+  const int64_t chunks = DivideUp(p.out.width, kChunkColumns);
+  return reinterpret_cast<const Tile*>(p.table)[id / kTileRows * chunks + column / kChunkColumns];
+}
+
+template <typename Block>
+__global__ void EmbedCompactKernel(EmbedParams p) {
+  const int first = FirstColumn(4);
+  if (first >= p.out.width) return;
+  const int id = p.ids[blockIdx.x];
+  const auto& tile = TileAt<FileTile<Block>>(p, id, first);
+  const int row = id % kTileRows;
+  const int column = first % kChunkColumns;
+  const uint32_t codes = tile.Codes(row, column);
+  for (int i = 0; i < 4; ++i) {
+    float value =
+        tile.Scale(row, column) * static_cast<float>(static_cast<int8_t>(codes >> (8 * i)));
+    if constexpr (Block::kHasMin) value += tile.Min(row, column);
+    Put(p, first + i, value);
+  }
+}
+
+template <typename Tile>
 __global__ void EmbedQuantizedKernel(EmbedParams p) {
   const int first = FirstColumn(4);
   if (first >= p.out.width) return;
   const int id = p.ids[blockIdx.x];
-  const int64_t chunks = DivideUp(p.out.width, kChunkColumns);
-  const Tile& tile =
-      reinterpret_cast<const Tile*>(p.table)[id / kTileRows * chunks + first / kChunkColumns];
+  const Tile& tile = TileAt<Tile>(p, id, first);
   const int row = id % kTileRows;
   const int column = first % kChunkColumns;
   const uint32_t codes = tile.LoadCodes(LaneOf(row, column)).Fragment(FragmentOf(row, column));
@@ -75,6 +97,8 @@ KernelLaunch Embed(const Matrix& table, const int32_t* ids, bool add, Rows out) 
                 : table.type == DType::kF16 ? EmbedFloatsKernel<DType::kF16>
                                             : EmbedFloatsKernel<DType::kBF16>;
   VisitTile(table.type, [&]<typename Tile>(Tile*) { kernel = EmbedQuantizedKernel<Tile>; });
+  VisitCompactBlock(table.type,
+                    [&]<typename Block>(Block*) { kernel = EmbedCompactKernel<Block>; });
   const int block_columns = kThreads * (IsQuantized(table.type) ? 4 : 8);
   return {kernel,
           {out.count, DivideUp(out.width, block_columns)},

@@ -18,15 +18,25 @@ RW_DEVICE float GeluErf(float x) {
   return x * (x > 0 ? 1 - tail : tail);
 }
 
+RW_DEVICE float Gelu(float x) { return TimesSigmoid(x, x * fmaf(x * x, kGeluCubic, kGeluLinear)); }
+
+RW_DEVICE float Gated(Gating gating, float gate, float up) {
+  if (gating == Gating::kSilu) return TimesSigmoid(gate, gate) * up;
+  if (gating == Gating::kGelu) return Gelu(gate) * up;
+  gate = gate > kClampedGateLimit ? kClampedGateLimit : gate;
+  up = fabsf(up) > kClampedGateLimit ? copysignf(kClampedGateLimit, up) : up;
+  return TimesSigmoid(gate, gate * kClampedGateSlope) * (up + 1);
+}
+
 RW_DEVICE void Finish(const MatMulTarget& target, int token, int row, float sum) {
   float& out = target.out[token * Rows::Stride(target.rows) + row];
   const float value = target.bias != nullptr ? sum + target.bias[row] : sum;
   if (target.gated) {
-    out = TimesSigmoid(out, out) * value;
+    out = Gated(target.gating, out, value);
   } else if (target.epilogue == Epilogue::kAdd) {
     out += value;
   } else if (target.epilogue == Epilogue::kGelu) {
-    out = TimesSigmoid(value, value * fmaf(value * value, kGeluCubic, kGeluLinear));
+    out = Gelu(value);
   } else if (target.epilogue == Epilogue::kGeluErf) {
     out = GeluErf(value);
   } else {

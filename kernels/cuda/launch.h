@@ -68,7 +68,7 @@ class KernelLaunch {
   size_t shared_bytes_;
   cudaError_t (*start_)(const KernelLaunch&, cudaStream_t);
   bool (*same_params_)(const KernelLaunch&, const KernelLaunch&);
-  std::byte params_[192];
+  std::byte params_[224];
 };
 
 }  // namespace ropewalk::cuda

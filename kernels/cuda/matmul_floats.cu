@@ -8,25 +8,28 @@ namespace {
 
 constexpr int kWarps = 4;
 constexpr int kWarpRows = kTileRows / kWarps;
-constexpr int kManyTokens = 8;
+constexpr int kManyTokens = 8;  // as in an expert's tile
 
 struct Params {
   MatMulTarget target;
   Rows x;
+  TileExperts experts;
   bool operator==(const Params&) const = default;
 };
 
 template <DType kType, int kTokens>
-__global__ void __launch_bounds__(kWarps* kWarp) FloatMatMulKernel(Params p) {
+__global__ void __launch_bounds__(kWarps* kWarp, 2) FloatMatMulKernel(Params p) {
   const int first_row = blockIdx.x * kTileRows + Warp() * kWarpRows;
   const int first_token = blockIdx.y * kTokens;
+  MatMulTarget target = p.target;
+  if (!p.experts.Select(blockIdx.y, target)) return;
   float sums[kTokens][kWarpRows] = {};
   for (int column = 8 * Lane(); column < p.x.width; column += 8 * kWarp) {
     EightFloats weights[kWarpRows];
     RW_UNROLL
     for (int r = 0; r < kWarpRows; ++r) {
       weights[r] =
-          LoadEight<kType>(p.target.weights, (first_row + r) * FloatStride(p.x.width) + column);
+          LoadEight<kType>(target.weights, (first_row + r) * FloatStride(p.x.width) + column);
     }
     RW_UNROLL
     for (int t = 0; t < kTokens; ++t) {
@@ -53,8 +56,8 @@ __global__ void __launch_bounds__(kWarps* kWarp) FloatMatMulKernel(Params p) {
   }
   const int token = first_token + Lane() / kWarpRows;
   const int row = first_row + Lane() % kWarpRows;
-  if (Lane() < kTokens * kWarpRows && token < p.x.count && row < p.target.rows) {
-    Finish(p.target, token, row, mine);
+  if (Lane() < kTokens * kWarpRows && token < p.x.count && row < target.rows) {
+    Finish(target, token, row, mine);
   }
 }
 
@@ -69,8 +72,9 @@ KernelLaunch Multiply(DType type, const Params& params) {
 
 }  // namespace
 
-KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target) {
-  return x.count == 1 ? Multiply<1>(type, {target, x}) : Multiply<kManyTokens>(type, {target, x});
+KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target, TileExperts experts) {
+  const Params params = {target, x, experts};
+  return x.count == 1 ? Multiply<1>(type, params) : Multiply<kManyTokens>(type, params);
 }
 
 }  // namespace ropewalk::cuda

@@ -4,7 +4,7 @@
 // Each run is summed block by block from zero, and the runs are added in order. For few tokens the
 // runs go to different warps, and for many one warp takes them in turn; the bits are the same.
 #include "kernels/cuda/epilogue.h"
-#include "kernels/cuda/tiles.h"
+#include "kernels/cuda/file_tiles.h"
 
 namespace ropewalk::cuda {
 namespace {
@@ -21,6 +21,7 @@ struct Params {
   const ActivationTile* activations;
   int tokens;
   int chunks;
+  TileExperts experts;
   bool operator==(const Params&) const = default;
 
   RW_DEVICE int segment_chunks() const { return DivideUp(chunks, kSegments); }
@@ -116,6 +117,45 @@ RW_DEVICE void AddChunk(const LaneWeights<Tile>& weights, const ActivationTile* 
   }
 }
 
+template <typename Tile, int kTiles>
+RW_DEVICE void AddChunk(const Tile& tile, const ActivationTile* activations, int stride,
+                        int live_tiles, float (&sums)[kTiles][4]) {
+  AddChunk(LaneWeights<Tile>(tile), activations, stride, live_tiles, sums);
+}
+
+// The same for a compact type, 16 columns at a time.
+template <typename Block, int kTiles>
+RW_DEVICE void AddChunk(const FileTile<Block>& weights, const ActivationTile* activations,
+                        int stride, int live_tiles, float (&sums)[kTiles][4]) {
+  const int rows[2] = {Lane() / 4, Lane() / 4 + 8};
+  RW_KEEP_LOOP
+  for (int half = 0; half < 2 * kChunkBlocks; ++half) {
+    const int column = 16 * half + 4 * (Lane() % 4);
+    const uint32_t codes[2] = {weights.Codes(rows[0], column), weights.Codes(rows[1], column)};
+    const float scales[2] = {weights.Scale(rows[0], column), weights.Scale(rows[1], column)};
+    RW_UNROLL
+    for (int t = 0; t < kTiles; ++t) {
+      if (t >= live_tiles) break;
+      const ActivationTile& tile = activations[t * stride];
+      const Words4 token_scales = tile.scales[half / 2][Lane() % 4];
+      const auto add = [&](uint32_t a0, uint32_t a1, float first_scale, float second_scale) {
+        int32_t dots[4] = {};
+        MmaBytes16(dots, a0, a1, tile.codes[half / 4][Lane()].w[half % 4]);
+        RW_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          const float scale =
+              (i < 2 ? first_scale : second_scale) * __uint_as_float(token_scales.w[i % 2]);
+          sums[t][i] = fmaf(static_cast<float>(dots[i]), scale, sums[t][i]);
+        }
+      };
+      add(codes[0], codes[1], scales[0], scales[1]);
+      if constexpr (Block::kHasMin) {
+        add(EachByte(1), EachByte(1), weights.Min(rows[0], column), weights.Min(rows[1], column));
+      }
+    }
+  }
+}
+
 // Stores what this lane's register i of a token tile stands for.
 RW_DEVICE void FinishRegister(const Params& p, const MatMulTarget& target, int first_row,
                               int token_tile, int i, float sum) {
@@ -130,11 +170,11 @@ struct SegmentSums {
 };
 
 // For few tokens, where memory sets the pace. A block takes one row tile, and a warp one segment.
-// Unless it is told how many blocks to fit, ptxas spills to fit one more.
 template <typename Tile, int kTiles>
-__global__ void __launch_bounds__(kThreads, 2) NarrowMatMulKernel(Params p) {
+RW_DEVICE void MultiplyNarrow(const Params& p) {
   int first_row = 0;
-  const MatMulTarget target = FindTarget(p, kTileRows, first_row);
+  MatMulTarget target = FindTarget(p, kTileRows, first_row);
+  if (kTiles == 1 && !p.experts.Select(blockIdx.y, target)) return;
   const Tile* tiles =
       reinterpret_cast<const Tile*>(target.weights) + int64_t{first_row / kTileRows} * p.chunks;
   const int first_tile = blockIdx.y * kTiles;
@@ -143,8 +183,8 @@ __global__ void __launch_bounds__(kThreads, 2) NarrowMatMulKernel(Params p) {
   float sums[kTiles][4] = {};
   const int end = Min((Warp() + 1) * p.segment_chunks(), p.chunks);
   for (int chunk = Warp() * p.segment_chunks(); chunk < end; ++chunk) {
-    AddChunk(LaneWeights<Tile>(tiles[chunk]), p.activations + first_tile * p.chunks + chunk,
-             p.chunks, live_tiles, sums);
+    AddChunk(tiles[chunk], p.activations + first_tile * p.chunks + chunk, p.chunks, live_tiles,
+             sums);
   }
 
   auto& shared = Shared<SegmentSums<kTiles>>();
@@ -156,6 +196,18 @@ __global__ void __launch_bounds__(kThreads, 2) NarrowMatMulKernel(Params p) {
     for (int s = 0; s * p.segment_chunks() < p.chunks; ++s) total += shared.sums[s][i][Lane()];
     FinishRegister(p, target, first_row, first_tile + i / 4, i % 4, total);
   }
+}
+
+// Unless it is told how many blocks to fit, ptxas spills to fit one more.
+template <typename Tile, int kTiles>
+__global__ void __launch_bounds__(kThreads, 2) NarrowMatMulKernel(Params p) {
+  MultiplyNarrow<Tile, kTiles>(p);
+}
+
+// The compact types have no wide kernel.
+template <typename Block, int kTiles>
+__global__ void __launch_bounds__(kThreads, 2) CompactMatMulKernel(Params p) {
+  MultiplyNarrow<FileTile<Block>, kTiles>(p);
 }
 
 struct ActivationStages {
@@ -212,28 +264,34 @@ __global__ void __launch_bounds__(kThreads) WideMatMulKernel(Params p) {
 }  // namespace
 
 KernelLaunch MultiplyQuantized(DType type, Rows x, const std::byte* quantized,
-                               std::span<const MatMulTarget> targets) {
+                               std::span<const MatMulTarget> targets, TileExperts experts) {
   const int token_tiles = DivideUp(x.count, kTileTokens);
-  const bool wide = token_tiles > 2 * kNarrowTiles;
+  const bool single = token_tiles == 1 || experts.of_tile != nullptr;
+  bool wide = false;
+  void (*kernel)(Params) = nullptr;
+  VisitTile(type, [&]<typename Tile>(Tile*) {
+    wide = !single && token_tiles > 2 * kNarrowTiles;
+    kernel = wide     ? WideMatMulKernel<Tile>
+             : single ? NarrowMatMulKernel<Tile, 1>
+                      : NarrowMatMulKernel<Tile, kNarrowTiles>;
+  });
+  VisitCompactBlock(type, [&]<typename Block>(Block*) {
+    kernel = single ? CompactMatMulKernel<Block, 1> : CompactMatMulKernel<Block, kNarrowTiles>;
+  });
   Params params = {{},
                    reinterpret_cast<const ActivationTile*>(quantized),
                    x.count,
-                   DivideUp(x.width, kChunkColumns)};
+                   DivideUp(x.width, kChunkColumns),
+                   experts};
   int blocks = 0;
   for (size_t i = 0; i < targets.size(); ++i) {
     params.targets[i] = targets[i];
     blocks += DivideUp(targets[i].rows, wide ? kWideRows : kTileRows);
   }
-  void (*kernel)(Params) = nullptr;
-  VisitTile(type, [&]<typename Tile>(Tile*) {
-    kernel = wide              ? WideMatMulKernel<Tile>
-             : token_tiles > 1 ? NarrowMatMulKernel<Tile, kNarrowTiles>
-                               : NarrowMatMulKernel<Tile, 1>;
-  });
-  const size_t shared_bytes = wide              ? sizeof(ActivationStages)
-                              : token_tiles > 1 ? sizeof(SegmentSums<kNarrowTiles>)
-                                                : sizeof(SegmentSums<1>);
-  const Grid grid = {blocks, DivideUp(token_tiles, wide ? kWideTiles : kNarrowTiles)};
+  const size_t shared_bytes = wide     ? sizeof(ActivationStages)
+                              : single ? sizeof(SegmentSums<1>)
+                                       : sizeof(SegmentSums<kNarrowTiles>);
+  const Grid grid = {blocks, DivideUp(token_tiles, wide ? kWideTiles : single ? 1 : kNarrowTiles)};
   return {kernel, grid, kThreads, params, shared_bytes};
 }
 

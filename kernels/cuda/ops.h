@@ -4,9 +4,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "kernels/cuda/launch.h"
+#include "kernels/delta_rule.h"
+#include "kernels/experts.h"
 #include "kernels/operands.h"
 #include "kernels/sampling.h"
 #include "kernels/step.h"
@@ -24,6 +27,7 @@ KernelLaunch Embed(const Matrix& table, const int32_t* ids, bool add, Rows out);
 // `rows` has `count` entries.
 KernelLaunch KeepRows(const int32_t* rows, int count, Rows x);
 KernelLaunch Normalize(Rows x, const Norm& norm, Rows out);
+KernelLaunch Change(Rows x, const Pointwise& change, Rows y);
 
 // One weight matrix of a product, and where its results go.
 struct MatMulTarget {
@@ -32,8 +36,26 @@ struct MatMulTarget {
   float* out = nullptr;
   int rows = 0;
   Epilogue epilogue = Epilogue::kStore;
-  bool gated = false;  // out = silu(out) * result, in place of the epilogue
+  bool gated = false;  // `out` is the gate of the result, in place of the epilogue
+  Gating gating = Gating::kSilu;
   bool operator==(const MatMulTarget&) const = default;
+};
+
+// Has each tile of eight tokens multiplied by one expert's part of a target.
+struct TileExperts {
+  const int32_t* of_tile = nullptr;  // null: there are no experts; -1: the tile is empty
+  int64_t expert_bytes = 0;
+  bool operator==(const TileExperts&) const = default;
+
+  // Returns whether the tile has tokens.
+  RW_HOST_DEVICE bool Select(int tile, MatMulTarget& target) const {
+    if (of_tile == nullptr) return true;
+    const int expert = of_tile[tile];
+    if (expert < 0) return false;
+    target.weights += expert * expert_bytes;
+    if (target.bias != nullptr) target.bias += expert * Rows::Stride(target.rows);
+    return true;
+  }
 };
 
 inline constexpr int kMaxFusedTargets = 3;
@@ -42,8 +64,36 @@ int64_t QuantizedBytes(int tokens, int columns);
 KernelLaunch Quantize(Rows x, std::byte* quantized);
 // The targets' weights all have this type.
 KernelLaunch MultiplyQuantized(DType type, Rows x, const std::byte* quantized,
-                               std::span<const MatMulTarget> targets);
-KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target);
+                               std::span<const MatMulTarget> targets, TileExperts experts = {});
+KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target,
+                            TileExperts experts = {});
+
+int64_t ExpertScratchBytes(int tokens, int width, const ExpertShape& shape);
+// As Backend::MixExperts, with that much scratch `memory`.
+void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out,
+                std::byte* memory, const std::function<void(const KernelLaunch&)>& launch);
+
+// A StateRun. Its lists start at these places in StatePool::pages, and -1 is null.
+struct StateLink {
+  int32_t tokens, from, to;
+};
+
+// A sequence's links.
+struct StateChain {
+  int32_t first_row, first_link, end_link;
+};
+
+struct StatePool {
+  StateLayout layout;
+  std::byte* pool = nullptr;
+  int64_t page_bytes = 0;
+  const StateChain* chains = nullptr;
+  const StateLink* links = nullptr;
+  const PageId* pages = nullptr;
+  bool operator==(const StatePool&) const = default;
+};
+
+KernelLaunch RunDeltaRule(const DeltaRule& rule, const StatePool& states, int sequences);
 
 // One layer's part of the KV cache.
 struct KvLayer {
@@ -102,6 +152,7 @@ struct AttentionArgs {
   KvLayer kv;
   Rows q, kept_q, out;
   float* states = nullptr;
+  const float* sinks = nullptr;
   bool operator==(const AttentionArgs&) const = default;
 };
 

@@ -60,12 +60,13 @@ __global__ void RopeAndStoreKernel(StoreParams p) {
   const int row = blockIdx.x;
   const int head = blockIdx.y;
   const int head_dim = p.kv.head_dim;
-  const bool is_key = head < p.kv.kv_heads;
-  float* x = is_key ? p.k[row] + head * head_dim : p.q[row] + (head - p.kv.kv_heads) * head_dim;
+  const int keys = p.k.width / head_dim;
+  const bool is_key = head < keys;
+  float* x = is_key ? p.k[row] + head * head_dim : p.q[row] + (head - keys) * head_dim;
 
   const TokenPlace place = p.places[row];
   if (!is_key && place.run.dropped > 0) {
-    float* kept = p.rope.kept_q[row] + (head - p.kv.kv_heads) * head_dim;
+    float* kept = p.rope.kept_q[row] + (head - keys) * head_dim;
     for (int i = Thread(); i < head_dim; i += kThreads) kept[i] = x[i];
     __syncthreads();
     RotateHead(p.rope, p.rope.kept_angles[row], kept);
@@ -99,7 +100,7 @@ KernelLaunch RopeAndStore(const KvLayer& kv, const TokenPlace* places, const Rop
   return {kv.type == DType::kF32    ? RopeAndStoreKernel<float>
           : kv.type == DType::kQ8_0 ? RopeAndStoreKernel<int8_t>
                                     : RopeAndStoreKernel<uint16_t>,
-          {q.count, kv.kv_heads + q.width / kv.head_dim},
+          {q.count, (k.width + q.width) / kv.head_dim},
           kThreads,
           StoreParams{kv, places, rope, q, k, v}};
 }

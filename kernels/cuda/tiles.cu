@@ -1,5 +1,9 @@
 #include "kernels/cuda/tiles.h"
 
+#include <algorithm>
+
+#include "kernels/compact_blocks.h"
+
 namespace ropewalk::cuda {
 namespace {
 
@@ -33,6 +37,17 @@ void PackRowTile(DType type, const std::byte* rows, int row_count, int columns, 
     std::memcpy(packed + row * RowBytes(type, FloatStride(columns)),
                 rows + row * RowBytes(type, columns), RowBytes(type, columns));
   }
+  // A FileTile for each chunk of columns.
+  VisitCompactBlock(type, [&](auto*) {
+    const int64_t row_bytes = RowBytes(type, columns);
+    const int64_t chunk_bytes = RowBytes(type, kChunkColumns);
+    for (int row = 0; row < row_count; ++row) {
+      for (int64_t first = 0; first < row_bytes; first += chunk_bytes) {
+        std::memcpy(packed + first * kTileRows + row * chunk_bytes, rows + row * row_bytes + first,
+                    std::min(chunk_bytes, row_bytes - first));
+      }
+    }
+  });
   VisitTile(type, [&]<typename Tile>(Tile*) {
     using Block = typename Tile::Block;
     static_assert(sizeof(Tile) == kTileRows * kChunkColumns / Block::kSize * sizeof(Block));

@@ -157,7 +157,7 @@ struct Tile {
 RW_HOST_DEVICE constexpr int LaneOf(int row, int column) { return row % 8 * 4 + column % 16 / 4; }
 RW_HOST_DEVICE constexpr int FragmentOf(int row, int column) { return column / 16 * 2 + row / 8; }
 
-// Calls visit with a null pointer to the tile of a quantized type.
+// Calls visit with a null pointer to the tile of a writable quantized type.
 template <typename Visit>
 void VisitTile(DType type, const Visit& visit) {
   switch (type) {
@@ -177,9 +177,7 @@ void VisitTile(DType type, const Visit& visit) {
       return visit(static_cast<Tile<BlockQ5_K, 5, 0, GroupedScales>*>(nullptr));
     case DType::kQ6_K:
       return visit(static_cast<Tile<BlockQ6_K, 6, 32, SignedByteScales>*>(nullptr));
-    case DType::kF32:
-    case DType::kF16:
-    case DType::kBF16:
+    default:
       return;
   }
 }

@@ -18,8 +18,10 @@ constexpr int kMostFailedTrials = 4;
 DraftModel::DraftModel(ModelRunner& runner, const EngineOptions& options, int target_vocab_size,
                        double step_cost)
     : runner_(runner),
-      cache_(
-          {.pages = runner.kv_pages(), .windows = runner.windows(), .reuse = options.prefix_cache}),
+      cache_({.pages = runner.kv_pages(),
+              .windows = runner.windows(),
+              .reuse = options.prefix_cache,
+              .state_pages = runner.kv_layout().state_pages()}),
       max_batch_tokens_(options.max_batch_tokens),
       max_drafts_(options.max_draft_tokens),
       target_vocab_size_(target_vocab_size),
@@ -43,9 +45,13 @@ int DraftModel::DraftsWanted(const Generation& generation, Shadow& shadow,
 }
 
 bool DraftModel::AddChunk(Shadow& shadow, int first, int end) {
+  const auto spare = [&] { return cache_.pool().available() - cache_.StatePagesMissing(shadow); };
   const int reached = cache_.Grow(shadow, std::min(end, first + max_batch_tokens_ - plan_.rows()),
-                                  cache_.pool().available());
-  if (reached <= first) return false;
+                                  std::max(spare(), 0));
+  int spare_pages = spare();
+  if (reached <= first || !cache_.PlanStates(shadow, first, reached, shadow.size(), spare_pages)) {
+    return false;
+  }
   plan_.chunks.push_back({&shadow, first, reached - first});
   shadow.written = reached;
   return reached == end;

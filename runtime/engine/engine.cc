@@ -165,7 +165,9 @@ class BatchingEngine final : public Engine {
       static_cast<Generation*>(chunk.sequence)->NoteScheduled(start);
     }
     RW_RETURN_IF_ERROR(speculator_.Propose(plan, scheduler_));
+    scheduler_.FinishPlan();
     RW_RETURN_IF_ERROR(stepper_.Run(plan));
+    RW_RETURN_IF_ERROR(speculator_.Follow(plan));
     for (const StepPlan::Chunk& chunk : plan.chunks) {
       auto& generation = static_cast<Generation&>(*chunk.sequence);
       speculator_.Review(chunk);

@@ -42,6 +42,7 @@ struct EngineOptions {
   // Speculation, which changes no output.
   bool prompt_lookup = false;
   std::function<StatusOr<std::unique_ptr<Checkpoint>>(const EngineOptions&)> open_draft_model;
+  bool own_drafts = false;    // from the model's prediction head
   int max_draft_tokens = 15;  // for one sequence in one step
 
   // Polled while weights load; true ends the load with a Cancelled status.

@@ -66,6 +66,7 @@ StatusOr<std::unique_ptr<Generation>> Generation::Make(EngineRequest request,
   }
   if (constraint != nullptr) {
     generation->masks_ = std::make_shared<TokenMasks>(std::move(constraint), engine.vocab_size);
+    generation->may_repeat_last = true;
   }
   generation->Update();
   return generation;

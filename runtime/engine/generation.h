@@ -47,6 +47,8 @@ class Generation : public Sequence {
   void AcceptState(std::span<const float> state);
   // Valid until Accept. Each draft before `index` counts as output.
   SampleTask TaskAt(int index);
+  // Between steps: the next token's task, but for its mask.
+  SampleTask TaskForGuess() { return sampler_.Task({}); }
   // In order of index. Ignores a result that follows a wrong draft, or lacked its mask.
   void Accept(int index, const SampleResult& result, Clock::time_point now);
 

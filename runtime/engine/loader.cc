@@ -25,6 +25,11 @@ int64_t StoredBytes(const Checkpoint& checkpoint) {
   return bytes;
 }
 
+// Drafts pay only while few sequences run, so a recurrent draft model gets states for a few.
+int DraftStatePages(const ModelRunner& draft) {
+  return 4 * kStatesToRun * draft.kv_layout().state_pages();
+}
+
 StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig& target) {
   RW_ASSIGN_OR_RETURN(ModelConfig config, ReadModelConfig(draft));
   if (std::abs(config.vocab_size - target.vocab_size) > kMostVocabPadding) {
@@ -91,8 +96,13 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
     const ScratchLimits limits = model.draft->scratch_limits();
     scratch.matmul_columns = std::max(scratch.matmul_columns, limits.matmul_columns);
     scratch.vocab_size = std::max(scratch.vocab_size, limits.vocab_size);
+    scratch.experts = {std::max(scratch.experts.count, limits.experts.count),
+                       std::max(scratch.experts.used, limits.experts.used),
+                       std::max(scratch.experts.hidden, limits.experts.hidden)};
+    scratch.expert_width = std::max(scratch.expert_width, limits.expert_width);
     needs.weights += StoredBytes(*draft);
-    needs.buffers += model.draft->BufferBytes();
+    needs.buffers += model.draft->BufferBytes() +
+                     DraftStatePages(*model.draft) * model.draft->kv_layout().page_bytes();
     needs.draft_run_bytes = model.draft->kv_layout().page_bytes() * model.draft->kv_layout().groups;
   }
   needs.buffers +=
@@ -110,7 +120,8 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
   RW_RETURN_IF_ERROR(runner.AllocateBuffers(plan.kv_pages));
   if (draft != nullptr) {
     const int runs = plan.kv_pages / runner.kv_layout().groups;
-    RW_RETURN_IF_ERROR(model.draft->AllocateBuffers(runs * model.draft->kv_layout().groups));
+    RW_RETURN_IF_ERROR(model.draft->AllocateBuffers(runs * model.draft->kv_layout().groups +
+                                                    DraftStatePages(*model.draft)));
   }
   RW_RETURN_IF_ERROR(backend.EndStep());
   return plan;
@@ -120,8 +131,12 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
 
 StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOptions& options) {
   RW_RETURN_IF_ERROR(ValidateOptions(options));
-  RW_ASSIGN_OR_RETURN(const ModelConfig config,
+  RW_ASSIGN_OR_RETURN(ModelConfig config,
                       ReadModelConfig(checkpoint, options.rope, options.max_context));
+  if (options.own_drafts && config.draft_layers == 0) {
+    return InvalidArgument("--draft-model is own, but this model has no prediction head");
+  }
+  config.predicts = options.own_drafts;
   LoadedModel model;
   RW_ASSIGN_OR_RETURN(model.backend, options.make_backend
                                          ? options.make_backend()
@@ -145,9 +160,11 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOpt
   }
   model.info = Describe(model, plan);
   model.info.fingerprint = Fingerprint(model);
-  model.cache = std::make_unique<KvCache>(KvCacheOptions{plan.kv_pages, model.runner->windows(),
-                                                         options.prefix_cache,
-                                                         model.info.fingerprint, std::move(spill)});
+  // A prediction head changes what pages hold, though no output.
+  const std::string page_kind = model.info.fingerprint + (config.predicts ? " with a head" : "");
+  model.cache = std::make_unique<KvCache>(
+      KvCacheOptions{plan.kv_pages, model.runner->windows(), options.prefix_cache, page_kind,
+                     std::move(spill), model.runner->kv_layout().state_pages()});
   return model;
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "runtime/kv/reach.h"
+#include "runtime/kv/kv_cache.h"
 
 namespace ropewalk {
 namespace {
@@ -16,7 +16,7 @@ std::string Mebibytes(int64_t bytes) { return fmt::format("{:.1f} MiB", bytes / 
 
 // A run is one page in every group. Windowed groups need fewer pages, and leave theirs to others.
 int64_t RunsFor(const KvLayout& layout, int context) {
-  int64_t pages = 0;
+  int64_t pages = int64_t{kStatesToRun} * layout.state_pages();
   for (int group = 0; group < layout.groups; ++group) {
     pages += MostPagesInReach(layout.window_of(group), context);
   }
@@ -50,6 +50,7 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
   const int64_t reserve = budgeted ? 0 : kReserveBytes;
   const int64_t left = memory - needs.weights - needs.buffers - reserve;
 
+  const int64_t fewest = RunsFor(layout, 1);
   int64_t runs = options.kv_cache_bytes / own_run_bytes;
   if (options.kv_cache_bytes == 0) {
     const int64_t offered = needs.dedicated ? left / 10 * 9 : left / 2;
@@ -58,11 +59,12 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
     const int64_t least = RunsFor(layout, context);
     const int64_t share =
         std::max(offered / run_bytes, budgeted ? least : std::min(least, left / run_bytes));
-    runs = std::clamp<int64_t>(share, 1,
-                               int64_t{DivideUp(context, kPageTokens)} * options.max_sequences);
-  } else if (runs == 0) {
+    // Twice the states that they need to run, so that some stay cached.
+    const int64_t most = DivideUp(context, kPageTokens) + 2 * RunsFor(layout, 0);
+    runs = std::clamp<int64_t>(share, fewest, most * options.max_sequences);
+  } else if (runs < fewest) {
     return InvalidArgument("--kv-cache-size is {} bytes, but {} tokens, the least, take {}",
-                           options.kv_cache_bytes, kPageTokens, own_run_bytes);
+                           options.kv_cache_bytes, kPageTokens, fewest * own_run_bytes);
   }
   if (left < 0 || runs > left / run_bytes) {
     return ResourceExhausted(

@@ -28,8 +28,12 @@ int64_t ModelRunner::LogitBytes() const {
 
 ScratchLimits ModelRunner::scratch_limits() const {
   const ActivationWidths widths = config_.widths();
-  return {rows_, std::max({widths.model, widths.query, widths.hidden}), config_.vocab_size,
-          logits_.count};
+  return {rows_,
+          std::max({widths.model, widths.query, widths.hidden}),
+          config_.vocab_size,
+          logits_.count,
+          config_.experts,
+          widths.model};
 }
 
 Status ModelRunner::LoadWeights(const Checkpoint& checkpoint,
@@ -71,7 +75,7 @@ Rows ModelRunner::Forward(const StepPlan& plan, std::span<const int32_t> output_
       const int end = std::min(chunk.end(), shift.NextShiftAfter(position));
       const int dropped = shift.DroppedAt(position);
       sequences_.push_back({static_cast<int>(token_ids_.size()), end - position, position, tables,
-                            dropped > 0 ? shift.kept : 0, dropped});
+                            dropped > 0 ? shift.kept : 0, dropped, chunk.sequence->state_runs});
       for (; position < end; ++position) {
         token_ids_.push_back(chunk.sequence->At(position));
         positions_.push_back(position);
@@ -80,6 +84,11 @@ Rows ModelRunner::Forward(const StepPlan& plan, std::span<const int32_t> output_
     for (const PageTable& table : chunk.sequence->tables) *tables++ = table.pages.data();
   }
   return model_->Forward({token_ids_, positions_, sequences_, output_rows, kv_}, activations_);
+}
+
+Rows ModelRunner::Predict(std::span<const int32_t> next_tokens,
+                          std::span<const int32_t> output_rows) {
+  return model_->Predict({next_tokens, positions_, sequences_, output_rows, kv_}, activations_);
 }
 
 Rows ModelRunner::Logits(Rows hidden) {

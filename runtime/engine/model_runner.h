@@ -46,6 +46,8 @@ class ModelRunner {
 
   // The batch's rows are the plan's chunks, in order. Returns a hidden state for each output row.
   Rows Forward(const StepPlan& plan, std::span<const int32_t> output_rows);
+  // Runs the prediction head over the last batch, given the token that follows each of its rows.
+  Rows Predict(std::span<const int32_t> next_tokens, std::span<const int32_t> output_rows);
 
   // For at most logit_rows() hidden states. Valid until the next call.
   Rows Logits(Rows hidden);

@@ -189,13 +189,24 @@ void Scheduler::SpendBudget(int stream_rows) {
   }
 }
 
+void Scheduler::FinishPlan() {
+  // Every running sequence has pages set aside for the state that it must write.
+  spare_pages_ = std::max(spare_pages_, 0);
+  for (const StepPlan::Chunk& chunk : plan_.chunks) {
+    Sequence& sequence = *chunk.sequence;
+    const int sure = sequence.size() - (sequence.may_repeat_last ? 1 : 0);
+    cache_.PlanStates(sequence, chunk.first, chunk.end(), sure, spare_pages_);
+  }
+}
+
 void Scheduler::Extend(StepPlan::Chunk& chunk, int tokens) {
   Sequence& sequence = *chunk.sequence;
   // A long chunk's windowed groups may borrow what the sequence's other groups will need later.
   const int allowed = spare_pages_ + cache_.PagesMissing(sequence);
+  const int for_keys = allowed - cache_.StatePagesMissing(sequence);
   const int available = cache_.pool().available();
   const int end =
-      cache_.Grow(sequence, chunk.end() + std::min(tokens, spare_tokens_), std::max(allowed, 0));
+      cache_.Grow(sequence, chunk.end() + std::min(tokens, spare_tokens_), std::max(for_keys, 0));
   const int taken = available - cache_.pool().available();
   spare_pages_ = allowed - taken - cache_.PagesMissing(sequence);
   const int added = end - chunk.end();

@@ -35,6 +35,8 @@ class Scheduler {
   StepPlan& Plan(int stream_rows = std::numeric_limits<int>::max());
   // Lengthens a chunk of the plan by as many of `tokens` as spare budget and pages allow.
   void Extend(StepPlan::Chunk& chunk, int tokens);
+  // Comes after the last Extend, and before the step.
+  void FinishPlan();
 
   int running() const { return static_cast<int>(running_.size()); }
   int waiting() const { return static_cast<int>(waiting_.size()); }

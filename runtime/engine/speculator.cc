@@ -18,6 +18,7 @@ Speculator::Speculator(LoadedModel& model, const EngineOptions& options, EngineO
       max_drafts_(options.max_draft_tokens),
       max_batch_tokens_(options.max_batch_tokens),
       fixed_cost_(model.backend->info().dedicated_memory ? kGpuFixedCost : kCpuFixedCost) {
+  if (options.own_drafts) own_drafts_.emplace(*model.runner, fixed_cost_);
   if (model.draft == nullptr) return;
   const double relative_size = static_cast<double>(model.draft->weights().bytes) /
                                static_cast<double>(model.info.weight_bytes);
@@ -26,13 +27,15 @@ Speculator::Speculator(LoadedModel& model, const EngineOptions& options, EngineO
 }
 
 Status Speculator::Propose(StepPlan& plan, Scheduler& scheduler) {
-  if ((!prompt_lookup_ && !draft_model_) || plan.rows() == max_batch_tokens_) return OkStatus();
+  if ((!prompt_lookup_ && !draft_model_ && !own_drafts_) || plan.rows() == max_batch_tokens_)
+    return OkStatus();
   DraftBudget budget(fixed_cost_, plan.rows());
   std::vector<Generation*> undrafted;
   for (const StepPlan::Chunk& chunk : plan.chunks) {
     auto& generation = static_cast<Generation&>(*chunk.sequence);
     if (generation.gap() > 1 || generation.RoomForDrafts() <= 0) continue;
     if (prompt_lookup_) LookUp(generation, budget);
+    if (own_drafts_ && generation.drafts.empty()) own_drafts_->Propose(generation, budget);
     if (generation.drafts.empty()) undrafted.push_back(&generation);
   }
   if (draft_model_) RW_RETURN_IF_ERROR(draft_model_->Propose(undrafted, budget));
@@ -72,6 +75,7 @@ void Speculator::Review(const StepPlan::Chunk& chunk) {
 
 void Speculator::Remove(const Generation& generation) {
   lookups_.erase(&generation);
+  if (own_drafts_) own_drafts_->Remove(generation);
   if (draft_model_) draft_model_->Remove(generation);
 }
 

@@ -8,6 +8,7 @@
 
 #include "runtime/engine/draft_model.h"
 #include "runtime/engine/loader.h"
+#include "runtime/engine/own_drafts.h"
 #include "runtime/engine/prompt_lookup.h"
 #include "runtime/engine/scheduler.h"
 
@@ -19,6 +20,10 @@ class Speculator {
 
   // Gives drafts to the plan's sequences, which are Generations, and lengthens their chunks.
   Status Propose(StepPlan& plan, Scheduler& scheduler);
+  // Right after the step.
+  Status Follow(const StepPlan& plan) {
+    return own_drafts_ ? own_drafts_->Follow(plan) : OkStatus();
+  }
   // After the step: learns from a chunk's drafts, and clears them.
   void Review(const StepPlan::Chunk& chunk);
   // For a generation that has ended or lost its pages.
@@ -35,6 +40,7 @@ class Speculator {
   int max_batch_tokens_;
   double fixed_cost_;
   std::unordered_map<const Generation*, PromptLookup> lookups_;
+  std::optional<OwnDrafts> own_drafts_;
   std::optional<DraftModel> draft_model_;
 };
 

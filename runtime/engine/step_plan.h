@@ -19,6 +19,8 @@ struct Sequence : KvSequence {
   bool paused = false;
   // It waits briefly for another thread. It gets no work, but keeps its place.
   bool blocked = false;
+  // Its last token may have to be computed again, if the mask for what follows comes late.
+  bool may_repeat_last = false;
 
   // The scheduler's own.
   uint64_t arrival = 0;

@@ -1,4 +1,4 @@
-// The one table from a weight type to the struct that holds a block of it.
+// The one table from a writable weight type to the struct that holds a block of it.
 #pragma once
 
 #include <cstdint>
@@ -40,6 +40,7 @@ void VisitBlockType(DType type, const Visitor& visit) {
     case DType::kQ4_K: return visit(BlockQ4_K{});
     case DType::kQ5_K: return visit(BlockQ5_K{});
     case DType::kQ6_K: return visit(BlockQ6_K{});
+    default: return;
   }
   // clang-format on
 }

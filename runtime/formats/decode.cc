@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "kernels/compact_blocks.h"
 #include "kernels/half.h"
 #include "runtime/formats/block_types.h"
 #include "runtime/formats/codec.h"
@@ -69,15 +70,30 @@ void Decode(const BlockQ6_K& block, float* out) {
   for (int g = 0; g < 16; ++g) DecodeCentered<16>(block, 16 * g, d * block.scales[g], 32, out);
 }
 
+template <typename Block>
+  requires(Block::kGroupSize > 0)
+void Decode(const Block& block, float* out) {
+  for (int first = 0; first < Block::kSize; first += 4) {
+    const int group = first / Block::kGroupSize;
+    const uint32_t four = FourValues(block, first, kGrids);
+    for (int i = 0; i < 4; ++i) {
+      out[first + i] = block.Scale(group) * static_cast<float>(static_cast<int8_t>(four >> 8 * i));
+      if constexpr (Block::kHasMin) out[first + i] += block.Min(group);
+    }
+  }
+}
+
 }  // namespace
 
 void DecodeValues(DType type, const std::byte* bytes, std::span<float> values) {
-  VisitBlockType(type, [&]<typename Block>(Block block) {
+  const auto decode_all = [&]<typename Block>(Block block) {
     for (size_t i = 0; i < values.size() / Block::kSize; ++i) {
       std::memcpy(&block, bytes + i * sizeof(Block), sizeof(Block));
       Decode(block, &values[i * Block::kSize]);
     }
-  });
+  };
+  VisitBlockType(type, decode_all);
+  VisitCompactBlock(type, [&]<typename Block>(Block*) { decode_all(Block{}); });
 }
 
 }  // namespace ropewalk

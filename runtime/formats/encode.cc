@@ -46,7 +46,7 @@ template <typename Block>
   requires(Block::kSize == 32)
 void Encode(const float* values, const float* /*importance*/, Block& block) {
   constexpr int kHighest = kLevels<Block> - 1;
-  Levels levels;
+  LevelRange levels;
   int center = 0;
   if constexpr (requires { block.m; }) {
     const auto [low, high] = std::ranges::minmax(std::span(values, 32));
@@ -111,10 +111,10 @@ void Encode(const float* values, const float* importance, Block& block) {
   const auto group = [&](int g) {
     return ScaleSearch<32>(values + 32 * g, &favoured[32 * g], 0, kLevels<Block> - 1);
   };
-  std::array<Levels, 8> fits;
+  std::array<LevelRange, 8> fits;
   for (int g = 0; g < 8; ++g) fits[g] = group(g).FitShifted();
-  block.d = ScaleToHalf(std::ranges::max(fits, {}, &Levels::scale).scale / 63);
-  block.dmin = ScaleToHalf(-std::ranges::min(fits, {}, &Levels::offset).offset / 63);
+  block.d = ScaleToHalf(std::ranges::max(fits, {}, &LevelRange::scale).scale / 63);
+  block.dmin = ScaleToHalf(-std::ranges::min(fits, {}, &LevelRange::offset).offset / 63);
   const float d = HalfToFloat(block.d);
   const float dmin = HalfToFloat(block.dmin);
 
@@ -123,7 +123,7 @@ void Encode(const float* values, const float* importance, Block& block) {
     const int scale = MultipleBelow(fits[g].scale, d, 0, 63);
     const int min = MultipleBelow(-fits[g].offset, dmin, 0, 63);
     const auto corner = [&](int c) {
-      return Levels{d * (scale + (c >> 1)), -dmin * (min + (c & 1))};
+      return LevelRange{d * (scale + (c >> 1)), -dmin * (min + (c & 1))};
     };
     std::array<float, 4> errors;
     for (int c = 0; c < 4; ++c) errors[c] = search.Error(corner(c));

@@ -6,33 +6,14 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "kernels/experts.h"
 #include "runtime/formats/hf_bert.h"
-#include "runtime/formats/hf_config.h"
+#include "runtime/formats/hf_builder.h"
 #include "runtime/formats/hf_rope.h"
 #include "runtime/formats/json_file.h"
 
 namespace ropewalk {
 namespace {
-
-// What a translation reads and writes. Its defaults are those of transformers.
-struct Builder {
-  void Set(std::string_view key, MetadataValue value) {
-    model.metadata.Set(fmt::format("{}.{}", architecture, key), std::move(value));
-  }
-
-  // Adds a module's weight, and its bias if it has one. The names lack those suffixes.
-  void Add(const HfTensor& module, bool bias) {
-    model.tensors.push_back({module.stored_name + ".weight", module.gguf_name + ".weight",
-                             module.transposed, module.rotary_heads});
-    if (!bias) return;
-    model.tensors.push_back(
-        {module.stored_name + ".bias", module.gguf_name + ".bias", false, module.rotary_heads});
-  }
-
-  const HfConfig& config;
-  std::string_view architecture;
-  HfModel model;
-};
 
 // How a member of the Llama family differs from the others.
 struct Dialect {
@@ -48,22 +29,14 @@ struct Dialect {
   bool partial_rope = false;
   uint32_t default_window = 0;       // 0 for an architecture that has none
   uint32_t first_sliding_layer = 0;  // unless layer_types lists them
+  bool experts = false;
 };
 
-void TranslateWindow(Builder& out, const Dialect& dialect, uint32_t layers) {
+void TranslateWindow(HfBuilder& out, const Dialect& dialect, uint32_t layers) {
   const HfConfig& config = out.config;
-  const std::vector<std::string> types = config.Texts("layer_types");
-  for (const std::string& type : types) {
-    if (type == "full_attention" || type == "sliding_attention") continue;
-    config.Fail(Unimplemented("layer_types: \"{:.100}\" is not supported", type));
-  }
-  if (!types.empty() && types.size() != layers) {
-    config.Fail(InvalidArgument("layer_types has {} entries for {} layers", types.size(), layers));
-    return;
-  }
-  std::vector<bool> slides(layers);
-  for (uint32_t i = 0; i < layers; ++i) {
-    slides[i] = types.empty() ? i >= dialect.first_sliding_layer : types[i] == "sliding_attention";
+  std::vector<bool> slides = out.LayersOfType("sliding_attention", layers, 1);
+  for (uint32_t i = 0; i < layers && config.Texts("layer_types").empty(); ++i) {
+    slides[i] = i >= dialect.first_sliding_layer;
   }
   const uint32_t sliding = std::ranges::count(slides, true);
   if (dialect.default_window == 0 || sliding == 0 || config.IsNull("sliding_window")) return;
@@ -73,56 +46,51 @@ void TranslateWindow(Builder& out, const Dialect& dialect, uint32_t layers) {
   if (sliding < layers) out.Set("attention.sliding_window_pattern", slides);
 }
 
-void TranslateLlamaFamily(Builder& out, const Dialect& dialect) {
+void AddQwenExperts(HfBuilder& out, uint32_t width) {
+  const HfConfig& config = out.config;
+  const uint32_t experts = config.Size(
+      config.Has("num_local_experts") ? "num_local_experts" : "num_experts", {}, 1, kMaxExperts);
+  const uint32_t hidden = config.Size("moe_intermediate_size");
+  out.Set("expert_count", experts);
+  out.Set("expert_used_count", config.Size("num_experts_per_tok"));
+  out.Set("expert_feed_forward_length", hidden);
+  out.AddToLayer("mlp.gate", "ffn_gate_inp");
+  out.AddExperts("mlp.experts", experts, width, hidden);
+}
+
+void TranslateLlamaFamily(HfBuilder& out, const Dialect& dialect) {
   const HfConfig& config = out.config;
   config.Allow("hidden_act", {R"("silu")", R"("swish")"});
-  const uint32_t layers = config.Size("num_hidden_layers", {}, 1, kMaxHfLayers);
-  const uint32_t context = config.Size("max_position_embeddings", dialect.default_context);
-  const uint32_t width = config.Size("hidden_size");
-  const uint32_t heads = config.Size("num_attention_heads");
-  const uint32_t kv_heads = config.Size("num_key_value_heads", heads);
-  const uint32_t head_size = config.Size(
-      "head_dim", dialect.default_head_size != 0 ? dialect.default_head_size : width / heads);
-  out.Set("block_count", layers);
-  out.Set("context_length", context);
-  out.Set("embedding_length", width);
+  const HfSizes sizes = out.SetSizes({.context = dialect.default_context,
+                                      .head_size = dialect.default_head_size,
+                                      .epsilon = dialect.default_epsilon});
   out.Set("feed_forward_length", config.Size("intermediate_size"));
-  out.Set("attention.head_count", heads);
-  out.Set("attention.head_count_kv", kv_heads);
-  out.Set("attention.key_length", head_size);
-  out.Set("attention.value_length", head_size);
-  out.Set("attention.layer_norm_rms_epsilon",
-          config.Positive("rms_norm_eps", dialect.default_epsilon));
-  TranslateRope(config, out.architecture, head_size, context, dialect.partial_rope, out.model);
-  TranslateWindow(out, dialect, layers);
+  TranslateRope(out, RopeSection(config), sizes, {.share = dialect.partial_rope ? 1.0F : 0});
+  TranslateWindow(out, dialect, sizes.layers);
 
-  out.model.prefix = "model.";
-  out.model.head_size = head_size;
   const int64_t paired = dialect.pairs_neighbours ? 1 : 0;
-  out.Add({"embed_tokens", "token_embd"}, false);
-  for (uint32_t i = 0; i < layers; ++i) {
-    const auto add = [&](const char* from, const char* to, bool bias, int64_t rotary_heads = 0) {
-      out.Add({fmt::format("layers.{}.{}", i, from), fmt::format("blk.{}.{}", i, to), false,
-               rotary_heads},
-              bias);
-    };
-    add("input_layernorm", "attn_norm", false);
+  for (out.layer = 0; out.layer < sizes.layers; ++out.layer) {
+    out.AddToLayer("input_layernorm", "attn_norm");
     if (dialect.fused) {
-      add("self_attn.qkv_proj", "attn_qkv", false);
+      out.AddToLayer("self_attn.qkv_proj", "attn_qkv");
     } else {
-      add("self_attn.q_proj", "attn_q", dialect.qkv_bias, paired * heads);
-      add("self_attn.k_proj", "attn_k", dialect.qkv_bias, paired * kv_heads);
-      add("self_attn.v_proj", "attn_v", dialect.qkv_bias);
+      out.AddToLayer("self_attn.q_proj", "attn_q", dialect.qkv_bias, paired * sizes.heads);
+      out.AddToLayer("self_attn.k_proj", "attn_k", dialect.qkv_bias, paired * sizes.kv_heads);
+      out.AddToLayer("self_attn.v_proj", "attn_v", dialect.qkv_bias);
     }
     if (dialect.qk_norm) {
-      add("self_attn.q_norm", "attn_q_norm", false);
-      add("self_attn.k_norm", "attn_k_norm", false);
+      out.AddToLayer("self_attn.q_norm", "attn_q_norm");
+      out.AddToLayer("self_attn.k_norm", "attn_k_norm");
     }
-    add("self_attn.o_proj", "attn_output", dialect.output_bias);
-    add("post_attention_layernorm", "ffn_norm", false);
-    if (!dialect.fused) add("mlp.gate_proj", "ffn_gate", dialect.mlp_bias);
-    add(dialect.fused ? "mlp.gate_up_proj" : "mlp.up_proj", "ffn_up", dialect.mlp_bias);
-    add("mlp.down_proj", "ffn_down", dialect.mlp_bias);
+    out.AddToLayer("self_attn.o_proj", "attn_output", dialect.output_bias);
+    out.AddToLayer("post_attention_layernorm", "ffn_norm");
+    if (dialect.experts) {
+      AddQwenExperts(out, sizes.width);
+      continue;
+    }
+    if (!dialect.fused) out.AddToLayer("mlp.gate_proj", "ffn_gate", dialect.mlp_bias);
+    out.AddToLayer(dialect.fused ? "mlp.gate_up_proj" : "mlp.up_proj", "ffn_up", dialect.mlp_bias);
+    out.AddToLayer("mlp.down_proj", "ffn_down", dialect.mlp_bias);
   }
   out.Add({"norm", "output_norm"}, false);
 }
@@ -133,7 +101,7 @@ Dialect WithQwenWindow(const HfConfig& config, Dialect dialect) {
   return dialect;
 }
 
-void TranslateLlama(Builder& out) {
+void TranslateLlama(HfBuilder& out) {
   const bool bias = out.config.Flag("attention_bias", false);
   TranslateLlamaFamily(out, {.default_context = 2048,
                              .pairs_neighbours = true,
@@ -142,12 +110,12 @@ void TranslateLlama(Builder& out) {
                              .mlp_bias = out.config.Flag("mlp_bias", false)});
 }
 
-void TranslateMistral(Builder& out) {
+void TranslateMistral(HfBuilder& out) {
   TranslateLlamaFamily(
       out, {.default_context = 131072, .pairs_neighbours = true, .default_window = 4096});
 }
 
-void TranslatePhi3(Builder& out) {
+void TranslatePhi3(HfBuilder& out) {
   TranslateLlamaFamily(out, {.default_context = 4096,
                              .default_epsilon = 1e-5F,
                              .fused = true,
@@ -155,12 +123,12 @@ void TranslatePhi3(Builder& out) {
                              .default_window = HfConfig::kMaxSize});
 }
 
-void TranslateQwen2(Builder& out) {
+void TranslateQwen2(HfBuilder& out) {
   TranslateLlamaFamily(out,
                        WithQwenWindow(out.config, {.default_context = 32768, .qkv_bias = true}));
 }
 
-void TranslateQwen3(Builder& out) {
+void TranslateQwen3(HfBuilder& out) {
   const bool bias = out.config.Flag("attention_bias", false);
   TranslateLlamaFamily(out, WithQwenWindow(out.config, {.default_context = 32768,
                                                         .default_head_size = 128,
@@ -169,7 +137,23 @@ void TranslateQwen3(Builder& out) {
                                                         .qk_norm = true}));
 }
 
-void TranslateGpt2(Builder& out) {
+void TranslateQwen3Moe(HfBuilder& out) {
+  const HfConfig& config = out.config;
+  config.Allow("decoder_sparse_step", {"1"});
+  config.Allow("mlp_only_layers", {"[]"});
+  if (!config.Flag("norm_topk_prob", false)) {
+    config.Fail(Unimplemented("norm_topk_prob false is not supported"));
+  }
+  const bool bias = config.Flag("attention_bias", false);
+  TranslateLlamaFamily(out, {.default_context = 32768,
+                             .qkv_bias = bias,
+                             .output_bias = bias,
+                             .qk_norm = true,
+                             .default_window = config.Flag("use_sliding_window", false) ? 4096U : 0,
+                             .experts = true});
+}
+
+void TranslateGpt2(HfBuilder& out) {
   const HfConfig& config = out.config;
   config.Allow("activation_function",
                {R"("gelu_new")", R"("gelu_pytorch_tanh")", R"("gelu_fast")"});
@@ -213,7 +197,9 @@ struct Architecture {
   const char* model_type;
   const char* class_name;
   const char* gguf_name;
-  void (*translate)(Builder&);
+  void (*translate)(HfBuilder&);
+  // The text model of a multimodal checkpoint is described by its text_config.
+  bool multimodal = false;
 };
 
 constexpr Architecture kArchitectures[] = {
@@ -222,6 +208,16 @@ constexpr Architecture kArchitectures[] = {
     {"phi3", "Phi3ForCausalLM", "phi3", TranslatePhi3},
     {"qwen2", "Qwen2ForCausalLM", "qwen2", TranslateQwen2},
     {"qwen3", "Qwen3ForCausalLM", "qwen3", TranslateQwen3},
+    {"qwen3_moe", "Qwen3MoeForCausalLM", "qwen3moe", TranslateQwen3Moe},
+    {"qwen3_5_text", "Qwen3_5ForCausalLM", "qwen35", TranslateQwen35},
+    {"qwen3_5", "Qwen3_5ForConditionalGeneration", "qwen35", TranslateQwen35, true},
+    {"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", "qwen35moe", TranslateQwen35},
+    {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "qwen35moe", TranslateQwen35, true},
+    {"gemma3_text", "Gemma3ForCausalLM", "gemma3", TranslateGemma3},
+    {"gemma3", "Gemma3ForConditionalGeneration", "gemma3", TranslateGemma3, true},
+    {"gemma4_text", "Gemma4ForCausalLM", "gemma4", TranslateGemma4},
+    {"gemma4", "Gemma4ForConditionalGeneration", "gemma4", TranslateGemma4, true},
+    {"gpt_oss", "GptOssForCausalLM", "gpt-oss", TranslateGptOss},
     {"gpt2", "GPT2LMHeadModel", "gpt2", TranslateGpt2},
 };
 
@@ -246,7 +242,7 @@ StatusOr<const Architecture*> FindArchitecture(const HfConfig& config) {
       classes.empty() ? type : classes[0], type, supported);
 }
 
-StatusOr<HfModel> Translate(const nlohmann::json& object) {
+StatusOr<HfModel> Translate(const nlohmann::json& object, bool has_prediction_head) {
   Status status;
   const HfConfig config(object, status);
   const StatusOr<const Architecture*> found = FindArchitecture(config);
@@ -254,13 +250,19 @@ StatusOr<HfModel> Translate(const nlohmann::json& object) {
   RW_RETURN_IF_ERROR(status);
   const Architecture& architecture = **found;
 
-  config.Section("quantization_config").Allow("quant_method", {});
-  config.Allow("quantization_config", {});
-  config.Allow("is_causal", {"true"});
-  Builder out{config, architecture.gguf_name, {}};
-  out.model.metadata.Set("general.architecture", std::string(architecture.gguf_name));
-  out.Set("vocab_size", config.Size("vocab_size"));
-  out.model.may_tie = config.Flag("tie_word_embeddings", true);
+  const std::string_view name = architecture.gguf_name;
+  if (name != "gpt-oss" ||
+      config.Section("quantization_config").Text("quant_method", "") != "mxfp4") {
+    config.Section("quantization_config").Allow("quant_method", {});
+    config.Allow("quantization_config", {});
+  }
+  const HfConfig text = architecture.multimodal ? config.Section("text_config") : config;
+  text.Allow("is_causal", {"true"});
+  HfBuilder out{text, name, has_prediction_head};
+  out.model.metadata.Set("general.architecture", std::string(name));
+  out.Set("vocab_size",
+          text.Size("vocab_size", name == "gemma3" ? std::optional(262208U) : std::nullopt));
+  out.model.may_tie = config.Flag("tie_word_embeddings", text.Flag("tie_word_embeddings", true));
   architecture.translate(out);
   RW_RETURN_IF_ERROR(status);
   return std::move(out.model);
@@ -268,11 +270,11 @@ StatusOr<HfModel> Translate(const nlohmann::json& object) {
 
 }  // namespace
 
-StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder) {
+StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder, bool has_prediction_head) {
   const std::string path = folder / kHfConfigFile;
   RW_ASSIGN_OR_RETURN(const nlohmann::json object, ReadJsonFile(path));
   if (IsBertConfig(object)) return ReadBertModel(folder, object);
-  StatusOr<HfModel> model = Translate(object);
+  StatusOr<HfModel> model = Translate(object, has_prediction_head);
   RW_RETURN_IF_ERROR(WithContext(model.status(), path));
   return model;
 }

@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/status.h"
+#include "runtime/formats/hf_rearranged.h"
 #include "runtime/formats/metadata.h"
 
 namespace ropewalk {
@@ -22,6 +24,7 @@ struct HfTensor {
   // If not 0, the tensor has this many rotary heads. Each holds its first halves and then its
   // second halves, where GGUF has the two halves of a pair side by side.
   int64_t rotary_heads = 0;
+  std::optional<Rearrangement> form;  // in place of those two
 };
 
 // A vector that GGUF stores as a tensor, and a folder in its config.json.
@@ -32,14 +35,18 @@ struct ComputedTensor {
 
 struct HfModel {
   Metadata metadata;
-  std::string_view prefix;        // stored names may or may not start with it
-  std::vector<HfTensor> tensors;  // the token embedding first; without the output matrix
+  std::string_view prefix;  // stored names may or may not start with it
+  // The token embedding first, and without the output matrix. Of neighbours with one GGUF name,
+  // the first that is stored counts.
+  std::vector<HfTensor> tensors;
   int64_t head_size = 0;
   bool may_tie = false;  // the token embedding may serve as the output matrix
   std::vector<ComputedTensor> computed;
-  std::vector<std::string_view> unused;  // stored names that start so may be left over
+  std::vector<std::string> unused;  // stored names that start so may be left over
 };
 
-StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder);
+// A config.json may speak of a prediction head that was not saved, so the caller says if one was.
+StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder,
+                              bool has_prediction_head = false);
 
 }  // namespace ropewalk

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,6 +27,30 @@ constexpr const char* kOutputName = "lm_head.weight";
 bool IsDerivedBuffer(std::string_view name) {
   return name.ends_with("rotary_emb.inv_freq") || name.ends_with(".attn.bias") ||
          name.ends_with(".attn.masked_bias") || name.ends_with("embeddings.position_ids");
+}
+
+// The parts of a multimodal checkpoint that see and hear.
+bool IsOtherModality(std::string_view name) {
+  if (name.starts_with("model.")) name.remove_prefix(6);
+  return std::ranges::any_of(std::array{"visual.", "vision_tower.", "audio_tower.", "embed_vision.",
+                                        "embed_audio.", "multi_modal_projector."},
+                             [name](const char* start) { return name.starts_with(start); });
+}
+
+// Gives the text model's tensors the names that they would have alone.
+Status UnwrapTextModel(Safetensors& stored) {
+  std::map<std::string, Stored> renamed;
+  for (const auto& [name, tensor] : stored.tensors) {
+    std::string own = name;
+    for (const std::string_view start : {"", "model."}) {
+      if (own.starts_with(std::string(start) + "language_model.")) {
+        own.erase(start.size(), std::string_view("language_model.").size());
+      }
+    }
+    if (!renamed.emplace(own, tensor).second) return InvalidArgument("{} is stored twice", own);
+  }
+  stored.tensors = std::move(renamed);
+  return OkStatus();
 }
 
 // The first BERT models call a norm's weight and bias gamma and beta.
@@ -51,25 +78,27 @@ class HfCheckpoint : public Checkpoint {
   // Pairs the stored tensors with those that the config calls for. None may be left over.
   Status Match() {
     std::optional<Stored> output = Take(kOutputName);
-    for (const HfTensor& wanted : model_.tensors) {
-      const std::string name = std::string(model_.prefix) + wanted.stored_name;
-      std::optional<Stored> found = Take(name);
-      for (const std::string& other :
-           {wanted.stored_name, OldNormName(name), OldNormName(wanted.stored_name)}) {
-        if (!found) found = Take(other);
-      }
+    for (size_t i = 0; i < model_.tensors.size(); ++i) {
+      const HfTensor& wanted = model_.tensors[i];
+      if (!tensors_.empty() && tensors_.back().name == wanted.gguf_name) continue;
+      StatusOr<std::vector<Stored>> parts = TakeParts(wanted);
       // Of two tied tensors, safetensors may keep either.
-      if (!found && tensors_.empty() && model_.may_tie) found = std::exchange(output, {});
-      if (!found) return InvalidArgument("config.json calls for {}, which is missing", name);
-      RW_RETURN_IF_ERROR(Add(wanted, *found));
+      if (!parts.ok() && i == 0 && model_.may_tie && output)
+        parts = std::vector{*std::exchange(output, {})};
+      if (parts.ok()) {
+        RW_RETURN_IF_ERROR(wanted.form ? AddRearranged(wanted, *parts)
+                                       : Add(wanted, parts->front()));
+      } else if (i + 1 == model_.tensors.size() ||
+                 model_.tensors[i + 1].gguf_name != wanted.gguf_name) {
+        return parts.status();
+      }
     }
-    for (const std::string_view start : model_.unused) {
-      std::erase_if(stored_.tensors,
-                    [&](const auto& entry) { return entry.first.starts_with(start); });
-    }
-    if (!stored_.tensors.empty()) {
-      return Unimplemented("tensor {} is not part of the model that config.json describes",
-                           stored_.tensors.begin()->first);
+    for (const auto& [name, tensor] : stored_.tensors) {
+      const auto starts_it = [&name = name](const std::string& start) {
+        return name.starts_with(start);
+      };
+      if (taken_.contains(name) || std::ranges::any_of(model_.unused, starts_it)) continue;
+      return Unimplemented("tensor {} is not part of the model that config.json describes", name);
     }
     RW_RETURN_IF_ERROR(AddOutput(output));
     for (const auto& [name, values] : model_.computed) {
@@ -87,6 +116,9 @@ class HfCheckpoint : public Checkpoint {
       return OkStatus();
     }
     const Source& source = sources_[i];
+    if (source.form != nullptr) {
+      return ReadRearranged(*source.form, source.parts, stored_, tensor, first_row, out);
+    }
     if (source.transposed) return ReadColumns(source.stored, first_row, out);
     if (tensor.shape.size() == 1 || tensor.type != source.stored.info.type) {
       return ReadAsFloats(source, first_row, out);
@@ -104,13 +136,41 @@ class HfCheckpoint : public Checkpoint {
  private:
   struct Source {
     Stored stored;
-    bool transposed;
-    bool half_split;
+    bool transposed = false;
+    bool half_split = false;
+    // In place of the above.
+    const Rearrangement* form = nullptr;
+    std::vector<Stored> parts;
   };
 
   std::optional<Stored> Take(const std::string& name) {
-    const auto node = stored_.tensors.extract(name);
-    return node ? std::optional(node.mapped()) : std::nullopt;
+    const auto found = stored_.tensors.find(name);
+    if (found == stored_.tensors.end()) return std::nullopt;
+    taken_.insert(name);
+    return found->second;
+  }
+
+  StatusOr<std::vector<Stored>> TakeParts(const HfTensor& wanted) {
+    std::vector<Stored> parts;
+    for (const std::string& bare : wanted.form ? StoredParts(wanted.stored_name, *wanted.form)
+                                               : std::vector{wanted.stored_name}) {
+      const std::string name = std::string(model_.prefix) + bare;
+      std::optional<Stored> found;
+      for (const std::string& spelling : {name, bare, OldNormName(name), OldNormName(bare)}) {
+        if (!found) found = Take(spelling);
+      }
+      if (!found) return InvalidArgument("config.json calls for {}, which is missing", name);
+      parts.push_back(*found);
+    }
+    return parts;
+  }
+
+  Status AddRearranged(const HfTensor& wanted, const std::vector<Stored>& parts) {
+    RW_ASSIGN_OR_RETURN(TensorInfo info, DescribeRearranged(*wanted.form, parts));
+    info.name = wanted.gguf_name;
+    tensors_.push_back(std::move(info));
+    sources_.push_back({.form = &*wanted.form, .parts = parts});
+    return OkStatus();
   }
 
   Status Add(const HfTensor& wanted, const Stored& stored) {
@@ -197,6 +257,7 @@ class HfCheckpoint : public Checkpoint {
   std::filesystem::path folder_;
   HfModel model_;
   Safetensors stored_;
+  std::set<std::string> taken_;
   std::vector<TensorInfo> tensors_;
   std::vector<Source> sources_;  // for each of tensors_, but for rope_freqs, which comes last
 };
@@ -205,7 +266,14 @@ class HfCheckpoint : public Checkpoint {
 
 StatusOr<std::unique_ptr<Checkpoint>> OpenHfFolder(const std::filesystem::path& folder) {
   RW_ASSIGN_OR_RETURN(HfModel model, ReadHfModel(folder));
-  RW_ASSIGN_OR_RETURN(Safetensors stored, OpenSafetensors(folder, IsDerivedBuffer));
+  const auto skip = [](std::string_view name) {
+    return IsDerivedBuffer(name) || IsOtherModality(name);
+  };
+  RW_ASSIGN_OR_RETURN(Safetensors stored, OpenSafetensors(folder, skip));
+  RW_RETURN_IF_ERROR(WithContext(UnwrapTextModel(stored), folder.string()));
+  if (stored.tensors.contains("mtp.fc.weight")) {
+    RW_ASSIGN_OR_RETURN(model, ReadHfModel(folder, /*has_prediction_head=*/true));
+  }
   auto checkpoint = std::make_unique<HfCheckpoint>(folder, std::move(model), std::move(stored));
   RW_RETURN_IF_ERROR(WithContext(checkpoint->Match(), folder.string()));
   return checkpoint;

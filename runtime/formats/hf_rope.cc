@@ -40,30 +40,35 @@ float YarnMagnitude(const HfConfig& rope, float factor) {
 
 }  // namespace
 
-void TranslateRope(const HfConfig& config, std::string_view architecture, uint32_t head_size,
-                   uint32_t context, bool partial, HfModel& model) {
+HfConfig RopeSection(const HfConfig& config) {
+  return config.Section(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+}
+
+void TranslateRope(HfBuilder& out, const HfConfig& rope, const HfSizes& sizes,
+                   const RopeDefaults& defaults) {
+  const HfConfig& config = out.config;
+  HfModel& model = out.model;
+  const uint32_t context = sizes.context;
   const auto set = [&](std::string_view key, MetadataValue value) {
-    model.metadata.Set(fmt::format("{}.rope.{}", architecture, key), std::move(value));
+    out.Set(fmt::format("rope.{}", key), std::move(value));
   };
-  const HfConfig rope =
-      config.Section(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
   for (const HfConfig* place : {&config, &rope}) {
-    if (!partial) place->Allow("partial_rotary_factor", {"1", "1.0"});
+    if (defaults.share == 0) place->Allow("partial_rotary_factor", {"1", "1.0"});
     place->Allow("rope_interleaved", {"false"});
   }
-  for (const char* key : {"mrope_section", "full_attention", "sliding_attention"}) {
-    rope.Allow(key, {});
-  }
-  const float share =
-      rope.Positive("partial_rotary_factor", config.Positive("partial_rotary_factor", 1));
+  for (const char* key : {"full_attention", "sliding_attention"}) rope.Allow(key, {});
+  if (!defaults.has_sections) rope.Allow("mrope_section", {});
+  const float share = rope.Positive(
+      "partial_rotary_factor",
+      config.Positive("partial_rotary_factor", defaults.share > 0 ? defaults.share : 1));
   // The slack is for a share such as 0.9, which is a little less as a float.
-  const auto dims = static_cast<uint32_t>(head_size * std::min<double>(share, 1) + 1e-4);
+  const auto dims = static_cast<uint32_t>(sizes.head_size * std::min<double>(share, 1) + 1e-4);
   if (dims % 2 != 0 || dims == 0 || dims > kMaxHeadSize) {
     config.Fail(InvalidArgument("{} is {}; expected an even number from 2 to {}",
                                 share == 1 ? "head_dim" : "the rotary width", dims, kMaxHeadSize));
     return;
   }
-  const float base = rope.Positive("rope_theta", config.Positive("rope_theta", 10000));
+  const float base = rope.Positive("rope_theta", config.Positive("rope_theta", defaults.base));
   set("freq_base", base);
   set("dimension_count", dims);
 

@@ -1,16 +1,20 @@
 // Translates a config.json's RoPE settings.
 #pragma once
 
-#include <cstdint>
-#include <string_view>
-
-#include "runtime/formats/hf_architectures.h"
-#include "runtime/formats/hf_config.h"
+#include "runtime/formats/hf_builder.h"
 
 namespace ropewalk {
 
-// Only an architecture that is `partial` may rotate less than the whole head.
-void TranslateRope(const HfConfig& config, std::string_view architecture, uint32_t head_size,
-                   uint32_t context, bool partial, HfModel& model);
+struct RopeDefaults {
+  float base = 10000;
+  float share = 0;  // of a head that is rotated; 0 for an architecture that must rotate it all
+  bool has_sections = false;
+};
+
+// rope_scaling, or else rope_parameters.
+HfConfig RopeSection(const HfConfig& config);
+
+void TranslateRope(HfBuilder& out, const HfConfig& rope, const HfSizes& sizes,
+                   const RopeDefaults& defaults = {});
 
 }  // namespace ropewalk

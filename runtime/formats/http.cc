@@ -79,7 +79,7 @@ struct Transfer {
   CURL* curl;
   const HttpRequest& request;
   const std::function<bool()>& cancelled;
-  HttpResponse response;
+  HttpReply response;
   Status status;
   size_t header_bytes = 0;
   size_t unwanted_bytes = 0;
@@ -102,7 +102,7 @@ void ApplySettings(CURL* curl, const HttpSettings& settings, bool secure, bool d
   }
 }
 
-Status StatusOf(const HttpResponse& response, bool has_token) {
+Status StatusOf(const HttpReply& response, bool has_token) {
   const int code = response.code;
   if (code < 400) return OkStatus();
   const std::string reason = response.Header("x-error-message");
@@ -119,7 +119,7 @@ Status StatusOf(const HttpResponse& response, bool has_token) {
 
 }  // namespace
 
-std::string HttpResponse::Header(const std::string& lower_case_name) const {
+std::string HttpReply::Header(const std::string& lower_case_name) const {
   const auto found = headers.find(lower_case_name);
   return found == headers.end() ? "" : found->second;
 }
@@ -140,7 +140,7 @@ HttpClient::HttpClient(const std::string& endpoint, std::string token,
       cancelled_(std::move(cancelled)),
       curl_(NewHandle(), curl_easy_cleanup) {}
 
-StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
+StatusOr<HttpReply> HttpClient::Send(const HttpRequest& request) {
   if (curl_ == nullptr) return Internal("libcurl did not start");
   if (trusted_origin_.empty()) {
     return InvalidArgument("HF_ENDPOINT must be a URL that starts with http:// or https://");
@@ -150,7 +150,7 @@ StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
   }
   std::string url = request.url;
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
-    RW_ASSIGN_OR_RETURN(HttpResponse response, SendOnce(url, request));
+    RW_ASSIGN_OR_RETURN(HttpReply response, SendOnce(url, request));
     RW_RETURN_IF_ERROR(StatusOf(response, !token_.empty()));
     if (response.code < 300 || (request.stop_at && request.stop_at(response))) return response;
     const std::string& next = response.redirect;
@@ -163,7 +163,7 @@ StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
   return FailedPrecondition("more than {} redirects", kMaxRedirects);
 }
 
-StatusOr<HttpResponse> HttpClient::SendOnce(const std::string& url, const HttpRequest& request) {
+StatusOr<HttpReply> HttpClient::SendOnce(const std::string& url, const HttpRequest& request) {
   CURL* curl = curl_.get();
   const std::string origin = Origin(url);
   Transfer transfer{curl, request, cancelled_, {}, {}};

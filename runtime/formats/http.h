@@ -22,7 +22,7 @@ struct HttpSettings {
 
 HttpSettings DefaultHttpSettings();
 
-struct HttpResponse {
+struct HttpReply {
   std::string Header(const std::string& lower_case_name) const;  // empty if it is missing
 
   int code = 0;
@@ -36,9 +36,9 @@ struct HttpRequest {
   bool download = false;
   int64_t first_byte = 0;
   // Gets the body of a successful response, piece by piece. An error ends the request.
-  std::function<Status(const HttpResponse&, std::string_view)> on_body;
+  std::function<Status(const HttpReply&, std::string_view)> on_body;
   // Sees each redirect. True makes it the answer.
-  std::function<bool(const HttpResponse&)> stop_at;
+  std::function<bool(const HttpReply&)> stop_at;
 };
 
 // Leaves slashes alone.
@@ -50,10 +50,10 @@ class HttpClient {
   HttpClient(const std::string& endpoint, std::string token, std::function<bool()> cancelled);
 
   // Follows redirects. A response of 400 or more is an error; kUnavailable is worth trying again.
-  StatusOr<HttpResponse> Send(const HttpRequest& request);
+  StatusOr<HttpReply> Send(const HttpRequest& request);
 
  private:
-  StatusOr<HttpResponse> SendOnce(const std::string& url, const HttpRequest& request);
+  StatusOr<HttpReply> SendOnce(const std::string& url, const HttpRequest& request);
 
   HttpSettings settings_ = DefaultHttpSettings();
   std::string trusted_origin_;

@@ -69,7 +69,7 @@ HubClient::HubClient(const HubOptions& options, const HubCache& cache, std::stri
 StatusOr<Revision> HubClient::ListMain(bool retry) {
   std::string body;
   HttpRequest request{.url = fmt::format("{}/api/models/{}/revision/main", endpoint_, repo_)};
-  request.on_body = [&body](const HttpResponse& /*response*/, std::string_view piece) {
+  request.on_body = [&body](const HttpReply& /*response*/, std::string_view piece) {
     if (body.append(piece).size() <= kMaxListingBytes) return OkStatus();
     return InvalidArgument("the hub's listing is longer than {} bytes", kMaxListingBytes);
   };
@@ -101,12 +101,12 @@ Status HubClient::Describe(RemoteFile& remote) {
   std::string etag;
   std::string size;
   HttpRequest request{.url = remote.url, .head = true};
-  request.stop_at = [&](const HttpResponse& response) {
+  request.stop_at = [&](const HttpReply& response) {
     if (etag.empty()) etag = response.Header("x-linked-etag");
     size = response.Header("x-linked-size");
     return !etag.empty() && !size.empty();
   };
-  RW_ASSIGN_OR_RETURN(const HttpResponse last, http_.Send(request));
+  RW_ASSIGN_OR_RETURN(const HttpReply last, http_.Send(request));
   request.stop_at(last);
   remote.etag = BareEtag(etag.empty() ? last.Header("etag") : etag);
   if (size.empty()) size = last.Header("content-length");
@@ -167,7 +167,7 @@ Status HubClient::FetchRest(const RemoteFile& remote, File& partial) {
   meter.Update(partial.size(), remote.size);
   bool first = true;
   HttpRequest request{.url = remote.url, .download = true, .first_byte = partial.size()};
-  request.on_body = [&](const HttpResponse& response, std::string_view piece) {
+  request.on_body = [&](const HttpReply& response, std::string_view piece) {
     if (std::exchange(first, false)) {
       const std::string range = response.Header("content-range");
       if (response.code != 206) {

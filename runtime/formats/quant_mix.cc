@@ -41,8 +41,8 @@ ModelTraits TraitsOf(const Checkpoint& source) {
 bool IsConvertible(const TensorInfo& tensor) {
   const std::string& name = tensor.name;
   return tensor.rows() > 1 && name.ends_with("weight") && !name.ends_with("_norm.weight") &&
-         !name.ends_with("ffn_gate_inp.weight") && name != "position_embd.weight" &&
-         name != "token_types.weight";
+         !name.ends_with("ffn_gate_inp.weight") && !name.ends_with("ssm_conv1d.weight") &&
+         name != "position_embd.weight" && name != "token_types.weight";
 }
 
 // The first and last eighths of the layers, and every third one between.
@@ -57,7 +57,7 @@ DType Preferred(const TensorInfo& tensor, DType base, const ModelTraits& model) 
   if (base != DType::kQ4_K && base != DType::kQ5_K) return base;
 
   const bool makes_values = name.ends_with("attn_v.weight") || name.ends_with("attn_qkv.weight");
-  if ((makes_values || name.ends_with("ffn_down.weight")) &&
+  if ((makes_values || name.find("ffn_down") != std::string::npos) &&
       IsSensitiveLayer(LayerOf(name), model.layers)) {
     return DType::kQ6_K;
   }

@@ -33,6 +33,13 @@ StatusOr<TensorInfo> ReadInfo(const std::string& name, const json& entry, int64_
   const auto dtype = entry.find("dtype");
   if (dtype == entry.end() || !dtype->is_string()) return InvalidArgument("{}: no dtype", name);
   const auto& type_name = dtype->get_ref<const std::string&>();
+  // MXFP4's two parts. Only their sizes matter, so they pass for a run of 16-bit values.
+  if (type_name == "U8" && (name.ends_with("_blocks") || name.ends_with("_scales")) &&
+      bytes % 2 == 0) {
+    const TensorInfo pairs = {name, DType::kF16, {bytes / 2}};
+    RW_RETURN_IF_ERROR(CheckShape(pairs));
+    return pairs;
+  }
   const auto type = std::ranges::find(AllDTypes(), type_name, &DTypeInfo::name);
   if (type == AllDTypes().end() || IsQuantized(type->type)) {
     return Unimplemented("{}: dtype {:.40} is not supported; F32, F16 and BF16 are", name,

@@ -9,7 +9,7 @@
 namespace ropewalk {
 
 // value = scale * code + offset
-struct Levels {
+struct LevelRange {
   float scale = 0;
   float offset = 0;
 };
@@ -37,9 +37,9 @@ class ScaleSearch {
 
   // Levels through zero. The peak goes on the negative side, which has one code more. Each try
   // aims it at another point near the last code, rounds, and refits the scale by least squares.
-  Levels FitCentered() const {
+  LevelRange FitCentered() const {
     const float peak = -min_ > max_ ? min_ : max_;
-    Levels best;
+    LevelRange best;
     float best_gain = 0;
     for (int step = -3; step <= 8; ++step) {
       const Sums sums = Round({peak / (lowest_ + 0.25F * step), 0});
@@ -52,9 +52,9 @@ class ScaleSearch {
     return best;
   }
 
-  // Levels with an offset of at most zero, for codes that start at zero. Each try lets the
+  // LevelRange with an offset of at most zero, for codes that start at zero. Each try lets the
   // two extreme values lie a little beyond or short of the end codes, rounds, and refits.
-  Levels FitShifted() const {
+  LevelRange FitShifted() const {
     const float low = std::min(min_, 0.0F);
     Best best{{(max_ - low) / highest_, low}};
     best.error = Error(best.levels);
@@ -69,7 +69,7 @@ class ScaleSearch {
   }
 
   // The sum of squared errors when each value takes its nearest level.
-  float Error(Levels levels) const {
+  float Error(LevelRange levels) const {
     const float inverse = Inverse(levels.scale);
     Lanes sum = {};
     for (int i = 0; i < kCount / 4; ++i) {
@@ -81,7 +81,7 @@ class ScaleSearch {
   }
 
   // Writes each value's nearest code, less the lowest code.
-  void Assign(Levels levels, int* codes) const {
+  void Assign(LevelRange levels, int* codes) const {
     const float inverse = Inverse(levels.scale);
     for (const Lanes& x : values_) {
       const Lanes code = Nearest((x - levels.offset) * inverse) - lowest_;
@@ -97,7 +97,7 @@ class ScaleSearch {
   };
 
   struct Best {
-    Levels levels;
+    LevelRange levels;
     float error = 0;
   };
 
@@ -111,7 +111,7 @@ class ScaleSearch {
     return (x + kNoFraction) - kNoFraction;
   }
 
-  Sums Round(Levels levels) const {
+  Sums Round(LevelRange levels) const {
     const float inverse = Inverse(levels.scale);
     Lanes one = {}, value = {}, code = {}, code_code = {}, code_value = {};
     for (int i = 0; i < kCount / 4; ++i) {
@@ -126,7 +126,7 @@ class ScaleSearch {
     return {Total(one), Total(value), Total(code), Total(code_code), Total(code_value)};
   }
 
-  Levels Refit(Levels levels) const {
+  LevelRange Refit(LevelRange levels) const {
     const Sums sums = Round(levels);
     const float scale = (sums.one * sums.code_value - sums.code * sums.value) /
                         (sums.one * sums.code_code - sums.code * sums.code);
@@ -136,7 +136,7 @@ class ScaleSearch {
   }
 
   // A refit of equal codes divides by zero; its error is then not a number, and it loses.
-  void Consider(Levels levels, Best& best) const {
+  void Consider(LevelRange levels, Best& best) const {
     if (const float error = Error(levels); error < best.error) best = {levels, error};
   }
 

@@ -28,13 +28,14 @@ bool WorthKeeping(const KvSequence& sequence, int window, int page) {
 KvCache::KvCache(KvCacheOptions options)
     : pool_(options.pages),
       windows_(std::move(options.windows)),
+      state_pages_(options.state_pages),
       reuse_(options.reuse),
       fingerprint_(std::move(options.fingerprint)),
       spill_(std::move(options.spill)) {}
 
 int KvCache::PagesMissing(const KvSequence& sequence) const {
   const int seen = std::min(sequence.size(), sequence.shift.context);
-  int missing = 0;
+  int missing = StatePagesMissing(sequence);
   for (int group = 0; group < groups(); ++group) {
     const int held = sequence.tables.empty() ? 0 : sequence.tables[group].held;
     missing += std::max(0, MostPagesInReach(windows_[group], seen) - held);
@@ -57,6 +58,9 @@ int KvCache::PagesHeldAlone(const KvSequence& sequence) const {
     for (const PageId page : table.pages) {
       alone += page != kNoPage && pool_.references(page) == 1 ? 1 : 0;
     }
+  }
+  for (const SavedState& state : sequence.states) {
+    for (const PageId page : state.pages) alone += pool_.references(page) == 1 ? 1 : 0;
   }
   return alone;
 }
@@ -86,19 +90,28 @@ std::vector<std::pair<int, PageLabel>> KvCache::LabelsInReach(KvSequence& sequen
       labels.emplace_back(page, LabelOf(sequence, page, group));
     }
   }
+  for (int i = 0; i < state_pages_ && pages > 0; ++i) {
+    labels.emplace_back(pages - 1, LabelOf(sequence, pages - 1, groups() + i));
+  }
   std::ranges::sort(labels, [](const auto& a, const auto& b) { return a.first > b.first; });
   return labels;
 }
 
 int KvCache::LongestPrefix(KvSequence& sequence, int limit, bool with_spill) const {
   if (!reuse_) return 0;
+  const auto lacks = [&](int page, int group) {
+    const PageLabel label = LabelOf(sequence, page, group);
+    return pool_.Find(label) == kNoPage && !(with_spill && spill_->Has(label));
+  };
   const auto first_hole = [&](int pages) {
-    // Windowed groups come last, and are the quickest to rule a prefix out.
+    // States and windowed groups are the quickest to rule a prefix out.
+    for (int i = 0; i < state_pages_; ++i) {
+      if (lacks(pages - 1, groups() + i)) return pages - 1;
+    }
     for (int group = groups() - 1; group >= 0; --group) {
       const Reach reach(sequence.shift, windows_[group], pages * kPageTokens);
       for (int page = reach.Before(pages); page >= 0; page = reach.Before(page)) {
-        const PageLabel label = LabelOf(sequence, page, group);
-        if (pool_.Find(label) == kNoPage && !(with_spill && spill_->Has(label))) return page;
+        if (lacks(page, group)) return page;
       }
     }
     return pages;
@@ -149,7 +162,14 @@ int KvCache::SkipTo(KvSequence& sequence, int pages) {
 
   Release(sequence);
   sequence.tables.assign(groups(), {std::vector(pages, kNoPage)});
+  if (state_pages_ > 0) {
+    sequence.states.push_back({pages * kPageTokens, std::vector<PageId>(state_pages_), true});
+  }
   for (size_t i = 0; i < labels.size(); ++i) {
+    if (const int part = labels[i].second.group - groups(); part >= 0) {
+      sequence.states[0].pages[part] = found[i];
+      continue;
+    }
     PageTable& table = sequence.tables[labels[i].second.group];
     table.pages[labels[i].first] = found[i];
     ++table.held;
@@ -209,6 +229,7 @@ void KvCache::Advance(KvSequence& sequence, int computed) {
   for (int page = first_new; reuse_ && page < computed / kPageTokens; ++page) {
     for (int group = 0; group < groups(); ++group) Publish(sequence, page, group);
   }
+  if (state_pages_ > 0) sequence.num_computed = computed = SettleStates(sequence, computed);
   for (int group = 0; group < std::ssize(sequence.tables); ++group) {
     PageTable& table = sequence.tables[group];
     // These were for drafts that missed.
@@ -251,6 +272,9 @@ void KvCache::DropOutOfReach(KvSequence& sequence, int group) {
 }
 
 void KvCache::Release(KvSequence& sequence) {
+  for (const SavedState& state : std::exchange(sequence.states, {})) {
+    for (const PageId page : state.pages) pool_.Release(page);
+  }
   // Last pages first, so that they are evicted first: they are no use without those before them.
   for (size_t page = sequence.tables.empty() ? 0 : sequence.tables[0].pages.size(); page-- > 0;) {
     for (const PageTable& table : sequence.tables) {
@@ -262,8 +286,10 @@ void KvCache::Release(KvSequence& sequence) {
 }
 
 void KvCache::Forget(KvSequence& sequence) {
-  for (int page = 0; page < sequence.num_computed / kPageTokens; ++page) {
-    for (int group = 0; group < groups(); ++group) pool_.Discard(LabelOf(sequence, page, group));
+  for (int page = 0; page < sequence.most_computed / kPageTokens; ++page) {
+    for (int group = 0; group < groups() + state_pages_; ++group) {
+      pool_.Discard(LabelOf(sequence, page, group));
+    }
   }
 }
 

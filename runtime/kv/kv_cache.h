@@ -20,6 +20,16 @@ struct PageTable {
   int held = 0;
 };
 
+// What the recurrent layers remember after `position` tokens.
+struct SavedState {
+  int position = 0;
+  std::vector<PageId> pages;
+  bool published = false;  // others may find it, so it must not change
+};
+
+// One to go on from, and one to write.
+inline constexpr int kStatesToRun = 2;
+
 // A sequence, as far as the cache is concerned. Tokens are only ever added.
 struct KvSequence {
   std::vector<int32_t> tokens;
@@ -36,6 +46,9 @@ struct KvSequence {
   int most_computed = 0;          // the highest that num_computed has been
   std::vector<PageTable> tables;  // for each group
   std::vector<PageKey> parents;   // of each page, as far as they have been needed
+  // The first is at num_computed, unless that is 0. The rest are those of steps since, in order.
+  std::vector<SavedState> states;
+  std::vector<StateRun> state_runs;  // of the step that PlanStates last planned
 
   int size() const { return static_cast<int>(tokens.size()); }
   int gap() const { return size() - num_computed; }
@@ -47,6 +60,7 @@ struct KvCacheOptions {
   bool reuse = true;
   std::string fingerprint;
   std::unique_ptr<Spill> spill;  // optional
+  int state_pages = 0;           // that one recurrent state takes
 };
 
 // Counts of pages.
@@ -66,6 +80,8 @@ class KvCache {
 
   // How many more pages are enough to compute the sequence's known tokens, a page at a time.
   int PagesMissing(const KvSequence& sequence) const;
+  // How many of those are for recurrent states.
+  int StatePagesMissing(const KvSequence& sequence) const;
   // How many pages Reuse would find in use by others, which therefore cost nothing.
   int PagesSharable(KvSequence& sequence) const;
   // How many pages Release would make available.
@@ -81,7 +97,12 @@ class KvCache {
   // Adds pages for `tokens` positions, but no more than `most_pages`, which must be available.
   // Returns how many of the positions have pages.
   int Grow(KvSequence& sequence, int tokens, int most_pages);
+  // Adds the recurrent states that a step from `first` to `end` writes, from the sequence's own
+  // missing pages and then from `spare_pages`, which it lowers. Tokens from `sure` on may be taken
+  // back. It fails only if those pages do not hold one state.
+  bool PlanStates(KvSequence& sequence, int first, int end, int sure, int& spare_pages);
   // Notes that the first `computed` tokens are done, and lets go of pages that no later one reads.
+  // With recurrent states, num_computed falls back to the last one within those tokens.
   void Advance(KvSequence& sequence, int computed);
   // Takes all its pages from the sequence, which is then uncomputed.
   void Release(KvSequence& sequence);
@@ -104,9 +125,14 @@ class KvCache {
   PageId Restore(const PageLabel& label);
   void Publish(KvSequence& sequence, int page, int group);
   void DropOutOfReach(KvSequence& sequence, int group);
+  void PublishState(KvSequence& sequence, SavedState& state);
+  // Keeps the last state within `computed` tokens, and returns its position, or 0.
+  int SettleStates(KvSequence& sequence, int computed);
 
   PagePool pool_;
   std::vector<int> windows_;
+  // A state's pages are labelled as those of further groups, at the page that it follows.
+  int state_pages_;
   bool reuse_;
   std::string fingerprint_;
   std::unique_ptr<Spill> spill_;

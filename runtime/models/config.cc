@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 
 #include "runtime/models/architectures.h"
 #include "runtime/models/settings.h"
@@ -14,16 +13,15 @@ namespace ropewalk {
 namespace {
 
 constexpr int kMaxLayers = 1024;
-constexpr int kMaxHeads = 1024;
-constexpr int kMaxWidth = 1 << 20;
 constexpr int kMaxVocabSize = 1 << 22;
 
 // Switches that other runtimes honour in any architecture, and that change the arithmetic.
-Status RefuseUnsupported(const ModelSettings& settings) {
+Status RefuseUnsupported(const ModelSettings& settings, const ModelConfig& config) {
   const std::string experts_key = settings.Key("expert_count");
   RW_ASSIGN_OR_RETURN(const int64_t experts, settings.metadata().GetInt(experts_key, 0));
-  if (experts > 1) {
-    return Unimplemented("mixtures of experts are not supported ({} is {})", experts_key, experts);
+  if (experts > 1 && config.experts.count == 0) {
+    return Unimplemented("{} is {}, but experts are not supported in this architecture",
+                         experts_key, experts);
   }
   const std::string causal_key = settings.Key("attention.causal");
   RW_ASSIGN_OR_RETURN(const bool causal, settings.metadata().GetBool(causal_key, true));
@@ -33,11 +31,16 @@ Status RefuseUnsupported(const ModelSettings& settings) {
 
 Status ReadHeads(const ModelSettings& settings, ModelConfig& config) {
   RW_ASSIGN_OR_RETURN(config.heads, settings.Count("attention.head_count", 1, kMaxHeads));
-  RW_ASSIGN_OR_RETURN(config.kv_heads,
-                      settings.Count("attention.head_count_kv", 1, config.heads, config.heads));
-  if (config.heads % config.kv_heads != 0) {
-    return InvalidArgument("{} is {}, which does not divide the {} heads",
-                           settings.Key("attention.head_count_kv"), config.kv_heads, config.heads);
+  constexpr char kKvHeads[] = "attention.head_count_kv";
+  RW_ASSIGN_OR_RETURN(const std::vector<int> kv_heads,
+                      settings.Counts(kKvHeads, config.layers, 1, config.heads, config.heads));
+  config.kv_heads = config.sliding_kv_heads = kv_heads[0];
+  for (int layer = 0; layer < config.layers; ++layer) {
+    if (config.heads % kv_heads[layer] != 0) {
+      return InvalidArgument("{} is {}, which does not divide the {} heads", settings.Key(kKvHeads),
+                             kv_heads[layer], config.heads);
+    }
+    (config.Slides(layer) ? config.sliding_kv_heads : config.kv_heads) = kv_heads[layer];
   }
   RW_ASSIGN_OR_RETURN(config.head_dim, settings.Count("attention.key_length", 1, kMaxHeadDim,
                                                       config.width / config.heads));
@@ -45,20 +48,30 @@ Status ReadHeads(const ModelSettings& settings, ModelConfig& config) {
       .status();
 }
 
-Status ReadWindow(const ModelSettings& settings, ModelConfig& config) {
+Status ReadWindow(const ModelSettings& settings, int usual_period, ModelConfig& config) {
   RW_ASSIGN_OR_RETURN(config.sliding_window, settings.Count("attention.sliding_window", 0,
                                                             std::numeric_limits<int>::max(), 0));
-  if (config.sliding_window >= config.context) config.sliding_window = 0;
-  const std::string key = settings.Key("attention.sliding_window_pattern");
-  const MetadataValue* pattern = settings.metadata().Find(key);
-  if (config.sliding_window == 0 || pattern == nullptr) return OkStatus();
-  const auto* slides = std::get_if<std::vector<bool>>(pattern);
-  if (slides == nullptr || std::ssize(*slides) != config.layers) {
-    return InvalidArgument("{} must hold a bool for each of the {} layers", key, config.layers);
-  }
+  if (config.sliding_window == 0) return OkStatus();
+  RW_ASSIGN_OR_RETURN(
+      const std::vector<bool> slides,
+      settings.Pattern("attention.sliding_window_pattern", config.layers, usual_period));
   for (int layer = 0; layer < config.layers; ++layer) {
-    if (!(*slides)[layer]) config.full_layers.push_back(layer);
+    if (!slides[layer]) config.full_layers.push_back(layer);
   }
+  return OkStatus();
+}
+
+Status ReadHiddenWidths(const ModelSettings& settings, ModelConfig& config) {
+  const auto given = [&](const char* name) {
+    return settings.metadata().Find(settings.Key(name)) != nullptr;
+  };
+  if (given("expert_feed_forward_length") && !given("feed_forward_length")) {
+    config.hidden_widths.resize(config.layers);
+    return OkStatus();
+  }
+  RW_ASSIGN_OR_RETURN(config.hidden_widths,
+                      settings.Counts("feed_forward_length", config.layers, 1, kMaxWidth));
+  config.hidden_width = std::ranges::max(config.hidden_widths);
   return OkStatus();
 }
 
@@ -74,31 +87,44 @@ StatusOr<int> ReadVocabSize(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-KvLayout ModelConfig::kv_layout(DType type) const {
-  const int full = sliding_window > 0 ? static_cast<int>(full_layers.size()) : layers;
-  // All groups share one pool, so they have equally many layers.
-  const int per_group = std::gcd(full, layers - full);
-  return {layers / per_group,          per_group,     kv_heads, head_dim, type,
-          (layers - full) / per_group, sliding_window};
+ActivationWidths ModelConfig::widths() const {
+  const int query = std::max(heads * std::max(head_dim, sliding_head_dim), delta_net.value_width());
+  return {.model = width,
+          .query = query,
+          .kv = std::max(kv_heads * head_dim, sliding_kv_heads * sliding_head_dim),
+          .hidden = std::max(hidden_width, layer_input_width),
+          .rotary = rope.dim,
+          .sliding_rotary = sliding_rope.dim,
+          .branch = sliding_head_dim > 0 || experts.count > 0 ? width : 0,
+          .gate = has_gates ? query : 0,
+          .mixed = std::max(delta_net.mixed_width(), layers * layer_input_width),
+          .scores = std::max(experts.count, delta_net.state.heads),
+          .strengths = delta_net.state.heads,
+          .layer_inputs = layers * layer_input_width,
+          .final_states = predicts ? width : 0};
 }
 
-KvSlot ModelConfig::kv_slot(int layer) const {
-  int index = layer;
-  if (sliding_window > 0) {
-    const auto next_full = std::ranges::lower_bound(full_layers, layer);
-    const int full_before = static_cast<int>(next_full - full_layers.begin());
-    const bool is_full = next_full != full_layers.end() && *next_full == layer;
-    index = is_full ? full_before : static_cast<int>(full_layers.size()) + layer - full_before;
-  }
-  const int per_group = kv_layout(DType::kF16).layers_per_group;
-  return {index / per_group, index % per_group};
-}
-
+// What the weights' shapes settle is left out.
 std::string ModelConfig::Describe() const {
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}{}{}", architecture, layers, width,
-                     hidden_width, heads, kv_heads, head_dim, vocab_size, rope.dim, rope.base,
-                     norm_epsilon, rope.DescribeScaling(),
-                     sliding_window > 0 ? fmt::format(" {} {}", sliding_window, full_layers) : "");
+  std::string text = fmt::format("{} {} {} {} {} {} {} {} {} {} {}{}", architecture, layers, width,
+                                 hidden_width, heads, kv_heads, head_dim, vocab_size, rope.dim,
+                                 rope.base, norm_epsilon, rope.DescribeScaling());
+  if (sliding_window > 0) text += fmt::format(" {} {}", sliding_window, full_layers);
+  if (experts.count > 0) text += fmt::format(" experts {}", experts.used);
+  if (sliding_head_dim > 0) {
+    text += fmt::format(" sliding {} {} {} {} {}", sliding_rope.dim, sliding_rope.base,
+                        shared_kv_layers, score_scale, logit_cap);
+  }
+  return text;
+}
+
+Status ReadExperts(const ModelSettings& settings, ModelConfig& config) {
+  ExpertShape& experts = config.experts;
+  RW_ASSIGN_OR_RETURN(experts.count, settings.Count("expert_count", 1, kMaxExperts));
+  RW_ASSIGN_OR_RETURN(experts.used, settings.Count("expert_used_count", 1,
+                                                   std::min(experts.count, kMaxUsedExperts)));
+  RW_ASSIGN_OR_RETURN(experts.hidden, settings.Count("expert_feed_forward_length", 1, kMaxWidth));
+  return OkStatus();
 }
 
 StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint, const RopeOverrides& overrides,
@@ -107,13 +133,13 @@ StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint, const RopeOv
   RW_ASSIGN_OR_RETURN(config.architecture, checkpoint.metadata().GetString("general.architecture"));
   RW_ASSIGN_OR_RETURN(const Architecture* architecture, FindArchitecture(config.architecture));
   const ModelSettings settings(checkpoint.metadata(), config.architecture);
-  RW_RETURN_IF_ERROR(RefuseUnsupported(settings));
   RW_ASSIGN_OR_RETURN(config.layers, settings.Count("block_count", 1, kMaxLayers));
   RW_ASSIGN_OR_RETURN(config.width, settings.Count("embedding_length", 1, kMaxWidth));
-  RW_ASSIGN_OR_RETURN(config.hidden_width, settings.Count("feed_forward_length", 1, kMaxWidth));
+  RW_RETURN_IF_ERROR(ReadHiddenWidths(settings, config));
   RW_ASSIGN_OR_RETURN(config.context, settings.Count("context_length", 1, kMaxModelContext));
   RW_ASSIGN_OR_RETURN(config.norm_epsilon, settings.Number(architecture->epsilon_key, 0, 1));
   RW_ASSIGN_OR_RETURN(config.vocab_size, ReadVocabSize(checkpoint));
+  RW_RETURN_IF_ERROR(ReadWindow(settings, architecture->window_period, config));
   RW_RETURN_IF_ERROR(ReadHeads(settings, config));
   if (architecture->has_rope) {
     RW_ASSIGN_OR_RETURN(config.rope, ReadRopeConfig(checkpoint, settings, config.head_dim,
@@ -124,7 +150,12 @@ StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint, const RopeOv
                            config.architecture);
   }
   config.can_shift = architecture->has_rope;
-  RW_RETURN_IF_ERROR(ReadWindow(settings, config));
+  if (architecture->configure != nullptr)
+    RW_RETURN_IF_ERROR(architecture->configure(settings, config));
+  RW_RETURN_IF_ERROR(RefuseUnsupported(settings, config));
+  // A window that holds the whole context is none, unless its layers differ in more than that.
+  if (config.sliding_window >= config.context && config.sliding_head_dim == 0)
+    config.sliding_window = 0;
   return config;
 }
 

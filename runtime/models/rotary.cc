@@ -41,14 +41,8 @@ double Scaled(const RopeConfig& rope, int i, double turns) {
 std::vector<uint64_t> Frequencies(const RopeConfig& rope, WeightStore& store) {
   const int pairs = rope.dim / 2;
   std::vector<float> divisors(pairs, 1);
-  // The sets that are not in use are read too, so that none counts as left over.
-  for (const char* name : {kLlama3Divisors, kLongDivisors, kShortDivisors}) {
-    if (name == rope.divisors) {
-      divisors = store.ReadVector(name, pairs);
-    } else if (store.Has(name)) {
-      store.ReadVector(name, pairs);
-    }
-  }
+  if (!rope.divisors.empty()) divisors = store.ReadValues(rope.divisors, {pairs});
+  for (const char* name : {kLlama3Divisors, kLongDivisors, kShortDivisors}) store.Skip(name);
   std::vector<uint64_t> frequencies;
   for (int i = 0; i < std::ssize(divisors); ++i) {
     const double plain = PortableExp(-PortableLog(rope.base) * i / pairs) / kTwoPi;
@@ -70,15 +64,15 @@ Rotary::Rotary(const RopeConfig& config, WeightStore& store)
   frequencies_ = store.Upload(std::as_bytes(std::span(frequencies)));
 }
 
-void Rotary::Prepare(const Step& step, Activations& act) const {
+void Rotary::Prepare(const Step& step, Activations& act, const Angles& angles) const {
   const auto* frequencies = reinterpret_cast<const uint64_t*>(frequencies_.get());
-  backend_->RopeAngles(step.positions, frequencies, act.angles, magnitude_);
+  backend_->RopeAngles(step.positions, frequencies, angles.own, magnitude_);
   if (std::ranges::none_of(step.sequences, &StepSequence::dropped)) return;
   act.kept_positions.clear();
   for (const StepSequence& run : step.sequences) {
     for (int i = 0; i < run.tokens; ++i) act.kept_positions.push_back(run.offset + i - run.dropped);
   }
-  backend_->RopeAngles(act.kept_positions, frequencies, act.kept_angles, magnitude_);
+  backend_->RopeAngles(act.kept_positions, frequencies, angles.kept, magnitude_);
 }
 
 }  // namespace ropewalk

@@ -12,8 +12,8 @@ class Rotary {
  public:
   Rotary(const RopeConfig& config, WeightStore& store);
 
-  // Fills act.angles, and act.kept_angles if a run is shifted.
-  void Prepare(const Step& step, Activations& act) const;
+  // Fills angles.own, and angles.kept if a run is shifted.
+  void Prepare(const Step& step, Activations& act, const Angles& angles) const;
 
  private:
   Backend* backend_;

@@ -10,7 +10,10 @@ Buffer LoadBias(const WeightScope& scope, RowRange range, Bias bias) {
   return scope.store().LoadVector(scope.Name("bias"), range);
 }
 
-const float* AsFloats(const Buffer& buffer) { return reinterpret_cast<const float*>(buffer.get()); }
+std::vector<float> TimesGain(std::vector<float> weights, float gain) {
+  for (float& weight : weights) weight *= gain;
+  return weights;
+}
 
 }  // namespace
 
@@ -50,20 +53,30 @@ NormLayer::NormLayer(const WeightScope& scope, int size, float epsilon, bool cen
       bias_(LoadBias(scope, RowRange::All(size), bias)),
       norm_{size, AsFloats(weight_), AsFloats(bias_), epsilon, centered} {}
 
+NormLayer::NormLayer(WeightStore& store, const std::vector<float>& weights, float epsilon)
+    : backend_(&store.backend()),
+      trace_name_("RmsNorm"),
+      weight_(store.UploadRow(weights)),
+      norm_{static_cast<int>(weights.size()), AsFloats(weight_), nullptr, epsilon} {}
+
+RmsNorm::RmsNorm(WeightStore& store, const std::string& name, int size, float epsilon, float gain)
+    : NormLayer(store, TimesGain(store.ReadValues(name, {size}), gain), epsilon) {}
+
 void NormLayer::Forward(Rows x, Rows out) const {
   const TraceSpan span(trace_name_);
   backend_->Normalize(x, norm_, out);
 }
 
-void Mlp::AddTo(Rows x, Rows hidden, Rows out) const {
+void Mlp::Forward(Rows x, Rows buffer, Rows out, Epilogue epilogue) const {
   const TraceSpan span("Mlp");
+  const Rows hidden = buffer.WithWidth(up.outputs());
   if (gate) {
     const TraceSpan gated_span("GatedLinear");
-    up.backend().GatedMatMul(x, gate->Into(hidden), up.Into(hidden));
+    up.backend().GatedMatMul(x, gate->Into(hidden), up.Into(hidden), gating);
   } else {
     up.Forward(x, hidden, gelu);
   }
-  down.AddTo(hidden, out);
+  down.Forward(hidden, out, epilogue);
 }
 
 }  // namespace ropewalk

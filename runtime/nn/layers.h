@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "kernels/backend.h"
 #include "runtime/nn/weight_store.h"
@@ -31,6 +34,7 @@ class Linear {
   Linear(const WeightScope& scope, int inputs, int outputs, Bias bias)
       : Linear(scope, inputs, RowRange::All(outputs), bias) {}
   Linear(const WeightScope& scope, int inputs, RowRange outputs, Bias bias);
+  Linear(Backend& backend, Matrix weight) : backend_(&backend), weight_(std::move(weight)) {}
   // Shares the embedding's table.
   explicit Linear(const Embedding& tied) : backend_(tied.backend_), weight_(tied.table_) {}
 
@@ -39,6 +43,7 @@ class Linear {
 
   // For ops that take several layers at once.
   Projection Into(Rows out, Epilogue epilogue = Epilogue::kStore) const;
+  int outputs() const { return weight_.rows; }
   Backend& backend() const { return *backend_; }
 
  private:
@@ -54,6 +59,7 @@ class NormLayer {
 
  protected:
   NormLayer(const WeightScope& scope, int size, float epsilon, bool centered, Bias bias);
+  NormLayer(WeightStore& store, const std::vector<float>& weights, float epsilon);
 
  private:
   Backend* backend_;
@@ -73,16 +79,24 @@ class RmsNorm : public NormLayer {
  public:
   RmsNorm(const WeightScope& scope, int size, float epsilon)
       : NormLayer(scope, size, epsilon, /*centered=*/false, Bias::kNone) {}
+  // Its weights are those of the named tensor, times `gain`.
+  RmsNorm(WeightStore& store, const std::string& name, int size, float epsilon, float gain);
+  // It has no weights.
+  RmsNorm(WeightStore& store, int size, float epsilon)
+      : NormLayer(store, std::vector(size, 1.0F), epsilon) {}
 };
 
-// down(silu(gate(x)) * up(x)), or with no gate down(gelu(up(x))).
+// down(gating(gate(x)) * up(x)), or with no gate down(gelu(up(x))).
 struct Mlp {
   std::optional<Linear> gate;
   Linear up;
   Linear down;
   Epilogue gelu = Epilogue::kGelu;
+  Gating gating = Gating::kSilu;
 
-  void AddTo(Rows x, Rows hidden, Rows out) const;
+  // `buffer` is at least as wide as the hidden layer.
+  void Forward(Rows x, Rows buffer, Rows out, Epilogue epilogue = Epilogue::kStore) const;
+  void AddTo(Rows x, Rows buffer, Rows out) const { Forward(x, buffer, out, Epilogue::kAdd); }
 };
 
 }  // namespace ropewalk

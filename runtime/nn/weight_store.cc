@@ -10,6 +10,15 @@
 #include "runtime/formats/codec.h"
 
 namespace ropewalk {
+namespace {
+
+// Some programs write a matrix of one row as a vector.
+std::span<const int64_t> Significant(std::span<const int64_t> shape) {
+  while (shape.size() > 1 && shape[0] == 1) shape = shape.subspan(1);
+  return shape;
+}
+
+}  // namespace
 
 WeightStore::WeightStore(const Checkpoint& checkpoint, Backend& backend,
                          std::function<bool()> abandon)
@@ -22,7 +31,7 @@ const TensorInfo* WeightStore::Take(const std::string& name, const std::vector<i
     Fail(InvalidArgument("{}: the model has no such tensor", name));
     return nullptr;
   }
-  if (tensor->shape != shape) {
+  if (!std::ranges::equal(Significant(tensor->shape), Significant(shape))) {
     Fail(InvalidArgument("{}: expected shape [{}], found [{}]", name, fmt::join(shape, ", "),
                          fmt::join(tensor->shape, ", ")));
     return nullptr;
@@ -67,33 +76,89 @@ bool WeightStore::IsCopy(const std::string& original, const std::string& copy) {
 }
 
 Matrix WeightStore::LoadMatrix(const std::string& name, RowRange rows, int columns) {
-  const TensorInfo* tensor = Take(name, {rows.total, columns});
+  std::vector<int64_t> shape = rows.shape();
+  shape.push_back(columns);
+  const TensorInfo* tensor = Take(name, shape);
   if (tensor == nullptr) return {};
-  const auto read = [&](int64_t first_row, std::span<std::byte> out) {
-    return Read(*tensor, rows.first + first_row, out);
+  const int64_t row_bytes = RowBytes(tensor->type, columns);
+  const auto read = [&](int64_t row, std::span<std::byte> out) {
+    while (!out.empty()) {
+      const int64_t within = row % rows.loaded_run();
+      const bool is_padding = within >= rows.count;
+      const int64_t count = std::min<int64_t>(
+          std::ssize(out) / row_bytes, (is_padding ? rows.loaded_run() : rows.count) - within);
+      const std::span<std::byte> part = out.first(count * row_bytes);
+      if (is_padding) {
+        std::ranges::fill(part, std::byte{0});
+      } else {
+        RW_RETURN_IF_ERROR(
+            Read(*tensor, row / rows.loaded_run() * rows.total + rows.first + within, part));
+      }
+      out = out.subspan(part.size());
+      row += count;
+    }
+    return OkStatus();
   };
-  StatusOr<Matrix> matrix = backend_.LoadMatrix(tensor->type, rows.count, columns, read);
+  // The limits on a model's settings keep this in range.
+  const auto loaded_rows = static_cast<int>(rows.runs * rows.loaded_run());
+  StatusOr<Matrix> matrix = backend_.LoadMatrix(tensor->type, loaded_rows, columns, read);
   Fail(WithContext(matrix.status(), name));
-  if (matrix.ok() && rows.count == rows.total) matrices_[name] = *matrix;
+  if (matrix.ok() && rows.count == rows.total && !rows.stacked) matrices_[name] = *matrix;
   return std::move(matrix).value_or(Matrix{});
 }
 
-std::vector<float> WeightStore::ReadVector(const std::string& name, int size) {
-  const TensorInfo* tensor = Take(name, {size});
+Matrix WeightStore::LoadHalfOfColumns(const std::string& name, int size, int half) {
+  const TensorInfo* tensor = Take(name, {size, 2 * int64_t{size}});
+  if (tensor == nullptr) return {};
+  if (size % Info(tensor->type).block_size != 0) {
+    Fail(Unimplemented("{}: half a row is not whole blocks of {}", name, Info(tensor->type).name));
+    return {};
+  }
+  const int64_t half_bytes = RowBytes(tensor->type, size);
+  const auto read = [&](int64_t first_row, std::span<std::byte> out) {
+    std::vector<std::byte> whole(2 * out.size());
+    RW_RETURN_IF_ERROR(Read(*tensor, first_row, whole));
+    for (int64_t at = 0; at < std::ssize(out); at += half_bytes) {
+      std::copy_n(&whole[2 * at + half * half_bytes], half_bytes, &out[at]);
+    }
+    return OkStatus();
+  };
+  StatusOr<Matrix> matrix = backend_.LoadMatrix(tensor->type, size, size, read);
+  Fail(WithContext(matrix.status(), name));
+  return std::move(matrix).value_or(Matrix{});
+}
+
+std::vector<float> WeightStore::ReadValues(const std::string& name,
+                                           const std::vector<int64_t>& shape) {
+  const TensorInfo* tensor = Take(name, shape);
   if (tensor == nullptr) return {};
   std::vector<std::byte> stored(tensor->bytes());
   Fail(WithContext(Read(*tensor, 0, stored), name));
-  std::vector<float> values(size);
+  std::vector<float> values(tensor->rows() * tensor->columns());
   DecodeValues(tensor->type, stored.data(), values);
   return values;
 }
 
 Buffer WeightStore::LoadVector(const std::string& name, RowRange range) {
-  const std::vector<float> all = ReadVector(name, range.total);
+  const std::vector<float> all = ReadValues(name, range.shape());
   if (!status_.ok()) return {};
-  std::vector<float> padded(Rows::Stride(range.count));
-  std::copy_n(all.begin() + range.first, range.count, padded.begin());
-  return Upload(std::as_bytes(std::span(padded)));
+  std::vector<float> chosen(range.runs * range.loaded_run());
+  for (int64_t run = 0; run < range.runs; ++run) {
+    std::copy_n(&all[run * range.total + range.first], range.count,
+                &chosen[run * range.loaded_run()]);
+  }
+  return UploadRow(std::move(chosen));
+}
+
+Buffer WeightStore::UploadRow(std::vector<float> values) {
+  values.resize(RoundUp<size_t>(values.size(), 32));
+  return Upload(std::as_bytes(std::span(values)));
+}
+
+void WeightStore::Skip(std::string_view start) {
+  for (const TensorInfo& tensor : checkpoint_.tensors()) {
+    if (tensor.name.starts_with(start)) skipped_.insert(tensor.name);
+  }
 }
 
 Buffer WeightStore::Upload(std::span<const std::byte> bytes) {
@@ -107,7 +172,7 @@ Buffer WeightStore::Upload(std::span<const std::byte> bytes) {
 Status WeightStore::Finish() const {
   RW_RETURN_IF_ERROR(status_);
   for (const TensorInfo& tensor : checkpoint_.tensors()) {
-    if (loaded_.contains(tensor.name)) continue;
+    if (loaded_.contains(tensor.name) || skipped_.contains(tensor.name)) continue;
     return Unimplemented("{}: this tensor is not supported in this architecture", tensor.name);
   }
   return OkStatus();

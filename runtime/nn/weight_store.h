@@ -16,14 +16,27 @@
 
 namespace ropewalk {
 
-// Some rows of a tensor that holds several layers' weights.
+// Some rows of a tensor that holds several layers' weights: the same ones of each of its runs.
 struct RowRange {
   int first = 0;
   int count = 0;
-  int total = 0;
+  int total = 0;  // in a run
+  int runs = 1;
+  // The runs are a dimension of the tensor, and each is padded to Rows::Stride(count) when loaded.
+  bool stacked = false;
 
   static RowRange All(int rows) { return {0, rows, rows}; }
+  static RowRange Stacked(int runs, int rows) { return {0, rows, rows, runs, true}; }
+
+  int64_t loaded_run() const { return stacked ? Rows::Stride(count) : count; }
+  std::vector<int64_t> shape() const {
+    return stacked ? std::vector<int64_t>{runs, total} : std::vector{int64_t{runs} * total};
+  }
 };
+
+inline const float* AsFloats(const Buffer& buffer) {
+  return reinterpret_cast<const float*>(buffer.get());
+}
 
 // The first error sticks: later loads do nothing and return empty values, and Finish reports it.
 // So a model's constructor is a plain list of its layers.
@@ -38,10 +51,16 @@ class WeightStore {
   bool IsCopy(const std::string& original, const std::string& copy);
 
   Matrix LoadMatrix(const std::string& name, RowRange rows, int columns);
+  // The left (0) or right (1) square of a matrix that is twice as wide as it is high.
+  Matrix LoadHalfOfColumns(const std::string& name, int size, int half);
   // Floats, padded like a row.
   Buffer LoadVector(const std::string& name, RowRange range);
-  std::vector<float> ReadVector(const std::string& name, int size);
+  std::vector<float> ReadValues(const std::string& name, const std::vector<int64_t>& shape);
+  Buffer UploadRow(std::vector<float> values);
   Buffer Upload(std::span<const std::byte> bytes);
+
+  // The tensors whose names start so are not needed.
+  void Skip(std::string_view start);
 
   void Fail(const Status& error) { status_.Update(error); }
 
@@ -52,6 +71,7 @@ class WeightStore {
   const std::map<std::string, Matrix>& matrices() const { return matrices_; }
   // Of everything loaded so far.
   uint64_t hash() const { return hash_; }
+  void RestoreHash(uint64_t earlier) { hash_ = earlier; }
   int64_t parameters() const { return parameters_; }
   int64_t bytes() const { return bytes_; }
 
@@ -63,7 +83,7 @@ class WeightStore {
   Backend& backend_;
   std::function<bool()> abandon_;
   Status status_;
-  std::set<std::string> loaded_;
+  std::set<std::string> loaded_, skipped_;
   std::map<std::string, Matrix> matrices_;
   std::atomic<uint64_t> hash_ = 0;
   int64_t parameters_ = 0;

@@ -23,7 +23,8 @@ Status ReadKvType(SettingValue value, EngineOptions& engine) {
 
 Status ReadDraftModel(SettingValue value, EngineOptions& engine) {
   engine.open_draft_model = nullptr;
-  if (absl::AsciiStrToLower(value) == "none") return OkStatus();
+  engine.own_drafts = absl::AsciiStrToLower(value) == "own";
+  if (engine.own_drafts || absl::AsciiStrToLower(value) == "none") return OkStatus();
   engine.open_draft_model =
       [source = value](const EngineOptions& options) -> StatusOr<std::unique_ptr<Checkpoint>> {
     HubOptions hub;
@@ -78,7 +79,9 @@ constexpr Setting<EngineOptions> kSettings[] = {
     {"prompt-lookup", BoolMember<&EngineOptions::prompt_lookup>,
      "Whether to speculate that text repeats earlier text (default: off)", kServeOnly},
     {"draft-model", ReadDraftModel,
-     "A smaller model with the same tokenizer, to speculate with (default: none)", kServeOnly},
+     "A smaller model with the same tokenizer to speculate with, or own for the model's "
+     "prediction head (default: none)",
+     kServeOnly},
     {"draft-tokens", IntMember<&EngineOptions::max_draft_tokens, 1, kMaxDraftTokens>,
      "The most tokens that a sequence guesses in a step (default: 15)", kServeOnly},
     {"rope-scaling", ReadRopeScaling,

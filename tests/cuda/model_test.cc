@@ -85,7 +85,7 @@ TEST_P(CudaModel, BatchedWithGraphsEqualsAloneWithout) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, CudaModel, testing::ValuesIn(EveryKindOfModel()),
-                         [](const auto& test) { return test.param.architecture; });
+                         [](const auto& test) { return test.param.TestName(); });
 
 }  // namespace
 }  // namespace ropewalk

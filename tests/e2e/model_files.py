@@ -10,6 +10,11 @@ import numpy as np
 from safetensors.numpy import save
 
 BIN = Path(os.environ.get("ROPEWALK_TEST_BIN", Path(__file__).parents[2] / "build" / "bin"))
+WEIGHT_TYPES = [
+    *("F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "MXFP4"),
+    *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S"),
+    *("IQ3_XXS", "IQ3_S", "IQ4_NL", "IQ4_XS"),
+]
 
 
 def start(*args, env=None):

@@ -120,13 +120,18 @@ def test_the_table_has_the_ratio_to_the_peers_better_median_and_the_share_of_the
 
 
 def test_the_comparison_runs_our_side(tiny_model, tmp_path):
-    flags = ["--sides", "Ropewalk", "--workloads", "single,overhead", "--rounds", "1"]
+    flags = ["--sides", "Ropewalk", "--workloads", "start,overhead", "--rounds", "1"]
     paths = ["--ropewalk", BIN / "ropewalk", "--output", tmp_path / "out.json", tiny_model]
     command = [sys.executable, COMPARE, "--threads", "1", *flags, *paths]
     printed = subprocess.check_output(command, text=True, timeout=5 * PATIENCE)
-    assert "of int8 peak" in printed and "Peak resident" in printed
+    assert "Start to first token" in printed and "Peak resident" in printed
 
     saved = {m.figure: m for m in Results.load(tmp_path / "out.json").measurements}
-    assert saved["prefill"].details["prompt_tokens"] == 512
-    assert saved["decode"].details["output_tokens"] == 128
     assert saved["overhead"].value > saved["streaming"].value > 0
+
+
+def test_the_machines_limits_are_plausible_rates():
+    limits = json.loads(subprocess.check_output([BIN / "machine_limits", "1"]))
+    # Above these, the compiler has dropped the work.
+    assert 0 < limits["bytes_per_second"] < 1e12
+    assert 0 < limits["int8_per_second"] < 1e13

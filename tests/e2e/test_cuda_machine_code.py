@@ -20,12 +20,14 @@ HOT_KERNELS = {
         8,
         [r"IMMA\.168(32|16)\.S8\.S8", WIDE_LOAD, r"LDGSTS\S*\.128", r"LDS\.128"],
     ),
+    "CompactMatMulKernel": ("matmul_quantized", 24, [r"IMMA\.16816\.S8\.S8"]),
+    "DeltaRuleKernel": ("delta_rule", 1, []),
     "FloatMatMulKernel": ("matmul_floats", 6, [WIDE_LOAD]),
     "QuantizeKernel": ("quantize", 1, [WIDE_LOAD]),
-    "AttentionKernel": ("attention", 1, [r"HMMA\.16816\.F32", WIDE_LOAD]),
+    "AttentionKernel": ("attention", 2, [r"HMMA\.16816\.F32", WIDE_LOAD]),
     "FoldSegmentsKernel": ("attention", 1, []),
     "NormKernel": ("norm", 1, []),
-    "RopeAndStoreKernel": ("rope", 2, []),
+    "RopeAndStoreKernel": ("rope", 3, []),
     "SampleKernel": ("sample", 1, [r"LDG?\.E\.128"]),
 }
 

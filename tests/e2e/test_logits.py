@@ -1,16 +1,18 @@
 """Each architecture computes what transformers was recorded to compute."""
 
-import json
-
 import numpy as np
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from tests.e2e.model_files import succeed
-from tests.oracle.seeded_models import EXPECTED, GREEDY_STEPS, KEPT, ropewalk_logits, write_model
-
-RECORDED = dict(np.load(EXPECTED))
-CASES = json.loads(str(RECORDED["cases"]))
+from tests.oracle.seeded_models import (
+    CASES,
+    GREEDY_STEPS,
+    KEPT,
+    RECORDED,
+    ropewalk_logits,
+    write_model,
+)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -22,7 +24,10 @@ def test_logits_and_greedy_tokens_match_transformers(name, tmp_path):
     assert logits[-GREEDY_STEPS:].argmax(axis=1).tolist() == case["tokens"][-GREEDY_STEPS:]
 
 
-@pytest.mark.parametrize("name", ["ntk", "yarn-tuned", "longrope-long", "some-windows"])
+@pytest.mark.parametrize(
+    "name",
+    ["ntk", "yarn-tuned", "longrope-long", "some-windows", "qwen3.5-moe", "gemma4-moe", "gpt-oss"],
+)
 def test_a_converted_file_keeps_the_scaling_and_the_windows(name, tmp_path):
     case = CASES[name]
     write_model(tmp_path, case["config"], case["shapes"])
@@ -34,3 +39,10 @@ def test_a_converted_file_keeps_the_scaling_and_the_windows(name, tmp_path):
     succeed("quantize", tmp_path, tmp_path / "model.gguf", "--type", "F32")
     logits = ropewalk_logits(tmp_path / "model.gguf", case["tokens"][:-1])
     np.testing.assert_allclose(logits[KEPT], RECORDED[name], rtol=0, atol=1e-3)
+
+
+def test_the_prediction_head_matches_one_made_of_the_layers_of_transformers(tmp_path):
+    case = CASES["qwen3.5-moe"]
+    write_model(tmp_path, case["config"], case["shapes"])
+    logits = ropewalk_logits(tmp_path, case["tokens"][:-1], "--predict")
+    np.testing.assert_allclose(logits[KEPT], RECORDED["qwen3.5-moe head"], rtol=0, atol=1e-3)

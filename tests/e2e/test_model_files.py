@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.e2e.model_files import (
+    WEIGHT_TYPES,
     decode,
     fail,
     inspect,
@@ -35,15 +36,13 @@ def write_folder(folder, files):
     return folder
 
 
-@pytest.mark.parametrize(
-    "name", ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
-)
+@pytest.mark.parametrize("name", WEIGHT_TYPES)
 def test_random_blocks_decode_to_the_bits_of_the_gguf_package(tmp_path, name):
     kind = Type[name]
     block_size, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     shape = (200_000 // block_size, block_bytes)
     blocks = np.random.default_rng(1).integers(0, 256, shape, np.uint8)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         blocks = blocks[np.isfinite(gguf.dequantize(blocks, kind)).all(axis=1)]
     rows = blocks[: len(blocks) // 8 * 8].reshape(-1, 8 * block_bytes)
     assert rows.size > blocks.size / 2 > 1000
@@ -124,7 +123,7 @@ def test_a_split_model_opens_from_any_part_and_is_written_whole(tmp_path):
 
 
 def test_unsupported_weight_types_are_refused_by_the_names_of_the_gguf_package(tmp_path):
-    for kind in (Type.Q2_K, Type.Q3_K, Type.IQ2_XXS, Type.IQ4_NL, Type.IQ4_XS, Type.MXFP4):
+    for kind in (Type.Q8_K, Type.TQ1_0, Type.TQ2_0):
         rows = np.zeros((1, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
         path = write_gguf(tmp_path / "m.gguf", {WEIGHT: (rows, kind)})
         assert f"{WEIGHT}: weight type {kind.name} is not supported" in fail("inspect", path)

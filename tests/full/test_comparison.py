@@ -18,7 +18,7 @@ BENCH = Path(__file__).parents[2] / "bench"
 @pytest.mark.skipif("LLAMA_CPP_BIN" not in os.environ, reason="LLAMA_CPP_BIN is not set")
 def test_both_sides_do_the_same_work(tmp_path):
     model = write_tiny_model(tmp_path / "tiny.gguf", rows=len(BPE.tokens))
-    flags = ["--workloads", "single,clients,start,overhead", "--rounds", "1", "--threads", "1"]
+    flags = ["--workloads", "16-clients,start,overhead", "--rounds", "1", "--threads", "1"]
     paths = ["--ropewalk", BIN / "ropewalk", "--output", tmp_path / "out.json", model]
     subprocess.run([sys.executable, BENCH / "compare.py", *flags, *paths], check=True, timeout=600)
 
@@ -28,7 +28,6 @@ def test_both_sides_do_the_same_work(tmp_path):
         for m in saved["measurements"]
         if "prompt_tokens" in m["details"]
     }
-    assert work["prefill", "Ropewalk"] == work["prefill", "llama-server"] == (512, 1)
     assert work["clients-16", "Ropewalk"] == work["clients-16", "llama-server"] == (4096, 2048)
 
     docs = shutil.copytree(BENCH.parent / "docs", tmp_path / "docs")

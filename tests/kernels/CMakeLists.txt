@@ -1,5 +1,6 @@
 # Linked once for each kind of backend.
-add_library(conformance_suite OBJECT attention_test.cc matmul_test.cc norm_test.cc sample_test.cc)
+add_library(conformance_suite OBJECT
+  attention_test.cc experts_test.cc matmul_test.cc norm_test.cc sample_test.cc)
 target_link_libraries(conformance_suite PUBLIC ropewalk_test_support GTest::gtest)
 target_compile_options(conformance_suite PRIVATE -O1)
 

@@ -77,12 +77,9 @@ TEST_P(MatMul, ExtremeCodesAndActivationsDoNotOverflow) {
   for (const uint8_t fill : {0x00, 0xFF, 0x80, 0x7F}) {
     if (!IsQuantized(type()) && fill != 0) continue;
     StoredMatrix weights(random_, type(), 1, Columns());
-    const int block_bytes = GetParam().block_bytes;
-    for (size_t i = 0; i < weights.bytes.size() && IsQuantized(type()); ++i) {
-      // The first and last bytes of a block hold its f16 scales.
-      const int offset = static_cast<int>(i % block_bytes);
-      const bool is_scale = type() == DType::kQ6_K ? offset >= block_bytes - 2 : offset < 4;
-      if (!is_scale) weights.bytes[i] = std::byte{fill};
+    if (IsQuantized(type())) {
+      std::ranges::fill(weights.bytes, std::byte{fill});
+      weights.TameScales(random_);
     }
     DecodeValues(type(), weights.bytes.data(), weights.values);
     // An f16 could hold neither 1e5 nor the sum of 32 times 3,000.

@@ -41,6 +41,8 @@ class DeviceRows {
 struct StoredMatrix {
   // Quantized blocks are random bytes with sane scales, so every code and extreme turns up.
   StoredMatrix(Random& random, DType type, int rows, int columns);
+  // Makes the scales in quantized `bytes` small and finite.
+  void TameScales(Random& random);
   Matrix LoadOn(Backend& backend) const;
 
   DType type;

@@ -6,6 +6,7 @@
 #include <latch>
 #include <utility>
 
+#include "runtime/kv/kv_cache.h"
 #include "runtime/models/config.h"
 
 namespace ropewalk {
@@ -76,16 +77,18 @@ void SlideEverySecondLayer(MemoryCheckpoint& model, int window) {
 }
 
 ModelPair::ModelPair(RandomModelShape shape, int target_layers) {
-  shape.layers = 1;
+  shape.layers = shape.architecture.starts_with("qwen35") ? 2 : 1;
+  const bool has_head = std::exchange(shape.has_head, false);
   draft = RandomModel(shape);
+  shape.has_head = has_head;
   shape.layers = target_layers;
   target = RandomModel(shape);
   for (const TensorInfo& tensor : std::vector(target.tensors().begin(), target.tensors().end())) {
     std::vector<float> values = target.Values(tensor.name);
-    if (draft.Find(tensor.name) != nullptr) {
-      draft.Put(tensor, values);
-    } else if (tensor.name.find("attn_output") != std::string::npos ||
-               tensor.name.find("ffn_down") != std::string::npos) {
+    const auto is = [&](const char* part) { return tensor.name.find(part) != std::string::npos; };
+    if (const TensorInfo* own = draft.Find(tensor.name)) {
+      if (own->shape == tensor.shape) draft.Put(tensor, values);
+    } else if (is("attn_output") || is("ffn_down") || is("ssm_out") || is("post_")) {
       for (float& value : values) value /= 32;
       target.Put(tensor, values);
     }
@@ -123,7 +126,8 @@ std::vector<TokenId> RandomTokens(Random& random, int count, int vocab_size) {
 
 int64_t KvBytes(const Checkpoint& model, int tokens, DType kv_type) {
   const KvLayout layout = ReadModelConfig(model).value().kv_layout(kv_type);
-  return layout.page_bytes() * layout.groups * DivideUp(tokens, kPageTokens);
+  const int for_states = DivideUp(kStatesToRun * layout.state_pages(), layout.groups);
+  return layout.page_bytes() * layout.groups * (DivideUp(tokens, kPageTokens) + for_states);
 }
 
 }  // namespace ropewalk

@@ -130,7 +130,7 @@ struct TemporaryFolder {
 
 std::vector<TokenId> RandomTokens(Random& random, int count, int vocab_size = 200);
 
-// Bytes of a KV cache that holds `tokens` tokens.
+// Bytes of a KV cache that holds one sequence of `tokens` tokens.
 int64_t KvBytes(const Checkpoint& model, int tokens, DType kv_type = DType::kF16);
 
 }  // namespace ropewalk

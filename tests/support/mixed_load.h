@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <latch>
 
+#include "runtime/models/config.h"
 #include "tests/support/engine_harness.h"
 
 namespace ropewalk {
@@ -89,9 +90,12 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
 
   const TemporaryFolder folder;
   for (int trial = 0; trial < load.trials; ++trial) {
+    const bool own_drafts = trial % 3 == 1 && ReadModelConfig(models.target)->draft_layers > 0;
     // The small pool and the priorities force evictions and preemptions.
     const auto kv_bytes = [&](int least, int most) {
-      return KvBytes(models.target, Between(random, least, most), load.kv_type);
+      const int64_t bytes = KvBytes(models.target, Between(random, least, most), load.kv_type);
+      // A prediction head has keys and values too.
+      return own_drafts ? bytes * 2 : bytes;
     };
     EngineOptions options = {
         .threads = Between(random, 1, 3),
@@ -102,6 +106,7 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
         .spill_folder = trial % 3 == 2 ? "" : folder.path,
         .prompt_lookup = trial % 3 != 1};
     if (trial % 3 != 0) options.open_draft_model = DraftsFrom(models.draft);
+    options.own_drafts = own_drafts;
     const std::unique_ptr<Engine> engine = start(options, &counter);
     ASSERT_EQ(engine->info().fingerprint, alone->info().fingerprint);
 

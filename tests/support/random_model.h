@@ -40,9 +40,12 @@ struct RandomModelShape {
   int head_dim = 16;
   int vocab_size = 203;
   int context = 640;
+  bool has_head = false;  // for predicting
+
+  std::string TestName() const { return architecture == "gpt-oss" ? "gpt_oss" : architecture; }
 };
 
-// Every architecture and every weight type, between them.
+// Every architecture and every writable weight type, between them.
 std::vector<RandomModelShape> EveryKindOfModel();
 
 // Has an output matrix of its own.

@@ -12,17 +12,10 @@ HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {
 namespace {
 
-constexpr int kSegmentTokens = 256;
+constexpr int kSegmentTokens = kAttentionSegment;
 // Queries that share each load of a key or value.
 constexpr int kTileQueries = kRegisters == 16 ? 6 : 8;
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
-
-// sum(e^(score - max)), and the values weighted likewise.
-struct alignas(64) SoftmaxState {
-  float weighted[kMaxHeadDim];
-  float max;
-  float sum;  // 0 until a segment has been added
-};
 
 // One query's reading of one span.
 struct Query {
@@ -235,7 +228,7 @@ HWY_NOINLINE void AddSegment(const HeadPages<kType>& pages, int start, int head_
 }
 
 template <DType kType>
-void AddSpan(const AttentionTask& task, const Query* queries, SoftmaxState* totals) {
+void AddSpan(const AttentionTask& task, bool kept, const Query* queries, SoftmaxState* totals) {
   const HeadPages<kType> pages(task.step->kv, *task.sequence, task.slot, task.kv_head);
   const int head_dim = task.step->kv.layout.head_dim;
   // A window may have left the kept span behind for the later queries.
@@ -248,6 +241,11 @@ void AddSpan(const AttentionTask& task, const Query* queries, SoftmaxState* tota
        start < queries[rows - 1].keys.end; start += kSegmentTokens) {
     while (queries[first].keys.end <= start) ++first;
     while (end < rows && queries[end].keys.begin < start + kSegmentTokens) ++end;
+    if (task.states != nullptr) {
+      const int segment = task.SegmentAt(start, kept);
+      if (segment < task.first_segment || segment >= task.end_segment) continue;
+      totals = task.states + segment * task.rows;
+    }
     // Tiles of even size: eight queries are two fours, not a six and a two.
     const int tile = DivideUp(end - first, DivideUp(end - first, kTileQueries));
     for (int r = first; r < end; r += tile) {
@@ -258,34 +256,56 @@ void AddSpan(const AttentionTask& task, const Query* queries, SoftmaxState* tota
   }
 }
 
+HWY_INLINE float* HeadIn(Rows x, const AttentionTask& task, int r) {
+  return x[task.sequence->first_row + task.TokenOf(r)] +
+         task.HeadOf(r) * task.step->kv.layout.head_dim;
+}
+
+HWY_INLINE void Finish(const AttentionTask& task, int r, const SoftmaxState& total, Rows out) {
+  float sum = total.sum;
+  if (task.sinks != nullptr) {
+    sum += hn::GetLane(Exp(hn::Set(kF32, task.sinks[task.HeadOf(r)] - total.max)));
+  }
+  const float inverse = 1 / sum;
+  float* head = HeadIn(out, task, r);
+  for (int i = 0; i < task.step->kv.layout.head_dim; ++i) head[i] = total.weighted[i] * inverse;
+}
+
 }  // namespace
 
 void Attend(const AttentionTask& task, Rows q, Rows kept_q, Rows out) {
-  const KvLayout& layout = task.step->kv.layout;
-  const int group = q.width / layout.head_dim / layout.kv_heads;
-  const auto token_of = [&](int r) { return (task.first_row + r) / group; };
-  const auto head_in = [&](Rows x, int r) {
-    return x[task.sequence->first_row + token_of(r)] +
-           (task.kv_head * group + (task.first_row + r) % group) * layout.head_dim;
-  };
-  const Sight sight = Sight::Of(*task.step, *task.sequence, task.slot.group);
+  const Sight sight = task.sight();
   SoftmaxState totals[AttentionTask::kMaxRows];
   for (int r = 0; r < task.rows; ++r) totals[r].sum = 0;
+  if (task.states != nullptr) {
+    for (int i = task.first_segment * task.rows; i < task.end_segment * task.rows; ++i) {
+      task.states[i].sum = 0;
+    }
+  }
   for (const bool kept : {true, false}) {
     if (kept && sight.kept == 0) continue;
     Query queries[AttentionTask::kMaxRows];
     for (int r = 0; r < task.rows; ++r) {
-      const int position = task.sequence->offset + token_of(r);
-      queries[r] = {head_in(kept ? kept_q : q, r),
+      const int position = task.sequence->offset + task.TokenOf(r);
+      queries[r] = {HeadIn(kept ? kept_q : q, task, r),
                     kept ? sight.Kept(position) : sight.Recent(position)};
     }
-    WithKvType(layout.type,
-               [&](auto type) RW_INLINE_LAMBDA { AddSpan<type>(task, queries, totals); });
+    WithKvType(task.step->kv.layout.type,
+               [&](auto type) RW_INLINE_LAMBDA { AddSpan<type>(task, kept, queries, totals); });
   }
+  if (task.states != nullptr) return;
+  for (int r = 0; r < task.rows; ++r) Finish(task, r, totals[r], out);
+}
+
+void FoldSegments(const AttentionTask& task, Rows out) {
   for (int r = 0; r < task.rows; ++r) {
-    const float inverse = 1 / totals[r].sum;
-    float* head = head_in(out, r);
-    for (int i = 0; i < layout.head_dim; ++i) head[i] = totals[r].weighted[i] * inverse;
+    SoftmaxState total;
+    total.sum = 0;
+    for (int segment = 0; segment < task.end_segment; ++segment) {
+      const SoftmaxState& state = task.states[segment * task.rows + r];
+      if (state.sum != 0) Fold(state, task.step->kv.layout.stored_head_dim(), total);
+    }
+    Finish(task, r, total, out);
   }
 }
 

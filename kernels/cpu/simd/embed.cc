@@ -22,7 +22,7 @@ void ReadQuantizedRow(const Matrix& table, int id, const Put& put) {
       const auto code = static_cast<int8_t>(codes.words[i / 32][i % 32 / 4][row] >> (i % 4 * 8));
       const float value =
           scales.scales[i / Unit::kGroupSize][row] * static_cast<float>(code - Unit::kZero);
-      put(first + i, Unit::kHasMin ? value + scales.mins[i / 32][row] : value);
+      put(first + i, Unit::kHasMin ? value + scales.mins[i / Unit::kGroupSize][row] : value);
     }
   }
 }

@@ -7,10 +7,13 @@ const SimdKernels kKernels = {
     .multiply_quantized = MultiplyQuantized,
     .multiply_floats = MultiplyFloats,
     .finish_band = FinishBand,
+    .change_row = ChangeRow,
     .embed_row = EmbedRow,
     .normalize = Normalize,
     .rope_and_store = RopeAndStore,
     .attend = Attend,
+    .fold_segments = FoldSegments,
+    .run_delta_rule = RunDeltaRule,
     .sample = Sample,
 };
 

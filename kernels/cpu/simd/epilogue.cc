@@ -5,11 +5,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {
 namespace {
 
-// x * sigmoid(argument)
-HWY_INLINE Floats TimesSigmoid(Floats x, Floats argument) {
-  return hn::Div(x, hn::Add(hn::Set(kF32, 1.0F), Exp(hn::Neg(argument))));
-}
-
 HWY_INLINE Floats Gelu(Floats x) {
   const Floats factor =
       hn::MulAdd(hn::Mul(x, x), hn::Set(kF32, kGeluCubic), hn::Set(kF32, kGeluLinear));
@@ -27,10 +22,20 @@ HWY_INLINE Floats GeluErf(Floats x) {
   return hn::Mul(x, hn::IfThenElse(hn::Gt(x, hn::Zero(kF32)), hn::Sub(one, tail), tail));
 }
 
+HWY_INLINE Floats Gated(Gating gating, Floats gate, Floats up) {
+  if (gating == Gating::kSilu) return hn::Mul(TimesSigmoid(gate, gate), up);
+  if (gating == Gating::kGelu) return hn::Mul(Gelu(gate), up);
+  // Selected and not clamped, so that a NaN stays one on every instruction set.
+  const Floats limit = hn::Set(kF32, kClampedGateLimit);
+  gate = hn::IfThenElse(hn::Gt(gate, limit), limit, gate);
+  up = hn::IfThenElse(hn::Gt(hn::Abs(up), limit), hn::CopySign(limit, up), up);
+  return hn::Mul(TimesSigmoid(gate, hn::Mul(gate, hn::Set(kF32, kClampedGateSlope))),
+                 hn::Add(up, hn::Set(kF32, 1.0F)));
+}
+
 }  // namespace
 
-void FinishBand(const BandSums& sums, int band, const Projection& projection, const BandSums* gate,
-                const float* gate_bias) {
+void FinishBand(const BandSums& sums, int band, const Projection& projection, BandGate gate) {
   const int first = band * kBandRows;
   for (int t = 0; t < projection.out.count; ++t) {
     float* out = projection.out[t] + first;
@@ -41,9 +46,8 @@ void FinishBand(const BandSums& sums, int band, const Projection& projection, co
         return bias == nullptr ? sum : hn::Add(sum, hn::Load(kF32, bias + first + row));
       };
       Floats value = biased(sums, projection.bias);
-      if (gate != nullptr) {
-        const Floats opening = biased(*gate, gate_bias);
-        value = hn::Mul(TimesSigmoid(opening, opening), value);
+      if (gate.sums != nullptr) {
+        value = Gated(gate.gating, biased(*gate.sums, gate.bias), value);
       } else if (projection.epilogue == Epilogue::kAdd) {
         value = hn::Add(hn::Load(kF32, out + row), value);
       } else if (projection.epilogue == Epilogue::kGelu) {

@@ -1,8 +1,8 @@
 // Quantized weights times int8 activations. An output is a sum over blocks, in order, of an exact
 // integer dot product times the two scales. Tiling changes which outputs are in flight together,
 // and never the arithmetic of one.
+#include <concepts>
 #include <cstring>
-#include <type_traits>
 
 #include "kernels/cpu/simd/dot.h"
 #include "kernels/cpu/simd/entry_points.h"
@@ -21,35 +21,59 @@ constexpr bool kSumsInRegisters = kRegisters > 16;
 constexpr int kDirectTokens = 4;
 constexpr int kPrefetchBytes = 1024;
 
-template <typename Unit>
-using CodesOf = std::remove_extent_t<decltype(Unit::codes)>;
+// How a unit's unpacked codes are multiplied. Many units share one kind, and so one tiled kernel.
+template <bool kSignedCodes, int kDotZero, int kGroup, bool kMin>
+struct DotKind {
+  static constexpr bool kSigned = kSignedCodes;
+  static constexpr int kZero = kDotZero;  // what the dot product takes off each code
+  static constexpr int kGroups = 32 / kGroup;
+  static constexpr bool kHasMin = kMin;
+};
+
+template <typename Unit, typename Codes>
+constexpr bool kHasCodes = requires(Unit unit) {
+  { unit.codes[0] } -> std::same_as<Codes&>;
+};
 
 template <typename Unit>
-constexpr bool kSigned = std::is_same_v<CodesOf<Unit>, EightBitCodes>;
+constexpr bool kHasSignedCodes =
+    kIsGridUnit<Unit> || kHasCodes<Unit, EightBitCodes> || kHasCodes<Unit, Iq4Codes>;
 
-// What the dot product takes off each code. Five-bit codes are always centred, to fit 16-bit sums.
+// Five-bit codes are always centred, to fit 16-bit sums.
 template <typename Unit>
-constexpr int kDotZero = kSigned<Unit>                                 ? kSignedZero
-                         : std::is_same_v<CodesOf<Unit>, FiveBitCodes> ? 16
-                                                                       : Unit::kZero;
+using KindOf = DotKind<kHasSignedCodes<Unit>,
+                       kHasSignedCodes<Unit>           ? kSignedZero
+                       : kHasCodes<Unit, FiveBitCodes> ? 16
+                                                       : Unit::kZero,
+                       Unit::kGroupSize, Unit::kHasMin>;
 
-template <typename Unit>
+template <typename Kind>
 HWY_INLINE Ints StartDot(const ActivationBlock& block, int group) {
-  if constexpr (kDotZero<Unit> == 8) return hn::Set(kI32, block.less_8);
-  if constexpr (kDotZero<Unit> == 16) return hn::Set(kI32, block.less_16);
-  if constexpr (kDotZero<Unit> == 32) return hn::Set(kI32, block.half_less_32[group]);
-  if constexpr (kDotZero<Unit> == 128) return hn::Set(kI32, block.less_128);
+  if constexpr (Kind::kZero == 8) return hn::Set(kI32, block.less_8);
+  if constexpr (Kind::kZero == 16) return hn::Set(kI32, block.less_16);
+  if constexpr (Kind::kZero == 32) return hn::Set(kI32, block.half_less_32[group]);
+  if constexpr (Kind::kZero == 128) {
+    return hn::Set(kI32, Kind::kGroups == 1 ? block.less_128 : 4 * block.half_less_32[group]);
+  }
   return hn::Zero(kI32);
+}
+
+// The sum of a group's activations.
+template <typename Kind>
+HWY_INLINE Floats GroupSum(const ActivationBlock& block, int group) {
+  if constexpr (Kind::kGroups == 1) return hn::Set(kF32, block.sum);
+  const Ints less_32 = DotTotal(hn::Set(kI32, block.half_less_32[group]));
+  return hn::Mul(hn::ConvertTo(kF32, less_32), hn::Set(kF32, block.scale * (-1.0F / 32)));
 }
 
 template <typename Unit>
 HWY_INLINE void UnpackDotScales(const PackedChunk<Unit>& chunk, ChunkScales& out) {
   chunk.UnpackScalesTo(out);
-  if constexpr (Unit::kHasMin && kDotZero<Unit> != 0) {
+  if constexpr (Unit::kHasMin && KindOf<Unit>::kZero != 0) {
     // The minimum gives back what centring took.
     for (int block = 0; block < chunk.blocks(); ++block) {
       for (int row = 0; row < kBandRows; ++row) {
-        out.mins[block][row] += kDotZero<Unit> * out.scales[block][row];
+        out.mins[block][row] += KindOf<Unit>::kZero * out.scales[block][row];
       }
     }
   }
@@ -83,11 +107,11 @@ HWY_INLINE void CopySums(const From& from, To& to) {
 }
 
 // Adds one block's share to kRows rows of kTokens tokens. `activations` is the first token's chunk.
-template <typename Unit, int kRows, int kTokens, typename Source, typename Sums>
+template <typename Kind, int kRows, int kTokens, typename Source, typename Sums>
 HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int block, int first_row,
                          const ActivationBlock* activations, Sums& sums) {
   constexpr int kVectors = kRows / kLanes;
-  constexpr int kGroups = 32 / Unit::kGroupSize;
+  constexpr int kGroups = Kind::kGroups;
   constexpr int kGroupSteps = 8 / kGroups;
   const auto of = [&](int t) RW_INLINE_LAMBDA -> const ActivationBlock& {
     return activations[t * kChunkBlocks + block];
@@ -98,7 +122,7 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
     RW_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       RW_UNROLL
-      for (int v = 0; v < kVectors; ++v) dots[t][v] = StartDot<Unit>(of(t), group);
+      for (int v = 0; v < kVectors; ++v) dots[t][v] = StartDot<Kind>(of(t), group);
     }
     RW_UNROLL
     for (int s = 0; s < kGroupSteps; ++s) {
@@ -113,7 +137,7 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
         const Ints four = BroadcastWord(of(t).codes + 4 * step);
         RW_UNROLL
         for (int v = 0; v < kVectors; ++v) {
-          dots[t][v] = kSigned<Unit> ? SignedDotAdd(dots[t][v], codes[v], four)
+          dots[t][v] = Kind::kSigned ? SignedDotAdd(dots[t][v], codes[v], four)
                                      : DotAdd(dots[t][v], codes[v], four);
         }
       }
@@ -121,15 +145,16 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
     RW_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       const Floats token_scale = hn::Set(kF32, of(t).scale);
-      const Floats token_sum = hn::Set(kF32, of(t).sum);
+      const Floats token_sum = GroupSum<Kind>(of(t), group);
       RW_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const int row = first_row + v * kLanes;
-        const Floats dot = hn::ConvertTo(kF32, kSigned<Unit> ? dots[t][v] : DotTotal(dots[t][v]));
+        const Floats dot = hn::ConvertTo(kF32, Kind::kSigned ? dots[t][v] : DotTotal(dots[t][v]));
         const Floats scale = hn::Load(kF32, &scales.scales[block * kGroups + group][row]);
         Floats sum = hn::MulAdd(dot, hn::Mul(scale, token_scale), sums.Get(t, v));
-        if constexpr (Unit::kHasMin) {
-          sum = hn::MulAdd(hn::Load(kF32, &scales.mins[block][row]), token_sum, sum);
+        if constexpr (Kind::kHasMin) {
+          sum = hn::MulAdd(hn::Load(kF32, &scales.mins[block * kGroups + group][row]), token_sum,
+                           sum);
         }
         sums.Set(t, v, sum);
       }
@@ -163,18 +188,18 @@ HWY_NOINLINE void MultiplyDirect(PackedChunk<Unit> chunk, const MatMulInput& inp
       RW_UNROLL
       for (int row = 0; row < kBandRows; row += kRows) {
         const SumsInMemory stored = {&sums.values[0][row]};
-        AddBlock<Unit, kRows, kTokens>(chunk, scales, block, row, activations, stored);
+        AddBlock<KindOf<Unit>, kRows, kTokens>(chunk, scales, block, row, activations, stored);
       }
     }
   }
 }
 
-template <typename Unit, int kTokens>
+template <typename Kind, int kTokens>
 HWY_NOINLINE void AddTile(const UnpackedCodes& codes, const ChunkScales& scales, int blocks,
                           int row, const ActivationBlock* activations, float (*sums)[kBandRows]) {
   const auto add_blocks = [&](auto& to) RW_INLINE_LAMBDA {
     for (int block = 0; block < blocks; ++block) {
-      AddBlock<Unit, kTileRows, kTokens>(codes, scales, block, row, activations, to);
+      AddBlock<Kind, kTileRows, kTokens>(codes, scales, block, row, activations, to);
     }
   };
   const SumsInMemory stored = {&sums[0][row]};
@@ -211,7 +236,8 @@ HWY_NOINLINE void MultiplyTiled(PackedChunk<Unit> chunk, const MatMulInput& inpu
         if (prefetched < kChunkBytes) Prefetch(chunk, prefetched, prefetch_share);
         prefetched += prefetch_share;
         WithConstant<kTileTokens>(tile, [&](auto count) RW_INLINE_LAMBDA {
-          AddTile<Unit, count>(codes, scales, blocks, row, input.Chunk(c, t), sums.values + t);
+          AddTile<KindOf<Unit>, count>(codes, scales, blocks, row, input.Chunk(c, t),
+                                       sums.values + t);
         });
       }
     }
@@ -225,10 +251,14 @@ void MultiplyQuantized(const Matrix& matrix, int band, const MatMulInput& input,
   std::memset(sums.values, 0, tokens * sizeof(sums.values[0]));
   VisitUnit(matrix.type, [&]<typename Unit>(Unit*) {
     const PackedChunk<Unit> chunk(matrix, band);
-    if (tokens > kDirectTokens) return MultiplyTiled(chunk, input, sums);
-    WithConstant<kDirectTokens>(tokens, [&](auto count) RW_INLINE_LAMBDA {
-      MultiplyDirect<Unit, count>(chunk, input, sums);
-    });
+    if constexpr (!kIsGridUnit<Unit>) {
+      if (tokens <= kDirectTokens) {
+        return WithConstant<kDirectTokens>(tokens, [&](auto count) RW_INLINE_LAMBDA {
+          MultiplyDirect<Unit, count>(chunk, input, sums);
+        });
+      }
+    }
+    MultiplyTiled(chunk, input, sums);
   });
 }
 

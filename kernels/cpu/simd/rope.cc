@@ -119,6 +119,7 @@ void RopeAndStore(const Step& step, const StepSequence& sequence, int token, KvS
       rotate(rope.angles[row], pairs, step.kv.layout.head_dim, x.width, x[row]);
     }
   }
+  if (k.width == 0) return;
   WithKvType(step.kv.layout.type, [&](auto type) RW_INLINE_LAMBDA {
     Store<type>(step.kv, sequence, sequence.offset + token, slot, k[row], v[row]);
   });

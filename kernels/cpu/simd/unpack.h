@@ -13,7 +13,7 @@ namespace ropewalk::HWY_NAMESPACE {
 // One chunk of a band: value = scale * (code - Unit::kZero) + min.
 struct alignas(64) ChunkScales {
   float scales[2 * kChunkBlocks][kBandRows];
-  float mins[kChunkBlocks][kBandRows];
+  float mins[2 * kChunkBlocks][kBandRows];
 };
 
 HWY_INLINE Words LoadPlane(const Plane& plane, int row) { return hn::LoadU(kU32, plane + row); }
@@ -36,6 +36,36 @@ HWY_INLINE Words Nibbles(const Plane (&low)[4], int step, int row) {
 
 HWY_INLINE Words UnpackStep(const FourBitCodes& codes, int step, int row) {
   return Nibbles(codes.low, step, row);
+}
+
+HWY_INLINE Words LookUp(Levels levels, Words codes) {
+  alignas(16) const uint32_t table[4] = {
+      static_cast<uint32_t>(levels.low), static_cast<uint32_t>(levels.low >> 32),
+      static_cast<uint32_t>(levels.high), static_cast<uint32_t>(levels.high >> 32)};
+  return hn::TableLookupBytes(hn::LoadDup128(kU32, table), codes);
+}
+
+HWY_INLINE Words UnpackStep(const Iq4Codes& codes, int step, int row) {
+  return LookUp(Iq4Levels(), Nibbles(codes.low, step, row));
+}
+
+HWY_INLINE Words UnpackStep(const Fp4Codes& codes, int step, int row) {
+  constexpr uint64_t kSixteens = 16 * kEightOnes;
+  constexpr Levels kRaised = {kSixteens + Fp4Levels().low, kSixteens - Fp4Levels().low};
+  return LookUp(kRaised, Nibbles(codes.low, step, row));
+}
+
+HWY_INLINE Words Pairs(const Plane (&low)[2], int step, int row) {
+  return MaskBytes(ShiftDown(LoadPlane(low[step / 4], row), step % 4 * 2), 0x03);
+}
+
+HWY_INLINE Words UnpackStep(const TwoBitCodes& codes, int step, int row) {
+  return Pairs(codes.low, step, row);
+}
+
+HWY_INLINE Words UnpackStep(const ThreeBitCodes& codes, int step, int row) {
+  const Words third = MaskBytes(ShiftDown(LoadPlane(codes.high, row), step - 2), 0x04);
+  return hn::Add(hn::Or(Pairs(codes.low, step, row), third), hn::Set(kU32, EachByte(32 - 4)));
 }
 
 HWY_INLINE Words UnpackStep(const FiveBitCodes& codes, int step, int row) {
@@ -65,6 +95,33 @@ HWY_INLINE Floats LoadHalves(const Halves& halves, int row) {
   return LoadAs<DType::kF16>(halves + row % kPanelRows);
 }
 
+template <typename T>
+HWY_INLINE Words LoadWidened(const T (&values)[kPanelRows], int row) {
+  return hn::PromoteTo(kU32, hn::LoadU(hn::Rebind<T, decltype(kU32)>(), values + row % kPanelRows));
+}
+
+HWY_INLINE Words Field(Words words, int first_bit, int bits) {
+  return hn::And(ShiftDown(words, first_bit), hn::Set(kU32, (1U << bits) - 1));
+}
+
+HWY_INLINE Floats Times(Floats scale, Words code, int zero = 0) {
+  return hn::Mul(scale, hn::ConvertTo(kF32, hn::Sub(hn::BitCast(kI32, code), hn::Set(kI32, zero))));
+}
+
+// Calls put(index, field) for each of the 16.
+template <typename Put>
+HWY_INLINE void ForEachSixBitField(const Plane (&planes)[3], int row, const Put& put) {
+  Words last = hn::Zero(kU32);
+  RW_UNROLL
+  for (int p = 0; p < 3; ++p) {
+    const Words word = LoadPlane(planes[p], row % kPanelRows);
+    RW_UNROLL
+    for (int i = 0; i < 5; ++i) put(5 * p + i, Field(word, 6 * i, 6));
+    last = hn::Or(last, ShiftDown(ShiftDown(word, 30), -2 * p));
+  }
+  put(15, last);
+}
+
 template <typename Block, typename Codes, int kZero>
 HWY_INLINE void UnpackScales(const ScaledUnit<Block, Codes, kZero>& unit, int block, int row,
                              ChunkScales& out) {
@@ -83,22 +140,58 @@ HWY_INLINE void UnpackScales(const GroupedUnit<Block, Codes>& unit, int /*block*
                              ChunkScales& out) {
   const Floats d = LoadHalves(unit.d, row);
   const Floats minus_dmin = hn::Neg(LoadHalves(unit.dmin, row));
-  const auto put = [&](int i, Words field) RW_INLINE_LAMBDA {
-    const Floats value = hn::ConvertTo(kF32, hn::BitCast(kI32, field));
-    if (i < 8) return hn::Store(hn::Mul(d, value), kF32, &out.scales[i][row]);
-    hn::Store(hn::Mul(minus_dmin, value), kF32, &out.mins[i - 8][row]);
-  };
-  Words last = hn::Zero(kU32);
+  ForEachSixBitField(unit.six_bit_fields, row, [&](int i, Words field) RW_INLINE_LAMBDA {
+    if (i < 8) return hn::Store(Times(d, field), kF32, &out.scales[i][row]);
+    hn::Store(Times(minus_dmin, field), kF32, &out.mins[i - 8][row]);
+  });
+}
+
+HWY_INLINE void UnpackScales(const UnitQ2_K& unit, int /*block*/, int row, ChunkScales& out) {
+  const Floats d = LoadHalves(unit.d, row);
+  const Floats minus_dmin = hn::Neg(LoadHalves(unit.dmin, row));
   RW_UNROLL
-  for (int p = 0; p < 3; ++p) {
-    const Words word = LoadPlane(unit.six_bit_fields[p], row % kPanelRows);
-    RW_UNROLL
-    for (int i = 0; i < 5; ++i) {
-      put(5 * p + i, hn::And(ShiftDown(word, 6 * i), hn::Set(kU32, 63)));
-    }
-    last = hn::Or(last, ShiftDown(ShiftDown(word, 30), -2 * p));
+  for (int g = 0; g < 16; ++g) {
+    const Words both = LoadWidened(unit.scales[g], row);
+    hn::Store(Times(d, Field(both, 0, 4)), kF32, &out.scales[g][row]);
+    hn::Store(Times(minus_dmin, ShiftDown(both, 4)), kF32, &out.mins[g][row]);
   }
-  put(15, last);
+}
+
+HWY_INLINE void UnpackScales(const UnitQ3_K& unit, int /*block*/, int row, ChunkScales& out) {
+  const Floats d = LoadHalves(unit.d, row);
+  ForEachSixBitField(unit.six_bit_fields, row, [&](int g, Words field) RW_INLINE_LAMBDA {
+    hn::Store(Times(d, field, 32), kF32, &out.scales[g][row]);
+  });
+}
+
+HWY_INLINE void UnpackScales(const UnitIQ4_XS& unit, int /*block*/, int row, ChunkScales& out) {
+  const Floats d = LoadHalves(unit.d, row);
+  const Words low = LoadPlane(unit.scales_low, row % kPanelRows);
+  const Words high = LoadWidened(unit.scales_high, row);
+  RW_UNROLL
+  for (int g = 0; g < 8; ++g) {
+    const Words code = hn::Or(Field(low, 4 * g, 4), hn::ShiftLeft<4>(Field(high, 2 * g, 2)));
+    hn::Store(Times(d, code, 32), kF32, &out.scales[g][row]);
+  }
+}
+
+HWY_INLINE void UnpackScales(const UnitMXFP4& unit, int block, int row, ChunkScales& out) {
+  const Ints exponent = hn::BitCast(kI32, LoadWidened(unit.exponents, row));
+  const Ints one = hn::Set(kI32, 1);
+  // The first is the larger only for the two subnormal scales.
+  const Ints bits =
+      hn::Max(hn::ShiftLeft<21>(hn::Add(exponent, one)), hn::ShiftLeft<23>(hn::Sub(exponent, one)));
+  hn::Store(hn::BitCast(kF32, bits), kF32, &out.scales[block][row]);
+}
+
+template <typename Block>
+HWY_INLINE void UnpackScales(const GridUnit<Block>& unit, int /*block*/, int row,
+                             ChunkScales& out) {
+  for (int r = row; r < row + kLanes; ++r) {
+    const Block block = unit.rows[r % kPanelRows];
+    RW_UNROLL
+    for (int g = 0; g < Block::kSize / Block::kGroupSize; ++g) out.scales[g][r] = block.Scale(g);
+  }
 }
 
 HWY_INLINE void UnpackScales(const UnitQ6_K& unit, int /*block*/, int row, ChunkScales& out) {
@@ -159,6 +252,19 @@ struct alignas(64) UnpackedCodes {
         for (int step = 0; step < 8; ++step) {
           hn::Store(chunk.Codes(block, step, row), kU32, &words[block][step][row]);
         }
+      }
+    }
+  }
+
+  template <typename Block>
+  HWY_INLINE void Fill(const PackedChunk<GridUnit<Block>>& chunk) {
+    for (int row = 0; row < kBandRows; ++row) {
+      const Block block = chunk.panels[row / kPanelRows]->rows[row % kPanelRows];
+      RW_UNROLL
+      for (int i = 0; i < kChunkColumns / 8; ++i) {
+        const uint64_t eight = block.Eight(i, kGrids);
+        words[i / 4][i % 4 * 2][row] = static_cast<uint32_t>(eight);
+        words[i / 4][i % 4 * 2 + 1][row] = static_cast<uint32_t>(eight >> 32);
       }
     }
   }

@@ -121,5 +121,10 @@ HWY_INLINE Floats Exp(Floats x) {
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(kF32, -87.0F)), hn::Mul(series, scale));
 }
 
+// x * sigmoid(argument)
+HWY_INLINE Floats TimesSigmoid(Floats x, Floats argument) {
+  return hn::Div(x, hn::Add(hn::Set(kF32, 1.0F), Exp(hn::Neg(argument))));
+}
+
 }  // namespace ropewalk::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

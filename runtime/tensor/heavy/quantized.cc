@@ -31,7 +31,7 @@ StatusOr<DType> ReadFormat(const Options& options) {
   const Value* value = options.Find("format");
   if (value == nullptr) return DType::kQ8_0;
   std::string names;
-  for (const DTypeInfo& info : AllDTypes()) {
+  for (const DTypeInfo& info : WritableDTypes()) {
     if (!IsQuantized(info.type)) continue;
     const auto* text = value->As<std::string>();
     if (text != nullptr && Lowered(*text) == Lowered(info.name)) return info.type;
@@ -48,7 +48,7 @@ struct Stored {
 
 StatusOr<Stored> ReadStored(const Spec& spec) {
   if (spec.packed) return Stored{*spec.packed, spec.shape};
-  for (const DTypeInfo& info : AllDTypes()) {
+  for (const DTypeInfo& info : WritableDTypes()) {
     if (IsQuantized(info.type) && spec.type == Type::kU8 && spec.rank() >= 2 &&
         spec.shape.back() == info.block_bytes) {
       Shape shape(spec.shape.begin(), spec.shape.end() - 1);

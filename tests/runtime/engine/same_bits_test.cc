@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "kernels/cpu/simd_kernels.h"
+#include "runtime/models/config.h"
 #include "tests/support/mixed_load.h"
 
 namespace ropewalk {
@@ -25,12 +26,13 @@ class SameBits : public testing::TestWithParam<RandomModelShape> {
 
 TEST_P(SameBits, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
   const auto on_cpu = [](EngineOptions& options) { options.device = "cpu"; };
-  const bool has_rope = GetParam().architecture != "gpt2";
+  const ModelConfig config = ReadModelConfig(model_).value();
+  const bool may_slide = config.can_shift && config.sliding_window == 0;
   ModelPair models(GetParam(), /*target_layers=*/GetParam().width > 64 ? 2 : 4);
   StepCounter counter;
   int seed = 2024;
   for (const DType kv_type : {DType::kF16, DType::kF32, DType::kQ8_0}) {
-    if (has_rope && kv_type == DType::kF32) SlideEverySecondLayer(models.target, 70);
+    if (may_slide && kv_type == DType::kF32) SlideEverySecondLayer(models.target, 70);
     CheckMixedLoad(models, {kContext, kv_type, /*requests=*/14, /*trials=*/3, ++seed, on_cpu},
                    counter);
   }
@@ -41,7 +43,7 @@ TEST_P(SameBits, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
   EXPECT_GT(counter.restored, 20);
   EXPECT_GT(counter.accepted, 50);
   EXPECT_GT(counter.drafted, counter.accepted + 20);
-  EXPECT_EQ(counter.dropped > 0, has_rope);
+  EXPECT_EQ(counter.dropped > 0, config.can_shift);
 }
 
 TEST_P(SameBits, AResumedRequestGoesOnExactlyFromAnyCut) {
@@ -73,6 +75,12 @@ TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
       {"qwen2", "rw1-cpu-0a95090abfa2987e be49342ea6c0f2eb"},
       {"qwen3", "rw1-cpu-3bd9bbfd468dc607 1cb51e1087df2087"},
       {"gpt2", "rw1-cpu-25fe030d525152eb 0dd55efa0d17f714"},
+      {"qwen3moe", "rw1-cpu-e4db29f14f1cab21 e33ccd1c64ffffce"},
+      {"qwen35", "rw1-cpu-922c998dbd982fc6 4eb051cf9c168951"},
+      {"qwen35moe", "rw1-cpu-b49de78d21de7ad6 e2eb77101567bb9b"},
+      {"gemma3", "rw1-cpu-020cdb13016972f7 c9f27d1b2782cc4a"},
+      {"gemma4", "rw1-cpu-c8880d4769ac95ef 30046ced7143c861"},
+      {"gpt-oss", "rw1-cpu-e3761028ac300b2c 63a7a0251557d460"},
   };
   Random random(1);
   const EngineRequest request = {.prompt = RandomTokens(random, 270),
@@ -94,7 +102,7 @@ TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, SameBits, testing::ValuesIn(EveryKindOfModel()),
-                         [](const auto& test) { return test.param.architecture; });
+                         [](const auto& test) { return test.param.TestName(); });
 
 }  // namespace
 }  // namespace ropewalk

@@ -23,5 +23,24 @@ TEST(SameBitsOnCuda, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
   EXPECT_GT(counter.dropped, 0);
 }
 
+TEST(SameBitsOnCuda, RecurrentStatesAreSavedRestoredAndTakenBack) {
+  const auto on_cuda = [](EngineOptions& options) {
+    options.make_backend = [] { return cuda::MakeBackend({.graphs = true}); };
+  };
+  const ModelPair models({.architecture = "qwen35",
+                          .width = 32,
+                          .hidden = 32,
+                          .heads = 2,
+                          .kv_heads = 1,
+                          .has_head = true},
+                         /*target_layers=*/2);
+  StepCounter counter;
+  CheckMixedLoad(models, {96, DType::kF16, /*requests=*/6, /*trials=*/2, /*seed=*/2, on_cuda},
+                 counter);
+  EXPECT_GT(counter.cached_tokens, 0);
+  EXPECT_GT(counter.accepted, 0);
+  EXPECT_GT(counter.drafted, counter.accepted);
+}
+
 }  // namespace
 }  // namespace ropewalk

@@ -117,7 +117,7 @@ TEST_F(Gguf, EachLieIsNamed) {
       {{.tensors = {Tensor("t", {1 << 25}, 0, 0)}}, "t: shape"},
       {{.tensors = {Tensor("t", {1 << 24, 1 << 24, 1 << 24}, 0, 0)}}, "t: shape"},
       {{.tensors = {Tensor("t", {16, 2}, 8, 0)}}, "do not fill Q8_0 blocks"},
-      {{.tensors = {Tensor("t", {256}, 10, 0)}}, "t: weight type Q2_K is not supported"},
+      {{.tensors = {Tensor("t", {256}, 34, 0)}}, "t: weight type TQ1_0 is not supported"},
       {{.tensors = {Tensor("t", {1}, 999, 0)}}, "weight type number 999"},
       {{.tensors = {Tensor("t", {1}, 0, 4)}}, "t: offset 4"},
       {{.tensors = {Tensor("t", {1}, 0, ~0ULL - 31)}}, "t: offset"},

@@ -150,7 +150,8 @@ TEST_F(HfFolder, BothFormsOfRopeSettingsAreRead) {
 TEST_F(HfFolder, OnlyASlidingWindowInEffectIsReported) {
   EXPECT_EQ(Window(R"({"model_type": "mistral"})"), 4096);
   EXPECT_EQ(Window(R"({"model_type": "mistral", "sliding_window": null})"), 0);
-  EXPECT_EQ(Window(R"({"model_type": "mistral", "max_position_embeddings": 4096})"), 0);
+  // RoPE flags may yet make the context longer than the window.
+  EXPECT_EQ(Window(R"({"model_type": "mistral", "max_position_embeddings": 4096})"), 4096);
   AddBiases({{"q", {8}}, {"k", {4}}, {"v", {4}}});
   const std::string qwen = R"({"model_type": "qwen2", "sliding_window": 16, )";
   EXPECT_EQ(Window(qwen + R"("max_window_layers": 0})"), 0);

@@ -49,7 +49,7 @@ TEST(Codec, AwkwardBlocksComeBackClose) {
   }
   blocks.emplace_back(256, 0.0F)[77] = -5;
   blocks.emplace_back(256, 1.0F)[200] = 1.5;
-  for (const DTypeInfo& type : AllDTypes()) {
+  for (const DTypeInfo& type : WritableDTypes()) {
     for (const std::vector<float>& block : blocks) {
       const float peak = std::abs(std::ranges::max(block, {}, [](float x) { return std::abs(x); }));
       EXPECT_THAT(RoundTrip(type.type, block),
@@ -61,7 +61,7 @@ TEST(Codec, AwkwardBlocksComeBackClose) {
 
 TEST(Codec, QuantizedBlocksAreFiniteWhateverGoesIn) {
   using Limits = std::numeric_limits<float>;
-  for (const DTypeInfo& type : AllDTypes()) {
+  for (const DTypeInfo& type : WritableDTypes()) {
     if (!IsQuantized(type.type)) continue;
     for (const float odd : {Limits::quiet_NaN(), Limits::infinity(), Limits::lowest(),
                             Limits::denorm_min(), 1e-20F}) {

@@ -84,7 +84,8 @@ TEST(ModelConfig, RefusesRopeFlagsThatCannotApply) {
 }
 
 TEST(ModelConfig, EveryLayerHasASlotOfItsOwnInAGroupOfItsKind) {
-  const ModelConfig config = {.layers = 6, .sliding_window = 9, .full_layers = {2, 5}};
+  const ModelConfig config = {
+      .layers = 6, .kv_heads = 1, .head_dim = 8, .sliding_window = 9, .full_layers = {2, 5}};
   const KvLayout layout = config.kv_layout(DType::kF16);
   EXPECT_EQ(layout.groups * layout.layers_per_group, 6);
   std::set<std::pair<int, int>> slots;

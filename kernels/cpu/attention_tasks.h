@@ -1,0 +1,35 @@
+// Shares a step's attention out among the threads.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "kernels/cpu/simd_kernels.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace ropewalk {
+
+class AttentionTasks {
+ public:
+  static constexpr int kStates = 4096;
+  static constexpr int64_t kScratchBytes = kStates * sizeof(SoftmaxState);
+
+  AttentionTasks(const SimdKernels& simd, ThreadPool& pool) : simd_(simd), pool_(pool) {}
+
+  void Reserve(int rows, std::byte* scratch);
+  // As Backend::Attend.
+  void Run(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q, const float* sinks);
+
+ private:
+  // Whether the pieces would leave threads idle, and there is room to cut their keys up too.
+  bool PlanParts(int kv_heads);
+
+  const SimdKernels& simd_;
+  ThreadPool& pool_;
+  SoftmaxState* states_ = nullptr;
+  int states_per_head_ = 0;
+  std::vector<AttentionTask> pieces_;  // of KV head 0
+  std::vector<AttentionTask> parts_;
+};
+
+}  // namespace ropewalk
