@@ -44,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--llama-bin", Path, os.environ.get("LLAMA_CPP_BIN"), "has llama-server and llama-bench")
     add("--ik-bin", Path, os.environ.get("IK_LLAMA_BIN"), "has ik_llama.cpp's llama-bench")
     add("--output", Path, REPOSITORY / "build/comparison.json", "for the measurements")
-    add("--workloads", str, ",".join(WORK), "which to run")
+    add("--workloads", str, "single,depth,clients,start,overhead", "or 16-clients, alone")
     add("--sides", str, ",".join(sides.SERVERS), "which to run")
     add("--rounds", positive, 3, "turns for each side")
     add("--repeats", positive, 1, "requests from each client in a turn")

@@ -93,7 +93,8 @@ class KernelReport {
     fmt::print(
         "| Kernel | Tokens | us | GB/s | Of peak bandwidth | TOP/s | Of cuBLAS f16 |\n"
         "|---|---|---|---|---|---|---|\n");
-    for (const DTypeInfo& type : AllDTypes()) RW_RETURN_IF_ERROR(MatMul(type));
+    for (const DTypeInfo& type : WritableDTypes()) RW_RETURN_IF_ERROR(MatMul(type));
+    for (const DType type : {DType::kMXFP4, DType::kIQ3_S}) RW_RETURN_IF_ERROR(MatMul(Info(type)));
     RW_RETURN_IF_ERROR(Attention(shape_.long_context - 1, 1));
     RW_RETURN_IF_ERROR(Attention(0, shape_.prompt_tokens));
     Norms();

@@ -82,8 +82,8 @@ class Contest:
                         speed = read(report, "decode_tokens_per_second")
                         self.record(f"depth-{tokens}", tool, speed, report)
 
-    def clients(self) -> None:
-        for count in workloads.CHART_CLIENTS if self.charted else workloads.CLIENTS:
+    def clients(self, counts: tuple[int, ...] = ()) -> None:
+        for count in counts or (workloads.CHART_CLIENTS if self.charted else workloads.CLIENTS):
             with self.servers(count) as servers:
                 for number in self.rounds if count in workloads.CLIENTS else self.rounds[:1]:
                     for tool, server in servers.items():
@@ -115,6 +115,7 @@ WORK: dict[str, Callable[[Contest], None]] = {
     "single": Contest.single,
     "depth": Contest.depth,
     "clients": Contest.clients,
+    "16-clients": lambda contest: contest.clients((16,)),
     "start": Contest.start,
     "overhead": Contest.overhead,
 }

@@ -9,11 +9,13 @@ from typing import Any
 import gguf
 
 F16_BYTES = 2
+PLAIN_ARCHITECTURES = {"gpt2", "llama", "phi3", "qwen2", "qwen3"}
 
 
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
+    # This and the last two are 0 unless every layer is a dense one with full attention.
     kv_bytes_per_token: int
     banned_ids: list[int]  # tokens that are not whole UTF-8 characters
     prompt_ids: list[int]  # the other ordinary tokens
@@ -21,14 +23,14 @@ class ModelFile:
     token_operations: int  # multiplies and adds in the layers' matrices, for one token
 
 
-def _byte_alphabet() -> dict[str, int]:
+def byte_alphabet() -> dict[str, int]:
     """The characters with which byte-level BPE spells bytes."""
     plain = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     moved = [byte for byte in range(256) if byte not in plain]
     return {chr(byte): byte for byte in plain} | {chr(256 + i): b for i, b in enumerate(moved)}
 
 
-_ALPHABET = _byte_alphabet()
+_ALPHABET = byte_alphabet()
 
 
 def is_broken_utf8(token: str, token_type: int, byte_level: bool) -> bool:
@@ -53,13 +55,6 @@ def read_model_file(path: Path) -> ModelFile:
         return fields[key].contents() if key in fields else default
 
     architecture = value("general.architecture")
-    heads = value(f"{architecture}.attention.head_count")
-    kv_heads = value(f"{architecture}.attention.head_count_kv", heads)
-    width = value(f"{architecture}.embedding_length")
-    head_size = value(f"{architecture}.attention.key_length", width // heads)
-    head_size += -head_size % 32  # as Ropewalk stores it
-    kv_bytes = 2 * value(f"{architecture}.block_count") * kv_heads * head_size * F16_BYTES
-
     byte_level = value("tokenizer.ggml.model") == "gpt2"
     tokens, types = value("tokenizer.ggml.tokens"), value("tokenizer.ggml.token_type")
     banned_ids, prompt_ids = [], []
@@ -68,7 +63,15 @@ def read_model_file(path: Path) -> ModelFile:
             banned_ids.append(token_id)
         elif token_type == gguf.TokenType.NORMAL:
             prompt_ids.append(token_id)
+    if architecture not in PLAIN_ARCHITECTURES:
+        return ModelFile(path, 0, banned_ids, prompt_ids, 0, 0)
 
+    heads = value(f"{architecture}.attention.head_count")
+    kv_heads = value(f"{architecture}.attention.head_count_kv", heads)
+    width = value(f"{architecture}.embedding_length")
+    head_size = value(f"{architecture}.attention.key_length", width // heads)
+    head_size += -head_size % 32  # as Ropewalk stores it
+    kv_bytes = 2 * value(f"{architecture}.block_count") * kv_heads * head_size * F16_BYTES
     matrices = {tensor.name: tensor for tensor in reader.tensors if len(tensor.shape) == 2}
     layers = [tensor for name, tensor in matrices.items() if name.startswith("blk.")]
     output = matrices.get("output.weight", matrices["token_embd.weight"])

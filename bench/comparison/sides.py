@@ -138,11 +138,12 @@ def serve_ropewalk(
     settings: Settings, model: ModelFile, clients: int, flags: Sequence[object] = ()
 ) -> Iterator[Server]:
     grpc_port, http_port = _free_ports(2)
+    kv_bytes = clients * settings.context * model.kv_bytes_per_token
     command = [
         *(settings.ropewalk, "serve", model.path),
         *("--device", "cpu", "--host", HOST, "--grpc-port", grpc_port, "--http-port", http_port),
         *("--threads", settings.threads, "--max-context", settings.context),
-        *("--kv-cache-size", clients * settings.context * model.kv_bytes_per_token),
+        *(("--kv-cache-size", kv_bytes) if kv_bytes else ("--max-sequences", clients)),
         *settings.ropewalk_args,
         *flags,
     ]

@@ -34,7 +34,8 @@ def _share_of_limit(results: Results, file: str, figure: str, speed: float) -> s
         return ""
     limit, cost, name = LIMITS[figure]
     rate = results.median(file, limit, MACHINE)
-    return f"{speed * results.files[file][cost] / rate:.0%} of {name}" if rate else ""
+    used = speed * results.files[file][cost]
+    return f"{used / rate:.0%} of {name}" if rate and used else ""
 
 
 def _speed_rows(results: Results, file: str) -> Iterator[list[str]]:
@@ -87,4 +88,5 @@ def markdown(results: Results) -> str:
         *("File", "Size, MB", "Peak resident, 1 client", "16 clients"),
         *("Overhead with 64 streams", "Share of a core when idle"),
     ]
-    return "\n".join([*parts, _table(header, list(_own_rows(results)))])
+    own_rows = [row for row in _own_rows(results) if row[-1]]
+    return "\n".join(filter(None, [*parts, _table(header, own_rows)]))
