@@ -9,6 +9,7 @@
 #include "runtime/formats/json_file.h"
 #include "runtime/text/tokenizer_json.h"
 #include "runtime/text/tokenizer_spec.h"
+#include "runtime/text/turn_ends.h"
 
 namespace ropewalk {
 namespace {
@@ -175,6 +176,7 @@ StatusOr<TokenizerSpec> ReadFolderTokenizer(const fs::path& folder) {
   RW_RETURN_IF_ERROR(config.Read("added_tokens_decoder",
                                  [&](const Json& list) { return ReadLaterTokens(list, spec); }));
   RW_RETURN_IF_ERROR(ReadRoles(folder, config, spec));
+  SettleTurnEnds(spec);
   if (!file->says_what_to_add) RW_RETURN_IF_ERROR(ReadWhatToAdd(config, spec));
   RW_RETURN_IF_ERROR(ReadChatTemplate(folder, config, spec.chat_template));
   if (spec.word_piece) RW_RETURN_IF_ERROR(ReadSentenceConfig(folder, spec));

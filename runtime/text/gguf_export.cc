@@ -109,6 +109,10 @@ void SimplifySentencePiece(TokenizerSpec& spec) {
   const NormalizerStep mark_spaces{NormalizerStep::Kind::kReplace, " ", std::string(kSpaceMark)};
   if (!spec.normalizer.empty() && spec.normalizer.back() == mark_spaces) {
     spec.normalizer.pop_back();
+    // Gemma splits at spaces when none are left.
+    std::erase_if(spec.pre_tokenizer, [](const PreTokenizerStep& step) {
+      return step.kind == PreTokenizerStep::Kind::kSplit && step.text == " " && !step.invert;
+    });
     spec.pre_tokenizer.insert(spec.pre_tokenizer.begin(), {PreTokenizerStep::Kind::kMarkSpaces});
   }
   const PreTokenizerStep split_words{.text = std::string(kSpaceMark),

@@ -5,6 +5,7 @@
 #include "runtime/text/gguf_conventions.h"
 #include "runtime/text/gguf_word_piece.h"
 #include "runtime/text/tokenizer_spec.h"
+#include "runtime/text/turn_ends.h"
 #include "runtime/text/vocabulary.h"
 
 namespace ropewalk {
@@ -181,7 +182,7 @@ Status ReadGgufRoles(const Metadata& metadata, bool adds_bos, TokenizerSpec& spe
 
 StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
   RW_ASSIGN_OR_RETURN(const std::string model, metadata.GetString("tokenizer.ggml.model"));
-  if (model != "gpt2" && model != "llama" && model != "bert") {
+  if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert") {
     return Unimplemented("tokenizer '{:.80}' (tokenizer.ggml.model) is not supported", model);
   }
   TokenizerSpec spec;
@@ -199,10 +200,18 @@ StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
     family->ApplyTo(spec);
     adds_bos = family->adds_bos;
     RW_RETURN_IF_ERROR(ReadMerges(metadata, spec));
+  } else if (model == "gemma4") {
+    // SentencePiece's pieces, but joined by merges: its scores are all the same.
+    ApplySpacePrefix("none", spec);
+    spec.byte_fallback = true;
+    RW_RETURN_IF_ERROR(ReadMerges(metadata, spec));
   } else {
     RW_RETURN_IF_ERROR(ReadSentencePiece(metadata, spec));
   }
   RW_RETURN_IF_ERROR(ReadGgufRoles(metadata, adds_bos, spec));
+  // Early conversions say that it takes none, and the model is lost without it.
+  if (model == "gemma4" && spec.bos_id) spec.prefix_ids = {*spec.bos_id};
+  SettleTurnEnds(spec);
   RW_ASSIGN_OR_RETURN(spec.chat_template, metadata.GetString("tokenizer.chat_template", ""));
   return spec;
 }

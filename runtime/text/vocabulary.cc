@@ -55,8 +55,10 @@ void AppendSentencePiece(std::string_view piece, std::string& bytes) {
   }
 }
 
-// A name between signs, as in </think> or [INST], whatever space is around it.
+// A name between signs, as in </think> or [INST], whatever space is around it. Gemma 4's quote has
+// no name.
 bool LooksLikeMarkup(std::string_view piece) {
+  if (piece == R"(<|"|>)") return true;
   std::string categories;
   for (; !piece.empty(); piece.remove_prefix(FirstCharacter(piece).size())) {
     const int32_t code = CodePoint(FirstCharacter(piece));

@@ -229,8 +229,32 @@ def test_roles_and_template_come_from_the_files_beside(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("ends", "listed"),
+    [
+        (["<|return|>", "<|call|>"], ["<|return|>", "<|end|>"]),
+        (["<eos>", "<turn|>", "<|tool_response>"], ["<eos>"]),
+    ],
+)
+def test_harmony_and_gemma_4_end_a_turn_of_calls_whatever_the_files_say(ends, listed, tmp_path):
+    reference = family("gpt2")
+    reference.add_special_tokens(list(dict.fromkeys(ends + listed)))
+    find = reference.token_to_id
+    save(reference, tmp_path, generation_config={"eos_token_id": list(map(find, listed))})
+    path = export(tmp_path, reference.get_vocab_size(), tmp_path / "v.gguf")
+    assert ask(tmp_path, [{}])[0]["end_ids"] == list(map(find, ends))
+    assert ask(path, [{}])[0]["end_ids"] == list(map(find, ["<|im_end|>", *ends]))
+
+
+@pytest.mark.parametrize(
     ("name", "pre"),
-    [("gpt2", "gpt-2"), ("smollm", "smollm"), ("llama3", "llama-bpe"), ("qwen2", "qwen2")],
+    [
+        ("gpt2", "gpt-2"),
+        ("smollm", "smollm"),
+        ("llama3", "llama-bpe"),
+        ("qwen2", "qwen2"),
+        ("qwen35", "qwen35"),
+        ("o200k", "gpt-4o"),
+    ],
 )
 def test_export_uses_the_names_that_llama_cpp_knows(name, pre, tmp_path):
     reference = family(name)

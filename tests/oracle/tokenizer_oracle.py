@@ -78,12 +78,19 @@ def llama3_regex(digits):
     )
 
 
-def tekken_regex():
+def qwen35_regex():
+    return (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+        r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+
+
+def cased_regex(digits, suffix=""):
     lead, upper = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
     lower = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
     return (
-        rf"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*"
-        r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+        rf"{lead}{upper}*{lower}+{suffix}|{lead}{upper}+{lower}*{suffix}|{digits}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
 
 
@@ -150,6 +157,13 @@ def trained_sentencepiece(size, scheme, split=False):
     return sentencepiece(vocab, merges, scheme, split)
 
 
+def gemma(size):
+    tokenizer = trained_sentencepiece(size, "never")
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    return tokenizer
+
+
 FAMILIES = {
     "gpt2": lambda size: byte_level(pre_tokenizers.ByteLevel(add_prefix_space=False), size),
     "smollm": lambda size: byte_level(
@@ -164,7 +178,16 @@ FAMILIES = {
     "qwen2": lambda size: byte_level(
         split_then_bytes(llama3_regex(r"\p{N}")), size, normalizers.NFC()
     ),
-    "tekken": lambda size: byte_level(split_then_bytes(tekken_regex()), size, ignore_merges=True),
+    "qwen35": lambda size: byte_level(split_then_bytes(qwen35_regex()), size, normalizers.NFC()),
+    "tekken": lambda size: byte_level(
+        split_then_bytes(cased_regex(r"\p{N}")), size, ignore_merges=True
+    ),
+    "o200k": lambda size: byte_level(
+        split_then_bytes(cased_regex(r"\p{N}{1,3}", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?")),
+        size,
+        ignore_merges=True,
+    ),
+    "gemma": gemma,
     "llama2": lambda size: trained_sentencepiece(size, "legacy"),
     "mistral": lambda size: trained_sentencepiece(size, "first"),
     "metaspace-always": lambda size: trained_sentencepiece(size, "always", split=True),

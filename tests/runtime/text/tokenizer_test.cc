@@ -74,6 +74,30 @@ TEST(Tokenizer, FindsEveryEndToken) {
   EXPECT_EQ(tokenizer->template_tokens().at("eos_token"), "</s>");
 }
 
+Ids EndsAmong(const Texts& pieces) {
+  const auto tokenizer = *Tokenizer::FromMetadata(SmallVocabulary(pieces));
+  return {tokenizer->end_ids().begin(), tokenizer->end_ids().end()};
+}
+
+TEST(Tokenizer, EndIsAnEndTokenExceptInHarmony) {
+  EXPECT_THAT(EndsAmong({"<|end|>"}), ElementsAre(kEos, kFirstPiece));
+  EXPECT_THAT(EndsAmong({"<|end|>", "<|return|>", "<|call|>"}),
+              ElementsAre(kEos, kFirstPiece + 1, kFirstPiece + 2));
+}
+
+TEST(Tokenizer, GemmaFourJoinsByMergesAndKeepsItsQuoteOutOfMessages) {
+  Metadata metadata = SmallVocabulary({R"(<|"|>)", "▁", "a", "b", "▁a", "ab"}, {kGgufUserDefined});
+  metadata.Set("tokenizer.ggml.model", std::string("gemma4"));
+  metadata.Set("tokenizer.ggml.merges", Texts{"a b", "▁ a"});  // the scores prefer the second
+  metadata.Set("tokenizer.ggml.add_bos_token", false);
+  const auto tokenizer = *Tokenizer::FromMetadata(metadata);
+  EXPECT_THAT(*tokenizer->Encode(R"(a ab<|"|>c)"),
+              ElementsAre(kBos, kFirstPiece + 2, kFirstPiece + 1, kFirstPiece + 5, kFirstPiece,
+                          kFirstByte + 'c'));
+  EXPECT_THAT(*tokenizer->Encode(MarkedText{R"(<|"|>)", {{0, 5}}}),
+              testing::Not(testing::Contains(kFirstPiece)));
+}
+
 TEST(Tokenizer, ReadsBosAndEosThatAreTypedAsNormal) {
   Metadata metadata = SmallVocabulary({});
   metadata.Set("tokenizer.ggml.token_type", Ids(kFirstPiece, kGgufNormal));
