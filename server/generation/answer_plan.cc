@@ -50,8 +50,11 @@ Status PlanAnswer(const ServedModel& model, const GenerationRequest& request, En
   AnswerSpec spec{.format = request.output_format,
                   .tools = std::move(chat.tools),
                   .tool_choice = prompt != nullptr ? prompt->tool_choice : ToolChoice(),
-                  .syntax = {chat.reasoning, support.dialect.reasoning.value_or(ReasoningTags()),
-                             support.dialect.style}};
+                  .syntax = {.reasoning = chat.reasoning, .style = support.dialect.style}};
+  // What follows a plain prompt is all text.
+  if (prompt != nullptr && support.dialect.reasoning) {
+    spec.syntax.reasoning_tags = *support.dialect.reasoning;
+  }
   ChooseOpeners(spec);
 
   const auto rules = std::make_shared<AnswerRules>();

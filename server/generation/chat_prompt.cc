@@ -37,16 +37,23 @@ Status CutAtMark(MarkedText& prompt) {
 }
 
 // Closes the reasoning that a template opens even though it is not wanted.
-Reasoning SettleReasoning(const ReasoningTags& tags, bool new_turn, bool wanted,
+Reasoning SettleReasoning(const ChatDialect& dialect, bool new_turn, bool wanted,
                           std::string& text) {
+  const Reasoning unopened = wanted ? Reasoning::kMayOpen : Reasoning::kForbidden;
+  if (dialect.style == CallStyle::kHarmony) return new_turn ? unopened : Reasoning::kNone;
+  const ReasoningTags& tags = *dialect.reasoning;
   const std::string_view end(text.data(), text.find_last_not_of(" \n") + 1);
   if (end.ends_with(tags.open)) {
     if (wanted) return Reasoning::kOpen;
     text.append(tags.gap.empty() ? "" : "\n").append(tags.close).append(tags.gap);
     return Reasoning::kNone;
   }
-  if (!new_turn || end.ends_with(tags.close)) return Reasoning::kNone;
-  return wanted ? Reasoning::kMayOpen : Reasoning::kForbidden;
+  return !new_turn || end.ends_with(tags.close) ? Reasoning::kNone : unopened;
+}
+
+// After the results of calls that came with text, Gemma 4's template ends the turn and opens none.
+void ReopenGemmaTurn(std::string& text) {
+  if (text.ends_with("<turn|>\n")) text += "<|turn>model\n";
 }
 
 }  // namespace
@@ -70,12 +77,15 @@ StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& cha
   if (const std::optional<int> budget = chat.thinking.budget_tokens) {
     thinking = thinking.value_or(true) && *budget > 0;
   }
-  if (thinking) RW_RETURN_IF_ERROR(SetThinkingVariables(*thinking, options));
+  RW_RETURN_IF_ERROR(SetThinkingVariables(dialect, thinking, chat.thinking.effort, options));
 
   RW_ASSIGN_OR_RETURN(MarkedText prompt, model.chat_template->Render(messages, options));
   if (chat.continue_final_message) RW_RETURN_IF_ERROR(CutAtMark(prompt));
+  if (dialect.style == CallStyle::kGemma && options.add_generation_prompt) {
+    ReopenGemmaTurn(prompt.text);
+  }
   if (dialect.reasoning) {
-    encoded.reasoning = SettleReasoning(*dialect.reasoning, options.add_generation_prompt,
+    encoded.reasoning = SettleReasoning(dialect, options.add_generation_prompt,
                                         thinking.value_or(true), prompt.text);
   }
   RW_ASSIGN_OR_RETURN(encoded.ids, model.tokenizer->Encode(prompt));

@@ -17,6 +17,7 @@ namespace ropewalk {
 struct Thinking {
   std::optional<bool> enabled;  // unset: what the template does
   std::optional<int> budget_tokens;
+  std::string effort;  // empty, or such as "low"
 };
 
 // Tools and earlier calls have the shapes of OpenAI's chat API, which is what templates expect:

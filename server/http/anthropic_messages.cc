@@ -81,6 +81,7 @@ ChatPrompt ReadMessagesChat(Json body) {
     chat.thinking.enabled = thinking.given() && thinking["type"].Required().String() != "disabled";
   }
   if (const auto budget = thinking["budget_tokens"].Int()) chat.thinking.budget_tokens = budget;
+  chat.thinking.effort = body["output_config"]["effort"].String();
   return chat;
 }
 

@@ -246,7 +246,8 @@ void ReadOpenAiSteering(Json body, Json effort, ChatPrompt& chat) {
     choice.mode = mode == "none" ? Mode::kNone : mode == "required" ? Mode::kRequired : Mode::kAuto;
   }
   choice.parallel = body["parallel_tool_calls"].Bool().value_or(true);
-  if (effort.given()) chat.thinking.enabled = effort.String() != "none";
+  chat.thinking.effort = effort.String();
+  if (effort.given()) chat.thinking.enabled = chat.thinking.effort != "none";
 }
 
 }  // namespace ropewalk::http

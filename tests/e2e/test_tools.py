@@ -1,6 +1,7 @@
 """Tool calls and reasoning, from random models that only the grammar keeps in line."""
 
 import json
+import random
 import re
 
 import jsonschema
@@ -8,6 +9,8 @@ import pytest
 import ropewalk
 
 from tests.e2e.client_tools import cli
+from tests.e2e.http_clients import post
+from tests.e2e.schemas import SCHEMAS, random_schema, record
 from tests.e2e.serving import Server
 from tests.e2e.tool_models import (
     ASK,
@@ -20,7 +23,7 @@ from tests.e2e.tool_models import (
     write_tool_model,
 )
 
-REQUEST = {"messages": ASK, "tools": TOOLS, "seed": 1, "max_tokens": 2000}
+REQUEST = {"messages": ASK, "tools": TOOLS, "seed": 1, "max_tokens": 4000}
 # How each family starts a call, as a pattern for the raw output.
 STARTS = {
     "qwen": "<tool_call>",
@@ -28,8 +31,13 @@ STARTS = {
     "mistral list": r"\[TOOL_CALLS\]\s*\[",
     "mistral args": r"\[TOOL_CALLS\][\w.]+\[ARGS\]",
     "mistral ids": r"\[TOOL_CALLS\][\w.]+(\[CALL_ID\]\w{9})?\[ARGS\]",
+    "xml": r"(<tool_call>\s*)?<function=",
+    "gemma": r"<\|tool_call>call:",
+    "harmony": r"(?s:.*) to=functions\.",
     "without tools": "<tool_call>",
 }
+# How the styles that do not write JSON start the argument "city".
+CITY = {"xml": "<parameter=city>\n", "gemma": r'{city:<\|"\|>'}
 
 
 def serve(templates, request, tmp_path_factory):
@@ -53,7 +61,7 @@ def favour(*tags, bias=100):
     return {VOCABULARY[tag]: bias for tag in tags}
 
 
-CALL_TAGS = {"llama": "<|python_tag|>", "mistral": "[TOOL_CALLS]"}
+CALL_TAGS = {"llama": "<|python_tag|>", "mistral": "[TOOL_CALLS]", "gemma": "<|tool_call>"}
 
 
 def check_calls(choice):
@@ -71,11 +79,11 @@ def test_required_calls_are_valid_and_in_the_models_own_style(caller):
         raw = client.detokenize(choice.token_ids)
         assert choice.text == ""
         assert re.match(r"\s*" + STARTS[caller.style], raw)
-        assert all(call.arguments_json in raw for call in choice.tool_calls)
+        assert caller.style in CITY or all(c.arguments_json in raw for c in choice.tool_calls)
     calls = [call for choice in choices for call in choice.tool_calls]
     assert {call.name for call in calls} == set(PARAMETERS)
     assert len({call.id for call in calls}) == len(calls)
-    assert (len(calls) > len(choices)) == (caller.style != "llama")
+    assert (len(calls) > len(choices)) == (caller.style not in ("llama", "harmony"))
 
 
 def test_a_named_or_single_call(caller):
@@ -87,6 +95,7 @@ def test_a_named_or_single_call(caller):
     assert {len(c.tool_calls) for c in caller.client.generate(**REQUEST, **single).choices} == {1}
 
 
+@pytest.mark.parametrize("caller", [s for s in CALL_TEMPLATES if s != "harmony"], indirect=True)
 def test_the_model_decides_unless_the_choice_is_none(caller):
     def choices(bias, **options):
         options |= {"logit_bias": bias, "parallel_tool_calls": False, "n": 8}
@@ -115,7 +124,7 @@ def test_calls_and_results_go_back_through_the_template(caller):
     ids = client.tokenize(messages=messages, tools=TOOLS)
     prompt = client.detokenize(ids)
     assert re.search(STARTS[caller.style], prompt.split("Will it rain?")[1])
-    assert re.search(r'{"city": ?"', prompt)
+    assert re.search(CITY.get(caller.style, r'{"city": ?"'), prompt)
     assert "Takes nothing" in prompt
     assert ids.count(END) == prompt.count("<|im_end|>") - 1
     second = client.generate(**REQUEST | {"messages": messages}, tool_choice="weather")
@@ -125,7 +134,7 @@ def test_calls_and_results_go_back_through_the_template(caller):
 
 def test_a_stream_and_its_resumptions_give_the_same_calls(caller):
     client = caller.client
-    request = REQUEST | {"tool_choice": "required"}
+    request = REQUEST | {"tool_choice": "required", "thinking_budget": 3}
     whole = client.generate(**request)
     assert client.stream(**request).result().choices == whole.choices
     for cut in range(1, len(whole.token_ids), 3):
@@ -145,6 +154,130 @@ def test_a_tool_reaches_the_template_with_its_keys_in_order(caller):
     ids = caller.client.tokenize(messages=ASK, tools=tools)
     assert caller.client.detokenize(ids).startswith(json.dumps(tools, ensure_ascii=False))
     assert ids.count(END) == 1
+
+
+def argument_schemas():
+    """Each of the usual schemas as a tool's parameters, or as one of them, and random ones."""
+    for name, schema in SCHEMAS.items():
+        if name == "large enum":  # longer than the context
+            continue
+        whole = schema.get("type") == "object"
+        if whole or not {"$ref", "$schema"} & schema.keys():
+            yield schema if whole else record(value=schema)
+    for seed in range(60):
+        yield random_schema(random.Random(seed))
+        yield record(value=random_schema(random.Random(seed)))
+
+
+@pytest.mark.parametrize("caller", CITY, indirect=True)
+def test_arguments_in_another_notation_are_valid_as_json(caller):
+    closing = favour('<|"|>', "\n</parameter>", bias=5) | dict.fromkeys(b'"]},:', 3)
+    request = {"messages": ASK, "tool_choice": "f", "logit_bias": closing, "max_tokens": 400}
+    checked = 0
+    for seed, schema in enumerate(argument_schemas()):
+        tools = [{"name": "f", "parameters": schema, "strict": True}]
+        try:
+            out = caller.client.generate(**request, tools=tools, seed=seed, n=2, temperature=1.2)
+        except ropewalk.InvalidArgumentError as error:
+            assert re.search("supported|no object can satisfy", str(error)), schema
+            continue
+        for choice in out.choices:
+            if choice.finish_reason == "tool_calls":
+                jsonschema.Draft202012Validator(schema).validate(choice.tool_calls[0].arguments)
+                checked += 1
+    assert checked > 220
+
+
+def two_calls_and_their_results():
+    calls = [{"id": key, "name": "weather", "arguments": {"city": key}} for key in "AB"]
+    return [
+        *ASK,
+        {"role": "assistant", "tool_calls": calls, "reasoning_content": "Hm."},
+        {"role": "tool", "tool_call_id": "B", "content": "dry"},
+        {"role": "tool", "tool_call_id": "A", "content": "wet"},
+    ]
+
+
+@pytest.mark.parametrize("caller", ["harmony"], indirect=True)
+def test_harmony_gets_each_call_with_its_own_result(caller):
+    prompt = caller.client.detokenize(
+        caller.client.tokenize(messages=two_calls_and_their_results())
+    )
+    contents = re.findall(r"<\|message\|>(.*?)<\|", prompt)
+    assert contents[1:] == ["Hm.", '{"city": "A"}', "wet", '{"city": "B"}', "dry"]
+
+
+@pytest.mark.parametrize("caller", ["gemma"], indirect=True)
+def test_an_older_gemma_template_gets_results_inside_the_calls_message(caller):
+    messages = [*two_calls_and_their_results(), {"role": "assistant", "content": "Both."}]
+    prompt = caller.client.detokenize(caller.client.tokenize(messages=messages))
+    assert re.findall(r"response:weather=(...)", prompt) == ["wet", "dry"]
+    assert re.findall(r"<\|im_start\|>(\w+)", prompt) == ["user", "assistant", "assistant"]
+    assert "Both." in prompt
+
+
+@pytest.mark.parametrize("caller", ["gemma", "harmony"], indirect=True)
+def test_a_channel_of_thought_has_a_budget_and_a_switch(caller):
+    # Opens a channel, prefers "analysis" to "final", and then writes x for ever.
+    bias = favour("<|channel>", bias=60) | {ord("x"): 90, ord("a"): 40}
+    bias |= favour("<|channel|>", "<|message|>", "<|start|>", bias=30)
+    request = {"messages": ASK, "temperature": 0, "logit_bias": bias, "max_tokens": 60}
+    request["regex"] = "yx{3}"
+    out = caller.client.generate(**request, thinking_budget=4)
+    assert (out.reasoning, out.text, out.finish_reason) == ("xxxx", "yxxx", "stop")
+    assert out.usage.reasoning_tokens == 4
+    for cut in range(1, len(out.token_ids)):
+        ids = out.token_ids[:cut]
+        rest = caller.client.generate(**request, thinking_budget=4, resume_token_ids=ids)
+        assert rest.token_ids == out.token_ids[cut:]
+    out = caller.client.generate(**request, thinking=False)
+    assert (out.reasoning, out.text) == ("", "yxxx")
+
+
+@pytest.mark.parametrize("caller", ["harmony"], indirect=True)
+def test_harmony_ends_at_return_or_call_and_not_at_end(caller):
+    def after(written, token, **options):
+        ids = caller.client.tokenize(written)
+        options |= {
+            "resume_token_ids": ids,
+            "max_tokens": len(ids) + 3,
+            "logit_bias": favour(token),
+        }
+        out = caller.client.generate(messages=ASK, temperature=0, **options)
+        return out.finish_reason, out.text, out.reasoning
+
+    assert after("<|channel|>analysis<|message|>a", "<|end|>") == ("length", "", "")
+    assert after("<|channel|>analysis<|message|>a", "x") == ("length", "", "xxx")
+    final = "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>"
+    assert after(final, "x") == ("length", "xxx", "")
+    assert after(final, "<|return|>") == ("stop", "", "")
+    call = "<|channel|>commentary to=functions.clock.now <|constrain|>json<|message|>{}"
+    assert after(call, "<|call|>", tools=TOOLS) == ("tool_calls", "", "")
+    assert caller.client.generate("a", logit_bias=favour("x"), max_tokens=2).text == "xx"
+
+
+@pytest.mark.parametrize("caller", ["harmony"], indirect=True)
+def test_harmony_is_told_the_effort(caller):
+    def scores(**options):
+        body = {"messages": ASK, "max_tokens": 1, "temperature": 0, "logprobs": True, **options}
+        return post(caller, "/v1/chat/completions", body).json
+
+    def told(effort):
+        return scores(chat_template_kwargs={"reasoning_effort": effort})["choices"]
+
+    assert told("low") != told("high")
+    for effort, level in {"minimal": "low", "high": "high", "xhigh": "high"}.items():
+        assert scores(reasoning_effort=effort)["choices"] == told(level)
+    client = caller.client
+    assert "Reasoning: low" in client.detokenize(client.tokenize(messages=ASK, thinking=False))
+    for path, body in {
+        "chat/completions": {"messages": ASK, "reasoning_effort": "some"},
+        "responses": {"input": "a", "reasoning": {"effort": "some"}},
+        "messages": {"messages": ASK, "output_config": {"effort": "some"}},
+    }.items():
+        assert 'effort is "some"' in post(caller, f"/v1/{path}", body).json["error"]["message"]
+    # Over HTTP a tool need not have a description.
+    assert "choices" in scores(tools=TOOLS[:1])
 
 
 THINK = favour("<think>", "[THINK]")

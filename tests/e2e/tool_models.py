@@ -8,7 +8,11 @@ from tests.e2e.schemas import record
 from tests.e2e.tiny_model import BPE, write_tiny_model
 
 SPECIAL_TAGS = ["[TOOL_CALLS]", "[ARGS]", "[CALL_ID]", "<|python_tag|>", "[THINK]", "[/THINK]"]
-PLAIN_TAGS = ["<think>", "<tool_call>", "</tool_call>"]
+SPECIAL_TAGS += ["<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"]
+SPECIAL_TAGS += ["<|return|>", "<|call|>", "<|channel>", "<channel|>", "<|tool_call>"]
+SPECIAL_TAGS += ["<tool_call|>", '<|"|>', "<|tool_response>", "<turn|>", "<eos>"]
+# The last is no real model's token. Without it, a random one would never end a value.
+PLAIN_TAGS = ["<think>", "<tool_call>", "</tool_call>", "\n</parameter>"]
 VOCABULARY = replace(
     BPE,
     tokens=[*BPE.tokens, *SPECIAL_TAGS, *PLAIN_TAGS],
@@ -48,6 +52,32 @@ def _template(call, *, around=("", ""), header="\n", opening=""):
 _QWEN = '<tool_call>\n{"name": "{{ name }}", "arguments": {{ arguments }}}\n</tool_call>'
 _NINE = "{% if id | length != 9 %}{{ raise_exception('ids have 9 characters') }}{% endif %}"
 _LISTED = '{"name": "{{ name }}", "arguments": {{ arguments }}, "id": "{{ id }}"}'
+_XML = (
+    "<tool_call>\n<function={{ name }}>\n{% for key, value in call.function.arguments | items %}"
+    "<parameter={{ key }}>\n{{ value }}\n</parameter>\n{% endfor %}</function>\n</tool_call>"
+)
+_GEMMA = (
+    "<|tool_call>call:{{ name }}{{ '{' }}{% for key, value in call.function.arguments | dictsort %}"
+    '{{ key }}:{% if value is string %}<|"|>{{ value }}<|"|>{% else %}{{ value }}{% endif %}'
+    "{{ ',' if not loop.last }}{% endfor %}}<tool_call|>"
+)
+_GEMMA_RESULTS = (
+    "{% for result in message.tool_responses %}"
+    "<|tool_response>response:{{ result.name }}={{ result.response }}{% endfor %}"
+)
+# Like the real one, it needs descriptions, and shows a message's first call alone.
+_HARMONY = (
+    "Reasoning: {{ reasoning_effort | default('medium') }}"
+    "{% for tool in tools or [] %}{{ ' ' + tool.function.description }}{% endfor %}"
+    "{% for message in messages %}<|start|>{{ message.role }}"
+    "{% if message.thinking %}<|channel|>analysis<|message|>{{ message.thinking }}<|end|>"
+    "<|start|>assistant{% endif %}"
+    "{% if message.tool_calls %}{% set call = message.tool_calls[0].function %}"
+    " to=functions.{{ call.name }}<|channel|>commentary json<|message|>"
+    "{{ call.arguments | tojson }}<|call|>"
+    "{% else %}<|message|>{{ message.content }}<|end|>{% endif %}"
+    "{% endfor %}{% if add_generation_prompt %}<|start|>assistant{% endif %}"
+)
 
 CALL_TEMPLATES = {
     "qwen": _template(_QWEN),
@@ -59,6 +89,13 @@ CALL_TEMPLATES = {
     "mistral ids": _template(
         _NINE + "[TOOL_CALLS]{{ name }}[CALL_ID]{{ id }}[ARGS]{{ arguments }}"
     ),
+    "xml": _template(_XML),
+    "gemma": _template(
+        _GEMMA,
+        around=("", _GEMMA_RESULTS),
+        opening="{% if not enable_thinking %}<|channel>thought\n<channel|>{% endif %}",
+    ),
+    "harmony": _HARMONY,
     "without tools": BPE.template,
 }
 THINKING_TEMPLATES = {

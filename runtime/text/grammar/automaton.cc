@@ -64,6 +64,9 @@ Automaton::State Automaton::Expand(Frames pending) {
     const auto enter = [&](Expr expr, FrameId below) {
       if (grammar_.nodes[expr].viable) pending.push_back(Push(expr, 0, below));
     };
+    // Without an upper bound, counts past the lower one are all alike.
+    const bool counts = node.count.most != kUnbounded || frame.repeats < node.count.least;
+    const uint32_t repeats = frame.repeats + (counts ? 1 : 0);
     if (id == kBottom || node.kind == Node::Kind::kByte) {
       readers.push_back(id);
     } else if (node.kind == Node::Kind::kEmpty) {
@@ -72,12 +75,19 @@ Automaton::State Automaton::Expand(Frames pending) {
       enter(node.first, Push(node.second, 0, frame.below));
     } else if (node.kind == Node::Kind::kChoice) {
       for (const Expr option : grammar_.OptionsOf(node)) enter(option, frame.below);
+    } else if (node.kind == Node::Kind::kCounter) {
+      for (const Expr option : grammar_.OptionsOf(node)) {
+        const Node& step = grammar_.nodes[option];
+        if (option == kEmpty) {
+          if (frame.repeats >= node.count.least) pending.push_back(frame.below);
+        } else if (step.viable && frame.repeats < node.count.most) {
+          enter(step.first, Push(step.second, repeats, frame.below));
+        }
+      }
     } else {
       if (frame.repeats >= node.count.least) pending.push_back(frame.below);
       if (frame.repeats == node.count.most) continue;
-      // Without an upper bound, counts past the lower one are all alike.
-      const bool counts = node.count.most != kUnbounded || frame.repeats < node.count.least;
-      enter(node.first, Push(frame.expr, frame.repeats + (counts ? 1 : 0), frame.below));
+      enter(node.first, Push(frame.expr, repeats, frame.below));
     }
   }
   return Intern(std::move(readers));

@@ -49,7 +49,7 @@ class Automaton {
 
   struct Frame {
     Expr expr = kEmpty;
-    uint32_t repeats = 0;  // of a kRepeat, so far
+    uint32_t repeats = 0;  // of a kRepeat, or the steps before a kCounter
     FrameId below = kBottom;
     uint64_t visited = 0;
   };

@@ -66,6 +66,12 @@ void GrammarBuilder::Define(Expr choice, const std::vector<Expr>& options) {
   grammar_.nodes[choice].second = grammar_.options.size();
 }
 
+void GrammarBuilder::DefineCounter(Expr choice, const std::vector<Expr>& options, Count steps) {
+  Define(choice, options);
+  grammar_.nodes[choice].kind = Kind::kCounter;
+  grammar_.nodes[choice].count = steps;
+}
+
 Expr GrammarBuilder::Repeat(Expr expr, Count count) {
   if (count.least > count.most) return kNever;
   return Add({.kind = Kind::kRepeat, .first = expr, .count = count});
@@ -88,7 +94,8 @@ void GrammarBuilder::FindViable() {
       }
     };
     if (node.kind == Kind::kSequence) wait(2, std::array{node.first, node.second});
-    if (node.kind == Kind::kChoice) wait(1, grammar_.OptionsOf(node));
+    if (node.kind == Kind::kChoice || node.kind == Kind::kCounter)
+      wait(1, grammar_.OptionsOf(node));
     if (node.kind == Kind::kRepeat && node.count.least > 0) wait(1, {&node.first, 1});
     if (missing[id - first] <= 0) found.push_back(id);
   }

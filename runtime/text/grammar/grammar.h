@@ -21,12 +21,12 @@ inline constexpr Expr kNever = 0;  // matches no text
 inline constexpr Expr kEmpty = 1;  // matches the empty text
 
 struct Node {
-  enum class Kind : uint8_t { kEmpty, kByte, kSequence, kChoice, kRepeat };
+  enum class Kind : uint8_t { kEmpty, kByte, kSequence, kChoice, kRepeat, kCounter };
   Kind kind = Kind::kChoice;
   // Whether any text matches. A matcher stays out of the others, so it is never at a dead end.
   bool viable = false;
   // kByte: an index into byte_sets. kSequence: its two parts. kRepeat: `first` is what repeats.
-  // kChoice: the bounds of its run in `options`.
+  // kChoice and kCounter: the bounds of its run in `options`.
   uint32_t first = 0;
   uint32_t second = 0;
   Count count;
@@ -60,6 +60,9 @@ class GrammarBuilder {
   // A choice whose options come later, so that they can refer to it.
   Expr Declare() { return Add({}); }
   void Define(Expr choice, const std::vector<Expr>& options);
+  // Makes it a state of an automaton whose steps are counted. Each option is kEmpty, or a sequence
+  // of a step and the next such state.
+  void DefineCounter(Expr choice, const std::vector<Expr>& options, Count steps);
 
   // Sets Node::viable. Call it when all that is declared is defined.
   void FindViable();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/text/grammar/json.h"
-#include "runtime/text/grammar/spelling.h"
+#include "runtime/text/grammar/notation.h"
 
 namespace ropewalk::grammar {
 
@@ -12,7 +12,7 @@ struct SchemaOptions {
   bool object = false;
 };
 
-// JSON that is valid under the schema. Call it with nothing declared and not yet defined.
-Expr SchemaExpr(Speller& speller, const Json& schema, SchemaOptions options = {});
+// The values that are valid under the schema. Call it with nothing declared and not yet defined.
+Expr SchemaExpr(Notation& notation, const Json& schema, SchemaOptions options = {});
 
 }  // namespace ropewalk::grammar

@@ -82,6 +82,14 @@ struct ObjectShape {
     return schemas;
   }
 
+  Schemas DeclaredSchemas(const std::string& name, Budget& budget) const {
+    return ValueSchemas(&name, budget, [&](const Dfa& keys) { return keys.Matches(name); });
+  }
+  // For a key that is in this pattern alone, or with null in none.
+  Schemas UndeclaredSchemas(const Dfa* pattern, Budget& budget) const {
+    return ValueSchemas(nullptr, budget, [pattern](const Dfa& keys) { return &keys == pattern; });
+  }
+
   std::vector<const Dfa*> Patterns() const {
     std::vector<const Dfa*> all;
     for (const PropertyRules& own : rules) {
@@ -110,9 +118,9 @@ std::optional<Dfa> AllowedKeys(SchemaDocument& document, const Schemas& schemas)
 }
 
 // One property that is not declared. A key that is in two patterns is never written.
-Expr UndeclaredProperty(Speller& speller, const ObjectShape& shape,
+Expr UndeclaredProperty(Notation& notation, const ObjectShape& shape,
                         const std::optional<Dfa>& allowed, const ValueMaker& value) {
-  GrammarBuilder& b = speller.builder();
+  GrammarBuilder& b = notation.builder();
   Budget& budget = b.budget();
   const std::vector<const Dfa*> patterns = shape.Patterns();
   const auto property = [&](const Dfa* pattern) {
@@ -120,9 +128,8 @@ Expr UndeclaredProperty(Speller& speller, const ObjectShape& shape,
     for (const Dfa* other : patterns) {
       keys = other == pattern ? Intersect(keys, *other, budget) : Subtract(keys, *other, budget);
     }
-    const auto matches = [pattern](const Dfa& other) { return &other == pattern; };
-    return b.Sequence({speller.JsonString(keys), speller.colon(),
-                       value(shape.ValueSchemas(nullptr, budget, matches))});
+    return b.Sequence(
+        {notation.KeyIn(keys), value(shape.UndeclaredSchemas(pattern, budget), nullptr)});
   };
   std::vector<Expr> options;
   options.reserve(patterns.size() + 1);
@@ -164,7 +171,7 @@ Expr ArrayExpr(SchemaDocument& document, Speller& speller, const Schemas& schema
       const Json* rule = first != nullptr && index < first->size() ? &(*first)[index] : rest;
       if (rule != nullptr) own.push_back(rule);
     }
-    return value(std::move(own));
+    return value(std::move(own), nullptr);
   };
   GrammarBuilder& b = speller.builder();
   if (count.most == 0) return b.Text("[]");
@@ -177,10 +184,12 @@ Expr ArrayExpr(SchemaDocument& document, Speller& speller, const Schemas& schema
   return speller.Bracketed("[]", b.Sequence({item(0), tail}), count.least == 0);
 }
 
-Expr ObjectExpr(SchemaDocument& document, Speller& speller, const Schemas& schemas,
+Expr ObjectExpr(SchemaDocument& document, Notation& notation, const Schemas& schemas,
                 const ValueMaker& value) {
-  GrammarBuilder& b = speller.builder();
-  const ObjectShape shape(document, schemas);
+  GrammarBuilder& b = notation.builder();
+  ObjectShape shape(document, schemas);
+  notation.Order(shape.names);
+  const Expr separator = notation.Separator();
   const Count count = shape.count;
   const std::optional<Dfa> allowed = AllowedKeys(document, schemas);
   const auto declared = static_cast<uint32_t>(shape.names.size());
@@ -193,30 +202,37 @@ Expr ObjectExpr(SchemaDocument& document, Speller& speller, const Schemas& schem
   // written, and `may_end` is whether no required one is left.
   const uint32_t most_counted =
       std::min(declared, count.most == kUnbounded ? count.least : count.most);
-  const Expr extra = UndeclaredProperty(speller, shape, allowed, value);
+  const Expr extra = UndeclaredProperty(notation, shape, allowed, value);
   std::vector<Expr> next(most_counted + 1, kNever);
   for (uint32_t n = 0; n < next.size() && n < count.most; ++n) {
     if (n + 1 < count.least) continue;
-    const Expr more = b.Repeat(b.Sequence({speller.comma(), extra}), Remaining(count, n + 1));
+    const Expr more = b.Repeat(b.Sequence({separator, extra}), Remaining(count, n + 1));
     next[n] = b.Sequence({extra, more});
   }
   bool may_end = true;
   for (auto name = shape.names.rbegin(); name != shape.names.rend(); ++name) {
-    const auto matches = [&](const Dfa& keys) { return keys.Matches(*name); };
-    const Expr key = !allowed || matches(*allowed) ? b.Text(Json(*name).dump()) : kNever;
+    const Expr key = !allowed || allowed->Matches(*name) ? notation.Key(*name) : kNever;
     const Expr property =
-        b.Sequence({key, speller.colon(), value(shape.ValueSchemas(&*name, b.budget(), matches))});
+        b.Sequence({key, value(shape.DeclaredSchemas(*name, b.budget()), &*name)});
     const bool required = shape.required.contains(*name);
     for (uint32_t n = 0; n < next.size(); ++n) {
-      const Expr after =
-          b.Choice({may_end && n + 1 >= count.least ? kEmpty : kNever,
-                    b.Sequence({speller.comma(), next[std::min(n + 1, most_counted)]})});
+      const Expr after = b.Choice({may_end && n + 1 >= count.least ? kEmpty : kNever,
+                                   b.Sequence({separator, next[std::min(n + 1, most_counted)]})});
       const Expr written = n < count.most ? b.Sequence({property, after}) : kNever;
       next[n] = required ? written : b.Choice({written, next[n]});
     }
     may_end = may_end && !required;
   }
-  return speller.Bracketed("{}", next[0], may_end && count.least == 0);
+  return notation.Object(next[0], may_end && count.least == 0);
+}
+
+void ForEachProperty(SchemaDocument& document, const Schemas& schemas,
+                     const std::function<void(Schemas, const std::string* key)>& visit) {
+  const ObjectShape shape(document, schemas);
+  Budget& budget = document.budget();
+  for (const std::string& name : shape.names) visit(shape.DeclaredSchemas(name, budget), &name);
+  for (const Dfa* keys : shape.Patterns()) visit(shape.UndeclaredSchemas(keys, budget), nullptr);
+  if (shape.open) visit(shape.UndeclaredSchemas(nullptr, budget), nullptr);
 }
 
 bool LacksRequiredProperty(SchemaDocument& document, const Schemas& own, const Schemas& other) {

@@ -28,13 +28,6 @@ constexpr NamedTypes kKeywordTypes[] = {
     {"minimum", kNumber},           {"maximum", kNumber},       {"exclusiveMinimum", kNumber},
     {"exclusiveMaximum", kNumber},  {"multipleOf", kNumber}};
 
-unsigned TypeOf(const Json& value) {
-  if (value.is_number()) {
-    return value.get<double>() == std::floor(value.get<double>()) ? kInteger : kFraction;
-  }
-  return std::ranges::find(kTypeNames, value.type_name(), &NamedTypes::first)->second;
-}
-
 unsigned TypesNamed(const SchemaDocument& document, const Json& schema, const Json& name) {
   for (const auto& [known, types] : kTypeNames) {
     if (name.is_string() && name.get_ref<const std::string&>() == known) return types;
@@ -131,6 +124,13 @@ void NarrowByBound(SchemaDocument& document, const Json& schema, bool lower,
 }
 
 }  // namespace
+
+unsigned TypeOf(const Json& value) {
+  if (value.is_number()) {
+    return value.get<double>() == std::floor(value.get<double>()) ? kInteger : kFraction;
+  }
+  return std::ranges::find(kTypeNames, value.type_name(), &NamedTypes::first)->second;
+}
 
 unsigned TypesToWrite(SchemaDocument& document, const Schemas& schemas) {
   const unsigned declared = DeclaredTypes(document, schemas);

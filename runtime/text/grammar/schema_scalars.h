@@ -21,6 +21,8 @@ enum JsonType : unsigned {
   kAnyType = 127,
 };
 
+unsigned TypeOf(const Json& value);
+
 // Those that `type` allows. Where there is none, keywords such as `properties` stand in for it.
 unsigned TypesToWrite(SchemaDocument& document, const Schemas& schemas);
 

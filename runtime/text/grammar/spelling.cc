@@ -36,12 +36,6 @@ void AddSequences(CharRange range, std::vector<std::vector<ByteSpan>>& sequences
   }
 }
 
-std::string Escape(char character) {
-  const size_t i = std::string_view("\"\\\b\f\n\r\t").find(character);
-  if (i == std::string_view::npos) return fmt::format("\\u{:04x}", static_cast<int>(character));
-  return {'\\', "\"\\bfnrt"[i]};
-}
-
 }  // namespace
 
 std::vector<std::vector<ByteSpan>> Utf8Sequences(const CharSet& characters) {
@@ -52,6 +46,12 @@ std::vector<std::vector<ByteSpan>> Utf8Sequences(const CharSet& characters) {
 }
 
 CharSet UnescapedCharacters() { return CharSet{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}.Complement(); }
+
+std::string JsonEscape(char character) {
+  const size_t i = std::string_view("\"\\\b\f\n\r\t").find(character);
+  if (i == std::string_view::npos) return fmt::format("\\u{:04x}", static_cast<int>(character));
+  return {'\\', "\"\\bfnrt"[i]};
+}
 
 Speller::Speller(GrammarBuilder& builder) : builder_(builder), quote_(builder.Text("\"")) {
   const Expr blank = builder.Text(" ");
@@ -94,7 +94,7 @@ Expr Speller::Character(const CharSet& characters, bool in_json) {
   for (const CharRange& range : escaped.ranges()) {
     for (char32_t character = range.first; character <= range.last; ++character) {
       if (!characters.Contains(character)) continue;
-      const std::string escape = Escape(static_cast<char>(character));
+      const std::string escape = JsonEscape(static_cast<char>(character));
       tails[builder_.Text("\\")].push_back(builder_.Text(escape.substr(1)));
     }
   }
@@ -106,7 +106,7 @@ Expr Speller::Character(const CharSet& characters, bool in_json) {
   return entry->second = builder_.Choice(options);
 }
 
-Expr Speller::Spell(const Dfa& language, bool in_json) {
+Expr Speller::Spell(const Dfa& language, bool in_json, Count length) {
   std::vector<Expr> states(language.states.size());
   for (Expr& state : states) state = builder_.Declare();
   for (size_t id = 0; id < states.size(); ++id) {
@@ -119,9 +119,17 @@ Expr Speller::Spell(const Dfa& language, bool in_json) {
       const Expr character = Character(CharSet(std::move(ranges)), in_json);
       options.push_back(builder_.Sequence({character, states[to]}));
     }
-    builder_.Define(states[id], options);
+    if (length == Count()) {
+      builder_.Define(states[id], options);
+    } else {
+      builder_.DefineCounter(states[id], options, length);
+    }
   }
   return states[0];
+}
+
+Expr Speller::Text(const Dfa& language, Count length) {
+  return length.least > length.most ? kNever : Spell(language, /*in_json=*/false, length);
 }
 
 Expr Speller::JsonString(const Dfa& language) {

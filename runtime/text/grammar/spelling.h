@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,8 @@ std::vector<std::vector<ByteSpan>> Utf8Sequences(const CharSet& characters);
 
 // What a JSON string may hold without an escape.
 CharSet UnescapedCharacters();
+// Any other, as a JSON string holds it.
+std::string JsonEscape(char character);
 
 // One for each builder, which must outlive it.
 class Speller {
@@ -29,6 +32,10 @@ class Speller {
   explicit Speller(GrammarBuilder& builder);
 
   Expr Text(const Dfa& language) { return Spell(language, /*in_json=*/false); }
+  // Those of its texts that have this many characters, at a cost that does not grow with the count.
+  // So that there is no dead end, the language must hold the empty text, and each start of a text
+  // must be one with some single character after it.
+  Expr Text(const Dfa& language, Count length);
 
   // A JSON string whose value is in the language. It escapes only what it must.
   Expr JsonString(const Dfa& language);
@@ -45,7 +52,7 @@ class Speller {
   GrammarBuilder& builder() { return builder_; }
 
  private:
-  Expr Spell(const Dfa& language, bool in_json);
+  Expr Spell(const Dfa& language, bool in_json, Count length = {});
   Expr Character(const CharSet& characters, bool in_json);
   Expr AnyEscape();
 

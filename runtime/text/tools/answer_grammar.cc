@@ -5,6 +5,9 @@
 
 #include "runtime/text/grammar/json_schema.h"
 #include "runtime/text/grammar/pattern.h"
+#include "runtime/text/tools/call_grammar.h"
+#include "runtime/text/tools/harmony.h"
+#include "runtime/text/tools/raw_text.h"
 #include "runtime/text/utf8.h"
 
 namespace ropewalk {
@@ -12,7 +15,6 @@ namespace {
 
 using grammar::Dfa;
 using grammar::Expr;
-using grammar::Json;
 using grammar::kEmpty;
 using grammar::kNever;
 using grammar::Match;
@@ -34,31 +36,32 @@ std::string AnyOfPattern(const Texts& texts) {
   return "(" + pattern + ")";
 }
 
-Json Parsed(std::string_view text) {
-  StatusOr<Json> json = grammar::ParseJson(text, "it");
-  if (!json.ok()) grammar::Refuse("{}", Message(json.status()));
-  return *std::move(json);
-}
-
 class AnswerBuilder {
  public:
-  // With `loose`, the arguments of tools that are not strict are any object.
   AnswerBuilder(const AnswerSpec& spec, bool loose, std::string& subject)
-      : spec_(spec), syntax_(spec.syntax), loose_(loose), subject_(subject) {}
+      : spec_(spec),
+        syntax_(spec.syntax),
+        subject_(subject),
+        calls_(speller_, spec, loose, subject) {}
 
   grammar::Grammar Build() && {
-    const Mode mode = spec_.tool_choice.mode;
-    const bool must_call = mode == Mode::kRequired || mode == Mode::kNamed;
-    const Expr calls = syntax_.openers.empty() ? kNever : Calls(must_call);
+    const Expr calls = syntax_.openers.empty() ? kNever : calls_.AfterOpener();
     subject_ = Subject(spec_);
-    const Expr text = must_call ? kEmpty : Text();
+    const Expr text = MustCall() ? kNever : Text();
     b_.FindViable();
-    if (!b_.viable(text)) grammar::Refuse("no text can satisfy it");
-    const Expr root = WithReasoning(must_call ? calls : b_.Choice({text, calls}));
+    if (!MustCall() && !b_.viable(text)) grammar::Refuse("no text can satisfy it");
+    const Expr root = syntax_.style == CallStyle::kHarmony
+                          ? Messages(text, calls)
+                          : WithReasoning(b_.Choice({text, WithOpener(calls)}));
     return std::move(b_).Finish(root);
   }
 
  private:
+  bool MustCall() const {
+    return spec_.tool_choice.mode == Mode::kRequired || spec_.tool_choice.mode == Mode::kNamed;
+  }
+  bool TextMayPrecedeCalls() const { return !MustCall() && !syntax_.calls_come_first; }
+
   Dfa Language(std::string_view pattern, Match match) {
     return grammar::CompilePattern(pattern, match, b_.budget());
   }
@@ -77,7 +80,7 @@ class AnswerBuilder {
     const Expr gap = spec_.format.kind == Kind::kText ? kEmpty : b_.Text(tags.gap);
     const Expr open = b_.Sequence({speller_.Text(UpTo(tags.close)), gap, answer});
     if (syntax_.reasoning == Reasoning::kOpen) return open;
-    return b_.Choice({answer, b_.Sequence({blanks_, b_.Text(tags.open), open})});
+    return b_.Choice({answer, b_.Sequence({calls_.blanks(), b_.Text(tags.open), open})});
   }
 
   // Leaves out the texts that would be read as reasoning or as a call from their start.
@@ -86,7 +89,7 @@ class AnswerBuilder {
     if (syntax_.calls_come_first || spec_.tool_choice.mode == Mode::kNone) {
       if (!spec_.tools.empty()) starts = CallOpeners(syntax_.style, spec_.tools);
     }
-    if (syntax_.reasoning != Reasoning::kNone) starts.emplace_back(syntax_.reasoning_tags.open);
+    if (syntax_.reasoning != Reasoning::kNone) starts.emplace_back(syntax_.reasoning_tags.mark());
     if (starts.empty()) return language;
     Dfa unwanted = grammar::WithAnyEnding(grammar::OneOf(starts, b_.budget()));
     std::vector<Dfa::Edge>& first = unwanted.states[0].edges;
@@ -98,9 +101,9 @@ class AnswerBuilder {
     const OutputFormat& format = spec_.format;
     switch (format.kind) {
       case Kind::kJsonObject:
-        return AnyObject();
+        return grammar::SchemaExpr(json_, true, {.object = true});
       case Kind::kJsonSchema:
-        return grammar::SchemaExpr(speller_, Parsed(format.source));
+        return grammar::SchemaExpr(json_, ParseSchema(format.source));
       case Kind::kRegex:
         return speller_.Text(Unambiguous(Language(format.source, Match::kWhole)));
       case Kind::kChoice:
@@ -109,117 +112,62 @@ class AnswerBuilder {
         break;
     }
     const Dfa text = Unambiguous(grammar::AnyText());
-    if (spec_.tools.empty()) return speller_.Text(text);
-    return speller_.Text(
-        Without(text, Language(AnyOfPattern(CallTags(syntax_.style)), Match::kAnywhere)));
+    const std::vector<std::string_view> tags = TagsBarredFromText();
+    if (tags.empty()) return speller_.Text(text);
+    return speller_.Text(Without(text, Language(AnyOfPattern(tags), Match::kAnywhere)));
   }
 
-  Expr AnyObject() {
-    if (any_object_ == kNever) any_object_ = grammar::SchemaExpr(speller_, true, {.object = true});
-    return any_object_;
+  std::vector<std::string_view> TagsBarredFromText() const {
+    std::vector<std::string_view> tags = syntax_.ReservedTags();
+    if (spec_.tools.empty()) return tags;
+    for (const std::string_view tag : CallTags(syntax_.style)) tags.push_back(tag);
+    return tags;
   }
 
-  Expr Arguments(const Tool& tool) {
-    if (loose_ && !tool.strict) return AnyObject();
-    subject_ = fmt::format("the parameters of the tool \"{}\"", tool.name);
-    const Expr arguments = grammar::SchemaExpr(speller_, Parsed(tool.parameters_json),
-                                               {.strict = tool.strict, .object = true});
-    if (b_.viable(arguments)) return arguments;
-    if (tool.strict) grammar::Refuse("no object can satisfy them");
-    return AnyObject();
+  // The tag, and whatever may come before it.
+  Expr Lead(std::string_view tag) {
+    if (!TextMayPrecedeCalls()) return b_.Sequence({calls_.blanks(), b_.Text(tag)});
+    const Dfa stray = Language(AnyOfPattern(TagsBarredFromText()) + "[^]", Match::kAnywhere);
+    return speller_.Text(Unambiguous(Without(UpTo(tag), stray)));
   }
 
-  Expr Key(std::string_view name) {
-    return b_.Sequence({b_.Text(fmt::format("\"{}\"", name)), speller_.colon()});
-  }
-
-  bool MayCall(const Tool& tool) const {
-    return spec_.tool_choice.mode != Mode::kNamed || tool.name == spec_.tool_choice.name;
-  }
-
-  // A tool's name, then `between`, then its arguments.
-  Expr NameAndArguments(Expr between) {
-    std::vector<Expr> options;
-    for (const Tool& tool : spec_.tools) {
-      if (!MayCall(tool)) continue;
-      options.push_back(b_.Sequence({b_.Text(tool.name), between, Arguments(tool)}));
+  Expr WithOpener(Expr calls) {
+    if (calls == kNever) return kNever;
+    Expr lead = Lead(CallTags(syntax_.style).front());
+    if (syntax_.style == CallStyle::kLlama) lead = b_.Choice({lead, calls_.blanks()});
+    if (syntax_.style == CallStyle::kQwenXml) {
+      const Expr tagged = b_.Sequence({lead, calls_.blanks(), b_.Text(kXmlFunction)});
+      lead = b_.Choice({tagged, Lead(kXmlFunction)});
     }
-    return b_.Choice(options);
+    return b_.Sequence({lead, calls});
   }
 
-  Expr CallObject(Expr after) {
-    const Expr between = b_.Sequence({quote_, speller_.comma(), Key("arguments")});
-    const Expr inside = b_.Sequence({Key("name"), quote_, NameAndArguments(between), after});
-    return speller_.Bracketed("{}", inside, /*may_be_empty=*/false);
-  }
-
-  Expr OneOrMore(Expr call, Expr separator) {
-    if (!spec_.tool_choice.parallel || spec_.tool_choice.mode == Mode::kNamed) return call;
-    const Expr another = b_.Sequence({separator, call});
-    return b_.Sequence({call, b_.Repeat(another, {0, kMaxCallsInMessage - 1})});
-  }
-
-  // Spelled just as its openers are, since the parser knows it by those.
-  Expr LlamaCall() {
-    std::vector<Expr> options;
-    for (const Tool& tool : spec_.tools) {
-      if (!MayCall(tool)) continue;
-      std::vector<Expr> starts;
-      for (const std::string& start : LlamaCallStarts(tool)) starts.push_back(b_.Text(start));
-      options.push_back(b_.Sequence({b_.Choice(starts), speller_.colon(), Arguments(tool)}));
+  // A Harmony answer: perhaps an analysis, perhaps a preamble, and then the text or a call.
+  Expr Messages(Expr text, Expr call) {
+    const bool may_think = syntax_.reasoning == Reasoning::kMayOpen;
+    HarmonyHeaders headers(b_, may_think);
+    const Expr next = headers.Next();
+    if (!syntax_.StartsWithHeader()) {
+      return b_.Choice({text, b_.Sequence({TextMayPrecedeCalls() ? text : kEmpty, next, call})});
     }
-    return b_.Sequence({b_.Choice(options), b_.Text("}")});
-  }
-
-  // What follows the first call's tag.
-  Expr AfterTag() {
-    const Expr letter = b_.Choice({b_.Byte('0', '9'), b_.Byte('A', 'Z'), b_.Byte('a', 'z')});
-    const Expr id = b_.Repeat(letter, {kMistralIdLength, kMistralIdLength});
-    switch (syntax_.style) {
-      case CallStyle::kQwen: {
-        const Expr call =
-            b_.Sequence({blanks_, CallObject(kEmpty), blanks_, b_.Text(kQwenCallEnd)});
-        return b_.Sequence({OneOrMore(call, b_.Sequence({blanks_, b_.Text(kQwenCall)})), blanks_});
-      }
-      case CallStyle::kLlama:  // its template takes one call in a turn
-        return LlamaCall();
-      case CallStyle::kMistralList: {
-        const Expr with_id = b_.Sequence({speller_.comma(), Key("id"), quote_, id, quote_});
-        const Expr call = CallObject(b_.Optional(with_id));
-        return b_.Sequence({blanks_, speller_.Bracketed("[]", OneOrMore(call, speller_.comma()),
-                                                        /*may_be_empty=*/false)});
-      }
-      case CallStyle::kMistralArgs:
-      case CallStyle::kMistralIdArgs:
-        break;
+    const Kind kind = spec_.format.kind;
+    const Expr header = headers.Final(kind == Kind::kJsonObject || kind == Kind::kJsonSchema);
+    Expr answer = b_.Choice({b_.Sequence({header, text}), call});
+    if (call != kNever && TextMayPrecedeCalls()) {
+      answer = b_.Sequence({b_.Optional(b_.Sequence({headers.Preamble(), text, next})), answer});
     }
-    const Expr with_id = syntax_.style == CallStyle::kMistralIdArgs
-                             ? b_.Optional(b_.Sequence({b_.Text(kMistralId), id}))
-                             : kEmpty;
-    const Expr between = b_.Sequence({with_id, b_.Text(kMistralArguments)});
-    return OneOrMore(NameAndArguments(between), b_.Text(kMistralCall));
-  }
-
-  Expr Calls(bool must_call) {
-    const std::vector<std::string_view> tags = CallTags(syntax_.style);
-    const Expr tag = b_.Text(tags.front());
-    Expr lead = b_.Sequence({blanks_, syntax_.style == CallStyle::kLlama ? b_.Optional(tag) : tag});
-    if (!must_call && !syntax_.calls_come_first) {
-      const Dfa stray = Language(AnyOfPattern(tags) + "[^]", Match::kAnywhere);
-      lead = speller_.Text(Unambiguous(Without(UpTo(tags.front()), stray)));
-    }
-    return b_.Sequence({lead, AfterTag()});
+    if (!may_think) return answer;
+    const Expr thought = RawText(speller_, kHarmonyEnd).OfLength({});
+    return b_.Sequence({b_.Optional(b_.Sequence({headers.Analysis(), thought, next})), answer});
   }
 
   const AnswerSpec& spec_;
   const AnswerSyntax& syntax_;
-  const bool loose_;
   std::string& subject_;  // what an error would be about
   grammar::GrammarBuilder b_;
   grammar::Speller speller_{b_};
-  const Expr quote_ = b_.Text("\"");
-  const Expr blanks_ = b_.Repeat(b_.AnyByteOf(" \n"), {0, 2});
-  Expr any_object_ = kNever;
+  grammar::Notation json_{speller_};
+  CallGrammar calls_;
 };
 
 Status CheckChoices(const std::vector<std::string>& choices) {
@@ -253,9 +201,17 @@ std::string AnswerSpec::Key() const {
 
 void ChooseOpeners(AnswerSpec& spec) {
   AnswerSyntax& syntax = spec.syntax;
+  syntax.reserves_tags = syntax.reasoning_tags.reserved && spec.format.kind == Kind::kText;
   if (spec.tools.empty() || spec.tool_choice.mode == Mode::kNone) return;
   syntax.openers = CallOpeners(syntax.style, spec.tools);
   syntax.calls_come_first = syntax.style == CallStyle::kLlama || spec.format.kind != Kind::kText;
+  if (syntax.style != CallStyle::kQwenXml) return;
+  grammar::Budget budget;
+  for (const Tool& tool : spec.tools) {
+    // What is wrong with a schema is reported when it is compiled.
+    const StatusOr<grammar::Json> schema = grammar::ParseJson(tool.parameters_json, tool.name);
+    if (schema.ok()) syntax.parameter_types[tool.name] = FindPropertyTypes(*schema, budget);
+  }
 }
 
 StatusOr<grammar::Grammar> CompileAnswer(const AnswerSpec& spec) {

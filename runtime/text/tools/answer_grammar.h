@@ -20,7 +20,7 @@ struct AnswerSpec {
   AnswerSyntax syntax;
 };
 
-// Sets the syntax's openers to suit the format, the tools and the choice.
+// Sets the syntax's openers, and what goes with them, to suit the format, the tools and the choice.
 void ChooseOpeners(AnswerSpec& spec);
 
 StatusOr<grammar::Grammar> CompileAnswer(const AnswerSpec& spec);

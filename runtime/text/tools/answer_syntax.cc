@@ -1,15 +1,31 @@
 #include "runtime/text/tools/answer_syntax.h"
 
+#include "runtime/text/tools/harmony.h"
+
 namespace ropewalk {
 
 std::vector<std::string_view> AnswerSyntax::Tags() const {
-  std::vector<std::string_view> tags;
-  if (!openers.empty()) tags = CallTags(style);
-  if (reasoning == Reasoning::kMayOpen) tags.push_back(reasoning_tags.open);
+  std::vector<std::string_view> tags = ReservedTags();
+  if (!openers.empty() || StartsWithHeader()) {
+    for (const std::string_view tag : CallTags(style)) tags.push_back(tag);
+  }
+  if (reasoning == Reasoning::kMayOpen) tags.push_back(reasoning_tags.mark());
   if (reasoning == Reasoning::kMayOpen || reasoning == Reasoning::kOpen) {
     tags.push_back(reasoning_tags.close);
   }
   return tags;
+}
+
+std::vector<std::string_view> AnswerSyntax::ReservedTags() const {
+  if (!reserves_tags) return {};
+  if (style == CallStyle::kHarmony) return CallTags(style);
+  return {reasoning_tags.mark(), reasoning_tags.close};
+}
+
+const grammar::PropertyTypes& AnswerSyntax::TypesOf(std::string_view tool) const {
+  static const grammar::PropertyTypes unknown{.others = grammar::kAnyType};
+  const auto found = parameter_types.find(tool);
+  return found != parameter_types.end() ? found->second : unknown;
 }
 
 std::vector<std::string_view> CallTags(CallStyle style) {
@@ -24,6 +40,12 @@ std::vector<std::string_view> CallTags(CallStyle style) {
       return {kMistralCall, kMistralArguments};
     case CallStyle::kMistralIdArgs:
       return {kMistralCall, kMistralArguments, kMistralId};
+    case CallStyle::kQwenXml:
+      return {kQwenCall, kQwenCallEnd, kXmlFunction};
+    case CallStyle::kGemma:
+      return {kGemmaCall, kGemmaCallEnd, kGemmaQuote};
+    case CallStyle::kHarmony:
+      return {kHarmonyEnd, kHarmonyStart, kHarmonyChannel, kHarmonyConstrain, kHarmonyMessage};
   }
   return {};
 }
@@ -40,6 +62,8 @@ std::vector<std::string> LlamaCallStarts(const Tool& tool) {
 
 std::vector<std::string> CallOpeners(CallStyle style, std::span<const Tool> tools) {
   std::vector<std::string> openers = {std::string(CallTags(style).front())};
+  // Qwen3-Coder sometimes leaves out the tag before its first function.
+  if (style == CallStyle::kQwenXml) openers.emplace_back(kXmlFunction);
   if (style != CallStyle::kLlama) return openers;
   for (const Tool& tool : tools) {
     for (const std::string& start : LlamaCallStarts(tool)) openers.push_back(start);

@@ -4,11 +4,14 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/text/tools/harmony.h"
+
 namespace ropewalk {
 namespace {
 
 constexpr ReasoningTags kReasoningTags[] = {{"<think>", "</think>", "\n\n"},
-                                            {"[THINK]", "[/THINK]", ""}};
+                                            {"[THINK]", "[/THINK]", ""},
+                                            {"<|channel>thought", "<channel|>", "", true}};
 
 constexpr std::string_view kSampleTools = R"([{"type": "function", "function": {
   "name": "sample", "description": "Sample-description", "parameters": {"type": "object",
@@ -23,7 +26,12 @@ constexpr std::pair<std::string_view, CallStyle> kCalls[] = {
     {R"([TOOL_CALLS][{"name":"sample","arguments":{"x":1})", CallStyle::kMistralList},
     {R"([TOOL_CALLS]sample[ARGS]{"x":1})", CallStyle::kMistralArgs},
     {R"([TOOL_CALLS]sample[CALL_ID]a1b2c3d4e[ARGS]{"x":1})", CallStyle::kMistralIdArgs},
-    {R"(<|end_header_id|>{"name":"sample","parameters":{"x":1}})", CallStyle::kLlama}};
+    {R"(<|end_header_id|>{"name":"sample","parameters":{"x":1}})", CallStyle::kLlama},
+    {"<tool_call><function=sample><parameter=x>1</parameter></function></tool_call>",
+     CallStyle::kQwenXml},
+    {"<|tool_call>call:sample{x:1}<tool_call|>", CallStyle::kGemma},
+    {"to=functions.sample<|channel|>commentary", CallStyle::kHarmony},
+    {"<|channel|>commentaryto=functions.sample", CallStyle::kHarmony}};
 
 // Empty if the template refuses the chat.
 std::string RenderWithoutSpaces(const ChatTemplate& chat_template,
@@ -63,6 +71,10 @@ ChatDialect DetectDialect(const ChatTemplate& chat_template, std::string_view so
   for (const ReasoningTags& tags : kReasoningTags) {
     if (Has(source, tags.open) || Has(source, tags.close)) dialect.reasoning = tags;
   }
+  if (dialect.style == CallStyle::kHarmony) {
+    dialect.reasoning = ReasoningTags{kHarmonyStart, kHarmonyEnd, "", true};
+  }
+  dialect.embeds_results = dialect.style == CallStyle::kGemma && !Has(with_call, "response:sample");
   return dialect;
 }
 

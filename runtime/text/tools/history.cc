@@ -6,7 +6,10 @@
 #include <utility>
 
 #include "runtime/text/grammar/json.h"
+#include "runtime/text/tools/answer_syntax.h"
 #include "runtime/text/tools/tool_list.h"
+#include "runtime/text/tools/turn_order.h"
+#include "runtime/text/utf8.h"
 
 namespace ropewalk {
 namespace {
@@ -18,8 +21,13 @@ constexpr std::string_view kHowToCall =
     "To call a tool, write its name and its arguments like this:\n"
     "<tool_call>\n{\"name\": \"...\", \"arguments\": {...}}\n</tool_call>";
 
+// Harmony knows three efforts, and no way to say that the model should not think.
+constexpr std::pair<std::string_view, std::string_view> kHarmonyEfforts[] = {
+    {"none", "low"},  {"minimal", "low"}, {"low", "low"}, {"medium", "medium"},
+    {"high", "high"}, {"xhigh", "high"},  {"max", "high"}};
+
 void FitId(CallStyle style, Json& id) {
-  if (style == CallStyle::kQwen || style == CallStyle::kLlama) return;
+  if (CallTags(style).front() != kMistralCall) return;
   const std::string text = id.is_string() ? id.get<std::string>() : "";
   const auto alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
   if (text.size() == kMistralIdLength && std::ranges::all_of(text, alphanumeric)) return;
@@ -68,6 +76,11 @@ StatusOr<bool> FitMessage(const ChatDialect& dialect, ChatMessage& message) {
     }
     if (!dialect.renders_tools) fields.erase("tool_calls");
   }
+  if (dialect.style == CallStyle::kHarmony && fields.contains("reasoning_content")) {
+    const Json reasoning = fields["reasoning_content"];
+    fields["thinking"] = reasoning;
+    if (has_calls) message.content.clear();  // the template refuses both before a call
+  }
   message.fields_json = fields.dump();
   return has_calls;
 }
@@ -105,6 +118,18 @@ Status WriteToolsAsText(const ChatDialect& dialect, std::string_view tools_json,
   return OkStatus();
 }
 
+// Harmony's template fails on a tool without one.
+Status AddDescriptions(std::string& tools_json) {
+  if (tools_json.empty()) return OkStatus();
+  RW_ASSIGN_OR_RETURN(Json tools, ParseJson(tools_json, "tools"));
+  for (Json& tool : tools) {
+    Json& description = tool["function"]["description"];
+    if (description.is_null()) description = "";
+  }
+  tools_json = tools.dump();
+  return OkStatus();
+}
+
 }  // namespace
 
 Status FitToDialect(const ChatDialect& dialect, std::vector<ChatMessage>& messages,
@@ -115,19 +140,42 @@ Status FitToDialect(const ChatDialect& dialect, std::vector<ChatMessage>& messag
     if (!has_calls.ok()) return WithContext(has_calls.status(), fmt::format("messages[{}]", i));
     uses_tools = uses_tools || *has_calls;
   }
-  if (dialect.renders_tools || !uses_tools) return OkStatus();
+  if (!uses_tools) return OkStatus();
+  if (dialect.embeds_results) return EmbedResults(messages);
+  if (dialect.style == CallStyle::kHarmony) {
+    RW_RETURN_IF_ERROR(AddDescriptions(options.tools_json));
+    return SplitCalls(messages);  // the template renders only a message's first
+  }
+  if (dialect.renders_tools) return OkStatus();
   WriteResultsAsText(messages);
   if (options.tools_json.empty() || messages.empty()) return OkStatus();
   return WriteToolsAsText(dialect, std::exchange(options.tools_json, ""), messages);
 }
 
-Status SetThinkingVariables(bool enabled, ChatOptions& options) {
+Status SetThinkingVariables(const ChatDialect& dialect, std::optional<bool> enabled,
+                            std::string_view effort, ChatOptions& options) {
+  if (!enabled && effort.empty()) return OkStatus();
   constexpr std::string_view kWhat = "the template's variables";
   const std::string_view given = options.variables_json;
   RW_ASSIGN_OR_RETURN(Json variables, ParseJson(given.empty() ? "{}" : given, kWhat));
   if (!variables.is_object()) return InvalidArgument("{} must be a JSON object", kWhat);
-  variables["enable_thinking"] = enabled;
-  variables["thinking"] = enabled;
+  if (enabled) {
+    variables["enable_thinking"] = *enabled;
+    variables["thinking"] = *enabled;
+  }
+  if (effort.empty() && enabled == false && !variables.contains("reasoning_effort"))
+    effort = "none";
+  if (dialect.style == CallStyle::kHarmony && !effort.empty()) {
+    const auto* known = std::ranges::find(kHarmonyEfforts, effort,
+                                          &std::pair<std::string_view, std::string_view>::first);
+    if (known == std::end(kHarmonyEfforts)) {
+      return InvalidArgument(
+          "the reasoning effort is \"{}\", but must be none, minimal, low, medium, high, xhigh or "
+          "max",
+          RepairUtf8(effort.substr(0, 40)));
+    }
+    variables["reasoning_effort"] = std::string(known->second);
+  }
   options.variables_json = variables.dump();
   return OkStatus();
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "base/status.h"
@@ -14,7 +16,9 @@ namespace ropewalk {
 Status FitToDialect(const ChatDialect& dialect, std::vector<ChatMessage>& messages,
                     ChatOptions& options);
 
-// Sets the variables by which templates turn reasoning on or off.
-Status SetThinkingVariables(bool enabled, ChatOptions& options);
+// Sets the variables by which templates turn reasoning on or off, and Harmony's effort. `effort` is
+// empty, or one of those of OpenAI's API.
+Status SetThinkingVariables(const ChatDialect& dialect, std::optional<bool> enabled,
+                            std::string_view effort, ChatOptions& options);
 
 }  // namespace ropewalk

@@ -1,0 +1,144 @@
+#include "runtime/text/tools/gemma_arguments.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "runtime/text/grammar/pattern.h"
+
+namespace ropewalk {
+namespace {
+
+using grammar::Dfa;
+using grammar::Expr;
+using grammar::Json;
+
+// Any other key is quoted.
+constexpr std::string_view kBareKeyPattern = R"([^\s:,"<{}\[\]][^\n:,"<{}]*)";
+// The template prints null as Python does.
+constexpr std::string_view kGemmaNull = "None";
+
+class GemmaNotation final : public grammar::Notation {
+ public:
+  explicit GemmaNotation(grammar::Speller& speller)
+      : Notation(speller),
+        text_(speller, kGemmaQuote),
+        bare_keys_(CompilePattern(kBareKeyPattern, grammar::Match::kWhole, builder().budget())),
+        quote_(builder().Text(kGemmaQuote)) {}
+
+  Expr StringIn(const Dfa& language) override { return Quoted(text_.In(language)); }
+  Expr StringOfLength(grammar::Count length) override { return Quoted(text_.OfLength(length)); }
+
+  std::vector<std::string> Spellings(const Json& value) override {
+    if (value.is_null()) return {"null", std::string(kGemmaNull)};
+    std::string text;
+    if (!Write(value, text)) return {};
+    return {text};
+  }
+
+  Expr Key(const std::string& name) override {
+    std::string text;
+    if (!WriteKey(name, text)) return grammar::kNever;
+    return builder().Sequence({builder().Text(text), speller().colon()});
+  }
+
+  Expr KeyIn(const Dfa& names) override {
+    const Expr bare = speller().Text(Intersect(names, bare_keys_, builder().budget()));
+    return builder().Sequence({builder().Choice({bare, StringIn(names)}), speller().colon()});
+  }
+
+  // The template sorts the keys of declarations and of calls, so the model has seen no other order.
+  void Order(std::vector<std::string>& names) const override {
+    std::ranges::sort(names, {}, [](const std::string& name) {
+      return std::pair(absl::AsciiStrToLower(name), name);
+    });
+  }
+
+ private:
+  Expr Quoted(Expr text) { return builder().Sequence({quote_, text, quote_}); }
+
+  // These append to `text`, and are false for what cannot be written.
+  bool WriteString(const std::string& value, std::string& text) const {
+    text.append(kGemmaQuote).append(value).append(kGemmaQuote);
+    return text_.Allows(value);
+  }
+
+  bool WriteKey(const std::string& name, std::string& text) const {
+    if (!bare_keys_.Matches(name)) return WriteString(name, text);
+    text += name;
+    return true;
+  }
+
+  bool Write(const Json& value, std::string& text) const {
+    if (value.is_string()) return WriteString(value.get_ref<const std::string&>(), text);
+    if (value.is_primitive() || value.empty()) {
+      text += value.dump();
+      return true;
+    }
+    text += value.is_object() ? '{' : '[';
+    for (const auto& item : value.items()) {
+      if (value.is_object()) {
+        if (!WriteKey(item.key(), text)) return false;
+        text += ':';
+      }
+      if (!Write(item.value(), text)) return false;
+      text += ',';
+    }
+    text.back() = value.is_object() ? '}' : ']';
+    return true;
+  }
+
+  RawText text_;
+  Dfa bare_keys_;
+  Expr quote_;
+};
+
+}  // namespace
+
+std::unique_ptr<grammar::Notation> MakeGemmaNotation(grammar::Speller& speller) {
+  return std::make_unique<GemmaNotation>(speller);
+}
+
+bool GemmaArguments::Read(char c, std::string& json) {
+  if (skip_ > 0) {
+    --skip_;
+  } else if (place_ == Place::kString) {
+    std::string text;
+    if (string_.Read(c, text)) place_ = Place::kElsewhere;
+    AppendEscaped(text, json);
+    if (place_ != Place::kString) json += '"';
+  } else if (place_ == Place::kBareKey && c == ':') {
+    json += "\":";
+    place_ = Place::kElsewhere;
+  } else if (place_ == Place::kBareKey) {
+    AppendEscaped({&c, 1}, json);
+  } else if (!absl::ascii_isspace(c)) {
+    ReadOutsideText(c, json);
+  }
+  return brackets_.empty();
+}
+
+void GemmaArguments::ReadOutsideText(char c, std::string& json) {
+  if (c == kGemmaQuote.front()) {
+    json += '"';
+    skip_ = kGemmaQuote.size() - 1;
+    place_ = Place::kString;
+  } else if (place_ == Place::kBeforeKey && c != '}') {
+    json += '"';
+    AppendEscaped({&c, 1}, json);
+    place_ = Place::kBareKey;
+  } else if (c == kGemmaNull.front()) {
+    json += "null";
+    skip_ = kGemmaNull.size() - 1;
+  } else {
+    json += c;
+    if (c == '{' || c == '[') brackets_ += c;
+    if ((c == '}' || c == ']') && !brackets_.empty()) brackets_.pop_back();
+    const bool key_follows = c == '{' || (c == ',' && brackets_.ends_with('{'));
+    place_ = key_follows ? Place::kBeforeKey : Place::kElsewhere;
+  }
+}
+
+}  // namespace ropewalk
