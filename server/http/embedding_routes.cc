@@ -63,6 +63,7 @@ ResultWriter ParseRerank(Json body, EmbeddingRequest& request) {
   request.truncate = ReadTruncate(body, true);  // as those services do
   std::vector<std::string> documents;
   for (const Json document : body["documents"].Required().Items(kMaxEmbeddingInputs)) {
+    if (document.is_object()) RefuseField(document["image"]);
     documents.push_back((document.is_object() ? document["text"] : document).Required().String());
   }
   request.inputs.assign(documents.begin(), documents.end());

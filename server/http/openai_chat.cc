@@ -16,6 +16,8 @@ Turn ReadTurn(Json message) {
             .name = message["name"].String(),
             .tool_call_id = message["tool_call_id"].String()};
   RefuseField(message["function_call"]);
+  RefuseField(message["audio"]);
+  RefuseField(message["images"], "[]");
   for (const Json call : message["tool_calls"].Items(kMaxMessages)) {
     const Json function = call["function"].Required();
     const Json arguments = function["arguments"];

@@ -455,6 +455,13 @@ def test_errors_have_each_package_s_types(oai, claude):
 IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:"}}]}]
 
 
+def with_part(kind, **fields):
+    return [{"role": "user", "content": [{"type": kind, **fields}]}]
+
+
+SCREENSHOT = with_part("tool_result", tool_use_id="a", content=[{"type": "image"}])
+
+
 @pytest.mark.parametrize(
     ("path", "body", "message"),
     [
@@ -469,6 +476,16 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url":
         ("chat/completions", {"messages": [7]}, "messages[0] is a number, but must be an object"),
         ("chat/completions", {"messages": [{}] * 10_001}, "more than the 10000 entries"),
         ("chat/completions", {"messages": IMAGE}, 'messages[0].content[0].type is "image_url"'),
+        ("chat/completions", {"messages": with_part("input_audio")}, 'is "input_audio", but'),
+        ("chat/completions", {"messages": [QUESTION[0] | {"images": ["a"]}]}, "images is not"),
+        ("chat/completions", {"messages": [QUESTION[0] | {"audio": {}}]}, "audio is not"),
+        ("completions", {"prompt": "a", "image_data": [{}]}, "image_data is not supported"),
+        ("responses", {"input": with_part("input_image")}, 'is "input_image", but'),
+        ("responses", {"input": with_part("input_audio")}, 'is "input_audio", but'),
+        ("messages", {"messages": with_part("image")}, 'content[0].type is "image", but'),
+        ("messages", {"messages": SCREENSHOT}, 'content[0].content[0].type is "image", but'),
+        ("messages/count_tokens", {"messages": with_part("image")}, 'is "image", but'),
+        ("rerank", {"query": "a", "documents": [{"text": "a", "image": "b"}]}, "image is not"),
         ("chat/completions", ASK | {"n": 0}, "n is 0"),
         ("chat/completions", ASK | {"max_tokens": 1.5}, "max_tokens is 1.5, but must be a whole"),
         ("chat/completions", ASK | {"max_tokens": 2**40}, "whole number of 32 bits"),

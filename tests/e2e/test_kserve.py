@@ -213,6 +213,7 @@ def test_typed_contents(stub, affine):
         ("tiny", [PROMPT], {"model_version": "2"}, 'no version "2"'),
         ("tiny", [], {}, "needs the input text_input"),
         ("tiny", [PROMPT, PROMPT], {}, "given twice"),
+        ("tiny", [PROMPT, PROMPT | {"name": "image"}], {}, "image: a language model has no such"),
         ("tiny", [PROMPT | {"shape": [2]}], {}, "takes 2 strings, but there are 1"),
         ("tiny", [PROMPT | {"shape": [2**62, 4, 1]}], {}, "but there are 1"),
         ("tiny", [PROMPT | {"shape": [-1]}], {}, "the size -1"),
