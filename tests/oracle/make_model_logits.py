@@ -75,7 +75,6 @@ def qwen35(name, model_type, **settings):
         name,
         model_type=model_type,
         num_hidden_layers=4,
-        full_attention_interval=2,
         head_dim=32,
         linear_conv_kernel_dim=4,
         linear_key_head_dim=32,

@@ -33,6 +33,7 @@ HWY_INLINE void ScorePage(const HeadPages<kType>& pages, int page, int head_dim,
                           const Query* queries, Scores* scores, int first_slot) {
   const Stored<kType>* keys = pages.Keys(page);
   const Stored<kType>* values = pages.Values(page);
+  const Stored<kType>* later_keys = pages.KeysAhead(page + 2);
   constexpr int kVectors = HWY_MIN(TileVectors(kQueries), kPageTokens / kLanes);
   for (int slot = 0; slot < kPageTokens; slot += kVectors * kLanes) {
     Floats dots[kQueries][kVectors];
@@ -50,8 +51,9 @@ HWY_INLINE void ScorePage(const HeadPages<kType>& pages, int page, int head_dim,
               LoadAs<DType::kF16>(pages.KeyScales(page) + i / 32 * kPageTokens + slot + v * kLanes);
         }
       }
-      // The page's values take as many bytes as its keys, and are needed next.
-      __builtin_prefetch(values + i * kPageTokens + slot);
+      // Both take as many bytes as these keys, and are needed soon.
+      PrefetchFar(values + i * kPageTokens + slot);
+      PrefetchFar(later_keys + i * kPageTokens + slot);
       Floats loaded[kVectors];
       RW_UNROLL
       for (int v = 0; v < kVectors; ++v) {
@@ -114,9 +116,6 @@ HWY_INLINE void AddValueColumns(const HeadPages<kType>& pages, int first_page, i
     const int64_t page_end = HWY_MIN((slot / kPageTokens + 1) * kPageTokens, end);
     const int page = first_page + slot / kPageTokens;
     const Stored<kType>* value = pages.Values(page) + slot % kPageTokens * stride + dim;
-    // The next segment's keys take as many bytes as these values, and are needed next.
-    const ptrdiff_t to_next_keys =
-        pages.KeysAhead(page + kSegmentTokens / kPageTokens) - pages.Values(page);
     constexpr int kBlocks = DivideUp(kVectors * kLanes, 32);
     alignas(64) float scales[kBlocks * kPageTokens];
     if constexpr (kType == DType::kQ8_0) {
@@ -129,8 +128,6 @@ HWY_INLINE void AddValueColumns(const HeadPages<kType>& pages, int first_page, i
       Floats loaded[kVectors];
       RW_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        if (v * kLanes * sizeof(*value) % 64 == 0)
-          __builtin_prefetch(value + v * kLanes + to_next_keys, 0, 2);
         loaded[v] = LoadAs<kType>(value + v * kLanes);
         if constexpr (kType == DType::kQ8_0) {
           const float scale = scales[v * kLanes / 32 * kPageTokens + slot % kPageTokens];

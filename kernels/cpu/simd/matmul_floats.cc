@@ -9,7 +9,6 @@ namespace ropewalk::HWY_NAMESPACE {
 namespace {
 
 constexpr int kTileTokens = kRegisters == 16 ? 6 : 12;
-constexpr int kPrefetchBytes = 1024;
 
 template <DType kType, int kRows, int kTokens>
 HWY_NOINLINE void AddTile(const Stored<kType>* const (&panels)[2], int first_row, Rows x, int begin,
@@ -29,7 +28,7 @@ HWY_NOINLINE void AddTile(const Stored<kType>* const (&panels)[2], int first_row
     RW_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const Stored<kType>* from = weights[v] + column * kPanelRows;
-      if (v * kLanes % kPanelRows == 0) __builtin_prefetch(from + kPrefetchBytes / sizeof(*from));
+      if (v * kLanes % kPanelRows == 0) PrefetchFar(from + kPrefetchBytes / sizeof(*from));
       loaded[v] = LoadAs<kType>(from);
     }
     RW_UNROLL

@@ -2,7 +2,9 @@
 // integer dot product times the two scales. Tiling changes which outputs are in flight together,
 // and never the arithmetic of one.
 #include <concepts>
+#include <cstddef>
 #include <cstring>
+#include <initializer_list>
 
 #include "kernels/cpu/simd/dot.h"
 #include "kernels/cpu/simd/entry_points.h"
@@ -17,9 +19,6 @@ constexpr int kTileRows = 2 * kLanes;
 constexpr int kTileTokens = kRegisters == 16 ? 4 : 6;
 // With 32 registers, a tile's float sums fit beside its integer dot products.
 constexpr bool kSumsInRegisters = kRegisters > 16;
-// Up to here, unpacking in registers beats unpacking through the cache.
-constexpr int kDirectTokens = 4;
-constexpr int kPrefetchBytes = 1024;
 
 // How a unit's unpacked codes are multiplied. Many units share one kind, and so one tiled kernel.
 template <bool kSignedCodes, int kDotZero, int kGroup, bool kMin>
@@ -162,104 +161,154 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
   }
 }
 
-// Prefetches bytes [from, to) of both panels, counted from the chunk's start. Past a panel's end
-// lies the next band's.
-template <typename Unit>
-HWY_INLINE void Prefetch(const PackedChunk<Unit>& chunk, int from, int bytes) {
-  for (int offset = 0; offset < bytes; offset += 64) {
-    for (const Unit* panel : chunk.panels) {
-      __builtin_prefetch(reinterpret_cast<const char*>(panel) + from + offset);
+// Keeps a fixed way ahead in both panels, a few lines at a time, so that memory is never idle and
+// never asked for more than it can queue. Past a panel's end lies the next band's.
+class Prefetcher {
+ public:
+  template <typename Unit>
+  HWY_INLINE Prefetcher(const PackedChunk<Unit>& chunk, int tiles)
+      : next_(reinterpret_cast<const char*>(chunk.panels[0]) + kPrefetchBytes),
+        end_(next_),
+        to_second_panel_((chunk.panels[1] - chunk.panels[0]) * sizeof(Unit)),
+        step_bytes_(RoundUp(DivideUp(PackedChunk<Unit>::kBytes, tiles * kChunkBlocks), 64)),
+        to_near_((tiles == 1 ? 512 : 2304) - kPrefetchBytes) {}
+
+  HWY_INLINE void Allow(int bytes) { end_ += bytes; }
+  // For so many blocks of one tile.
+  HWY_INLINE void Step(int blocks) {
+    for (const char* stop = HWY_MIN(next_ + blocks * step_bytes_, end_); next_ < stop;
+         next_ += 64) {
+      for (const char* line : {next_, next_ + to_second_panel_}) {
+        PrefetchFar(line);
+        __builtin_prefetch(line + to_near_);
+      }
     }
   }
-}
 
-// For a few tokens, where memory sets the pace: codes go from the panels straight to registers.
-template <typename Unit, int kTokens>
-HWY_NOINLINE void MultiplyDirect(PackedChunk<Unit> chunk, const MatMulInput& input,
-                                 BandSums& sums) {
-  constexpr int kBlockBytes = PackedChunk<Unit>::kBytes / kChunkBlocks;
-  constexpr int kRows = kTokens == 1 ? HWY_MIN(2 * kTileRows, kBandRows) : kTileRows;
-  ChunkScales scales;
-  for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
-    UnpackDotScales(chunk, scales);
-    const ActivationBlock* activations = input.Chunk(c, 0);
-    for (int block = 0; block < chunk.blocks(); ++block) {
-      Prefetch(chunk, block * kBlockBytes + kPrefetchBytes, kBlockBytes);
-      RW_UNROLL
-      for (int row = 0; row < kBandRows; row += kRows) {
-        const SumsInMemory stored = {&sums.values[0][row]};
-        AddBlock<KindOf<Unit>, kRows, kTokens>(chunk, scales, block, row, activations, stored);
-      }
+ private:
+  const char* next_;
+  const char* end_;
+  ptrdiff_t to_second_panel_;
+  int step_bytes_;
+  int to_near_;  // where lines move on to the first-level cache
+};
+
+// Unpacks codes for one tile, and keeps them for the others.
+template <typename Unit>
+struct KeepingCodes {
+  HWY_INLINE Words Codes(int block, int step, int row) const {
+    const Words codes = chunk.Codes(block, step, row);
+    hn::Store(codes, kU32, &kept.words[block][step][row]);
+    return codes;
+  }
+  const PackedChunk<Unit> chunk;
+  UnpackedCodes& kept;
+};
+
+// What a tile of tokens needs of one chunk, beside its codes.
+struct Tile {
+  const ChunkScales& scales;
+  int blocks;
+  const ActivationBlock* activations;
+  float (*sums)[kBandRows];
+};
+
+template <typename Kind, int kTokens, typename Source, typename BeforeBlock>
+HWY_INLINE void AddRows(const Source& source, const Tile& tile, const BeforeBlock& before_block) {
+  // A single token needs more rows in flight to keep the multipliers busy.
+  constexpr int kRows =
+      kTokens == 1 && !kSumsInRegisters ? HWY_MIN(2 * kTileRows, kBandRows) : kTileRows;
+  const auto add_blocks = [&](int row, auto& sums) RW_INLINE_LAMBDA {
+    for (int block = 0; block < tile.blocks; ++block) {
+      before_block();
+      AddBlock<Kind, kRows, kTokens>(source, tile.scales, block, row, tile.activations, sums);
+    }
+  };
+  for (int row = 0; row < kBandRows; row += kRows) {
+    const SumsInMemory stored = {&tile.sums[0][row]};
+    if constexpr (kSumsInRegisters) {
+      SumsInRegisters<kTokens> held;
+      CopySums<kTokens>(stored, held);
+      add_blocks(row, held);
+      CopySums<kTokens>(held, stored);
+    } else {
+      add_blocks(row, stored);
     }
   }
 }
 
 template <typename Kind, int kTokens>
-HWY_NOINLINE void AddTile(const UnpackedCodes& codes, const ChunkScales& scales, int blocks,
-                          int row, const ActivationBlock* activations, float (*sums)[kBandRows]) {
-  const auto add_blocks = [&](auto& to) RW_INLINE_LAMBDA {
-    for (int block = 0; block < blocks; ++block) {
-      AddBlock<Kind, kTileRows, kTokens>(codes, scales, block, row, activations, to);
-    }
-  };
-  const SumsInMemory stored = {&sums[0][row]};
-  if constexpr (kSumsInRegisters) {
-    SumsInRegisters<kTokens> held;
-    CopySums<kTokens>(stored, held);
-    add_blocks(held);
-    CopySums<kTokens>(held, stored);
-  } else {
-    add_blocks(stored);
+HWY_NOINLINE void AddUnpacked(const UnpackedCodes& codes, const ChunkScales& scales, int blocks,
+                              const ActivationBlock* activations, float (*sums)[kBandRows]) {
+  AddRows<Kind, kTokens>(codes, {scales, blocks, activations, sums}, [] {});
+}
+
+template <typename Unit, int kTokens, typename Source>
+HWY_INLINE void AddPacked(const Source& source, const Tile& tile, Prefetcher& prefetcher) {
+  AddRows<KindOf<Unit>, kTokens>(source, tile, [&]() RW_INLINE_LAMBDA { prefetcher.Step(1); });
+}
+
+// For one tile of tokens, codes go from the panels straight to registers.
+template <typename Unit, int kTokens>
+HWY_NOINLINE void MultiplyFew(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
+  Prefetcher prefetcher(chunk, /*tiles=*/1);
+  ChunkScales scales;
+  for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
+    prefetcher.Allow(chunk.bytes());
+    UnpackDotScales(chunk, scales);
+    AddPacked<Unit, kTokens>(chunk, {scales, chunk.blocks(), input.Chunk(c, 0), sums.values},
+                             prefetcher);
   }
 }
 
-// For many tokens: a chunk is unpacked once, and the next is prefetched while it is in use.
+// For more, the first tile keeps what it unpacks, which costs only ports that would be idle.
 template <typename Unit>
-HWY_NOINLINE void MultiplyTiled(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
-  constexpr int kChunkBytes = PackedChunk<Unit>::kBytes;
+HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
   const int tokens = input.x.count;
-  const int tiles = DivideUp(tokens, kTileTokens) * (kBandRows / kTileRows);
-  const int prefetch_share = RoundUp(DivideUp(kChunkBytes, tiles), 64);
+  Prefetcher prefetcher(chunk, DivideUp(tokens, kTileTokens));
   ChunkScales scales;
   UnpackedCodes codes;
-  for (int c = 0; chunk.blocks() > 0; ++c) {
-    const int blocks = chunk.blocks();
+  for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
+    prefetcher.Allow(chunk.bytes());
     UnpackDotScales(chunk, scales);
-    codes.Fill(chunk);
-    chunk.Advance();
-    int prefetched = 0;
-    for (int t = 0, tile = 0; t < tokens; t += tile) {
+    if constexpr (kIsGridUnit<Unit>) {
+      codes.Fill(chunk);
+    } else {
+      AddPacked<Unit, kTileTokens>(KeepingCodes<Unit>{chunk, codes},
+                                   {scales, chunk.blocks(), input.Chunk(c, 0), sums.values},
+                                   prefetcher);
+    }
+    for (int t = kIsGridUnit<Unit> ? 0 : kTileTokens, size = 0; t < tokens; t += size) {
       // A last tile of one or two tokens would leave the multipliers idle, so two share them.
       const int left = tokens - t;
-      tile = left >= 2 * kTileTokens ? kTileTokens : left > kTileTokens ? (left + 1) / 2 : left;
-      for (int row = 0; row < kBandRows; row += kTileRows) {
-        if (prefetched < kChunkBytes) Prefetch(chunk, prefetched, prefetch_share);
-        prefetched += prefetch_share;
-        WithConstant<kTileTokens>(tile, [&](auto count) RW_INLINE_LAMBDA {
-          AddTile<KindOf<Unit>, count>(codes, scales, blocks, row, input.Chunk(c, t),
-                                       sums.values + t);
-        });
-      }
+      size = left >= 2 * kTileTokens ? kTileTokens : left > kTileTokens ? (left + 1) / 2 : left;
+      prefetcher.Step(kChunkBlocks);
+      WithConstant<kTileTokens>(size, [&](auto count) RW_INLINE_LAMBDA {
+        AddUnpacked<KindOf<Unit>, count>(codes, scales, chunk.blocks(), input.Chunk(c, t),
+                                         sums.values + t);
+      });
     }
   }
+}
+
+template <typename Unit>
+void Multiply(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
+  if constexpr (!kIsGridUnit<Unit>) {
+    if (input.x.count <= kTileTokens) {
+      return WithConstant<kTileTokens>(input.x.count, [&](auto count) RW_INLINE_LAMBDA {
+        MultiplyFew<Unit, count>(chunk, input, sums);
+      });
+    }
+  }
+  MultiplyMany(chunk, input, sums);
 }
 
 }  // namespace
 
 void MultiplyQuantized(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums) {
-  const int tokens = input.x.count;
-  std::memset(sums.values, 0, tokens * sizeof(sums.values[0]));
-  VisitUnit(matrix.type, [&]<typename Unit>(Unit*) {
-    const PackedChunk<Unit> chunk(matrix, band);
-    if constexpr (!kIsGridUnit<Unit>) {
-      if (tokens <= kDirectTokens) {
-        return WithConstant<kDirectTokens>(tokens, [&](auto count) RW_INLINE_LAMBDA {
-          MultiplyDirect<Unit, count>(chunk, input, sums);
-        });
-      }
-    }
-    MultiplyTiled(chunk, input, sums);
-  });
+  std::memset(sums.values, 0, input.x.count * sizeof(sums.values[0]));
+  VisitUnit(matrix.type,
+            [&]<typename Unit>(Unit*) { Multiply(PackedChunk<Unit>(matrix, band), input, sums); });
 }
 
 }  // namespace ropewalk::HWY_NAMESPACE

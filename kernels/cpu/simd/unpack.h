@@ -216,6 +216,7 @@ struct PackedChunk {
         blocks_left(matrix.columns / 32) {}
 
   int blocks() const { return HWY_MIN(blocks_left, kChunkBlocks); }
+  int bytes() const { return blocks() / kUnitBlocks * sizeof(Unit); }
 
   void Advance() {
     for (const Unit*& panel : panels) panel += blocks() / kUnitBlocks;

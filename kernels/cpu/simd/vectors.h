@@ -30,6 +30,11 @@ inline constexpr int kRegisters = HWY_TARGET == HWY_AVX2 ? 16 : 32;
 
 #define RW_INLINE_LAMBDA __attribute__((always_inline))
 
+// Into the second-level cache, which can wait for several times as many lines as the first.
+HWY_INLINE void PrefetchFar(const void* address) { __builtin_prefetch(address, 0, 2); }
+// How far ahead of a stream of weights that is.
+inline constexpr int kPrefetchBytes = 4096;
+
 // Calls body with `count`, from 1 to kMax, as a compile-time constant.
 template <int kMax, typename Body>
 HWY_INLINE void WithConstant(int count, const Body& body) {
