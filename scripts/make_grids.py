@@ -22,7 +22,7 @@ def main() -> None:
     print("// Written by scripts/make_grids.py. An entry's digits, lowest first and in the base of")
     print("// the number of levels, say which level each of its values has.")
     for name, kind in BOOKS.items():
-        kind.init_grid()
+        kind.init_grid()  # type: ignore[no-untyped-call]
         levels = list(kind.grid_map)
         digits = np.searchsorted(levels, np.reshape(np.asarray(kind.grid), kind.grid_shape))
         entries = digits @ len(levels) ** np.arange(digits.shape[1])

@@ -108,6 +108,7 @@ std::vector<std::string> StoredParts(const std::string& name, const Rearrangemen
   if (form.storage == Rearrangement::kMxfp4) return {name + "_blocks", name + "_scales"};
   if (form.storage != Rearrangement::kStacked) return {name};
   std::vector<std::string> names;
+  names.reserve(form.source_shape[0]);
   for (int64_t i = 0; i < form.source_shape[0]; ++i) {
     names.push_back(std::string(name).replace(name.find("{}"), 2, std::to_string(i)));
   }

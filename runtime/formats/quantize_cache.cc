@@ -107,7 +107,7 @@ StatusOr<std::unique_ptr<Checkpoint>> QuantizedOnce(const fs::path& path,
 
   LogInfo("converting the weights to {}", QuantPresetName(preset));
   fs::create_directories(cache.folder, ignored);
-  const Status written = WriteGguf(entry, view->metadata(), *view, [&](int64_t, int64_t) {
+  Status written = WriteGguf(entry, view->metadata(), *view, [&](int64_t, int64_t) {
     return cache.cancelled && cache.cancelled() ? Cancelled("the load was abandoned") : OkStatus();
   });
   if (absl::IsCancelled(written)) return written;

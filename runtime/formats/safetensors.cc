@@ -36,7 +36,7 @@ StatusOr<TensorInfo> ReadInfo(const std::string& name, const json& entry, int64_
   // MXFP4's two parts. Only their sizes matter, so they pass for a run of 16-bit values.
   if (type_name == "U8" && (name.ends_with("_blocks") || name.ends_with("_scales")) &&
       bytes % 2 == 0) {
-    const TensorInfo pairs = {name, DType::kF16, {bytes / 2}};
+    TensorInfo pairs = {name, DType::kF16, {bytes / 2}};
     RW_RETURN_IF_ERROR(CheckShape(pairs));
     return pairs;
   }

@@ -52,7 +52,7 @@ class ScaleSearch {
     return best;
   }
 
-  // LevelRange with an offset of at most zero, for codes that start at zero. Each try lets the
+  // Levels with an offset of at most zero, for codes that start at zero. Each try lets the
   // two extreme values lie a little beyond or short of the end codes, rounds, and refits.
   LevelRange FitShifted() const {
     const float low = std::min(min_, 0.0F);

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <span>
 #include <string_view>
 
@@ -30,13 +31,13 @@ int main(int argc, char** argv) {
     return std::ranges::count(std::span(argv, argc), flag) > 0;
   };
   if (const auto devices = ropewalk::cuda::ListDevices(); !devices.ok()) {
-    fmt::print("skipped: {}\n", ropewalk::Message(devices.status()));
+    std::printf("skipped: %s\n", devices.status().ToString().c_str());
     return kSkipped;
   }
   if (!given("--no-tests") && RUN_ALL_TESTS() != 0) return 1;
   if (given("--no-report")) return 0;
   const absl::Status status =
       ropewalk::PrintGpuReport(ropewalk::kEightBillionShape, PeakBandwidth());
-  if (!status.ok()) fmt::print(stderr, "{}\n", ropewalk::Message(status));
+  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
   return status.ok() ? 0 : 1;
 }

@@ -11,8 +11,8 @@ from pathlib import Path
 import anthropic
 import openai
 import pytest
-from tests.e2e.certificates import Identity
 
+from tests.e2e.certificates import Identity
 from tests.e2e.http_clients import QUESTION, anthropic_client, openai_client, post, raw_post
 from tests.e2e.serving import ENDLESS, PATIENCE, connect, wait_for
 

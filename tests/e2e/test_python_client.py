@@ -147,3 +147,9 @@ def test_a_server_that_is_not_there_is_named():
             absent.server_info()
         with pytest.raises(ropewalk.DeadlineExceededError, match=address):
             absent.wait_until_ready(timeout=0.2)
+
+
+def test_content_parts_are_refused_by_name(client):
+    parts = [{"type": "image_url", "image_url": {"url": "data:,"}}]
+    with pytest.raises(ropewalk.InvalidArgumentError, match="images and audio"):
+        client.generate(messages=[{"role": "user", "content": parts}])

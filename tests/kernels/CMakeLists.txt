@@ -7,3 +7,6 @@ target_compile_options(conformance_suite PRIVATE -O1)
 ropewalk_test(kernels
   SOURCES cpu_backends.cc math_test.cc thread_pool_test.cc
   DEPS conformance_suite)
+
+add_executable(simd_digests simd_digests.cc)
+target_link_libraries(simd_digests PRIVATE ropewalk_cpu)

@@ -32,7 +32,7 @@ class MixExperts : public testing::TestWithParam<DType> {
     };
     std::vector<int> order(shape_.count);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, [&](int a, int b) { return scores[a] > scores[b]; });
+    std::ranges::sort(order, {}, [&](int expert) { return std::pair(-scores[expert], expert); });
     order.resize(shape_.used);
     double total = 0;
     for (const int expert : order) total += std::exp(scores[expert]);

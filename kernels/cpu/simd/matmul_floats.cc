@@ -28,7 +28,8 @@ HWY_NOINLINE void AddTile(const Stored<kType>* const (&panels)[2], int first_row
     RW_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const Stored<kType>* from = weights[v] + column * kPanelRows;
-      if (v * kLanes % kPanelRows == 0) PrefetchFar(from + kPrefetchBytes / sizeof(*from));
+      if (v * kLanes % kPanelRows == 0)
+        PrefetchFar(reinterpret_cast<const char*>(from) + kPrefetchBytes);
       loaded[v] = LoadAs<kType>(from);
     }
     RW_UNROLL

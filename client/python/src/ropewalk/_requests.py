@@ -137,6 +137,10 @@ def _turn(index: int, turn: Message) -> Any:
             f"messages[{index}] must be a mapping with the keys 'role' and 'content'; "
             f"it may also have {', '.join(_TURN_KEYS[2:])}"
         )
+    if isinstance(turn.get("content"), list):
+        raise InvalidArgumentError(
+            f"messages[{index}]['content'] must be a string; images and audio are not supported"
+        )
     fields = dict(turn)
     fields["reasoning"] = fields.pop("reasoning_content", None)
     fields["tool_calls"] = [_tool_call(call) for call in turn.get("tool_calls") or ()]
