@@ -47,12 +47,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--workloads", str, "single,depth,clients,start,overhead", "or 16-clients, alone")
     add("--sides", str, ",".join(sides.SERVERS), "which to run")
     add("--rounds", positive, 3, "turns for each side")
+    add("--long-rounds", positive, None, "turns with 16 clients, if not --rounds")
     add("--repeats", positive, 1, "requests from each client in a turn")
     add("--threads", positive, len(os.sched_getaffinity(0)), "for both sides")
     add("--context", positive, 1024, "tokens for each client")
     add("--ropewalk-args", str, "", "further flags, given after an equals sign")
     add("--llama-server-args", str, "", "further flags, given after an equals sign")
     add("--llama-bench-args", str, "", "further flags, given after an equals sign")
+    parser.add_argument("--keep", action="store_true", help="add to the files that --output has")
     args = parser.parse_args()
 
     args.workloads, args.sides = args.workloads.split(","), args.sides.split(",")
@@ -107,16 +109,22 @@ def main() -> None:
         ropewalk_args=shlex.split(args.ropewalk_args),
         ik_bin=args.ik_bin and args.ik_bin.resolve(),
     )
-    results = Results(describe_setup(settings))
+    results = Results.load(args.output) if args.keep else Results(describe_setup(settings))
     for path in args.files:
         model = read_model_file(path)
+        results.measurements = [m for m in results.measurements if m.file != path.stem]
         results.files[path.stem] = {
             "file_bytes": path.stat().st_size,
             "token_bytes": model.token_bytes,
             "token_operations": model.token_operations,
         }
-        rounds, charted = range(1, args.rounds + 1), path == args.files[0]
-        contest = Contest(settings, model, args.sides, rounds, charted, results, args.output)
+        rounds, long_rounds = (
+            range(1, n + 1) for n in (args.rounds, args.long_rounds or args.rounds)
+        )
+        charted = path.stem == next(iter(results.files))
+        contest = Contest(
+            settings, model, args.sides, rounds, long_rounds, charted, results, args.output
+        )
         for name in dict.fromkeys(args.workloads):
             WORK[name](contest)
     print(tables.markdown(results), end="")

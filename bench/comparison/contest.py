@@ -20,6 +20,7 @@ class Contest:
     model: ModelFile
     tools: list[str]
     rounds: range
+    long_rounds: range  # with 16 clients
     charted: bool  # also measures the points that only the charts show
     results: Results
     output: Path
@@ -85,7 +86,7 @@ class Contest:
     def clients(self, counts: tuple[int, ...] = ()) -> None:
         for count in counts or (workloads.CHART_CLIENTS if self.charted else workloads.CLIENTS):
             with self.servers(count) as servers:
-                for number in self.rounds if count in workloads.CLIENTS else self.rounds[:1]:
+                for number in {4: self.rounds, 16: self.long_rounds}.get(count, self.rounds[:1]):
                     for tool, server in servers.items():
                         load = workloads.with_clients(count)
                         report = sides.run_bench(self.settings, server, self.model, load, number)

@@ -26,6 +26,8 @@ def _spread(results: Results, file: str, figure: str, tool: str) -> str:
     values, median = results.values(file, figure, tool), results.median(file, figure, tool)
     if median is None:
         return ""
+    if len(values) == 1:
+        return _number(median)
     return f"{_number(median)} ({_number(min(values))} to {_number(max(values))})"
 
 
