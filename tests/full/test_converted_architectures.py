@@ -35,6 +35,10 @@ for module in (gemma, gpt_oss, qwen):
     for kind in vars(module).values():
         if isinstance(kind, type) and issubclass(kind, TextModel):
             kind.set_vocab = lambda self: None
+if "gemma4" in open(sys.argv[1] + "/config.json").read():
+    # Our transformers renames keys that it reads. Without one, it takes config.json as it is.
+    import transformers
+    transformers.AutoConfig.from_pretrained = None
 runpy.run_path("convert_hf_to_gguf.py", run_name="__main__")
 """
 

@@ -91,6 +91,8 @@ struct SumsInMemory {
 
 template <int kTokens>
 struct SumsInRegisters {
+  // An implicit constructor would not be compiled for the instruction set.
+  HWY_INLINE SumsInRegisters() {}
   HWY_INLINE Floats Get(int t, int v) const { return sums[t][v]; }
   HWY_INLINE void Set(int t, int v, Floats sum) { sums[t][v] = sum; }
   Floats sums[kTokens][kTileRows / kLanes];
