@@ -22,6 +22,13 @@ using heavy::Update;
 constexpr int kSteps = ProductScratch::kSteps;
 constexpr int kTileRows = kRegisters == 16 ? 6 : 12;
 constexpr int kShortTileRows = kTileRows / 3;
+constexpr int kRowsAhead = 4;
+
+// The hardware does not follow short rows that lie a page apart.
+template <typename Element>
+HWY_INLINE void Prefetch(const Element* row, int count) {
+  for (int i = 0; i < count; i += 64 / sizeof(Element)) __builtin_prefetch(row + i, 0, 2);
+}
 
 template <typename Lanes>
 struct Tiles {
@@ -107,10 +114,10 @@ class Block {
       if constexpr (kCorrects) FindColumnTerms();
       for (int64_t row = 0; row < p_.m; row += kTileRows) {
         const int rows = static_cast<int>(HWY_MIN(int64_t{kTileRows}, p_.m - row));
-        PackA(static_cast<const Element*>(p_.a.data) + row * p_.a.row_stride +
-                  first * p_.a.column_stride,
-              rows);
-        MultiplyRows(row, rows, update);
+        const Element* from = static_cast<const Element*>(p_.a.data) + row * p_.a.row_stride +
+                              first * p_.a.column_stride;
+        PackA(from, rows);
+        MultiplyRows(row, rows, from, update);
       }
       if (update == Update::kStore) update = Update::kAdd;
     } while ((first += kChunk) < p_.k);
@@ -153,6 +160,9 @@ class Block {
     for (int step = 0; step < steps_; step += kParts) {
       for (int d = 0; d < kDepth; ++d) {
         const int k = step / kParts * kDepth + d;
+        if (k + kRowsAhead < depth_ && p_.b.column_stride == 1) {
+          Prefetch(from + (k + kRowsAhead) * p_.b.row_stride, columns_ / kParts);
+        }
         if (k < depth_) {
           Read(from + k * p_.b.row_stride, p_.b.column_stride, columns_ / kParts, offset, rows[d]);
         } else {
@@ -209,9 +219,13 @@ class Block {
     }
   }
 
-  HWY_INLINE void MultiplyRows(int64_t first_row, int rows, Update update) {
+  HWY_INLINE void MultiplyRows(int64_t first_row, int rows, const Element* from, Update update) {
     const int64_t stride = p_.c_row_stride * kParts;
+    // The next tile of `a` is fetched meanwhile, a few rows with each panel.
+    const int64_t end = p_.a.column_stride == 1 ? HWY_MIN(2 * kTileRows, p_.m - first_row) : 0;
+    int ahead = kTileRows;
     for (int first = 0; first < columns_; first += T::kColumns) {
+      for (int i = 0; i < 2 && ahead < end; ++i) Prefetch(from + ahead++ * p_.a.row_stride, depth_);
       Result* to = static_cast<Result*>(p_.c) + first_row * stride + first;
       const int count = HWY_MIN(T::kColumns, columns_ - first);
       for (int row = 0; row < rows; ++row) {
