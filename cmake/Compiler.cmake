@@ -29,6 +29,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these falsely inside std::string, std::optional, absl::InlinedVector and its
   # own intrinsics. clang-tidy looks for the same mistakes.
   add_host_options(-Wno-restrict -Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    # Otherwise, with -fivopts, GCC 12 compiles the packing of Q2_K weights to nothing.
+    add_host_options(-fno-delete-null-pointer-checks)
+  endif()
 endif()
 if(ROPEWALK_WERROR)
   add_host_options(-Werror)

@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 COMPILER = "aarch64-linux-gnu-g++"
 FLAGS = [
     *("-std=c++20", "-O3", "-ffp-contract=off", "-fno-math-errno", f"-I{ROOT}"),
+    "-fno-delete-null-pointer-checks",  # as in cmake/Compiler.cmake
     *("-DHWY_COMPILE_ONLY_STATIC", "-DHWY_BASELINE_TARGETS=HWY_NEON", "-idirafter", "/usr/include"),
 ]
 SOURCES = [
