@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <exception>
 #include <span>
 #include <string_view>
 
@@ -24,7 +25,7 @@ double PeakBandwidth() {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   constexpr int kSkipped = 77;
   testing::InitGoogleTest(&argc, argv);
   const auto given = [&](std::string_view flag) {
@@ -40,4 +41,7 @@ int main(int argc, char** argv) {
       ropewalk::PrintGpuReport(ropewalk::kEightBillionShape, PeakBandwidth());
   if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
   return status.ok() ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }
