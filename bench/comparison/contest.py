@@ -72,9 +72,13 @@ class Contest:
                     self.record("prefill", IK, row["avg_ts"], row)
 
     def depth(self) -> None:
+        context = workloads.DEPTHS[-1] + 256
+        if context > self.model.trained_context:
+            print(f"{self.model.path.stem}, depth: skipped, its context is short", file=sys.stderr)
+            return
         # One seed makes each prompt the start of the next, so each server computes a token once.
         settings = replace(self.settings, repeats=1)
-        with self.servers(1, context=workloads.DEPTHS[-1] + 256) as servers:
+        with self.servers(1, context=context) as servers:
             for tokens in workloads.DEPTHS if self.charted else workloads.DEPTHS[-1:]:
                 for _ in self.rounds:
                     for tool, server in servers.items():

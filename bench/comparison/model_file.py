@@ -15,6 +15,7 @@ PLAIN_ARCHITECTURES = {"gpt2", "llama", "phi3", "qwen2", "qwen3"}
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
+    trained_context: int
     # This and the last two are 0 unless every layer is a dense one with full attention.
     kv_bytes_per_token: int
     banned_ids: list[int]  # tokens that are not whole UTF-8 characters
@@ -63,8 +64,9 @@ def read_model_file(path: Path) -> ModelFile:
             banned_ids.append(token_id)
         elif token_type == gguf.TokenType.NORMAL:
             prompt_ids.append(token_id)
+    context = value(f"{architecture}.context_length")
     if architecture not in PLAIN_ARCHITECTURES:
-        return ModelFile(path, 0, banned_ids, prompt_ids, 0, 0)
+        return ModelFile(path, context, 0, banned_ids, prompt_ids, 0, 0)
 
     heads = value(f"{architecture}.attention.head_count")
     kv_heads = value(f"{architecture}.attention.head_count_kv", heads)
@@ -77,7 +79,7 @@ def read_model_file(path: Path) -> ModelFile:
     output = matrices.get("output.weight", matrices["token_embd.weight"])
     token_bytes = sum(int(tensor.n_bytes) for tensor in [*layers, output])
     operations = 2 * sum(int(tensor.n_elements) for tensor in layers)
-    return ModelFile(path, kv_bytes, banned_ids, prompt_ids, token_bytes, operations)
+    return ModelFile(path, context, kv_bytes, banned_ids, prompt_ids, token_bytes, operations)
 
 
 def id_list(ids: Iterable[int]) -> str:
