@@ -27,7 +27,7 @@ constexpr int kRowsAhead = 4;
 // The hardware does not follow short rows that lie a page apart.
 template <typename Element>
 HWY_INLINE void Prefetch(const Element* row, int count) {
-  for (int i = 0; i < count; i += 64 / sizeof(Element)) __builtin_prefetch(row + i, 0, 2);
+  for (int i = 0; i < count; i += 64 / sizeof(Element)) PrefetchFar(row + i);
 }
 
 template <typename Lanes>
