@@ -32,14 +32,14 @@ int main(int argc, char** argv) try {
     return std::ranges::count(std::span(argv, argc), flag) > 0;
   };
   if (const auto devices = ropewalk::cuda::ListDevices(); !devices.ok()) {
-    std::printf("skipped: %s\n", devices.status().ToString().c_str());
+    fmt::print("skipped: {}\n", ropewalk::Message(devices.status()));
     return kSkipped;
   }
   if (!given("--no-tests") && RUN_ALL_TESTS() != 0) return 1;
   if (given("--no-report")) return 0;
   const absl::Status status =
       ropewalk::PrintGpuReport(ropewalk::kEightBillionShape, PeakBandwidth());
-  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
+  if (!status.ok()) fmt::print(stderr, "{}\n", ropewalk::Message(status));
   return status.ok() ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
