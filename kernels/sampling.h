@@ -54,17 +54,23 @@ struct PhiloxWords {
 };
 
 // Philox 4x32-10 (Salmon et al., 2011).
+inline constexpr int kPhiloxRounds = 10;
+inline constexpr uint32_t kPhiloxFactor0 = 0xD2511F53;
+inline constexpr uint32_t kPhiloxFactor1 = 0xCD9E8D57;
+inline constexpr uint32_t kPhiloxKeyStep0 = 0x9E3779B9;
+inline constexpr uint32_t kPhiloxKeyStep1 = 0xBB67AE85;
+
 [[gnu::always_inline]] constexpr PhiloxWords Philox(PhiloxWords x, uint64_t key) {
   auto key0 = static_cast<uint32_t>(key);
   auto key1 = static_cast<uint32_t>(key >> 32);
   RW_UNROLL
-  for (int round = 0; round < 10; ++round) {
-    const uint64_t product0 = uint64_t{0xD2511F53} * x.w0;
-    const uint64_t product1 = uint64_t{0xCD9E8D57} * x.w2;
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const uint64_t product0 = uint64_t{kPhiloxFactor0} * x.w0;
+    const uint64_t product1 = uint64_t{kPhiloxFactor1} * x.w2;
     x = {static_cast<uint32_t>(product1 >> 32) ^ x.w1 ^ key0, static_cast<uint32_t>(product1),
          static_cast<uint32_t>(product0 >> 32) ^ x.w3 ^ key1, static_cast<uint32_t>(product0)};
-    key0 += 0x9E3779B9;
-    key1 += 0xBB67AE85;
+    key0 += kPhiloxKeyStep0;
+    key1 += kPhiloxKeyStep1;
   }
   return x;
 }

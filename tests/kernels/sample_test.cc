@@ -52,6 +52,18 @@ TEST(Sample, PicksWhatAPlainSortAndGumbelMaxPick) {
   });
 }
 
+// Each token of the tail is slight, but together they outweigh the best one.
+TEST(Sample, ANucleusReachesIntoALongFlatTail) {
+  ForEachTarget([](Backend& backend) {
+    std::vector<float> logits(3001, -7);
+    logits[1500] = 0;
+    for (uint32_t trial = 0; trial < 20; ++trial) {
+      const SampleTask task = {.temperature = 1, .top_p = 0.2F + 0.04F * trial, .seed = trial};
+      ASSERT_EQ(SampleOne(backend, logits, task).token, NaiveDraw(logits, task)) << trial;
+    }
+  });
+}
+
 TEST(Sample, AMaskActsAsIfTheOtherTokensHadNoChance) {
   ForEachTarget([](Backend& backend) {
     Random random(6);
@@ -113,6 +125,7 @@ TEST(Sample, ExtremeSettingsStillPickAToken) {
     const std::vector<float> logits = {-3e38F, 1, 3e38F, 2};
     const LogitEdit repeat = {.token = 2, .repeated = true};
     EXPECT_EQ(SampleOne(backend, logits, {.temperature = 1e-45F, .top_p = 0.5F}).token, 2);
+    EXPECT_EQ(SampleOne(backend, logits, {.temperature = 1e-45F}).token, 2);
     EXPECT_EQ(SampleOne(backend, logits, {.temperature = 3e38F, .min_p = 1}).token, 2);
     EXPECT_EQ(SampleOne(backend, logits,
                         {.edits = {&repeat, 1}, .repetition_penalty = 1e-45F, .temperature = 1})
