@@ -34,7 +34,7 @@ class BatchingEngine final : public Engine {
         on_device_failure_(options.on_device_failure),
         cache_(*model_.cache),
         scheduler_(cache_, options.max_batch_tokens, max_sequences_),
-        pacer_(options.stream_step_ms / 1000.0),
+        pacer_(options.stream_step_ms),
         speculator_(model_, options, observer_),
         stepper_(*model_.runner, *doorbell_),
         queue_shares_(max_sequences_, options.max_queue),

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,9 +27,10 @@ struct EngineOptions {
   int64_t kv_cache_bytes = 0;   // 0: planned from the memory that is left
   DType kv_type = DType::kF16;  // F16, F32 or Q8_0
   int max_batch_tokens = 512;   // tokens in one step
-  int stream_step_ms = 100;     // about the longest that a prompt holds up streams; 0: no limit
   int max_sequences = 64;       // sequences that run at once
   int max_queue = 1024;         // sequences that may wait; more are refused
+  // About the longest that a prompt holds up streams. 0: no limit. Unset: by the model's speed.
+  std::optional<int> stream_step_ms;
   // The most that weights, buffers and KV cache may take together. 0: what the device has.
   int64_t memory_budget_bytes = 0;
   RopeOverrides rope;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 
 namespace ropewalk {
 
@@ -11,16 +12,16 @@ class Pacer {
  public:
   static constexpr int kUnlimited = std::numeric_limits<int>::max();
 
-  // A target of 0 sets no limit.
-  explicit Pacer(double target_seconds) : target_seconds_(target_seconds) {}
+  // A target of 0 sets no limit. Without one, a quicker model gets shorter steps.
+  explicit Pacer(std::optional<int> target_ms) : target_ms_(target_ms) {}
 
   // How many rows a step can hold and end in time.
-  int rows() const { return target_seconds_ > 0 ? static_cast<int>(rows_) : kUnlimited; }
+  int rows() const { return target_ms_ == 0 ? kUnlimited : static_cast<int>(rows_); }
 
   void Observe(int rows, double seconds) {
     seconds = std::max(seconds, 1e-9);
     quickest_seconds_ = std::min(quickest_seconds_, seconds);
-    const double limit = std::max(target_seconds_, kWeightReads * quickest_seconds_);
+    const double limit = std::max(TargetSeconds(), kWeightReads * quickest_seconds_);
     // Part of a step's cost is fixed, so a quick step shows only that at least this many fit.
     const double fitting = std::min(rows * limit / seconds, kMostRows);
     rows_ = seconds < limit ? std::max(rows_, fitting) : fitting;
@@ -32,7 +33,13 @@ class Pacer {
   static constexpr double kWeightReads = 3;
   static constexpr double kMostRows = 1 << 20;
 
-  double target_seconds_;
+  double TargetSeconds() const {
+    if (target_ms_) return *target_ms_ / 1000.0;
+    // A reader does not notice the shorter pause, and does notice more than the longer one.
+    return std::clamp(2 * kWeightReads * quickest_seconds_, 0.025, 0.1);
+  }
+
+  std::optional<int> target_ms_;
   double quickest_seconds_ = std::numeric_limits<double>::infinity();
   double rows_ = 0;
 };

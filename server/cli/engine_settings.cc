@@ -21,6 +21,13 @@ Status ReadKvType(SettingValue value, EngineOptions& engine) {
   return OkStatus();
 }
 
+Status ReadStreamStep(SettingValue value, EngineOptions& engine) {
+  engine.stream_step_ms.reset();
+  if (absl::AsciiStrToLower(value) == "auto") return OkStatus();
+  const Status read = ReadInt(value, 0, 60'000, engine.stream_step_ms.emplace());
+  return read.ok() ? read : InvalidArgument("{}, or auto", Message(read));
+}
+
 Status ReadDraftModel(SettingValue value, EngineOptions& engine) {
   engine.open_draft_model = nullptr;
   engine.own_drafts = absl::AsciiStrToLower(value) == "own";
@@ -60,9 +67,9 @@ constexpr Setting<EngineOptions> kSettings[] = {
     {"kv-type", ReadKvType, "f16, f32 or q8_0 (default: f16)"},
     {"max-batch-tokens", IntMember<&EngineOptions::max_batch_tokens, 1, 1 << 16>,
      "Tokens in one step (default: 512)"},
-    {"stream-step-ms", IntMember<&EngineOptions::stream_step_ms, 0, 60'000>,
+    {"stream-step-ms", ReadStreamStep,
      "While streams are open, cut prompts so that a step takes about this long; 0 is no limit "
-     "(default: 100)",
+     "(default: auto, from 25 to 100 by the model's speed)",
      kServeOnly},
     {"max-sequences", IntMember<&EngineOptions::max_sequences, 1, 4096>,
      "Sequences that run at once (default: 64)", kServeOnly},

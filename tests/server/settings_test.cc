@@ -59,6 +59,15 @@ TEST(Settings, ABadValueIsNamedWithItsOrigin) {
               HasSubstr("line 2: threads is \"2.5\""));
 }
 
+TEST(Settings, AModelMayGoBackToTheAutomaticStreamStep) {
+  EXPECT_EQ(FromConfig("host: a").value().model.engine.stream_step_ms, std::nullopt);
+  const Settings settings =
+      FromConfig("stream-step-ms: 0\nmodels:\n- a\n- model: b\n  stream-step-ms: Auto\n").value();
+  EXPECT_EQ(settings.models.at(0).engine.stream_step_ms, 0);
+  EXPECT_EQ(settings.models.at(1).engine.stream_step_ms, std::nullopt);
+  EXPECT_THAT(Error(FromConfig("stream-step-ms: soon")), HasSubstr("60000, or auto"));
+}
+
 TEST(Settings, ConfigFilesAsPeopleSaveThem) {
   using namespace std::string_literals;
   for (const std::string& text : {

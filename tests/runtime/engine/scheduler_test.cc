@@ -121,7 +121,7 @@ double SettledSeconds(Pacer& pacer, double fixed, double each_row) {
 }
 
 TEST(Pacer, FindsTheRowsThatFitTheTargetAndFollowsAChange) {
-  Pacer pacer(0.1);
+  Pacer pacer(100);
   EXPECT_NEAR(SettledSeconds(pacer, 0.01, 0.001), 0.1, 0.002);
   EXPECT_NEAR(SettledSeconds(pacer, 0.01, 0.003), 0.1, 0.004);
   pacer.Observe(1, 0.013);
@@ -129,11 +129,22 @@ TEST(Pacer, FindsTheRowsThatFitTheTargetAndFollowsAChange) {
 }
 
 TEST(Pacer, KeepsStepsWorthTheirWeightsOnASlowMachine) {
-  Pacer pacer(0.1);
+  Pacer pacer(100);
   EXPECT_NEAR(SettledSeconds(pacer, 0.5, 0.01), 1.53, 0.02);
 }
 
-TEST(Pacer, SetsNoLimitWithoutATarget) {
+TEST(Pacer, WithoutATargetGivesAQuickerModelShorterSteps) {
+  const auto settled = [](double fixed, double each_row) {
+    Pacer pacer(std::nullopt);
+    return SettledSeconds(pacer, fixed, each_row);
+  };
+  EXPECT_NEAR(settled(0.001, 0.0001), 0.025, 0.001);
+  EXPECT_NEAR(settled(0.009, 0.001), 0.06, 0.002);
+  EXPECT_NEAR(settled(0.024, 0.001), 0.1, 0.002);
+  EXPECT_NEAR(settled(0.5, 0.01), 1.53, 0.02);
+}
+
+TEST(Pacer, SetsNoLimitWithATargetOfZero) {
   Pacer pacer(0);
   pacer.Observe(1, 10);
   EXPECT_EQ(pacer.rows(), Pacer::kUnlimited);
