@@ -1,6 +1,6 @@
 #include "kernels/dtype.h"
 
-#include <algorithm>
+#include <array>
 
 #include "kernels/compact_blocks.h"
 #include "kernels/grids.h"
@@ -48,6 +48,15 @@ std::span<const DTypeInfo> AllDTypes() { return kTypes; }
 
 std::span<const DTypeInfo> WritableDTypes() { return {kTypes, &Info(DType::kQ2_K)}; }
 
-const DTypeInfo& Info(DType type) { return *std::ranges::find(kTypes, type, &DTypeInfo::type); }
+const DTypeInfo& Info(DType type) {
+  // By table, since kernels ask for every band.
+  static constexpr auto kPlaces = [] {
+    std::array<uint8_t, 64> places{};
+    for (uint8_t i = 0; i < std::size(kTypes); ++i)
+      places.at(static_cast<size_t>(kTypes[i].type)) = i;
+    return places;
+  }();
+  return kTypes[kPlaces.at(static_cast<size_t>(type))];
+}
 
 }  // namespace ropewalk

@@ -18,7 +18,7 @@ namespace ropewalk {
 namespace {
 
 // Less work than this many values is not worth handing to another thread.
-constexpr int kValuesPerTask = 16 << 10;
+constexpr int kValuesPerTask = 4 << 10;
 constexpr int64_t kBytesPerRead = 256 << 10;
 
 class CpuBackend final : public Backend {

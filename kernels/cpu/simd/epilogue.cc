@@ -37,8 +37,11 @@ HWY_INLINE Floats Gated(Gating gating, Floats gate, Floats up) {
 
 void FinishBand(const BandSums& sums, int band, const Projection& projection, BandGate gate) {
   const int first = band * kBandRows;
+  const bool last = first + kBandRows >= projection.out.width;
   for (int t = 0; t < projection.out.count; ++t) {
     float* out = projection.out[t] + first;
+    // The next band is most likely this thread's too.
+    for (int row = 0; row < kBandRows && !last; row += 16) PrefetchToWrite(out + kBandRows + row);
     RW_UNROLL
     for (int row = 0; row < kBandRows; row += kLanes) {
       const auto biased = [&](const BandSums& from, const float* bias) RW_INLINE_LAMBDA {

@@ -1,5 +1,4 @@
 // Turns a token's activations into int8 blocks.
-#include <bit>
 #include <cfloat>
 #include <cstdint>
 
@@ -10,58 +9,128 @@ HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE void QuantizeBlock(const float* values, ActivationBlock& out) {
-  constexpr int kVectors = 32 / kLanes;
-  // Compared as integers, so that a NaN wins and reaches the output through the scale.
-  Ints largest = hn::Zero(kI32);
-  RW_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(hn::Load(kF32, values + v * kLanes))));
-  }
-  const auto magnitude = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kI32, largest)));
-  out.scale = magnitude / 127;
-  const bool invertible = magnitude >= 0x1p-100F && magnitude <= FLT_MAX;
-  const Floats inverse = hn::Set(kF32, invertible ? 127 / magnitude : 0.0F);
+// Blocks that share the work across lanes, and the divisions.
+constexpr int kRunBlocks = HWY_MIN(kLanes, kChunkBlocks);
 
-  const hn::Rebind<int8_t, decltype(kI32)> bytes;
-  Ints half_sums[2] = {hn::Zero(kI32), hn::Zero(kI32)};
+// Lane b of the result combines all lanes of vectors[b], which are used up.
+template <typename Combine>
+HWY_INLINE Ints CombineEach(Ints (&vectors)[kRunBlocks], const Combine& combine) {
   RW_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-    const Floats magic = hn::Set(kF32, 0x1.8p23F);
-    const Floats shifted = hn::MulAdd(hn::Load(kF32, values + v * kLanes), inverse, magic);
-    const Ints codes = hn::Sub(hn::BitCast(kI32, shifted), hn::BitCast(kI32, magic));
-    const Ints kept = invertible ? codes : hn::Zero(kI32);
-    hn::StoreU(hn::DemoteTo(bytes, kept), bytes, out.codes + v * kLanes);
-    half_sums[v * kLanes / 16] = hn::Add(half_sums[v * kLanes / 16], kept);
+  for (int lanes = kLanes, count = kRunBlocks; lanes > 1; lanes /= 2, count = DivideUp(count, 2)) {
+    RW_UNROLL
+    for (int i = 0; i < count; i += 2) {
+      const Ints low = vectors[i];
+      const Ints high = vectors[HWY_MIN(i + 1, count - 1)];
+      vectors[i / 2] = combine(hn::ConcatEven(kI32, high, low), hn::ConcatOdd(kI32, high, low));
+    }
   }
+  return vectors[0];
+}
 
-  // The sums of the front two and the back two of every four codes.
-  int32_t front[2] = {};
-  int32_t back[2] = {};
+// The largest magnitude in each block. Compared as integers, so that a NaN wins and reaches the
+// output through the scale.
+HWY_INLINE Floats Magnitudes(const float* values, int blocks) {
+  Ints largest[kRunBlocks];
+  RW_UNROLL
+  for (int b = 0; b < kRunBlocks; ++b) {
+    largest[b] = hn::Zero(kI32);
+    if (b >= blocks) continue;
+    RW_UNROLL
+    for (int i = 0; i < 32; i += kLanes) {
+      const Floats magnitude = hn::Abs(hn::Load(kF32, values + 32 * b + i));
+      largest[b] = hn::Max(largest[b], hn::BitCast(kI32, magnitude));
+    }
+  }
+  const auto max = [](Ints a, Ints b) RW_INLINE_LAMBDA { return hn::Max(a, b); };
+  return hn::BitCast(kF32, CombineEach(largest, max));
+}
+
+// Of every four codes, the front two are summed in the low 16 bits, and the back two above them.
+HWY_INLINE void SetSums(const int32_t (&half_sums)[2], ActivationBlock& out) {
+  int32_t all_front = 0;
+  int32_t all_back = 0;
   RW_UNROLL
   for (int half = 0; half < 2; ++half) {
-    int32_t lanes[kLanes];
-    hn::StoreU(half_sums[half], kI32, lanes);
-    RW_UNROLL
-    for (int i = 0; i < kLanes; ++i) (i % 4 < 2 ? front : back)[half] += lanes[i];
-    out.half_less_32[half] = DotStart(-32 * front[half], -32 * back[half]);
+    const int32_t front = static_cast<int16_t>(half_sums[half]);
+    const int32_t back = (half_sums[half] - front) >> 16;
+    out.half_less_32[half] = DotStart(-32 * front, -32 * back);
+    all_front += front;
+    all_back += back;
   }
-  const int32_t all_front = front[0] + front[1];
-  const int32_t all_back = back[0] + back[1];
   out.less_8 = DotStart(-8 * all_front, -8 * all_back);
   out.less_16 = DotStart(-16 * all_front, -16 * all_back);
   out.less_128 = DotStart(-128 * all_front, -128 * all_back);
   out.sum = out.scale * static_cast<float>(all_front + all_back);
 }
 
+HWY_INLINE void QuantizeRun(const float* values, int blocks, ActivationBlock* out) {
+  const Floats magnitudes = Magnitudes(values, blocks);
+  const auto invertible = hn::And(hn::Ge(magnitudes, hn::Set(kF32, 0x1p-100F)),
+                                  hn::Le(magnitudes, hn::Set(kF32, FLT_MAX)));
+  const Floats top_code = hn::Set(kF32, 127.0F);
+  alignas(64) float scales[kLanes];
+  alignas(64) float inverses[kLanes];
+  hn::Store(hn::Div(magnitudes, top_code), kF32, scales);
+  hn::Store(hn::IfThenElseZero(invertible, hn::Div(top_code, magnitudes)), kF32, inverses);
+
+  const hn::Rebind<int8_t, decltype(kI32)> bytes;
+  const Ints places = hn::ShiftLeft<3>(hn::And(hn::Iota(kI32, 0), hn::Set(kI32, 2)));
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+  const Floats magic = hn::Set(kF32, 0x1.8p23F);
+  Ints sums[2][kRunBlocks];
+  RW_UNROLL
+  for (int b = 0; b < kRunBlocks; ++b) {
+    sums[0][b] = sums[1][b] = hn::Zero(kI32);
+    if (b >= blocks) continue;
+    RW_UNROLL
+    for (int i = 0; i < 32; i += kLanes) {
+      const Floats shifted =
+          hn::MulAdd(hn::Load(kF32, values + 32 * b + i), hn::Set(kF32, inverses[b]), magic);
+      const Ints rounded = hn::Sub(hn::BitCast(kI32, shifted), hn::BitCast(kI32, magic));
+      const Ints codes = inverses[b] > 0 ? rounded : hn::Zero(kI32);
+      hn::StoreU(hn::DemoteTo(bytes, codes), bytes, out[b].codes + i);
+      sums[i / 16][b] = hn::Add(sums[i / 16][b], hn::Shl(codes, places));
+    }
+  }
+
+  alignas(64) int32_t half_sums[2][kLanes];
+  const auto add = [](Ints a, Ints b) RW_INLINE_LAMBDA { return hn::Add(a, b); };
+  hn::Store(CombineEach(sums[0], add), kI32, half_sums[0]);
+  hn::Store(CombineEach(sums[1], add), kI32, half_sums[1]);
+  RW_UNROLL
+  for (int b = 0; b < blocks; ++b) {
+    out[b].scale = scales[b];
+    SetSums({half_sums[0][b], half_sums[1][b]}, out[b]);
+  }
+}
+
+HWY_INLINE ActivationBlock* BlockOf(const MatMulInput& input, int row, int block) {
+  return input.Chunk(block / kChunkBlocks, row) + block % kChunkBlocks;
+}
+
+// Other cores wrote these values, and have read the blocks that are to be replaced.
+HWY_INLINE void PrefetchBlock(const MatMulInput& input, int row, int block) {
+  __builtin_prefetch(input.x[row] + 32 * block);
+  __builtin_prefetch(input.x[row] + 32 * block + 16);
+  PrefetchToWrite(BlockOf(input, row, block));
+}
+
 }  // namespace
 
-void QuantizeRow(const MatMulInput& input, int row) {
-  const float* values = input.x[row];
-  for (int block = 0; block < input.x.width / 32; ++block) {
-    QuantizeBlock(values + 32 * block,
-                  input.Chunk(block / kChunkBlocks, row)[block % kChunkBlocks]);
+void QuantizeRow(const MatMulInput& whole_input, int row) {
+  constexpr int kAhead = 32;
+  const MatMulInput input = whole_input;  // a copy, which the stores cannot alias
+  const int blocks = input.x.width / 32;
+  // The next row is most likely this thread's too.
+  const int fetchable = row + 1 < input.x.count ? 2 * blocks : blocks;
+  for (int first = 0, fetched = 0; first < blocks; first += kRunBlocks) {
+    for (; fetched < HWY_MIN(first + kAhead, fetchable); ++fetched) {
+      const bool next_row = fetched >= blocks;
+      PrefetchBlock(input, row + (next_row ? 1 : 0), fetched - (next_row ? blocks : 0));
+    }
+    WithConstant<kRunBlocks>(blocks - first, [&](auto count) RW_INLINE_LAMBDA {
+      QuantizeRun(input.x[row] + 32 * first, count, BlockOf(input, row, first));
+    });
   }
 }
 

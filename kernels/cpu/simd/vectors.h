@@ -35,6 +35,16 @@ HWY_INLINE void PrefetchFar(const void* address) { __builtin_prefetch(address, 0
 // How far ahead of a stream of weights that is.
 inline constexpr int kPrefetchBytes = 4096;
 
+// For a line that is in memory or with another core. Stores would wait for such lines in turn.
+HWY_INLINE void PrefetchToWrite(const void* address) {
+#if HWY_ARCH_X86
+  // The builtin makes this a read under Highway's target attributes.
+  asm volatile("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 // Calls body with `count`, from 1 to kMax, as a compile-time constant.
 template <int kMax, typename Body>
 HWY_INLINE void WithConstant(int count, const Body& body) {
