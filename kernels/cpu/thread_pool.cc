@@ -9,8 +9,9 @@ namespace ropewalk {
 namespace {
 
 constexpr uint32_t kOpen = 1U << 31;
-// Longer than the gap between two loops of one step, and short beside a step.
-constexpr std::chrono::microseconds kSpinTime(200);
+// Outlasts the gap between two steps, and most times that a host takes a virtual core away. Waking
+// a thread on a halted one is slow.
+constexpr std::chrono::milliseconds kSpinTime(2);
 
 void Pause() {
 #if defined(__x86_64__)
