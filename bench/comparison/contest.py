@@ -72,8 +72,8 @@ class Contest:
                     self.record("prefill", IK, row["avg_ts"], row)
 
     def depth(self) -> None:
-        context = workloads.DEPTHS[-1] + 256
-        if context > self.model.trained_context:
+        context = min(workloads.DEPTHS[-1] + 256, self.model.trained_context)
+        if context < workloads.DEPTHS[-1]:
             print(f"{self.model.path.stem}, depth: skipped, its context is short", file=sys.stderr)
             return
         # One seed makes each prompt the start of the next, so each server computes a token once.
@@ -82,7 +82,7 @@ class Contest:
             for tokens in workloads.DEPTHS if self.charted else workloads.DEPTHS[-1:]:
                 for _ in self.rounds:
                     for tool, server in servers.items():
-                        load = workloads.at_depth(tokens)
+                        load = workloads.at_depth(tokens, context)
                         report = sides.run_bench(settings, server, self.model, load, seed=1)
                         speed = read(report, "decode_tokens_per_second")
                         self.record(f"depth-{tokens}", tool, speed, report)
