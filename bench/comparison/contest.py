@@ -111,7 +111,9 @@ class Contest:
                     self.record("start", tool, 1000 * server.first_token_seconds)
 
     def overhead(self) -> None:
-        if OURS in self.tools:
+        if OURS not in self.tools:
+            return
+        for _ in self.rounds:
             for figure, value in overhead.measure(self.settings, self.model).items():
                 self.record(figure, OURS, value)
 
