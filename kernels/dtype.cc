@@ -52,8 +52,8 @@ const DTypeInfo& Info(DType type) {
   // By table, since kernels ask for every band.
   static constexpr auto kPlaces = [] {
     std::array<uint8_t, 64> places{};
-    for (uint8_t i = 0; i < std::size(kTypes); ++i)
-      places.at(static_cast<size_t>(kTypes[i].type)) = i;
+    uint8_t place = 0;
+    for (const DTypeInfo& info : kTypes) places.at(static_cast<size_t>(info.type)) = place++;
     return places;
   }();
   return kTypes[kPlaces.at(static_cast<size_t>(type))];

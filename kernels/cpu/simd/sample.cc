@@ -44,7 +44,7 @@ bool CopyLogits(const float* logits, int size, ScoreRow row) {
   };
   int i = 0;
   for (; i + kLanes <= size; i += kLanes) {
-    PrefetchFar(logits + i + kPrefetchBytes / sizeof(float));
+    PrefetchFar(reinterpret_cast<const char*>(logits + i) + kPrefetchBytes);
     copy(i, hn::Load(kF32, logits + i));
   }
   if (i < size) copy(i, hn::IfThenElseZero(LanesBelow(i, size), hn::Load(kF32, logits + i)));
