@@ -39,7 +39,7 @@ inline constexpr int kPrefetchBytes = 4096;
 HWY_INLINE void PrefetchToWrite(const void* address) {
 #if HWY_ARCH_X86
   // The builtin makes this a read under Highway's target attributes.
-  asm volatile("prefetchw %a0" : : "p"(address));
+  asm volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);
 #endif
