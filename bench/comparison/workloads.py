@@ -33,7 +33,7 @@ CHART_CLIENTS = (1, 2, 4, 8, 16)
 
 
 def at_depth(tokens: int, context: int) -> Load:
-    """The prompt is cut to leave room for the output, and for the slots that llama-server spares."""
+    """The prompt leaves room for the output, and for the slots that llama-server spares."""
     return Load(1, min(tokens, context - 40), 32)
 
 

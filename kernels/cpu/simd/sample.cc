@@ -188,8 +188,9 @@ void KeepTopK(ScoreRow row, const SampleTask& task, RankedToken* ranked) {
     int64_t total = 0;
     for (const RankedToken& token : kept) total += mass(token);
     size_t count = 0;
-    for (int64_t wanted = NucleusMass(total, task.top_p); wanted > 0;)
-      wanted -= mass(kept[count++]);
+    for (int64_t wanted = NucleusMass(total, task.top_p); wanted > 0; ++count) {
+      wanted -= mass(kept[count]);
+    }
     kept = kept.first(count);
   }
   std::fill_n(row.scores, row.padded_size, kDropped);
