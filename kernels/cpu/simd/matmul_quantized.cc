@@ -20,6 +20,11 @@ constexpr int kTileTokens = kRegisters == 16 ? 4 : 6;
 // With 32 registers, a tile's float sums fit beside its integer dot products.
 constexpr bool kSumsInRegisters = kRegisters > 16;
 
+// A single token needs more rows in flight to keep the multipliers busy.
+constexpr int TileRows(int tokens) {
+  return tokens == 1 && !kSumsInRegisters ? HWY_MIN(2 * kTileRows, kBandRows) : kTileRows;
+}
+
 // How a unit's unpacked codes are multiplied. Many units share one kind, and so one tiled kernel.
 template <bool kSignedCodes, int kDotZero, int kGroup, bool kMin>
 struct DotKind {
@@ -167,16 +172,22 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
 // never asked for more than it can queue. Past a panel's end lies the next band's.
 class Prefetcher {
  public:
+  // In bytes ahead: where lines are asked for, and where they move on to the first-level cache.
+  struct Leads {
+    int far, near;
+  };
+
+  // A chunk's lines are spread over so many passes through its blocks.
   template <typename Unit>
-  HWY_INLINE Prefetcher(const PackedChunk<Unit>& chunk, int tiles)
-      : next_(reinterpret_cast<const char*>(chunk.panels[0]) + kPrefetchBytes),
+  HWY_INLINE Prefetcher(const PackedChunk<Unit>& chunk, int passes, Leads leads)
+      : next_(reinterpret_cast<const char*>(chunk.panels[0]) + leads.far),
         end_(next_),
         to_second_panel_((chunk.panels[1] - chunk.panels[0]) * sizeof(Unit)),
-        step_bytes_(RoundUp(DivideUp(PackedChunk<Unit>::kBytes, tiles * kChunkBlocks), 64)),
-        to_near_((tiles == 1 ? 512 : 2304) - kPrefetchBytes) {}
+        step_bytes_(RoundUp(DivideUp(PackedChunk<Unit>::kBytes, passes * kChunkBlocks), 64)),
+        to_near_(leads.near - leads.far) {}
 
   HWY_INLINE void Allow(int bytes) { end_ += bytes; }
-  // For so many blocks of one tile.
+  // For so many blocks of one pass.
   HWY_INLINE void Step(int blocks) {
     for (const char* stop = HWY_MIN(next_ + blocks * step_bytes_, end_); next_ < stop;
          next_ += 64) {
@@ -192,7 +203,7 @@ class Prefetcher {
   const char* end_;
   ptrdiff_t to_second_panel_;
   int step_bytes_;
-  int to_near_;  // where lines move on to the first-level cache
+  int to_near_;
 };
 
 // Unpacks codes for one tile, and keeps them for the others.
@@ -217,9 +228,7 @@ struct Tile {
 
 template <typename Kind, int kTokens, typename Source, typename BeforeBlock>
 HWY_INLINE void AddRows(const Source& source, const Tile& tile, const BeforeBlock& before_block) {
-  // A single token needs more rows in flight to keep the multipliers busy.
-  constexpr int kRows =
-      kTokens == 1 && !kSumsInRegisters ? HWY_MIN(2 * kTileRows, kBandRows) : kTileRows;
+  constexpr int kRows = TileRows(kTokens);
   const auto add_blocks = [&](int row, auto& sums) RW_INLINE_LAMBDA {
     for (int block = 0; block < tile.blocks; ++block) {
       before_block();
@@ -253,7 +262,12 @@ HWY_INLINE void AddPacked(const Source& source, const Tile& tile, Prefetcher& pr
 // For one tile of tokens, codes go from the panels straight to registers.
 template <typename Unit, int kTokens>
 HWY_NOINLINE void MultiplyFew(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
-  Prefetcher prefetcher(chunk, /*tiles=*/1);
+  // A Zen 3 does better with a short lead, if the chunk is one unit and so is read in order. The
+  // scales of smaller units are read first, from all over the chunk.
+  constexpr bool kShortLead =
+      HWY_TARGET == HWY_AVX2 && kTokens == 1 && PackedChunk<Unit>::kUnitBlocks == kChunkBlocks;
+  Prefetcher prefetcher(chunk, kBandRows / TileRows(kTokens),
+                        {.far = kShortLead ? 1024 : kPrefetchBytes, .near = 512});
   ChunkScales scales;
   for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
     prefetcher.Allow(chunk.bytes());
@@ -267,7 +281,10 @@ HWY_NOINLINE void MultiplyFew(PackedChunk<Unit> chunk, const MatMulInput& input,
 template <typename Unit>
 HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
   const int tokens = input.x.count;
-  Prefetcher prefetcher(chunk, DivideUp(tokens, kTileTokens));
+  const int tiles = DivideUp(tokens, kTileTokens);
+  // The tile that unpacks steps in each of its passes, and the others once.
+  const int passes = kIsGridUnit<Unit> ? tiles : kBandRows / kTileRows + tiles - 1;
+  Prefetcher prefetcher(chunk, passes, {.far = kPrefetchBytes, .near = tiles == 1 ? 512 : 2304});
   ChunkScales scales;
   UnpackedCodes codes;
   for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
