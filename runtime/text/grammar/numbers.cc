@@ -120,7 +120,8 @@ Dfa MultiplesOf(std::string_view step, Budget& budget) {
   const Decimal decimal(step);
   const int places = static_cast<int>(decimal.fraction.size());
   int modulus = 0;
-  for (const char digit : std::string(decimal.whole).append(decimal.fraction)) {
+  const std::string digits = std::string(decimal.whole).append(decimal.fraction);
+  for (const char digit : digits) {
     modulus = modulus * 10 + (digit - '0');
     if (modulus > kMaxStep) throw TooComplex();
   }
