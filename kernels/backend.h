@@ -23,7 +23,7 @@
 namespace ropewalk {
 
 // Raised whenever a change to any kernel alters a result's bits. It is part of the fingerprint.
-inline constexpr int kNumericsVersion = 1;
+inline constexpr int kNumericsVersion = 2;
 
 // Fills `out` with whole rows as GGUF stores them. May be called from several threads at once.
 using RowReader = std::function<Status(int64_t first_row, std::span<std::byte> out)>;

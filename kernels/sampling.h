@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cfloat>
 #include <cstdint>
 #include <span>
@@ -75,13 +76,60 @@ inline constexpr uint32_t kPhiloxKeyStep1 = 0xBB67AE85;
   return x;
 }
 
-// The random bits of tokens 4 * run to 4 * run + 3.
-[[gnu::always_inline]] constexpr PhiloxWords TokenNoise(const SampleTask& task, uint32_t run) {
-  return Philox({run, task.output_index, task.choice, 0}, task.seed);
+// Gumbel noise is -log of an exponential wait. The least of a group's n waits is exponential too,
+// at n times the rate; it is any one token's with equal chance; and each other token waits on
+// afresh. Drawn in that order, the waits are still independent, and one word caps a whole group's
+// noise.
+inline constexpr int kNoiseGroup = 32;
+
+enum class NoiseOf : uint8_t { kToken, kGroup };
+
+// The random bits of the four tokens or groups from 4 * run on.
+[[gnu::always_inline]] constexpr PhiloxWords NoiseRun(const SampleTask& task, NoiseOf kind,
+                                                      uint32_t run) {
+  return Philox({run, task.output_index, task.choice, static_cast<uint32_t>(kind)}, task.seed);
 }
 
-RW_HOST_DEVICE inline double Gumbel(uint32_t bits) {
-  return -PortableLog(-PortableLog((bits + 0.5) * 0x1p-32));
+[[gnu::always_inline]] constexpr uint32_t NoiseBits(const SampleTask& task, NoiseOf kind,
+                                                    uint32_t index) {
+  const PhiloxWords words = NoiseRun(task, kind, index / 4);
+  const uint32_t even = index % 4 < 2 ? words.w0 : words.w2;
+  const uint32_t odd = index % 4 < 2 ? words.w1 : words.w3;
+  return index % 2 == 0 ? even : odd;
+}
+
+// A group's low bits name the token with the least wait, and the others give that wait.
+constexpr bool LeadsGroup(uint32_t token, uint32_t group_bits) {
+  return token % kNoiseGroup == group_bits % kNoiseGroup;
+}
+
+RW_HOST_DEVICE inline double Gumbel(uint32_t token, uint32_t group_bits, uint32_t token_bits) {
+  const uint32_t wait_bits = group_bits / kNoiseGroup;
+  double wait = -PortableLog((wait_bits + 0.5) * (kNoiseGroup * 0x1p-32)) / kNoiseGroup;
+  if (!LeadsGroup(token, group_bits)) wait -= PortableLog((token_bits + 0.5) * 0x1p-32);
+  return -PortableLog(wait);
+}
+
+[[gnu::always_inline]] RW_HOST_DEVICE inline double TokenNoise(const SampleTask& task,
+                                                               uint32_t token) {
+  return Gumbel(token, NoiseBits(task, NoiseOf::kGroup, token / kNoiseGroup),
+                NoiseBits(task, NoiseOf::kToken, token));
+}
+
+// The bounds below exceed the noise by 0.06 at least, which leaves room for rounding. This one is
+// for a token that does not lead its group. Its wait is over 1 - u, and a float's bits, read as an
+// integer, are a little below its logarithm.
+inline constexpr float kNoiseBoundSlope = kLn2 * 0x1p-23;
+inline constexpr float kNoiseBoundBase = 158.1 * kLn2;
+constexpr float FollowerNoiseBound(uint32_t token_bits) {
+  const auto rest = static_cast<float>(static_cast<int32_t>(~token_bits >> 1));
+  return kNoiseBoundBase - static_cast<float>(std::bit_cast<int32_t>(rest)) * kNoiseBoundSlope;
+}
+
+// For every token of a group.
+inline constexpr float kLogNoiseGroup = std::countr_zero(uint32_t{kNoiseGroup}) * kLn2;
+constexpr float GroupNoiseBound(uint32_t group_bits) {
+  return FollowerNoiseBound(group_bits | (kNoiseGroup - 1)) + kLogNoiseGroup;
 }
 
 // Gumbel() lies strictly between these.

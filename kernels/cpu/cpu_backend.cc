@@ -85,8 +85,9 @@ class CpuBackend final : public Backend {
     std::byte* next = scratch_.get() + BlockBytes(limits);
     for (int thread = 0; thread < pool_->threads(); ++thread, next += SamplerBytes(limits)) {
       auto* floats = reinterpret_cast<float*>(next);
-      samplers_.push_back(
-          {floats, floats + stride, reinterpret_cast<RankedToken*>(floats + 2 * stride)});
+      float* maxima = floats + 2 * stride;
+      samplers_.push_back({floats, floats + stride, maxima,
+                           reinterpret_cast<RankedToken*>(maxima + NoiseGroups(limits))});
     }
     attention_.Reserve(limits.rows, next);
     experts_.Reserve(limits, next + AttentionTasks::kScratchBytes);
@@ -202,8 +203,12 @@ class CpuBackend final : public Backend {
   static int64_t BlockBytes(const ScratchLimits& limits) {
     return limits.rows * BlocksPerRow(limits.matmul_columns) * sizeof(ActivationBlock);
   }
+  static int64_t NoiseGroups(const ScratchLimits& limits) {
+    return Rows::Stride(DivideUp(limits.vocab_size, kNoiseGroup));
+  }
   static int64_t SamplerBytes(const ScratchLimits& limits) {
-    return Rows::Stride(limits.vocab_size) * (2 * sizeof(float) + sizeof(RankedToken));
+    return Rows::Stride(limits.vocab_size) * (2 * sizeof(float) + sizeof(RankedToken)) +
+           NoiseGroups(limits) * sizeof(float);
   }
 
   static Projection ForTokens(Projection projection, int first_token, const MatMulInput& input) {

@@ -102,10 +102,11 @@ struct RankedToken {
   int32_t token;
 };
 
-// Each has room for a padded row of logits.
+// Each has room for a padded row of logits, but `maxima` for one value a noise group, padded too.
 struct SamplerScratch {
   float* scores = nullptr;
   float* weights = nullptr;
+  float* maxima = nullptr;
   RankedToken* ranked = nullptr;
 };
 

@@ -118,21 +118,26 @@ class ScoreRow {
   int size_;
 };
 
-// Among tokens that rank at `last` or better, the one with the highest score plus noise.
-RW_DEVICE int Draw(const ScoreRow& row, Rank last, const SampleTask& task) {
-  double best = kLeastNoise;
+// Among tokens that rank at `last` or better, the one with the highest score plus noise. That sum
+// is known to exceed `floor`.
+RW_DEVICE int Draw(const ScoreRow& row, Rank last, double floor, const SampleTask& task) {
+  double best = floor;
   int best_token = (1 << kTokenBits) - 1;
   row.ForEachRun([&](int first, const FourScores& run) {
     const float* scores = run.values;
-    if (fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3])) + kMostNoise < best) return;
-    const PhiloxWords words = TokenNoise(task, first / 4);
-    const uint32_t noise[4] = {words.w0, words.w1, words.w2, words.w3};
+    const float max = fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3]));
+    if (max + kMostNoise < best) return;
+    const uint32_t group_bits = NoiseBits(task, NoiseOf::kGroup, first / kNoiseGroup);
+    const float most_noise = GroupNoiseBound(group_bits);
+    if (max + most_noise < best) return;
+    const PhiloxWords words = NoiseRun(task, NoiseOf::kToken, first / 4);
+    const uint32_t bits[4] = {words.w0, words.w1, words.w2, words.w3};
     RW_UNROLL
     for (int i = 0; i < 4; ++i) {
-      // noise <= -log(1 - u), which the leading ones of u bound in turn.
-      const float bound = static_cast<float>(__clz(static_cast<int>(~noise[i])) + 1) * 0.7F;
+      const float bound =
+          LeadsGroup(first + i, group_bits) ? most_noise : FollowerNoiseBound(bits[i]);
       if (scores[i] + bound < best || RankOf(scores[i], first + i) < last) continue;
-      const double noisy = scores[i] + Gumbel(noise[i]);
+      const double noisy = scores[i] + Gumbel(first + i, group_bits, bits[i]);
       if (noisy <= best) continue;
       best = noisy;
       best_token = first + i;
@@ -176,7 +181,9 @@ RW_DEVICE int Choose(const ScoreRow& row, int size, const SampleTask& task) {
   }
   if (task.min_p > 0)
     last = Larger()(last, RankOf(static_cast<float>(PortableLog(task.min_p)), size - 1));
-  return Draw(row, last, task);
+  // Tempering may have tied the best token with earlier ones, and top-p may then have cut it.
+  const bool best_stays = RankOf(0, best_token) >= last;
+  return Draw(row, last, best_stays ? TokenNoise(task, best_token) - 0.01 : kLeastNoise, task);
 }
 
 // Returns the logarithm of the softmax's denominator.

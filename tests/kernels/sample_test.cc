@@ -24,10 +24,15 @@ naive::Vector Shares(std::span<const float> logits, const SampleTask& task) {
 // Gumbel-max with no shortcuts.
 int NaiveDraw(std::span<const float> logits, const SampleTask& task) {
   naive::Vector noisy = Shares(logits, task);
+  const auto bits = [&](uint32_t index, uint32_t kind) {
+    const PhiloxWords words = Philox({index / 4, task.output_index, task.choice, kind}, task.seed);
+    return std::array{words.w0, words.w1, words.w2, words.w3}[index % 4];
+  };
   for (uint32_t token = 0; token < noisy.size(); ++token) {
-    const PhiloxWords words = Philox({token / 4, task.output_index, task.choice, 0}, task.seed);
-    const uint32_t bits = std::array{words.w0, words.w1, words.w2, words.w3}[token % 4];
-    noisy[token] = std::log(noisy[token]) - std::log(-std::log((bits + 0.5) / 0x1p32));
+    const uint32_t group = bits(token / 32, 1);
+    double wait = -std::log(((group >> 5) + 0.5) / 0x1p27) / 32;
+    if (token % 32 != group % 32) wait -= std::log((bits(token, 0) + 0.5) / 0x1p32);
+    noisy[token] = std::log(noisy[token]) - std::log(wait);
   }
   return static_cast<int>(std::ranges::max_element(noisy) - noisy.begin());
 }
@@ -106,6 +111,60 @@ TEST(Sample, DrawsTokensInProportionToTheirProbability) {
     for (int token = 0; token < 7; ++token) {
       const double mean = draws * shares[token];
       EXPECT_NEAR(counts[token], mean, 4 * std::sqrt(mean)) << token;
+    }
+  });
+}
+
+// Tokens of one group share a word of noise, which must neither help nor hurt them. Here one group
+// is crowded, one has a single likely token, one is uneven and the last is cut short.
+TEST(Sample, AGroupOfTokensGetsJustItsShare) {
+  const uint32_t draws = BackendsAreSimulated() ? 1500 : 100000;
+  Random random(3);
+  std::vector<float> logits = Normal(random, 101, 1);
+  std::fill_n(logits.begin(), 32, 0);
+  std::fill_n(logits.begin() + 32, 32, -1);
+  logits[40] = 3.5;
+  ForEachTarget([&](Backend& backend) {
+    const DeviceRows row(backend, logits, 101);
+    SampleTask task = {.temperature = 1, .seed = 11};
+    std::vector<int> counts(101);
+    for (; task.output_index < draws; ++task.output_index) {
+      ++counts[SampleOne(backend, row, task).token];
+    }
+    const naive::Vector shares = Shares(logits, task);
+    double chi_square = 0;
+    for (int token = 0; token < 101; ++token) {
+      chi_square += std::pow(counts[token] - draws * shares[token], 2) / (draws * shares[token]);
+    }
+    EXPECT_LT(chi_square, 149.4);  // the 99.9th percentile, with 100 degrees of freedom
+  });
+}
+
+TEST(Sample, NoiseStaysWithinItsBounds) {
+  std::vector<uint32_t> words;
+  for (int shift = 0; shift < 32; ++shift) {
+    const uint32_t bit = 1U << shift;
+    words.insert(words.end(), {bit - 1, bit, bit | bit >> 1, ~(bit - 1), ~bit, ~(bit | bit >> 1)});
+  }
+  for (const uint32_t group_bits : words) {
+    for (const uint32_t token_bits : words) {
+      const double leader = Gumbel(group_bits % kNoiseGroup, group_bits, token_bits);
+      const double follower = Gumbel((group_bits + 1) % kNoiseGroup, group_bits, token_bits);
+      ASSERT_LT(leader, kMostNoise);
+      ASSERT_LT(leader + 0.06, GroupNoiseBound(group_bits));
+      ASSERT_LT(follower, leader);
+      ASSERT_LT(follower + 0.06, FollowerNoiseBound(token_bits));
+      ASSERT_GT(follower, kLeastNoise);
+    }
+  }
+}
+
+// Tempering rounds every score to 0, so top-p keeps the first token and cuts the best one.
+TEST(Sample, TheBestTokenMayBeCutByATie) {
+  ForEachTarget([](Backend& backend) {
+    for (uint32_t seed = 0; seed < 20; ++seed) {
+      const SampleTask task = {.temperature = 3e38F, .top_p = 0.1F, .seed = seed};
+      EXPECT_EQ(SampleOne(backend, std::vector<float>{0, 0, 1e-20F}, task).token, 0);
     }
   });
 }

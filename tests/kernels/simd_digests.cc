@@ -118,12 +118,13 @@ class Digests {
   void Sampling() {
     constexpr int kVocabulary = 1000;
     const SamplerScratch scratch = {Random(1, kVocabulary).data, Random(1, kVocabulary).data,
+                                    Random(1, kVocabulary).data,
                                     reinterpret_cast<RankedToken*>(Random(2, kVocabulary).data)};
     const Rows picks = Random(50, 2);
     for (int i = 0; i < picks.count; ++i) {
       const SampleTask task = {.temperature = 0.8F,
                                .top_k = i % 2 * 40,
-                               .top_p = 0.9F,
+                               .top_p = i % 3 == 0 ? 1 : 0.9F,
                                .seed = random_(),
                                .logprobs = true};
       const SampleResult result =

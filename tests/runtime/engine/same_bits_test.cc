@@ -71,16 +71,16 @@ TEST_P(SameBits, AResumedRequestGoesOnExactlyFromAnyCut) {
 // If the fingerprint moves too, it was the quantizer that changed the weights.
 TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
   const std::map<std::string, std::string> recorded = {
-      {"llama", "rw1-cpu-baa5d81319ff22f9 f16116e3fca350fe"},
-      {"qwen2", "rw1-cpu-0a95090abfa2987e be49342ea6c0f2eb"},
-      {"qwen3", "rw1-cpu-3bd9bbfd468dc607 1cb51e1087df2087"},
-      {"gpt2", "rw1-cpu-25fe030d525152eb 0dd55efa0d17f714"},
-      {"qwen3moe", "rw1-cpu-e4db29f14f1cab21 e33ccd1c64ffffce"},
-      {"qwen35", "rw1-cpu-922c998dbd982fc6 4eb051cf9c168951"},
-      {"qwen35moe", "rw1-cpu-b49de78d21de7ad6 e2eb77101567bb9b"},
-      {"gemma3", "rw1-cpu-020cdb13016972f7 c9f27d1b2782cc4a"},
-      {"gemma4", "rw1-cpu-c8880d4769ac95ef 30046ced7143c861"},
-      {"gpt-oss", "rw1-cpu-e3761028ac300b2c 63a7a0251557d460"},
+      {"llama", "rw2-cpu-baa5d81319ff22f9 8f99ea4ad1a4bc5f"},
+      {"qwen2", "rw2-cpu-0a95090abfa2987e 0aa0462f7fbef4a4"},
+      {"qwen3", "rw2-cpu-3bd9bbfd468dc607 9478349064c22ad9"},
+      {"gpt2", "rw2-cpu-25fe030d525152eb d0da93c9bfe39f0f"},
+      {"qwen3moe", "rw2-cpu-e4db29f14f1cab21 1e65d66cec2f52e0"},
+      {"qwen35", "rw2-cpu-922c998dbd982fc6 4265717f280d5dcf"},
+      {"qwen35moe", "rw2-cpu-b49de78d21de7ad6 fcae576477162115"},
+      {"gemma3", "rw2-cpu-020cdb13016972f7 450a47b8c1578793"},
+      {"gemma4", "rw2-cpu-c8880d4769ac95ef 55f6df7f3850d231"},
+      {"gpt-oss", "rw2-cpu-e3761028ac300b2c 917dd893128b0517"},
   };
   Random random(1);
   const EngineRequest request = {.prompt = RandomTokens(random, 270),

@@ -1,4 +1,4 @@
-// TokenNoise for many tokens at once.
+// The noise bits of many groups of tokens at once, and their bounds.
 #pragma once
 
 #include <array>
@@ -12,13 +12,13 @@ namespace ropewalk::HWY_NAMESPACE {
 
 // A Philox word takes the low half of a 64-bit lane, where the multiply reads it. The high half
 // holds anything.
-class NoiseSource {
+class GroupNoise {
  public:
   // Independent runs of the generator, enough to hide the latency of its multiplies.
   static constexpr int kChains = kRegisters == 16 ? 2 : 4;
-  static constexpr int kTokens = kChains * 2 * kLanes;
+  static constexpr int kGroups = kChains * 2 * kLanes;
 
-  HWY_INLINE explicit NoiseSource(const SampleTask& task)
+  HWY_INLINE explicit GroupNoise(const SampleTask& task)
       : output_index_(task.output_index), choice_(task.choice) {
     for (uint32_t round = 0; round < kPhiloxRounds; ++round) {
       keys_[round][0] = static_cast<uint32_t>(task.seed) + round * kPhiloxKeyStep0;
@@ -26,7 +26,7 @@ class NoiseSource {
     }
   }
 
-  // The bits of kTokens tokens, from `first` on, which is a multiple of 4.
+  // The bits of kGroups groups, from `first` on, which is a multiple of 4.
   HWY_INLINE void Fill(int first, uint32_t* noise) const {
     Words x[kChains][4];
     RW_UNROLL
@@ -34,7 +34,7 @@ class NoiseSource {
       x[c][0] = hn::Add(hn::LoadU(kU32, kRuns.data()), hn::Set(kU32, first / 4 + c * kLanes / 2));
       x[c][1] = hn::Set(kU32, output_index_);
       x[c][2] = hn::Set(kU32, choice_);
-      x[c][3] = hn::Zero(kU32);
+      x[c][3] = hn::Set(kU32, static_cast<uint32_t>(NoiseOf::kGroup));
     }
     RW_UNROLL
     for (int round = 0; round < kPhiloxRounds; ++round) {
@@ -51,10 +51,18 @@ class NoiseSource {
     }
   }
 
+  // GroupNoiseBound, for each lane.
+  HWY_INLINE static Floats Bound(Words bits) {
+    const Words rest = hn::ShiftRight<1>(hn::Not(hn::Or(bits, hn::Set(kU32, kNoiseGroup - 1))));
+    const Ints rough_log = hn::BitCast(kI32, hn::ConvertTo(kF32, hn::BitCast(kI32, rest)));
+    return hn::NegMulAdd(hn::ConvertTo(kF32, rough_log), hn::Set(kF32, kNoiseBoundSlope),
+                         hn::Set(kF32, kNoiseBoundBase + kLogNoiseGroup));
+  }
+
  private:
   static constexpr hn::ScalableTag<uint64_t> kU64{};
 
-  // Interleaving stays within 128 bits, so this order of runs leaves the tokens in theirs.
+  // Interleaving stays within 128 bits, so this order of runs leaves the groups in theirs.
   static constexpr std::array<uint32_t, kLanes> kRuns = [] {
     std::array<uint32_t, kLanes> runs{};
     for (int lane = 0; lane < kLanes; lane += 2) runs[lane] = lane / 4 + lane % 4 / 2 * kLanes / 4;
