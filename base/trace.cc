@@ -1,5 +1,6 @@
 #include "base/trace.h"
 
+#include <fmt/compile.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -49,11 +50,15 @@ void TraceSpan::Begin(const char* name) {
 void TraceSpan::End() {
   const int64_t duration_ns = NowNs() - start_ns_;
   static thread_local const int thread_id = gettid();
+  // Microseconds are printed as integers: a float would take longer than many a span lasts.
+  fmt::memory_buffer event;
+  fmt::format_to(
+      fmt::appender(event),
+      FMT_COMPILE(",\n"
+                  R"({{"ph":"X","pid":1,"tid":{},"name":"{}","ts":{}.{:03},"dur":{}.{:03}}})"),
+      thread_id, name_, start_ns_ / 1000, start_ns_ % 1000, duration_ns / 1000, duration_ns % 1000);
   const std::lock_guard lock(trace_mutex);
-  if (trace_file == nullptr) return;
-  std::fprintf(trace_file,
-               ",\n{\"ph\":\"X\",\"pid\":1,\"tid\":%d,\"name\":\"%s\",\"ts\":%.3f,\"dur\":%.3f}",
-               thread_id, name_, start_ns_ / 1e3, duration_ns / 1e3);
+  if (trace_file != nullptr) std::fwrite(event.data(), 1, event.size(), trace_file);
 }
 
 }  // namespace ropewalk

@@ -158,3 +158,9 @@ def test_the_trace_has_each_step_and_its_layers(start_server, tiny_model, tmp_pa
     names = [event["name"] for event in events if event["ph"] == "X"]
     assert names.count("Step") == 3
     assert {"Embedding", "Linear", "RmsNorm"} <= set(names)
+    spans = [(e["name"], e["ts"], e["ts"] + e["dur"]) for e in events if e["ph"] == "X"]
+    steps = [(begin, end) for name, begin, end in spans if name == "Step"]
+    blocks = [(begin, end) for name, begin, end in spans if name == "Block"]
+    assert blocks
+    for begin, end in blocks:
+        assert any(first <= begin < end <= last for first, last in steps)
