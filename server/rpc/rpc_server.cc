@@ -1,5 +1,6 @@
 #include "server/rpc/rpc_server.h"
 
+#include <absl/synchronization/mutex.h>
 #include <google/protobuf/message_lite.h>
 #include <google/protobuf/stubs/common.h>
 #include <grpc/support/log.h>
@@ -60,6 +61,8 @@ void RpcServer::Add(std::string name, std::unique_ptr<grpc::Service> service) {
 Status RpcServer::Start(const std::optional<ListenAddress>& address, const Gate& gate,
                         std::chrono::seconds max_connection_age) {
   AdoptLibraryLogs();
+  // Debian's Abseil tracks the order of gRPC's locks, which takes one global lock for each of them.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
