@@ -173,6 +173,7 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
 class Prefetcher {
  public:
   // In bytes ahead: where lines are asked for, and where they move on to the first-level cache.
+  // If the two are equal, lines go straight there.
   struct Leads {
     int far, near;
   };
@@ -192,7 +193,7 @@ class Prefetcher {
     for (const char* stop = HWY_MIN(next_ + blocks * step_bytes_, end_); next_ < stop;
          next_ += 64) {
       for (const char* line : {next_, next_ + to_second_panel_}) {
-        PrefetchFar(line);
+        if (to_near_ != 0) PrefetchFar(line);
         __builtin_prefetch(line + to_near_);
       }
     }
@@ -259,15 +260,25 @@ HWY_INLINE void AddPacked(const Source& source, const Tile& tile, Prefetcher& pr
   AddRows<KindOf<Unit>, kTokens>(source, tile, [&]() RW_INLINE_LAMBDA { prefetcher.Step(1); });
 }
 
-// For one tile of tokens, codes go from the panels straight to registers.
 template <typename Unit, int kTokens>
-HWY_NOINLINE void MultiplyFew(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
+HWY_INLINE Prefetcher::Leads LeadsForOneTile() {
+#if HWY_TARGET == HWY_AVX3_DL
+  // A Zen 5, the first AMD core with VP2INTERSECT, does better if each line is asked for once.
+  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect")) {
+    return {.far = kPrefetchBytes, .near = kPrefetchBytes};
+  }
+#endif
   // A Zen 3 does better with a short lead, if the chunk is one unit and so is read in order. The
   // scales of smaller units are read first, from all over the chunk.
   constexpr bool kShortLead =
       HWY_TARGET == HWY_AVX2 && kTokens == 1 && PackedChunk<Unit>::kUnitBlocks == kChunkBlocks;
-  Prefetcher prefetcher(chunk, kBandRows / TileRows(kTokens),
-                        {.far = kShortLead ? 1024 : kPrefetchBytes, .near = 512});
+  return {.far = kShortLead ? 1024 : kPrefetchBytes, .near = 512};
+}
+
+// For one tile of tokens, codes go from the panels straight to registers.
+template <typename Unit, int kTokens>
+HWY_NOINLINE void MultiplyFew(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
+  Prefetcher prefetcher(chunk, kBandRows / TileRows(kTokens), LeadsForOneTile<Unit, kTokens>());
   ChunkScales scales;
   for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
     prefetcher.Allow(chunk.bytes());
