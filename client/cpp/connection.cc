@@ -129,9 +129,13 @@ ClientCall::ClientCall(const ServerConnection& connection, const CallOptions& op
     using Clock = std::chrono::system_clock;
     const Seconds timeout = std::max(*options.timeout, Seconds(0));
     context.set_deadline(Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout));
+    // gRPC sends a call that is already out of time, and a quick answer can beat its timer.
+    if (timeout == Seconds(0)) {
+      refusal_ = DeadlineExceeded("the deadline passed before the call was sent");
+    }
   }
   if (!connection.authorization_.empty()) {
-    refusal_ = AddHeader(context, "authorization", connection.authorization_);
+    refusal_.Update(AddHeader(context, "authorization", connection.authorization_));
   }
   for (const auto& [name, value] : options.metadata)
     refusal_.Update(AddHeader(context, name, value));

@@ -210,6 +210,9 @@ TEST_F(ClientTest, AStopTokenCancelsACall) {
 
 TEST_F(ClientTest, ATimeoutEndsACallAndAHugeOneDoesNot) {
   EXPECT_TRUE(client().GetServerInfo({.timeout = Seconds(1e300)}).ok());
+  const Status unsent = DeadlineExceeded("the deadline passed before the call was sent");
+  EXPECT_EQ(client().GetServerInfo({.timeout = Seconds(0)}).status(), unsent);
+  EXPECT_EQ(client().Stream(request_, {.timeout = Seconds(-1)}).Finish().status(), unsent);
   generation_.hang = true;
   EXPECT_EQ(client().Stream(request_, {.timeout = Seconds(0.05)}).Finish().status().code(),
             StatusCode::kDeadlineExceeded);

@@ -93,6 +93,22 @@ def test_the_clients_timeout_is_the_default_for_its_calls(scripted):
         client.stream("x").result()
 
 
+@pytest.mark.parametrize("timeout", [0, -1])
+def test_a_call_that_is_out_of_time_is_not_sent(scripted, timeout):
+    client = scripted.client
+    stream = client.stream("x", timeout=timeout)
+    for call in (
+        stream.result,
+        lambda: client.server_info(timeout=timeout),
+        lambda: client.unload_model("x", timeout=timeout),
+        lambda: client.embed("x", timeout=timeout),
+        lambda: client.unpublish("x", timeout=timeout),
+    ):
+        with pytest.raises(ropewalk.DeadlineExceededError, match="before the call was sent"):
+            call()
+    assert scripted.polls == 0
+
+
 def test_a_reply_may_pass_grpcs_default_limit(scripted):
     assert len(scripted.client.detokenize([1])) == 8 << 20
 

@@ -15,7 +15,7 @@ import grpc
 
 from . import _wire
 from ._errors import CancelledError, InvalidArgumentError, RopewalkError, from_rpc_error
-from ._retries import Attempts, is_transient
+from ._retries import Attempts, is_transient, unexpired
 
 _CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.max_receive_message_length": -1,
@@ -153,7 +153,7 @@ class Connection:
         while True:
             call = self._method(attempts.replica, service, method)
             try:
-                return call(request, timeout=attempts.time_left, metadata=headers)
+                return call(request, timeout=unexpired(attempts.time_left), metadata=headers)
             except grpc.RpcError as failure:
                 error = self._error(failure)
             if not (is_transient(error) and attempts.wait_for_next(self._closed)):
@@ -166,6 +166,9 @@ class Connection:
         attempts = self._attempts(timeout)
         calls = [self._method(replica, service, method) for replica in range(self._replicas)]
         try:
-            return [c(request, timeout=attempts.time_left, metadata=self._metadata) for c in calls]
+            return [
+                c(request, timeout=unexpired(attempts.time_left), metadata=self._metadata)
+                for c in calls
+            ]
         except grpc.RpcError as failure:
             raise self._error(failure) from None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from . import _wire
 from ._connection import Connection
 from ._errors import InvalidArgumentError
-from ._retries import is_transient
+from ._retries import is_transient, unexpired
 
 _POOLINGS = ("mean", "first", "last", "max")
 
@@ -124,7 +124,7 @@ class EmbeddingCalls(Connection):
         while True:
             call = self._method(attempts.replica, "GenerationService", "Embed")
             try:
-                return list(call(request, timeout=attempts.time_left, metadata=headers))
+                return list(call(request, timeout=unexpired(attempts.time_left), metadata=headers))
             except grpc.RpcError as failure:
                 error = self._error(failure)
             if not (is_transient(error) and attempts.wait_for_next(self._closed)):

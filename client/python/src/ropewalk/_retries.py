@@ -8,7 +8,7 @@ import time
 
 import grpc
 
-from ._errors import RopewalkError
+from ._errors import DeadlineExceededError, RopewalkError
 
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2.0
@@ -21,6 +21,13 @@ def is_transient(error: RopewalkError) -> bool:
     if error.code == grpc.StatusCode.UNAVAILABLE:
         return True
     return error.code in _CUT_CODES and error.request_id is None
+
+
+def unexpired(timeout: float | None) -> float | None:
+    """gRPC sends a call that is already out of time, and a quick answer can beat its timer."""
+    if timeout is not None and timeout <= 0:
+        raise DeadlineExceededError("the deadline passed before the call was sent")
+    return timeout
 
 
 class Attempts:

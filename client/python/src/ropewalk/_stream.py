@@ -13,7 +13,7 @@ from ._connection import Connection
 from ._errors import FailedPreconditionError, RopewalkError
 from ._results import Accumulator, Generation, read_generation
 from ._resume import Resumption
-from ._retries import is_transient
+from ._retries import is_transient, unexpired
 
 
 class Stream:
@@ -48,7 +48,12 @@ class Stream:
             self._attempts.replica, "GenerationService", "GenerateStream"
         )
         request = self._resumption.next_request()
-        self._call = call(request, timeout=self._attempts.time_left, metadata=self._metadata)
+        try:
+            timeout = unexpired(self._attempts.time_left)
+        except RopewalkError as error:
+            self._error = error  # like any other, it is raised by the iteration
+            return
+        self._call = call(request, timeout=timeout, metadata=self._metadata)
         if self._closed.is_set():
             self._call.cancel()
 

@@ -18,6 +18,7 @@ from ._leases import Leases
 from ._module import Executable, Module, execute
 from ._op_list import OpList, one_or_tuple
 from ._op_messages import OperandWriter, first_device, typed_inputs, write_options
+from ._retries import unexpired
 from ._tensor import Tensor
 from ._tensor_types import Array, bytes_of, to_array, type_name
 from ._tracing import ACTIVE, ModuleTrace, PythonFunction, spec_of
@@ -209,7 +210,7 @@ class TensorMethods(Connection):
         try:
             return self._pinned(_SERVICE, method)(
                 request,
-                timeout=self.timeout if timeout is None else timeout,
+                timeout=unexpired(self.timeout if timeout is None else timeout),
                 metadata=self._metadata,
             )
         except grpc.RpcError as error:
