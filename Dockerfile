@@ -8,6 +8,13 @@ ARG CUDA_RUNTIME_IMAGE=nvidia/cuda:13.0.0-runtime-ubuntu22.04
 FROM ${CUDA_DEVEL_IMAGE} AS cuda-devel
 FROM ${CUDA_RUNTIME_IMAGE} AS cuda-runtime
 
+# NVIDIA's CUDA 13 images have no NCCL, so it comes from NVIDIA's Python package.
+FROM ${BASE_IMAGE} AS nccl
+ARG NCCL_PACKAGE=nvidia-nccl-cu13==2.28.9
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3-pip \
+    && pip install --no-cache-dir --no-deps --target /wheel "${NCCL_PACKAGE}" \
+    && mv /wheel/nvidia/nccl /nccl && test -f /nccl/include/nccl.h -a -f /nccl/lib/libnccl.so.2
+
 FROM ${BASE_IMAGE} AS toolchain
 WORKDIR /src
 COPY scripts/install-packages.sh scripts/
@@ -21,7 +28,7 @@ RUN cmake -B build -G Ninja -DROPEWALK_CUDA=OFF ${CMAKE_FLAGS} \
 
 FROM toolchain AS build-cuda
 COPY --from=cuda-devel /usr/local/cuda/ /usr/local/cuda/
-COPY --from=cuda-devel /usr/include/nccl*.h /usr/include/
+COPY --from=nccl /nccl/include/nccl.h /usr/local/cuda/include/
 ENV PATH=/usr/local/cuda/bin:${PATH}
 ARG CMAKE_FLAGS
 COPY . .
@@ -43,8 +50,8 @@ ENTRYPOINT ["ropewalk"]
 CMD ["serve"]
 
 FROM runtime AS cuda
-COPY --from=cuda-runtime /usr/local/cuda/lib64/ /usr/lib/x86_64-linux-gnu/libnccl.so.2 \
-    /usr/local/cuda/lib64/
+COPY --from=cuda-runtime /usr/local/cuda/lib64/ /usr/local/cuda/lib64/
+COPY --from=nccl /nccl/lib/libnccl.so.2 /usr/local/cuda/lib64/
 COPY --from=build-cuda /src/build/packages/ropewalk_*.deb /packages/
 RUN echo /usr/local/cuda/lib64 > /etc/ld.so.conf.d/cuda.conf && ldconfig \
     && apt-get update && apt-get install -y --no-install-recommends /packages/ropewalk_*.deb \
