@@ -1,5 +1,7 @@
 // Stands in for cuSOLVER. It holds each call to the conditions in the cuSOLVER manual, fills the
-// workspace with poison, and has LAPACK do the arithmetic.
+// workspace with poison, and has LAPACK do the arithmetic. On values that are not finite it is as
+// unhelpful as cuSOLVER is reported to be.
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -47,10 +49,22 @@ struct Routines {
     return CUSOLVER_STATUS_SUCCESS;
   }
 
+  static bool LowerIsFinite(const T* a, int n, int lda) {
+    for (int column = 0; column < n; ++column) {
+      const auto* first = reinterpret_cast<const double*>(a + column * lda + column);
+      const auto* end = reinterpret_cast<const double*>(a + column * lda + n);
+      if (!std::all_of(first, end, [](double value) { return std::isfinite(value); })) return false;
+    }
+    return true;
+  }
+
   static cusolverStatus_t Potrf(Handle handle, cublasFillMode_t fill, int n, T* a, int lda, T* work,
                                 int size, int* info) {
     return Queue(handle, IsDeviceMatrix(a, n, n, lda), work, size, WorkSize(1, n, n), info, [=] {
-      return Lapack(kReal ? "dpotrf_" : "zpotrf_", &"LU"[fill], &n, a, &lda, info);
+      const bool finite = LowerIsFinite(a, n, lda);
+      std::string error = Lapack(kReal ? "dpotrf_" : "zpotrf_", &"LU"[fill], &n, a, &lda, info);
+      if (!finite) *info = 0;
+      return error;
     });
   }
 
@@ -82,6 +96,7 @@ struct Routines {
                                 T* a, int lda, double* values, T* work, int size, int* info) {
     const bool valid = IsDeviceMatrix(a, n, n, lda) && IsDeviceMatrix(values, n);
     return Queue(handle, valid, work, size, WorkSize(5, n, n), info, [=] {
+      if (!LowerIsFinite(a, n, lda)) return std::string("syevd was given NaN or infinity");
       const char* job = &"NV"[mode];
       if (kReal) return Lapack("dsyev_", job, &"LU"[fill], &n, a, &lda, values, work, &size, info);
       std::vector<double> real_work(3 * n);

@@ -153,6 +153,46 @@ struct Matrices {
   }
 };
 
+// Puts zeros for the NaNs and infinities of each lower triangle, which cuSOLVER may overlook or
+// fail on. An item is a column.
+struct SetAsideNonFinite {
+  Matrices a;
+  uint8_t* had_any;  // for each column
+  bool operator==(const SetAsideNonFinite&) const = default;
+
+  RW_HOST_DEVICE void operator()(int64_t begin, int64_t end) const {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t column = i % a.columns;
+      double* values = a.At(i / a.columns, column, column);
+      // A Hermitian diagonal has no imaginary part to read.
+      if (a.complex) values[1] = 0;
+      had_any[i] = 0;
+      for (int64_t j = 0; j < (a.rows - column) * a.parts(); ++j) {
+        if (fabs(values[j]) < INFINITY) continue;
+        values[j] = 0;
+        had_any[i] = 1;
+      }
+    }
+  }
+};
+
+// Marks the matrices that had such a value, or that overflowed to one. An item is a matrix.
+struct FailNonFinite {
+  Matrices result;
+  const uint8_t* had_any;
+  int32_t* failed;
+  bool operator==(const FailNonFinite&) const = default;
+
+  RW_HOST_DEVICE void operator()(int64_t begin, int64_t end) const {
+    for (int64_t matrix = begin; matrix < end; ++matrix) {
+      for (int64_t i = 0; i < result.columns; ++i) {
+        const bool finite = fabs(*result.At(matrix, i, i)) < INFINITY;
+        if (!finite || had_any[matrix * result.columns + i] != 0) failed[matrix] = 1;
+      }
+    }
+  }
+};
+
 // Copies a part of each matrix's top left corner, and fills out the rest. An item is an element of
 // the result, which is stored row by row.
 struct TakeFactor {
@@ -237,7 +277,8 @@ struct OrderEigenpairs {
   }
 };
 
-using IndexKernel = std::variant<WrapSums, Rescale, TurnAngles, RotatePairs, DivideValues,
-                                 TakeFactor, PermutationFromSwaps, OrderEigenpairs, Unfold>;
+using IndexKernel =
+    std::variant<WrapSums, Rescale, TurnAngles, RotatePairs, DivideValues, SetAsideNonFinite,
+                 FailNonFinite, TakeFactor, PermutationFromSwaps, OrderEigenpairs, Unfold>;
 
 }  // namespace ropewalk::heavy

@@ -60,6 +60,21 @@ Status Take(Work& work, const Tensor& stored, TakeFactor::Part part, const Tenso
   });
 }
 
+// Has `factor` work on finite lower triangles alone. Gives a word for each matrix, 0 unless it
+// failed.
+StatusOr<Tensor> FactorFinite(Work& work, const Matrices& a,
+                              absl::FunctionRef<Status(int32_t* failed)> factor) {
+  const Context& context = work.context();
+  RW_ASSIGN_OR_RETURN(Tensor failed, context.Allocate({Type::kS32, {a.batch}}));
+  RW_ASSIGN_OR_RETURN(const Tensor had_any, context.Allocate({Type::kU8, {a.batch, a.columns}}));
+  RW_RETURN_IF_ERROR(
+      work.Run(heavy::SetAsideNonFinite{a, had_any.data<uint8_t>()}, had_any.elements(), a.rows));
+  RW_RETURN_IF_ERROR(factor(failed.data<int32_t>()));
+  RW_RETURN_IF_ERROR(work.Run(
+      heavy::FailNonFinite{a, had_any.data<uint8_t>(), failed.data<int32_t>()}, a.batch, a.rows));
+  return failed;
+}
+
 Status CheckSquare(const Spec& a) {
   if (a.rank() >= 2 && MatrixRows(a.shape) == a.shape.back()) return OkStatus();
   return InvalidArgument("{} is not a square matrix or a batch of them", ToString(a.shape));
@@ -73,8 +88,9 @@ StatusOr<Specs> InferCholesky(const Signature& call) {
 Status Cholesky(const Call& call, Work& work) {
   RW_ASSIGN_OR_RETURN(const Tensor a,
                       ByColumns(call.context, call.inputs[0], call.inputs[0].type()));
-  RW_ASSIGN_OR_RETURN(const Tensor failed, call.context.Allocate({Type::kS32, {a.shape()[0]}}));
-  RW_RETURN_IF_ERROR(work.kernels().Cholesky(AsMatrices(a), failed.data<int32_t>(), work));
+  RW_ASSIGN_OR_RETURN(const Tensor failed, FactorFinite(work, AsMatrices(a), [&](int32_t* info) {
+                        return work.kernels().Cholesky(AsMatrices(a), info, work);
+                      }));
   return Take(work, a, TakeFactor::kLower, call.outputs[0], failed.data<int32_t>());
 }
 
@@ -143,9 +159,9 @@ Status Eigh(const Call& call, Work& work) {
   const Matrices matrices = AsMatrices(a);
   RW_ASSIGN_OR_RETURN(const Tensor values,
                       context.Allocate({Type::kF64, {matrices.batch, matrices.rows}}));
-  RW_ASSIGN_OR_RETURN(const Tensor failed, context.Allocate({Type::kS32, {matrices.batch}}));
-  RW_RETURN_IF_ERROR(
-      work.kernels().Eigh(matrices, values.data<double>(), failed.data<int32_t>(), work));
+  RW_ASSIGN_OR_RETURN(const Tensor failed, FactorFinite(work, matrices, [&](int32_t* info) {
+                        return work.kernels().Eigh(matrices, values.data<double>(), info, work);
+                      }));
   return Produce(context, values.spec(), {}, call.outputs[0], [&](const Tensor& ordered) {
     return Produce(context, a.spec(), {}, call.outputs[1], [&](const Tensor& vectors) {
       return work.Run(

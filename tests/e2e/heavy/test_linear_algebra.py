@@ -129,6 +129,19 @@ def test_a_value_that_is_not_finite_shows_and_spares_its_batch(device, rng, op, 
     assert_same(spoiled[1], clean[1])
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("place", [(0, 0), (3, 1), (3, 3)])
+def test_a_lower_triangle_that_is_not_finite_gives_only_nan(device, rng, dtype, value, place):
+    a = dominant(rng, (4, 4), dtype)
+    clean = device("cholesky", a)
+    a[0, 2] = value
+    assert_same(device("cholesky", a), clean)
+    a[place] = value
+    assert np.isnan(device("cholesky", a)[np.tril_indices(4)]).all()
+    assert all(np.isnan(result).all() for result in device("eigh", a))
+
+
 @for_types(TYPES)
 def test_triangular_solve(device, rng, dtype):
     choices = itertools.product(
