@@ -1,6 +1,3 @@
-# gpu_check links only some of these.
-set(CMAKE_UNITY_BUILD OFF)
-
 ropewalk_library(base
   SOURCES command_line.cc log.cc nearest_name.cc printable.cc saved_text.cc system.cc trace.cc
   DEPS absl::cord absl::status absl::statusor CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json

@@ -16,6 +16,7 @@
 #include "kernels/delta_rule.h"
 #include "kernels/dtype.h"
 #include "kernels/experts.h"
+#include "kernels/graph_counts.h"
 #include "kernels/operands.h"
 #include "kernels/sampling.h"
 #include "kernels/step.h"
@@ -48,6 +49,8 @@ struct DeviceInfo {
   std::string numerics;
   int threads = 0;
   int64_t memory_bytes = 0;
+  // What a plan leaves free: for the program and its requests, or on a GPU for code and graphs.
+  int64_t reserve_bytes = 0;
   // Whether the memory is the model's alone, and not shared with the rest of the machine.
   bool dedicated_memory = false;
 };
@@ -59,8 +62,12 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual const DeviceInfo& info() const = 0;
+  virtual GraphCounts graph_counts() const { return {}; }
 
+  // The reserve is part of it.
   virtual int64_t FreeMemory() const = 0;
+  // Whether that is less for what the process's other models or tensors hold.
+  virtual bool SharesMemory() const { return false; }
   // Zeroed, and aligned to 64 bytes.
   virtual StatusOr<Buffer> Allocate(int64_t bytes) = 0;
   virtual void Upload(std::span<const std::byte> host, void* device) = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,6 +12,9 @@
 
 namespace ropewalk {
 
+namespace cuda {
+class KernelLaunch;
+}
 namespace tensor {
 class Gpu;
 }
@@ -19,32 +23,16 @@ struct CudaDevice {
   std::string name;
   int capability = 0;  // 90 for compute capability 9.0
   int64_t memory_bytes = 0;
-  Status usable;  // why not, if this build cannot run on it
+  std::string versions;  // of the driver and of this build
+  Status usable;         // why not, if this build cannot run on it
 };
 
 struct CudaOptions {
   int device = 0;
   int threads = 1;  // for packing weights
   bool graphs = true;
-};
-
-// `batch` products c[m][n] = a[m][k] * b[k][n] of contiguous, row-major matrices in device memory.
-// They are summed in f32.
-struct DenseProduct {
-  DType type = DType::kF32;  // of all three: F32, F16 or BF16
-  int batch = 1, m = 0, n = 0, k = 0;
-  const void* a = nullptr;
-  const void* b = nullptr;
-  void* c = nullptr;
-  // The operand is stored as its transpose.
-  bool transpose_a = false, transpose_b = false;
-};
-
-class CudaBackend : public Backend {
- public:
-  // By cuBLAS, which is loaded on first use. Its bits may depend on the sizes, so models do not use
-  // it.
-  virtual Status Multiply(const DenseProduct& product) = 0;
+  // Sees each list of launches once it has run, and while its inputs are still on the device.
+  std::function<void(const std::vector<cuda::KernelLaunch>&)> after_launches;
 };
 
 // The plug-in exports one of these under kCudaPluginSymbol. It passes C++ types, so it only works
@@ -52,7 +40,7 @@ class CudaBackend : public Backend {
 struct CudaPlugin {
   const char* version;
   StatusOr<std::vector<CudaDevice>> (*list_devices)();
-  StatusOr<std::unique_ptr<CudaBackend>> (*make_backend)(const CudaOptions& options);
+  StatusOr<std::unique_ptr<Backend>> (*make_backend)(const CudaOptions& options);
   // `index` is a usable device's. Nothing is set up on it before the first use.
   std::shared_ptr<tensor::Gpu> (*open_tensor_gpu)(int index);
 };

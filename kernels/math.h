@@ -38,10 +38,11 @@ inline constexpr float kMinusLn2High = -0.693359375F;
 inline constexpr float kMinusLn2Low = 2.12194440e-4F;
 inline constexpr int kExpDegree = 7;
 
+// A table, since nvcc leaves a loop's product to be worked out at run time.
 constexpr float InverseFactorial(int n) {
-  int factorial = 1;
-  for (int k = 2; k <= n; ++k) factorial *= k;
-  return 1.0F / static_cast<float>(factorial);
+  constexpr float kInverses[kExpDegree + 1] = {1,         1,          1.0F / 2,   1.0F / 6,
+                                               1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040};
+  return kInverses[n];
 }
 
 // GPT-2's GELU is x * sigmoid(x * (linear + cubic * x^2)), as (1 + tanh(z)) / 2 = sigmoid(2z).

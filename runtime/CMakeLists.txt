@@ -1,4 +1,5 @@
 add_subdirectory(formats)
+add_subdirectory(check)
 add_subdirectory(text)
 add_subdirectory(text/jinja)
 add_subdirectory(text/grammar)

@@ -67,8 +67,7 @@ Status Server::StartRpc(const std::optional<ListenAddress>& address) {
 }
 
 Status Server::Load(const std::function<bool()>& abandon, const std::function<void()>& on_failure) {
-  const auto loader = [this, abandon, on_failure](ModelOptions model, int64_t memory_limit) {
-    model.engine.memory_budget_bytes = memory_limit;
+  const auto loader = [this, abandon, on_failure](ModelOptions model) {
     // Later loads go on through the drain, for the requests that wait for them.
     if (!started_ && abandon) model.engine.abandon_load = abandon;
     model.engine.on_device_failure = [this, on_failure](const Status& error) {

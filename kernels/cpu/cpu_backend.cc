@@ -20,11 +20,12 @@ namespace {
 // Less work than this many values is not worth handing to another thread.
 constexpr int kValuesPerTask = 4 << 10;
 constexpr int64_t kBytesPerRead = 256 << 10;
+constexpr int64_t kReserveBytes = 128 << 20;
 
 class CpuBackend final : public Backend {
  public:
   CpuBackend(int threads, const SimdTarget& target)
-      : info_{"cpu", std::string(target.name), "cpu", threads, UsableMemory()},
+      : info_{"cpu", std::string(target.name), "cpu", threads, UsableMemory(), kReserveBytes},
         simd_(*target.kernels),
         pool_(ThreadPool::Shared(threads)),
         attention_(simd_, *pool_),

@@ -1,7 +1,8 @@
 # tests/simt compiles the same files as host C++.
 set(kernel_files attention.cu attention_exact.cu delta_rule.cu embed.cu experts.cu matmul_floats.cu
                  matmul_quantized.cu norm.cu pointwise.cu quantize.cu rope.cu sample.cu tiles.cu)
-set(host_files attention_plan.cc blas.cc cuda_backend.cc devices.cc queue.cc)
+set(host_files attention_plan.cc blas.cc cuda_backend.cc device_memory.cc devices.cc graphs.cc
+               queue.cc)
 set(ROPEWALK_CUDA_FILES ${kernel_files} ${host_files} rope_abi.cu CACHE INTERNAL "")
 
 if(NOT ROPEWALK_HAS_CUDA)

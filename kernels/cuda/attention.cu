@@ -334,12 +334,16 @@ int64_t SegmentStateFloats(const KvLayout& layout, int queries) {
 KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count) {
   const Grid grid = {count / kAttentionWarps, args.kv.kv_heads,
                      DivideUp(args.kv.stored_dim, kSliceDims)};
-  return {args.kv.type == DType::kQ8_0 ? AttentionKernel<int8_t> : AttentionKernel<uint16_t>, grid,
-          kAttentionWarps * kWarp, Params{args, work}};
+  return {{"attention", args.kv.type, args.q.count, args.q.width},
+          args.kv.type == DType::kQ8_0 ? AttentionKernel<int8_t> : AttentionKernel<uint16_t>,
+          grid,
+          kAttentionWarps * kWarp,
+          Params{args, work}};
 }
 
 KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count) {
-  return {FoldSegmentsKernel,
+  return {{"fold segments"},
+          FoldSegmentsKernel,
           {count, args.kv.kv_heads, kTileQueries},
           kFoldThreads,
           Params{args, work}};

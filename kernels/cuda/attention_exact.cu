@@ -67,7 +67,8 @@ __global__ void ExactAttentionKernel(Params p) {
 }  // namespace
 
 KernelLaunch AttendExactly(const AttentionArgs& args, const TokenPlace* places) {
-  return {ExactAttentionKernel,
+  return {{"attention", DType::kF32, args.q.count, args.q.width},
+          ExactAttentionKernel,
           {args.q.count, args.q.width / args.kv.head_dim},
           kWarp,
           Params{args, places},

@@ -50,35 +50,13 @@ Status Blas::Open(cudaStream_t stream) {
                  "set its math mode");
 }
 
-Status Blas::Multiply(const DenseProduct& p, cudaStream_t stream) {
-  if (IsQuantized(p.type)) {
-    return InvalidArgument("a dense product takes F32, F16 or BF16, not {}", Info(p.type).name);
-  }
-  if (std::min({p.batch, p.m, p.n, p.k}) < 0) {
-    return InvalidArgument("a dense product of {} times [{}, {}] by [{}, {}] has a negative size",
-                           p.batch, p.m, p.k, p.k, p.n);
-  }
-  if (p.batch == 0 || p.m == 0 || p.n == 0) return OkStatus();
-  using heavy::ProductOperand;
-  using heavy::ProductType;
-  const ProductType type = p.type == DType::kF32   ? ProductType::kF32
-                           : p.type == DType::kF16 ? ProductType::kF16
-                                                   : ProductType::kBF16;
-  return Gemm({type, p.batch, p.m, p.n, p.k, ProductOperand::Dense(p.a, p.m, p.k, p.transpose_a),
-               ProductOperand::Dense(p.b, p.k, p.n, p.transpose_b), p.c, int64_t{p.m} * p.n, p.n},
-              DataType(type), stream);
-}
-
 Status Blas::Multiply(const heavy::Product& p, cudaStream_t stream) {
-  return Gemm(p, DataType(std::max(p.type, heavy::ProductType::kF32)), stream);
-}
-
-Status Blas::Gemm(const heavy::Product& p, cudaDataType result, cudaStream_t stream) {
   const Layout a(p.a, p.m, std::max<int64_t>(p.k, 1));
   const Layout b(p.b, std::max<int64_t>(p.k, 1), p.n);
   RW_RETURN_IF_ERROR(CheckSizes({p.batch, p.m, p.n, p.k, a.leading, b.leading, p.c_row_stride}));
   RW_RETURN_IF_ERROR(Open(stream));
   const cudaDataType type = DataType(p.type);
+  const cudaDataType result = DataType(std::max(p.type, heavy::ProductType::kF32));
   const bool doubles = type == CUDA_R_64F || type == CUDA_C_64F;
   // As real or as complex numbers.
   alignas(16) static constexpr float kSingleOne[2] = {1, 0};

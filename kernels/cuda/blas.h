@@ -4,7 +4,6 @@
 #include <cublas_v2.h>
 
 #include "base/status.h"
-#include "kernels/cuda_plugin.h"
 #include "kernels/tensor/heavy/kernels.h"
 
 namespace ropewalk::cuda {
@@ -38,15 +37,13 @@ class Blas {
   ~Blas();
 
   // These start their work on the stream, which must be the same in every call.
-  Status Multiply(const DenseProduct& product, cudaStream_t stream);
-  // For the float and complex types.
+  // Products are of the float and complex types.
   Status Multiply(const heavy::Product& product, cudaStream_t stream);
   Status Solve(const heavy::Matrices& a, bool lower, const heavy::Matrices& b, cudaStream_t stream,
                heavy::Call& call);
 
  private:
   Status Open(cudaStream_t stream);
-  Status Gemm(const heavy::Product& product, cudaDataType result, cudaStream_t stream);
 
   CublasFunctions cublas_ = {};
   cublasHandle_t handle_ = nullptr;

@@ -8,7 +8,6 @@
 
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cuda/attention_plan.h"
-#include "kernels/cuda/blas.h"
 #include "kernels/cuda/queue.h"
 
 namespace ropewalk::cuda {
@@ -41,35 +40,32 @@ struct StagedPlan {
   int fold_count = 0;
 };
 
-class GpuBackend final : public CudaBackend {
+class GpuBackend final : public Backend {
  public:
-  GpuBackend(DeviceInfo info, std::shared_ptr<Queue> queue, const CudaOptions& options)
-      : info_(std::move(info)), queue_(std::move(queue)), options_(options) {}
+  GpuBackend(DeviceInfo info, std::shared_ptr<Queue> queue)
+      : info_(std::move(info)), queue_(std::move(queue)) {}
 
   const DeviceInfo& info() const override { return info_; }
 
   int64_t FreeMemory() const override {
-    size_t free = 0;
-    size_t total = 0;
-    return queue_->Bind().ok() && cudaMemGetInfo(&free, &total) == cudaSuccess ? free : 0;
+    return queue_->Bind().ok() ? queue_->memory().FreeBytes() : 0;
   }
 
+  bool SharesMemory() const override { return queue_->memory().HasHoldersBesides(queue_.get()); }
+
+  GraphCounts graph_counts() const override { return queue_->graph_counts(); }
+
   StatusOr<Buffer> Allocate(int64_t bytes) override {
-    RW_RETURN_IF_ERROR(queue_->Bind());
     const int64_t size = std::max<int64_t>(bytes, 1);
-    void* memory = nullptr;
-    if (const Status status = ToStatus(cudaMalloc(&memory, size), "allocate"); !status.ok()) {
-      return WithContext(status, fmt::format("{} bytes were needed on {}, which has {} free", size,
-                                             info_.name, FreeMemory()));
-    }
-    Buffer buffer(static_cast<std::byte*>(memory), [queue = queue_](std::byte* freed) {
-      // Launches that have not run yet may use it.
-      queue->Flush();
-      cudaFree(freed);
-    });
+    RW_ASSIGN_OR_RETURN(Buffer held, queue_->Allocate(size));
+    std::byte* memory = held.get();
     queue_->Check(cudaMemsetAsync(memory, 0, size, queue_->stream()), "clear memory");
     RW_RETURN_IF_ERROR(queue_->status());
-    return buffer;
+    return Buffer(memory, [queue = queue_, held = std::move(held)](std::byte*) mutable {
+      // Launches that have not run yet may use it.
+      queue->Flush();
+      held.reset();
+    });
   }
 
   void Upload(std::span<const std::byte> host, void* device) override {
@@ -85,7 +81,7 @@ class GpuBackend final : public CudaBackend {
     const int tiles = DivideUp(rows, kTileRows);
     Matrix matrix = {type, rows, columns};
     RW_ASSIGN_OR_RETURN(matrix.packed, Allocate(tiles * tile_bytes));
-    ThreadPool pool(options_.threads);
+    ThreadPool pool(info_.threads);
     std::vector<std::vector<std::byte>> stored(pool.threads());
     std::vector<Status> errors(pool.threads());
     std::vector<std::byte> packed;
@@ -115,10 +111,7 @@ class GpuBackend final : public CudaBackend {
   Status ReserveScratch(const ScratchLimits& limits) override {
     scratch_layout_ = ScratchLayout(limits);
     RW_ASSIGN_OR_RETURN(scratch_, Allocate(scratch_layout_.end));
-    void* pinned = nullptr;
-    RW_RETURN_IF_ERROR(ToStatus(cudaMallocHost(&pinned, limits.logit_rows * sizeof(SampleResult)),
-                                "allocate pinned memory"));
-    pinned_results_ = Buffer(static_cast<std::byte*>(pinned), cudaFreeHost);
+    RW_ASSIGN_OR_RETURN(pinned_results_, AllocatePinned(limits.logit_rows * sizeof(SampleResult)));
     return OkStatus();
   }
 
@@ -149,7 +142,7 @@ class GpuBackend final : public CudaBackend {
     staged_pages_ = queue_->Stage<PageId>(pages_);
     if (step.kv.layout.state.layers > 0) StageStates(step);
     for (StagedPlan& plan : plans_) plan = {};
-    if (options_.graphs && places_.size() == step.sequences.size()) queue_->ExpectRepeats();
+    if (places_.size() == step.sequences.size()) queue_->ExpectRepeats();
   }
 
   Status EndStep() override {
@@ -259,11 +252,6 @@ class GpuBackend final : public CudaBackend {
       std::memcpy(results.data(), pinned_results_.get(), results.size_bytes());
   }
 
-  Status Multiply(const DenseProduct& product) override {
-    RW_RETURN_IF_ERROR(EndStep());
-    return blas_.Multiply(product, queue_->stream());
-  }
-
  private:
   static MatMulTarget TargetOf(const Projection& projection) {
     return {projection.weight->packed.get(), projection.bias, projection.out.data,
@@ -323,8 +311,6 @@ class GpuBackend final : public CudaBackend {
 
   DeviceInfo info_;
   std::shared_ptr<Queue> queue_;
-  CudaOptions options_;
-  Blas blas_;
   ScratchLayout scratch_layout_{{}};
   Buffer scratch_;
   Buffer pinned_results_;
@@ -345,7 +331,7 @@ class GpuBackend final : public CudaBackend {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<CudaBackend>> MakeBackend(const CudaOptions& options) {
+StatusOr<std::unique_ptr<Backend>> MakeBackend(const CudaOptions& options) {
   RW_ASSIGN_OR_RETURN(const std::vector<CudaDevice> devices, ListDevices());
   if (options.device < 0 || options.device >= std::ssize(devices)) {
     return NotFound("there is no cuda:{}; this machine has {} GPUs", options.device,
@@ -353,7 +339,7 @@ StatusOr<std::unique_ptr<CudaBackend>> MakeBackend(const CudaOptions& options) {
   }
   const CudaDevice& device = devices[options.device];
   RW_RETURN_IF_ERROR(device.usable);
-  RW_ASSIGN_OR_RETURN(std::shared_ptr<Queue> queue, Queue::Open(options.device));
+  RW_ASSIGN_OR_RETURN(std::shared_ptr<Queue> queue, Queue::Open(options));
   DeviceInfo info = {
       .device = fmt::format("cuda:{}", options.device),
       .name = device.name,
@@ -361,8 +347,9 @@ StatusOr<std::unique_ptr<CudaBackend>> MakeBackend(const CudaOptions& options) {
       .numerics = fmt::format("sm{}", device.capability),
       .threads = options.threads,
       .memory_bytes = device.memory_bytes,
+      .reserve_bytes = DeviceMemory::ReserveOf(device.memory_bytes),
       .dedicated_memory = true};
-  return std::make_unique<GpuBackend>(std::move(info), std::move(queue), options);
+  return std::make_unique<GpuBackend>(std::move(info), std::move(queue));
 }
 
 }  // namespace ropewalk::cuda

@@ -10,6 +10,6 @@ namespace ropewalk::cuda {
 
 // Fails, with the reason, if there is no driver.
 StatusOr<std::vector<CudaDevice>> ListDevices();
-StatusOr<std::unique_ptr<CudaBackend>> MakeBackend(const CudaOptions& options);
+StatusOr<std::unique_ptr<Backend>> MakeBackend(const CudaOptions& options);
 
 }  // namespace ropewalk::cuda

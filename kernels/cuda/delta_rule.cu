@@ -83,11 +83,8 @@ __global__ void __launch_bounds__(kMaxDeltaHeadDim, 1) DeltaRuleKernel(Params p)
 }  // namespace
 
 KernelLaunch RunDeltaRule(const DeltaRule& rule, const StatePool& states, int sequences) {
-  return {DeltaRuleKernel,
-          {sequences, states.layout.heads},
-          states.layout.head_dim,
-          Params{rule, states},
-          sizeof(SharedToken)};
+  return {{"delta rule"},         DeltaRuleKernel,      {sequences, states.layout.heads},
+          states.layout.head_dim, Params{rule, states}, sizeof(SharedToken)};
 }
 
 }  // namespace ropewalk::cuda

@@ -1,7 +1,7 @@
 #include <cuda_runtime.h>
 
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/cuda/queue.h"
+#include "kernels/cuda/errors.h"
 
 namespace ropewalk::cuda {
 namespace {
@@ -32,7 +32,9 @@ StatusOr<std::vector<CudaDevice>> ListDevices() {
     RW_RETURN_IF_ERROR(ToStatus(cudaGetDeviceProperties(&properties, index), "describe a device"));
     CudaDevice& device =
         devices.emplace_back(CudaDevice{properties.name, 10 * properties.major + properties.minor,
-                                        static_cast<int64_t>(properties.totalGlobalMem)});
+                                        static_cast<int64_t>(properties.totalGlobalMem),
+                                        fmt::format("driver for CUDA {}, built with {}",
+                                                    Version(driver), Version(CUDART_VERSION))});
     if (device.capability < kLeastCapability) {
       device.usable = FailedPrecondition("{} has compute capability {}.{}, but 8.0 is needed",
                                          device.name, properties.major, properties.minor);

@@ -100,14 +100,19 @@ KernelLaunch Embed(const Matrix& table, const int32_t* ids, bool add, Rows out) 
   VisitCompactBlock(table.type,
                     [&]<typename Block>(Block*) { kernel = EmbedCompactKernel<Block>; });
   const int block_columns = kThreads * (IsQuantized(table.type) ? 4 : 8);
-  return {kernel,
+  return {{"embed", table.type, out.count, out.width},
+          kernel,
           {out.count, DivideUp(out.width, block_columns)},
           kThreads,
           EmbedParams{table.packed.get(), ids, out, add}};
 }
 
 KernelLaunch KeepRows(const int32_t* rows, int count, Rows x) {
-  return {KeepRowsKernel, {1, DivideUp(x.width, kThreads)}, kThreads, KeepParams{rows, count, x}};
+  return {{"keep rows"},
+          KeepRowsKernel,
+          {1, DivideUp(x.width, kThreads)},
+          kThreads,
+          KeepParams{rows, count, x}};
 }
 
 }  // namespace ropewalk::cuda

@@ -166,13 +166,23 @@ void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows ou
                : MultiplyFloats(type, input, target, tiles));
   };
   const int threads = RoundUp(experts.shape.count, kWarp);
-  launch({RouteKernel,
+  launch({{"route", {}, x.count, scores.width},
+          RouteKernel,
           {x.count},
           threads,
           RouteParams{routing, scores, experts.scales},
           sizeof(ForEachExpert)});
-  launch({SortKernel, {1}, threads, routing, sizeof(ForEachExpert)});
-  launch({GatherKernel, {scratch.wide.count}, kRowThreads, MoveParams{routing, x, scratch.wide}});
+  launch({{"sort by expert", {}, x.count, routing.used},
+          SortKernel,
+          {1},
+          threads,
+          routing,
+          sizeof(ForEachExpert)});
+  launch({{"gather slots", {}, scratch.wide.count, x.width},
+          GatherKernel,
+          {scratch.wide.count},
+          kRowThreads,
+          MoveParams{routing, x, scratch.wide}});
   if (IsQuantized(experts.gate.weight->type) || IsQuantized(experts.up.weight->type)) {
     launch(Quantize(scratch.wide, scratch.quantized));
   }
@@ -180,7 +190,11 @@ void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows ou
   multiply(scratch.wide, experts.up, scratch.hidden, /*gated=*/true);
   if (IsQuantized(experts.down.weight->type)) launch(Quantize(scratch.hidden, scratch.quantized));
   multiply(scratch.hidden, experts.down, scratch.wide, /*gated=*/false);
-  launch({CombineKernel, {x.count}, kRowThreads, MoveParams{routing, out, scratch.wide, add}});
+  launch({{"combine slots", {}, x.count, x.width},
+          CombineKernel,
+          {x.count},
+          kRowThreads,
+          MoveParams{routing, out, scratch.wide, add}});
 }
 
 }  // namespace ropewalk::cuda

@@ -5,7 +5,10 @@
 
 #include <cstddef>
 #include <cstring>
+#include <optional>
 #include <type_traits>
+
+#include "kernels/dtype.h"
 
 namespace ropewalk::cuda {
 
@@ -14,13 +17,23 @@ struct Grid {
   bool operator==(const Grid&) const = default;
 };
 
+// What a benchmark calls a launch. The sizes are 0 where they say nothing of its cost.
+struct KernelLabel {
+  const char* kernel;
+  std::optional<DType> type;  // of its weights or cache
+  int tokens = 0;
+  int columns = 0;  // of its input
+  int rows = 0;     // of its weights
+};
+
 class KernelLaunch {
  public:
   // A kernel takes one struct, which has operator==.
   template <typename Params>
-  KernelLaunch(void (*kernel)(Params), Grid grid, int threads, const Params& params,
-               size_t shared_bytes = 0)
-      : kernel_(reinterpret_cast<void (*)()>(kernel)),
+  KernelLaunch(KernelLabel label, void (*kernel)(Params), Grid grid, int threads,
+               const Params& params, size_t shared_bytes = 0)
+      : label_(label),
+        kernel_(reinterpret_cast<void (*)()>(kernel)),
         grid_(grid),
         threads_(threads),
         shared_bytes_(shared_bytes),
@@ -30,8 +43,23 @@ class KernelLaunch {
     std::memcpy(params_, &params, sizeof(params));
   }
 
+  const KernelLabel& label() const { return label_; }
   bool empty() const { return grid_.x == 0 || grid_.y == 0 || grid_.z == 0; }
   cudaError_t Start(cudaStream_t stream) const { return start_(*this, stream); }
+
+  // Adds a node that follows `last`, unless that is null, and takes its place.
+  cudaError_t Append(cudaGraph_t graph, cudaGraphNode_t& last) const {
+    void* params = const_cast<std::byte*>(params_);
+    cudaKernelNodeParams node = {};
+    node.func = reinterpret_cast<void*>(kernel_);
+    node.gridDim = dim3(grid_.x, grid_.y, grid_.z);
+    node.blockDim = dim3(threads_);
+    node.sharedMemBytes = static_cast<unsigned>(shared_bytes_);
+    node.kernelParams = &params;
+    cudaGraphNode_t before = last;
+    return before != nullptr ? cudaGraphAddKernelNode(&last, graph, &before, 1, &node)
+                             : cudaGraphAddKernelNode(&last, graph, nullptr, 0, &node);
+  }
 
   bool operator==(const KernelLaunch& other) const {
     return kernel_ == other.kernel_ && grid_ == other.grid_ && threads_ == other.threads_ &&
@@ -62,6 +90,7 @@ class KernelLaunch {
     return a.ParamsAs<Params>() == b.ParamsAs<Params>();
   }
 
+  KernelLabel label_;
   void (*kernel_)();
   Grid grid_;
   int threads_;

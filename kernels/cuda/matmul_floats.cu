@@ -67,7 +67,8 @@ KernelLaunch Multiply(DType type, const Params& params) {
                       : type == DType::kF16 ? FloatMatMulKernel<DType::kF16, kTokens>
                                             : FloatMatMulKernel<DType::kBF16, kTokens>;
   const Grid grid = {DivideUp(params.target.rows, kTileRows), DivideUp(params.x.count, kTokens)};
-  return {kernel, grid, kWarps * kWarp, params};
+  return {params.experts.Label(type, params.x, params.target.rows), kernel, grid, kWarps * kWarp,
+          params};
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 // The columns are cut into at most kSegments runs of whole chunks, by the weight's shape alone.
 // Each run is summed block by block from zero, and the runs are added in order. For few tokens the
 // runs go to different warps, and for many one warp takes them in turn; the bits are the same.
+#include <algorithm>
+
 #include "kernels/cuda/epilogue.h"
 #include "kernels/cuda/file_tiles.h"
 
@@ -11,9 +13,10 @@ namespace {
 
 constexpr int kSegments = 8;
 constexpr int kThreads = kSegments * kWarp;
-// The wide kernel's block takes a row tile for each warp, and this many token tiles.
-constexpr int kWideTiles = 8;
+// The wide kernel's block takes a row tile for each warp.
 constexpr int kWideRows = kThreads / kWarp * kTileRows;
+// The most token tiles of a block.
+constexpr int kWideTiles = 8;
 constexpr int kNarrowTiles = 4;
 
 struct Params {
@@ -25,6 +28,10 @@ struct Params {
   bool operator==(const Params&) const = default;
 
   RW_DEVICE int segment_chunks() const { return DivideUp(chunks, kSegments); }
+  RW_DEVICE int token_tiles() const { return DivideUp(tokens, kTileTokens); }
+  RW_DEVICE const ActivationTile* TileAt(int chunk, int token_tile) const {
+    return activations + chunk * token_tiles() + token_tile;
+  }
 };
 
 // The targets' rows lie end to end along the grid. Leaves `first_row` at this block's.
@@ -96,18 +103,18 @@ class BlockWeights {
   float mins_[2];
 };
 
-// Adds one chunk to each of the first `live_tiles` token tiles, which are `stride` apart.
+// Adds one chunk to each token tile. Tiles past the last token are worked too, on whatever lies
+// there: a test between them would put each mma behind its own loads.
 template <typename Tile, int kTiles>
 RW_DEVICE void AddChunk(const LaneWeights<Tile>& weights, const ActivationTile* activations,
-                        int stride, int live_tiles, float (&sums)[kTiles][4]) {
+                        float (&sums)[kTiles][4]) {
   RW_UNROLL
   for (int block = 0; block < kChunkBlocks; block += 2) {
     const BlockWeights<Tile> first(weights, block);
     const BlockWeights<Tile> second(weights, block + 1);
     RW_UNROLL
     for (int t = 0; t < kTiles; ++t) {
-      if (t >= live_tiles) break;
-      const ActivationTile& tile = activations[t * stride];
+      const ActivationTile& tile = activations[t];
       const Words4 codes = tile.codes[block / 2][Lane()];
       const Words4 first_scales = tile.scales[block][Lane() % 4];
       const Words4 second_scales = tile.scales[block + 1][Lane() % 4];
@@ -118,15 +125,15 @@ RW_DEVICE void AddChunk(const LaneWeights<Tile>& weights, const ActivationTile* 
 }
 
 template <typename Tile, int kTiles>
-RW_DEVICE void AddChunk(const Tile& tile, const ActivationTile* activations, int stride,
-                        int live_tiles, float (&sums)[kTiles][4]) {
-  AddChunk(LaneWeights<Tile>(tile), activations, stride, live_tiles, sums);
+RW_DEVICE void AddChunk(const Tile& tile, const ActivationTile* activations, int /*live_tiles*/,
+                        float (&sums)[kTiles][4]) {
+  AddChunk(LaneWeights<Tile>(tile), activations, sums);
 }
 
-// The same for a compact type, 16 columns at a time.
+// The same for a compact type, 16 columns at a time, and for the first `live_tiles` alone.
 template <typename Block, int kTiles>
 RW_DEVICE void AddChunk(const FileTile<Block>& weights, const ActivationTile* activations,
-                        int stride, int live_tiles, float (&sums)[kTiles][4]) {
+                        int live_tiles, float (&sums)[kTiles][4]) {
   const int rows[2] = {Lane() / 4, Lane() / 4 + 8};
   RW_KEEP_LOOP
   for (int half = 0; half < 2 * kChunkBlocks; ++half) {
@@ -136,7 +143,7 @@ RW_DEVICE void AddChunk(const FileTile<Block>& weights, const ActivationTile* ac
     RW_UNROLL
     for (int t = 0; t < kTiles; ++t) {
       if (t >= live_tiles) break;
-      const ActivationTile& tile = activations[t * stride];
+      const ActivationTile& tile = activations[t];
       const Words4 token_scales = tile.scales[half / 2][Lane() % 4];
       const auto add = [&](uint32_t a0, uint32_t a1, float first_scale, float second_scale) {
         int32_t dots[4] = {};
@@ -178,19 +185,21 @@ RW_DEVICE void MultiplyNarrow(const Params& p) {
   const Tile* tiles =
       reinterpret_cast<const Tile*>(target.weights) + int64_t{first_row / kTileRows} * p.chunks;
   const int first_tile = blockIdx.y * kTiles;
-  const int live_tiles = kTiles == 1 ? 1 : DivideUp(p.tokens, kTileTokens) - first_tile;
+  const int live_tiles = kTiles == 1 ? 1 : p.token_tiles() - first_tile;
 
   float sums[kTiles][4] = {};
   const int end = Min((Warp() + 1) * p.segment_chunks(), p.chunks);
   for (int chunk = Warp() * p.segment_chunks(); chunk < end; ++chunk) {
-    AddChunk(tiles[chunk], p.activations + first_tile * p.chunks + chunk, p.chunks, live_tiles,
-             sums);
+    AddChunk(tiles[chunk], p.TileAt(chunk, first_tile), live_tiles, sums);
   }
 
   auto& shared = Shared<SegmentSums<kTiles>>();
   RW_UNROLL
   for (int i = 0; i < kTiles * 4; ++i) shared.sums[Warp()][i][Lane()] = sums[i / 4][i % 4];
   __syncthreads();
+  // Found again, since the loop has no registers to keep it in.
+  target = FindTarget(p, kTileRows, first_row);
+  if (kTiles == 1) p.experts.Select(blockIdx.y, target);
   for (int i = Warp(); i < kTiles * 4; i += kSegments) {
     float total = 0;
     for (int s = 0; s * p.segment_chunks() < p.chunks; ++s) total += shared.sums[s][i][Lane()];
@@ -198,9 +207,11 @@ RW_DEVICE void MultiplyNarrow(const Params& p) {
   }
 }
 
-// Unless it is told how many blocks to fit, ptxas spills to fit one more.
+// Unless it is told how many blocks to fit, ptxas spills to fit one more. Four tiles' loads in
+// flight leave no room for a second.
 template <typename Tile, int kTiles>
-__global__ void __launch_bounds__(kThreads, 2) NarrowMatMulKernel(Params p) {
+__global__ void __launch_bounds__(kThreads, kTiles < kNarrowTiles ? 2 : 1)
+    NarrowMatMulKernel(Params p) {
   MultiplyNarrow<Tile, kTiles>(p);
 }
 
@@ -210,55 +221,95 @@ __global__ void __launch_bounds__(kThreads, 2) CompactMatMulKernel(Params p) {
   MultiplyNarrow<FileTile<Block>, kTiles>(p);
 }
 
+template <int kTiles>
 struct ActivationStages {
-  ActivationTile stages[2][kWideTiles];
+  ActivationTile stages[2][kTiles];
 };
 
-RW_DEVICE void StartCopy(const ActivationTile* from, int stride, int live_tiles,
-                         ActivationTile* to) {
+RW_DEVICE void StartCopy(const ActivationTile* from, int live_tiles, ActivationTile* to) {
   constexpr int kPieces = sizeof(ActivationTile) / sizeof(Words4);
   for (int i = Thread(); i < live_tiles * kPieces; i += kThreads) {
-    const int tile = i / kPieces;
-    StartCopy16(reinterpret_cast<Words4*>(to + tile) + i % kPieces,
-                reinterpret_cast<const Words4*>(from + tile * stride) + i % kPieces);
+    StartCopy16(reinterpret_cast<Words4*>(to) + i, reinterpret_cast<const Words4*>(from) + i);
   }
 }
 
 // For many tokens. The warps share the activations, whose next chunk is copied in meanwhile.
-template <typename Tile>
-__global__ void __launch_bounds__(kThreads) WideMatMulKernel(Params p) {
+template <typename Tile, int kTiles>
+__global__ void __launch_bounds__(kThreads, 1) WideMatMulKernel(Params p) {
   int first_row = 0;
   const MatMulTarget target = FindTarget(p, kWideRows, first_row);
   first_row += Warp() * kTileRows;
   // A warp past the last row still helps to copy, and repeats the last tile to no effect.
   const int row_tile = Min(first_row, target.rows - 1) / kTileRows;
   const Tile* tiles = reinterpret_cast<const Tile*>(target.weights) + int64_t{row_tile} * p.chunks;
-  const int first_tile = blockIdx.y * kWideTiles;
-  const int live_tiles = Min(DivideUp(p.tokens, kTileTokens) - first_tile, kWideTiles);
-  const ActivationTile* activations = p.activations + first_tile * p.chunks;
-  auto& shared = Shared<ActivationStages>();
+  const int first_tile = blockIdx.y * kTiles;
+  const int live_tiles = Min(p.token_tiles() - first_tile, kTiles);
+  auto& shared = Shared<ActivationStages<kTiles>>();
 
-  StartCopy(activations, p.chunks, live_tiles, shared.stages[0]);
-  float totals[kWideTiles][4] = {};
+  StartCopy(p.TileAt(0, first_tile), live_tiles, shared.stages[0]);
+  float totals[kTiles][4] = {};
   for (int chunk = 0; chunk < p.chunks;) {
-    float sums[kWideTiles][4] = {};
+    float sums[kTiles][4] = {};
     for (const int end = Min(chunk + p.segment_chunks(), p.chunks); chunk < end; ++chunk) {
       const LaneWeights<Tile> weights(tiles[chunk]);
       WaitForCopies();
       // This chunk has arrived for all, and all are done with the other stage.
       __syncthreads();
       if (chunk + 1 < p.chunks) {
-        StartCopy(activations + chunk + 1, p.chunks, live_tiles, shared.stages[(chunk + 1) % 2]);
+        StartCopy(p.TileAt(chunk + 1, first_tile), live_tiles, shared.stages[(chunk + 1) % 2]);
       }
-      AddChunk(weights, shared.stages[chunk % 2], 1, live_tiles, sums);
+      AddChunk(weights, shared.stages[chunk % 2], sums);
     }
     RW_UNROLL
-    for (int i = 0; i < kWideTiles * 4; ++i) totals[i / 4][i % 4] += sums[i / 4][i % 4];
+    for (int i = 0; i < kTiles * 4; ++i) totals[i / 4][i % 4] += sums[i / 4][i % 4];
   }
   RW_UNROLL
-  for (int i = 0; i < kWideTiles * 4; ++i) {
+  for (int i = 0; i < kTiles * 4; ++i) {
     FinishRegister(p, target, first_row, first_tile + i / 4, i % 4, totals[i / 4][i % 4]);
   }
+}
+
+// A kernel, and what one of its blocks takes.
+struct Variant {
+  void (*kernel)(Params) = nullptr;
+  int rows = 0;
+  int token_tiles = 0;
+  size_t shared_bytes = 0;
+};
+
+template <typename Tile, int kTiles>
+Variant Narrow() {
+  return {NarrowMatMulKernel<Tile, kTiles>, kTileRows, kTiles, sizeof(SegmentSums<kTiles>)};
+}
+
+template <typename Tile, int kTiles>
+Variant Wide() {
+  return {WideMatMulKernel<Tile, kTiles>, kWideRows, kTiles, sizeof(ActivationStages<kTiles>)};
+}
+
+template <typename Block, int kTiles>
+Variant Compact() {
+  return {CompactMatMulKernel<Block, kTiles>, kTileRows, kTiles, sizeof(SegmentSums<kTiles>)};
+}
+
+// The tiles are shared evenly among the fewest blocks. So the narrow kernel reads at most one tile
+// too many, for which QuantizedBytes leaves room.
+Variant ChooseVariant(DType type, int token_tiles) {
+  const auto share = [&](int most) {
+    return token_tiles <= most ? token_tiles : DivideUp(token_tiles, DivideUp(token_tiles, most));
+  };
+  Variant variant;
+  VisitTile(type, [&]<typename Tile>(Tile*) {
+    const Variant narrow[] = {Narrow<Tile, 1>(), Narrow<Tile, 2>(), Narrow<Tile, 3>(),
+                              Narrow<Tile, kNarrowTiles>()};
+    variant = token_tiles <= 2 * kNarrowTiles ? narrow[share(kNarrowTiles) - 1]
+              : share(kWideTiles) <= 6        ? Wide<Tile, 6>()
+                                              : Wide<Tile, kWideTiles>();
+  });
+  VisitCompactBlock(type, [&]<typename Block>(Block*) {
+    variant = token_tiles == 1 ? Compact<Block, 1>() : Compact<Block, kNarrowTiles>();
+  });
+  return variant;
 }
 
 }  // namespace
@@ -266,33 +317,23 @@ __global__ void __launch_bounds__(kThreads) WideMatMulKernel(Params p) {
 KernelLaunch MultiplyQuantized(DType type, Rows x, const std::byte* quantized,
                                std::span<const MatMulTarget> targets, TileExperts experts) {
   const int token_tiles = DivideUp(x.count, kTileTokens);
-  const bool single = token_tiles == 1 || experts.of_tile != nullptr;
-  bool wide = false;
-  void (*kernel)(Params) = nullptr;
-  VisitTile(type, [&]<typename Tile>(Tile*) {
-    wide = !single && token_tiles > 2 * kNarrowTiles;
-    kernel = wide     ? WideMatMulKernel<Tile>
-             : single ? NarrowMatMulKernel<Tile, 1>
-                      : NarrowMatMulKernel<Tile, kNarrowTiles>;
-  });
-  VisitCompactBlock(type, [&]<typename Block>(Block*) {
-    kernel = single ? CompactMatMulKernel<Block, 1> : CompactMatMulKernel<Block, kNarrowTiles>;
-  });
+  // Each tile of experts has weights of its own.
+  const Variant variant =
+      ChooseVariant(type, experts.of_tile != nullptr ? 1 : std::max(token_tiles, 1));
   Params params = {{},
                    reinterpret_cast<const ActivationTile*>(quantized),
                    x.count,
                    DivideUp(x.width, kChunkColumns),
                    experts};
-  int blocks = 0;
+  Grid grid = {0, DivideUp(token_tiles, variant.token_tiles)};
+  int rows = 0;
   for (size_t i = 0; i < targets.size(); ++i) {
+    rows += targets[i].rows;
     params.targets[i] = targets[i];
-    blocks += DivideUp(targets[i].rows, wide ? kWideRows : kTileRows);
+    grid.x += DivideUp(targets[i].rows, variant.rows);
   }
-  const size_t shared_bytes = wide     ? sizeof(ActivationStages)
-                              : single ? sizeof(SegmentSums<1>)
-                                       : sizeof(SegmentSums<kNarrowTiles>);
-  const Grid grid = {blocks, DivideUp(token_tiles, wide ? kWideTiles : single ? 1 : kNarrowTiles)};
-  return {kernel, grid, kThreads, params, shared_bytes};
+  return {experts.Label(type, x, rows), variant.kernel, grid, kThreads, params,
+          variant.shared_bytes};
 }
 
 }  // namespace ropewalk::cuda

@@ -45,7 +45,8 @@ __global__ void __launch_bounds__(kMaxThreads) NormKernel(Params p) {
 
 KernelLaunch Normalize(Rows x, const Norm& norm, Rows out) {
   const int threads = std::min(RoundUp(DivideUp(norm.size, 4), kWarp), kMaxThreads);
-  return {NormKernel, {x.count, x.width / norm.size}, threads, Params{x, out, norm}, sizeof(Slots)};
+  return {{"norm", {}, x.count, x.width}, NormKernel,   {x.count, x.width / norm.size}, threads,
+          Params{x, out, norm},           sizeof(Slots)};
 }
 
 }  // namespace ropewalk::cuda

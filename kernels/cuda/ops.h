@@ -47,6 +47,10 @@ struct TileExperts {
   int64_t expert_bytes = 0;
   bool operator==(const TileExperts&) const = default;
 
+  KernelLabel Label(DType type, Rows x, int rows) const {
+    return {of_tile != nullptr ? "experts" : "matmul", type, x.count, x.width, rows};
+  }
+
   // Returns whether the tile has tokens.
   RW_HOST_DEVICE bool Select(int tile, MatMulTarget& target) const {
     if (of_tile == nullptr) return true;

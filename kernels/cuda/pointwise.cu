@@ -44,7 +44,11 @@ __global__ void PointwiseKernel(Params p) {
 }  // namespace
 
 KernelLaunch Change(Rows x, const Pointwise& change, Rows y) {
-  return {PointwiseKernel, {x.count, DivideUp(x.width, kThreads)}, kThreads, Params{x, y, change}};
+  return {{"pointwise", {}, x.count, x.width},
+          PointwiseKernel,
+          {x.count, DivideUp(x.width, kThreads)},
+          kThreads,
+          Params{x, y, change}};
 }
 
 }  // namespace ropewalk::cuda

@@ -38,7 +38,8 @@ __global__ void QuantizeKernel(Params p) {
   }
   sum = WarpReduce<8>(sum, Plus());
 
-  ActivationTile& tile = p.tiles[token / kTileTokens * gridDim.y + blockIdx.y];
+  ActivationTile& tile =
+      p.tiles[blockIdx.y * DivideUp(p.x.count, kTileTokens) + token / kTileTokens];
   const int slot = token % kTileTokens;
   const int block = Thread() / 8;
   tile.codes[block / 2][4 * slot + Thread() % 4].w[Thread() / 4 % 4] = codes;
@@ -51,12 +52,14 @@ __global__ void QuantizeKernel(Params p) {
 }  // namespace
 
 int64_t QuantizedBytes(int tokens, int columns) {
-  return int64_t{sizeof(ActivationTile)} * DivideUp(tokens, kTileTokens) *
-         DivideUp(columns, kChunkColumns);
+  // A product may read one tile past the last.
+  return int64_t{sizeof(ActivationTile)} *
+         (int64_t{DivideUp(tokens, kTileTokens)} * DivideUp(columns, kChunkColumns) + 1);
 }
 
 KernelLaunch Quantize(Rows x, std::byte* quantized) {
-  return {QuantizeKernel,
+  return {{"quantize", {}, x.count, x.width},
+          QuantizeKernel,
           {x.count, DivideUp(x.width, kChunkColumns)},
           kThreads,
           Params{x, reinterpret_cast<ActivationTile*>(quantized)}};

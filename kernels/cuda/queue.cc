@@ -9,126 +9,129 @@ namespace {
 
 constexpr size_t kFirstStagingBytes = 4 << 20;
 constexpr size_t kLeastStagedBytes = 256;
-constexpr size_t kMaxGraphs = 128;
 
 }  // namespace
 
-Status ToStatus(cudaError_t error, const char* doing) {
-  if (error == cudaSuccess) return OkStatus();
-  const std::string message = fmt::format("CUDA failed to {}: {} ({})", doing,
-                                          cudaGetErrorString(error), cudaGetErrorName(error));
-  return error == cudaErrorMemoryAllocation ? ResourceExhausted("{}", message)
-                                            : Internal("{}", message);
+StatusOr<Buffer> AllocatePinned(size_t bytes) {
+  void* memory = nullptr;
+  RW_RETURN_IF_ERROR(ToStatus(cudaMallocHost(&memory, bytes), "allocate pinned memory"));
+  return Buffer(static_cast<std::byte*>(memory), cudaFreeHost);
 }
 
-StatusOr<std::shared_ptr<Queue>> Queue::Open(int device) {
-  std::shared_ptr<Queue> queue(new Queue(device));
+Queue::Queue(const CudaOptions& options)
+    : options_(options),
+      memory_(DeviceMemory::Of(options.device)),
+      graphs_(GraphCache::Of(options.device)) {}
+
+StatusOr<std::shared_ptr<Queue>> Queue::Open(const CudaOptions& options) {
+  std::shared_ptr<Queue> queue(new Queue(options));
   RW_RETURN_IF_ERROR(queue->Bind());
   queue->Check(cudaStreamCreateWithFlags(&queue->stream_, cudaStreamNonBlocking),
                "create a stream");
   queue->Check(cudaEventCreateWithFlags(&queue->finished_, cudaEventDisableTiming),
                "create an event");
-  queue->AddStaging(kFirstStagingBytes);
   RW_RETURN_IF_ERROR(queue->status_);
+  RW_RETURN_IF_ERROR(queue->AddStaging(kFirstStagingBytes));
   return queue;
 }
 
 Queue::~Queue() {
   Bind().IgnoreError();
-  for (const Graph& graph : graphs_) cudaGraphExecDestroy(graph.executable);
-  FreeStaging(0);
+  graphs_.Drop(this);
+  staging_.clear();
   if (finished_ != nullptr) cudaEventDestroy(finished_);
   if (stream_ != nullptr) cudaStreamDestroy(stream_);
 }
 
-Status Queue::Bind() const { return ToStatus(cudaSetDevice(device_), "select the device"); }
+Status Queue::Bind() const { return ToStatus(cudaSetDevice(options_.device), "select the device"); }
 
-void Queue::AddStaging(size_t size) {
-  status_.Update(Bind());
-  Staging& staging = staging_.emplace_back(Staging{.size = size});
-  Check(cudaMallocHost(reinterpret_cast<void**>(&staging.host), size), "allocate pinned memory");
-  Check(cudaMalloc(reinterpret_cast<void**>(&staging.device), size), "allocate a step's inputs");
+StatusOr<Buffer> Queue::Allocate(int64_t bytes) {
+  RW_RETURN_IF_ERROR(Bind());
+  return memory_.Allocate(
+      this, bytes, [bytes](void** memory) { return cudaMalloc(memory, bytes); }, cudaFree);
 }
 
-void Queue::FreeStaging(size_t keep) {
-  for (; staging_.size() > keep; staging_.erase(staging_.begin())) {
-    cudaFreeHost(staging_.front().host);
-    cudaFree(staging_.front().device);
-  }
+Status Queue::AddStaging(size_t size) {
+  const StatusOr<Buffer> device = Allocate(static_cast<int64_t>(size));
+  if (staging_.empty()) RW_RETURN_IF_ERROR(device.status());
+  RW_ASSIGN_OR_RETURN(const Buffer host, AllocatePinned(size));
+  // A step must not fail for want of room, and kernels can read pinned memory over the bus.
+  staging_.push_back({host, device.value_or(host), size});
+  return OkStatus();
+}
+
+// The largest that is on the device.
+void Queue::KeepOneStaging() {
+  std::erase_if(staging_, [](const Staging& staging) { return staging.device == staging.host; });
+  staging_.erase(staging_.begin(), staging_.end() - 1);
 }
 
 const void* Queue::StageBytes(std::span<const std::byte> bytes) {
   // Rounded up, so that later addresses, and with them the graph, survive a page table's growth.
   const size_t room = std::bit_ceil(std::max(bytes.size(), kLeastStagedBytes));
   if (status_.ok() && staging_.back().used + room > staging_.back().size) {
-    AddStaging(2 * (staging_.back().size + room));
+    status_.Update(AddStaging(2 * (staging_.back().size + room)));
   }
   if (!status_.ok()) return nullptr;
   Staging& staging = staging_.back();
-  std::ranges::copy(bytes, staging.host + staging.used);
-  return staging.device + std::exchange(staging.used, staging.used + room);
+  std::ranges::copy(bytes, staging.host.get() + staging.used);
+  return staging.device.get() + std::exchange(staging.used, staging.used + room);
 }
 
 void Queue::Launch(const KernelLaunch& launch) {
   if (!launch.empty()) launches_.push_back(launch);
 }
 
-void Queue::StartEach() {
-  for (const KernelLaunch& launch : launches_) {
-    if (status_.ok()) Check(launch.Start(stream_), "start a kernel");
+// Returns whether a graph has started the launches.
+bool Queue::Replay() {
+  Graph graph = graphs_.Find(launches_);
+  if (graph == nullptr) {
+    misses_ = last_miss_ == launches_ ? misses_ + 1 : 1;
+    if (misses_ == 1) last_miss_ = launches_;
+    // A build costs more than a step. It waits until the same list comes twice running, and after a
+    // failure until it has come twice as often.
+    if (misses_ == 1 || !std::has_single_bit(static_cast<uint64_t>(misses_))) return false;
+    graph = graphs_.Add(this, launches_);
+    ++(graph != nullptr ? graph_counts_.built : graph_counts_.failed);
+    if (graph == nullptr) return false;
   }
-}
-
-cudaGraphExec_t Queue::FindOrCaptureGraph() {
-  if (const auto found = std::ranges::find(graphs_, launches_, &Graph::launches);
-      found != graphs_.end()) {
-    graphs_.splice(graphs_.begin(), graphs_, found);
-    return found->executable;
-  }
-  // A capture costs more than a step, so it waits until the same list comes twice running.
-  if (last_miss_ != launches_) {
-    last_miss_ = launches_;
-    return nullptr;
-  }
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t executable = nullptr;
-  Check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "begin a capture");
-  StartEach();
-  Check(cudaStreamEndCapture(stream_, &graph), "end a capture");
-  if (status_.ok()) Check(cudaGraphInstantiateWithFlags(&executable, graph, 0), "build a graph");
-  if (graph != nullptr) cudaGraphDestroy(graph);
-  if (!status_.ok()) return nullptr;
-  if (graphs_.size() == kMaxGraphs) {
-    cudaGraphExecDestroy(graphs_.back().executable);
-    graphs_.pop_back();
-  }
-  graphs_.push_front({launches_, executable});
-  return executable;
+  // The first launch uploads the graph. If the device itself is lost, single launches will say so.
+  if (cudaGraphLaunch(graph.get(), stream_) == cudaSuccess) return true;
+  ++graph_counts_.failed;
+  graphs_.Drop(this);
+  return false;
 }
 
 void Queue::Flush(const void* from, std::span<std::byte> to) {
   status_.Update(Bind());
   for (Staging& staging : staging_) {
     const size_t used = std::exchange(staging.used, 0);
-    if (used == 0 || !status_.ok()) continue;
-    Check(cudaMemcpyAsync(staging.device, staging.host, used, cudaMemcpyHostToDevice, stream_),
+    if (used == 0 || staging.device == staging.host || !status_.ok()) continue;
+    Check(cudaMemcpyAsync(staging.device.get(), staging.host.get(), used, cudaMemcpyHostToDevice,
+                          stream_),
           "upload a step's inputs");
   }
-  const bool use_graph = std::exchange(repeats_, false) && !launches_.empty() && status_.ok();
-  if (cudaGraphExec_t graph = use_graph ? FindOrCaptureGraph() : nullptr) {
-    Check(cudaGraphLaunch(graph, stream_), "replay a graph");
-  } else {
-    StartEach();
+  const bool repeats = std::exchange(repeats_, false);
+  if (!launches_.empty() && status_.ok()) {
+    const bool replayed = repeats && Replay();
+    ++(replayed ? graph_counts_.replayed : graph_counts_.single);
+    for (const KernelLaunch& launch : launches_) {
+      if (!replayed && status_.ok()) Check(launch.Start(stream_), "start a kernel");
+    }
   }
-  launches_.clear();
-  if (!status_.ok()) return;
-  if (!to.empty()) {
+  if (status_.ok() && !to.empty()) {
     Check(cudaMemcpyAsync(to.data(), from, to.size(), cudaMemcpyDeviceToHost, stream_),
           "download a step's results");
   }
-  Check(cudaEventRecord(finished_, stream_), "record an event");
-  Check(cudaEventSynchronize(finished_), "run a step");
-  FreeStaging(1);
+  if (status_.ok()) {
+    Check(cudaEventRecord(finished_, stream_), "record an event");
+    Check(cudaEventSynchronize(finished_), "run a step");
+  }
+  if (status_.ok() && !launches_.empty() && options_.after_launches) {
+    options_.after_launches(launches_);
+  }
+  launches_.clear();
+  KeepOneStaging();
 }
 
 }  // namespace ropewalk::cuda

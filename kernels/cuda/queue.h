@@ -2,30 +2,28 @@
 //
 // Nothing reaches the device until Flush, which makes one upload, starts the kernels and makes one
 // download. Since a step is then a list of values, a CUDA graph is replayed exactly when the list
-// equals the one that it was captured from. Models need not know about graphs, and a stale graph
+// equals the one that it was built from. Models need not know about graphs, and a stale graph
 // cannot be replayed.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <cstddef>
-#include <list>
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "base/status.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/backend.h"
+#include "kernels/cuda/errors.h"
+#include "kernels/cuda/graphs.h"
+#include "kernels/cuda_plugin.h"
 
 namespace ropewalk::cuda {
-
-// Out of memory is ResourceExhausted, and anything else Internal.
-Status ToStatus(cudaError_t error, const char* doing);
 
 // The first error sticks, and nothing runs after it.
 class Queue {
  public:
-  static StatusOr<std::shared_ptr<Queue>> Open(int device);
+  static StatusOr<std::shared_ptr<Queue>> Open(const CudaOptions& options);
   ~Queue();
 
   // Makes the device current on this thread.
@@ -33,6 +31,12 @@ class Queue {
   cudaStream_t stream() const { return stream_; }
   const Status& status() const { return status_; }
   void Check(cudaError_t error, const char* doing) { status_.Update(ToStatus(error, doing)); }
+
+  const GraphCounts& graph_counts() const { return graph_counts_; }
+
+  // Not cleared. The queue holds it in the device's account.
+  StatusOr<Buffer> Allocate(int64_t bytes);
+  DeviceMemory& memory() const { return memory_; }
 
   // Returns where the values will be on the device, from the next Flush until the one after.
   template <typename T>
@@ -42,31 +46,28 @@ class Queue {
 
   void Launch(const KernelLaunch& launch);
   // The launches before the next Flush are likely to recur, and so are worth a graph.
-  void ExpectRepeats() { repeats_ = true; }
+  void ExpectRepeats() { repeats_ = options_.graphs; }
 
   // Runs everything, copies `from` to the pinned memory `to`, and waits.
   void Flush(const void* from = nullptr, std::span<std::byte> to = {});
 
  private:
   struct Staging {
-    std::byte* host = nullptr;
-    std::byte* device = nullptr;
+    Buffer host;    // pinned
+    Buffer device;  // or the same, on a full card
     size_t size = 0;
     size_t used = 0;
   };
-  struct Graph {
-    std::vector<KernelLaunch> launches;
-    cudaGraphExec_t executable = nullptr;
-  };
 
-  explicit Queue(int device) : device_(device) {}
+  explicit Queue(const CudaOptions& options);
   const void* StageBytes(std::span<const std::byte> bytes);
-  void AddStaging(size_t size);
-  void FreeStaging(size_t keep);
-  void StartEach();
-  cudaGraphExec_t FindOrCaptureGraph();
+  Status AddStaging(size_t size);
+  void KeepOneStaging();
+  bool Replay();
 
-  int device_;
+  const CudaOptions options_;
+  DeviceMemory& memory_;
+  GraphCache& graphs_;
   cudaStream_t stream_ = nullptr;
   cudaEvent_t finished_ = nullptr;
   Status status_;
@@ -75,7 +76,11 @@ class Queue {
   std::vector<KernelLaunch> launches_;
   bool repeats_ = false;
   std::vector<KernelLaunch> last_miss_;
-  std::list<Graph> graphs_;  // most recently used first
+  int64_t misses_ = 0;  // of that list, running
+  GraphCounts graph_counts_;
 };
+
+// Host memory that copies need not wait for.
+StatusOr<Buffer> AllocatePinned(size_t bytes);
 
 }  // namespace ropewalk::cuda

@@ -89,7 +89,8 @@ __global__ void RopeAndStoreKernel(StoreParams p) {
 
 KernelLaunch RopeAngles(const int32_t* positions, const uint64_t* frequencies, Rows angles,
                         float magnitude) {
-  return {RopeAnglesKernel,
+  return {{"rope angles"},
+          RopeAnglesKernel,
           {angles.count},
           kThreads,
           AngleParams{positions, frequencies, angles, magnitude}};
@@ -97,7 +98,8 @@ KernelLaunch RopeAngles(const int32_t* positions, const uint64_t* frequencies, R
 
 KernelLaunch RopeAndStore(const KvLayer& kv, const TokenPlace* places, const Rope& rope, Rows q,
                           Rows k, Rows v) {
-  return {kv.type == DType::kF32    ? RopeAndStoreKernel<float>
+  return {{"rope and store", kv.type, q.count, q.width + k.width + v.width},
+          kv.type == DType::kF32    ? RopeAndStoreKernel<float>
           : kv.type == DType::kQ8_0 ? RopeAndStoreKernel<int8_t>
                                     : RopeAndStoreKernel<uint16_t>,
           {q.count, (k.width + q.width) / kv.head_dim},

@@ -82,7 +82,8 @@ int32_t Start(void (*kernel)(Params), const Params& params, void* stream) {
   if (params.count == 0) return 0;
   const auto blocks =
       static_cast<int>(std::min(DivideUp<int64_t>(params.count, kThreads), kMaxBlocks));
-  return KernelLaunch(kernel, {blocks}, kThreads, params).Start(static_cast<cudaStream_t>(stream));
+  return KernelLaunch({"rope library"}, kernel, {blocks}, kThreads, params)
+      .Start(static_cast<cudaStream_t>(stream));
 }
 
 bool IsUsableBase(float value) { return value > 0 && value < INFINITY; }

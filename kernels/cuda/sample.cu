@@ -26,8 +26,22 @@ struct Params {
   bool operator==(const Params&) const = default;
 };
 
+// A mass in two words, since a 64-bit atomic on shared memory is a compare-and-swap loop.
+struct Bin {
+  uint32_t low, high;
+
+  RW_DEVICE Mass mass() const { return Mass{high} << 32 | low; }
+
+  RW_DEVICE void Add(Mass more) {
+    const auto more_low = static_cast<uint32_t>(more);
+    const uint32_t carry = atomicAdd(&low, more_low) > ~more_low ? 1 : 0;
+    const uint32_t more_high = static_cast<uint32_t>(more >> 32) + carry;
+    if (more_high != 0) atomicAdd(&high, more_high);
+  }
+};
+
 struct Scratch {
-  Mass bins[kBins];
+  Bin bins[kBins];
   Mass groups[kWarp];
   Rank rank_slots[kMaxThreads / kWarp];
   double double_slots[kMaxThreads / kWarp];
@@ -88,25 +102,25 @@ class ScoreRow {
     Scratch& scratch = Shared<Scratch>();
     Rank prefix = 0;
     for (int shift = 4 * kDigitBits; shift >= 0; shift -= kDigitBits) {
-      for (int bin = Thread(); bin < kBins; bin += blockDim.x) scratch.bins[bin] = 0;
+      for (int bin = Thread(); bin < kBins; bin += blockDim.x) scratch.bins[bin] = {};
       __syncthreads();
       ForEach([&](int token, float score) {
         const Rank digits = RankOf(score, token) >> shift;
         if (digits >> kDigitBits != prefix) return;
-        if (const Mass mass = mass_of(score); mass != 0)
-          atomicAdd(&scratch.bins[digits % kBins], mass);
+        if (const Mass mass = mass_of(score); mass != 0) scratch.bins[digits % kBins].Add(mass);
       });
       __syncthreads();
       if (Warp() == 0) {
         Mass sum = 0;
-        for (int i = 0; i < kBinsPerGroup; ++i) sum += scratch.bins[Lane() * kBinsPerGroup + i];
+        for (int i = 0; i < kBinsPerGroup; ++i)
+          sum += scratch.bins[Lane() * kBinsPerGroup + i].mass();
         scratch.groups[Lane()] = sum;
       }
       __syncthreads();
       int group = kWarp - 1;
       for (; scratch.groups[group] < wanted; --group) wanted -= scratch.groups[group];
       int bin = (group + 1) * kBinsPerGroup - 1;
-      for (; scratch.bins[bin] < wanted; --bin) wanted -= scratch.bins[bin];
+      for (; scratch.bins[bin].mass() < wanted; --bin) wanted -= scratch.bins[bin].mass();
       prefix = prefix << kDigitBits | bin;
       __syncthreads();
     }
@@ -230,11 +244,8 @@ __global__ void __launch_bounds__(kMaxThreads) SampleKernel(Params p) {
 
 KernelLaunch Sample(Rows logits, const SampleTask* tasks, float* scores, SampleResult* results) {
   const int threads = std::min(RoundUp(DivideUp(logits.width, 16), kWarp), kMaxThreads);
-  return {SampleKernel,
-          {logits.count},
-          threads,
-          Params{logits, tasks, scores, results},
-          sizeof(Scratch)};
+  return {{"sample", {}, logits.count, logits.width}, SampleKernel,   {logits.count}, threads,
+          Params{logits, tasks, scores, results},     sizeof(Scratch)};
 }
 
 }  // namespace ropewalk::cuda

@@ -182,7 +182,8 @@ void VisitTile(DType type, const Visit& visit) {
   }
 }
 
-// 256 activations of 8 tokens, as int8 blocks of 32. They lie [token tile][chunk of columns].
+// 256 activations of 8 tokens, as int8 blocks of 32. They lie [chunk of columns][token tile], so
+// that a product finds a chunk's at fixed offsets.
 struct ActivationTile {
   // [pair of blocks][lane]: b0 and b1 of the first block, then of the second.
   Words4 codes[kChunkBlocks / 2][kWarp];

@@ -4,7 +4,8 @@
 
 #include <mutex>
 
-#include "kernels/cuda/queue.h"
+#include "kernels/cuda/device_memory.h"
+#include "kernels/cuda/errors.h"
 #include "kernels/tensor/cuda_kernels.h"
 #include "kernels/tensor/heavy/gpu_heavy.h"
 
@@ -27,17 +28,19 @@ class CudaGpu final : public Gpu, public std::enable_shared_from_this<CudaGpu> {
   // In stream order, because cudaFree would wait for the whole GPU, and so for generation.
   StatusOr<Buffer> Allocate(int64_t bytes) override {
     RW_RETURN_IF_ERROR(Bind());
-    void* memory = nullptr;
-    cudaError_t error = cudaMallocAsync(&memory, bytes, stream_);
-    if (error == cudaErrorMemoryAllocation) {
-      // Memory that was dropped comes back only once the work before it has run.
-      RW_RETURN_IF_ERROR(Wait());
-      error = cudaMallocAsync(&memory, bytes, stream_);
+    const auto allocate = [&] {
+      return cuda::DeviceMemory::Of(index_).Allocate(
+          this, bytes, [&](void** memory) { return cudaMallocAsync(memory, bytes, stream_); },
+          [self = shared_from_this()](void* freed) {
+            if (self->Bind().ok()) cudaFreeAsync(freed, self->stream_);
+          });
+    };
+    if (StatusOr<Buffer> buffer = allocate(); !absl::IsResourceExhausted(buffer.status())) {
+      return buffer;
     }
-    RW_RETURN_IF_ERROR(ToStatus(error, "allocate"));
-    return Buffer(static_cast<std::byte*>(memory), [self = shared_from_this()](std::byte* freed) {
-      if (self->Bind().ok()) cudaFreeAsync(freed, self->stream_);
-    });
+    // Memory that was dropped comes back only once the work before it has run.
+    RW_RETURN_IF_ERROR(Wait());
+    return allocate();
   }
 
   Status Upload(std::span<const std::byte> host, void* device) override {

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
-#include "kernels/devices.h"
 #include "kernels/math.h"
+#include "runtime/check/checked_device.h"
 #include "runtime/engine/validate.h"
 #include "runtime/nn/weight_store.h"
 
@@ -15,6 +15,11 @@ namespace ropewalk {
 namespace {
 
 double Sigmoid(double x) { return 1 / (1 + PortableExp(-std::clamp(x, -100.0, 100.0))); }
+
+// Nothing is kept, so fewer bits would save nothing. But a GPU's fast attention takes f16.
+DType KvTypeOn(bool gpu, const EngineOptions& options) {
+  return gpu && options.kv_type != DType::kF32 ? DType::kF16 : DType::kF32;
+}
 
 // `states` is in host memory.
 std::vector<float> Pool(Rows states, EncoderOutput output) {
@@ -44,9 +49,14 @@ StatusOr<std::unique_ptr<BertRunner>> BertRunner::Load(const Checkpoint& checkpo
                                                        const EngineOptions& options) {
   RW_RETURN_IF_ERROR(ValidateOptions(options));
   RW_ASSIGN_OR_RETURN(const BertConfig config, BertConfig::Read(checkpoint));
-  RW_ASSIGN_OR_RETURN(
-      std::unique_ptr<Backend> backend,
-      options.make_backend ? options.make_backend() : OpenDevice(options.device, options.threads));
+  KernelUse use = {.attention = {{.kv_type = KvTypeOn(/*gpu=*/true, options),
+                                  .head_dim = config.width / config.heads,
+                                  .causal = false}}};
+  use.AddWeights(checkpoint);
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend,
+                      options.make_backend
+                          ? options.make_backend()
+                          : OpenCheckedDevice(options.device, options.threads, use));
   std::unique_ptr<BertRunner> runner(new BertRunner(std::move(backend), config));
   RW_RETURN_IF_ERROR(runner->Prepare(checkpoint, options));
   return runner;
@@ -60,17 +70,17 @@ Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& op
   max_inputs_ = std::min(options.max_sequences, max_rows_);
   pages_.resize(max_rows_ / kPageTokens + max_inputs_);
   std::iota(pages_.begin(), pages_.end(), 0);
-  // Nothing is kept, so fewer bits would save nothing. But a GPU's fast attention takes f16.
-  const DType kv_type =
-      device.dedicated_memory && options.kv_type != DType::kF32 ? DType::kF16 : DType::kF32;
+  const DType kv_type = KvTypeOn(device.dedicated_memory, options);
   kv_.layout = {1, 1, config_.heads, config_.width / config_.heads, kv_type};
 
   const ScratchLimits scratch = {max_rows_, std::max(config_.width, config_.hidden_width), 1, 1};
   const int64_t kv_bytes = std::ssize(pages_) * kv_.layout.page_bytes();
   int64_t needed = activations_.Bytes(max_rows_) + backend_->ScratchBytes(scratch) + kv_bytes;
   for (const TensorInfo& tensor : checkpoint.tensors()) needed += tensor.bytes();
-  int64_t available = backend_->FreeMemory();
-  if (options.memory_budget_bytes > 0) available = std::min(available, options.memory_budget_bytes);
+  int64_t available = std::max<int64_t>(backend_->FreeMemory() - device.reserve_bytes, 0);
+  if (const int64_t budget = options.BudgetOn(device.dedicated_memory); budget > 0) {
+    available = std::min(available, budget);
+  }
   if (needed > available) {
     return ResourceExhausted("the model needs {} MiB of memory, but {} MiB are free",
                              DivideUp<int64_t>(needed, 1 << 20), available >> 20);

@@ -170,7 +170,7 @@ class BatchingEncoder final : public Encoder {
   Status RunBatch(int rows) {
     const TraceSpan span("Encode");
     const Clock::time_point start = Clock::now();
-    RW_RETURN_IF_ERROR(runner_->Run(batch_));
+    if (const Status ran = runner_->Run(batch_); !ran.ok()) return DeviceLost(info().device, ran);
     if (observer_) observer_->OnStep(static_cast<int>(batch_.size()), rows, SecondsSince(start));
     return OkStatus();
   }

@@ -98,8 +98,7 @@ class BatchingEngine final : public Engine {
         continue;
       }
       device = RunStep(plan);
-      // Unavailable, because another replica can resume the requests.
-      if (!device.ok()) Close(Unavailable("{} failed: {}", info().device, Message(device)));
+      if (!device.ok()) Close(DeviceLost(info().device, device));
       Settle();
     }
     for (const auto& generation : open_) generation->Fail(closed);
@@ -146,6 +145,7 @@ class BatchingEngine final : public Engine {
     stats_.kv_pages_used = cache_.pool().used();
     stats_.kv_pages_cached = cache_.pool().cached();
     stats_.draft_pages_used = speculator_.draft_pages_used();
+    stats_.graphs = model_.backend->graph_counts();
     if (const Spill* spill = cache_.spill()) {
       stats_.spill_memory_bytes = spill->memory_bytes();
       stats_.spill_folder_bytes = spill->folder_bytes();

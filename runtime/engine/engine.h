@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/status.h"
+#include "kernels/graph_counts.h"
 #include "kernels/operands.h"
 #include "runtime/engine/request.h"
 #include "runtime/formats/checkpoint.h"
@@ -33,6 +34,8 @@ struct EngineOptions {
   std::optional<int> stream_step_ms;
   // The most that weights, buffers and KV cache may take together. 0: what the device has.
   int64_t memory_budget_bytes = 0;
+  // The same, but only if the model turns out to run on the CPU.
+  int64_t host_budget_bytes = 0;
   RopeOverrides rope;
 
   bool prefix_cache = true;
@@ -52,9 +55,20 @@ struct EngineOptions {
   // Called once, on the engine's thread, if the device fails. Open requests have been ended with
   // the error, and no more are taken.
   std::function<void(const Status&)> on_device_failure;
-  // Takes the place of `device` and `threads`.
+  // Takes the place of `device` and `threads`, and of the check of a GPU's kernels.
   std::function<StatusOr<std::unique_ptr<Backend>>()> make_backend;
+
+  // 0 for none.
+  int64_t BudgetOn(bool gpu) const {
+    return gpu || memory_budget_bytes > 0 ? memory_budget_bytes : host_budget_bytes;
+  }
 };
+
+// What requests are told when their device fails. It is Unavailable, because another replica can
+// resume them.
+inline Status DeviceLost(std::string_view device, const Status& error) {
+  return Unavailable("{} failed: {}", device, Message(error));
+}
 
 // Fixed at load.
 struct EngineInfo {
@@ -86,6 +100,7 @@ struct EngineStats {
   int64_t spill_memory_bytes = 0;
   int64_t spill_folder_bytes = 0;
   int64_t draft_pages_used = 0;
+  GraphCounts graphs;
 };
 
 // Called on the engine's thread, so each method must be quick.

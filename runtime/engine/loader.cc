@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "kernels/devices.h"
+#include "runtime/check/checked_device.h"
 #include "runtime/engine/memory_plan.h"
 #include "runtime/engine/validate.h"
 
@@ -37,6 +37,16 @@ StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig
                            config.vocab_size, target.vocab_size);
   }
   return config;
+}
+
+void AddKernelUse(const Checkpoint& checkpoint, const ModelConfig& config, DType kv_type,
+                  KernelUse& use) {
+  use.AddWeights(checkpoint);
+  for (int layer = 0; layer < config.layers; ++layer) {
+    const KvHeads heads = config.HeadsOf(layer);
+    use.attention.insert({kv_type, heads.size, config.heads / heads.count, config.Slides(layer)});
+  }
+  if (config.delta_net.state.layers > 0) use.states.push_back(config.delta_net.state);
 }
 
 std::string Fingerprint(const LoadedModel& model) {
@@ -91,7 +101,9 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
   MemoryNeeds needs = {.available = backend.FreeMemory(),
                        .weights = StoredBytes(checkpoint),
                        .buffers = runner.BufferBytes(),
-                       .dedicated = backend.info().dedicated_memory};
+                       .reserve = backend.info().reserve_bytes,
+                       .dedicated = backend.info().dedicated_memory,
+                       .shared = backend.SharesMemory()};
   if (draft != nullptr) {
     const ScratchLimits limits = model.draft->scratch_limits();
     scratch.matmul_columns = std::max(scratch.matmul_columns, limits.matmul_columns);
@@ -115,6 +127,7 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
   }
   // Packed weights may take more or less than the file's, so the pool is sized from what is left.
   needs.weights = needs.available - backend.FreeMemory();
+  needs.shared |= backend.SharesMemory();
   RW_ASSIGN_OR_RETURN(const MemoryPlan plan, PlanMemory(runner.config(), options, needs));
   RW_RETURN_IF_ERROR(backend.ReserveScratch(scratch));
   RW_RETURN_IF_ERROR(runner.AllocateBuffers(plan.kv_pages));
@@ -137,22 +150,29 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOpt
     return InvalidArgument("--draft-model is own, but this model has no prediction head");
   }
   config.predicts = options.own_drafts;
-  LoadedModel model;
-  RW_ASSIGN_OR_RETURN(model.backend, options.make_backend
-                                         ? options.make_backend()
-                                         : OpenDevice(options.device, options.threads));
-  model.runner = std::make_unique<ModelRunner>(*model.backend, config, options);
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Spill> spill, OpenSpill(*model.runner, options));
+  KernelUse use = {.samples = true};
+  AddKernelUse(checkpoint, config, options.kv_type, use);
 
   std::unique_ptr<Checkpoint> draft;
+  StatusOr<ModelConfig> draft_config;
   if (options.open_draft_model) {
     StatusOr<std::unique_ptr<Checkpoint>> opened = options.open_draft_model(options);
     RW_RETURN_IF_ERROR(WithContext(opened.status(), kDraft));
     draft = *std::move(opened);
-    const StatusOr<ModelConfig> draft_config = ReadDraftConfig(*draft, config);
+    draft_config = ReadDraftConfig(*draft, config);
     RW_RETURN_IF_ERROR(WithContext(draft_config.status(), kDraft));
+    AddKernelUse(*draft, *draft_config, options.kv_type, use);
+  }
+
+  LoadedModel model;
+  RW_ASSIGN_OR_RETURN(model.backend, options.make_backend
+                                         ? options.make_backend()
+                                         : OpenCheckedDevice(options.device, options.threads, use));
+  model.runner = std::make_unique<ModelRunner>(*model.backend, config, options);
+  if (draft != nullptr) {
     model.draft = std::make_unique<ModelRunner>(*model.backend, *draft_config, options);
   }
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<Spill> spill, OpenSpill(*model.runner, options));
 
   RW_ASSIGN_OR_RETURN(const MemoryPlan plan, Fill(model, checkpoint, draft.get(), options));
   if (plan.max_context < (options.max_context > 0 ? options.max_context : config.context)) {

@@ -8,8 +8,6 @@
 namespace ropewalk {
 namespace {
 
-// For the program itself, the tokenizer and requests in flight, or on a GPU for code and graphs.
-constexpr int64_t kReserveBytes = 128 << 20;
 constexpr int64_t kMaxPages = 1 << 24;
 
 std::string Mebibytes(int64_t bytes) { return fmt::format("{:.1f} MiB", bytes / 0x1p20); }
@@ -44,10 +42,10 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
   const KvLayout layout = config.kv_layout(options.kv_type);
   const int64_t own_run_bytes = layout.page_bytes() * layout.groups;
   const int64_t run_bytes = own_run_bytes + needs.draft_run_bytes;
-  const bool budgeted = options.memory_budget_bytes > 0 &&
-                        options.memory_budget_bytes < needs.available - kReserveBytes;
-  const int64_t memory = budgeted ? options.memory_budget_bytes : needs.available;
-  const int64_t reserve = budgeted ? 0 : kReserveBytes;
+  const int64_t budget = options.BudgetOn(needs.dedicated);
+  const bool budgeted = budget > 0 && budget < needs.available - needs.reserve;
+  const int64_t memory = budgeted ? budget : needs.available;
+  const int64_t reserve = budgeted ? 0 : needs.reserve;
   const int64_t left = memory - needs.weights - needs.buffers - reserve;
 
   const int64_t fewest = RunsFor(layout, 1);
@@ -55,10 +53,10 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
   if (options.kv_cache_bytes == 0) {
     const int64_t offered = needs.dedicated ? left / 10 * 9 : left / 2;
     // That, or more if one full context needs it, and never more than all sequences can fill.
-    // Within a budget the context is not cut, or it would depend on what else is loaded.
+    // Within a budget or beside others the context is not cut, or it would depend on them.
     const int64_t least = RunsFor(layout, context);
-    const int64_t share =
-        std::max(offered / run_bytes, budgeted ? least : std::min(least, left / run_bytes));
+    const int64_t share = std::max(
+        offered / run_bytes, budgeted || needs.shared ? least : std::min(least, left / run_bytes));
     // Twice the states that they need to run, so that some stay cached.
     const int64_t most = DivideUp(context, kPageTokens) + 2 * RunsFor(layout, 0);
     runs = std::clamp<int64_t>(share, fewest, most * options.max_sequences);
@@ -70,8 +68,12 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
     return ResourceExhausted(
         "the model does not fit in {} of {}: weights take {}, buffers {}{} and the KV cache {}; "
         "try --quantize, or lower --max-context, --kv-cache-size or --max-batch-tokens",
-        Mebibytes(memory), budgeted ? "the memory budget" : "memory", Mebibytes(needs.weights),
-        Mebibytes(needs.buffers), budgeted ? "" : ", the server " + Mebibytes(reserve),
+        Mebibytes(memory),
+        budgeted       ? "the memory budget"
+        : needs.shared ? "memory that other models and tensors leave"
+                       : "memory",
+        Mebibytes(needs.weights), Mebibytes(needs.buffers),
+        budgeted ? "" : ", the server " + Mebibytes(reserve),
         Mebibytes(std::min(runs, kMaxPages) * run_bytes));
   }
   runs = std::min(runs, kMaxPages / layout.groups);

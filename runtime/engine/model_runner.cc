@@ -26,16 +26,6 @@ int64_t ModelRunner::LogitBytes() const {
   return logits_.count * Rows::Stride(logits_.width) * int64_t{sizeof(float)};
 }
 
-ScratchLimits ModelRunner::scratch_limits() const {
-  const ActivationWidths widths = config_.widths();
-  return {rows_,
-          std::max({widths.model, widths.query, widths.hidden}),
-          config_.vocab_size,
-          logits_.count,
-          config_.experts,
-          widths.model};
-}
-
 Status ModelRunner::LoadWeights(const Checkpoint& checkpoint,
                                 const std::function<bool()>& abandon) {
   WeightStore store(checkpoint, backend_, abandon);

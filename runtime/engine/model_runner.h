@@ -30,7 +30,7 @@ class ModelRunner {
   ModelRunner(Backend& backend, ModelConfig config, const EngineOptions& options);
 
   int64_t BufferBytes() { return activations_.Bytes(rows_) + LogitBytes(); }
-  ScratchLimits scratch_limits() const;
+  ScratchLimits scratch_limits() const { return config_.scratch_limits(rows_, logits_.count); }
   Status LoadWeights(const Checkpoint& checkpoint, const std::function<bool()>& abandon);
   Status AllocateBuffers(int kv_pages);
 

@@ -104,6 +104,12 @@ ActivationWidths ModelConfig::widths() const {
           .final_states = predicts ? width : 0};
 }
 
+ScratchLimits ModelConfig::scratch_limits(int rows, int logit_rows) const {
+  const ActivationWidths all = widths();
+  return {rows,     std::max({all.model, all.query, all.hidden}), vocab_size, logit_rows, experts,
+          all.model};
+}
+
 // What the weights' shapes settle is left out.
 std::string ModelConfig::Describe() const {
   std::string text = fmt::format("{} {} {} {} {} {} {} {} {} {} {}{}", architecture, layers, width,

@@ -54,6 +54,7 @@ struct ModelConfig {
   float logit_cap = 0;
 
   ActivationWidths widths() const;
+  ScratchLimits scratch_limits(int rows, int logit_rows) const;
   bool Slides(int layer) const;
   KvHeads HeadsOf(int layer) const;
   // The layer whose keys and values this one reads, or -1.

@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <map>
+#include <mutex>
 
+#include "base/log.h"
 #include "base/printable.h"
 #include "base/system.h"
 #include "kernels/cpu/simd_kernels.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/devices.h"
 #include "kernels/tensor/gpu.h"
+#include "runtime/tensor/gpu_check.h"
 #include "runtime/tensor/host_memory.h"
 
 namespace ropewalk::tensor {
@@ -61,6 +65,36 @@ class Device::Memory {
   std::atomic<int64_t> held_ = 0;
 };
 
+// One for each op, since a library is loaded only for an op that needs it.
+class Device::Verdicts {
+ public:
+  Status For(const Device& device, std::string_view op) {
+    Entry& entry = Find(op);
+    const std::lock_guard lock(entry.mutex);
+    if (entry.verdict) return *entry.verdict;
+    RW_ASSIGN_OR_RETURN(std::vector<Finding> findings, CheckOps(device.index(), op));
+    // The op itself tells of a missing library, to those who need it.
+    std::erase_if(findings, [](const Finding& each) { return absl::IsUnavailable(each.status); });
+    Status verdict = Verdict(fmt::format("{} ({})", device.name(), device.description()), findings);
+    if (!absl::IsResourceExhausted(verdict)) entry.verdict = verdict;
+    return verdict;
+  }
+
+ private:
+  struct Entry {
+    std::mutex mutex;
+    std::optional<Status> verdict;
+  };
+
+  Entry& Find(std::string_view op) {
+    const std::lock_guard lock(mutex_);
+    return entries_[op];
+  }
+
+  std::mutex mutex_;
+  std::map<std::string_view, Entry> entries_;  // the names are the op table's
+};
+
 std::unique_ptr<Device> Device::MakeCpu(int id, int index, int threads, int64_t quota_bytes) {
   std::unique_ptr<Device> device(new Device);
   device->id_ = id;
@@ -73,7 +107,8 @@ std::unique_ptr<Device> Device::MakeCpu(int id, int index, int threads, int64_t 
   return device;
 }
 
-StatusOr<std::unique_ptr<Device>> Device::OpenGpu(int id, int index, int64_t quota_bytes) {
+StatusOr<std::unique_ptr<Device>> Device::OpenGpu(int id, int index, int64_t quota_bytes,
+                                                  bool checked) {
   RW_ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
   RW_ASSIGN_OR_RETURN(const std::vector<CudaDevice> gpus, plugin->list_devices());
   if (index < 0 || index >= std::ssize(gpus)) {
@@ -86,18 +121,25 @@ StatusOr<std::unique_ptr<Device>> Device::OpenGpu(int id, int index, int64_t quo
   device->name_ = fmt::format("cuda:{}", index);
   device->description_ = gpus[index].name;
   device->gpu_ = plugin->open_tensor_gpu(index);
+  if (checked) device->verdicts_ = std::make_unique<Verdicts>();
   device->memory_ =
       std::make_shared<Memory>(quota_bytes > 0 ? quota_bytes : gpus[index].memory_bytes / 2);
   return device;
 }
 
+Device::Device() = default;
 Device::~Device() = default;
+
+Status Device::RequireChecked(std::string_view op) {
+  return verdicts_ != nullptr ? verdicts_->For(*this, op) : OkStatus();
+}
 
 int64_t Device::quota_bytes() const { return memory_->quota(); }
 int64_t Device::held_bytes() const { return memory_->held(); }
 
 StatusOr<Buffer> Device::Allocate(int64_t bytes) {
   if (bytes == 0) return Buffer();
+  RW_RETURN_IF_ERROR(RequireChecked(kBasicOps));
   RW_RETURN_IF_ERROR(memory_->Take(bytes, name_));
   if (gpu_ != nullptr) {
     StatusOr<Buffer> buffer = gpu_->Allocate(bytes);
@@ -157,6 +199,12 @@ StatusOr<std::unique_ptr<DeviceSet>> DeviceSet::Open(const DeviceSetOptions& opt
     RW_ASSIGN_OR_RETURN(std::unique_ptr<Device> gpu,
                         Device::OpenGpu(set->size(), index, options.quota_bytes));
     set->devices_.push_back(std::move(gpu));
+  }
+  const Status checked = gpus.empty() ? OkStatus() : (*set)[0].RequireChecked(kBasicOps);
+  if (absl::IsFailedPrecondition(checked)) {
+    if (choice.kind != DeviceChoice::Kind::kAuto) return checked;
+    LogError("tensors will be on the CPU: {}", Message(checked));
+    set->devices_.clear();
   }
   const int64_t quota =
       options.quota_bytes > 0 ? options.quota_bytes : UsableMemory() / 4 / options.cpu_devices;

@@ -25,8 +25,9 @@ class Device {
  public:
   // With 0 threads, it takes UsableCores(). CPU devices share the process's compute pool.
   static std::unique_ptr<Device> MakeCpu(int id, int index, int threads, int64_t quota_bytes);
-  // A quota of 0 is half of the GPU's memory.
-  static StatusOr<std::unique_ptr<Device>> OpenGpu(int id, int index, int64_t quota_bytes);
+  // A quota of 0 is half of the GPU's memory. Only the check itself uses an unchecked one.
+  static StatusOr<std::unique_ptr<Device>> OpenGpu(int id, int index, int64_t quota_bytes,
+                                                   bool checked = true);
   ~Device();
 
   int id() const { return id_; }                     // its place in the DeviceSet
@@ -35,6 +36,10 @@ class Device {
   const std::string& description() const { return description_; }
   Gpu* gpu() const { return gpu_.get(); }           // null on the CPU
   ThreadPool* pool() const { return pool_.get(); }  // null on a GPU
+
+  // On a GPU, the first call for an op compares its kernels with the CPU's, and a failure stands.
+  // Allocate does so for the basic ops.
+  Status RequireChecked(std::string_view op);
 
   int64_t quota_bytes() const;
   int64_t held_bytes() const;
@@ -50,7 +55,8 @@ class Device {
 
  private:
   class Memory;
-  Device() = default;
+  class Verdicts;
+  Device();
 
   int id_ = 0;
   int index_ = 0;
@@ -59,6 +65,7 @@ class Device {
   std::shared_ptr<Gpu> gpu_;
   std::shared_ptr<ThreadPool> pool_;
   std::shared_ptr<Memory> memory_;
+  std::unique_ptr<Verdicts> verdicts_;  // null if nothing is checked
 };
 
 struct DeviceSetOptions {
@@ -71,7 +78,8 @@ struct DeviceSetOptions {
   int64_t quota_bytes = 0;
 };
 
-// The usable GPUs, then the CPU devices. The first is the default.
+// The usable GPUs, then the CPU devices. The first is the default. If that is a GPU whose basic ops
+// fail their check, it is refused, or with "auto" all GPUs are left out.
 class DeviceSet {
  public:
   static StatusOr<std::unique_ptr<DeviceSet>> Open(const DeviceSetOptions& options);

@@ -1,11 +1,16 @@
-// Says what this machine offers, and which device `--device auto` would take.
+// Says what this machine offers and which device `--device auto` would take, and checks the GPUs.
 #include "server/cli/doctor_command.h"
 
+#include <algorithm>
+#include <cstdio>
+#include <memory>
 #include <string>
 
 #include "base/system.h"
 #include "kernels/cpu/simd_kernels.h"
 #include "kernels/devices.h"
+#include "runtime/check/checked_device.h"
+#include "runtime/tensor/gpu_check.h"
 
 namespace ropewalk {
 namespace {
@@ -23,8 +28,8 @@ void DescribeGpus() {
   int index = 0;
   for (const CudaDevice& gpu : (*plugin)->list_devices().value_or(std::vector<CudaDevice>())) {
     Line(fmt::format("cuda:{}", index++),
-         fmt::format("{}, compute capability {}.{}, {}{}", gpu.name, gpu.capability / 10,
-                     gpu.capability % 10, Gibibytes(gpu.memory_bytes),
+         fmt::format("{}, compute capability {}.{}, {}, {}{}", gpu.name, gpu.capability / 10,
+                     gpu.capability % 10, Gibibytes(gpu.memory_bytes), gpu.versions,
                      gpu.usable.ok() ? "" : ", unusable"));
   }
 }
@@ -44,10 +49,69 @@ Status Examine() {
   return OkStatus();
 }
 
+bool Skipped(const Finding& finding) { return absl::IsUnavailable(finding.status); }
+bool Failed(const Finding& finding) { return !finding.status.ok() && !Skipped(finding); }
+
+// At once, since a later kernel may hang.
+void Print(const std::vector<Finding>& findings) {
+  for (const Finding& finding : findings) {
+    const std::string outcome = finding.status.ok()
+                                    ? fmt::format("{:<9.1e}{:<9.0e}{:016x}", finding.difference,
+                                                  finding.tolerance, finding.digest)
+                                    : std::string(Message(finding.status));
+    fmt::print("{:<8}{:<66}{}\n",
+               Failed(finding)    ? "FAILED"
+               : Skipped(finding) ? "skipped"
+                                  : "ok",
+               finding.kernel, outcome);
+  }
+  std::fflush(stdout);
+}
+
+Status CheckGpu(int index) {
+  const std::string device = fmt::format("cuda:{}", index);
+  fmt::print("\n{:<8}{:<66}{:<9}{:<9}{}\n", device, "Kernel", "Off by", "Allowed", "Digest");
+  std::fflush(stdout);
+  RW_ASSIGN_OR_RETURN(const auto backend, OpenDevice(device, 1));
+  RW_ASSIGN_OR_RETURN(std::vector<Finding> findings,
+                      CheckKernels(*backend, KernelUse::Everything()));
+  Print(findings);
+  if (backend->EndStep().ok()) {
+    RW_ASSIGN_OR_RETURN(const std::vector<Finding> ops, tensor::CheckOps(index, std::nullopt));
+    Print(ops);
+    findings.insert(findings.end(), ops.begin(), ops.end());
+  }
+  const int64_t failed = std::ranges::count_if(findings, Failed);
+  const int64_t skipped = std::ranges::count_if(findings, Skipped);
+  fmt::print("{}: {} passed, {} failed, {} skipped\n", device,
+             std::ssize(findings) - failed - skipped, failed, skipped);
+  if (failed == 0) return OkStatus();
+  return FailedPrecondition("{} failed its check, first in the kernel \"{}\"", device,
+                            std::ranges::find_if(findings, Failed)->kernel);
+}
+
+Status CheckGpus() {
+  RW_RETURN_IF_ERROR(WithContext(FirstUsableGpu().status(), "there is no GPU to check"));
+  RW_ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
+  RW_ASSIGN_OR_RETURN(const std::vector<CudaDevice> gpus, plugin->list_devices());
+  Status status;
+  for (int index = 0; index < std::ssize(gpus); ++index) {
+    if (gpus[index].usable.ok()) status.Update(CheckGpu(index));
+  }
+  return status;
+}
+
 }  // namespace
 
 Command DoctorCommand() {
-  return {"doctor", "Say which devices there are, and why a GPU is not in use", {}, Examine};
+  const auto check = std::make_shared<bool>();
+  return {"doctor",
+          "Say which devices there are, and why a GPU is not in use",
+          {{"--check", check.get(), "Compare every kernel on every GPU with the CPU's"}},
+          [check] {
+            RW_RETURN_IF_ERROR(Examine());
+            return *check ? CheckGpus() : OkStatus();
+          }};
 }
 
 }  // namespace ropewalk

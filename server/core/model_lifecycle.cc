@@ -153,9 +153,9 @@ StatusOr<ModelRegistry::Resident*> ModelRegistry::LoadAndInstall(Lock& lock, Mod
       return stopping_ || (!freeing_ && std::ranges::none_of(residents_, unwanted));
     });
     if (stopping_) break;
-    const int64_t limit = MemoryLimit(options);
+    SetBudgets(abandonable.engine);
     lock.unlock();
-    model = loader_(abandonable, limit);
+    model = loader_(abandonable);
     lock.lock();
   } while (absl::IsResourceExhausted(model.status()) && EvictOne(options.name));
 
@@ -178,16 +178,17 @@ ModelRegistry::Resident& ModelRegistry::Install(ModelOptions options, ModelHandl
   return *entry.resident;
 }
 
-int64_t ModelRegistry::MemoryLimit(const ModelOptions& options) const {
+void ModelRegistry::SetBudgets(EngineOptions& options) const {
   int64_t taken = 0;
   for (const Resident& resident : residents_) {
     if (memory_budget_ > 0 || resident.model->info().device == "cpu") {
       taken += resident.model->memory_bytes();
     }
   }
+  const int64_t left = std::max<int64_t>(totals_.memory_budget_bytes - taken, 1);
+  options.memory_budget_bytes = memory_budget_ > 0 ? left : 0;
   // A GPU knows what is free on it, and so does the CPU until a second model comes.
-  if (memory_budget_ == 0 && (taken == 0 || options.engine.device.starts_with("cuda"))) return 0;
-  return std::max<int64_t>(totals_.memory_budget_bytes - taken, 1);
+  options.host_budget_bytes = taken > 0 ? left : 0;
 }
 
 // The one that has been idle longest, of those that will load again when they are needed.

@@ -23,6 +23,10 @@ struct Usage {
   double memory_bytes = 0;
   double spill_memory_bytes = 0;
   double spill_folder_bytes = 0;  // the largest, since models may share a folder
+  double lists_replayed = 0;
+  double lists_single = 0;
+  double graphs_built = 0;
+  double graphs_failed = 0;
 
   void Add(const ServedModel& model, const EngineStats& stats) {
     running += stats.running;
@@ -36,6 +40,10 @@ struct Usage {
     spill_folder_bytes =
         std::max(spill_folder_bytes, static_cast<double>(stats.spill_folder_bytes));
     memory_bytes += static_cast<double>(model.memory_bytes());
+    lists_replayed += static_cast<double>(stats.graphs.replayed);
+    lists_single += static_cast<double>(stats.graphs.single);
+    graphs_built += static_cast<double>(stats.graphs.built);
+    graphs_failed += static_cast<double>(stats.graphs.failed);
   }
 };
 
@@ -111,6 +119,22 @@ void CollectModelMetrics(const ModelRegistry& models, std::vector<MetricFamily>&
                  &Usage::kv_ratio);
   for_each_model("model_memory_bytes", "What the model takes of the memory budget.",
                  &Usage::memory_bytes);
+
+  std::vector<Sample> lists;
+  std::vector<Sample> graphs;
+  for (const auto& [model, usage] : by_name) {
+    if (usage.lists_single == 0) continue;
+    lists.push_back({usage.lists_replayed, {{"model", model}, {"started", "graph"}}});
+    lists.push_back({usage.lists_single, {{"model", model}, {"started", "singly"}}});
+    graphs.push_back({usage.graphs_built, {{"model", model}, {"outcome", "ok"}}});
+    graphs.push_back({usage.graphs_failed, {{"model", model}, {"outcome", "failed"}}});
+  }
+  if (!lists.empty()) {
+    families.push_back(FamilyOf(MetricType::Counter, "gpu_launch_lists_total",
+                                "Lists of kernels that a GPU has run, about one a step.", lists));
+    families.push_back(FamilyOf(MetricType::Counter, "gpu_graphs_total",
+                                "CUDA graphs that were built, or could not be.", graphs));
+  }
 
   const auto [memory, memory_used] = DeviceMemory(in_memory);
   gauge("device_memory_bytes", "Memory that the models' devices have.", memory);

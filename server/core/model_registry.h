@@ -24,8 +24,8 @@ namespace ropewalk {
 // Thread-safe. It must outlive the handles from Find and Acquire.
 class ModelRegistry {
  public:
-  // `memory_limit` is what the model may take, or 0 for whatever its device has.
-  using Loader = std::function<StatusOr<ModelHandle>(ModelOptions, int64_t memory_limit)>;
+  // The options' budgets say what the model may take.
+  using Loader = std::function<StatusOr<ModelHandle>(ModelOptions)>;
   using Receiver = std::function<void(StatusOr<ModelHandle>)>;
 
   static constexpr size_t kMaxModels = 256;
@@ -118,7 +118,7 @@ class ModelRegistry {
   Status Enqueue(const ModelOptions& options, bool for_requests, Receiver& receiver);
   StatusOr<Resident*> LoadAndInstall(Lock& lock, ModelOptions options);
   Resident& Install(ModelOptions options, ModelHandle model);
-  int64_t MemoryLimit(const ModelOptions& options) const;
+  void SetBudgets(EngineOptions& options) const;
   bool EvictOne(std::string_view except);
   void Retire(Entry& entry, const char* why);
   void RunLoads();

@@ -26,6 +26,11 @@ DEFAULTS = {
     "ROPEWALK_QUANTIZE_CACHE": "none",
 }
 
+SIMULATOR = {"ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so"}
+# For the tests that can run on either: TEST_REAL_GPU=1 takes the machine's own.
+REAL_GPU = bool(os.environ.get("TEST_REAL_GPU"))
+ANY_GPU = {} if REAL_GPU else SIMULATOR
+
 # A request that would run for many minutes on the tiny model.
 ENDLESS = {"prompt": "a", "n": 32, "ignore_eos": True}
 

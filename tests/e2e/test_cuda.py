@@ -1,16 +1,21 @@
 """The real binary with the CUDA plug-in: the real one, and one on the SIMT executor."""
 
+import json
 import re
 import subprocess
+from pathlib import Path
 
+import numpy as np
 import pytest
 import ropewalk
 
-from tests.e2e.model_files import BIN, fail, succeed
-from tests.e2e.serving import PATIENCE, Server, environment
+from tests.e2e.model_files import BIN, WEIGHT_TYPES, fail, start, succeed
+from tests.e2e.serving import PATIENCE, SIMULATOR, Server, environment
+from tests.e2e.tiny_bert import write_tiny_bert
 
 PLUGIN = BIN.parent / "lib" / "ropewalk" / "libropewalk_cuda.so"
-SIMULATED = {"ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so", "ROPEWALK_DEVICE": "auto"}
+SIMULATED = SIMULATOR | {"ROPEWALK_DEVICE": "auto"}
+SPOILED = SIMULATED | {"SIMT_SPOILED": 1}
 # Hides any GPU from the real plug-in.
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "ROPEWALK_DEVICE": "auto"}
 REQUEST = {"prompt": "the", "max_tokens": 6, "temperature": 0, "logprobs": True, "ignore_eos": True}
@@ -18,24 +23,14 @@ REQUEST = {"prompt": "the", "max_tokens": 6, "temperature": 0, "logprobs": True,
 needs_nvcc = pytest.mark.skipif(not PLUGIN.exists(), reason="this build does not use nvcc")
 
 
-def test_auto_takes_a_gpu_and_it_agrees_with_the_cpu(start_server, tiny_model, client):
-    server = start_server(tiny_model, env=SIMULATED)
-    info = server.client.server_info()
-    assert (info.device, info.gpu_name) == ("cuda:0", "SIMT executor")
-    answer, expected = server.client.generate(**REQUEST), client.generate(**REQUEST)
-    assert answer.token_ids == expected.token_ids
-    assert answer.fingerprint != expected.fingerprint
-    assert (
-        64 << 20 < server.metric("device_memory_used_bytes") < server.metric("device_memory_bytes")
-    )
-    assert server.metric("step_duration_seconds_count") == 6
-
-
-def test_a_device_fault_fails_the_call_and_ends_the_process(tiny_model):
-    server = Server(tiny_model, env=SIMULATED | {"SIMT_FAULT_AFTER": 70})
+@pytest.mark.parametrize("kind", ["decoder", "encoder"])
+def test_a_device_fault_fails_the_call_and_ends_the_process(tiny_model, tmp_path, kind):
+    model = tiny_model if kind == "decoder" else write_tiny_bert(tmp_path)
+    server = Server(model, env=SIMULATED | {"SIMT_FAULT_FILE": tmp_path / "fault"})
     try:
+        (tmp_path / "fault").touch()
         with pytest.raises(ropewalk.UnavailableError, match="cuda:0 failed.*injected fault"):
-            server.client.generate(**REQUEST)
+            server.client.generate(**REQUEST) if kind == "decoder" else server.client.embed("a")
         assert server.process.wait(PATIENCE) == 1
         assert "injected fault" in server.log
     finally:
@@ -43,10 +38,61 @@ def test_a_device_fault_fails_the_call_and_ends_the_process(tiny_model):
         server.process.kill()
 
 
+@pytest.mark.parametrize("kind", ["decoder", "encoder"])
+def test_a_card_with_wrong_sums_is_refused_by_kernel(tiny_model, tmp_path, kind):
+    model = tiny_model if kind == "decoder" else write_tiny_bert(tmp_path)
+    error = fail("serve", model, "--quantize", "q8_0", "--device", "cuda", env=environment(SPOILED))
+    assert re.search(r'cuda:0 .* failed its check in the kernel "matmul Q8_0.* on the CPU', error)
+
+
+def test_auto_leaves_a_card_with_wrong_sums_for_the_cpu(start_server, tiny_model):
+    server = start_server(tiny_model, "--quantize", "q8_0", env=SPOILED)
+    assert re.search(r'error.*using the CPU: .* kernel "matmul Q8_0', server.log)
+    expected = start_server(tiny_model, "--quantize", "q8_0").client.generate(**REQUEST)
+    answer = server.client.generate(**REQUEST)
+    assert (answer.choices, answer.fingerprint) == (expected.choices, expected.fingerprint)
+
+
+def test_a_card_that_faults_at_once_is_left_by_models_and_tensors(start_server, tiny_model):
+    broken = SIMULATED | {"SIMT_FAULT_FILE": __file__}
+    server = start_server(tiny_model, env=broken)
+    assert server.client.server_info().device == "cpu"
+    assert server.client.tensor([1.0]).device == "cpu:0"
+    assert "injected fault" in server.log
+    assert "failed its check" in fail("serve", "none", "--device", "cuda", env=environment(broken))
+
+
+def test_a_tensor_op_whose_kernel_is_wrong_is_refused_and_others_go_on(start_server):
+    client = start_server("none", env=SPOILED).client
+    ones = np.ones((1, 4, 4), np.int8)
+    for _ in range(2):
+        with pytest.raises(ropewalk.FailedPreconditionError, match=r'kernel "matmul\(s8'):
+            client.apply("matmul", ones, ones)
+    total = client.apply("sum", ones)
+    assert (total.device, total.numpy()) == ("cuda:0", 16)
+
+
+def test_a_model_on_the_cpu_does_not_limit_one_on_the_gpu(start_server, tiny_model, tmp_path):
+    # A pool on the CPU is only reserved, so this one takes all of the machine's share at no cost.
+    first = start_server(tiny_model)
+    pool = int(first.metric("memory_budget_bytes") - first.metric("model_memory_bytes")) + (
+        32 << 20
+    )
+    models = [
+        {"model": tiny_model, "model-name": "host", "device": "cpu", "kv-cache-size": pool},
+        {"model": tiny_model, "model-name": "card", "device": "auto"},
+    ]
+    config = tmp_path / "config.yaml"
+    config.write_text(json.dumps({"models": models}, default=str))
+    server = start_server("--config", config, env=SIMULATED)
+    assert "-sm80-" in server.client.generate(**REQUEST, model="card").fingerprint
+
+
 @pytest.mark.parametrize(
     ("device", "changes", "message"),
     [
-        ("cuda", SIMULATED | {"SIMT_MEMORY": 50 << 20}, "does not fit in 46.0 MiB"),
+        ("cuda", SIMULATED | {"SIMT_MEMORY": 160 << 20}, "does not fit in 156.0 MiB"),
+        ("auto", SIMULATED | {"SIMT_MEMORY": 50 << 20}, "has 0 beyond its reserve"),
         ("cuda:1", SIMULATED, "there is no cuda:1"),
         ("cuda", {"ROPEWALK_CUDA_PLUGIN": "/nonexistent.so"}, "no CUDA plug-in at /nonexistent.so"),
         ("cuda", {"ROPEWALK_CUDA_PLUGIN": __file__}, "does not load"),
@@ -73,9 +119,29 @@ def test_doctor_says_what_it_found():
     assert re.search(r"Would run on +cpu", found)
 
 
-@needs_nvcc
-def test_gpu_check_is_small_and_needs_only_the_c_library():
-    headers = subprocess.check_output(["readelf", "--dynamic", BIN / "gpu_check"], text=True)
-    needed = {name.split(".")[0] for name in re.findall(r"NEEDED.*\[(lib.*)\]", headers)}
-    assert "libc" in needed and needed <= {"libc", "libm", "libdl", "libpthread", "librt"}
-    assert (BIN / "gpu_check").stat().st_size < 50e6
+def test_doctor_checks_every_kernel_and_names_those_that_fail():
+    doctor = start("doctor", "--check", env=environment(SPOILED))
+    report, error = doctor.communicate(timeout=600)
+    assert doctor.returncode == 1
+    assert 'first in the kernel "matmul Q4_0' in error
+    assert re.search(r"driver for CUDA \d+\.\d", report)
+    outcomes = {
+        name: outcome for outcome, name in re.findall(r"^(ok|FAILED) +(.+?)  ", report, re.M)
+    }
+    for kind in WEIGHT_TYPES:
+        expected = "ok" if kind in ("F32", "F16", "BF16") else "FAILED"
+        assert outcomes[f"matmul {kind}, batch of 1"] == expected
+    assert outcomes["eigh(c128[6, 6])"] == "ok"
+    # Only int8 tensor cores are spoiled.
+    for name, outcome in outcomes.items():
+        assert outcome == "ok" or re.match(r"matmul|experts|quantized_matmul", name)
+    assert "there is no GPU to check" in fail("doctor", "--check", env=environment(NO_GPU))
+
+
+@pytest.mark.parametrize(("nvcc", "newest"), [("12.0.76", "90"), ("12.8.61", "120")])
+def test_a_release_is_built_for_the_gpus_that_nvcc_knows(tmp_path, nvcc, newest):
+    rules = Path(__file__).parents[2] / "cmake" / "AllGpus.cmake"
+    script = tmp_path / "show.cmake"
+    script.write_text(f'include("{rules}")\nmessage(STATUS "${{CMAKE_CUDA_ARCHITECTURES}}")')
+    command = ["cmake", f"-DCMAKE_CUDA_COMPILER_VERSION={nvcc}", "-P", script]
+    assert subprocess.check_output(command, text=True).strip().endswith(f"-real;{newest}")

@@ -14,10 +14,10 @@ OBJECTS = BIN.parent / "kernels/cuda/CMakeFiles/ropewalk_cuda_kernels.dir"
 WIDE_LOAD = r"LDG\.E\.128"
 # A kernel's file, the number of its variants, and what each must hold.
 HOT_KERNELS = {
-    "NarrowMatMulKernel": ("matmul_quantized", 16, [r"IMMA\.168(32|16)\.S8\.S8", WIDE_LOAD]),
+    "NarrowMatMulKernel": ("matmul_quantized", 32, [r"IMMA\.168(32|16)\.S8\.S8", WIDE_LOAD]),
     "WideMatMulKernel": (
         "matmul_quantized",
-        8,
+        16,
         [r"IMMA\.168(32|16)\.S8\.S8", WIDE_LOAD, r"LDGSTS\S*\.128", r"LDS\.128"],
     ),
     "CompactMatMulKernel": ("matmul_quantized", 24, [r"IMMA\.16816\.S8\.S8"]),
@@ -66,3 +66,31 @@ def test_a_hot_kernel_has_its_instructions_and_never_uses_local_memory(machine_c
             assert not re.search(r"\b(LDL|STL)\b", code), (architecture, name)
             for instruction in wanted:
                 assert re.search(instruction, code), (architecture, name, instruction)
+
+
+def variants(machine_code, kernel):
+    found = [
+        code for each in machine_code.values() for name, code in each.items() if kernel in name
+    ]
+    assert found
+    return found
+
+
+def between_mmas(code):
+    return code[code.index("MMA") : code.rindex("MMA")]
+
+
+def test_no_branch_comes_between_a_products_mmas(machine_code):
+    for kernel in "NarrowMatMulKernel", "WideMatMulKernel":
+        assert not any("BRA" in between_mmas(code) for code in variants(machine_code, kernel))
+
+
+def test_attentions_exponentials_divide_nothing_at_run_time(machine_code):
+    # Of 18 exponentials in the loop. Scaling a wide head's queries takes a few.
+    for code in variants(machine_code, "15AttentionKernel"):
+        assert between_mmas(code).count("MUFU.RCP") < 6
+
+
+def test_the_samplers_atomics_are_single_instructions(machine_code):
+    for code in variants(machine_code, "SampleKernel"):
+        assert "ATOMS.ADD" in code and "ATOMS.CAS" not in code

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.e2e.model_files import BIN
-from tests.e2e.serving import Server
+from tests.e2e.serving import SIMULATOR, Server
 
 BATCH, TOKENS, WIDTH, HIDDEN, HEADS, KV_HEADS, HEAD = 2, 5, 64, 128, 4, 2, 32
 MATRICES = {
@@ -22,11 +21,7 @@ WEIGHTS = {n: RANDOM.standard_normal(s, np.float32) / 9 for n, s in MATRICES.ite
     name: 1 + RANDOM.standard_normal(WIDTH, np.float32) / 9 for name in VECTORS
 }
 INPUTS = RANDOM.standard_normal((2, BATCH, TOKENS, WIDTH), np.float32)
-SIMULATED = {
-    "ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so",
-    "ROPEWALK_DEVICE": "auto",
-    "SIMT_DEVICES": 4,
-}
+SIMULATED = SIMULATOR | {"ROPEWALK_DEVICE": "auto", "SIMT_DEVICES": 4}
 
 
 @pytest.fixture(scope="module", params=["cpu", "cuda"])

@@ -1,14 +1,19 @@
-"""Each of these mistakes in the CUDA backend makes the SIMT suite fail."""
+"""Each of these mistakes in the CUDA backend makes the SIMT suite fail, and the server refuse it."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+import ropewalk
 
-from tests.e2e.model_files import BIN
+from tests.e2e.model_files import BIN, fail
+from tests.e2e.serving import Server, environment
+from tests.e2e.tiny_model import write_tiny_model
 
 CUDA = Path(__file__).parents[2] / "kernels" / "cuda"
 MATMUL, ATTENTION = "*/MatMul.*/Q4_K", "*/Attention.*/4Over1By64F16"
@@ -75,11 +80,11 @@ BUGS = {
     "too little shared memory": ("norm.cu", "sizeof(Slots)", "sizeof(float)", "Normalize.*"),
     "dropped barrier after clearing the histogram": (
         "sample.cu",
-        "scratch.bins[bin] = 0;\n      __syncthreads();",
-        "scratch.bins[bin] = 0;",
+        "scratch.bins[bin] = {};\n      __syncthreads();",
+        "scratch.bins[bin] = {};",
         "Sample.*",
     ),
-    "wrong leading dimension": ("blas.cc", "size(a.leading)", "size(p.k)", "DenseProduct.*"),
+    "wrong leading dimension": ("blas.cc", "size(a.leading)", "size(p.k)", "HeavyKernels.Match*"),
     "results read before the wait": (
         "queue.cc",
         "cudaEventSynchronize(finished_)",
@@ -87,10 +92,22 @@ BUGS = {
         "Sample.Ties*",
     ),
     "stale graph replayed": (
-        "queue.cc",
-        "std::ranges::find(graphs_, launches_, &Graph::launches)",
-        "graphs_.begin()",
+        "graphs.cc",
+        "std::ranges::find(entries_, launches, &Entry::launches)",
+        "entries_.begin()",
         "*Batched*/qwen2",
+    ),
+    "graph nodes that wait for nothing": (
+        "graphs.cc",
+        "return launch.Append(nodes, last)",
+        "return launch.Append(nodes, last = nullptr)",
+        "*Batched*/qwen2",
+    ),
+    "lost carry between a mass's words": (
+        "sample.cu",
+        "(more >> 32) + carry",
+        "(more >> 32)",
+        "Sample.*",
     ),
     "host pointer given to a kernel": (
         "cuda_backend.cc",
@@ -110,7 +127,7 @@ def replace_argument(command, flag, value):
 
 
 def build_with(source, text, folder):
-    """Links a copy of simt_test in which `text` stands in for the file."""
+    """Links copies of simt_test and the plug-in in which `text` stands in for the file."""
     (folder / source.name).write_text(text)
     entries = json.loads((BIN.parent / "compile_commands.json").read_text())
     (entry,) = [
@@ -121,14 +138,28 @@ def build_with(source, text, folder):
     replace_argument(compile_, "-o", folder / "bug.o")
     run([*compile_, "-w"])
 
-    listing = subprocess.check_output(
-        ["ninja", "-t", "commands", "-s", "bin/simt_test"], cwd=BIN.parent, text=True
-    )
-    link = shlex.split(listing.split("&&")[1])
-    replace_argument(link, "-o", folder / "simt_test")
-    # An object comes before the archives, so its symbols win.
-    run([link[0], folder / "bug.o", *link[1:]])
+    for program in "simt_test", "libsimt_plugin.so":
+        listing = subprocess.check_output(
+            ["ninja", "-t", "commands", "-s", f"bin/{program}"], cwd=BIN.parent, text=True
+        )
+        link = shlex.split(listing.split("&&")[1])
+        replace_argument(link, "-o", folder / program)
+        # An object comes before the archives, so its symbols win.
+        run([link[0], folder / "bug.o", *link[1:]])
     return folder / "simt_test"
+
+
+def serving(folder):
+    """The arguments and the environment that serve a model of float and quantized weights."""
+    model = write_tiny_model(folder / "tiny.gguf")
+    env = {"ROPEWALK_CUDA_PLUGIN": folder / "libsimt_plugin.so"}
+    return (model, "--quantize", "q8_0", "--device", "cuda"), env
+
+
+def multiply(arguments, env):
+    ones = np.ones((2, 2), np.float32)
+    with Server(*arguments, env=env) as server:
+        return (server.client.tensor(ones) @ ones).numpy().tolist()
 
 
 def passes(program, tests):
@@ -147,7 +178,19 @@ def test_a_planted_bug_is_caught(bug, tmp_path):
     assert text.count(right) == 1
     assert not passes(build_with(CUDA / file, text.replace(right, wrong), tmp_path), tests)
 
+    arguments, env = serving(tmp_path)
+    if file == "blas.cc":
+        # No model uses cuBLAS, which is checked when it is loaded.
+        with pytest.raises(
+            ropewalk.FailedPreconditionError, match="failed its check in the kernel"
+        ):
+            multiply(arguments, env)
+    else:
+        error = fail("serve", *arguments, env=environment(env))
+        print(re.search(r"failed its check in the kernel .*", error)[0])
+
 
 def test_the_same_build_passes_with_no_bug(tmp_path):
     program = build_with(CUDA / "norm.cu", (CUDA / "norm.cu").read_text(), tmp_path)
     assert passes(program, ":".join({tests for _, _, _, tests in BUGS.values()}))
+    assert multiply(*serving(tmp_path)) == [[2, 2], [2, 2]]

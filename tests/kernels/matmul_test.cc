@@ -43,18 +43,6 @@ double Largest(const naive::Vector& values) {
   return std::abs(std::ranges::max(values, {}, [](double value) { return std::abs(value); }));
 }
 
-// Activations that int8 blocks hold exactly, so that only float rounding is left.
-std::vector<float> ExactActivations(Random& random, int count) {
-  std::vector<float> x(count);
-  for (int first = 0; first < count; first += 32) {
-    const float scale = std::ldexp(1.0F, Between(random, -9, -5));
-    for (int i = first; i < std::min(first + 32, count); ++i) {
-      x[i] = scale * static_cast<float>(i == first ? 127 : Between(random, -127, 127));
-    }
-  }
-  return x;
-}
-
 TEST_P(MatMul, MatchesTheNaiveProductAtAnyRowCount) {
   // The last is wide enough for a GPU to put several chunks in a segment.
   for (const auto [rows, more_columns, tokens] :
@@ -79,7 +67,7 @@ TEST_P(MatMul, ExtremeCodesAndActivationsDoNotOverflow) {
     StoredMatrix weights(random_, type(), 1, Columns());
     if (IsQuantized(type())) {
       std::ranges::fill(weights.bytes, std::byte{fill});
-      weights.TameScales(random_);
+      TameScales(random_, type(), weights.bytes);
     }
     DecodeValues(type(), weights.bytes.data(), weights.values);
     // An f16 could hold neither 1e5 nor the sum of 32 times 3,000.
@@ -119,7 +107,8 @@ TEST_P(MatMul, ATokenGetsTheSameBitsInAnyBatchOnAnyTarget) {
                 Multiply(backend, matrix, std::span(x).subspan(t * Columns(), Columns()));
             alone.insert(alone.end(), y.begin(), y.end());
           }
-          for (const int tokens : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15, 128, 129, 261}) {
+          for (const int tokens :
+               {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15, 17, 25, 33, 49, 128, 129, 261}) {
             ASSERT_EQ(Bits(Multiply(backend, matrix, std::span(x).first(tokens * Columns()))),
                       Bits(std::span(alone).first(tokens * kRows)))
                 << tokens << " tokens";

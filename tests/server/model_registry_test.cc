@@ -32,17 +32,17 @@ ModelOptions OnDemand(const char* name) {
 class ModelRegistryTest : public testing::Test {
  protected:
   Status Start(const std::vector<ModelOptions>& models, int room = 10) {
-    return registry_.Start(models, room * kModelBytes, [this](const auto& options, int64_t limit) {
-      return Load(options, limit);
-    });
+    return registry_.Start(models, room * kModelBytes,
+                           [this](const auto& options) { return Load(options); });
   }
 
-  Result Load(const ModelOptions& options, int64_t limit) {
+  Result Load(const ModelOptions& options) {
     if (options.source == "broken") return DataLoss("/secret/path is cut short");
     while (options.source == "slow" && !release_.try_acquire_for(std::chrono::milliseconds(1))) {
       if (options.engine.abandon_load()) return Cancelled("abandoned");
     }
-    if (limit < kModelBytes) return ResourceExhausted("it does not fit");
+    if (options.engine.memory_budget_bytes < kModelBytes)
+      return ResourceExhausted("it does not fit");
     const EngineInfo info = {.fingerprint = options.source, .memory_bytes = kModelBytes};
     return AssembleModel(options.name, ByteTokenizer(), std::make_unique<ScriptedEngine>(info));
   }

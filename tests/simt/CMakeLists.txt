@@ -7,7 +7,7 @@ list(TRANSFORM ROPEWALK_CUDA_FILES PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/
      OUTPUT_VARIABLE backend_files)
 set_source_files_properties(${backend_files} PROPERTIES LANGUAGE CXX)
 ropewalk_library(simt
-  SOURCES ${backend_files} cublas.cc executor.cc memory.cc ptx_twins.cc runtime.cc
+  SOURCES ${backend_files} cublas.cc executor.cc graphs.cc memory.cc ptx_twins.cc runtime.cc
   DEPS ropewalk_cpu Boost::context ${CMAKE_DL_LIBS})
 target_include_directories(ropewalk_simt PUBLIC include)
 target_compile_definitions(ropewalk_simt PRIVATE ROPEWALK_NO_UNROLL)

@@ -35,7 +35,8 @@ class Executor : public testing::Test {
   // Returns the error, if any.
   std::string Run(void (*kernel)(Params), Grid grid = {}, int threads = 64,
                   size_t shared = sizeof(Slots)) {
-    cudaError_t error = KernelLaunch(kernel, grid, threads, Params{data_}, shared).Start(nullptr);
+    cudaError_t error =
+        KernelLaunch({"test"}, kernel, grid, threads, Params{data_}, shared).Start(nullptr);
     if (error == cudaSuccess)
       error = cudaMemcpy(&result_, data_, sizeof(Slots), cudaMemcpyDeviceToHost);
     std::string message = error == cudaSuccess ? "" : cudaGetErrorString(error);
@@ -119,7 +120,8 @@ TEST_F(Executor, KeepsHostAndDeviceMemoryApart) {
   Slots host = {};
   EXPECT_NE(cudaMemcpy(&host, data_, 4, cudaMemcpyHostToDevice), cudaSuccess);
 #if __has_builtin(__builtin_clear_padding)
-  EXPECT_NE(KernelLaunch(Reverse<true>, {}, 64, Params{host.values}).Start(nullptr), cudaSuccess);
+  EXPECT_NE(KernelLaunch({"test"}, Reverse<true>, {}, 64, Params{host.values}).Start(nullptr),
+            cudaSuccess);
 #endif
 }
 

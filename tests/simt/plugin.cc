@@ -1,6 +1,8 @@
-// SIMT_DEVICES is the number of devices, and SIMT_MEMORY the size of each in bytes.
-// After SIMT_FAULT_AFTER kernels, the next one fails.
+// SIMT_DEVICES is the number of devices, and SIMT_MEMORY the size of each in bytes. Once the file
+// SIMT_FAULT_FILE exists, the next kernel fails. With SIMT_SPOILED, tensor cores give wrong sums.
 #include <cstdlib>
+#include <filesystem>
+#include <mutex>
 #include <string>
 
 #include "kernels/cuda/cuda_backend.h"
@@ -10,14 +12,21 @@
 namespace ropewalk {
 namespace {
 
-StatusOr<std::vector<CudaDevice>> ListSimulatedDevices() {
+void Configure() {
   if (const char* count = std::getenv("SIMT_DEVICES")) simt::SetDeviceCount(std::stoi(count));
+  if (const char* file = std::getenv("SIMT_FAULT_FILE")) {
+    simt::FaultWhen([file] { return std::filesystem::exists(file); });
+  }
+  simt::SpoilTensorCores(std::getenv("SIMT_SPOILED") != nullptr);
+}
+
+StatusOr<std::vector<CudaDevice>> ListSimulatedDevices() {
+  static std::once_flag configured;
+  std::call_once(configured, Configure);
   return cuda::ListDevices();
 }
 
-StatusOr<std::unique_ptr<CudaBackend>> MakeSimulatedBackend(const CudaOptions& options) {
-  if (const char* bytes = std::getenv("SIMT_MEMORY")) simt::Reset(1, std::stoll(bytes));
-  if (const char* kernels = std::getenv("SIMT_FAULT_AFTER")) simt::InjectFault(std::stoi(kernels));
+StatusOr<std::unique_ptr<Backend>> MakeSimulatedBackend(const CudaOptions& options) {
   RW_RETURN_IF_ERROR(ListSimulatedDevices().status());
   return cuda::MakeBackend(options);
 }

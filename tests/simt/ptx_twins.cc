@@ -4,9 +4,12 @@
 #include "tests/simt/executor.h"
 #include "tests/simt/fragments.h"
 #include "tests/simt/memory.h"
+#include "tests/simt/simulator.h"
 
 namespace ropewalk::simt {
 namespace {
+
+bool tensor_cores_spoiled = false;
 
 template <typename Sum>
 struct MmaOperands {
@@ -45,6 +48,7 @@ void Mma(void* const* lanes) {
       for (int column = 0; column < 8; ++column) product[row][column] += a[row][k] * b[k][column];
     }
   }
+  if (std::is_integral_v<Sum> && tensor_cores_spoiled) product[0][0] += 1000;
   for (int lane = 0; lane < kWarpSize; ++lane) {
     for (int i = 0; i < 4; ++i) {
       const Place place = PlaceInC(lane, i);
@@ -77,6 +81,8 @@ void CheckGlobal16(const void* address) {
 }
 
 }  // namespace
+
+void SpoilTensorCores(bool spoiled) { tensor_cores_spoiled = spoiled; }
 
 uint64_t ShuffleXor(unsigned mask, uint64_t bits, int distance) {
   if (mask != 0xFFFFFFFF) Trap("only whole warps can shuffle here");

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
@@ -18,33 +19,34 @@
 
 using Work = std::function<std::string()>;
 
-struct CUgraph_st {
-  std::vector<Work> work;
-};
-struct CUgraphExec_st : CUgraph_st {};
 struct CUstream_st {
   std::deque<Work> pending;
   size_t finished = 0;
-  std::optional<CUgraph_st> capture;
   int device = 0;
 };
 struct CUevent_st {
   cudaStream_t stream = nullptr;
   size_t position = 0;
+  std::shared_ptr<std::chrono::steady_clock::time_point> reached;
 };
 
 namespace ropewalk::simt {
 namespace {
+
+size_t FirstMemoryBytes() {
+  const char* bytes = std::getenv("SIMT_MEMORY");
+  return bytes != nullptr ? std::stoull(bytes) : size_t{1} << 30;
+}
 
 struct Device {
   std::recursive_mutex mutex;
   CUstream_st default_stream;
   std::set<cudaStream_t> streams = {&default_stream};
   std::map<const std::byte*, size_t> pinned;
-  size_t memory_bytes = size_t{1} << 30;
+  size_t memory_bytes = FirstMemoryBytes();
   int count = 1;
   unsigned seed = 1;
-  int64_t kernels_until_fault = -1;
+  std::function<bool()> faults;
   std::string sticky_error;
   std::string last_refusal;
   Counters counters;
@@ -68,13 +70,7 @@ CUstream_st& StreamOf(cudaStream_t stream) {
   return stream != nullptr ? *stream : device.default_stream;
 }
 
-bool Capturing() {
-  return std::ranges::any_of(device.streams,
-                             [](cudaStream_t stream) { return stream->capture.has_value(); });
-}
-
 cudaError_t RunUntil(CUstream_st& stream, size_t position = SIZE_MAX) {
-  if (stream.capture) return Refuse(cudaErrorStreamCaptureUnsupported, "a wait during a capture");
   if (!stream.pending.empty()) {
     const DeviceAccess access;
     for (; !stream.pending.empty() && stream.finished < position; ++stream.finished) {
@@ -104,6 +100,7 @@ void Reset(unsigned seed, size_t memory_bytes) {
   device.seed = seed;
   device.memory_bytes = memory_bytes;
   device.sticky_error.clear();
+  device.faults = nullptr;
   device.counters = {};
 }
 
@@ -113,15 +110,30 @@ void SetDeviceCount(int count) {
 }
 
 void InjectFault(int kernels) {
+  FaultWhen([kernels]() mutable { return kernels-- == 0; });
+}
+
+void FaultWhen(std::function<bool()> condition) {
   const std::lock_guard lock(device.mutex);
-  device.kernels_until_fault = kernels;
+  device.faults = std::move(condition);
+}
+
+void CountGraphLaunch() {
+  const std::lock_guard lock(device.mutex);
+  ++device.counters.graph_launches;
+}
+
+cudaError_t AllocateForDriver(void** memory, size_t bytes) {
+  return Call([&] {
+    const bool fits = DeviceBytesInUse(current_device) + bytes <= device.memory_bytes;
+    *memory = fits ? AllocateDeviceMemory(bytes, current_device) : nullptr;
+    return *memory != nullptr ? cudaSuccess : Refuse(cudaErrorMemoryAllocation, "out of memory");
+  });
 }
 
 cudaError_t Enqueue(cudaStream_t stream, Work work) {
   return Call([&] {
-    CUstream_st& queue = StreamOf(stream);
-    queue.capture ? queue.capture->work.push_back(std::move(work))
-                  : queue.pending.push_back(std::move(work));
+    StreamOf(stream).pending.push_back(std::move(work));
     return cudaSuccess;
   });
 }
@@ -154,14 +166,14 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, std::span<const std::byte> 
       return Refuse(cudaErrorInvalidValue,
                     fmt::format("another device's pointer at byte {} of the parameters", offset));
     }
-    if (IsHostMemory(word)) {
+    if (IsHostMemory(word) && !IsPinned(word, 1)) {
       return Refuse(cudaErrorInvalidValue,
                     fmt::format("a host pointer at byte {} of the parameters", offset));
     }
   }
   return Enqueue(config.stream, [config, kernel = std::move(kernel)]() -> std::string {
     ++device.counters.kernels;
-    if (device.kernels_until_fault-- == 0) return "an injected fault";
+    if (device.faults && device.faults()) return "an injected fault";
     return RunGrid(config, kernel, device.seed++ * 2654435761U);
   });
 }
@@ -224,14 +236,9 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 }
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
-  return Call([&] {
-    if (simt::Capturing())
-      return Refuse(cudaErrorStreamCaptureUnsupported, "an allocation during a capture");
-    ++device.counters.allocations;
-    const bool fits = simt::DeviceBytesInUse(simt::current_device) + bytes <= device.memory_bytes;
-    *memory = fits ? simt::AllocateDeviceMemory(bytes, simt::current_device) : nullptr;
-    return *memory != nullptr ? cudaSuccess : Refuse(cudaErrorMemoryAllocation, "out of memory");
-  });
+  const std::lock_guard lock(device.mutex);
+  ++device.counters.allocations;
+  return simt::AllocateForDriver(memory, bytes);
 }
 
 cudaError_t cudaFree(void* memory) {
@@ -325,8 +332,11 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return Call([&] { return simt::RunUntil(simt::StreamOf(stream)); });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   *event = new CUevent_st;
+  if ((flags & cudaEventDisableTiming) == 0) {
+    (*event)->reached = std::make_shared<std::chrono::steady_clock::time_point>();
+  }
   return cudaSuccess;
 }
 
@@ -337,7 +347,14 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return Call([&] {
-    *event = {stream, simt::StreamOf(stream).finished + simt::StreamOf(stream).pending.size()};
+    CUstream_st& queue = simt::StreamOf(stream);
+    if (event->reached != nullptr) {
+      queue.pending.emplace_back([reached = event->reached] {
+        return *reached = std::chrono::steady_clock::now(), std::string();
+      });
+    }
+    event->stream = stream;
+    event->position = queue.finished + queue.pending.size();
     return cudaSuccess;
   });
 }
@@ -346,43 +363,15 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return Call([&] { return simt::RunUntil(simt::StreamOf(event->stream), event->position); });
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   return Call([&] {
-    if (stream == nullptr || stream->capture) {
-      return Refuse(cudaErrorStreamCaptureUnsupported, "this stream cannot begin a capture");
+    for (cudaEvent_t event : {start, end}) {
+      if (event->reached == nullptr || simt::StreamOf(event->stream).finished < event->position) {
+        return Refuse(cudaErrorInvalidValue, "an event has no timing, or has not been reached");
+      }
     }
-    stream->capture.emplace();
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  const std::lock_guard lock(device.mutex);
-  if (!stream->capture) return Refuse(cudaErrorInvalidValue, "no capture has begun");
-  *graph = new CUgraph_st(*std::exchange(stream->capture, std::nullopt));
-  return cudaSuccess;
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  delete graph;
-  return cudaSuccess;
-}
-
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                          unsigned long long) {
-  *executable = new CUgraphExec_st{*graph};
-  return cudaSuccess;
-}
-
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  delete executable;
-  return cudaSuccess;
-}
-
-cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  return Call([&] {
-    ++device.counters.graph_launches;
-    for (const Work& work : executable->work) simt::Enqueue(stream, work);
+    *milliseconds =
+        std::chrono::duration<float, std::milli>(*end->reached - *start->reached).count();
     return cudaSuccess;
   });
 }

@@ -28,6 +28,21 @@ void SetDeviceCount(int count);
 
 // After this many more kernels, one fails as after a hardware fault, and the error sticks.
 void InjectFault(int kernels);
+// The same, for the first kernel before which the condition holds.
+void FaultWhen(std::function<bool()> condition);
+
+// Makes each int8 mma's first sum too large, as a bad tensor core might.
+void SpoilTensorCores(bool spoiled);
+
+enum class GraphFailure { kNone, kAtNode, kAtBuild, kAtLaunch };
+inline constexpr size_t kUsualNodeBytes = 10 << 10;
+void SetGraphs(GraphFailure failure, size_t bytes_per_node = kUsualNodeBytes);
+
+// The rest is for the stand-ins.
+
+void CountGraphLaunch();
+// As cudaMalloc, but not counted as one.
+cudaError_t AllocateForDriver(void** memory, size_t bytes);
 
 // Queues work on a stream. It returns what went wrong, or nothing.
 cudaError_t Enqueue(cudaStream_t stream, std::function<std::string()> work);

@@ -3,7 +3,6 @@
 
 #include <future>
 
-#include "bench/gpu_report.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/queue.h"
 #include "tests/simt/simulator.h"
@@ -51,6 +50,24 @@ TEST_F(SimulatedStep, DecodeReplaysGraphsWithTheBitsOfEagerLaunchesInAnyThreadOr
   EXPECT_GE(simt::ReadCounters().graph_launches, 27);
 }
 
+TEST_F(SimulatedStep, AGraphThatCannotBeHadMeansSingleLaunches) {
+  const Answer expected = Generate(*Load().value(), request_);
+  using enum simt::GraphFailure;
+  for (const simt::GraphFailure failure : {kAtNode, kAtBuild, kAtLaunch}) {
+    const std::unique_ptr<Engine> engine = Load().value();
+    simt::SetGraphs(failure);
+    EXPECT_EQ(Generate(*engine, request_).AllBits(), expected.AllBits());
+    const GraphCounts counts = engine->stats().graphs;
+    EXPECT_EQ(counts.replayed, 0);
+    EXPECT_EQ(counts.single, 30);
+    // Not at every step.
+    EXPECT_THAT(counts.failed, testing::AllOf(testing::Ge(1), testing::Le(8)));
+    simt::SetGraphs(kNone);
+    EXPECT_EQ(Generate(*engine, request_).ids(), expected.ids());
+    EXPECT_GT(engine->stats().graphs.replayed, 20);
+  }
+}
+
 TEST_F(SimulatedStep, AStickyErrorFailsOpenAndLaterRequestsAndIsReported) {
   std::promise<Status> reported;
   const auto engine =
@@ -68,14 +85,14 @@ TEST_F(SimulatedStep, ThePoolIsSizedFromFreeMemoryAndTooLittleIsRefused) {
   const EngineInfo info = Load({.max_sequences = 500}).value()->info();
   EXPECT_GT(info.kv_cache_bytes, 28 << 20);
   EXPECT_LT(info.device_memory_used_bytes, (200 - 128) << 20);
-  simt::Reset(1, 100 << 20);
+  simt::Reset(1, 134 << 20 | 1 << 19);
   EXPECT_THAT(std::string(Message(Load().status())), HasSubstr("does not fit"));
   EXPECT_THAT(std::string(Message(cuda::MakeBackend({}).value()->Allocate(1 << 30).status())),
               HasSubstr("1073741824 bytes were needed"));
 }
 
 TEST_F(SimulatedStep, InputsThatOutgrowTheStagingBufferAllArrive) {
-  const std::shared_ptr<cuda::Queue> queue = cuda::Queue::Open(0).value();
+  const std::shared_ptr<cuda::Queue> queue = cuda::Queue::Open({}).value();
   for (const bool first_is_read : {false, true}) {
     const std::vector<int> large(3 << 20, 42);
     const int* staged[] = {queue->Stage<int>({{7}}), queue->Stage<int>(large) + large.size() - 1};
@@ -84,15 +101,6 @@ TEST_F(SimulatedStep, InputsThatOutgrowTheStagingBufferAllArrive) {
     ASSERT_EQ(queue->status(), OkStatus());
     EXPECT_EQ(value, first_is_read ? 7 : 42);
   }
-}
-
-// So that time on a real card is not lost to a mistake in the report. Its figures here mean
-// nothing.
-TEST_F(SimulatedStep, TheGpuReportRunsToItsEnd) {
-  testing::internal::CaptureStdout();
-  const Status status = PrintGpuReport({1, 256, 256, 4, 2, 64, 256, 4, 2, 64, 2, 1}, 1e12);
-  EXPECT_THAT(testing::internal::GetCapturedStdout(), HasSubstr("Decode of 2 streams"));
-  EXPECT_EQ(status, OkStatus());
 }
 
 }  // namespace

@@ -1,21 +1,14 @@
-// Seeded data, and moving it to and from a backend.
+// Moves seeded data to and from a backend.
 #pragma once
 
 #include <cstdint>
-#include <random>
 #include <span>
 #include <vector>
 
 #include "kernels/backend.h"
+#include "runtime/check/seeded.h"
 
 namespace ropewalk {
-
-using Random = std::mt19937;
-
-// Bell-shaped, within three deviations.
-std::vector<float> Normal(Random& random, size_t count, float deviation = 1);
-// Both ends are included.
-int Between(Random& random, int least, int most);
 
 // Tells apart what == does not: the two zeros, and NaNs.
 std::vector<uint32_t> Bits(std::span<const float> values);
@@ -39,10 +32,7 @@ class DeviceRows {
 
 // Weights in a stored type, with the floats that they stand for.
 struct StoredMatrix {
-  // Quantized blocks are random bytes with sane scales, so every code and extreme turns up.
   StoredMatrix(Random& random, DType type, int rows, int columns);
-  // Makes the scales in quantized `bytes` small and finite.
-  void TameScales(Random& random);
   Matrix LoadOn(Backend& backend) const;
 
   DType type;

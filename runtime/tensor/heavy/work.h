@@ -37,6 +37,7 @@ class Work final : public heavy::Call {
 // Makes an op's evaluation from a function that also takes its Work.
 template <Status (*kEvaluate)(const Call&, Work&)>
 Status WithWork(const Call& call) {
+  RW_RETURN_IF_ERROR(call.context.device().RequireChecked(call.op.name));
   RW_ASSIGN_OR_RETURN(Work work, Work::On(call.context));
   return kEvaluate(call, work);
 }

@@ -1,11 +1,10 @@
-"""A server for each device: the CPU, and CUDA on the SIMT executor."""
+"""A server for each device: the CPU, and CUDA on the SIMT executor or, with TEST_REAL_GPU=1, a GPU."""
 
 import numpy as np
 import pytest
 import ropewalk
 
-from tests.e2e.model_files import BIN
-from tests.e2e.serving import Server
+from tests.e2e.serving import ANY_GPU, Server
 
 
 class Device:
@@ -26,8 +25,7 @@ class Device:
 
 
 def start(model, name):
-    env = {"ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so"}
-    return Server(model, "--device", name, "--threads", 2, env=env)
+    return Server(model, "--device", name, "--threads", 2, env=ANY_GPU)
 
 
 @pytest.fixture(scope="session")

@@ -1,18 +1,13 @@
 """One server with a CPU and two simulated GPUs. With TEST_REAL_GPU=1, it uses the machine's."""
 
-import os
-
 import pytest
 
-from tests.e2e.model_files import BIN
-from tests.e2e.serving import Server
-
-SIMULATED = {"ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so", "SIMT_DEVICES": 2}
+from tests.e2e.serving import ANY_GPU, Server
 
 
 @pytest.fixture(scope="session")
 def ops_client():
-    env = {} if os.environ.get("TEST_REAL_GPU") else SIMULATED
+    env = ANY_GPU | {"SIMT_DEVICES": 2}
     flags = ["--device", "cuda", "--threads", 2, "--tensor-memory", "256MiB"]
     with Server("none", *flags, env=env) as server:
         yield server.client

@@ -14,7 +14,8 @@ const ModelConfig kConfig = {.layers = 16, .kv_heads = 8, .head_dim = 64, .conte
 
 StatusOr<MemoryPlan> Plan(int64_t spare_mib, const EngineOptions& options = {},
                           const ModelConfig& config = kConfig) {
-  return PlanMemory(config, options, {(700 + 50 + 128 + spare_mib) * kMiB, 700 * kMiB, 50 * kMiB});
+  return PlanMemory(config, options,
+                    {(700 + 50 + 128 + spare_mib) * kMiB, 700 * kMiB, 50 * kMiB, 128 * kMiB});
 }
 
 std::string Error(const StatusOr<MemoryPlan>& plan) { return std::string(Message(plan.status())); }
@@ -50,6 +51,14 @@ TEST(MemoryPlan, StaysWithinABudgetAndCutsNoContextForIt) {
   EXPECT_EQ(Plan(8000, {.memory_budget_bytes = 1774 * kMiB})->total_bytes, 1774 * kMiB);
   EXPECT_THAT(Error(Plan(8000, {.memory_budget_bytes = 1773 * kMiB})),
               AllOf(HasSubstr("1773.0 MiB of the memory budget"), HasSubstr("--max-context")));
+}
+
+TEST(MemoryPlan, TheHostsBudgetBindsOnlyTheCpu) {
+  MemoryNeeds needs = {8000 * kMiB, 700 * kMiB, 50 * kMiB};
+  EXPECT_FALSE(PlanMemory(kConfig, {.host_budget_bytes = 600 * kMiB}, needs).ok());
+  needs.dedicated = true;
+  EXPECT_EQ(PlanMemory(kConfig, {.host_budget_bytes = 600 * kMiB}, needs)->max_context, 32768);
+  EXPECT_FALSE(PlanMemory(kConfig, {.memory_budget_bytes = 600 * kMiB}, needs).ok());
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <functional>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define CUDART_VERSION 13000
@@ -47,7 +48,7 @@ inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits);
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline int __float2int_rn(float value) { return static_cast<int>(std::lrintf(value)); }
 inline int __clz(int bits) { return std::countl_zero(static_cast<unsigned>(bits)); }
-inline void atomicAdd(unsigned long long* to, unsigned long long value) { *to += value; }
+inline unsigned atomicAdd(unsigned* to, unsigned value) { return std::exchange(*to, *to + value); }
 // NOLINTEND(bugprone-reserved-identifier)
 
 enum cudaError_t {
@@ -56,19 +57,20 @@ enum cudaError_t {
   cudaErrorMemoryAllocation = 2,
   cudaErrorInvalidConfiguration = 9,
   cudaErrorInsufficientDriver = 35,
+  cudaErrorInvalidDeviceFunction = 98,
   cudaErrorNoDevice = 100,
   cudaErrorInvalidDevice = 101,
   cudaErrorLaunchFailure = 719,
-  cudaErrorStreamCaptureUnsupported = 900,
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost = 2 };
-enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal = 1 };
 inline constexpr unsigned cudaStreamNonBlocking = 1;
+inline constexpr unsigned cudaEventDefault = 0;
 inline constexpr unsigned cudaEventDisableTiming = 2;
 
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
 using cudaGraph_t = struct CUgraph_st*;
+using cudaGraphNode_t = struct CUgraphNode_st*;
 using cudaGraphExec_t = struct CUgraphExec_st*;
 
 struct cudaDeviceProp {
@@ -81,6 +83,14 @@ struct cudaLaunchConfig_t {
   dim3 gridDim = dim3(), blockDim = dim3();
   size_t dynamicSmemBytes;
   cudaStream_t stream;
+};
+
+struct cudaKernelNodeParams {
+  void* func;
+  dim3 gridDim = dim3(), blockDim = dim3();
+  unsigned sharedMemBytes;
+  void** kernelParams;
+  void** extra;
 };
 
 extern "C" {
@@ -114,9 +124,12 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
 cudaError_t cudaEventDestroy(cudaEvent_t event);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
 cudaError_t cudaEventSynchronize(cudaEvent_t event);
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags);
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                   const cudaGraphNode_t* dependencies, size_t dependency_count,
+                                   const cudaKernelNodeParams* params);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
                                           unsigned long long flags);
@@ -127,11 +140,24 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 namespace ropewalk::simt {
 cudaError_t Launch(const cudaLaunchConfig_t& config, std::span<const std::byte> params,
                    std::function<void()> kernel);
-}
+
+// A graph's node has only its kernel's address. The real runtime knows each kernel's parameters
+// from the program's image, and this one from its first launch.
+struct KernelType {
+  size_t params_bytes;
+  cudaError_t (*launch)(const cudaLaunchConfig_t& config, void* kernel, const void* params);
+};
+void RegisterKernel(void* kernel, KernelType type);
+}  // namespace ropewalk::simt
 
 template <typename Params>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params),
                                Params params) {
+  const auto launch = [](const cudaLaunchConfig_t& config, void* kernel, const void* params) {
+    return cudaLaunchKernelEx(&config, reinterpret_cast<void (*)(Params)>(kernel),
+                              *static_cast<const Params*>(params));
+  };
+  ropewalk::simt::RegisterKernel(reinterpret_cast<void*>(kernel), {sizeof(Params), launch});
 #if __has_builtin(__builtin_clear_padding)
   // Leftover bytes must not be taken for a host pointer. GCC 12 clears the wrong bytes after a
   // long array of structs, so parameters with such an array must have no padding.

@@ -6,8 +6,8 @@
 
 #include "kernels/cuda/blas.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/errors.h"
 #include "kernels/cuda/ops.h"
-#include "kernels/cuda/queue.h"
 #include "kernels/tensor/heavy/cuda/collectives.h"
 #include "kernels/tensor/heavy/cuda/fourier.h"
 #include "kernels/tensor/heavy/cuda/launches.h"

@@ -151,7 +151,8 @@ Grid GridOf(const Product& p) {
 
 template <typename T, typename Sum>
 KernelLaunch MultiplyWide(const Product& p) {
-  return {WideProductKernel<T, Sum>, GridOf<kWideTile>(p), kThreads, p, sizeof(WideStage<T>)};
+  return {{"integer product"}, WideProductKernel<T, Sum>, GridOf<kWideTile>(p), kThreads, p,
+          sizeof(WideStage<T>)};
 }
 
 }  // namespace
@@ -160,7 +161,8 @@ KernelLaunch MultiplyIntegers(const Product& p) {
   if (p.type == heavy::ProductType::kS16) return MultiplyWide<int16_t, uint64_t>(p);
   if (p.type == heavy::ProductType::kS32) return MultiplyWide<int32_t, uint32_t>(p);
   if (p.type == heavy::ProductType::kS64) return MultiplyWide<int64_t, uint64_t>(p);
-  return {ByteProductKernel, GridOf<kByteTile>(p), kThreads, p, sizeof(ByteStage)};
+  return {{"byte product"}, ByteProductKernel, GridOf<kByteTile>(p), kThreads, p,
+          sizeof(ByteStage)};
 }
 
 }  // namespace ropewalk::cuda

@@ -57,7 +57,8 @@ int ThreadsFor(int64_t items) {
 template <typename Functor>
 KernelLaunch LaunchOf(const Functor& functor, int64_t items) {
   const auto blocks = static_cast<int>(std::min(DivideUp<int64_t>(items, kThreads), kMaxBlocks));
-  return {ItemKernel<Functor>, {blocks}, ThreadsFor(items), Items<Functor>{functor, items}};
+  return {
+      {"items"}, ItemKernel<Functor>, {blocks}, ThreadsFor(items), Items<Functor>{functor, items}};
 }
 
 }  // namespace
@@ -67,7 +68,8 @@ KernelLaunch ForEachItem(const heavy::IndexKernel& kernel, int64_t items) {
 }
 
 KernelLaunch SoftmaxOfRuns(const heavy::Runs& runs) {
-  return {runs.doubles ? SoftmaxKernel<double> : SoftmaxKernel<float>,
+  return {{"softmax"},
+          runs.doubles ? SoftmaxKernel<double> : SoftmaxKernel<float>,
           {static_cast<int>(std::min(runs.batch, kMaxBlocks))},
           ThreadsFor(DivideUp<int64_t>(runs.length, 4)),
           runs,

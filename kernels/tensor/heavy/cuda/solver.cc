@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/cuda/queue.h"
+#include "kernels/cuda/errors.h"
 #include "kernels/tensor/heavy/cuda/launches.h"
 
 namespace ropewalk::cuda {

@@ -1,0 +1,44 @@
+// The one account of a GPU's memory, which models, tensors and graphs all draw on.
+//
+// Models and tensors may take all but a reserve. Of that, a hundredth of the card is for graphs,
+// and the rest for what the driver and NVIDIA's libraries allocate unasked, such as kernels' code.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "base/status.h"
+#include "kernels/operands.h"
+
+namespace ropewalk::cuda {
+
+// Thread-safe. The device must be current on the caller's thread.
+class DeviceMemory {
+ public:
+  static DeviceMemory& Of(int device);
+  static int64_t ReserveOf(int64_t card_bytes);
+
+  // The reserve counts as free, whatever graphs have taken of it. Waits for the whole device.
+  int64_t FreeBytes();
+  bool HasHoldersBesides(const void* holder);
+
+  StatusOr<Buffer> Allocate(const void* holder, int64_t bytes,
+                            const std::function<cudaError_t(void**)>& allocate,
+                            std::function<void(void*)> free);
+
+  bool TakeForGraph(int64_t bytes);
+  void ReturnFromGraph(int64_t bytes);
+
+ private:
+  std::mutex mutex_;
+  std::map<const void*, int64_t> buffers_;  // how many each holder has
+  int64_t graph_bytes_ = 0;
+  // What may be allocated before the driver is asked again, which is too slow for every tensor.
+  int64_t credit_ = 0;
+};
+
+}  // namespace ropewalk::cuda

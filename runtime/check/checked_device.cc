@@ -1,0 +1,66 @@
+#include "runtime/check/checked_device.h"
+
+#include <chrono>
+#include <utility>
+
+#include "base/log.h"
+#include "kernels/devices.h"
+
+namespace ropewalk {
+namespace {
+
+Status CheckAndClose(std::unique_ptr<Backend> gpu, const KernelUse& use) {
+  const auto start = std::chrono::steady_clock::now();
+  const std::string device = fmt::format("{} ({})", gpu->info().device, gpu->info().name);
+  RW_ASSIGN_OR_RETURN(const std::vector<Finding> findings, CheckKernels(*gpu, use));
+  RW_RETURN_IF_ERROR(Verdict(device, findings));
+  LogInfo("{} agrees with the CPU in {} checks, which took {:.2f} s", device, findings.size(),
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<std::vector<Finding>> CheckKernels(Backend& gpu, const KernelUse& use) {
+  RW_ASSIGN_OR_RETURN(const std::unique_ptr<Backend> cpu, OpenDevice("cpu", 1));
+  RW_RETURN_IF_ERROR(cpu->ReserveScratch(ProbeScratch()));
+  if (Status status = gpu.ReserveScratch(ProbeScratch()); !status.ok()) {
+    return std::vector<Finding>{{"clear memory", std::move(status)}};
+  }
+  std::vector<Finding> findings;
+  for (const Probe& probe : ProbesFor(use)) {
+    Rig expected(*cpu);
+    Rig found(gpu);
+    probe(expected);
+    probe(found);
+    for (size_t i = 0; i < found.results().size(); ++i) {
+      const Rig::Result& right = expected.results()[i];
+      const Rig::Result& result = found.results()[i];
+      RW_RETURN_IF_ERROR(WithContext(right.status, right.kernel + " on the CPU"));
+      if (!result.status.ok() && !absl::IsDataLoss(result.status)) {
+        findings.push_back({result.kernel, result.status});
+        return findings;
+      }
+      findings.push_back(Compare(result.kernel, result.values, right.values, result.tolerance));
+      findings.back().status.Update(result.status);
+    }
+  }
+  return findings;
+}
+
+StatusOr<std::unique_ptr<Backend>> OpenCheckedDevice(std::string_view device, int threads,
+                                                     const KernelUse& use) {
+  RW_ASSIGN_OR_RETURN(const DeviceChoice choice, ParseDevice(device));
+  StatusOr<std::unique_ptr<Backend>> opened = OpenDevice(device, threads);
+  if (opened.ok() && (*opened)->info().device == "cpu") return opened;
+  const Status checked = opened.ok() ? CheckAndClose(*std::move(opened), use) : opened.status();
+  if (checked.ok()) return OpenDevice(device, threads);
+  // A full card is no reason to change devices: an idle model may give its room up.
+  if (choice.kind != DeviceChoice::Kind::kAuto || absl::IsResourceExhausted(checked)) {
+    return checked;
+  }
+  LogError("using the CPU: {}", Message(checked));
+  return OpenDevice("cpu", threads);
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,42 @@
+// Small runs of each of a backend's kernels, at sizes that reach all of its variants and edges.
+#pragma once
+
+#include <functional>
+#include <set>
+#include <vector>
+
+#include "kernels/step.h"
+#include "runtime/check/rig.h"
+#include "runtime/formats/checkpoint.h"
+
+namespace ropewalk {
+
+struct AttentionKind {
+  DType kv_type = DType::kF16;
+  int head_dim = 0;
+  int group = 1;  // query heads for each KV head
+  bool windowed = false;
+  bool causal = true;
+  auto operator<=>(const AttentionKind&) const = default;
+};
+
+// What decides which kernels a model runs.
+struct KernelUse {
+  static KernelUse Everything();
+  void AddWeights(const Checkpoint& checkpoint);
+
+  std::set<DType> weights;
+  std::set<DType> expert_weights;
+  std::set<AttentionKind> attention;
+  std::vector<StateLayout> states;
+  bool samples = false;
+};
+
+// It makes the same calls on any rig.
+using Probe = std::function<void(Rig&)>;
+
+std::vector<Probe> ProbesFor(const KernelUse& use);
+// Enough for any probe.
+ScratchLimits ProbeScratch();
+
+}  // namespace ropewalk

@@ -1,0 +1,63 @@
+// One backend's side of a probe: its seeded inputs, and the results that it gives.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "runtime/check/seeded.h"
+
+namespace ropewalk {
+
+// The first error sticks, and no op runs after it. So a probe is a plain list of steps.
+class Rig {
+ public:
+  struct Result {
+    std::string kernel;
+    double tolerance = 0;  // as in Finding
+    Status status;
+    std::vector<double> values;
+  };
+
+  explicit Rig(Backend& backend) : backend_(backend) {}
+
+  Random& random() { return random_; }
+  const std::vector<Result>& results() const { return results_; }
+
+  // Device memory, which lasts as long as the rig.
+  template <typename T>
+  T* Put(const std::vector<T>& values) {
+    return reinterpret_cast<T*>(PutBytes(std::as_bytes(std::span(values))));
+  }
+  // The padding is NaN, which no result may depend on.
+  Rows PutRows(std::span<const float> values, int width);
+  Rows RandomRows(int count, int width, float deviation = 1);
+  Rows BlankRows(int count, int width);
+  const Matrix* RandomMatrix(DType type, int rows, int columns);
+
+  // Starts a result. Whatever fails from here until the next one is laid to this kernel.
+  void Begin(std::string kernel, double tolerance);
+  // Runs the ops and waits.
+  void Run(const std::function<void(Backend&)>& ops);
+  // These add to the result.
+  void Keep(double value) { results_.back().values.push_back(value); }
+  void Keep(Rows rows);
+  // Fails the result unless the rows have the bits that they got in another batch.
+  void RequireSameBits(Rows rows, Rows earlier);
+
+ private:
+  std::byte* PutBytes(std::span<const std::byte> bytes);
+  std::vector<float> Read(Rows rows);
+
+  Backend& backend_;
+  Random random_{1};
+  Status status_;
+  std::vector<Buffer> buffers_;
+  std::deque<Matrix> matrices_;
+  std::vector<Result> results_;
+};
+
+}  // namespace ropewalk
