@@ -20,7 +20,7 @@ compile = cmake -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2) \
 check = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(2)
 
 .PHONY: build run package build-tests test test-full test-oracles test-asan test-tsan fuzz \
-	bench gpu-check lint format clean
+	bench gpu-bundle gpu-check lint format clean
 .NOTPARALLEL:
 
 build:
@@ -74,10 +74,12 @@ bench:
 		--output $(BUILD)/comparison.json $(BENCH_FLAGS) $(BENCH_FILES)
 	$(VENV)/bin/python bench/publish.py $(BUILD)/comparison.json
 
-gpu-check:
-	scripts/install-packages.sh build test
-	$(call compile,$(BUILD),-DROPEWALK_BUILD_TESTS=ON,gpu_check)
-	scripts/gpu-check.sh $(BUILD)/bin/gpu_check
+gpu-bundle: build-tests
+	$(VENV)/bin/python bench/gpu/pack.py $(BUILD)
+
+gpu-check: gpu-bundle
+	tar -xzf $(BUILD)/gpu-bundle.tar.gz -C $(BUILD)
+	PATH="$(abspath $(VENV))/bin:$$PATH" $(BUILD)/gpu-bundle/run.sh $(BUILD)/gpu-report
 
 lint format: build-tests
 	scripts/install-packages.sh lint

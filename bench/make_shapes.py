@@ -27,7 +27,7 @@ def attention(
     if stores:
         file.matrix(f"{block}.attn_k", kv_heads * size, file.width)
         file.matrix(f"{block}.attn_v", kv_heads * size, file.width)
-    if file.architecture != "gpt-oss":
+    if file.architecture not in ("gpt-oss", "llama"):
         file.norms(block, size, "attn_q_norm", *["attn_k_norm"] * stores)
 
 

@@ -10,7 +10,7 @@ declare -A groups=(
     nlohmann-json3-dev pkg-config prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc
     zlib1g-dev"
   [test]="curl libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev liblapack3 openssl
-    python3 python3-venv"
+    patchelf python3 python3-venv"
   [full]="buildah debootstrap dpkg-dev file g++-aarch64-linux-gnu git nginx-light prometheus
     qemu-user"
   [fuzz]="clang-19 libclang-rt-19-dev"

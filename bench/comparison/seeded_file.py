@@ -2,14 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import gguf
 import numpy as np
 
 from .model_file import byte_alphabet
 
-Type = gguf.GGMLQuantizationType
+Type: TypeAlias = gguf.GGMLQuantizationType
 POOL_BLOCKS = 4096
 # Where a block's f16 scales are, and the ratios that centre its values.
 SCALES = {
@@ -60,11 +60,12 @@ class SeededFile:
             self.floats(f"{block}.{name}.weight", (size,), 1, 0.1)
 
     def matrix(self, name: str, *shape: int) -> None:
-        kind = self._type_of(name, shape[-1])
+        kind = self.type_of(name, shape[-1])
         # Small, so that each token keeps its own state and so chooses its own experts.
         gain = 0.05 if name.endswith(("attn_output", "ssm_out")) else 1
         pool = self._blocks(kind, 1 if name == "token_embd" else gain / math.sqrt(shape[-1]))
-        count = math.prod(shape) // gguf.GGML_QUANT_SIZES[kind][0]
+        block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+        count = math.prod(shape) // block * block_bytes // pool.shape[1]
         rows = pool[self.random.integers(POOL_BLOCKS, size=count)].reshape(*shape[:-1], -1)
         self.writer.add_tensor(f"{name}.weight", rows, raw_dtype=kind)
 
@@ -82,7 +83,7 @@ class SeededFile:
         self.writer.write_tensors_to_file()
         self.writer.close()
 
-    def _type_of(self, name: str, columns: int) -> gguf.GGMLQuantizationType:
+    def type_of(self, name: str, columns: int) -> gguf.GGMLQuantizationType:
         if self.architecture == "gpt-oss":
             return Type.MXFP4 if name.endswith("_exps") else Type.Q8_0
         if columns % 256 != 0:
@@ -90,6 +91,9 @@ class SeededFile:
         return Type.Q6_K if name == "token_embd" else Type.Q4_K
 
     def _blocks(self, kind: gguf.GGMLQuantizationType, deviation: float) -> Any:
+        if kind == Type.BF16:
+            values = self.random.normal(0, deviation, (POOL_BLOCKS, 256)).astype(np.float32)
+            return gguf.quantize(values, kind)
         pool = self.random.integers(0, 256, (POOL_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
         if kind == Type.MXFP4:
             pool[:, 0] = 127 + round(math.log2(deviation / 3))

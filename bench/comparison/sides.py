@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -31,7 +32,7 @@ OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("ROPEWALK_", "LLAMA_ARG_", "OPENAI_"))
+    if not name.startswith(("ROPEWALK_", "LLAMA_ARG_", "OPENAI_")) or name == "ROPEWALK_CUDA_PLUGIN"
 } | {"no_proxy": HOST, "no_grpc_proxy": HOST}
 
 
@@ -46,6 +47,7 @@ class Settings:
     llama_bench_args: list[str]
     ropewalk_args: list[str] = field(default_factory=list)
     ik_bin: Path | None = None
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Server:
     bench_flags: list[str]
     facts: dict[str, Any]
     first_token_seconds: float  # from the start of the process
+    url: str  # of its HTTP port
 
     def connect(self) -> ropewalk.Client:
         return _connect(self.address)
@@ -119,11 +122,13 @@ def _serving(
             deadline = start + START_SECONDS
             while not _answers(url + ready_path):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    tail = Path(log.name).read_text(errors="replace")[-2000:]
-                    raise RuntimeError(f"{' '.join(words)} did not start:\n{tail}")
+                    raise RuntimeError(f"{' '.join(words)} did not start")
                 time.sleep(0.005)
             _ask_for_a_token(url, model)
             yield process.pid, time.monotonic() - start
+        except Exception:
+            print(Path(log.name).read_text(errors="replace")[-2000:], file=sys.stderr)
+            raise
         finally:
             process.terminate()
             try:
@@ -141,7 +146,16 @@ def serve_ropewalk(
     kv_bytes = clients * settings.context * model.kv_bytes_per_token
     command = [
         *(settings.ropewalk, "serve", model.path),
-        *("--device", "cpu", "--host", HOST, "--grpc-port", grpc_port, "--http-port", http_port),
+        *(
+            "--device",
+            settings.device,
+            "--host",
+            HOST,
+            "--grpc-port",
+            grpc_port,
+            "--http-port",
+            http_port,
+        ),
         *("--threads", settings.threads, "--max-context", settings.context),
         *(("--kv-cache-size", kv_bytes) if kv_bytes else ("--max-sequences", clients)),
         *settings.ropewalk_args,
@@ -152,7 +166,9 @@ def serve_ropewalk(
         with _connect(address) as client:
             info = client.server_info()
         facts = {"description": f"{info.version}; {info.simd_target}"}
-        yield Server(pid, address, ["--server", address], facts, seconds)
+        yield Server(
+            pid, address, ["--server", address], facts, seconds, f"http://{HOST}:{http_port}"
+        )
 
 
 def _llama_version(folder: Path) -> str:
@@ -189,7 +205,8 @@ def serve_llama(
     build = _llama_version(settings.llama_bin), _llama_instruction_set(settings.llama_bin)
     facts = {"description": "; ".join(filter(None, build))}
     with _serving(command, model, port, "/health") as (pid, seconds):
-        yield Server(pid, f"{HOST}:{port}", ["--openai", f"http://{HOST}:{port}"], facts, seconds)
+        url = f"http://{HOST}:{port}"
+        yield Server(pid, f"{HOST}:{port}", ["--openai", url], facts, seconds, url)
 
 
 SERVERS: dict[str, Callable[[Settings, ModelFile, int], Any]] = {

@@ -1,0 +1,1 @@
+"""The GPU bundle: what packs it, and what runs in it."""

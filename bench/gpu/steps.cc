@@ -1,0 +1,116 @@
+#include "bench/gpu/steps.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/system.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "runtime/check/seeded.h"
+#include "runtime/models/architectures.h"
+
+namespace ropewalk {
+namespace {
+
+int PagesOfStream(const StepShape& shape) {
+  return DivideUp(shape.depth + shape.tokens, kPageTokens);
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const Checkpoint& checkpoint,
+                                                           std::span<const StepShape> steps) {
+  RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadModelConfig(checkpoint));
+  if (!config.recurrent.empty() || config.sliding_window > 0) {
+    return Unimplemented("only a model whose layers all attend to everything can be timed");
+  }
+  int rows = 1;
+  int streams = 1;
+  int64_t pages = 1;
+  for (const StepShape& step : steps) {
+    if (step.depth + step.tokens > config.context) {
+      return InvalidArgument("\"{}\" goes past the model's {} tokens", step.name, config.context);
+    }
+    rows = std::max(rows, step.streams * step.tokens);
+    streams = std::max(streams, step.streams);
+    pages = std::max(pages, int64_t{step.streams} * PagesOfStream(step));
+  }
+
+  std::unique_ptr<StepRecorder> recorder(new StepRecorder(config));
+  const auto keep = [&kept = recorder->launches_](const auto& launches) { kept = launches; };
+  RW_ASSIGN_OR_RETURN(recorder->backend_,
+                      cuda::MakeBackend({.threads = UsableCores(), .after_launches = keep}));
+  Backend& backend = *recorder->backend_;
+  WeightStore store(checkpoint, backend);
+  RW_ASSIGN_OR_RETURN(recorder->model_, LoadModel(config, store));
+  RW_RETURN_IF_ERROR(backend.ReserveScratch(config.scratch_limits(rows, streams)));
+  RW_RETURN_IF_ERROR(recorder->activations_.Allocate(backend, rows));
+  RW_ASSIGN_OR_RETURN(recorder->logits_,
+                      backend.Allocate(streams * Rows::Stride(config.vocab_size) * sizeof(float)));
+  const int64_t pool_bytes = pages * config.kv_layout(DType::kF16).page_bytes();
+  RW_ASSIGN_OR_RETURN(recorder->pool_, backend.Allocate(pool_bytes));
+  FillWithHalves(backend, recorder->pool_.get(), pool_bytes);
+  return recorder;
+}
+
+StatusOr<std::vector<cuda::KernelLaunch>> StepRecorder::Record(const StepShape& shape) {
+  Random random(1);
+  std::vector<PageId> pages(shape.streams * PagesOfStream(shape));
+  std::iota(pages.begin(), pages.end(), 0);
+  std::ranges::shuffle(pages, random);
+  std::vector<const PageId*> tables(shape.streams);
+  std::vector<StepSequence> sequences;
+  std::vector<int32_t> ids;
+  std::vector<int32_t> positions;
+  std::vector<int32_t> output_rows;
+  for (int stream = 0; stream < shape.streams; ++stream) {
+    tables[stream] = &pages[stream * PagesOfStream(shape)];
+    sequences.push_back({stream * shape.tokens, shape.tokens, shape.depth, &tables[stream]});
+    for (int token = 0; token < shape.tokens; ++token) {
+      ids.push_back(Between(random, 0, config_.vocab_size - 1));
+      positions.push_back(shape.depth + token);
+    }
+    output_rows.push_back((stream + 1) * shape.tokens - 1);
+  }
+  const KvView kv = {config_.kv_layout(DType::kF16), pool_.get()};
+  const Rows logits = {reinterpret_cast<float*>(logits_.get()), shape.streams, config_.vocab_size};
+  model_->Logits(model_->Forward({ids, positions, sequences, output_rows, kv}, activations_),
+                 logits);
+  std::vector<SampleResult> results(shape.streams);
+  backend_->Sample(logits, std::vector(shape.streams, shape.sampling), results);
+  RW_RETURN_IF_ERROR(backend_->EndStep());
+  if (!std::ranges::all_of(results, &SampleResult::finite)) {
+    return DataLoss("\"{}\" gave logits that are not finite", shape.name);
+  }
+  return launches_;
+}
+
+Timing StepRecorder::Cost(const StepShape& shape, const cuda::KernelLaunch& launch) const {
+  const cuda::KernelLabel& label = launch.label();
+  const std::string_view kernel = label.kernel;
+  const double tokens = label.tokens;
+  const double values = tokens * label.columns;
+  if (kernel == "matmul" || kernel == "experts") {
+    double matrices = 1;
+    double products = tokens;
+    if (kernel == "experts") {
+      // Its tokens are slots, of which many are padding. Routing is taken to be even.
+      const ExpertShape& experts = config_.experts;
+      const int all = shape.streams * shape.tokens;
+      const int routed = label.tokens >= all * experts.used ? all : shape.streams;
+      matrices = experts.count * (1 - std::pow(1 - 1.0 * experts.used / experts.count, routed));
+      products = routed * experts.used;
+    }
+    return {0, matrices * label.rows * static_cast<double>(RowBytes(*label.type, label.columns)),
+            2 * products * label.rows * label.columns};
+  }
+  if (kernel == "attention") {
+    const double keys = shape.streams * (shape.depth + shape.tokens);
+    return {0, keys * 2 * config_.kv_heads * config_.head_dim * sizeof(uint16_t),
+            4 * values * (shape.depth + (shape.tokens + 1) / 2.0)};
+  }
+  // The rest read each float, and write it or its int8 code.
+  return {0, values * (kernel == "sample" ? 4 : kernel == "quantize" ? 5 : 8)};
+}
+
+}  // namespace ropewalk

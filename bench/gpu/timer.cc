@@ -1,0 +1,111 @@
+#include "bench/gpu/timer.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/cuda/blas.h"
+#include "kernels/cuda/errors.h"
+#include "kernels/cuda/graphs.h"
+#include "runtime/check/seeded.h"
+
+namespace ropewalk {
+
+using cuda::ToStatus;
+
+void FillWithHalves(Backend& backend, std::byte* memory, int64_t bytes) {
+  Random random(1);
+  const auto count = static_cast<int>(std::min<int64_t>(DivideUp<int64_t>(bytes, 2), 4 << 20));
+  const std::vector<std::byte> halves = RandomWeights(random, DType::kF16, 1, count);
+  for (int64_t at = 0; at < bytes; at += std::ssize(halves)) {
+    backend.Upload(std::span(halves).first(std::min(std::ssize(halves), bytes - at)), memory + at);
+  }
+}
+
+StatusOr<std::unique_ptr<GpuTimer>> GpuTimer::Open(Backend& backend, int repeats,
+                                                   int64_t spill_bytes) {
+  std::unique_ptr<GpuTimer> timer(new GpuTimer(backend, repeats, spill_bytes));
+  RW_ASSIGN_OR_RETURN(timer->spill_, backend.Allocate(2 * spill_bytes));
+  FillWithHalves(backend, timer->spill_.get(), spill_bytes);
+  RW_RETURN_IF_ERROR(ToStatus(cudaStreamCreateWithFlags(&timer->stream_, cudaStreamNonBlocking),
+                              "create a stream"));
+  for (cudaEvent_t* event : {&timer->begun_, &timer->ended_}) {
+    RW_RETURN_IF_ERROR(
+        ToStatus(cudaEventCreateWithFlags(event, cudaEventDefault), "create an event"));
+  }
+  return timer;
+}
+
+GpuTimer::~GpuTimer() {
+  for (cudaEvent_t event : {begun_, ended_}) {
+    if (event != nullptr) cudaEventDestroy(event);
+  }
+  if (stream_ != nullptr) cudaStreamDestroy(stream_);
+}
+
+Status GpuTimer::StartCopy() {
+  return ToStatus(
+      cudaMemcpyPeerAsync(spill_.get() + spill_bytes_, 0, spill_.get(), 0, spill_bytes_, stream_),
+      "copy");
+}
+
+StatusOr<double> GpuTimer::Time(const std::function<Status()>& start) {
+  std::vector<float> milliseconds(repeats_ + 1);
+  for (float& time : milliseconds) {
+    // It empties the caches, and keeps the card busy until the work has been queued.
+    RW_RETURN_IF_ERROR(StartCopy());
+    RW_RETURN_IF_ERROR(ToStatus(cudaEventRecord(begun_, stream_), "record an event"));
+    RW_RETURN_IF_ERROR(start());
+    RW_RETURN_IF_ERROR(ToStatus(cudaEventRecord(ended_, stream_), "record an event"));
+    RW_RETURN_IF_ERROR(ToStatus(cudaEventSynchronize(ended_), "run timed work"));
+    RW_RETURN_IF_ERROR(ToStatus(cudaEventElapsedTime(&time, begun_, ended_), "read a time"));
+  }
+  std::sort(milliseconds.begin() + 1, milliseconds.end());
+  return milliseconds[1 + repeats_ / 2] / 1e3;
+}
+
+Status GpuTimer::Run(std::span<const cuda::KernelLaunch> launches) {
+  for (const cuda::KernelLaunch& launch : launches) {
+    RW_RETURN_IF_ERROR(ToStatus(launch.Start(stream_), "start a kernel"));
+  }
+  return ToStatus(cudaStreamSynchronize(stream_), "run kernels");
+}
+
+StatusOr<double> GpuTimer::Seconds(std::span<const cuda::KernelLaunch> launches) {
+  const cuda::Graph graph = cuda::BuildGraph(launches);
+  if (graph == nullptr) return Internal("no graph of {} kernels could be built", launches.size());
+  return Time([&] { return ToStatus(cudaGraphLaunch(graph.get(), stream_), "replay a graph"); });
+}
+
+StatusOr<Timing> GpuTimer::Copy() {
+  RW_ASSIGN_OR_RETURN(const double seconds, Time([this] { return StartCopy(); }));
+  return Timing{seconds, 2.0 * static_cast<double>(spill_bytes_)};
+}
+
+StatusOr<Timing> GpuTimer::Cublas(int size) {
+  constexpr int kProducts = 5;
+  const int64_t values = int64_t{size} * size;
+  RW_ASSIGN_OR_RETURN(const Buffer operands, backend_.Allocate(4 * values));
+  RW_ASSIGN_OR_RETURN(const Buffer result, backend_.Allocate(4 * values));
+  FillWithHalves(backend_, operands.get(), 4 * values);
+  const heavy::Product product = {
+      .type = heavy::ProductType::kF16,
+      .m = size,
+      .n = size,
+      .k = size,
+      .a = heavy::ProductOperand::Dense(operands.get(), size, size),
+      .b = heavy::ProductOperand::Dense(operands.get() + 2 * values, size, size, true),
+      .c = result.get(),
+      .c_batch_stride = values,
+      .c_row_stride = size};
+  cuda::Blas blas;
+  RW_ASSIGN_OR_RETURN(const double seconds, Time([&] {
+                        Status status;
+                        for (int i = 0; i < kProducts; ++i) {
+                          status.Update(blas.Multiply(product, stream_));
+                        }
+                        return status;
+                      }));
+  return Timing{seconds / kProducts, 0, 2.0 * static_cast<double>(values) * size};
+}
+
+}  // namespace ropewalk
