@@ -146,16 +146,8 @@ def serve_ropewalk(
     kv_bytes = clients * settings.context * model.kv_bytes_per_token
     command = [
         *(settings.ropewalk, "serve", model.path),
-        *(
-            "--device",
-            settings.device,
-            "--host",
-            HOST,
-            "--grpc-port",
-            grpc_port,
-            "--http-port",
-            http_port,
-        ),
+        *("--device", settings.device),
+        *("--host", HOST, "--grpc-port", grpc_port, "--http-port", http_port),
         *("--threads", settings.threads, "--max-context", settings.context),
         *(("--kv-cache-size", kv_bytes) if kv_bytes else ("--max-sequences", clients)),
         *settings.ropewalk_args,

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,6 +19,7 @@ KERNEL_TESTS = {
     "large": "PastFourGibibytes.*",
 }
 GTEST_RESULT = r"\[  PASSED  \] [1-9].*(?:\n\[  SKIPPED \] \d.*)?"
+SIMULATOR = {"ROPEWALK_CUDA_PLUGIN": str(BIN / "libsimt_plugin.so")}
 SIMULATOR_SLOWNESS = 10
 
 
@@ -29,13 +30,9 @@ class Suite:
     seconds: float
     # The log's last match goes into the summary. With none, nothing was checked, which is a failure.
     result: str
+    env: dict[str, str]
     needs: str | None = None  # a suite that runs in the background from the start
     background: bool = False
-    env: dict[str, str] = field(default_factory=dict)
-
-
-def simulator_env() -> dict[str, str]:
-    return {"ROPEWALK_CUDA_PLUGIN": str(BIN / "libsimt_plugin.so")}
 
 
 def plan(simulated: bool) -> list[Suite]:
@@ -43,18 +40,16 @@ def plan(simulated: bool) -> list[Suite]:
     doctor = BIN / "ropewalk", "doctor", "--check"
     doctor_result = r"cuda:\d+: [1-9]\d* passed.*"
     env = {"ROPEWALK_TEST_BIN": str(BIN)}
-    env |= simulator_env() if simulated else {"TEST_REAL_GPU": "1"}
+    env |= SIMULATOR if simulated else {"TEST_REAL_GPU": "1"}
 
-    def suite(name: str, seconds: float, result: str, *command: object, **more: object) -> Suite:
-        limit = seconds * (SIMULATOR_SLOWNESS if simulated else 1)
-        fields = {"env": env} | more
-        return Suite(name, command, limit, result, **fields)  # type: ignore[arg-type]
+    def suite(name: str, seconds: float, result: str, *command: object) -> Suite:
+        return Suite(name, command, seconds * (SIMULATOR_SLOWNESS if simulated else 1), result, env)
 
     def gtest(name: str, seconds: float = 45) -> Suite:
         tests = KERNEL_TESTS.get(name, "-" + ":".join(KERNEL_TESTS.values()))
         command = BIN / ("simt_test" if simulated else "gpu_test"), f"--gtest_filter={tests}"
         room = {"SIMT_MEMORY": str(6 << 30)} if simulated and name == "large" else {}
-        return suite(name, seconds, GTEST_RESULT, *command, env=env | room)
+        return replace(suite(name, seconds, GTEST_RESULT, *command), env=env | room)
 
     def pytest(name: str, seconds: float, *arguments: str) -> Suite:
         command = *python, "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", *arguments
@@ -73,9 +68,9 @@ def plan(simulated: bool) -> list[Suite]:
         make = *python, "gpu.make_model", model, MODEL_FOLDER
         serve = *python, "gpu.serve", BIN / "ropewalk", path, *serve_flags
         return [
-            suite(maker, 180, r"\S+ has .*", *make, background=True),
-            suite(f"kernels-{kind}", 60, r'(?=\{"step":"top-k")', *timer, path, needs=maker),
-            suite(f"serve-{kind}", 100, r'(?=\{"workload")', *serve, needs=maker),
+            replace(suite(maker, 180, r"\S+ has .*", *make), background=True),
+            replace(suite(f"kernels-{kind}", 60, r'(?=\{"step":"top-k")', *timer, path), needs=maker),
+            replace(suite(f"serve-{kind}", 100, r'(?=\{"workload")', *serve), needs=maker),
         ]
 
     return [
