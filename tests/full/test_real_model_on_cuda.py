@@ -27,5 +27,4 @@ def test_smollm2_answers_on_the_cpu_and_through_cuda():
                 messages=QUESTION, max_tokens=7, temperature=0, logprobs=True
             )
     assert answers["cpu"].text == answers["cuda"].text == "The capital of France is Paris."
-    cpu, cuda = ([token.logprob for token in each.logprobs] for each in answers.values())
-    np.testing.assert_allclose(cuda, cpu, atol=0.25)
+    np.testing.assert_allclose(answers["cuda"].logprobs, answers["cpu"].logprobs, atol=0.25)
