@@ -23,6 +23,7 @@ from .tables import figures, read_rows, table
 
 BUDGET_SECONDS = 465
 SKIPPED = 77
+FAILED_TEST = re.compile(r"^(?:\[  FAILED  \]|FAILED) +(.*)", re.M)
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,11 @@ class Running:
             verdict, detail = "CRASHED", f"{signal.strsignal(-self.code)}, after: {last_line}"
         elif self.code == 0 and results:
             verdict, detail = "passed", results[-1]
+        elif self.code == SKIPPED:
+            verdict, detail = "skipped", last_line
         else:
-            verdict, detail = "skipped" if self.code == SKIPPED else "FAILED", last_line
+            first = FAILED_TEST.search(log)
+            verdict, detail = "FAILED", first[1][:200] if first else last_line
         return Outcome(verdict, " ".join(detail.replace("|", "/").split()), self.seconds, log)
 
 

@@ -18,6 +18,7 @@ KERNEL_TESTS = {
     "libraries": "HeavyKernels.*",
     "large": "PastFourGibibytes.*",
 }
+NEEDS_CHECKOUT = "Fragments.*"  # the simulator's own tables, against a file in tests/data
 GTEST_RESULT = r"\[  PASSED  \] [1-9].*(?:\n\[  SKIPPED \] \d.*)?"
 SIMULATOR = {"ROPEWALK_CUDA_PLUGIN": str(BIN / "libsimt_plugin.so")}
 SIMULATOR_SLOWNESS = 10
@@ -46,7 +47,7 @@ def plan(simulated: bool) -> list[Suite]:
         return Suite(name, command, seconds * (SIMULATOR_SLOWNESS if simulated else 1), result, env)
 
     def gtest(name: str, seconds: float = 45) -> Suite:
-        tests = KERNEL_TESTS.get(name, "-" + ":".join(KERNEL_TESTS.values()))
+        tests = KERNEL_TESTS.get(name, "-" + ":".join([*KERNEL_TESTS.values(), NEEDS_CHECKOUT]))
         command = BIN / ("simt_test" if simulated else "gpu_test"), f"--gtest_filter={tests}"
         room = {"SIMT_MEMORY": str(6 << 30)} if simulated and name == "large" else {}
         return replace(suite(name, seconds, GTEST_RESULT, *command), env=env | room)
@@ -69,7 +70,9 @@ def plan(simulated: bool) -> list[Suite]:
         serve = *python, "gpu.serve", BIN / "ropewalk", path, *serve_flags
         return [
             replace(suite(maker, 180, r"\S+ has .*", *make), background=True),
-            replace(suite(f"kernels-{kind}", 60, r'(?=\{"step":"top-k")', *timer, path), needs=maker),
+            replace(
+                suite(f"kernels-{kind}", 60, r'(?=\{"step":"top-k")', *timer, path), needs=maker
+            ),
             replace(suite(f"serve-{kind}", 100, r'(?=\{"workload")', *serve), needs=maker),
         ]
 

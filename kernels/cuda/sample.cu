@@ -118,9 +118,11 @@ class ScoreRow {
       }
       __syncthreads();
       int group = kWarp - 1;
-      for (; scratch.groups[group] < wanted; --group) wanted -= scratch.groups[group];
+      for (; group > 0 && scratch.groups[group] < wanted; --group) wanted -= scratch.groups[group];
       int bin = (group + 1) * kBinsPerGroup - 1;
-      for (; scratch.bins[bin].mass() < wanted; --bin) wanted -= scratch.bins[bin].mass();
+      for (; bin > 0 && scratch.bins[bin].mass() < wanted; --bin) {
+        wanted -= scratch.bins[bin].mass();
+      }
       prefix = prefix << kDigitBits | bin;
       __syncthreads();
     }

@@ -18,7 +18,7 @@ constexpr int kBatchSizes[] = {125, 70, 30, 20, 13, 1};
 // Over eight chunks of 256, so that a segment has several.
 constexpr int kProductColumns = 2304;
 constexpr int kSampledVocab = 16411;  // for a block of 1,024 threads
-constexpr int kSampledRows = 8;
+constexpr int kSampledRows = 9;
 constexpr ExpertShape kProbedExperts = {.count = 40, .used = 3, .hidden = 256};
 
 void ProbeRows(Rig& rig) {
@@ -267,6 +267,9 @@ void ProbeDeltaRule(Rig& rig, StateLayout state) {
 
 void ProbeSampling(Rig& rig) {
   const LogitEdit edits[] = {{.token = 7, .bias = 30}, {.token = 9, .bias = 40, .repeated = true}};
+  // Beside it, the nucleus is thousands of tiny masses, so that an error in their sum moves its
+  // edge.
+  const LogitEdit far_ahead[] = {{.token = 3, .bias = 350}};
   const std::vector<uint32_t> allowed(DivideUp(kSampledVocab, 32), 0x00010200);
   const SampleTask tasks[kSampledRows] = {
       {.logprobs = true, .top_tokens = 3},
@@ -277,6 +280,7 @@ void ProbeSampling(Rig& rig) {
       {.temperature = 1, .top_p = 0.5F, .seed = 3},
       {.temperature = 2, .min_p = 0.3F, .seed = 4},
       {.temperature = 3, .top_k = 900, .top_p = 0.3F, .seed = 5, .choice = 1, .output_index = 2},
+      {.edits = far_ahead, .temperature = 50, .top_p = 0.2F, .seed = 6},
   };
   SampleResult results[kSampledRows];
   rig.Begin("sample, tokens", 0);

@@ -46,6 +46,7 @@ Status Examine() {
   if (!gpu.ok()) Line("No GPU", Message(gpu.status()));
   RW_ASSIGN_OR_RETURN(const auto backend, OpenDevice(gpu.ok() ? "auto" : "cpu", 1));
   Line("Would run on", fmt::format("{} ({})", backend->info().device, backend->info().name));
+  std::fflush(stdout);  // before an error, if both go to one file
   return OkStatus();
 }
 
@@ -85,6 +86,7 @@ Status CheckGpu(int index) {
   const int64_t skipped = std::ranges::count_if(findings, Skipped);
   fmt::print("{}: {} passed, {} failed, {} skipped\n", device,
              std::ssize(findings) - failed - skipped, failed, skipped);
+  std::fflush(stdout);
   if (failed == 0) return OkStatus();
   return FailedPrecondition("{} failed its check, first in the kernel \"{}\"", device,
                             std::ranges::find_if(findings, Failed)->kernel);

@@ -78,7 +78,8 @@ def test_every_suite_and_benchmark_runs_in_a_bare_root(archive, bare_root):
     assert archive.stat().st_size < 50 << 20
     unpack(archive, bare_root)
     status, outcomes, out = run_in(bare_root, "--simulated")
-    assert status == 0, (out / "log.txt").read_text()[-8000:]
+    logs = re.split(r"(?m)^(?====== )", (out / "log.txt").read_text())
+    assert status == 0, "".join(log for log in logs if re.match(r"===== \S+: [A-Z]", log))
     assert {name for name, (outcome, _) in outcomes.items() if outcome != "passed"} == SANITIZERS
 
     figures = json.loads((out / "figures.json").read_text())
