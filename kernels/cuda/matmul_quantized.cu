@@ -208,9 +208,12 @@ RW_DEVICE void MultiplyNarrow(const Params& p) {
 }
 
 // Unless it is told how many blocks to fit, ptxas spills to fit one more. Four tiles' loads in
-// flight leave no room for a second.
+// flight leave no room for a second, nor do three of Q5_1 on sm_120.
+template <typename Tile>
+constexpr int kTilesForTwoBlocks = std::is_same_v<typename Tile::Block, BlockQ5_1> ? 2 : 3;
+
 template <typename Tile, int kTiles>
-__global__ void __launch_bounds__(kThreads, kTiles < kNarrowTiles ? 2 : 1)
+__global__ void __launch_bounds__(kThreads, kTiles <= kTilesForTwoBlocks<Tile> ? 2 : 1)
     NarrowMatMulKernel(Params p) {
   MultiplyNarrow<Tile, kTiles>(p);
 }
