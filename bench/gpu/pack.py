@@ -52,7 +52,7 @@ def add_programs(build: Path, bundle: Path) -> None:
 
 
 def add_recipe(build: Path, bundle: Path, program: str, kernel_target: str) -> None:
-    """What variants.py needs to compile a kernel as the build did, and to link the program again."""
+    """What variants.py needs to compile a kernel as the build did, and to relink the program."""
     steps = output("ninja", "-C", build, "-t", "commands", f"bin/{program}").splitlines()
     kernel_steps = [step for step in steps if re.search(rf"{kernel_target}\.dir\S*\.cu\.o", step)]
     compiles = [shlex.split(step) for step in kernel_steps if " -c " in step]

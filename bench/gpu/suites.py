@@ -29,7 +29,7 @@ class Suite:
     name: str
     command: Sequence[object]
     seconds: float
-    # The log's last match goes into the summary. With none, nothing was checked, which is a failure.
+    # The log's last match goes into the summary. With none, nothing was checked, so it fails.
     result: str
     env: dict[str, str]
     needs: str | None = None  # a suite that runs in the background from the start

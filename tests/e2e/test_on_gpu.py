@@ -1,4 +1,4 @@
-"""The real server on a GPU beside itself on the CPU: the simulator, or with TEST_REAL_GPU=1 a card."""
+"""The server on a GPU (the simulator, unless TEST_REAL_GPU=1) beside itself on the CPU."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor

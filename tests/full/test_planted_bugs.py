@@ -1,4 +1,4 @@
-"""Each of these mistakes in the CUDA backend makes the SIMT suite fail, and the server refuse it."""
+"""Each of these mistakes in the CUDA code makes the SIMT suite fail, and the server refuse it."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A server for each device: the CPU, and CUDA on the SIMT executor or, with TEST_REAL_GPU=1, a GPU."""
+"""A server for each device: the CPU, and the SIMT executor or, with TEST_REAL_GPU=1, a GPU."""
 
 import numpy as np
 import pytest
