@@ -53,7 +53,7 @@ StatusOr<std::unique_ptr<Backend>> OpenCheckedDevice(std::string_view device, in
   RW_ASSIGN_OR_RETURN(const DeviceChoice choice, ParseDevice(device));
   StatusOr<std::unique_ptr<Backend>> opened = OpenDevice(device, threads);
   if (opened.ok() && (*opened)->info().device == "cpu") return opened;
-  const Status checked = opened.ok() ? CheckAndClose(*std::move(opened), use) : opened.status();
+  Status checked = opened.ok() ? CheckAndClose(*std::move(opened), use) : opened.status();
   if (checked.ok()) return OpenDevice(device, threads);
   // A full card is no reason to change devices: an idle model may give its room up.
   if (choice.kind != DeviceChoice::Kind::kAuto || absl::IsResourceExhausted(checked)) {

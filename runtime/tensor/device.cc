@@ -200,7 +200,7 @@ StatusOr<std::unique_ptr<DeviceSet>> DeviceSet::Open(const DeviceSetOptions& opt
                         Device::OpenGpu(set->size(), index, options.quota_bytes));
     set->devices_.push_back(std::move(gpu));
   }
-  const Status checked = gpus.empty() ? OkStatus() : (*set)[0].RequireChecked(kBasicOps);
+  Status checked = gpus.empty() ? OkStatus() : (*set)[0].RequireChecked(kBasicOps);
   if (absl::IsFailedPrecondition(checked)) {
     if (choice.kind != DeviceChoice::Kind::kAuto) return checked;
     LogError("tensors will be on the CPU: {}", Message(checked));
