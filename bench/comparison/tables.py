@@ -13,7 +13,7 @@ LIMITS = {
 }
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines) if rows else ""
 
@@ -85,10 +85,10 @@ def markdown(results: Results) -> str:
     parts = ["".join(lines)]
     for file in results.files:
         header = [file, "Ropewalk", "Peer", "Ratio", "Share of the limit"]
-        parts.append(_table(header, list(_speed_rows(results, file))))
+        parts.append(table(header, list(_speed_rows(results, file))))
     header = [
         *("File", "Size, MB", "Peak resident, 1 client", "16 clients"),
         *("Overhead with 64 streams", "Share of a core when idle"),
     ]
     own_rows = [row for row in _own_rows(results) if row[-1]]
-    return "\n".join(filter(None, [*parts, _table(header, own_rows)]))
+    return "\n".join(filter(None, [*parts, table(header, own_rows)]))

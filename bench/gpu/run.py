@@ -18,8 +18,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from comparison.tables import table
+
 from .suites import ROOT, Suite, plan
-from .tables import figures, read_rows, table
+from .tables import figures, read_rows
 
 BUDGET_SECONDS = 465
 SKIPPED = 77

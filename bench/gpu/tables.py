@@ -3,9 +3,10 @@
 import json
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
+
+from comparison.tables import table
 
 Row = dict[str, Any]
 
@@ -18,11 +19,6 @@ def read_rows(log: str) -> list[Row]:
             if line.startswith('{"'):
                 rows.append(json.loads(line))
     return rows
-
-
-def table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
-    cells = [header, ["---"] * len(header), *lines]
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in cells)
 
 
 def _by(key: str, rows: list[Row]) -> dict[str, list[Row]]:

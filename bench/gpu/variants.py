@@ -14,10 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from comparison.tables import table
+
 from .make_model import make
 from .shapes import MODELS
 from .suites import BIN, MODEL_FOLDER, ROOT
-from .tables import Row, read_rows, table
+from .tables import Row, read_rows
 
 SHIPPED = "shipped"
 
