@@ -16,12 +16,7 @@ std::byte* Rig::PutBytes(std::span<const std::byte> bytes) {
 }
 
 Rows Rig::PutRows(std::span<const float> values, int width) {
-  const auto count = static_cast<int>(values.size() / width);
-  std::vector<float> padded(count * Rows::Stride(width), NAN);
-  for (int row = 0; row < count; ++row) {
-    std::copy_n(&values[row * width], width, &padded[row * Rows::Stride(width)]);
-  }
-  return {Put(padded), count, width};
+  return {Put(PadRows(values, width)), static_cast<int>(values.size() / width), width};
 }
 
 Rows Rig::RandomRows(int count, int width, float deviation) {

@@ -32,7 +32,6 @@ class Rig {
   T* Put(const std::vector<T>& values) {
     return reinterpret_cast<T*>(PutBytes(std::as_bytes(std::span(values))));
   }
-  // The padding is NaN, which no result may depend on.
   Rows PutRows(std::span<const float> values, int width);
   Rows RandomRows(int count, int width, float deviation = 1);
   Rows BlankRows(int count, int width);

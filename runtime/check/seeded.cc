@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "kernels/half.h"
+#include "kernels/operands.h"
 #include "runtime/formats/codec.h"
 
 namespace ropewalk {
@@ -47,6 +48,15 @@ std::vector<float> ExactActivations(Random& random, int count) {
     }
   }
   return x;
+}
+
+std::vector<float> PadRows(std::span<const float> values, int width) {
+  const auto count = static_cast<int>(values.size() / width);
+  std::vector<float> padded(count * Rows::Stride(width), NAN);
+  for (int row = 0; row < count; ++row) {
+    std::copy_n(&values[row * width], width, &padded[row * Rows::Stride(width)]);
+  }
+  return padded;
 }
 
 std::vector<std::byte> RandomWeights(Random& random, DType type, int rows, int columns) {

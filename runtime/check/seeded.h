@@ -20,6 +20,9 @@ int Between(Random& random, int least, int most);
 // Activations that int8 blocks of 32 hold exactly, so that only float rounding is left.
 std::vector<float> ExactActivations(Random& random, int count);
 
+// Rows of `width` values at Rows::Stride. The padding is NaN, which no result may depend on.
+std::vector<float> PadRows(std::span<const float> values, int width);
+
 // As a GGUF file stores them. Quantized blocks are random bytes with sane scales, so every code and
 // extreme turns up.
 std::vector<std::byte> RandomWeights(Random& random, DType type, int rows, int columns);

@@ -16,10 +16,7 @@ std::vector<uint32_t> Bits(std::span<const float> values) {
 
 DeviceRows::DeviceRows(Backend& backend, std::span<const float> values, int width)
     : backend_(&backend), rows_{nullptr, static_cast<int>(values.size() / width), width} {
-  std::vector<float> padded(rows_.count * Rows::Stride(width), NAN);
-  for (int row = 0; row < rows_.count; ++row) {
-    std::copy_n(&values[row * width], width, &padded[row * Rows::Stride(width)]);
-  }
+  const std::vector<float> padded = PadRows(values, width);
   memory_ = backend.Allocate(padded.size() * sizeof(float)).value();
   rows_.data = reinterpret_cast<float*>(memory_.get());
   backend.Upload(std::as_bytes(std::span(padded)), rows_.data);
