@@ -46,14 +46,12 @@ Status Examine() {
   if (!gpu.ok()) Line("No GPU", Message(gpu.status()));
   RW_ASSIGN_OR_RETURN(const auto backend, OpenDevice(gpu.ok() ? "auto" : "cpu", 1));
   Line("Would run on", fmt::format("{} ({})", backend->info().device, backend->info().name));
-  std::fflush(stdout);  // before an error, if both go to one file
   return OkStatus();
 }
 
 bool Skipped(const Finding& finding) { return absl::IsUnavailable(finding.status); }
 bool Failed(const Finding& finding) { return !finding.status.ok() && !Skipped(finding); }
 
-// At once, since a later kernel may hang.
 void Print(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
     const std::string outcome = finding.status.ok()
@@ -66,13 +64,11 @@ void Print(const std::vector<Finding>& findings) {
                                   : "ok",
                finding.kernel, outcome);
   }
-  std::fflush(stdout);
 }
 
 Status CheckGpu(int index) {
   const std::string device = fmt::format("cuda:{}", index);
   fmt::print("\n{:<8}{:<66}{:<9}{:<9}{}\n", device, "Kernel", "Off by", "Allowed", "Digest");
-  std::fflush(stdout);
   RW_ASSIGN_OR_RETURN(const auto backend, OpenDevice(device, 1));
   RW_ASSIGN_OR_RETURN(std::vector<Finding> findings,
                       CheckKernels(*backend, KernelUse::Everything()));
@@ -86,7 +82,6 @@ Status CheckGpu(int index) {
   const int64_t skipped = std::ranges::count_if(findings, Skipped);
   fmt::print("{}: {} passed, {} failed, {} skipped\n", device,
              std::ssize(findings) - failed - skipped, failed, skipped);
-  std::fflush(stdout);
   if (failed == 0) return OkStatus();
   return FailedPrecondition("{} failed its check, first in the kernel \"{}\"", device,
                             std::ranges::find_if(findings, Failed)->kernel);
@@ -111,6 +106,8 @@ Command DoctorCommand() {
           "Say which devices there are, and why a GPU is not in use",
           {{"--check", check.get(), "Compare every kernel on every GPU with the CPU's"}},
           [check] {
+            // Each line at once: a later kernel may hang, and an error may go to the same file.
+            std::setvbuf(stdout, nullptr, _IOLBF, 0);
             RW_RETURN_IF_ERROR(Examine());
             return *check ? CheckGpus() : OkStatus();
           }};
