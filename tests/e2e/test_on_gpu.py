@@ -28,10 +28,12 @@ def test_auto_takes_the_gpu_once_it_has_passed_its_check(gpu_server):
 
 
 def test_an_answer_agrees_with_the_cpus_and_comes_from_graphs(gpu_server, client):
+    steps = gpu_server.metric("step_duration_seconds_count")
     answer, expected = (each.generate("the", **GREEDY) for each in (gpu_server.client, client))
     assert answer.token_ids == expected.token_ids
     np.testing.assert_allclose(answer.logprobs, expected.logprobs, atol=0.02)
     assert answer.fingerprint != expected.fingerprint
+    assert gpu_server.metric("step_duration_seconds_count") - steps == GREEDY["max_tokens"]
     assert gpu_server.metric("gpu_launch_lists_total", started="graph") >= 5
     assert gpu_server.metric("gpu_graphs_total", outcome="failed") == 0
 
