@@ -39,6 +39,8 @@ void PromptLookup::Index(std::span<const TokenId> tokens) {
   for (const int gram : kGrams) {
     if (end < gram) break;
     int& follower = followers_[Hash(tokens.last(gram)) & (followers_.size() - 1)];
+    // The shorter gram has just taken the same slot, and an end is no match for itself.
+    if (follower == end) continue;
     int length = 0;
     while (length < std::min(follower, kLongMatch) &&
            tokens[follower - 1 - length] == tokens[end - 1 - length]) {

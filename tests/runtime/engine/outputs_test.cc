@@ -26,6 +26,21 @@ TEST(PromptLookup, ContinuesTheLongerMatchAndLearnsHowOftenItIsRight) {
   EXPECT_LT(lookup.GuessAt(tokens, 0).chance, before);
 }
 
+TEST(PromptLookup, GuessesOnlyWhatFollowedBeforeEvenIfGramsShareASlot) {
+  std::vector<TokenId> tokens = {681, 242, 578};
+  PromptLookup lookup(tokens);
+  tokens.push_back(124);
+  lookup.Follow(tokens);
+  EXPECT_EQ(lookup.GuessAt(tokens, 0).chance, 0);
+
+  // No token comes twice, so nothing may match. About twelve of these ends share a slot.
+  while (tokens.size() < 200'000) {
+    tokens.push_back(static_cast<TokenId>(1000 + tokens.size() * tokens.size() % 1'000'003));
+    lookup.Follow(tokens);
+    ASSERT_EQ(lookup.GuessAt(tokens, 1).chance, 0) << tokens.size();
+  }
+}
+
 class Speculation : public EngineFixture {
  protected:
   EngineRequest Repetitive(int max_tokens) {
