@@ -33,11 +33,6 @@ void PutValue(std::string& out, const MetadataValue& value) {
   std::visit([&out](const auto& held) { Put(out, held); }, value);
 }
 
-// These keys describe how the source lay in its files, and would be untrue of the new one.
-bool IsLayoutKey(std::string_view key) {
-  return key == "general.alignment" || key.starts_with("split.");
-}
-
 std::string Header(const Metadata& metadata, std::span<const TensorInfo> tensors) {
   std::string out(kGgufMagic);
   Put<uint32_t>(out, 3);

@@ -1,11 +1,11 @@
-// An entry is SOURCE-STATE.gguf. SOURCE is a hash of the model's path and the type, and STATE one
-// of its files' sizes and times. A new state replaces the old.
+// An entry is NAME-SOURCE-OWN.gguf, of three hashes: of the model's path and the type, of the
+// model's weights, and of the entry's own. Sizes and times prove nothing, since image builds and
+// copies set them. A new entry replaces the others of its NAME.
 #include "runtime/formats/quantize_cache.h"
 
 #include <xxhash.h>
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -19,6 +19,8 @@ namespace ropewalk {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr int64_t kBytesPerRead = 4 << 20;
 
 std::string HashName(const std::string& text) {
   return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
@@ -35,33 +37,27 @@ std::vector<fs::path> ListFolder(const fs::path& folder) {
   return paths;
 }
 
-std::vector<fs::path> SourceFiles(const fs::path& path, const Checkpoint& source) {
-  std::vector<fs::path> files;
-  if (const std::optional<fs::path> folder = source.folder()) {
-    files = ListFolder(*folder);
-    std::erase_if(files, [](const fs::path& file) {
-      return file.extension() != ".safetensors" && file.extension() != ".json";
-    });
-  } else if (const std::optional<SplitName> split = SplitName::Parse(path.filename().string())) {
-    for (int part = 1; part <= split->count; ++part) {
-      files.push_back(path.parent_path() / split->Part(part));
-    }
-  } else {
-    files.push_back(path);
-  }
-  return files;
+Status CheckCancelled(const QuantizeCache& cache) {
+  return cache.cancelled && cache.cancelled() ? Cancelled("the load was abandoned") : OkStatus();
 }
 
-std::string SourceState(const fs::path& path, const Checkpoint& source) {
+StatusOr<std::string> HashWeights(const Checkpoint& checkpoint, const QuantizeCache& cache) {
   // Another release may quantize differently, and replicas must agree.
-  std::string state = ROPEWALK_VERSION;
-  for (const fs::path& file : SourceFiles(path, source)) {
-    std::error_code ignored;
-    state += fmt::format("\n{} {} {}", fs::weakly_canonical(file, ignored).string(),
-                         fs::file_size(file, ignored),
-                         fs::last_write_time(file, ignored).time_since_epoch().count());
+  uint64_t hash = XXH3_64bits(ROPEWALK_VERSION, sizeof(ROPEWALK_VERSION));
+  std::vector<std::byte> bytes;
+  for (const TensorInfo& tensor : checkpoint.tensors()) {
+    const std::string label = fmt::format("{} {}", tensor.name, Info(tensor.type).name);
+    hash = XXH3_64bits_withSeed(label.data(), label.size(), hash);
+    const int64_t row_bytes = RowBytes(tensor.type, tensor.columns());
+    const int64_t rows_per_read = kBytesPerRead / std::max<int64_t>(row_bytes, 1) + 1;
+    for (int64_t row = 0; row < tensor.rows(); row += rows_per_read) {
+      RW_RETURN_IF_ERROR(CheckCancelled(cache));
+      bytes.resize(std::min(rows_per_read, tensor.rows() - row) * row_bytes);
+      RW_RETURN_IF_ERROR(checkpoint.ReadRows(tensor, row, bytes));
+      hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+    }
   }
-  return state;
+  return fmt::format("{:016x}", hash);
 }
 
 bool SameTensors(std::span<const TensorInfo> a, std::span<const TensorInfo> b) {
@@ -70,10 +66,45 @@ bool SameTensors(std::span<const TensorInfo> a, std::span<const TensorInfo> b) {
   });
 }
 
-std::unique_ptr<Checkpoint> OpenEntry(const fs::path& entry, const Checkpoint& expected) {
-  StatusOr<std::unique_ptr<Checkpoint>> kept = OpenGguf(entry);
-  if (!kept.ok() || !SameTensors((*kept)->tensors(), expected.tensors())) return nullptr;
-  return *std::move(kept);
+struct Entry {
+  std::unique_ptr<Checkpoint> weights;
+  fs::path path;  // that its contents call for
+};
+
+StatusOr<Entry> OpenEntry(const fs::path& path, const std::string& stem, const Checkpoint& expected,
+                          const QuantizeCache& cache) {
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> kept, OpenGguf(path));
+  std::vector<Metadata::Entry> settings = expected.metadata().entries();
+  std::erase_if(settings, [](const Metadata::Entry& each) { return IsLayoutKey(each.first); });
+  if (!SameTensors(kept->tensors(), expected.tensors()) || kept->metadata().entries() != settings) {
+    return DataLoss("{} is not of this model", path.string());
+  }
+  RW_ASSIGN_OR_RETURN(const std::string hash, HashWeights(*kept, cache));
+  return Entry{std::move(kept), cache.folder / fmt::format("{}{}.gguf", stem, hash)};
+}
+
+// Null if there is none that is whole.
+std::unique_ptr<Checkpoint> FindEntry(const std::string& stem, const Checkpoint& expected,
+                                      const QuantizeCache& cache) {
+  for (const fs::path& path : ListFolder(cache.folder)) {
+    if (!path.filename().string().starts_with(stem) || path.extension() != ".gguf") continue;
+    StatusOr<Entry> entry = OpenEntry(path, stem, expected, cache);
+    if (entry.ok() && entry->path == path) return std::move(entry->weights);
+  }
+  return nullptr;
+}
+
+StatusOr<Entry> WriteEntry(const std::string& stem, const Checkpoint& weights,
+                           const QuantizeCache& cache) {
+  std::error_code error;
+  fs::create_directories(cache.folder, error);
+  const fs::path unnamed = cache.folder / (stem + "new");
+  RW_RETURN_IF_ERROR(WriteGguf(unnamed, weights.metadata(), weights,
+                               [&](int64_t, int64_t) { return CheckCancelled(cache); }));
+  RW_ASSIGN_OR_RETURN(Entry entry, OpenEntry(unnamed, stem, weights, cache));
+  fs::rename(unnamed, entry.path, error);
+  if (error) return Unavailable("cannot write {}: {}", entry.path.string(), error.message());
+  return entry;
 }
 
 // Also removes what a killed process left half written.
@@ -95,28 +126,27 @@ StatusOr<std::unique_ptr<Checkpoint>> QuantizedOnce(const fs::path& path,
   std::error_code ignored;
   const std::string source_name = HashName(
       fmt::format("{} {}", fs::weakly_canonical(path, ignored).string(), QuantPresetName(preset)));
-  const fs::path entry =
-      cache.folder / fmt::format("{}-{}.gguf", source_name, HashName(SourceState(path, *source)));
-  const std::span<const TensorInfo> stored = source->tensors();
+  const Checkpoint& stored = *source;
   std::unique_ptr<Checkpoint> view = Quantized(std::move(source), preset, threads);
-  if (SameTensors(stored, view->tensors())) return view;
-  if (std::unique_ptr<Checkpoint> kept = OpenEntry(entry, *view)) {
-    LogInfo("reading the {} weights kept in {}", QuantPresetName(preset), entry.string());
+  if (SameTensors(stored.tensors(), view->tensors())) return view;
+  RW_ASSIGN_OR_RETURN(const std::string source_hash, HashWeights(stored, cache));
+  const std::string stem = fmt::format("{}-{}-", source_name, source_hash);
+  if (std::unique_ptr<Checkpoint> kept = FindEntry(stem, *view, cache)) {
+    LogInfo("reading the {} weights kept in {}", QuantPresetName(preset), cache.folder.string());
     return kept;
   }
 
   LogInfo("converting the weights to {}", QuantPresetName(preset));
-  fs::create_directories(cache.folder, ignored);
-  Status written = WriteGguf(entry, view->metadata(), *view, [&](int64_t, int64_t) {
-    return cache.cancelled && cache.cancelled() ? Cancelled("the load was abandoned") : OkStatus();
-  });
-  if (absl::IsCancelled(written)) return written;
-  // Our own write may have failed because another process finished first.
-  if (std::unique_ptr<Checkpoint> kept = OpenEntry(entry, *view)) {
-    RemoveOtherStates(entry, source_name);
-    return kept;
+  StatusOr<Entry> written = WriteEntry(stem, *view, cache);
+  if (written.ok()) {
+    RemoveOtherStates(written->path, source_name);
+    return std::move(written->weights);
   }
-  LogWarning("the converted weights are not kept for the next start: {}", Message(written));
+  if (absl::IsCancelled(written.status())) return written.status();
+  // Our own write may have failed because another process finished first.
+  if (std::unique_ptr<Checkpoint> kept = FindEntry(stem, *view, cache)) return kept;
+  LogWarning("the converted weights are not kept for the next start: {}",
+             Message(written.status()));
   return view;
 }
 
