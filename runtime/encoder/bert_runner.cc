@@ -8,6 +8,7 @@
 
 #include "kernels/math.h"
 #include "runtime/check/checked_device.h"
+#include "runtime/engine/shortfall.h"
 #include "runtime/engine/validate.h"
 #include "runtime/nn/weight_store.h"
 
@@ -82,8 +83,9 @@ Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& op
     available = std::min(available, budget);
   }
   if (needed > available) {
-    return ResourceExhausted("the model needs {} MiB of memory, but {} MiB are free",
-                             DivideUp<int64_t>(needed, 1 << 20), available >> 20);
+    return WithShortfall(ResourceExhausted("the model needs {} MiB of memory, but {} MiB are free",
+                                           DivideUp<int64_t>(needed, 1 << 20), available >> 20),
+                         {device.dedicated_memory, needed - available, needed - available});
   }
 
   WeightStore store(checkpoint, *backend_, options.abandon_load);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "runtime/engine/shortfall.h"
 #include "runtime/kv/kv_cache.h"
 
 namespace ropewalk {
@@ -65,7 +66,10 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
                            options.kv_cache_bytes, kPageTokens, fewest * own_run_bytes);
   }
   if (left < 0 || runs > left / run_bytes) {
-    return ResourceExhausted(
+    const bool can_be_cut = options.kv_cache_bytes == 0 && options.memory_budget_bytes == 0;
+    const int64_t bytes = std::min(runs, kMaxPages) * run_bytes - left;
+    const Shortfall lack = {needs.dedicated, bytes, can_be_cut ? fewest * run_bytes - left : bytes};
+    const Status error = ResourceExhausted(
         "the model does not fit in {} of {}: weights take {}, buffers {}{} and the KV cache {}; "
         "try --quantize, or lower --max-context, --kv-cache-size or --max-batch-tokens",
         Mebibytes(memory),
@@ -75,6 +79,7 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
         Mebibytes(needs.weights), Mebibytes(needs.buffers),
         budgeted ? "" : ", the server " + Mebibytes(reserve),
         Mebibytes(std::min(runs, kMaxPages) * run_bytes));
+    return WithShortfall(error, lack);
   }
   runs = std::min(runs, kMaxPages / layout.groups);
   return MemoryPlan{static_cast<int>(runs * layout.groups), LongestContext(layout, runs, context),

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/retry_hint.h"
 #include "base/system.h"
+#include "runtime/engine/shortfall.h"
 #include "server/core/limits.h"
 #include "server/core/model_registry.h"
 
@@ -17,8 +18,9 @@ namespace {
 constexpr int64_t kProgramBytes = 128 << 20;
 
 // The reason may name the server's files, so it stays in the log.
-Status ForRequests(const std::string& name, const Status& error) {
+Status ForRequests(const std::string& name, const Status& error, bool could_fit) {
   if (absl::IsResourceExhausted(error)) {
+    if (!could_fit) return ResourceExhausted("\"{}\" is too large for this server's memory", name);
     return WithRetryHint(ResourceExhausted("there is no memory to load \"{}\" now", name),
                          kOverloadRetryHint);
   }
@@ -127,7 +129,9 @@ void ModelRegistry::RunLoads() {
     } else {
       loaded = LoadAndInstall(lock, for_requests ? (*entry)->options : jobs_.front().options);
       if (!loaded.ok()) LogError("could not load {}: {}", name, Message(loaded.status()));
-      if (!loaded.ok() && for_requests) loaded = ForRequests(name, loaded.status());
+      if (!loaded.ok() && for_requests)
+        loaded =
+            ForRequests(name, loaded.status(), WouldFitWithout(loaded.status(), AllResidents()));
     }
     const StatusOr<ModelHandle> result =
         loaded.ok() ? StatusOr<ModelHandle>(Lend(**loaded)) : loaded.status();
@@ -157,7 +161,7 @@ StatusOr<ModelRegistry::Resident*> ModelRegistry::LoadAndInstall(Lock& lock, Mod
     lock.unlock();
     model = loader_(abandonable);
     lock.lock();
-  } while (absl::IsResourceExhausted(model.status()) && EvictOne(options.name));
+  } while (absl::IsResourceExhausted(model.status()) && EvictOne(options.name, model.status()));
 
   if (model.ok()) {
     ++totals_.loads;
@@ -191,17 +195,47 @@ void ModelRegistry::SetBudgets(EngineOptions& options) const {
   options.host_budget_bytes = taken > 0 ? left : 0;
 }
 
+std::vector<const ModelRegistry::Resident*> ModelRegistry::AllResidents() const {
+  std::vector<const Resident*> all;
+  all.reserve(residents_.size());
+  for (const Resident& resident : residents_) all.push_back(&resident);
+  return all;
+}
+
+bool ModelRegistry::Competes(const Resident& resident, const Status& no_room) const {
+  const std::optional<Shortfall> lack = ShortfallOf(no_room);
+  return !lack || memory_budget_ > 0 || lack->on_gpu == (resident.model->info().device != "cpu");
+}
+
+bool ModelRegistry::WouldFitWithout(const Status& no_room,
+                                    const std::vector<const Resident*>& leaving) const {
+  const std::optional<Shortfall> lack = ShortfallOf(no_room);
+  if (!lack) return true;
+  int64_t freed = 0;
+  bool alone = true;
+  for (const Resident& resident : residents_) {
+    if (!Competes(resident, no_room)) continue;
+    const bool leaves = std::ranges::count(leaving, &resident) > 0;
+    freed += leaves ? resident.model->memory_bytes() : 0;
+    alone &= leaves;
+  }
+  return freed >= (alone ? lack->bytes_if_alone : lack->bytes);
+}
+
 // The one that has been idle longest, of those that will load again when they are needed.
-bool ModelRegistry::EvictOne(std::string_view except) {
+bool ModelRegistry::EvictOne(std::string_view except, const Status& no_room) {
   Entry* oldest = nullptr;
+  std::vector<const Resident*> idle;
   for (Entry& entry : entries_) {
     const Resident* resident = entry.resident;
-    if (resident == nullptr || resident->users > 0) continue;
+    if (resident == nullptr || resident->users > 0 || !Competes(*resident, no_room)) continue;
     if (!entry.options.loads_itself() || entry.options.name == except) continue;
+    idle.push_back(resident);
     if (oldest == nullptr || resident->last_used < oldest->resident->last_used) oldest = &entry;
   }
-  if (oldest != nullptr) Retire(*oldest, "another model needs its memory");
-  return oldest != nullptr;
+  if (oldest == nullptr || !WouldFitWithout(no_room, idle)) return false;
+  Retire(*oldest, "another model needs its memory");
+  return true;
 }
 
 void ModelRegistry::Retire(Entry& entry, const char* why) {

@@ -119,7 +119,11 @@ class ModelRegistry {
   StatusOr<Resident*> LoadAndInstall(Lock& lock, ModelOptions options);
   Resident& Install(ModelOptions options, ModelHandle model);
   void SetBudgets(EngineOptions& options) const;
-  bool EvictOne(std::string_view except);
+  std::vector<const Resident*> AllResidents() const;
+  // `no_room` is the error of a load that did not fit.
+  bool Competes(const Resident& resident, const Status& no_room) const;
+  bool WouldFitWithout(const Status& no_room, const std::vector<const Resident*>& leaving) const;
+  bool EvictOne(std::string_view except, const Status& no_room);
   void Retire(Entry& entry, const char* why);
   void RunLoads();
   void RunUnloads();

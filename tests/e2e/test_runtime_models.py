@@ -154,6 +154,22 @@ def test_models_load_on_first_use_and_share_the_budget(start_server, folder, tmp
     assert (again.choices, again.fingerprint) == (first[0].choices, first[0].fingerprint)
 
 
+@pytest.mark.parametrize(("size", "ever_fits"), [("1GiB", False), ("128MiB", True)])
+def test_nothing_is_unloaded_for_a_model_that_would_still_not_fit(
+    start_server, folder, tmp_path, size, ever_fits
+):
+    (tmp_path / "models.yaml").write_text(
+        f"models:\n- model: {folder}/a.gguf\n- model: {folder}/b.gguf\n  load: on-demand\n"
+        f"- model: {folder}/c.gguf\n  load: on-demand\n  kv-cache-size: {size}\n"
+    )
+    server = start_server("--config", tmp_path / "models.yaml", "--memory-budget", "160MiB")
+    server.client.generate(**REQUEST, model="b")
+    with pytest.raises(ropewalk.ResourceExhaustedError) as refusal:
+        server.client.generate(**REQUEST, model="c")
+    assert (refusal.value.retry_after is not None) == ever_fits
+    assert states(server) == {"a": "loaded", "b": "loaded", "c": "standby"}
+
+
 def test_an_idle_model_unloads_and_comes_back(start_server, folder, tmp_path):
     path = shutil.copy(folder / "a.gguf", tmp_path)
     server = start_server(path, "--idle-unload", "1s")

@@ -1,0 +1,39 @@
+// Marks the error of a model that does not fit with what it lacks, so that others are unloaded for
+// it only if that would help.
+#pragma once
+
+#include <absl/strings/cord.h>
+
+#include <cstdint>
+#include <optional>
+#include <sstream>
+#include <string>
+
+#include "base/status.h"
+
+namespace ropewalk {
+
+struct Shortfall {
+  bool on_gpu = false;
+  int64_t bytes = 0;
+  // Less, if with no other model beside it its context could be cut.
+  int64_t bytes_if_alone = 0;
+};
+
+inline constexpr char kShortfallPayload[] = "ropewalk/shortfall";
+
+inline Status WithShortfall(Status error, const Shortfall& lack) {
+  error.SetPayload(kShortfallPayload, absl::Cord(fmt::format("{:d} {} {}", lack.on_gpu, lack.bytes,
+                                                             lack.bytes_if_alone)));
+  return error;
+}
+
+inline std::optional<Shortfall> ShortfallOf(const Status& status) {
+  const auto payload = status.GetPayload(kShortfallPayload);
+  if (!payload) return std::nullopt;
+  Shortfall lack;
+  std::istringstream(std::string(*payload)) >> lack.on_gpu >> lack.bytes >> lack.bytes_if_alone;
+  return lack;
+}
+
+}  // namespace ropewalk
