@@ -9,14 +9,13 @@ services:
     environment:
       ROPEWALK_MODEL: ${MODEL:-HuggingFaceTB/SmolLM2-135M-Instruct}
       ROPEWALK_LOG_FORMAT: json
-      ROPEWALK_DRAIN_TIMEOUT: 30
       HF_TOKEN:
     ports: ["127.0.0.1:50051:50051", "127.0.0.1:8000:8000"]
     volumes: ["models:/models"]
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    stop_grace_period: 40s
+    stop_grace_period: 130s  # longer than --drain-timeout
     restart: unless-stopped
 
   prometheus:

@@ -33,17 +33,25 @@ Status Server::Prepare() {
 Status Server::Listen() {
   RW_RETURN_IF_ERROR(Prepare());
   const std::string& host = options_.host;
+  const bool loopback = host.starts_with("127.") || host == "::1" || host == "localhost";
+  const OriginPolicy origins = {options_.allowed_origins, gate_.key_count() > 0, loopback};
   if (options_.status_port) {
-    auto status = HttpServer::Start({host, *options_.status_port}, StatusRoutes(models_, metrics_));
+    auto status = HttpServer::Start({host, *options_.status_port},
+                                    GuardOrigins(origins, StatusRoutes(models_, metrics_)));
     RW_RETURN_IF_ERROR(WithContext(status.status(), "--status-port"));
     status_ = *std::move(status);
     LogInfo("listening for probes on {}", ListenAddress{host, status_->port()}.ToString());
   }
-  RW_ASSIGN_OR_RETURN(http_, StartHttpPort({host, options_.http_port}, context_));
+  RW_ASSIGN_OR_RETURN(http_, StartHttpPort({host, options_.http_port}, context_, origins));
   RW_RETURN_IF_ERROR(StartRpc(ListenAddress{host, options_.grpc_port}));
-  const bool loopback = host.starts_with("127.") || host == "::1" || host == "localhost";
-  if (!loopback && !gate_.has_keys() && options_.gate.credentials.tls_client_ca.empty()) {
-    LogWarning("there are no API keys, so whoever can reach {} may use this server", host);
+  if (origins.has_keys) {
+    LogInfo("calls need an API key; there are {}", gate_.key_count());
+  } else if (!options_.gate.credentials.tls_client_ca.empty()) {
+    LogInfo("there are no API keys, but calls need a client certificate");
+  } else {
+    LogLine(
+        loopback ? LogLevel::kInfo : LogLevel::kWarning,
+        fmt::format("there are no API keys, so whoever can reach {} may use this server", host));
   }
   LogInfo("listening for gRPC on {}", ListenAddress{host, rpc_->port()}.ToString());
   LogInfo("listening for HTTP on {}", ListenAddress{host, http_->port()}.ToString());

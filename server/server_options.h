@@ -20,6 +20,7 @@ struct ServerOptions {
   std::optional<int> status_port;
   std::chrono::seconds max_connection_age{0};
   GateOptions gate;
+  std::vector<std::string> allowed_origins;
 
   // What the top-level settings say. Other models, listed or loaded by RPC, start from these.
   ModelOptions model;
@@ -29,7 +30,7 @@ struct ServerOptions {
   TensorSettings tensor;
 
   std::chrono::seconds shutdown_delay{0};
-  std::chrono::seconds drain_timeout{5};
+  std::chrono::seconds drain_timeout{120};
 };
 
 }  // namespace ropewalk

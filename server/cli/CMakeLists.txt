@@ -1,6 +1,7 @@
 # yaml-cpp 0.8 renamed its target.
 ropewalk_library(server_settings
   SOURCES config_file.cc engine_settings.cc setting.cc setting_rows.cc settings.cc
+          unused_settings.cc
   DEPS ropewalk_devices ropewalk_server_core absl::strings
        $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 target_sources(ropewalk PRIVATE

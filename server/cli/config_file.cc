@@ -7,6 +7,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <algorithm>
 #include <sstream>
 #include <utility>
 
@@ -17,8 +18,8 @@ namespace ropewalk {
 namespace {
 
 constexpr int64_t kMaxConfigBytes = 1 << 20;
-// Its value may be a YAML list, as well as words with commas between them.
-constexpr char kListKey[] = "allowed-hub-models";
+// Their values may be YAML lists, as well as words with commas between them.
+constexpr const char* kListKeys[] = {"allowed-hub-models", "allowed-origins"};
 
 // Throws at the first thing that a config file cannot hold, which also bounds the parser's depth
 // and the number of documents.
@@ -43,7 +44,7 @@ class ConfigReader final : public YAML::EventHandler {
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/,
                        YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {
-    if (Awaits(kListKey)) {
+    if (std::ranges::any_of(kListKeys, [this](const char* key) { return Awaits(key); })) {
       place_ = Place::kList;
     } else if (Awaits(kModelsKey)) {
       if (config.models) throw YAML::ParserException(mark, "models is set twice");

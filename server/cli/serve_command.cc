@@ -1,7 +1,6 @@
 #include "server/cli/serve_command.h"
 
 #include <csignal>
-#include <cstdlib>
 #include <memory>
 
 #include "server/cli/settings.h"
@@ -30,7 +29,8 @@ Command ServeCommand() {
           ServeOptions(*flags), [flags]() -> Status {
             StopSignal stop;
             std::signal(SIGPIPE, SIG_IGN);  // a log reader that leaves must not end the server
-            RW_ASSIGN_OR_RETURN(const Settings settings, ResolveSettings(*flags, std::getenv));
+            RW_ASSIGN_OR_RETURN(const Settings settings,
+                                ResolveSettings(*flags, ProcessEnvironment()));
             return WithDiagnostics(settings, [&] { return Serve(settings, stop); });
           }};
 }

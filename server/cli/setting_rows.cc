@@ -1,7 +1,9 @@
 #include "server/cli/setting_rows.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <span>
 
@@ -63,6 +65,33 @@ Status ReadHubModels(SettingValue value, ServerOptions& server) {
   return OkStatus();
 }
 
+// As a browser would spell it.
+StatusOr<std::string> ParseOrigin(std::string_view text) {
+  constexpr std::string_view kSchemeEnd = "://";
+  std::string origin = absl::AsciiStrToLower(std::string(text));
+  if (origin == "*") return origin;
+  if (origin.ends_with('/')) origin.pop_back();
+  const size_t scheme = origin.find(kSchemeEnd);
+  const size_t host = scheme + kSchemeEnd.size();
+  if (scheme == 0 || scheme == std::string::npos || host == origin.size() ||
+      origin.find_first_of("/*?#@", host) != std::string::npos ||
+      !std::ranges::all_of(origin, absl::ascii_isgraph)) {
+    return InvalidArgument("each entry must be * or an origin, such as https://app.example.com");
+  }
+  if ((origin.starts_with("http:") && origin.ends_with(":80")) ||
+      (origin.starts_with("https:") && origin.ends_with(":443"))) {
+    origin.erase(origin.rfind(':'));
+  }
+  return origin;
+}
+
+Status ReadOrigins(SettingValue value, ServerOptions& server) {
+  for (const std::string& origin : ReadList(value)) {
+    RW_ASSIGN_OR_RETURN(server.allowed_origins.emplace_back(), ParseOrigin(origin));
+  }
+  return OkStatus();
+}
+
 constexpr Setting<ServerOptions> kServer[] = {
     {"host", ReadHost, "The address to listen on (default: 127.0.0.1)"},
     {"grpc-port", IntMember<&ServerOptions::grpc_port, 0, 65535>,
@@ -72,6 +101,8 @@ constexpr Setting<ServerOptions> kServer[] = {
     {"status-port",
      [](SettingValue v, ServerOptions& s) { return ReadInt(v, 0, 65535, s.status_port.emplace()); },
      "A further port with only probes and metrics, and never TLS (default: none)"},
+    {"allowed-origins", ReadOrigins,
+     "Let web pages of these origins use the HTTP port, such as https://app.example.com, or *"},
     {"max-connection-age", SecondsMember<&ServerOptions::max_connection_age, 0, 86'400>,
      "Ask a gRPC client to reconnect after this many seconds, so that it finds new replicas; its "
      "open calls go on (default: 0, never)"},
@@ -86,7 +117,7 @@ constexpr Setting<ServerOptions> kServer[] = {
     {"shutdown-delay", SecondsMember<&ServerOptions::shutdown_delay, 0, 3600>,
      "Seconds to go on serving after readiness turns off, for load balancers (default: 0)"},
     {"drain-timeout", SecondsMember<&ServerOptions::drain_timeout, 0, 3600>,
-     "Seconds that open requests then get to finish (default: 5)"},
+     "Seconds that open requests then get to finish (default: 120)"},
 };
 
 // Keys are checked later, by code whose errors do not quote them.
@@ -97,7 +128,7 @@ constexpr Setting<CredentialOptions> kCredentials[] = {
     {"tls-client-ca", TextMember<&CredentialOptions::tls_client_ca>,
      "Require client certificates that these PEM authorities signed"},
     {"api-keys-file", TextMember<&CredentialOptions::api_keys_file>,
-     "Require a key from this file of NAME KEY [admin] lines; changes are picked up"},
+     "Require a key from this file of NAME KEY [admin] [weights] lines; changes are picked up"},
     {"api-key", TextMember<&CredentialOptions::api_key>, "Require a key, and accept this one"},
     {"admin-api-key", TextMember<&CredentialOptions::admin_api_key>,
      "Require a key, and accept this one as an admin's"},
@@ -158,6 +189,10 @@ std::vector<SettingRow> Collect() {
 const std::vector<SettingRow>& SettingRows() {
   static const std::vector<SettingRow> rows = Collect();
   return rows;
+}
+
+std::string VariableName(const std::string& setting) {
+  return "ROPEWALK_" + absl::StrReplaceAll(absl::AsciiStrToUpper(setting), {{"-", "_"}});
 }
 
 }  // namespace ropewalk

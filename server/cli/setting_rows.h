@@ -20,4 +20,9 @@ struct SettingRow {
 // "model" comes first.
 const std::vector<SettingRow>& SettingRows();
 
+// Such as ROPEWALK_GRPC_PORT.
+std::string VariableName(const std::string& setting);
+// How the values start that Kubernetes gives to variables named after services.
+inline constexpr char kServiceLink[] = "tcp://";
+
 }  // namespace ropewalk

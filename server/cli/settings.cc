@@ -1,8 +1,9 @@
 #include "server/cli/settings.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "base/trace.h"
 #include "server/cli/config_file.h"
 #include "server/cli/setting_rows.h"
+#include "server/cli/unused_settings.h"
 #include "server/core/limits.h"
 
 namespace ropewalk {
@@ -36,11 +38,10 @@ std::optional<Given> FromFlagOrEnvironment(const std::string& name, const Flags&
   if (const auto flag = flags.find(name); flag != flags.end() && flag->second) {
     return Given{FlagName(name), *flag->second};
   }
-  std::string variable = "ROPEWALK_" + absl::AsciiStrToUpper(name);
-  std::ranges::replace(variable, '-', '_');
-  const char* value = environment ? environment(variable.c_str()) : nullptr;
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  if (std::string_view(value).starts_with("tcp://")) {
+  const auto found = environment.find(VariableName(name));
+  if (found == environment.end() || found->second.empty()) return std::nullopt;
+  const auto& [variable, value] = *found;
+  if (value.starts_with(kServiceLink)) {
     settings.warnings.push_back(fmt::format(
         "skipping {}={}: it is a Kubernetes service link, not a setting", variable, value));
     return std::nullopt;
@@ -113,6 +114,16 @@ Status ListModels(const std::string& path, const ConfigFile& config, Settings& s
 
 }  // namespace
 
+Environment ProcessEnvironment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::pair<std::string, std::string> variable =
+        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    environment.insert(variable);
+  }
+  return environment;
+}
+
 std::vector<Option> ServeOptions(Flags& flags) {
   std::vector<Option> options = {
       {"--config", &flags["config"], "A YAML file whose keys are these flags' names"}};
@@ -144,6 +155,7 @@ StatusOr<Settings> ResolveSettings(const Flags& flags, const Environment& enviro
     }
   }
   RW_RETURN_IF_ERROR(Apply(all, settings));
+  RW_RETURN_IF_ERROR(CheckUnusedSettings(path, config.entries, environment, settings));
   RW_RETURN_IF_ERROR(ListModels(path, config, settings));
   return settings;
 }

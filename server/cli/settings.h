@@ -30,12 +30,13 @@ using Flags = std::map<std::string, std::optional<std::string>>;
 std::vector<Option> ServeOptions(Flags& flags);
 std::vector<Option> LoadOptions(Flags& flags);
 
-// Like std::getenv.
-using Environment = std::function<const char*(const char* name)>;
+// Variables by name.
+using Environment = std::map<std::string, std::string>;
+Environment ProcessEnvironment();
 
 // A flag wins over the environment, and that over the config file; what an entry of `models` says
-// wins over all. With no environment, only the flags count.
-StatusOr<Settings> ResolveSettings(const Flags& flags, const Environment& environment = nullptr);
+// wins over all. A blank or misspelt setting that would leave the server open is an error.
+StatusOr<Settings> ResolveSettings(const Flags& flags, const Environment& environment = {});
 
 // Runs `body` with the log set up, and the trace running if one is asked for.
 Status WithDiagnostics(const Settings& settings, const std::function<Status()>& body);

@@ -19,6 +19,10 @@ StopSignal::StopSignal() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
+  // A blocked signal is kept even if it is ignored, which would undo nohup.
+  struct sigaction hangup = {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   thread_ = std::jthread([this, signals] {
     int number = 0;
@@ -26,6 +30,7 @@ StopSignal::StopSignal() {
     const auto first = std::chrono::steady_clock::now();
     Raise();
     while (sigwait(&signals, &number) == 0 && !closing_) {
+      if (number == SIGHUP) continue;
       if (std::chrono::steady_clock::now() - first > kEchoTime) std::_Exit(128 + number);
     }
   });

@@ -5,9 +5,9 @@
 
 namespace ropewalk {
 
-// Takes over SIGTERM and SIGINT, which works for PID 1 too. The first asks the program to stop, and
-// a later one ends it at once. Create it before any other thread, so that all inherit its signal
-// mask.
+// Takes over SIGTERM, SIGINT and SIGHUP, which works for PID 1 too. The first asks the program to
+// stop, and a later one that is not SIGHUP ends it at once. Create it before any other thread, so
+// that all inherit its signal mask.
 class StopSignal {
  public:
   StopSignal();

@@ -18,6 +18,7 @@ namespace {
 
 constexpr size_t kMaxNameBytes = 64;
 constexpr size_t kMaxKeyBytes = 1024;
+constexpr char kLineForm[] = "NAME KEY [admin] [weights]";
 constexpr char kDigestPrefix[] = "sha256:";
 
 std::string HexDigest(std::string_view key) {
@@ -33,6 +34,29 @@ bool IsNameLetter(char c) {
 
 bool IsKeyLetter(char c) { return absl::ascii_isgraph(c) && c != '"' && c != '\''; }
 
+// What a shell, Compose, Kubernetes, Helm or the reader of a manual was meant to replace.
+bool IsPlaceholder(std::string_view key) {
+  const auto in_variable = [](char c) { return absl::ascii_isupper(c) || c == '_'; };
+  const auto within = [&](std::string_view open, std::string_view close) {
+    return key.starts_with(open) && key.ends_with(close);
+  };
+  return within("${", "}") || within("$(", ")") || within("{{", "}}") || within("<", ">") ||
+         (key.starts_with('$') && std::ranges::all_of(key.substr(1), in_variable)) ||
+         (key.size() > 2 && within("%", "%") &&
+          std::ranges::all_of(key.substr(1, key.size() - 2), in_variable));
+}
+
+// Generated text changes between digits, capitals and small letters far more often than a name.
+bool LooksGenerated(std::string_view word) {
+  const auto kind = [](char c) { return absl::ascii_isdigit(c) ? 0 : absl::ascii_isupper(c) + 1; };
+  int changes = 0;
+  for (size_t i = 1; i < word.size(); ++i) {
+    changes += absl::ascii_isalnum(word[i - 1]) && absl::ascii_isalnum(word[i]) &&
+               kind(word[i - 1]) != kind(word[i]);
+  }
+  return word.starts_with("sk-") || (word.size() >= 16 && changes >= 5);
+}
+
 }  // namespace
 
 Status ApiKeys::Add(Holder holder, std::string_view key) {
@@ -42,6 +66,9 @@ Status ApiKeys::Add(Holder holder, std::string_view key) {
   if (key.size() > kMaxKeyBytes || !std::ranges::all_of(key, IsKeyLetter)) {
     return InvalidArgument("a key must be at most {} ASCII characters, without spaces or quotes",
                            kMaxKeyBytes);
+  }
+  if (IsPlaceholder(key)) {
+    return InvalidArgument("the key is a variable or a placeholder that was never filled in");
   }
   std::string digest = absl::AsciiStrToLower(std::string(key));
   if (absl::StartsWith(digest, kDigestPrefix)) {
@@ -68,7 +95,7 @@ Status ApiKeys::AddLines(std::string_view text) {
     const std::string place = fmt::format("line {}", ++number);
     RW_RETURN_IF_ERROR(WithContext(AddLine({line.data(), line.size()}), place));
   }
-  if (size() == before) return InvalidArgument("it has no keys; each line is NAME KEY [admin]");
+  if (size() == before) return InvalidArgument("it has no keys; each line is {}", kLineForm);
   return OkStatus();
 }
 
@@ -78,14 +105,31 @@ Status ApiKeys::AddLine(std::string_view line) {
   words.erase(std::ranges::find_if(words, [](const std::string& word) { return word[0] == '#'; }),
               words.end());
   if (words.empty()) return OkStatus();
-  const std::string role = words.size() == 3 ? absl::AsciiStrToLower(words[2]) : "user";
-  if (words.size() < 2 || words.size() > 3 || (role != "user" && role != "admin")) {
-    return InvalidArgument("expected NAME KEY, or NAME KEY admin");
+  if (words.size() < 2) return InvalidArgument("expected {}", kLineForm);
+  const std::string& key = words[1];
+  const std::string folded =
+      absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"-", ""}, {"_", ""}});
+  if (folded == "admin" || folded == "user" || folded == "weights") {
+    return InvalidArgument("the key is missing; expected {}", kLineForm);
   }
-  if (const std::string key = absl::AsciiStrToLower(words[1]); key == "admin" || key == "user") {
-    return InvalidArgument("the key is missing; expected NAME KEY, or NAME KEY admin");
+  if (folded == "key" || folded == "apikey") {
+    return InvalidArgument("this heading would count as a key; start it with #");
   }
-  return Add({words[0], role == "admin" ? Role::kAdmin : Role::kUser}, words[1]);
+  if (LooksGenerated(words[0]) && !LooksGenerated(key) && key.size() < words[0].size()) {
+    return InvalidArgument("the key seems to come before the name; expected {}", kLineForm);
+  }
+  Holder holder = {words[0]};
+  for (size_t i = 2; i < words.size(); ++i) {
+    const std::string word = absl::AsciiStrToLower(words[i]);
+    if (word == "weights") {
+      holder.grants.weights = true;
+    } else if (i == 2 && (word == "admin" || word == "user")) {
+      holder.role = word == "admin" ? Role::kAdmin : Role::kUser;
+    } else {
+      return InvalidArgument("expected {}", kLineForm);
+    }
+  }
+  return Add(std::move(holder), key);
 }
 
 const ApiKeys::Holder* ApiKeys::Find(std::string_view key) const {

@@ -16,11 +16,12 @@ class ApiKeys {
   struct Holder {
     std::string name;
     Role role = Role::kUser;
+    Grants grants;
   };
 
   // `key` is the secret itself, or "sha256:" and its digest in hex.
   Status Add(Holder holder, std::string_view key);
-  // Lines of `NAME KEY [user|admin]`, of which there must be one. A # starts a comment.
+  // Lines of `NAME KEY [user|admin] [weights]`, of which there must be one. A # starts a comment.
   Status AddLines(std::string_view text);
 
   // Null for an unknown key.

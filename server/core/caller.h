@@ -9,9 +9,15 @@ namespace ropewalk {
 
 enum class Role { kUser, kAdmin };
 
+// What the keys file may allow a user's key. An admin's needs none.
+struct Grants {
+  bool weights = false;
+};
+
 struct Caller {
   std::string tenant;  // the API key's name; empty on a server without keys
   Role role = Role::kUser;
+  Grants grants;
   std::string request_id;   // the client's x-request-id, or a new one; safe in a header
   std::string traceparent;  // empty unless the client sent a valid one
 };

@@ -29,6 +29,15 @@ StatusOr<std::vector<std::string>> ReadAll(const std::vector<std::string>& paths
   return texts;
 }
 
+Status AddOne(ApiKeys& keys, ApiKeys::Holder holder, std::string_view key) {
+  if (key.empty()) return OkStatus();
+  // llama-server takes a list here.
+  if (key.find(',') != std::string_view::npos) {
+    return InvalidArgument("it takes one key, without commas; put several in --api-keys-file");
+  }
+  return keys.Add(std::move(holder), key);
+}
+
 }  // namespace
 
 Status Credentials::Load(const CredentialOptions& options, Metrics& metrics) {
@@ -92,13 +101,9 @@ Status Credentials::AdoptTls(const Texts& texts) {
 
 Status Credentials::AdoptKeys(const Texts& texts) {
   auto keys = std::make_shared<ApiKeys>();
-  if (!options_.api_key.empty()) {
-    RW_RETURN_IF_ERROR(WithContext(keys->Add({"default"}, options_.api_key), "--api-key"));
-  }
-  if (!options_.admin_api_key.empty()) {
-    RW_RETURN_IF_ERROR(
-        WithContext(keys->Add({"admin", Role::kAdmin}, options_.admin_api_key), "--admin-api-key"));
-  }
+  RW_RETURN_IF_ERROR(WithContext(AddOne(*keys, {"default"}, options_.api_key), "--api-key"));
+  RW_RETURN_IF_ERROR(WithContext(AddOne(*keys, {"admin", Role::kAdmin}, options_.admin_api_key),
+                                 "--admin-api-key"));
   for (const std::string& text : texts) {
     RW_RETURN_IF_ERROR(WithContext(keys->AddLines(text), options_.api_keys_file));
   }

@@ -33,6 +33,11 @@ Status Gate::Configure(const GateOptions& options, Metrics& metrics) {
   return credentials_.Load(options.credentials, metrics);
 }
 
+size_t Gate::key_count() const {
+  const std::shared_ptr<const ApiKeys> keys = credentials_.keys();
+  return keys != nullptr ? keys->size() : 0;
+}
+
 Status Gate::Authenticate(const HeaderLookup& header, Caller& caller) const {
   const std::shared_ptr<const ApiKeys> keys = credentials_.keys();
   if (keys == nullptr) {
@@ -48,6 +53,7 @@ Status Gate::Authenticate(const HeaderLookup& header, Caller& caller) const {
   if (holder == nullptr) return absl::UnauthenticatedError("the API key is not valid");
   caller.tenant = holder->name;
   caller.role = holder->role;
+  caller.grants = holder->grants;
   return OkStatus();
 }
 

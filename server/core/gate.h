@@ -25,9 +25,9 @@ class Gate {
 
   // Null without TLS. Cheap enough to ask for each connection.
   std::shared_ptr<const TlsMaterial> tls() const { return credentials_.tls(); }
-  bool has_keys() const { return credentials_.keys() != nullptr; }
+  size_t key_count() const;
 
-  // Fills in the tenant and the role from `authorization: Bearer KEY` or `x-api-key: KEY`.
+  // Fills in the tenant and its rights from `authorization: Bearer KEY` or `x-api-key: KEY`.
   Status Authenticate(const HeaderLookup& header, Caller& caller) const;
 
   // An Enter that succeeds needs one Leave.

@@ -55,6 +55,12 @@ ErrorKind KindOf(const Status& error) {
 
 }  // namespace
 
+Dialect DialectOf(const HttpHead& head) {
+  const bool anthropic =
+      head.path.starts_with("/v1/messages") || !head.Header("anthropic-version").empty();
+  return anthropic ? Dialect::kAnthropic : Dialect::kOpenAi;
+}
+
 int HttpStatus(const Status& error) { return KindOf(error).http_status; }
 
 JsonText ErrorBody(Dialect dialect, const Status& error) {

@@ -9,6 +9,8 @@ namespace ropewalk::http {
 
 enum class Dialect { kOpenAi, kAnthropic };
 
+Dialect DialectOf(const HttpHead& head);
+
 int HttpStatus(const Status& error);
 JsonText ErrorBody(Dialect dialect, const Status& error);
 // With Retry-After if trying again may help.

@@ -164,6 +164,7 @@ void HttpConnection::ParseHead() {
   if (!reader_->has_head()) return;
 
   plan_ = commons_.router(reader_->Head());
+  plan_headers_ = std::move(plan_.headers);
   if (plan_.response) {
     StartAnswering();
     return Respond(*std::exchange(plan_, {}).response, /*whole=*/true, {});
@@ -220,6 +221,8 @@ void HttpConnection::Respond(HttpResponse response, bool whole, HttpResponder::W
   std::string bytes =
       fmt::format("HTTP/1.{} {} {}\r\nContent-Type: {}\r\n", reader_->is_http_1_0() ? 0 : 1,
                   response.status, StatusName(response.status), response.content_type);
+  for (auto& header : std::exchange(plan_headers_, {}))
+    response.headers.push_back(std::move(header));
   for (const auto& [name, value] : response.headers) {
     if (value.find_first_of("\r\n") == std::string::npos) {
       bytes += fmt::format("{}: {}\r\n", name, value);

@@ -83,6 +83,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   bool request_begun_ = false;
   std::optional<RequestReader> reader_;
   HttpPlan plan_;
+  HttpHeaders plan_headers_;
   size_t counted_body_bytes_ = 0;
 
   // Tells a late call on an old request's responder from one that counts.

@@ -13,7 +13,7 @@ namespace ropewalk {
 namespace {
 
 using http::ApiCallPtr;
-using http::Dialect;
+using http::DialectOf;
 
 template <void (*kHandler)(const ApiCallPtr&, http::GenerationParser),
           http::GenerationParser kParse>
@@ -45,12 +45,6 @@ constexpr ApiRoute kApiRoutes[] = {
     {"GET", "/v1/models", "Models", http::ListModels},
     {"GET", http::kModelPathPrefix, "Models", http::GetModel},
 };
-
-Dialect DialectOf(const HttpHead& head) {
-  const bool anthropic =
-      head.path.starts_with("/v1/messages") || !head.Header("anthropic-version").empty();
-  return anthropic ? Dialect::kAnthropic : Dialect::kOpenAi;
-}
 
 HttpPlan WrongMethod(const HttpHead& head, std::string_view method) {
   const std::string allowed(method == "GET" ? "GET, HEAD" : method);
@@ -98,10 +92,12 @@ HttpPlan Route(const HttpHead& head, const ServiceContext& server) {
 }  // namespace
 
 StatusOr<std::unique_ptr<HttpServer>> StartHttpPort(const ListenAddress& address,
-                                                    const ServiceContext& server) {
+                                                    const ServiceContext& server,
+                                                    const OriginPolicy& origins) {
   for (const ApiRoute& route : kApiRoutes) server.metrics.DeclareRpc(route.name);
   return HttpServer::Start(
-      address, [server](const HttpHead& head) { return Route(head, server); },
+      address,
+      GuardOrigins(origins, [server](const HttpHead& head) { return Route(head, server); }),
       [&gate = server.gate] { return gate.tls(); });
 }
 

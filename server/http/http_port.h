@@ -5,11 +5,13 @@
 #include "base/status.h"
 #include "server/core/service_context.h"
 #include "server/http/http_server.h"
+#include "server/http/origins.h"
 
 namespace ropewalk {
 
 // Serves the probes, the metrics, and OpenAI's and Anthropic's routes, with the gate's TLS.
 StatusOr<std::unique_ptr<HttpServer>> StartHttpPort(const ListenAddress& address,
-                                                    const ServiceContext& server);
+                                                    const ServiceContext& server,
+                                                    const OriginPolicy& origins);
 
 }  // namespace ropewalk

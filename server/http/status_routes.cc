@@ -14,20 +14,21 @@ HttpResponse Probe(const Status& status, const char* good) {
 }
 
 HttpResponse Answer(const HttpHead& head, const ModelRegistry& models, Metrics& metrics) {
-  // /health is what llama-server and vLLM call it.
-  const bool readiness = head.path == "/readyz" || head.path == "/health";
-  if (!readiness && head.path != "/healthz" && head.path != "/metrics") {
-    return {404, "no such route\n"};
-  }
+  if (!IsProbe(head.path) && head.path != "/metrics") return {404, "no such route\n"};
   if (head.method != "GET") {
     return {.status = 405, .body = "this route takes GET\n", .headers = {{"Allow", "GET, HEAD"}}};
   }
-  if (readiness) return Probe(models.Readiness(), "ready\n");
   if (head.path == "/healthz") return Probe(models.Health(), "ok\n");
+  if (IsProbe(head.path)) return Probe(models.Readiness(), "ready\n");
   return {200, metrics.Scrape(models), kMetricsType};
 }
 
 }  // namespace
+
+// /health is what llama-server and vLLM call /readyz.
+bool IsProbe(std::string_view path) {
+  return path == "/healthz" || path == "/readyz" || path == "/health";
+}
 
 HttpRouter StatusRoutes(const ModelRegistry& models, Metrics& metrics) {
   return [&](const HttpHead& head) { return HttpPlan{Answer(head, models, metrics)}; };

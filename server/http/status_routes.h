@@ -11,4 +11,6 @@ class ModelRegistry;
 // other path gets a 404. The arguments outlive the router.
 HttpRouter StatusRoutes(const ModelRegistry& models, Metrics& metrics);
 
+bool IsProbe(std::string_view path);
+
 }  // namespace ropewalk

@@ -19,63 +19,11 @@ constexpr size_t kHandleBytes = 16;
 HandleStore::HandleStore(std::chrono::milliseconds lease)
     : lease_(lease), reaper_([this](const std::stop_token& stop) { DropExpired(stop); }) {}
 
-StatusOr<std::vector<std::string>> HandleStore::Add(std::vector<Object> objects) {
-  const Clock::time_point expiry = Clock::now() + lease_;
-  std::vector<std::string> handles(objects.size());
-  const std::lock_guard lock(mutex_);
-  if (entries_.size() + objects.size() > kMaxHandles) {
-    return ResourceExhausted("{} more handles would pass the limit of {}; free some",
-                             objects.size(), kMaxHandles);
-  }
-  for (std::string& handle : handles) {
-    RW_ASSIGN_OR_RETURN(handle, NewHandle());
-  }
-  for (size_t i = 0; i < objects.size(); ++i) {
-    entries_.emplace(handles[i], Entry{std::move(objects[i]), expiry});
-  }
-  return handles;
-}
-
-StatusOr<std::string> HandleStore::Add(Object object) {
-  RW_ASSIGN_OR_RETURN(std::vector<std::string> handles, Add(std::vector{std::move(object)}));
-  return std::move(handles[0]);
-}
-
-template <typename T>
-StatusOr<T> HandleStore::Find(const std::string& handle, const char* kind) {
-  const std::lock_guard lock(mutex_);
+HandleStore::Entry* HandleStore::FindAndRenew(const std::string& handle, std::string_view owner) {
   const auto found = entries_.find(handle);
-  if (found == entries_.end()) {
-    return NotFound(
-        "no {} has the handle \"{}\"; it was freed, went unused for {} s, or is "
-        "another server's",
-        kind, Excerpt(handle, 40), lease_seconds());
-  }
+  if (found == entries_.end() || found->second.owner != owner) return nullptr;
   found->second.expiry = Clock::now() + lease_;
-  if (const T* object = std::get_if<T>(&found->second.object)) return *object;
-  return InvalidArgument("the handle \"{}\" is no {}'s", handle, kind);
-}
-
-StatusOr<tensor::Tensor> HandleStore::FindTensor(const std::string& handle) {
-  return Find<tensor::Tensor>(handle, "tensor");
-}
-
-StatusOr<ExecutablePtr> HandleStore::FindExecutable(const std::string& handle) {
-  return Find<ExecutablePtr>(handle, "executable");
-}
-
-bool HandleStore::Renew(const std::string& handle) {
-  const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(handle);
-  if (found != entries_.end()) found->second.expiry = Clock::now() + lease_;
-  return found != entries_.end();
-}
-
-bool HandleStore::Free(const std::string& handle) {
-  std::unique_lock lock(mutex_);
-  const auto node = entries_.extract(handle);
-  lock.unlock();  // giving memory back can be slow
-  return !node.empty();
+  return &found->second;
 }
 
 size_t HandleStore::size() const {
@@ -122,6 +70,64 @@ void HandleStore::DropExpired(const std::stop_token& stop) {
     }
     expired_ += std::ssize(dropped);
   }
+}
+
+StatusOr<std::vector<std::string>> Handles::Add(std::vector<Object> objects) const {
+  const auto expiry = HandleStore::Clock::now() + store_->lease_;
+  std::vector<std::string> handles(objects.size());
+  const std::lock_guard lock(store_->mutex_);
+  if (store_->entries_.size() + objects.size() > HandleStore::kMaxHandles) {
+    return ResourceExhausted("{} more handles would pass the limit of {}; free some",
+                             objects.size(), HandleStore::kMaxHandles);
+  }
+  for (std::string& handle : handles) {
+    RW_ASSIGN_OR_RETURN(handle, store_->NewHandle());
+  }
+  for (size_t i = 0; i < objects.size(); ++i) {
+    store_->entries_.emplace(
+        handles[i], HandleStore::Entry{std::move(objects[i]), std::string(owner_), expiry});
+  }
+  return handles;
+}
+
+StatusOr<std::string> Handles::Add(Object object) const {
+  RW_ASSIGN_OR_RETURN(std::vector<std::string> handles, Add(std::vector{std::move(object)}));
+  return std::move(handles[0]);
+}
+
+template <typename T>
+StatusOr<T> Handles::Find(const std::string& handle, const char* kind) const {
+  const std::lock_guard lock(store_->mutex_);
+  const HandleStore::Entry* entry = store_->FindAndRenew(handle, owner_);
+  if (entry == nullptr) {
+    return NotFound(
+        "no {} has the handle \"{}\"; it was freed, went unused for {} s, or is "
+        "another server's or another key's",
+        kind, Excerpt(handle, 40), lease_seconds());
+  }
+  if (const T* object = std::get_if<T>(&entry->object)) return *object;
+  return InvalidArgument("the handle \"{}\" is no {}'s", handle, kind);
+}
+
+StatusOr<tensor::Tensor> Handles::FindTensor(const std::string& handle) const {
+  return Find<tensor::Tensor>(handle, "tensor");
+}
+
+StatusOr<ExecutablePtr> Handles::FindExecutable(const std::string& handle) const {
+  return Find<ExecutablePtr>(handle, "executable");
+}
+
+bool Handles::Renew(const std::string& handle) const {
+  const std::lock_guard lock(store_->mutex_);
+  return store_->FindAndRenew(handle, owner_) != nullptr;
+}
+
+bool Handles::Free(const std::string& handle) const {
+  std::unique_lock lock(store_->mutex_);
+  if (store_->FindAndRenew(handle, owner_) == nullptr) return false;
+  const auto node = store_->entries_.extract(handle);
+  lock.unlock();  // giving memory back can be slow
+  return true;
 }
 
 }  // namespace ropewalk

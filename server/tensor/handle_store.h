@@ -8,6 +8,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <unordered_map>
 #include <variant>
@@ -34,32 +35,22 @@ class HandleStore {
 
   explicit HandleStore(std::chrono::milliseconds lease);
 
-  // Stores all or none.
-  StatusOr<std::vector<std::string>> Add(std::vector<Object> objects);
-  StatusOr<std::string> Add(Object object);
-
-  // These three renew the lease.
-  StatusOr<tensor::Tensor> FindTensor(const std::string& handle);
-  StatusOr<ExecutablePtr> FindExecutable(const std::string& handle);
-  bool Renew(const std::string& handle);
-
-  // False if it was gone already.
-  bool Free(const std::string& handle);
-
   double lease_seconds() const { return std::chrono::duration<double>(lease_).count(); }
   size_t size() const;
   int64_t expired() const;
 
  private:
+  friend class Handles;
   using Clock = std::chrono::steady_clock;
 
   struct Entry {
     Object object;
+    std::string owner;
     Clock::time_point expiry;
   };
 
-  template <typename T>
-  StatusOr<T> Find(const std::string& handle, const char* kind);
+  // Needs the lock. Null if the owner has no such handle.
+  Entry* FindAndRenew(const std::string& handle, std::string_view owner);
   StatusOr<std::string> NewHandle();
   void DropExpired(const std::stop_token& stop);
 
@@ -71,6 +62,35 @@ class HandleStore {
   size_t random_left_ = 0;
   std::condition_variable_any never_;
   std::jthread reaper_;
+};
+
+// One tenant's part of a store. To it, another's handles do not exist. Both outlive it.
+class Handles {
+ public:
+  using Object = HandleStore::Object;
+
+  Handles(HandleStore& store, std::string_view owner) : store_(&store), owner_(owner) {}
+
+  // Stores all or none.
+  StatusOr<std::vector<std::string>> Add(std::vector<Object> objects) const;
+  StatusOr<std::string> Add(Object object) const;
+
+  // These three renew the lease.
+  StatusOr<tensor::Tensor> FindTensor(const std::string& handle) const;
+  StatusOr<ExecutablePtr> FindExecutable(const std::string& handle) const;
+  bool Renew(const std::string& handle) const;
+
+  // False if it was gone already.
+  bool Free(const std::string& handle) const;
+
+  double lease_seconds() const { return store_->lease_seconds(); }
+
+ private:
+  template <typename T>
+  StatusOr<T> Find(const std::string& handle, const char* kind) const;
+
+  HandleStore* store_;
+  std::string_view owner_;
 };
 
 }  // namespace ropewalk

@@ -24,7 +24,7 @@ StatusOr<v1::Keep> ReadKeep(v1::Keep keep, v1::Keep usual) {
 
 int CountOrOne(int count) { return count == 0 ? 1 : count; }
 
-StatusOr<Tensor> ReadArgument(const v1::Operand& operand, HandleStore& handles) {
+StatusOr<Tensor> ReadArgument(const v1::Operand& operand, Handles handles) {
   if (operand.has_handle()) return handles.FindTensor(operand.handle());
   if (operand.has_data()) return ReadTensor(operand.data(), graph::HostDevice());
   return InvalidArgument("it must be a handle or data");
@@ -49,12 +49,12 @@ void Describe(const graph::Executable& executable, v1::CompileResponse& reply) {
 }  // namespace
 
 StatusOr<PlannedApply> PlanApply(const TensorCall& call, const v1::ApplyRequest& request) {
-  for (const std::string& handle : request.free()) call.host.handles().Free(handle);
+  for (const std::string& handle : request.free()) call.handles().Free(handle);
   graph::OpListSource source;
   if (!request.device().empty()) {
     RW_ASSIGN_OR_RETURN(source.device, call.host.FindDevice(request.device()));
   }
-  SourceReader reader(call.host.handles());
+  SourceReader reader(call.handles());
   RW_ASSIGN_OR_RETURN(source.functions, reader.Read(request.functions()));
   std::vector<v1::Keep> keep;
   for (const v1::Op& op : request.ops()) {
@@ -82,7 +82,7 @@ StatusOr<v1::ApplyResponse> RunApply(const TensorCall& call, PlannedApply planne
     }
   }
   RW_RETURN_IF_ERROR(call.context.Check());
-  RW_RETURN_IF_ERROR(writer.Store(call.host.handles()));
+  RW_RETURN_IF_ERROR(writer.Store(call.handles()));
   return reply;
 }
 
@@ -92,7 +92,7 @@ StatusOr<v1::ApplyResponse> Answer(const TensorCall& call, const v1::ApplyReques
 }
 
 StatusOr<v1::InferResponse> Answer(const TensorCall& call, const v1::InferRequest& request) {
-  SourceReader reader(call.host.handles());
+  SourceReader reader(call.handles());
   RW_ASSIGN_OR_RETURN(const auto functions, reader.Read(request.functions()));
   RW_RETURN_IF_ERROR(graph::CheckDeclarations(functions));
   RW_ASSIGN_OR_RETURN(const graph::SourceOp op, reader.Read(request.op()));
@@ -127,7 +127,7 @@ StatusOr<v1::CompileResponse> Answer(const TensorCall& call, const v1::CompileRe
     RW_RETURN_IF_ERROR(CheckMayName(call.caller));
     RW_RETURN_IF_ERROR(graph::CheckName("the executable", name));
   }
-  SourceReader reader(call.host.handles());
+  SourceReader reader(call.handles());
   RW_ASSIGN_OR_RETURN(const graph::SourceModule source, reader.Read(request.module()));
   const graph::CompileOptions options = {CountOrOne(request.num_replicas()),
                                          CountOrOne(request.num_partitions()), request.use_spmd()};
@@ -147,15 +147,15 @@ StatusOr<v1::CompileResponse> Answer(const TensorCall& call, const v1::CompileRe
     reply.set_source_text(executable.compiled().source_text);
     reply.set_compiled_text(executable.compiled().compiled_text);
   }
-  RW_ASSIGN_OR_RETURN(*reply.mutable_handle(), call.host.handles().Add(compiled.executable));
+  RW_ASSIGN_OR_RETURN(*reply.mutable_handle(), call.handles().Add(compiled.executable));
   Status published = name.empty() ? OkStatus() : call.host.Publish(name, compiled.executable);
   if (published.ok()) return reply;
-  call.host.handles().Free(reply.handle());
+  call.handles().Free(reply.handle());
   return published;
 }
 
 StatusOr<v1::ExecuteResponse> Answer(const TensorCall& call, const v1::ExecuteRequest& request) {
-  HandleStore& handles = call.host.handles();
+  const Handles handles = call.handles();
   for (const std::string& handle : request.free()) handles.Free(handle);
   RW_ASSIGN_OR_RETURN(const v1::Keep keep, ReadKeep(request.keep(), v1::KEEP_HANDLE));
   RW_ASSIGN_OR_RETURN(const ExecutablePtr executable,
@@ -191,7 +191,7 @@ StatusOr<v1::ExecuteResponse> Answer(const TensorCall& call, const v1::ExecuteRe
 }
 
 StatusOr<v1::TransferResponse> Answer(const TensorCall& call, const v1::TransferRequest& request) {
-  HandleStore& handles = call.host.handles();
+  const Handles handles = call.handles();
   RW_ASSIGN_OR_RETURN(const Tensor source, handles.FindTensor(request.handle()));
   RW_ASSIGN_OR_RETURN(tensor::Device * device, call.host.FindDevice(request.device()));
   RW_ASSIGN_OR_RETURN(const Tensor copy, source.To(*device));
@@ -206,7 +206,7 @@ StatusOr<v1::TransferResponse> Answer(const TensorCall& call, const v1::Transfer
 StatusOr<v1::FreeResponse> Answer(const TensorCall& call, const v1::FreeRequest& request) {
   if (!request.names().empty()) RW_RETURN_IF_ERROR(CheckMayName(call.caller));
   int freed = 0;
-  for (const std::string& handle : request.handles()) freed += call.host.handles().Free(handle);
+  for (const std::string& handle : request.handles()) freed += call.handles().Free(handle);
   for (const std::string& name : request.names()) freed += call.host.Unpublish(name);
   v1::FreeResponse reply;
   reply.set_freed(freed);
@@ -215,25 +215,31 @@ StatusOr<v1::FreeResponse> Answer(const TensorCall& call, const v1::FreeRequest&
 
 StatusOr<v1::RenewResponse> Answer(const TensorCall& call, const v1::RenewRequest& request) {
   v1::RenewResponse reply;
-  reply.set_lease_seconds(call.host.handles().lease_seconds());
+  reply.set_lease_seconds(call.handles().lease_seconds());
   for (int at = 0; at < request.handles_size(); ++at) {
-    if (!call.host.handles().Renew(request.handles(at))) reply.add_missing(at);
+    if (!call.handles().Renew(request.handles(at))) reply.add_missing(at);
   }
   return reply;
 }
 
 StatusOr<v1::OpenWeightResponse> Answer(const TensorCall& call,
                                         const v1::OpenWeightRequest& request) {
+  if (call.caller.role != Role::kAdmin && !call.caller.grants.weights) {
+    return PermissionDenied(
+        "a model's weights need an admin's key, or the word \"weights\" after the key of \"{}\" in "
+        "the keys file",
+        call.caller.tenant);
+  }
   RW_ASSIGN_OR_RETURN(const Tensor weight, call.host.OpenWeight(request.model(), request.name()));
   v1::OpenWeightResponse reply;
-  RW_RETURN_IF_ERROR(StoreResult(weight, call.host.handles(), *reply.mutable_tensor()));
+  RW_RETURN_IF_ERROR(StoreResult(weight, call.handles(), *reply.mutable_tensor()));
   return reply;
 }
 
 StatusOr<v1::ListDevicesResponse> Answer(const TensorCall& call,
                                          const v1::ListDevicesRequest& /*request*/) {
   v1::ListDevicesResponse reply;
-  reply.set_lease_seconds(call.host.handles().lease_seconds());
+  reply.set_lease_seconds(call.handles().lease_seconds());
   for (int id = 0; id < call.host.devices().size(); ++id) {
     const tensor::Device& device = call.host.devices()[id];
     v1::TensorDevice& message = *reply.add_devices();

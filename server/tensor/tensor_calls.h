@@ -15,6 +15,8 @@ struct TensorCall {
   TensorHost& host;
   const Caller& caller;
   tensor::Context context;  // on the default device
+
+  Handles handles() const { return {host.handles(), caller.tenant}; }
 };
 
 // An Apply that has been checked, and has freed what it was asked to.

@@ -28,7 +28,7 @@ StatusOr<tensor::Tensor> ReadTensor(const v1::TensorData& message, tensor::Devic
 // Reads the parts of one request. Each stored tensor that they name becomes one bound operand.
 class SourceReader {
  public:
-  explicit SourceReader(HandleStore& handles) : handles_(handles) {}
+  explicit SourceReader(Handles handles) : handles_(handles) {}
 
   StatusOr<graph::SourceOp> Read(const v1::Op& message);
   StatusOr<std::vector<graph::SourceFunction>> Read(
@@ -41,7 +41,7 @@ class SourceReader {
   StatusOr<graph::Operand> Read(const v1::Operand& message);
   StatusOr<graph::SourceFunction> Read(const v1::Function& message);
 
-  HandleStore& handles_;
+  Handles handles_;
   std::unordered_map<std::string, int> bound_indexes_;
   std::vector<tensor::Tensor> bound_;
   int64_t ops_ = 0;
@@ -53,7 +53,7 @@ class ResultWriter {
  public:
   Status Add(const tensor::Tensor& tensor, v1::Keep keep, v1::TensorResult& message);
   // Gives them their handles, all or none.
-  Status Store(HandleStore& handles);
+  Status Store(Handles handles);
 
  private:
   std::vector<HandleStore::Object> to_store_;
@@ -62,6 +62,6 @@ class ResultWriter {
 };
 
 // Stores the tensor, and describes it in `message`.
-Status StoreResult(const tensor::Tensor& tensor, HandleStore& handles, v1::TensorResult& message);
+Status StoreResult(const tensor::Tensor& tensor, Handles handles, v1::TensorResult& message);
 
 }  // namespace ropewalk

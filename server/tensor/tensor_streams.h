@@ -64,7 +64,8 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
     if (!tensor_) return InvalidArgument("a Put ended with no valid message");
     if (received_ != spec_.bytes()) return WrongSize(received_);
     reply_.set_lease_seconds(host_.handles().lease_seconds());
-    return StoreResult(*tensor_, host_.handles(), *reply_.mutable_tensor());
+    return StoreResult(*tensor_, {host_.handles(), call_.caller().tenant},
+                       *reply_.mutable_tensor());
   }
 
   Status WrongSize(int64_t sent) const {
@@ -111,7 +112,8 @@ class GetReactor final : public grpc::ServerWriteReactor<v1::GetResponse> {
 
   Status Open(const v1::GetRequest& request) {
     RW_RETURN_IF_ERROR(call_.Admit());
-    RW_ASSIGN_OR_RETURN(tensor_, host_.handles().FindTensor(request.handle()));
+    RW_ASSIGN_OR_RETURN(
+        tensor_, Handles(host_.handles(), call_.caller().tenant).FindTensor(request.handle()));
     if (tensor_->spec().packed) {
       return FailedPrecondition("a model's weight is packed; apply dequantize to read it");
     }

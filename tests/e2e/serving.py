@@ -19,6 +19,7 @@ PATIENCE = 120  # seconds; only a failing test waits this long
 # Set through the environment, so that a test's own flags win.
 DEFAULTS = {
     "ROPEWALK_DEVICE": "cpu",
+    "ROPEWALK_DRAIN_TIMEOUT": "5",
     "ROPEWALK_GRPC_PORT": "0",
     "ROPEWALK_HTTP_PORT": "0",
     "ROPEWALK_THREADS": "1",

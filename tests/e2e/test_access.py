@@ -30,7 +30,9 @@ def pki(tmp_path_factory):
 @pytest.fixture(scope="module")
 def locked(tiny_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("locked")
-    (folder / "keys").write_text("ann ann-key\nroot root-key admin\n")
+    (folder / "keys").write_text(
+        "ann ann-key\nann ann-next\nbob bob-key weights\nroot root-key admin\n"
+    )
     with Server(tiny_model, "--api-keys-file", folder / "keys", "--model-dir", folder) as server:
         yield server
 
@@ -99,6 +101,55 @@ def test_only_an_admin_loads_and_unloads(locked):
                 call()
     with ropewalk.Client(locked.address, api_key="root-key") as root:
         assert root.load_model(name="tiny").name == "tiny"
+
+
+def test_weights_need_an_admin_or_a_grant(locked):
+    name = "blk.0.ffn_up.weight"
+    with (
+        ropewalk.Client(locked.address, api_key="ann-key") as ann,
+        pytest.raises(ropewalk.PermissionDeniedError, match="weights"),
+    ):
+        ann.weight(name)
+    for key in "bob-key", "root-key":
+        with ropewalk.Client(locked.address, api_key=key) as client:
+            assert client.apply("dequantize", client.weight(name)).numpy().any()
+
+
+def test_a_handle_belongs_to_its_keys_name(locked):
+    with (
+        ropewalk.Client(locked.address, api_key="ann-key") as ann,
+        grpc.insecure_channel(locked.address) as channel,
+    ):
+        kept = ann.tensor([1.0, 2.0])
+
+        def call(key, rpc, **fields):
+            method = _wire.method(channel, "TensorService", rpc)
+            request = _wire.message(f"{rpc}Request", **fields)
+            return method(request, metadata=[("x-api-key", key)], timeout=PATIENCE)
+
+        negate = [{"name": "negate", "inputs": [{"handle": kept.handle}]}]
+        for key in "bob-key", "root-key":
+            assert call(key, "Get", handle=kept.handle).code() == grpc.StatusCode.NOT_FOUND
+            with pytest.raises(grpc.RpcError, match="another key's"):
+                call(key, "Apply", ops=negate)
+            assert call(key, "Renew", handles=[kept.handle]).missing == [0]
+            assert call(key, "Free", handles=[kept.handle]).freed == 0
+        assert len(call("ann-next", "Apply", ops=negate).results) == 1
+        assert kept.numpy().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"),
+    [("hush,hush2", "one key"), ("${HUSH}", "placeholder"), ("$(hush)", "placeholder")],
+)
+def test_a_key_that_is_not_what_was_meant_is_refused(key, cause):
+    error = fail("serve", "none", "--api-key", key, env=environment())
+    assert cause in error and "hush" not in error.lower()
+
+
+def test_the_log_says_whether_keys_are_needed(locked, server):
+    assert "calls need an API key; there are 4" in locked.log
+    assert "there are no API keys" in server.log
 
 
 def test_the_cli_takes_a_key(locked):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import grpc
 import pytest
@@ -53,7 +54,7 @@ def test_a_signal_ends_a_download(start_download):
     assert " ready\n" not in server.log
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_idle_connections_do_not_delay_the_exit(start_server, tiny_model, how):
     server = start_server(tiny_model, "--drain-timeout", 3600)
     server.client.generate("a", max_tokens=1)
@@ -78,6 +79,28 @@ def test_open_requests_finish_during_the_drain(start_server, tiny_model):
             server.client.generate("a")
     assert len(queued.result().token_ids) == 9
     assert server.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP])
+def test_by_default_neither_the_drain_nor_a_hangup_cuts_an_answer(start_server, tiny_model, how):
+    server = start_server(tiny_model, "--max-sequences", 1, env={"ROPEWALK_DRAIN_TIMEOUT": None})
+    with server.client.stream(**ENDLESS) as ahead:
+        next(ahead)
+        queued = server.client.stream("a", max_tokens=500, ignore_eos=True, priority=-1)
+        wait_for(lambda: server.metric("prompt_tokens_total") == 2)
+        server.process.send_signal(how)
+        server.wait_for_log("open requests have 120 s")
+        time.sleep(1.1)  # until then, a second signal counts as the first's echo
+        server.process.send_signal(signal.SIGHUP)
+    assert len(queued.result().token_ids) == 500
+    assert server.process.wait(PATIENCE) == 0
+
+
+def test_under_nohup_a_hangup_stops_nothing(start_server, tiny_model):
+    server = start_server(tiny_model, launcher=["nohup"])
+    server.process.send_signal(signal.SIGHUP)
+    assert len(server.client.generate("a", max_tokens=500, ignore_eos=True).token_ids) == 500
+    assert server.http("/readyz").status == 200
 
 
 def test_the_drain_has_an_end(start_server, tiny_model):

@@ -43,12 +43,30 @@ TEST(ApiKeys, AnErrorNamesTheLineAndNeverTheKey) {
       {"ann: secret", "a name must be"},
       {"ann \"secret\"", "quotes"},
       {"ann sha256:secret", "64 hex digits"},
+      {"ann ${secret}", "placeholder"},
+      {"ann $ANN_KEY", "placeholder"},
+      {"ann <secret>", "placeholder"},
+      {"Name\tAPI_key\nann secret", "line 1: this heading"},
+      {"secret3f9c0b6e51d2a7c48e ann", "before the name"},
+      {"sk-secret ann admin", "before the name"},
+      {"ann secret wieghts", "expected NAME KEY"},
       {"ann secret\nbob secret", "line 2: the same key"},
   };
   for (const auto& [text, complaint] : cases) {
     EXPECT_THAT(Message(ApiKeys().AddLines(text)),
                 AllOf(HasSubstr(complaint), Not(HasSubstr("secret"))));
   }
+}
+
+TEST(ApiKeys, OddButSoundLinesAreTaken) {
+  ApiKeys keys;
+  ASSERT_EQ(keys.AddLines("data-science-team-eu-west-1 hunter2\n"
+                          "7c9e6679-7425-40de-944b-e07fc1f90ae7 3f9c0b6e51d2a7c48e10b9d6 Weights\n"
+                          "ann $2y$a,b user weights\n"),
+            OkStatus());
+  EXPECT_FALSE(keys.Find("hunter2")->grants.weights);
+  EXPECT_TRUE(keys.Find("3f9c0b6e51d2a7c48e10b9d6")->grants.weights);
+  EXPECT_TRUE(keys.Find("$2y$a,b")->grants.weights);
 }
 
 TEST(Caller, TraceparentFollowsTheStandard) {

@@ -25,18 +25,17 @@ std::string Error(const StatusOr<Settings>& settings) {
 }
 
 TEST(Settings, EachHasAnEnvironmentVariable) {
-  const std::map<std::string, const char*> variables = {
+  const Environment variables = {
       {"MODEL", "m.gguf"},    {"MODEL_NAME", "name"},   {"HOST", "[::1]"},
       {"GRPC_PORT", "1"},     {"HTTP_PORT", "2"},       {"DEVICE", "CPU"},
       {"THREADS", "3"},       {"QUANTIZE", "q4_k_m"},   {"MAX_CONTEXT", "4"},
       {"KV_TYPE", "F32"},     {"KV_CACHE_SIZE", "5k"},  {"MAX_BATCH_TOKENS", "6"},
       {"MAX_SEQUENCES", "7"}, {"MAX_QUEUE", " 8\r"},    {"DRAIN_TIMEOUT", "9"},
       {"TRACE", "t.json"},    {"LOG_LEVEL", "warning"}, {"CONFIG", ""}};
-  const Settings settings = ResolveSettings({}, [&](std::string_view name) {
-                              const auto found =
-                                  variables.find(std::string(name.substr(sizeof "ROPEWALK")));
-                              return found == variables.end() ? nullptr : found->second;
-                            }).value();
+  Environment environment;
+  for (const auto& [name, value] : variables) environment["ROPEWALK_" + name] = value;
+  const Settings settings = ResolveSettings({}, environment).value();
+  EXPECT_THAT(settings.warnings, testing::IsEmpty());
   const EngineOptions& engine = settings.model.engine;
   EXPECT_EQ(std::tie(settings.model.source, settings.model.name, settings.host, settings.trace),
             std::tuple("m.gguf", "name", "::1", "t.json"));
@@ -57,6 +56,35 @@ TEST(Settings, ABadValueIsNamedWithItsOrigin) {
   EXPECT_THAT(Error(ResolveSettings({{"host", " "}})), HasSubstr("--host is empty"));
   EXPECT_THAT(Error(FromConfig("host: a\nthreads: 2.5\n")),
               HasSubstr("line 2: threads is \"2.5\""));
+}
+
+TEST(Settings, ABlankOrMisspeltOneNeverLeavesTheServerOpen) {
+  for (const std::string line :
+       {"api-key:", "API_KEY: #abc", "api-keys-file: ''", "admin-api-key: ~"}) {
+    EXPECT_THAT(Error(FromConfig("host: a\n" + line)),
+                testing::AllOf(HasSubstr("line 2"), HasSubstr("without API keys")));
+  }
+  EXPECT_THAT(Error(FromConfig("tls-cert:\ntls-key:\napi-key: a")), HasSubstr("without TLS"));
+  EXPECT_THAT(Error(FromConfig("tls-cert: a\ntls-key: b\ntls-client-ca:")),
+              HasSubstr("without client certificates"));
+  EXPECT_THAT(Error(ResolveSettings({}, {{"ROPEWALK_API_KEY", ""}})), HasSubstr("is empty"));
+  for (const char* name : {"ROPEWALK_APIKEY", "ropewalk_api_key", "ROPEWALK_API_KYE"}) {
+    EXPECT_THAT(Error(ResolveSettings({}, {{name, "hush"}})),
+                testing::AllOf(HasSubstr("did you mean ROPEWALK_API_KEY?"),
+                               testing::Not(HasSubstr("hush"))));
+  }
+}
+
+TEST(Settings, AnUnusedOneThatOpensNothingStopsNothing) {
+  EXPECT_TRUE(FromConfig("api-key:\napi-keys-file: keys\nthreads:").ok());
+  const Environment environment = {{"ROPEWALK_API_KEY", ""},
+                                   {"ROPEWALK_KEY", "hush"},
+                                   {"ROPEWALK_THRAEDS", "2"},
+                                   {"ROPEWALK_TLS_SERVICE_HOST", "10.0.0.1"},
+                                   {"ROPEWALK_TLS_PORT", "tcp://10.0.0.1:443"},
+                                   {"ROPEWALK_TLS_PORT_443_TCP_PROTO", "tcp"}};
+  EXPECT_THAT(ResolveSettings({{"api-key", "hush"}}, environment).value().warnings,
+              testing::ElementsAre(HasSubstr("ROPEWALK_KEY"), HasSubstr("ROPEWALK_THREADS?")));
 }
 
 TEST(Settings, AModelMayGoBackToTheAutomaticStreamStep) {
