@@ -57,7 +57,8 @@ class BatchingEngine final : public Engine {
     {
       const std::lock_guard lock(mutex_);
       RW_RETURN_IF_ERROR(closed_);
-      RW_RETURN_IF_ERROR(WithRetryHint(queue_shares_.Enter(generation->tenant), kRetryAfter));
+      RW_RETURN_IF_ERROR(WithRetryHint(
+          queue_shares_.Enter(generation->tenant, generation->prompt_size), kRetryAfter));
       ++stats_.waiting;
       arrivals_.push_back(std::move(generation));
     }
@@ -130,7 +131,7 @@ class BatchingEngine final : public Engine {
       scheduler_.Remove(*generation);
       speculator_.Remove(*generation);
       const std::lock_guard lock(mutex_);
-      queue_shares_.Leave(generation->tenant);
+      queue_shares_.Leave(generation->tenant, generation->prompt_size);
     }
     UpdateStats();
     for (const auto& generation : open_) generation->Publish();

@@ -34,6 +34,7 @@ Generation::Generation(EngineRequest& request, const EngineInfo& engine, EngineO
   tokens = std::move(request.prompt);
   prompt_size = size();
   priority = request.priority;
+  rank = request.outranks_tenants ? priority : 0;
   owner = fmt::format("{} {}{}", request.tenant.size(), request.tenant, request.cache_salt);
   tenant = std::move(request.tenant);
   if (request.context_shift) {

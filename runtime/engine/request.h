@@ -57,7 +57,8 @@ struct EngineRequest {
   int top_logprobs = 0;
   // Scores the prompt from this index on, which is at least 1.
   std::optional<int> prompt_logprobs_from;
-  int priority = 0;  // higher runs first and is preempted last
+  int priority = 0;               // higher runs first and is preempted last
+  bool outranks_tenants = false;  // otherwise, `priority` orders only the tenant's own requests
   Clock::time_point deadline = Clock::time_point::max();
   // Who asks, such as an API key's name. Tenants get fair shares of the steps and of the queue.
   std::string tenant;

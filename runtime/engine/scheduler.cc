@@ -11,30 +11,54 @@ namespace {
 constexpr int kLeastPromptTokens = 8;
 
 bool ComesFirst(const Sequence* a, const Sequence* b) {
-  return a->priority != b->priority ? a->priority > b->priority : a->arrival < b->arrival;
+  return std::tuple(b->rank, b->priority, a->arrival) <
+         std::tuple(a->rank, a->priority, b->arrival);
 }
 
 void Insert(std::vector<Sequence*>& queue, Sequence* sequence) {
   queue.insert(std::ranges::upper_bound(queue, sequence, ComesFirst), sequence);
 }
 
-Sequence* Weakest(const std::vector<Sequence*>& running) {
-  return *std::ranges::max_element(running, {}, [](const Sequence* s) {
-    return std::tuple(s->paused, -int64_t{s->priority}, s->share->running, s->arrival);
-  });
+auto Weakness(const Sequence* s) {
+  return std::tuple(s->paused, -int64_t{s->rank}, s->share->running, -int64_t{s->priority},
+                    s->arrival);
+}
+
+// Whether `running` has had its turn. The candidate waits twice as long for each turn that it has
+// lost, so that two who each need the whole pool get further than computing their pages again.
+bool HasHadItsTurn(const Sequence& running, const Sequence& candidate) {
+  if (running.rank != candidate.rank) return false;
+  const int64_t patience = int64_t{1} << std::min(candidate.turns_lost, 30);
+  if (running.share == candidate.share) {
+    return running.priority == candidate.priority &&
+           running.turn_steps >= Scheduler::kTurnSteps * patience;
+  }
+  return candidate.share->running == 0 &&
+         running.share->served - candidate.share->served >= Scheduler::kLeadTokens * patience;
 }
 
 bool GivesWayTo(const Sequence& running, const Sequence& candidate) {
-  if (running.paused) return true;
-  if (running.priority != candidate.priority) return running.priority < candidate.priority;
+  if (running.paused || HasHadItsTurn(running, candidate)) return true;
+  if (running.rank != candidate.rank) return running.rank < candidate.rank;
+  if (running.share == candidate.share) return running.priority < candidate.priority;
   // A lead of one would only pass to the other tenant.
   return running.share->running > candidate.share->running + 1;
 }
 
+// The weakest that gives way, or null.
+Sequence* VictimFor(const Sequence& candidate, const std::vector<Sequence*>& running) {
+  Sequence* victim = nullptr;
+  for (Sequence* sequence : running) {
+    if (!GivesWayTo(*sequence, candidate)) continue;
+    if (victim == nullptr || Weakness(sequence) > Weakness(victim)) victim = sequence;
+  }
+  return victim;
+}
+
 bool TakesTokensBefore(const Sequence& running, const Sequence& candidate) {
   if (running.paused) return false;
-  if (running.priority != candidate.priority) return running.priority > candidate.priority;
-  return running.share == candidate.share;
+  if (running.rank != candidate.rank) return running.rank > candidate.rank;
+  return running.share == candidate.share && running.priority >= candidate.priority;
 }
 
 }  // namespace
@@ -44,8 +68,19 @@ Scheduler::Scheduler(KvCache& cache, int max_batch_tokens, int max_sequences)
 
 void Scheduler::Add(Sequence& sequence) {
   sequence.arrival = clock_++;
-  sequence.share = &shares_[sequence.tenant];
-  if (sequence.share->open++ == 0) sequence.share->last_start = sequence.arrival;
+  TenantShare& share = shares_[sequence.tenant];
+  sequence.share = &share;
+  if (share.open == 0) {
+    // Idle time earns at most one lead.
+    int64_t least = busy_tenants_ > 0 ? INT64_MAX : last_served_;
+    for (const auto& [tenant, other] : shares_) {
+      if (other.open > 0) least = std::min(least, other.served);
+    }
+    share.served = std::max(share.served, least - kLeadTokens);
+    share.last_start = sequence.arrival;
+    ++busy_tenants_;
+  }
+  ++share.open;
   Insert(waiting_, &sequence);
 }
 
@@ -55,7 +90,10 @@ void Scheduler::Remove(Sequence& sequence) {
   } else {
     std::erase(waiting_, &sequence);
   }
-  if (--sequence.share->open == 0) shares_.erase(sequence.tenant);
+  if (--sequence.share->open == 0) {
+    --busy_tenants_;
+    last_served_ = sequence.share->served;
+  }
   cache_.Release(sequence);
 }
 
@@ -87,18 +125,22 @@ void Scheduler::Preempt(Sequence& victim) {
 }
 
 void Scheduler::PreemptUntilRunningFit() {
-  while ((spare_pages_ = SparePages()) < 0) Preempt(*Weakest(running_));
+  while ((spare_pages_ = SparePages()) < 0) Preempt(*std::ranges::max(running_, {}, Weakness));
 }
 
 // Each tenant's sequences start strictly in order, so that short prompts cannot starve a long one.
-Sequence* Scheduler::NextWaiting() const {
+// Only a tenant that has been served less may pass one that is `stuck`.
+Sequence* Scheduler::NextWaiting(const Sequence* stuck) const {
   const auto claim = [](const Sequence* s) {
     return std::pair(s->share->running, s->share->last_start);
   };
   Sequence* next = nullptr;
   for (Sequence* sequence : waiting_) {
-    if (next != nullptr && (sequence->priority < next->priority || shares_.size() == 1)) break;
-    if (!sequence->paused && (next == nullptr || claim(sequence) < claim(next))) next = sequence;
+    if (next != nullptr && (sequence->rank < next->rank || busy_tenants_ == 1)) break;
+    if (stuck != nullptr && (sequence->rank < stuck->rank || busy_tenants_ == 1)) break;
+    if (sequence->paused || (stuck != nullptr && sequence->share->served >= stuck->share->served))
+      continue;
+    if (next == nullptr || claim(sequence) < claim(next)) next = sequence;
   }
   return next;
 }
@@ -110,7 +152,7 @@ bool Scheduler::MakeRoomFor(Sequence& candidate) {
     if (TakesTokensBefore(*sequence, candidate)) work_ahead += sequence->gap();
   }
   if (work_ahead >= max_batch_tokens_) return false;
-  if (running() >= max_sequences_ && !GivesWayTo(*Weakest(running_), candidate)) return false;
+  if (running() >= max_sequences_ && VictimFor(candidate, running_) == nullptr) return false;
 
   int short_by = cache_.PagesMissing(candidate) - spare_pages_;
   if (short_by > 0) short_by -= cache_.PagesSharable(candidate);
@@ -119,8 +161,8 @@ bool Scheduler::MakeRoomFor(Sequence& candidate) {
   const auto fits = [&] {
     return staying.empty() || (short_by <= 0 && std::ssize(staying) < max_sequences_);
   };
-  while (!fits() && GivesWayTo(*Weakest(staying), candidate)) {
-    Sequence* victim = victims.emplace_back(Weakest(staying));
+  while (Sequence* victim = fits() ? nullptr : VictimFor(candidate, staying)) {
+    victims.push_back(victim);
     std::erase(staying, victim);
     --victim->share->running;
     short_by -=
@@ -128,13 +170,23 @@ bool Scheduler::MakeRoomFor(Sequence& candidate) {
   }
   for (Sequence* victim : victims) ++victim->share->running;
   if (!fits()) return false;
-  for (Sequence* victim : victims) Preempt(*victim);
+  for (Sequence* victim : victims) {
+    if (victim->share == candidate.share && HasHadItsTurn(*victim, candidate))
+      victim->arrival = clock_++;
+    victim->turns_lost += HasHadItsTurn(*victim, candidate) ? 1 : 0;
+    Preempt(*victim);
+  }
   return true;
 }
 
 void Scheduler::AdmitWaiting() {
-  while (Sequence* candidate = NextWaiting()) {
-    if (!MakeRoomFor(*candidate)) return;
+  const Sequence* stuck = nullptr;
+  while (Sequence* candidate = NextWaiting(stuck)) {
+    if (!MakeRoomFor(*candidate)) {
+      stuck = candidate;
+      continue;
+    }
+    candidate->turn_steps = 0;
     std::erase(waiting_, candidate);
     Insert(running_, candidate);
     ++candidate->share->running;
@@ -161,6 +213,7 @@ void Scheduler::ChooseSequences() {
     }
     plan_.chunks.push_back({sequence, sequence->num_computed, 0});
     sequence->share->step_tokens = 0;
+    ++sequence->turn_steps;
   }
 }
 
@@ -179,7 +232,7 @@ void Scheduler::SpendBudget(int stream_rows) {
                           : std::max({stream_rows - rows, streams / 2, kLeastPromptTokens});
   while (spare_tokens_ > 0 && prompt_tokens > 0 && !hungry.empty()) {
     const auto next = std::ranges::min_element(hungry, {}, [](const StepPlan::Chunk* chunk) {
-      return std::pair(-int64_t{chunk->sequence->priority}, chunk->sequence->share->step_tokens);
+      return std::pair(-int64_t{chunk->sequence->rank}, chunk->sequence->share->step_tokens);
     });
     StepPlan::Chunk& chunk = **next;
     const int before = chunk.tokens;
@@ -213,6 +266,7 @@ void Scheduler::Extend(StepPlan::Chunk& chunk, int tokens) {
   chunk.tokens += added;
   spare_tokens_ -= added;
   sequence.share->step_tokens += added;
+  sequence.share->served += added;
 }
 
 }  // namespace ropewalk

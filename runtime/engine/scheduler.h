@@ -12,16 +12,22 @@
 
 namespace ropewalk {
 
-// What one tenant has. Within a priority, places and tokens go to the tenant that has fewest.
+// What one tenant has. Within a rank, places and tokens go to the tenant that has fewest.
 struct TenantShare {
   int open = 0;
   int running = 0;
   uint64_t last_start = 0;  // breaks ties, so that tenants take turns
   int step_tokens = 0;
+  int64_t served = 0;  // tokens computed for it; only the differences between tenants mean anything
 };
 
 class Scheduler {
  public:
+  // A sequence that has run this many steps gives way to a waiting one of its tenant and priority.
+  static constexpr int kTurnSteps = 1024;
+  // A tenant that is this many tokens ahead gives way to one with nothing running.
+  static constexpr int kLeadTokens = 256;
+
   // Any one sequence must fit in the cache, and max_sequences be at most max_batch_tokens.
   Scheduler(KvCache& cache, int max_batch_tokens, int max_sequences);
 
@@ -46,7 +52,7 @@ class Scheduler {
   int SparePages() const;
   void PreemptUntilRunningFit();
   void AdmitWaiting();
-  Sequence* NextWaiting() const;
+  Sequence* NextWaiting(const Sequence* stuck) const;
   bool MakeRoomFor(Sequence& candidate);
   void ChooseSequences();
   void SpendBudget(int stream_rows);
@@ -57,10 +63,13 @@ class Scheduler {
   int max_batch_tokens_;
   int max_sequences_;
   uint64_t clock_ = 0;
-  // Both by falling priority, then by arrival.
+  // Both by falling rank and priority, then by arrival.
   std::vector<Sequence*> running_;
   std::vector<Sequence*> waiting_;
+  // Idle tenants stay, or one could lose its lead by pausing between requests.
   std::map<std::string, TenantShare> shares_;
+  int busy_tenants_ = 0;
+  int64_t last_served_ = 0;  // of the tenant that last fell idle
   StepPlan plan_;
   int spare_tokens_ = 0;
   int spare_pages_ = 0;

@@ -13,7 +13,8 @@ namespace ropewalk {
 struct Sequence : KvSequence {
   // Guesses at the tokens that follow, which are computed with the last known one.
   std::vector<TokenId> drafts;
-  int priority = 0;
+  int rank = 0;      // a higher one goes first, whoever's it is
+  int priority = 0;  // within a rank and a tenant
   std::string tenant;
   // Its reader is behind. It gets no work, and is the first to lose its pages.
   bool paused = false;
@@ -24,6 +25,8 @@ struct Sequence : KvSequence {
 
   // The scheduler's own.
   uint64_t arrival = 0;
+  int64_t turn_steps = 0;  // since it last started
+  int turns_lost = 0;
   struct TenantShare* share = nullptr;
 
   TokenId At(int index) const { return index < size() ? tokens[index] : drafts[index - size()]; }

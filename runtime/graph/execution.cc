@@ -185,12 +185,7 @@ StatusOr<std::vector<Tensors>> Executable::Run(std::span<const Tensors> argument
 }
 
 Status CheckRoom(const tensor::Device& device, int64_t bytes, std::string_view what) {
-  const int64_t held = device.held_bytes();
-  if (bytes <= device.quota_bytes() - held) return OkStatus();
-  return ResourceExhausted(
-      "{} needs {} bytes on {}, which holds {} of its quota of {}; free tensors or raise "
-      "--tensor-memory",
-      what, bytes, device.name(), held, device.quota_bytes());
+  return bytes <= device.room_bytes() ? OkStatus() : device.NoRoom(bytes, what);
 }
 
 }  // namespace ropewalk::graph

@@ -148,7 +148,7 @@ class OpListPlanner {
         charged[output] = list_.slots_[output].spec.bytes();
         needed = std::min(needed + charged[output], 2 * tensor::kMaxBytes);
       }
-      if (needed > step.device->quota_bytes() - step.device->held_bytes()) {
+      if (needed > step.device->room_bytes()) {
         const std::string what =
             fmt::format("{}, giving {},", step.op ? step.op->name : "call", ResultsText(step));
         RW_RETURN_IF_ERROR(

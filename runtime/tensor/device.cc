@@ -1,13 +1,14 @@
 #include "runtime/tensor/device.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "base/log.h"
 #include "base/printable.h"
+#include "base/shares.h"
 #include "base/system.h"
 #include "kernels/cpu/simd_kernels.h"
 #include "kernels/cpu/thread_pool.h"
@@ -20,6 +21,8 @@ namespace ropewalk::tensor {
 namespace {
 
 constexpr int kMaxCpuDevices = 64;
+
+thread_local std::string payer;
 
 // The indexes of the GPUs that a --device setting allows, with the default first.
 StatusOr<std::vector<int>> ChooseGpus(const DeviceChoice& choice) {
@@ -39,31 +42,8 @@ StatusOr<std::vector<int>> ChooseGpus(const DeviceChoice& choice) {
 
 }  // namespace
 
-// Shared with each buffer, which may outlive the device.
-class Device::Memory {
- public:
-  explicit Memory(int64_t quota) : quota_(quota) {}
-
-  int64_t quota() const { return quota_; }
-  int64_t held() const { return held_; }
-
-  Status Take(int64_t bytes, std::string_view device) {
-    int64_t held = held_;
-    do {
-      if (bytes > quota_ - held) {
-        return ResourceExhausted("{} bytes are needed on {}, which holds {} of its quota of {}",
-                                 bytes, device, held, quota_);
-      }
-    } while (!held_.compare_exchange_weak(held, held + bytes));
-    return OkStatus();
-  }
-
-  void GiveBack(int64_t bytes) { held_ -= bytes; }
-
- private:
-  const int64_t quota_;
-  std::atomic<int64_t> held_ = 0;
-};
+Payer::Payer(std::string holder) : outer_(std::exchange(payer, std::move(holder))) {}
+Payer::~Payer() { payer = std::move(outer_); }
 
 // One for each op, since a library is loaded only for an op that needs it.
 class Device::Verdicts {
@@ -103,7 +83,7 @@ std::unique_ptr<Device> Device::MakeCpu(int id, int index, int threads, int64_t 
   const std::vector<SimdTarget> targets = SupportedSimdTargets();
   if (!targets.empty()) device->description_ = targets.front().name;
   device->pool_ = ThreadPool::Shared(threads > 0 ? threads : UsableCores());
-  device->memory_ = std::make_shared<Memory>(quota_bytes);
+  device->memory_ = std::make_shared<Shares>(quota_bytes);
   return device;
 }
 
@@ -123,7 +103,7 @@ StatusOr<std::unique_ptr<Device>> Device::OpenGpu(int id, int index, int64_t quo
   device->gpu_ = plugin->open_tensor_gpu(index);
   if (checked) device->verdicts_ = std::make_unique<Verdicts>();
   device->memory_ =
-      std::make_shared<Memory>(quota_bytes > 0 ? quota_bytes : gpus[index].memory_bytes / 2);
+      std::make_shared<Shares>(quota_bytes > 0 ? quota_bytes : gpus[index].memory_bytes / 2);
   return device;
 }
 
@@ -134,40 +114,46 @@ Status Device::RequireChecked(std::string_view op) {
   return verdicts_ != nullptr ? verdicts_->For(*this, op) : OkStatus();
 }
 
-int64_t Device::quota_bytes() const { return memory_->quota(); }
+int64_t Device::quota_bytes() const { return memory_->limit(); }
 int64_t Device::held_bytes() const { return memory_->held(); }
+int64_t Device::room_bytes() const { return memory_->RoomFor(payer); }
+
+Status Device::NoRoom(int64_t bytes, std::string_view what) const {
+  return ResourceExhausted(
+      "{} needs {} bytes on {}, which holds {} of its quota of {}{}; free tensors or raise "
+      "--tensor-memory",
+      what, bytes, name_, held_bytes(), quota_bytes(), ShareNote(payer));
+}
 
 StatusOr<Buffer> Device::Allocate(int64_t bytes) {
   if (bytes == 0) return Buffer();
   RW_RETURN_IF_ERROR(RequireChecked(kBasicOps));
-  RW_RETURN_IF_ERROR(memory_->Take(bytes, name_));
+  RW_ASSIGN_OR_RETURN(std::shared_ptr<void> charge, Reserve(bytes));
   if (gpu_ != nullptr) {
     StatusOr<Buffer> buffer = gpu_->Allocate(bytes);
-    if (!buffer.ok()) {
-      memory_->GiveBack(bytes);
-      return WithContext(buffer.status(), fmt::format("{} bytes on {}", bytes, name_));
-    }
+    RW_RETURN_IF_ERROR(WithContext(buffer.status(), fmt::format("{} bytes on {}", bytes, name_)));
     std::byte* data = buffer->get();
-    return Buffer(data, [memory = memory_, bytes, held = *std::move(buffer)](std::byte*) mutable {
-      held.reset();
-      memory->GiveBack(bytes);
-    });
+    return Buffer(data,
+                  [charge = std::move(charge), held = *std::move(buffer)](std::byte*) mutable {
+                    held.reset();
+                    charge.reset();
+                  });
   }
   std::byte* data = AllocateHostMemory(bytes);
   if (data == nullptr) {
-    memory_->GiveBack(bytes);
     return ResourceExhausted("the system has no {} bytes to give to {}", bytes, name_);
   }
-  return Buffer(data, [memory = memory_, bytes](std::byte* freed) {
+  return Buffer(data, [charge = std::move(charge), bytes](std::byte* freed) mutable {
     FreeHostMemory(freed, bytes);
-    memory->GiveBack(bytes);
+    charge.reset();
   });
 }
 
 StatusOr<std::shared_ptr<void>> Device::Reserve(int64_t bytes) {
-  RW_RETURN_IF_ERROR(memory_->Take(bytes, name_));
-  return std::shared_ptr<void>(memory_.get(),
-                               [memory = memory_, bytes](void*) { memory->GiveBack(bytes); });
+  if (!memory_->Take(payer, bytes)) return NoRoom(bytes, "a tensor");
+  return std::shared_ptr<void>(memory_.get(), [memory = memory_, holder = payer, bytes](void*) {
+    memory->GiveBack(holder, bytes);
+  });
 }
 
 Status Device::Upload(std::span<const std::byte> host, void* device) {

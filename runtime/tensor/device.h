@@ -13,12 +13,26 @@
 #include "kernels/operands.h"
 
 namespace ropewalk {
+class Shares;
 class ThreadPool;
-}
+}  // namespace ropewalk
 
 namespace ropewalk::tensor {
 
 class Gpu;
+
+// While it lives, the memory that this thread takes counts against the holder's share of each
+// device's quota. See Shares.
+class Payer {
+ public:
+  explicit Payer(std::string holder);
+  ~Payer();
+  Payer(const Payer&) = delete;
+  Payer& operator=(const Payer&) = delete;
+
+ private:
+  std::string outer_;
+};
 
 // Thread-safe. It must outlive all use of its tensors, though they may be destroyed later.
 class Device {
@@ -43,6 +57,9 @@ class Device {
 
   int64_t quota_bytes() const;
   int64_t held_bytes() const;
+  // What this thread's Payer may still take, and the error that says so of `what`.
+  int64_t room_bytes() const;
+  Status NoRoom(int64_t bytes, std::string_view what) const;
   // Not cleared, and aligned to 64 bytes. It counts against the quota until it is dropped.
   StatusOr<Buffer> Allocate(int64_t bytes);
   // Counts memory that was allocated some other way, until the result is dropped.
@@ -54,7 +71,6 @@ class Device {
   Status Wait();
 
  private:
-  class Memory;
   class Verdicts;
   Device();
 
@@ -64,7 +80,7 @@ class Device {
   std::string description_;
   std::shared_ptr<Gpu> gpu_;
   std::shared_ptr<ThreadPool> pool_;
-  std::shared_ptr<Memory> memory_;
+  std::shared_ptr<Shares> memory_;      // also each buffer's, which may outlive the device
   std::unique_ptr<Verdicts> verdicts_;  // null if nothing is checked
 };
 

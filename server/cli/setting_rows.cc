@@ -128,7 +128,7 @@ constexpr Setting<CredentialOptions> kCredentials[] = {
     {"tls-client-ca", TextMember<&CredentialOptions::tls_client_ca>,
      "Require client certificates that these PEM authorities signed"},
     {"api-keys-file", TextMember<&CredentialOptions::api_keys_file>,
-     "Require a key from this file of NAME KEY [admin] [weights] lines; changes are picked up"},
+     "Require a key from this file of NAME KEY [admin] lines; changes are picked up"},
     {"api-key", TextMember<&CredentialOptions::api_key>, "Require a key, and accept this one"},
     {"admin-api-key", TextMember<&CredentialOptions::admin_api_key>,
      "Require a key, and accept this one as an admin's"},

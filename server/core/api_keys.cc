@@ -18,7 +18,7 @@ namespace {
 
 constexpr size_t kMaxNameBytes = 64;
 constexpr size_t kMaxKeyBytes = 1024;
-constexpr char kLineForm[] = "NAME KEY [admin] [weights]";
+constexpr char kLineForm[] = "NAME KEY [admin] [weights] [priority]";
 constexpr char kDigestPrefix[] = "sha256:";
 
 std::string HexDigest(std::string_view key) {
@@ -80,6 +80,8 @@ Status ApiKeys::Add(Holder holder, std::string_view key) {
   } else {
     digest = HexDigest(key);
   }
+  if (holder.role == Role::kAdmin) holder.grants = Grants::All();
+  has_several_names_ |= !by_digest_.empty() && by_digest_.begin()->second.name != holder.name;
   if (!by_digest_.emplace(std::move(digest), std::move(holder)).second) {
     return InvalidArgument("the same key is given twice");
   }
@@ -109,7 +111,7 @@ Status ApiKeys::AddLine(std::string_view line) {
   const std::string& key = words[1];
   const std::string folded =
       absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"-", ""}, {"_", ""}});
-  if (folded == "admin" || folded == "user" || folded == "weights") {
+  if (folded == "admin" || folded == "user" || folded == "weights" || folded == "priority") {
     return InvalidArgument("the key is missing; expected {}", kLineForm);
   }
   if (folded == "key" || folded == "apikey") {
@@ -123,6 +125,8 @@ Status ApiKeys::AddLine(std::string_view line) {
     const std::string word = absl::AsciiStrToLower(words[i]);
     if (word == "weights") {
       holder.grants.weights = true;
+    } else if (word == "priority") {
+      holder.grants.priority = true;
     } else if (i == 2 && (word == "admin" || word == "user")) {
       holder.role = word == "admin" ? Role::kAdmin : Role::kUser;
     } else {

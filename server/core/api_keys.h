@@ -21,17 +21,20 @@ class ApiKeys {
 
   // `key` is the secret itself, or "sha256:" and its digest in hex.
   Status Add(Holder holder, std::string_view key);
-  // Lines of `NAME KEY [user|admin] [weights]`, of which there must be one. A # starts a comment.
+  // Lines of `NAME KEY [user|admin] [weights] [priority]`, of which there must be one. A # starts a
+  // comment.
   Status AddLines(std::string_view text);
 
   // Null for an unknown key.
   const Holder* Find(std::string_view key) const;
+  bool has_several_names() const { return has_several_names_; }
   size_t size() const { return by_digest_.size(); }
 
  private:
   Status AddLine(std::string_view line);
 
   std::map<std::string, Holder> by_digest_;
+  bool has_several_names_ = false;
 };
 
 }  // namespace ropewalk

@@ -12,7 +12,7 @@ struct CallRecord::State {
   State(const char* rpc, const ServiceContext& server)
       : rpc(rpc), metrics(server.metrics), gate(server.gate) {}
   ~State() {
-    if (inside) gate.Leave();
+    if (inside) gate.Leave(caller);
   }
 
   const char* rpc;
@@ -33,7 +33,7 @@ CallRecord::CallRecord(const char* rpc, const HeaderLookup& header, const Servic
 
 Status CallRecord::Admit(Role needed) const {
   RW_RETURN_IF_ERROR(Authorize(needed));
-  if (!state_->inside) RW_RETURN_IF_ERROR(state_->gate.Enter());
+  if (!state_->inside) RW_RETURN_IF_ERROR(state_->gate.Enter(caller()));
   state_->inside = true;
   return OkStatus();
 }

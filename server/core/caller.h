@@ -9,13 +9,18 @@ namespace ropewalk {
 
 enum class Role { kUser, kAdmin };
 
-// What the keys file may allow a user's key. An admin's needs none.
+// What the keys file may allow a key. An admin's has it all.
 struct Grants {
   bool weights = false;
+  bool priority = false;  // its requests' priorities count against other tenants'
+
+  static Grants All() { return {true, true}; }
 };
 
 struct Caller {
   std::string tenant;  // the API key's name; empty on a server without keys
+  // Its name in Shares: the tenant, or empty if the server has no other.
+  std::string holder;
   Role role = Role::kUser;
   Grants grants;
   std::string request_id;   // the client's x-request-id, or a new one; safe in a header

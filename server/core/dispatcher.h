@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -13,6 +12,7 @@
 
 #include "base/status.h"
 #include "server/core/caller.h"
+#include "server/core/fair_pool.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
 #include "server/core/worker_pool.h"
@@ -35,12 +35,13 @@ class Dispatcher {
   // Stops the registry's loads, since requests that wait for one would come back here.
   ~Dispatcher() { models_.StopLoading(); }
 
-  // Runs `task`, the work for a request of that size, unless too much is waiting already.
-  Status Run(size_t request_bytes, Task task);
+  // Runs `task`, the work for a request of that size, unless the caller's share is waiting already.
+  Status Run(const Caller& caller, size_t request_bytes, Task task);
 
   // For a task from Run. Calls `then` once with the model of that name or an error: at once, or on
   // a worker thread after the model has loaded. Meanwhile the request still counts as waiting.
-  void WithModel(std::string_view name, size_t request_bytes, const ModelRegistry::Receiver& then);
+  void WithModel(const Caller& caller, std::string_view name, size_t request_bytes,
+                 const ModelRegistry::Receiver& then);
 
   // `parse` runs on a worker thread, or not at all if the generation is cancelled first. Every
   // error arrives through the generation.
@@ -58,8 +59,8 @@ class Dispatcher {
  private:
   struct Lane {
     Lane(const char* name, int threads) : pool(name, threads) {}
-    std::atomic<size_t> waiting_bytes = 0;
-    WorkerPool pool;
+    Shares waiting_bytes{kMaxWaitingBytes};
+    FairPool pool;
   };
 
   std::shared_ptr<EventStream> Open();

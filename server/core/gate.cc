@@ -24,12 +24,9 @@ std::string_view PresentedKey(const HeaderLookup& header) {
 }  // namespace
 
 Status Gate::Configure(const GateOptions& options, Metrics& metrics) {
-  max_streams_ = options.max_streams;
+  inside_ = std::make_unique<Shares>(options.max_streams);
   auto& open = metrics.Gauge("calls_open", "Calls that have been let in and have not ended.");
-  gauge_ = metrics.OnScrape([this, &open] {
-    const std::lock_guard lock(mutex_);
-    open.Set(inside_);
-  });
+  gauge_ = metrics.OnScrape([this, &open] { open.Set(static_cast<double>(inside_->held())); });
   return credentials_.Load(options.credentials, metrics);
 }
 
@@ -42,6 +39,7 @@ Status Gate::Authenticate(const HeaderLookup& header, Caller& caller) const {
   const std::shared_ptr<const ApiKeys> keys = credentials_.keys();
   if (keys == nullptr) {
     caller.role = Role::kAdmin;
+    caller.grants = Grants::All();
     return OkStatus();
   }
   const std::string_view key = PresentedKey(header);
@@ -52,26 +50,25 @@ Status Gate::Authenticate(const HeaderLookup& header, Caller& caller) const {
   const ApiKeys::Holder* holder = keys->Find(key);
   if (holder == nullptr) return absl::UnauthenticatedError("the API key is not valid");
   caller.tenant = holder->name;
+  if (keys->has_several_names()) caller.holder = holder->name;
   caller.role = holder->role;
   caller.grants = holder->grants;
   return OkStatus();
 }
 
-Status Gate::Enter() {
+Status Gate::Enter(const Caller& caller) {
   const std::lock_guard lock(mutex_);
   if (closed_) return Unavailable("the server is shutting down");
-  if (inside_ >= max_streams_) {
-    return WithRetryHint(
-        ResourceExhausted("{} calls are open; retry later or raise --max-streams", inside_),
-        kOverloadRetryHint);
-  }
-  ++inside_;
-  return OkStatus();
+  if (inside_->Take(caller.holder, 1)) return OkStatus();
+  return WithRetryHint(ResourceExhausted("{} calls are open{}; retry later or raise --max-streams",
+                                         inside_->HeldBy(caller.holder), ShareNote(caller.holder)),
+                       kOverloadRetryHint);
 }
 
-void Gate::Leave() {
+void Gate::Leave(const Caller& caller) {
   const std::lock_guard lock(mutex_);
-  if (--inside_ == 0) emptied_.notify_all();
+  inside_->GiveBack(caller.holder, 1);
+  if (inside_->held() == 0) emptied_.notify_all();
 }
 
 void Gate::Close() {
@@ -81,8 +78,8 @@ void Gate::Close() {
 
 int Gate::Drain(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  emptied_.wait_for(lock, timeout, [this] { return inside_ == 0; });
-  return inside_;
+  emptied_.wait_for(lock, timeout, [this] { return inside_->held() == 0; });
+  return static_cast<int>(inside_->held());
 }
 
 }  // namespace ropewalk

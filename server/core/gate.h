@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/shares.h"
 #include "base/status.h"
 #include "server/core/caller.h"
 #include "server/core/credentials.h"
@@ -31,8 +32,8 @@ class Gate {
   Status Authenticate(const HeaderLookup& header, Caller& caller) const;
 
   // An Enter that succeeds needs one Leave.
-  Status Enter();
-  void Leave();
+  Status Enter(const Caller& caller);
+  void Leave(const Caller& caller);
   // Enter fails from now on.
   void Close();
   // Waits at most `timeout` for the last call to leave, and returns how many have not.
@@ -40,11 +41,10 @@ class Gate {
 
  private:
   Credentials credentials_;
-  int max_streams_ = GateOptions().max_streams;
 
   std::mutex mutex_;
   std::condition_variable emptied_;
-  int inside_ = 0;
+  std::unique_ptr<Shares> inside_ = std::make_unique<Shares>(GateOptions().max_streams);
   bool closed_ = false;
 
   std::shared_ptr<void> gauge_;

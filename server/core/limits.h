@@ -14,12 +14,16 @@ namespace ropewalk {
 inline constexpr size_t kMaxRequestBytes = size_t{8} << 20;
 inline constexpr size_t kMaxWholeAnswerBytes = size_t{64} << 20;
 inline constexpr int kMaxChoices = 128;
+inline constexpr size_t kMaxChoicesTokens = size_t{1} << 24;  // each choice has its own prompt
 inline constexpr size_t kMaxMessages = 10'000;
 inline constexpr size_t kMaxStopStrings = 64;
 inline constexpr size_t kMaxStopStringBytes = 256;
 inline constexpr size_t kMaxStopTokens = 256;
 inline constexpr size_t kMaxLogitBiases = 16'384;
 inline constexpr size_t kMaxSpelledTokens = size_t{1} << 20;
+
+// How long a client may keep an answer, or the rest of an upload, waiting.
+inline constexpr std::chrono::seconds kStalledClientTime{60};
 
 // How long a client is told to wait when the server is full.
 inline constexpr std::chrono::seconds kOverloadRetryHint{1};

@@ -10,16 +10,13 @@ namespace ropewalk {
 
 EmbeddingJob::EmbeddingJob(const ServiceContext& server, const Caller& caller, size_t request_bytes,
                            Done done)
-    : server_(server),
-      tenant_(caller.tenant),
-      request_bytes_(request_bytes),
-      done_(std::move(done)) {}
+    : server_(server), caller_(caller), request_bytes_(request_bytes), done_(std::move(done)) {}
 
 void EmbeddingJob::Start(EmbeddingRequest request) {
   if (*ended_) return;
   const auto held = std::make_shared<const EmbeddingRequest>(std::move(request));
   server_.dispatcher.WithModel(
-      held->model, request_bytes_,
+      caller_, held->model, request_bytes_,
       [self = shared_from_this(), held](const StatusOr<ModelHandle>& model) {
         const Status status = model.ok() ? self->Submit(*model, *held) : model.status();
         if (!status.ok()) self->End(status);
@@ -28,7 +25,7 @@ void EmbeddingJob::Start(EmbeddingRequest request) {
 
 Status EmbeddingJob::Submit(const ModelHandle& model, const EmbeddingRequest& request) {
   RW_ASSIGN_OR_RETURN(plan_, PlanEmbedding(*model, request));
-  EncoderRequest work = {std::move(plan_.work.inputs), plan_.work.output, tenant_, ended_};
+  EncoderRequest work = {std::move(plan_.work.inputs), plan_.work.output, caller_.tenant, ended_};
   const auto on_outputs = [self = shared_from_this()](StatusOr<Vectors> outputs) {
     self->OnOutputs(std::move(outputs));
   };
@@ -55,7 +52,7 @@ void EmbeddingJob::OnOutputs(StatusOr<Vectors> outputs) {
   std::unique_lock lock(mutex_);
   if (!done_) return;
   server_.metrics.AddPromptTokens(plan_.result.prompt_tokens);
-  const Status queued = server_.dispatcher.Run(bytes, finish);
+  const Status queued = server_.dispatcher.Run(caller_, bytes, finish);
   lock.unlock();
   if (!queued.ok()) End(queued);
 }

@@ -36,7 +36,7 @@ class EmbeddingJob : public std::enable_shared_from_this<EmbeddingJob> {
   void End(StatusOr<EmbeddingResult> result);
 
   const ServiceContext server_;
-  const std::string tenant_;
+  const Caller caller_;
   const size_t request_bytes_;
   EmbeddingPlan plan_;  // fixed before the model has the work
 

@@ -5,6 +5,7 @@
 #include "ropewalk/v1/embedding.pb.h"
 #include "server/embedding/embedding_job.h"
 #include "server/rpc/call.h"
+#include "server/rpc/stall_watch.h"
 
 namespace ropewalk {
 namespace {
@@ -86,7 +87,7 @@ class JobReactor : public Reactor {
                                             OnResult();
                                           });
     if (status.ok()) {
-      status = server_.dispatcher.Run(bytes.Length(), [job = job_, bytes, parse] {
+      status = server_.dispatcher.Run(call_.caller(), bytes.Length(), [job = job_, bytes, parse] {
         StatusOr<EmbeddingRequest> request = parse(bytes);
         if (!request.ok()) return job->Cancel(request.status());
         job->Start(*std::move(request));
@@ -128,10 +129,12 @@ class EmbedReactor final : public JobReactor<grpc::ServerWriteReactor<ByteBuffer
       bytes += values.size() * sizeof(float);
     }
     if (const Status status = SerializeMessage(response, bytes_); !status.ok()) return End(status);
+    watch_.AwaitClient();
     if (sent_ < result_.vectors.size()) return StartWrite(&bytes_);
     StartWriteAndFinish(&bytes_, {}, call_.End(OkStatus(), Summarize(result_)));
   }
 
+  StallWatch watch_{call_.context()};
   size_t sent_ = 0;
   ByteBuffer bytes_;
 };

@@ -59,7 +59,8 @@ struct GenerationRequest {
   OutputFormat output_format;
   std::optional<int> context_shift_keep;  // set to turn context shift on
   std::string cache_salt;
-  std::string tenant;  // who is calling; never the client's own word
+  std::string tenant;             // who is calling; never the client's own word
+  bool outranks_tenants = false;  // as Grants::priority; nor is this
 };
 
 struct SpelledLogprob {

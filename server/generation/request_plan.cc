@@ -78,6 +78,7 @@ EngineRequest ToEngineRequest(const ServedModel& model, const GenerationRequest&
   plan.top_logprobs = request.top_logprobs;
   if (request.prompt_logprobs && plan.prompt.size() > 1) plan.prompt_logprobs_from = 1;
   plan.priority = request.priority;
+  plan.outranks_tenants = request.outranks_tenants;
   plan.deadline = request.deadline;
   plan.tenant = request.tenant;
   plan.cache_salt = request.cache_salt;
@@ -97,6 +98,10 @@ StatusOr<RequestPlan> PlanRequest(const ServedModel& model, const GenerationRequ
     RW_ASSIGN_OR_RETURN(encoded, EncodeChat(model, *chat));
   } else {
     RW_ASSIGN_OR_RETURN(encoded.ids, EncodePrompt(model, request.prompt));
+  }
+  if (const size_t tokens = encoded.ids.size() * request.n; tokens > kMaxChoicesTokens) {
+    return InvalidArgument("the prompt's tokens times n are {}, but at most {} are allowed", tokens,
+                           kMaxChoicesTokens);
   }
   RequestPlan plan{ToEngineRequest(model, request, std::exchange(encoded.ids, {}))};
   RW_RETURN_IF_ERROR(PlanAnswer(model, request, std::move(encoded), plan));

@@ -35,7 +35,7 @@ void ApiCall::ReadBody(std::function<void(Json)> read, std::function<void()> the
     }
     then();
   };
-  const Status queued = server_.dispatcher.Run(body_bytes_, std::move(task));
+  const Status queued = server_.dispatcher.Run(record_.caller(), body_bytes_, std::move(task));
   if (!queued.ok()) Fail(queued);
 }
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "server/core/limits.h"
+
 namespace ropewalk {
 namespace {
 
@@ -10,9 +12,7 @@ using std::chrono::seconds;
 // Longer than the minute for which proxies keep a connection, so that they close it first.
 constexpr seconds kIdleTime{75};
 constexpr seconds kRequestTime{60};
-constexpr seconds kStalledWriteTime{60};
 constexpr seconds kLingerTime{2};
-constexpr size_t kMaxPartialBodyBytes = size_t{256} << 20;
 constexpr size_t kMaxReadAheadBytes = size_t{64} << 10;
 
 std::string_view StatusName(int status) {
@@ -112,9 +112,9 @@ void HttpConnection::Start() {
 
 void HttpConnection::Close() {
   if (closed()) return;
-  if (answering()) --commons_.open_requests;
+  if (answering()) commons_.open_requests.GiveBack(holder_, 1);
   state_ = State::kClosed;
-  CountPartialBody(0);
+  ForgetPartialBody();
   channel_->Close();
   if (const auto left = std::exchange(on_close_, nullptr)) left();
   // The outputs stay, since a write may still be looking at the first.
@@ -164,6 +164,7 @@ void HttpConnection::ParseHead() {
   if (!reader_->has_head()) return;
 
   plan_ = commons_.router(reader_->Head());
+  holder_ = std::move(plan_.holder);
   plan_headers_ = std::move(plan_.headers);
   if (plan_.response) {
     StartAnswering();
@@ -181,14 +182,18 @@ void HttpConnection::ParseBody() {
     return Refuse(fault->status, fault->reason);
   }
   if (!reader_->complete()) {
-    CountPartialBody(reader_->body().size());
-    if (commons_.partial_body_bytes <= kMaxPartialBodyBytes) return;
-    return Refuse(429, fmt::format("{} MiB of request bodies are on their way; try again later",
-                                   kMaxPartialBodyBytes >> 20));
-  }
-  if (commons_.open_requests >= commons_.max_open_requests) {
+    const int64_t bytes = std::ssize(reader_->body());
+    if (commons_.partial_body_bytes.Take(holder_, bytes - counted_body_bytes_)) {
+      counted_body_bytes_ = bytes;
+      return;
+    }
     return Refuse(
-        429, fmt::format("{} HTTP requests are open; try again later", commons_.max_open_requests));
+        429, fmt::format("{} MiB of request bodies are on their way{}; try again later",
+                         commons_.partial_body_bytes.HeldBy(holder_) >> 20, ShareNote(holder_)));
+  }
+  if (commons_.open_requests.RoomFor(holder_) == 0) {
+    return Refuse(429, fmt::format("{} HTTP requests are open{}; try again later",
+                                   commons_.open_requests.HeldBy(holder_), ShareNote(holder_)));
   }
   StartAnswering();
   std::exchange(plan_, {}).handle(std::move(reader_->body()), std::make_shared<Responder>(*this));
@@ -203,16 +208,15 @@ void HttpConnection::Refuse(int status, std::string_view reason) {
 
 void HttpConnection::StartAnswering() {
   state_ = State::kAnswering;
-  ++commons_.open_requests;
-  CountPartialBody(0);
+  commons_.open_requests.Force(holder_, 1);
+  ForgetPartialBody();
   answer_queued_ = false;
   keep_alive_ = reader_->complete() && reader_->keep_alive();
   if (outputs_.empty()) deadline_ = Time::max();
 }
 
-void HttpConnection::CountPartialBody(size_t bytes) {
-  commons_.partial_body_bytes += bytes;
-  commons_.partial_body_bytes -= std::exchange(counted_body_bytes_, bytes);
+void HttpConnection::ForgetPartialBody() {
+  commons_.partial_body_bytes.GiveBack(holder_, std::exchange(counted_body_bytes_, 0));
 }
 
 void HttpConnection::Respond(HttpResponse response, bool whole, HttpResponder::Written written) {
@@ -254,7 +258,7 @@ void HttpConnection::Queue(Output output) {
 
 void HttpConnection::Write() {
   const std::string_view left = std::string_view(outputs_.front().bytes).substr(bytes_written_);
-  if (answering()) Allow(kStalledWriteTime);
+  if (answering()) Allow(kStalledClientTime);
   if (left.empty()) return commons_.post([self = shared_from_this()] { self->OnWritten(0); });
   channel_->WriteSome(left, [self = shared_from_this()](size_t bytes) {
     if (bytes == 0) return self->Close();
@@ -277,7 +281,7 @@ void HttpConnection::OnWritten(size_t bytes) {
 }
 
 void HttpConnection::OnAnswered() {
-  --commons_.open_requests;
+  commons_.open_requests.GiveBack(holder_, 1);
   ++requests_answered_;
   on_close_ = nullptr;
   if (keep_alive_) {

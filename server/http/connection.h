@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include "base/shares.h"
 #include "server/http/channel.h"
 #include "server/http/http_server.h"
 #include "server/http/request_reader.h"
@@ -19,12 +20,13 @@ namespace ropewalk {
 
 // What a server's connections share.
 struct HttpCommons {
+  explicit HttpCommons(int64_t max_open_requests) : open_requests(max_open_requests) {}
+
   HttpRouter router;
   // Runs a task on the server's thread. Any thread may call it, even once the server is gone.
   std::function<void(std::function<void()>)> post;
-  int max_open_requests = 0;
-  int open_requests = 0;
-  size_t partial_body_bytes = 0;
+  Shares open_requests;
+  Shares partial_body_bytes{int64_t{256} << 20};
 };
 
 // For the server's thread alone. A read is always under way, and is what keeps it alive and what
@@ -62,7 +64,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void ParseBody();
   void Refuse(int status, std::string_view reason);
   void StartAnswering();
-  void CountPartialBody(size_t bytes);
+  void ForgetPartialBody();
 
   void Respond(HttpResponse response, bool whole, HttpResponder::Written written);
   std::string Frame(std::string_view piece, bool last) const;
@@ -84,7 +86,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   std::optional<RequestReader> reader_;
   HttpPlan plan_;
   HttpHeaders plan_headers_;
-  size_t counted_body_bytes_ = 0;
+  std::string holder_;
+  int64_t counted_body_bytes_ = 0;
 
   // Tells a late call on an old request's responder from one that counts.
   uint64_t requests_answered_ = 0;

@@ -38,7 +38,7 @@ class Job : public std::enable_shared_from_this<Job> {
   void Prepare() {
     if (!parsed_.writer->needs_model()) return Start();
     call_->server().dispatcher.WithModel(
-        parsed_.requests[0].model, call_->body_bytes(),
+        call_->record().caller(), parsed_.requests[0].model, call_->body_bytes(),
         [self = shared_from_this()](const StatusOr<ModelHandle>& model) {
           if (!model.ok()) return self->Fail(model.status());
           for (GenerationRequest& request : self->parsed_.requests) {
@@ -119,7 +119,7 @@ class Job : public std::enable_shared_from_this<Job> {
                           self->Summary());
     };
     if (gathered_bytes_ <= Dispatcher::kLargeRequestBytes ||
-        !call_->server().dispatcher.Run(gathered_bytes_, send).ok()) {
+        !call_->server().dispatcher.Run(call_->record().caller(), gathered_bytes_, send).ok()) {
       send();
     }
     return OkStatus();
@@ -197,7 +197,8 @@ void CountTokens(const ApiCallPtr& call, GenerationParser parse) {
   };
   call->ReadBody([parsed, parse](Json body) { *parsed = parse(body); },
                  [call, parsed, count] {
-                   call->server().dispatcher.WithModel(parsed->requests[0].model,
+                   call->server().dispatcher.WithModel(call->record().caller(),
+                                                       parsed->requests[0].model,
                                                        call->body_bytes(), count);
                  });
 }

@@ -74,7 +74,8 @@ HttpPlan PlanCall(const ApiRoute& route, const HttpHead& head, const ServiceCont
                                                 : InvalidArgument("{}", reason));
                 response.status = status;
                 return response;
-              }};
+              },
+          .holder = call->record().caller().holder};
 }
 
 HttpPlan Route(const HttpHead& head, const ServiceContext& server) {

@@ -135,8 +135,6 @@ class AsioServer final : public HttpServer {
     inbox_->io = &io_;
     commons_.router = std::move(router);
     commons_.post = [inbox = inbox_](std::function<void()> task) { inbox->Post(std::move(task)); };
-    // The rest are kept for probes, and for telling clients to come back later.
-    commons_.max_open_requests = static_cast<int>(max_connections_ - max_connections_ / 8);
     Accept();
     thread_ = std::jthread([this] {
       pthread_setname_np(pthread_self(), "rw-http");
@@ -239,7 +237,8 @@ class AsioServer final : public HttpServer {
   std::optional<int64_t> tls_generation_;
   std::shared_ptr<asio::ssl::context> tls_context_;
   const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-  HttpCommons commons_;
+  // The rest are kept for probes, and for telling clients to come back later.
+  HttpCommons commons_{static_cast<int64_t>(max_connections_ - max_connections_ / 8)};
   std::vector<std::weak_ptr<HttpConnection>> connections_;
   std::optional<steady_clock::time_point> stop_by_;
   bool sweeping_ = false;

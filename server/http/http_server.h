@@ -62,6 +62,8 @@ struct HttpPlan {
   // body that is malformed (400) or too large (413), or that the server has no room for (429).
   std::function<void(std::string body, std::shared_ptr<HttpResponder>)> handle;
   std::function<HttpResponse(int status, std::string_view reason)> refuse;
+  // Whose share of the open requests, and of the bodies on their way, it counts against.
+  std::string holder;
   // Added to whichever response it gets.
   HttpHeaders headers;
 };

@@ -8,6 +8,7 @@
 
 #include "server/kserve/inference.h"
 #include "server/rpc/call.h"
+#include "server/rpc/stall_watch.h"
 
 namespace ropewalk::kserve {
 namespace {
@@ -51,6 +52,7 @@ class InferStream final : public BidiReactor, public std::enable_shared_from_thi
   }
 
   void OnWriteDone(bool ok) override {
+    watch_->ClientMoved();
     if (!ok) OnCancel();
     std::unique_lock lock(mutex_);
     writing_ = false;
@@ -67,7 +69,10 @@ class InferStream final : public BidiReactor, public std::enable_shared_from_thi
     for (const auto& [number, inference] : open) inference->Cancel(reason);
   }
 
-  void OnDone() override { const auto last_use = std::move(self_); }
+  void OnDone() override {
+    watch_.reset();
+    const auto last_use = std::move(self_);
+  }
 
  private:
   struct Outgoing {
@@ -108,7 +113,10 @@ class InferStream final : public BidiReactor, public std::enable_shared_from_thi
   void Advance() {
     if (finished_) return;
     const bool wants_more = failure_.ok() && !client_done_;
-    if (!outbox_.empty() && !std::exchange(writing_, true)) StartWrite(&outbox_.front().bytes);
+    if (!outbox_.empty() && !std::exchange(writing_, true)) {
+      watch_->AwaitClient();
+      StartWrite(&outbox_.front().bytes);
+    }
     if (wants_more && open_.size() < kMaxOpenRequests && !std::exchange(reading_, true)) {
       StartRead(&incoming_);
     }
@@ -122,6 +130,7 @@ class InferStream final : public BidiReactor, public std::enable_shared_from_thi
   const ServiceContext server_;
   const Call call_;
   std::shared_ptr<InferStream> self_;  // gRPC's share
+  std::unique_ptr<StallWatch> watch_ = std::make_unique<StallWatch>(context_);
 
   std::mutex mutex_;
   grpc::ByteBuffer incoming_;

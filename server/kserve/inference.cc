@@ -33,9 +33,10 @@ void Inference::Start(const grpc::ByteBuffer& request, Reader reader) {
   reader_ = std::move(reader);
   Status queued = call_.Authorize();
   if (queued.ok()) {
-    queued = server_.dispatcher.Run(request.Length(), [self = shared_from_this(), request] {
-      if (const Status status = self->Dispatch(request); !status.ok()) self->Send(status);
-    });
+    queued = server_.dispatcher.Run(
+        call_.caller(), request.Length(), [self = shared_from_this(), request] {
+          if (const Status status = self->Dispatch(request); !status.ok()) self->Send(status);
+        });
   }
   if (!queued.ok()) Send(queued);
 }
@@ -54,7 +55,7 @@ Status Inference::Dispatch(const grpc::ByteBuffer& bytes) {
 
   const auto self = shared_from_this();
   return RunModule(
-      server_, request, deadline_, [self] { return !self->cancellation().ok(); },
+      server_, call_.caller(), request, deadline_, [self] { return !self->cancellation().ok(); },
       [self](StatusOr<inference::ModelInferResponse> response) {
         self->Send(std::move(response));
       });

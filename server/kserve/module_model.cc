@@ -127,8 +127,9 @@ Status DescribeModule(const ServiceContext& server, const std::string& name,
   return OkStatus();
 }
 
-Status RunModule(const ServiceContext& server, inference::ModelInferRequest& request,
-                 Clock::time_point deadline, std::function<bool()> cancelled,
+Status RunModule(const ServiceContext& server, const Caller& caller,
+                 inference::ModelInferRequest& request, Clock::time_point deadline,
+                 std::function<bool()> cancelled,
                  std::function<void(StatusOr<inference::ModelInferResponse>)> done) {
   const size_t request_bytes = request.ByteSizeLong();
   const auto run = std::make_shared<Run>();
@@ -140,7 +141,7 @@ Status RunModule(const ServiceContext& server, inference::ModelInferRequest& req
 
   const tensor::Context context(run->module->device_of(0), deadline, std::move(cancelled));
   return server.tensors->compute_pool().Submit(
-      request_bytes,
+      caller.holder, request_bytes,
       [run, context, observer = server.tensors->observer()] {
         return run->Compute(context, observer);
       },

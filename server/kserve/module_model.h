@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "runtime/engine/request.h"
+#include "server/core/caller.h"
 #include "server/core/service_context.h"
 #include "server/kserve/inference.pb.h"
 
@@ -21,8 +22,9 @@ Status DescribeModule(const ServiceContext& server, const std::string& name,
 
 // Moves the data out of `request` and queues the run, which polls `cancelled`. Unless this
 // fails, `done` is called once, on another thread.
-Status RunModule(const ServiceContext& server, inference::ModelInferRequest& request,
-                 Clock::time_point deadline, std::function<bool()> cancelled,
+Status RunModule(const ServiceContext& server, const Caller& caller,
+                 inference::ModelInferRequest& request, Clock::time_point deadline,
+                 std::function<bool()> cancelled,
                  std::function<void(StatusOr<inference::ModelInferResponse>)> done);
 
 }  // namespace ropewalk::kserve

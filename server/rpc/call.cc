@@ -52,18 +52,4 @@ grpc::ServerUnaryReactor* AnswerNow(const Call& call, grpc::CallbackServerContex
   return reactor;
 }
 
-grpc::ServerUnaryReactor* AnswerOnWorker(const Call& call, grpc::CallbackServerContext& context,
-                                         Dispatcher& dispatcher, size_t request_bytes,
-                                         std::function<Status()> answer) {
-  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-  Status queued = call.Admit();
-  if (queued.ok()) {
-    queued = dispatcher.Run(request_bytes, [call, &context, reactor, answer = std::move(answer)] {
-      reactor->Finish(call.End(context.IsCancelled() ? call.Abandoned() : answer()));
-    });
-  }
-  if (!queued.ok()) reactor->Finish(call.End(queued));
-  return reactor;
-}
-
 }  // namespace ropewalk

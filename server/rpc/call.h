@@ -41,6 +41,7 @@ class Call : public CallRecord {
  public:
   Call(const char* rpc, grpc::CallbackServerContext& context, const ServiceContext& server);
 
+  grpc::CallbackServerContext& context() const { return *context_; }
   Clock::time_point deadline() const { return deadline_; }
 
   // Why the client is gone.
@@ -59,11 +60,6 @@ class Call : public CallRecord {
 grpc::ServerUnaryReactor* AnswerNow(const Call& call, grpc::CallbackServerContext& context,
                                     const Status& status);
 
-// Admits a unary call, and ends it with what `answer` returns on a worker thread.
-grpc::ServerUnaryReactor* AnswerOnWorker(const Call& call, grpc::CallbackServerContext& context,
-                                         Dispatcher& dispatcher, size_t request_bytes,
-                                         std::function<Status()> answer);
-
 // Admits a unary call whose Request names a model. On a worker thread, once the model is loaded,
 // `answer(model, request)` returns the reply or an error.
 template <typename Request, typename Answer>
@@ -75,20 +71,22 @@ grpc::ServerUnaryReactor* AnswerWithModel(const Call& call, grpc::CallbackServer
     if (context.IsCancelled()) return call.Abandoned();
     RW_ASSIGN_OR_RETURN(Request parsed, ParseMessage<Request>(bytes));
     const auto request = std::make_shared<const Request>(std::move(parsed));
-    dispatcher.WithModel(
-        request->model(), bytes.Length(), [=, &response](const StatusOr<ModelHandle>& model) {
-          if (!model.ok()) return reactor->Finish(call.End(model.status()));
-          const auto reply = answer(**model, *request);
-          const Status status = reply.ok() ? SerializeMessage(*reply, response) : reply.status();
-          reactor->Finish(call.End(status, {(*model)->name}));
-        });
+    dispatcher.WithModel(call.caller(), request->model(), bytes.Length(),
+                         [=, &response](const StatusOr<ModelHandle>& model) {
+                           if (!model.ok()) return reactor->Finish(call.End(model.status()));
+                           const auto reply = answer(**model, *request);
+                           const Status status =
+                               reply.ok() ? SerializeMessage(*reply, response) : reply.status();
+                           reactor->Finish(call.End(status, {(*model)->name}));
+                         });
     return OkStatus();
   };
   const auto end_if_failed = [call, reactor](const Status& status) {
     if (!status.ok()) reactor->Finish(call.End(status));
   };
   Status queued = call.Admit();
-  if (queued.ok()) queued = dispatcher.Run(bytes.Length(), [=] { end_if_failed(start()); });
+  if (queued.ok())
+    queued = dispatcher.Run(call.caller(), bytes.Length(), [=] { end_if_failed(start()); });
   end_if_failed(queued);
   return reactor;
 }

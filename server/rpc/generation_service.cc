@@ -8,6 +8,7 @@
 #include "server/rpc/call.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/services.h"
+#include "server/rpc/stall_watch.h"
 
 namespace ropewalk {
 namespace {
@@ -59,9 +60,13 @@ class GenerationReactor : public Reactor {
   }
 
   grpc::Status Account(const Status& status) const { return call_.End(status, summary_); }
-  void End(const Status& status) { this->Finish(Account(status)); }
+  void End(const Status& status) {
+    watch_.AwaitClient();
+    this->Finish(Account(status));
+  }
 
   const Call call_;
+  StallWatch watch_{call_.context()};
 
  private:
   std::shared_ptr<EventStream> generation_;
@@ -73,6 +78,7 @@ class StreamReactor final : public GenerationReactor<grpc::ServerWriteReactor<By
   using GenerationReactor::GenerationReactor;
 
   void OnWriteDone(bool ok) override {
+    watch_.ClientMoved();
     if (!ok) return End(call_.Abandoned());
     AwaitEvent();
   }
@@ -80,6 +86,7 @@ class StreamReactor final : public GenerationReactor<grpc::ServerWriteReactor<By
  private:
   void OnMessage(const v1::GenerateStreamResponse& message) override {
     if (const Status status = SerializeMessage(message, bytes_); !status.ok()) return End(status);
+    watch_.AwaitClient();
     if (message.has_usage()) return StartWriteAndFinish(&bytes_, {}, Account(OkStatus()));
     StartWrite(&bytes_);
   }

@@ -101,11 +101,12 @@ class ModelService final : public v1::ModelService::CallbackService {
       reactor->Finish(call.End(model.status(), {response->model().name()}));
     };
     // On a worker, since the model folder may be slow to read.
-    const Status queued = server_.dispatcher.Run(request->ByteSizeLong(), [this, request, finish] {
-      StatusOr<ModelOptions> options = OptionsFor(*request);
-      if (!options.ok()) return finish(options.status());
-      server_.models.Load(*std::move(options), finish);
-    });
+    const Status queued =
+        server_.dispatcher.Run(call.caller(), request->ByteSizeLong(), [this, request, finish] {
+          StatusOr<ModelOptions> options = OptionsFor(*request);
+          if (!options.ok()) return finish(options.status());
+          server_.models.Load(*std::move(options), finish);
+        });
     if (!queued.ok()) finish(queued);
     return reactor;
   }

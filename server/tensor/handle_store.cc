@@ -66,6 +66,7 @@ void HandleStore::DropExpired(const std::stop_token& stop) {
         continue;
       }
       dropped.push_back(std::move(at->second.object));
+      places_.GiveBack(at->second.holder, 1);
       at = entries_.erase(at);
     }
     expired_ += std::ssize(dropped);
@@ -76,17 +77,19 @@ StatusOr<std::vector<std::string>> Handles::Add(std::vector<Object> objects) con
   const auto expiry = HandleStore::Clock::now() + store_->lease_;
   std::vector<std::string> handles(objects.size());
   const std::lock_guard lock(store_->mutex_);
-  if (store_->entries_.size() + objects.size() > HandleStore::kMaxHandles) {
-    return ResourceExhausted("{} more handles would pass the limit of {}; free some",
-                             objects.size(), HandleStore::kMaxHandles);
+  if (std::ssize(objects) > store_->places_.RoomFor(holder_)) {
+    return ResourceExhausted("{} more handles would pass {}the limit of {}; free some",
+                             objects.size(), holder_.empty() ? "" : "this API key's share of ",
+                             HandleStore::kMaxHandles);
   }
   for (std::string& handle : handles) {
     RW_ASSIGN_OR_RETURN(handle, store_->NewHandle());
   }
   for (size_t i = 0; i < objects.size(); ++i) {
-    store_->entries_.emplace(
-        handles[i], HandleStore::Entry{std::move(objects[i]), std::string(owner_), expiry});
+    store_->entries_.emplace(handles[i],
+                             HandleStore::Entry{std::move(objects[i]), owner_, holder_, expiry});
   }
+  store_->places_.Force(holder_, std::ssize(objects));
   return handles;
 }
 
@@ -126,6 +129,7 @@ bool Handles::Free(const std::string& handle) const {
   std::unique_lock lock(store_->mutex_);
   if (store_->FindAndRenew(handle, owner_) == nullptr) return false;
   const auto node = store_->entries_.extract(handle);
+  store_->places_.GiveBack(node.mapped().holder, 1);
   lock.unlock();  // giving memory back can be slow
   return true;
 }

@@ -14,8 +14,10 @@
 #include <variant>
 #include <vector>
 
+#include "base/shares.h"
 #include "base/status.h"
 #include "runtime/tensor/tensor.h"
+#include "server/core/caller.h"
 
 namespace ropewalk {
 
@@ -46,6 +48,7 @@ class HandleStore {
   struct Entry {
     Object object;
     std::string owner;
+    std::string holder;
     Clock::time_point expiry;
   };
 
@@ -57,6 +60,7 @@ class HandleStore {
   const std::chrono::milliseconds lease_;
   mutable std::mutex mutex_;
   std::unordered_map<std::string, Entry> entries_;
+  Shares places_{kMaxHandles};
   int64_t expired_ = 0;
   std::array<uint8_t, 256> random_{};  // one system call serves many handles
   size_t random_left_ = 0;
@@ -64,12 +68,13 @@ class HandleStore {
   std::jthread reaper_;
 };
 
-// One tenant's part of a store. To it, another's handles do not exist. Both outlive it.
+// One tenant's part of a store. To it, another's handles do not exist. The store outlives it.
 class Handles {
  public:
   using Object = HandleStore::Object;
 
-  Handles(HandleStore& store, std::string_view owner) : store_(&store), owner_(owner) {}
+  Handles(HandleStore& store, const Caller& caller)
+      : store_(&store), owner_(caller.tenant), holder_(caller.holder) {}
 
   // Stores all or none.
   StatusOr<std::vector<std::string>> Add(std::vector<Object> objects) const;
@@ -90,7 +95,8 @@ class Handles {
   StatusOr<T> Find(const std::string& handle, const char* kind) const;
 
   HandleStore* store_;
-  std::string_view owner_;
+  std::string owner_;
+  std::string holder_;
 };
 
 }  // namespace ropewalk

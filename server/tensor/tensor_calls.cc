@@ -24,7 +24,7 @@ StatusOr<v1::Keep> ReadKeep(v1::Keep keep, v1::Keep usual) {
 
 int CountOrOne(int count) { return count == 0 ? 1 : count; }
 
-StatusOr<Tensor> ReadArgument(const v1::Operand& operand, Handles handles) {
+StatusOr<Tensor> ReadArgument(const v1::Operand& operand, const Handles& handles) {
   if (operand.has_handle()) return handles.FindTensor(operand.handle());
   if (operand.has_data()) return ReadTensor(operand.data(), graph::HostDevice());
   return InvalidArgument("it must be a handle or data");
@@ -224,7 +224,7 @@ StatusOr<v1::RenewResponse> Answer(const TensorCall& call, const v1::RenewReques
 
 StatusOr<v1::OpenWeightResponse> Answer(const TensorCall& call,
                                         const v1::OpenWeightRequest& request) {
-  if (call.caller.role != Role::kAdmin && !call.caller.grants.weights) {
+  if (!call.caller.grants.weights) {
     return PermissionDenied(
         "a model's weights need an admin's key, or the word \"weights\" after the key of \"{}\" in "
         "the keys file",

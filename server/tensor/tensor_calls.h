@@ -16,7 +16,7 @@ struct TensorCall {
   const Caller& caller;
   tensor::Context context;  // on the default device
 
-  Handles handles() const { return {host.handles(), caller.tenant}; }
+  Handles handles() const { return {host.handles(), caller}; }
 };
 
 // An Apply that has been checked, and has freed what it was asked to.

@@ -200,13 +200,13 @@ Status ResultWriter::Add(const Tensor& tensor, v1::Keep keep, v1::TensorResult& 
   return OkStatus();
 }
 
-Status ResultWriter::Store(Handles handles) {
+Status ResultWriter::Store(const Handles& handles) {
   RW_ASSIGN_OR_RETURN(std::vector<std::string> names, handles.Add(std::move(to_store_)));
   for (size_t i = 0; i < names.size(); ++i) messages_[i]->set_handle(std::move(names[i]));
   return OkStatus();
 }
 
-Status StoreResult(const Tensor& tensor, Handles handles, v1::TensorResult& message) {
+Status StoreResult(const Tensor& tensor, const Handles& handles, v1::TensorResult& message) {
   ResultWriter writer;
   RW_RETURN_IF_ERROR(writer.Add(tensor, v1::KEEP_HANDLE, message));
   return writer.Store(handles);

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/status.h"
@@ -28,7 +29,7 @@ StatusOr<tensor::Tensor> ReadTensor(const v1::TensorData& message, tensor::Devic
 // Reads the parts of one request. Each stored tensor that they name becomes one bound operand.
 class SourceReader {
  public:
-  explicit SourceReader(Handles handles) : handles_(handles) {}
+  explicit SourceReader(Handles handles) : handles_(std::move(handles)) {}
 
   StatusOr<graph::SourceOp> Read(const v1::Op& message);
   StatusOr<std::vector<graph::SourceFunction>> Read(
@@ -41,7 +42,7 @@ class SourceReader {
   StatusOr<graph::Operand> Read(const v1::Operand& message);
   StatusOr<graph::SourceFunction> Read(const v1::Function& message);
 
-  Handles handles_;
+  const Handles handles_;
   std::unordered_map<std::string, int> bound_indexes_;
   std::vector<tensor::Tensor> bound_;
   int64_t ops_ = 0;
@@ -53,7 +54,7 @@ class ResultWriter {
  public:
   Status Add(const tensor::Tensor& tensor, v1::Keep keep, v1::TensorResult& message);
   // Gives them their handles, all or none.
-  Status Store(Handles handles);
+  Status Store(const Handles& handles);
 
  private:
   std::vector<HandleStore::Object> to_store_;
@@ -62,6 +63,6 @@ class ResultWriter {
 };
 
 // Stores the tensor, and describes it in `message`.
-Status StoreResult(const tensor::Tensor& tensor, Handles handles, v1::TensorResult& message);
+Status StoreResult(const tensor::Tensor& tensor, const Handles& handles, v1::TensorResult& message);
 
 }  // namespace ropewalk

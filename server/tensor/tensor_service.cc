@@ -35,6 +35,7 @@ class Exchange {
         response_(response) {}
 
   Status Admit() const { return call_.Admit(); }
+  const std::string& holder() const { return call_.caller().holder; }
   bool is_short() const { return request_->Length() <= kShortRequestBytes; }
 
   TensorCall tensor_call() const {
@@ -60,7 +61,7 @@ class Exchange {
 
   ServerUnaryReactor* RunOn(BoundedPool& pool, Work work) const {
     const Status queued = pool.Submit(
-        request_->Length(),
+        holder(), request_->Length(),
         [*this, work = std::move(work)] {
           RW_RETURN_IF_ERROR(tensor_call().context.Check());
           return work(*this);
@@ -186,6 +187,7 @@ class TensorService final : public AllMethods {
   // Handing tiny ops to another thread would cost more than they do.
   ServerUnaryReactor* ApplyShort(const Exchange& exchange, const v1::ApplyRequest& request) {
     const TensorCall call = exchange.tensor_call();
+    const tensor::Payer payer(exchange.holder());
     StatusOr<PlannedApply> planned = PlanApply(call, request);
     if (!planned.ok()) return exchange.Finish(planned.status());
     if (planned->ops.is_tiny()) {

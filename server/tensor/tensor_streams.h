@@ -10,6 +10,7 @@
 
 #include "runtime/graph/executable.h"
 #include "server/rpc/call.h"
+#include "server/rpc/stall_watch.h"
 #include "server/tensor/tensor_host.h"
 #include "server/tensor/tensor_messages.h"
 
@@ -30,6 +31,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
   }
 
   void OnReadDone(bool ok) override {
+    watch_.ClientMoved();
     if (!ok) return End(Store());
     if (const Status status = CheckChunk(); !status.ok()) return End(status);
     CopyNowOrSoon(host_, *device_, [this] { Continue(Write()); });
@@ -39,6 +41,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
 
  private:
   Status CheckChunk() {
+    const tensor::Payer payer(call_.caller().holder);
     if (device_ == nullptr) {
       if (!chunk_.has_spec()) return InvalidArgument("the first message of a Put has no spec");
       RW_ASSIGN_OR_RETURN(spec_, ReadPlainSpec(chunk_.spec()));
@@ -53,6 +56,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
 
   Status Write() {
     if (!tensor_) {
+      const tensor::Payer payer(call_.caller().holder);
       RW_ASSIGN_OR_RETURN(tensor_, tensor::Tensor::Allocate(*device_, spec_));
     }
     const auto bytes = std::as_bytes(std::span(chunk_.data()));
@@ -64,8 +68,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
     if (!tensor_) return InvalidArgument("a Put ended with no valid message");
     if (received_ != spec_.bytes()) return WrongSize(received_);
     reply_.set_lease_seconds(host_.handles().lease_seconds());
-    return StoreResult(*tensor_, {host_.handles(), call_.caller().tenant},
-                       *reply_.mutable_tensor());
+    return StoreResult(*tensor_, {host_.handles(), call_.caller()}, *reply_.mutable_tensor());
   }
 
   Status WrongSize(int64_t sent) const {
@@ -73,7 +76,11 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
                            sent);
   }
 
-  void Continue(const Status& status) { status.ok() ? StartRead(&chunk_) : End(status); }
+  void Continue(const Status& status) {
+    if (!status.ok()) return End(status);
+    watch_.AwaitClient();
+    StartRead(&chunk_);
+  }
 
   void End(const Status& status) {
     tensor_.reset();
@@ -82,6 +89,7 @@ class PutReactor final : public grpc::ServerReadReactor<v1::PutRequest> {
 
   const Call call_;
   grpc::CallbackServerContext& context_;
+  StallWatch watch_{context_};
   TensorHost& host_;
   v1::PutResponse& reply_;
   v1::PutRequest chunk_;
@@ -100,6 +108,7 @@ class GetReactor final : public grpc::ServerWriteReactor<v1::GetResponse> {
   }
 
   void OnWriteDone(bool ok) override {
+    watch_.ClientMoved();
     if (!ok) return End(call_.Abandoned());
     chunk_.clear_spec();
     SendNext();
@@ -112,8 +121,8 @@ class GetReactor final : public grpc::ServerWriteReactor<v1::GetResponse> {
 
   Status Open(const v1::GetRequest& request) {
     RW_RETURN_IF_ERROR(call_.Admit());
-    RW_ASSIGN_OR_RETURN(
-        tensor_, Handles(host_.handles(), call_.caller().tenant).FindTensor(request.handle()));
+    RW_ASSIGN_OR_RETURN(tensor_,
+                        Handles(host_.handles(), call_.caller()).FindTensor(request.handle()));
     if (tensor_->spec().packed) {
       return FailedPrecondition("a model's weight is packed; apply dequantize to read it");
     }
@@ -128,6 +137,7 @@ class GetReactor final : public grpc::ServerWriteReactor<v1::GetResponse> {
       const Status status = tensor_->Read(std::as_writable_bytes(std::span(data)), sent_);
       if (!status.ok()) return End(status);
       sent_ += std::ssize(data);
+      watch_.AwaitClient();
       if (sent_ < tensor_->bytes()) return StartWrite(&chunk_);
       tensor_.reset();
       StartWriteAndFinish(&chunk_, {}, call_.End(OkStatus()));
@@ -140,6 +150,7 @@ class GetReactor final : public grpc::ServerWriteReactor<v1::GetResponse> {
   }
 
   const Call call_;
+  StallWatch watch_{call_.context()};
   TensorHost& host_;
   std::optional<tensor::Tensor> tensor_;
   v1::GetResponse chunk_;

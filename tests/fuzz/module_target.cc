@@ -110,7 +110,7 @@ Status CompileAndRun(std::string_view input, const tensor::DeviceSet& devices,
                      HandleStore& handles) {
   graph::CompileOptions options;
   RW_ASSIGN_OR_RETURN(const graph::SourceModule source,
-                      SourceReader({handles, ""}).Read(ParseModule(input, options)));
+                      SourceReader(Handles(handles, {})).Read(ParseModule(input, options)));
   const tensor::Context context(devices[0], tensor::Context::Clock::now() + kTimeLimit);
   RW_ASSIGN_OR_RETURN(const auto compiled, graph::Compile(source, options, context));
   RW_ASSIGN_OR_RETURN(const auto module,

@@ -137,9 +137,9 @@ TEST_F(DispatcherTest, CancellingRacesWithOutput) {
 TEST_F(DispatcherTest, LargeRequestsWaitApartAndWithinABound) {
   constexpr size_t kLarge = Dispatcher::kMaxWaitingBytes / 2;
   const auto release = std::make_shared<std::latch>(1);
-  ASSERT_TRUE(dispatcher_.Run(kLarge, [release] { release->wait(); }).ok());
+  ASSERT_TRUE(dispatcher_.Run({}, kLarge, [release] { release->wait(); }).ok());
   const Stream waiting = dispatcher_.Generate(kLarge, [] { return Internal("never parsed"); });
-  EXPECT_TRUE(absl::IsResourceExhausted(dispatcher_.Run(kLarge, [] {})));
+  EXPECT_TRUE(absl::IsResourceExhausted(dispatcher_.Run({}, kLarge, [] {})));
 
   const Stream small = Generate();
   engine_->Take().Say("x", FinishReason::kLength);

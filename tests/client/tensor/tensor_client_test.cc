@@ -115,7 +115,7 @@ TEST_F(TensorClientTest, RenewsWhatItHoldsAndFreesWhatItDrops) {
   ASSERT_TRUE(client_->Put(square_).ok());
   // A younger handle that nobody renews shows when a lease has run out.
   const tensor::Tensor orphan = tensor::Tensor::Allocate(host_->devices()[1], {}).value();
-  ASSERT_TRUE(Handles(host_->handles(), "").Add(orphan).ok());
+  ASSERT_TRUE(Handles(host_->handles(), {}).Add(orphan).ok());
   while (host_->handles().expired() == 0)
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   EXPECT_EQ(host_->handles().expired(), 1);

@@ -26,17 +26,19 @@ class Simulation {
         windows_(std::move(windows)),
         slots_(pages) {}
 
-  Sequence& Add(int prompt, int priority = 0, const std::string& tenant = "") {
-    return Add(std::vector(prompt, 0), {}, priority, tenant);
+  Sequence& Add(int prompt, int priority = 0, const std::string& tenant = "",
+                bool outranks = false) {
+    return Add(std::vector(prompt, 0), {}, priority, tenant, outranks);
   }
 
   Sequence& Add(std::vector<TokenId> prompt, ShiftRule shift, int priority = 0,
-                const std::string& tenant = "") {
+                const std::string& tenant = "", bool outranks = false) {
     Sequence& sequence = sequences.emplace_back();
     sequence.tokens = std::move(prompt);
     sequence.prompt_size = sequence.size();
     sequence.shift = shift;
     sequence.priority = priority;
+    sequence.rank = outranks ? priority : 0;
     sequence.tenant = tenant;
     scheduler.Add(sequence);
     return sequence;
@@ -248,8 +250,64 @@ TEST(Scheduler, ANewTenantTakesItsShareOfThePlaces) {
     EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 1), Pair(1, 1), Pair(8, 1), Pair(9, 1)));
   }
   EXPECT_EQ(simulation.preemptions, 2);
-  simulation.Add(1, /*priority=*/-1, "humble");
+  simulation.Add(1, /*priority=*/-1, "humble", /*outranks=*/true);
   EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 1), Pair(1, 1), Pair(8, 1), Pair(9, 1)));
+}
+
+TEST(Scheduler, PriorityOrdersATenantsOwnSequencesUnlessItOutranksOthers) {
+  for (const bool outranks : {false, true}) {
+    Simulation simulation(100, 16, 4);
+    for (int i = 0; i < 8; ++i) simulation.Add(1, /*priority=*/1 + i / 6, "pushy", outranks);
+    simulation.Step();
+    for (int i = 0; i < 8; ++i) simulation.Add(1, 0, "plain");
+    const int last = outranks ? 0 : 8;
+    EXPECT_THAT(simulation.Step(),
+                ElementsAre(Pair(6, 1), Pair(7, 1), Pair(last, 1), Pair(last + 1, 1)));
+  }
+}
+
+// The hog's context is the whole pool.
+constexpr ShiftRule kWholePool = {.context = 128, .kept = 32};
+
+TEST(Scheduler, ATenantThatFillsThePoolGetsHalfOfTheTokens) {
+  Simulation simulation(4, 512, 8, {0}, /*reuse=*/true);
+  const Sequence& hog = simulation.Add(std::vector(100, 1), kWholePool, 0, "hog");
+  for (int step = 0; step < 300; ++step) simulation.Step();
+  int tokens[2] = {};
+  Sequence* plain = nullptr;
+  for (int step = 0; step < 20'000; ++step) {
+    if (plain == nullptr) plain = &simulation.Add(10, 0, "plain");
+    for (const auto& [place, count] : simulation.Step()) tokens[place == 0 ? 0 : 1] += count;
+    if (plain->size() == 30) simulation.scheduler.Remove(*std::exchange(plain, nullptr));
+  }
+  EXPECT_NEAR(1.0 * tokens[1] / (tokens[0] + tokens[1]), 0.5, 0.1);
+  EXPECT_GT(hog.size(), 500);
+}
+
+TEST(Scheduler, AShortSequenceGetsPastEndlessOnesOfItsOwnTenant) {
+  for (const auto& [pages, places] : {std::pair{4, 8}, {100, 1}}) {
+    Simulation simulation(pages, 512, places, {0}, /*reuse=*/true);
+    const Sequence& hog = simulation.Add(std::vector(100, 1), kWholePool);
+    simulation.Step();
+    for (int round = 0; round < 3; ++round) {
+      Sequence& brief = simulation.Add(10);
+      for (int step = 0; step < Scheduler::kTurnSteps + 20 && brief.size() < 30; ++step)
+        simulation.Step();
+      ASSERT_EQ(brief.size(), 30);
+      simulation.scheduler.Remove(brief);
+    }
+    EXPECT_GT(hog.size(), 2 * Scheduler::kTurnSteps);
+  }
+}
+
+TEST(Scheduler, TwoThatEachNeedTheWholePoolBothGetOn) {
+  for (const char* other : {"a", "b"}) {
+    Simulation simulation(4, 8, 8);
+    const Sequence& first = simulation.Add(std::vector(20'000, 1), kWholePool, 0, "a");
+    const Sequence& second = simulation.Add(std::vector(20'000, 2), kWholePool, 0, other);
+    for (int step = 0; step < 40'000; ++step) simulation.Step();
+    EXPECT_GT(std::min(first.size(), second.size()), 20'000) << other;
+  }
 }
 
 TEST(Scheduler, TenantsTakeTurnsAtASinglePlace) {
@@ -302,7 +360,8 @@ TEST(Scheduler, RandomLoadsKeepEveryLimitReadTheRightPagesAndLeakNone) {
         while (expected.size() < size) alone.Step();
         if (Between(random, 0, 2) == 0) std::ranges::copy(expected.tokens, history.begin());
         const std::string tenant(1, static_cast<char>('a' + Between(random, 0, 2)));
-        open[&simulation.Add(prompt, shift, Between(random, 0, 1), tenant)] = expected.tokens;
+        open[&simulation.Add(prompt, shift, Between(random, 0, 1), tenant, tenant == "a")] =
+            expected.tokens;
       }
       bool any_ready = false;
       for (Sequence& sequence : simulation.sequences) {
