@@ -5,11 +5,13 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/%_target.cc,%,$(wildcard tests/fuzz/*_target.cc))
 BENCH_FILES ?=
 BENCH_FLAGS ?=
 
 VENV := .venv
 FULL_VENV := .venv-full
+ASAN_FLAGS := -DROPEWALK_BUILD_TESTS=ON -DROPEWALK_SANITIZE=address,undefined
 FUZZ_FLAGS := -DROPEWALK_BUILD_TESTS=ON -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
 	-DCMAKE_CXX_FLAGS=-D_GLIBCXX_ASSERTIONS -DROPEWALK_SANITIZE=address,undefined,fuzzer-no-link
 
@@ -19,8 +21,8 @@ compile = cmake -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2) \
 # $(call check,FOLDER,CTEST OPTIONS)
 check = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(2)
 
-.PHONY: build run package build-tests test test-full test-oracles test-asan test-tsan fuzz \
-	bench gpu-bundle gpu-check lint format clean
+.PHONY: build run package build-tests test test-full test-oracles test-asan test-asan-core \
+	test-endurance test-tsan fuzz bench gpu-bundle gpu-check lint format clean
 .NOTPARALLEL:
 
 build:
@@ -43,7 +45,7 @@ test: build-tests
 	$(call check,$(BUILD))
 	ROPEWALK_TEST_BIN=$(abspath $(BUILD))/bin $(VENV)/bin/pytest tests/e2e
 
-test-full: test test-oracles test-asan test-tsan fuzz
+test-full: test test-oracles test-asan test-endurance test-tsan fuzz
 
 test-oracles: build-tests
 	scripts/install-packages.sh full
@@ -52,6 +54,16 @@ test-oracles: build-tests
 
 test-asan:
 	$(MAKE) test BUILD=build-asan CMAKE_FLAGS='$(CMAKE_FLAGS) -DROPEWALK_SANITIZE=address,undefined'
+
+test-asan-core:
+	scripts/install-packages.sh build test
+	$(call compile,build-asan,$(ASAN_FLAGS),core_tests)
+	$(call check,build-asan,-L core)
+
+test-endurance:
+	scripts/install-packages.sh build test
+	$(call compile,build-asan,$(ASAN_FLAGS),engine_test)
+	ENDURANCE_TOKENS=2000000 build-asan/bin/engine_test --gtest_filter='*Endurance*'
 
 # The packaged gRPC is not instrumented, so only tests that do not link it can run.
 test-tsan:
@@ -62,7 +74,7 @@ test-tsan:
 fuzz:
 	scripts/install-packages.sh build test fuzz
 	$(call compile,build-fuzz,$(FUZZ_FLAGS),fuzzers)
-	tests/fuzz/run.sh build-fuzz $(FUZZ_SECONDS) gguf safetensors tokenizer template request module
+	tests/fuzz/run.sh build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 # Reads LLAMA_CPP_BIN and, if it is set, IK_LLAMA_BIN.
 bench:

@@ -19,9 +19,9 @@ int64_t Shares::RoomFor(std::string_view holder) const {
   return Room(holder);
 }
 
-bool Shares::Take(std::string_view holder, int64_t amount) {
+bool Shares::Take(std::string_view holder, int64_t amount, int64_t spare) {
   const std::lock_guard lock(mutex_);
-  if (amount > Room(holder)) return false;
+  if (amount > Room(holder, spare)) return false;
   Add(holder, amount);
   return true;
 }
@@ -36,8 +36,8 @@ int64_t Shares::Own(std::string_view holder) const {
   return found != by_holder_.end() ? found->second : 0;
 }
 
-int64_t Shares::Room(std::string_view holder) const {
-  const int64_t free = limit_ - held_;
+int64_t Shares::Room(std::string_view holder, int64_t spare) const {
+  const int64_t free = limit_ - spare - held_;
   // Rounded up, so that the last place goes to whoever has none.
   return std::max<int64_t>(holder.empty() ? free : (free - Own(holder) + 1) / 2, 0);
 }

@@ -20,8 +20,8 @@ class Shares {
   // How much more it may take now.
   int64_t RoomFor(std::string_view holder) const;
 
-  // Returns false, and takes nothing, if there is no room.
-  [[nodiscard]] bool Take(std::string_view holder, int64_t amount);
+  // Returns false, and takes nothing, if there is no room in a limit that is lower by `spare`.
+  [[nodiscard]] bool Take(std::string_view holder, int64_t amount, int64_t spare = 0);
   // For what cannot be refused.
   void Force(std::string_view holder, int64_t amount);
   void GiveBack(std::string_view holder, int64_t amount) { Force(holder, -amount); }
@@ -29,7 +29,7 @@ class Shares {
  private:
   // These three need the lock.
   int64_t Own(std::string_view holder) const;
-  int64_t Room(std::string_view holder) const;
+  int64_t Room(std::string_view holder, int64_t spare = 0) const;
   void Add(std::string_view holder, int64_t amount);
 
   const int64_t limit_;

@@ -6,10 +6,11 @@ function(ropewalk_library name)
   target_link_libraries(ropewalk_${name} PUBLIC ${ARG_DEPS})
 endfunction()
 
-# ropewalk_test(NAME SOURCES ... DEPS ... LABEL ...) makes the GoogleTest program NAME_test.
+# ropewalk_test(NAME [CORE] SOURCES ... DEPS ... LABEL ...) makes the GoogleTest program NAME_test.
 # The label "runtime" marks tests that link no gRPC, and so can run under ThreadSanitizer.
+# CI also runs the CORE ones under AddressSanitizer and UndefinedBehaviorSanitizer.
 function(ropewalk_test name)
-  cmake_parse_arguments(ARG "" "LABEL" "SOURCES;DEPS" ${ARGN})
+  cmake_parse_arguments(ARG CORE "LABEL" "SOURCES;DEPS" ${ARGN})
   if(NOT ARG_LABEL)
     set(ARG_LABEL runtime)
   endif()
@@ -19,6 +20,10 @@ function(ropewalk_test name)
   target_compile_options(${name}_test PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   if(ARG_LABEL STREQUAL runtime)
     add_dependencies(runtime_tests ${name}_test)
+  endif()
+  if(ARG_CORE)
+    add_dependencies(core_tests ${name}_test)
+    string(APPEND ARG_LABEL -core)  # discovery takes one label, and ctest matches parts of it
   endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        TEST_PREFIX ${name}.

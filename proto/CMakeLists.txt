@@ -1,15 +1,20 @@
-# ropewalk_proto_library(NAME ROOT FILES...) compiles .proto files, named relative to ROOT.
+# ropewalk_proto_library(NAME ROOT [MESSAGES_ONLY] FILES...) compiles .proto files, named relative
+# to ROOT, with or without the clients' stubs.
 function(ropewalk_proto_library name root)
   set(out ${PROJECT_BINARY_DIR}/generated)
   file(MAKE_DIRECTORY ${out})
-  foreach(file ${ARGN})
+  cmake_parse_arguments(ARG MESSAGES_ONLY "" "" ${ARGN})
+  foreach(file ${ARG_UNPARSED_ARGUMENTS})
     string(REGEX REPLACE "\\.proto$" "" stem ${out}/${file})
     add_custom_command(
       OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
       COMMAND protobuf::protoc -I${root} --cpp_out=${out} --grpc_out=${out}
               --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${root}/${file}
       DEPENDS ${root}/${file})
-    list(APPEND sources ${stem}.pb.cc ${stem}.grpc.pb.cc)
+    list(APPEND sources ${stem}.pb.cc)
+    if(NOT ARG_MESSAGES_ONLY)
+      list(APPEND sources ${stem}.grpc.pb.cc)
+    endif()
   endforeach()
   ropewalk_library(${name} SOURCES ${sources} DEPS gRPC::grpc++ protobuf::libprotobuf)
   target_include_directories(ropewalk_${name} SYSTEM PUBLIC ${out})

@@ -6,9 +6,9 @@ set -euo pipefail
 declare -A groups=(
   [build]="ca-certificates ccache cmake g++ grpc-proto libabsl-dev libboost-dev libcli11-dev
     libcurl4-openssl-dev libeigen3-dev libfmt-dev libgrpc++-dev libhwy-dev libkissfft-dev
-    libpcre2-dev libprotobuf-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev libyaml-cpp-dev ninja-build
-    nlohmann-json3-dev pkg-config prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc
-    zlib1g-dev"
+    libnghttp2-dev libpcre2-dev libprotobuf-dev libspdlog-dev libssl-dev libutf8proc-dev
+    libxxhash-dev libyaml-cpp-dev ninja-build nlohmann-json3-dev pkg-config prometheus-cpp-dev
+    protobuf-compiler protobuf-compiler-grpc zlib1g-dev"
   [test]="curl libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev liblapack3 openssl
     patchelf python3 python3-venv"
   [full]="buildah debootstrap dpkg-dev file g++-aarch64-linux-gnu git nginx-light prometheus

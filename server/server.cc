@@ -1,7 +1,5 @@
 #include "server/server.h"
 
-#include <grpcpp/impl/service_type.h>
-
 #include <thread>
 #include <utility>
 #include <vector>
@@ -11,6 +9,7 @@
 #include "server/http/http_port.h"
 #include "server/http/status_routes.h"
 #include "server/kserve/kserve_service.h"
+#include "server/rpc/services.h"
 #include "server/tensor/tensor_host.h"
 #include "server/tensor/tensor_service.h"
 
@@ -36,11 +35,11 @@ Status Server::Listen() {
   const bool loopback = host.starts_with("127.") || host == "::1" || host == "localhost";
   const OriginPolicy origins = {options_.allowed_origins, gate_.key_count() > 0, loopback};
   if (options_.status_port) {
-    auto status = HttpServer::Start({host, *options_.status_port},
-                                    GuardOrigins(origins, StatusRoutes(models_, metrics_)));
+    auto status = ServeHttp({ListenAddress{host, *options_.status_port}, nullptr, gate_.memory()},
+                            GuardOrigins(origins, StatusRoutes(models_, metrics_)));
     RW_RETURN_IF_ERROR(WithContext(status.status(), "--status-port"));
     status_ = *std::move(status);
-    LogInfo("listening for probes on {}", ListenAddress{host, status_->port()}.ToString());
+    LogInfo("listening for probes on {}", ListenAddress{host, status_->number()}.ToString());
   }
   RW_ASSIGN_OR_RETURN(http_, StartHttpPort({host, options_.http_port}, context_, origins));
   RW_RETURN_IF_ERROR(StartRpc(ListenAddress{host, options_.grpc_port}));
@@ -54,7 +53,7 @@ Status Server::Listen() {
         fmt::format("there are no API keys, so whoever can reach {} may use this server", host));
   }
   LogInfo("listening for gRPC on {}", ListenAddress{host, rpc_->port()}.ToString());
-  LogInfo("listening for HTTP on {}", ListenAddress{host, http_->port()}.ToString());
+  LogInfo("listening for HTTP on {}", ListenAddress{host, http_->number()}.ToString());
   return OkStatus();
 }
 
@@ -65,13 +64,12 @@ StatusOr<std::shared_ptr<grpc::Channel>> Server::ListenInProcess() {
 }
 
 Status Server::StartRpc(const std::optional<ListenAddress>& address) {
-  rpc_ = std::make_unique<RpcServer>();
-  rpc_->Add("ropewalk.v1.GenerationService", MakeGenerationService(context_));
-  rpc_->Add("ropewalk.v1.ModelService",
-            MakeModelService(context_, options_.sources, options_.model));
-  rpc_->Add("ropewalk.v1.TensorService", MakeTensorService(context_));
-  rpc_->Add("inference.GRPCInferenceService", MakeKServeService(context_));
-  return rpc_->Start(address, gate_, options_.max_connection_age);
+  rpc_ = std::make_unique<RpcServer>(context_);
+  rpc_->Add(GenerationService());
+  rpc_->Add(ModelService(options_.sources, options_.model));
+  rpc_->Add(TensorService());
+  rpc_->Add(KServeService());
+  return rpc_->Start(address, options_.max_connection_age);
 }
 
 Status Server::Load(const std::function<bool()>& abandon, const std::function<void()>& on_failure) {
@@ -85,7 +83,8 @@ Status Server::Load(const std::function<bool()>& abandon, const std::function<vo
     };
     return LoadServedModel(model, &metrics_);
   };
-  RW_RETURN_IF_ERROR(models_.Start(options_.models, options_.memory_budget, loader));
+  RW_RETURN_IF_ERROR(
+      models_.Start(options_.models, options_.memory_budget, loader, gate_.memory()->limit()));
   started_ = true;
   rpc_->SetReady(true);
   LogInfo("ready");

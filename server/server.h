@@ -10,7 +10,7 @@
 #include "server/core/gate.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
-#include "server/http/http_server.h"
+#include "server/net/port.h"
 #include "server/rpc/rpc_server.h"
 #include "server/server_options.h"
 
@@ -49,8 +49,8 @@ class Server {
   Dispatcher dispatcher_{models_, metrics_};
   std::unique_ptr<TensorHost> tensors_;
   ServiceContext context_{models_, dispatcher_, metrics_, gate_};
-  std::unique_ptr<HttpServer> status_;
-  std::unique_ptr<HttpServer> http_;
+  std::unique_ptr<Port> status_;
+  std::unique_ptr<Port> http_;
   std::unique_ptr<RpcServer> rpc_;
   std::atomic<bool> started_ = false;
 };

@@ -1,6 +1,7 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 add_custom_target(runtime_tests)
+add_custom_target(core_tests)
 
 foreach(folder
     support base kernels simt cuda runtime/formats runtime/text runtime/text/jinja

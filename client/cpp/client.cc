@@ -102,7 +102,7 @@ struct GenerationStream::State {
     const auto hint = RetryHint(status);
     const bool elsewhere = resumption.started() && (hint || absl::IsFailedPrecondition(status));
     if (!resumption.possible() || !(call->Transient(status) || elsewhere)) return;
-    if (attempts.WaitForNext(hint.value_or(std::chrono::milliseconds(0)))) {
+    if (attempts.WaitForNext(*call, status)) {
       was_cut = resumption.started();
       Start();
     } else if (stop.stop_requested()) {

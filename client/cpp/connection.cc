@@ -26,6 +26,11 @@ using google::protobuf::MessageLite;
 constexpr Seconds kLongestTimeout(1e9);  // much more would overflow the clock
 constexpr Seconds kFirstPause(0.05);
 constexpr Seconds kLongestPause(2);
+// A request may be what killed them, so it is not taken round the whole fleet.
+constexpr int kMaxDeaths = 3;
+// gRPC's words for a try that reached no server, and for a proxy's 502 or 503.
+constexpr std::string_view kNotSent[] = {"failed to connect", "backends failing", "resol",
+                                         "status: 50"};
 
 constexpr std::pair<const char*, int> kChannelArguments[] = {
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1},
@@ -108,7 +113,7 @@ Status ServerConnection::Unary(const char* method, const MessageLite& request,
     ClientCall call(*this, attempts.options());
     Status status = CallOnce(call, *attempts.channel(), method, request, response);
     if (!call.Transient(status)) return status;
-    if (attempts.WaitForNext()) continue;
+    if (attempts.WaitForNext(call, status)) continue;
     return options.stop.stop_requested() ? Cancelled("the call was cancelled") : status;
   }
 }
@@ -161,9 +166,13 @@ Status ClientCall::Translate(const grpc::Status& status) const {
 
 bool ClientCall::Transient(const Status& status) const {
   if (absl::IsUnavailable(status)) return true;
-  // What a proxy or a closing connection may make of a replica's death. Ours carry a request id.
+  // What a proxy or a closing connection may make of a replica's death.
   const bool cut = absl::IsInternal(status) || absl::IsUnknown(status) || absl::IsCancelled(status);
-  return cut && !context.GetServerTrailingMetadata().contains("x-request-id");
+  return cut && !Answered();
+}
+
+bool ClientCall::Answered() const {
+  return context.GetServerTrailingMetadata().contains("x-request-id");
 }
 
 Attempts::Attempts(const ServerConnection& connection, const CallOptions& options)
@@ -179,7 +188,12 @@ CallOptions Attempts::options() const {
   return options;
 }
 
-bool Attempts::WaitForNext(Seconds at_least) {
+bool Attempts::WaitForNext(const ClientCall& last, const Status& error) {
+  const bool sent = std::ranges::none_of(kNotSent, [&](std::string_view words) {
+    return Message(error).find(words) != std::string_view::npos;
+  });
+  if (sent && !last.Answered() && ++deaths_ >= kMaxDeaths) return false;
+  const Seconds at_least = RetryHint(error).value_or(std::chrono::milliseconds(0));
   const int addresses = static_cast<int>(connection_.channels_.size());
   const int rounds = ++failures_ / addresses;
   if (rounds > options_.max_retries.value_or(connection_.max_retries_)) return false;

@@ -57,6 +57,8 @@ class ClientCall {
   Status Translate(const grpc::Status& status) const;
   // Whether a try that ended so found the server away, as opposed to getting its answer.
   bool Transient(const Status& status) const;
+  // Whether the status is the server's own.
+  bool Answered() const;
 
   grpc::ClientContext context;
 
@@ -75,9 +77,9 @@ class Attempts {
   // The call's options, with the time that is left.
   CallOptions options() const;
 
-  void NoteProgress() { failures_ = 0; }
-  // Moves to the next address. False if the rounds or the time are up, or the call was stopped.
-  bool WaitForNext(Seconds at_least = Seconds(0));
+  void NoteProgress() { failures_ = deaths_ = 0; }
+  // Moves to the next address. False if the tries or the time are up, or the call was stopped.
+  bool WaitForNext(const ClientCall& last, const Status& error);
 
  private:
   const ServerConnection& connection_;
@@ -85,6 +87,7 @@ class Attempts {
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   size_t turn_;
   int failures_ = 0;
+  int deaths_ = 0;
 };
 
 }  // namespace ropewalk

@@ -17,7 +17,7 @@ StatusOr<v1::EmbedResponse> Embed(const Client& client, const v1::EmbedRequest& 
     for (v1::EmbedResponse piece; reader->Read(&piece);) whole.MergeFrom(piece);
     const Status status = call.Translate(reader->Finish());
     if (status.ok()) return whole;
-    if (call.Transient(status) && attempts.WaitForNext()) continue;
+    if (call.Transient(status) && attempts.WaitForNext(call, status)) continue;
     return options.stop.stop_requested() ? Cancelled("the call was cancelled") : status;
   }
 }

@@ -78,7 +78,8 @@ Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& op
   const int64_t kv_bytes = std::ssize(pages_) * kv_.layout.page_bytes();
   int64_t needed = activations_.Bytes(max_rows_) + backend_->ScratchBytes(scratch) + kv_bytes;
   for (const TensorInfo& tensor : checkpoint.tensors()) needed += tensor.bytes();
-  int64_t available = std::max<int64_t>(backend_->FreeMemory() - device.reserve_bytes, 0);
+  const int64_t reserve = device.reserve_bytes + options.ReserveOn(device.dedicated_memory);
+  int64_t available = std::max<int64_t>(backend_->FreeMemory() - reserve, 0);
   if (const int64_t budget = options.BudgetOn(device.dedicated_memory); budget > 0) {
     available = std::min(available, budget);
   }

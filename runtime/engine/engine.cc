@@ -57,8 +57,7 @@ class BatchingEngine final : public Engine {
     {
       const std::lock_guard lock(mutex_);
       RW_RETURN_IF_ERROR(closed_);
-      RW_RETURN_IF_ERROR(WithRetryHint(
-          queue_shares_.Enter(generation->tenant, generation->prompt_size), kRetryAfter));
+      RW_RETURN_IF_ERROR(WithRetryHint(queue_shares_.Enter(generation->tenant), kRetryAfter));
       ++stats_.waiting;
       arrivals_.push_back(std::move(generation));
     }
@@ -131,7 +130,7 @@ class BatchingEngine final : public Engine {
       scheduler_.Remove(*generation);
       speculator_.Remove(*generation);
       const std::lock_guard lock(mutex_);
-      queue_shares_.Leave(generation->tenant, generation->prompt_size);
+      queue_shares_.Leave(generation->tenant);
     }
     UpdateStats();
     for (const auto& generation : open_) generation->Publish();

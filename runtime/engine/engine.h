@@ -36,6 +36,8 @@ struct EngineOptions {
   int64_t memory_budget_bytes = 0;
   // The same, but only if the model turns out to run on the CPU.
   int64_t host_budget_bytes = 0;
+  // What must be left of the host's memory for connections, requests and answers.
+  int64_t request_memory_bytes = 0;
   RopeOverrides rope;
 
   bool prefix_cache = true;
@@ -58,6 +60,7 @@ struct EngineOptions {
   // Takes the place of `device` and `threads`, and of the check of a GPU's kernels.
   std::function<StatusOr<std::unique_ptr<Backend>>()> make_backend;
 
+  int64_t ReserveOn(bool gpu) const { return gpu ? 0 : request_memory_bytes; }
   // 0 for none.
   int64_t BudgetOn(bool gpu) const {
     return gpu || memory_budget_bytes > 0 ? memory_budget_bytes : host_budget_bytes;
@@ -75,7 +78,7 @@ struct EngineInfo {
   std::string architecture;
   std::string device;       // "cpu" or "cuda:0"
   std::string device_name;  // of a GPU, or of the CPU's instruction set
-  std::string fingerprint;  // equal fingerprints give equal bits
+  std::string fingerprint;  // equal ones give equal bits, as far as both contexts reach
   int threads = 0;
   int vocab_size = 0;  // rows of the output matrix; the tokenizer may have fewer
   int max_context = 0;

@@ -102,7 +102,7 @@ bool Generation::StartMasks(MaskWorkers& workers) {
   if (masks_ == nullptr || finish_) return false;
   if (!masks_->current()) {
     masks_->Prepare(drafts);
-    workers.Post(masks_);
+    workers.Post(tenant, masks_);
   }
   return true;
 }

@@ -49,10 +49,10 @@ void AddKernelUse(const Checkpoint& checkpoint, const ModelConfig& config, DType
   if (config.delta_net.state.layers > 0) use.states.push_back(config.delta_net.state);
 }
 
-std::string Fingerprint(const LoadedModel& model) {
+std::string Fingerprint(const LoadedModel& model, std::string_view more = "") {
   const std::string settings =
-      fmt::format("{} {} {} {}", model.runner->config().Describe(), model.runner->weights().hash,
-                  Info(model.info.kv_type).name, model.info.max_context);
+      fmt::format("{} {} {}{}", model.runner->config().Describe(), model.runner->weights().hash,
+                  Info(model.info.kv_type).name, more);
   return fmt::format("rw{}-{}-{:016x}", kNumericsVersion, model.backend->info().numerics,
                      XXH3_64bits(settings.data(), settings.size()));
 }
@@ -180,8 +180,10 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOpt
   }
   model.info = Describe(model, plan);
   model.info.fingerprint = Fingerprint(model);
-  // A prediction head changes what pages hold, though no output.
-  const std::string page_kind = model.info.fingerprint + (config.predicts ? " with a head" : "");
+  // Shifted pages depend on the context. A prediction head changes what pages hold, though no
+  // output.
+  const std::string page_kind = Fingerprint(model, fmt::format(" {}", plan.max_context)) +
+                                (config.predicts ? " with a head" : "");
   model.cache = std::make_unique<KvCache>(
       KvCacheOptions{plan.kv_pages, model.runner->windows(), options.prefix_cache, page_kind,
                      std::move(spill), model.runner->kv_layout().state_pages()});

@@ -44,9 +44,10 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
   const int64_t own_run_bytes = layout.page_bytes() * layout.groups;
   const int64_t run_bytes = own_run_bytes + needs.draft_run_bytes;
   const int64_t budget = options.BudgetOn(needs.dedicated);
-  const bool budgeted = budget > 0 && budget < needs.available - needs.reserve;
+  const int64_t for_server = needs.reserve + options.ReserveOn(needs.dedicated);
+  const bool budgeted = budget > 0 && budget < needs.available - for_server;
   const int64_t memory = budgeted ? budget : needs.available;
-  const int64_t reserve = budgeted ? 0 : needs.reserve;
+  const int64_t reserve = budgeted ? 0 : for_server;
   const int64_t left = memory - needs.weights - needs.buffers - reserve;
 
   const int64_t fewest = RunsFor(layout, 1);
@@ -71,7 +72,8 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
     const Shortfall lack = {needs.dedicated, bytes, can_be_cut ? fewest * run_bytes - left : bytes};
     const Status error = ResourceExhausted(
         "the model does not fit in {} of {}: weights take {}, buffers {}{} and the KV cache {}; "
-        "try --quantize, or lower --max-context, --kv-cache-size or --max-batch-tokens",
+        "try --quantize, or lower --max-context, --kv-cache-size, --max-batch-tokens or "
+        "--request-memory",
         Mebibytes(memory),
         budgeted       ? "the memory budget"
         : needs.shared ? "memory that other models and tensors leave"

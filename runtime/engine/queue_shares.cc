@@ -2,7 +2,7 @@
 
 namespace ropewalk {
 
-Status QueueShares::Enter(const std::string& tenant, int prompt_tokens) {
+Status QueueShares::Enter(const std::string& tenant) {
   const int places_left = max_sequences_ + max_queue_ - total_;
   if (places_left <= 0) {
     return ResourceExhausted(
@@ -18,17 +18,12 @@ Status QueueShares::Enter(const std::string& tenant, int prompt_tokens) {
           own->second);
     }
   }
-  if (!prompt_tokens_.Take(tenant, prompt_tokens)) {
-    return ResourceExhausted("open requests have {} tokens of prompts{}; retry later",
-                             prompt_tokens_.HeldBy(tenant), ShareNote(tenant));
-  }
   ++open_[tenant];
   ++total_;
   return OkStatus();
 }
 
-void QueueShares::Leave(const std::string& tenant, int prompt_tokens) {
-  prompt_tokens_.GiveBack(tenant, prompt_tokens);
+void QueueShares::Leave(const std::string& tenant) {
   if (--open_[tenant] == 0) open_.erase(tenant);
   --total_;
 }

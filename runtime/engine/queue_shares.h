@@ -4,31 +4,25 @@
 #include <map>
 #include <string>
 
-#include "base/shares.h"
 #include "base/status.h"
-#include "runtime/engine/request.h"
 
 namespace ropewalk {
 
 class QueueShares {
  public:
-  // Of all open requests. It is room for two of the longest.
-  static constexpr int64_t kMaxPromptTokens = 2 * int64_t{kMaxHistoryTokens};
-
   QueueShares(int max_sequences, int max_queue)
       : max_sequences_(max_sequences), max_queue_(max_queue) {}
 
   // A tenant may have as many requests waiting as there are places left. The nameless one, of a
   // server without API keys, may have them all.
-  Status Enter(const std::string& tenant, int prompt_tokens);
-  void Leave(const std::string& tenant, int prompt_tokens);
+  Status Enter(const std::string& tenant);
+  void Leave(const std::string& tenant);
 
  private:
   int max_sequences_;
   int max_queue_;
   int total_ = 0;
   std::map<std::string, int> open_;
-  Shares prompt_tokens_{kMaxPromptTokens};
 };
 
 }  // namespace ropewalk

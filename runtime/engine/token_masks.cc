@@ -1,7 +1,5 @@
 #include "runtime/engine/token_masks.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -10,7 +8,7 @@
 namespace ropewalk {
 namespace {
 
-constexpr size_t kMaxWorkers = 4;
+constexpr int kMaskThreads = 4;
 
 bool Allows(std::span<const uint32_t> mask, TokenId token) {
   return (mask[token / 32] >> token % 32 & 1) != 0;
@@ -84,39 +82,11 @@ bool TokenMasks::Deliver() {
   return !abandoned_;
 }
 
-MaskWorkers::~MaskWorkers() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-  }
-  posted_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
-}
-
-void MaskWorkers::Post(std::shared_ptr<TokenMasks> job) {
-  const std::lock_guard lock(mutex_);
-  jobs_.push_back(std::move(job));
-  if (threads_.size() < std::min(kMaxWorkers, working_ + jobs_.size())) {
-    threads_.emplace_back([this] { Work(); });
-  }
-  posted_.notify_one();
-}
-
-void MaskWorkers::Work() {
-  pthread_setname_np(pthread_self(), "rw-masks");
-  std::unique_lock lock(mutex_);
-  while (true) {
-    posted_.wait(lock, [&] { return closing_ || !jobs_.empty(); });
-    if (closing_) return;
-    std::shared_ptr<TokenMasks> job = std::move(jobs_.front());
-    jobs_.pop_front();
-    ++working_;
-    lock.unlock();
-    if (job->Run()) engine_.Ring();
-    job.reset();
-    lock.lock();
-    --working_;
-  }
+void MaskWorkers::Post(std::string_view tenant, std::shared_ptr<TokenMasks> job) {
+  if (!pool_) pool_.emplace("rw-masks", kMaskThreads);
+  pool_->Post(tenant, [&engine = engine_, job = std::move(job)] {
+    if (job->Run()) engine.Ring();
+  });
 }
 
 }  // namespace ropewalk

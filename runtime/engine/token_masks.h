@@ -3,13 +3,14 @@
 
 #include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
-#include <thread>
+#include <string_view>
 #include <vector>
 
+#include "base/fair_pool.h"
 #include "runtime/engine/mailbox.h"
 #include "runtime/engine/token_constraint.h"
 
@@ -64,24 +65,16 @@ class TokenMasks {
   bool abandoned_ = false;
 };
 
-// Starts its threads as they are needed. Destroying it drops the jobs that have not begun.
+// Shares its threads out by tenant, and starts them for the first job.
 class MaskWorkers {
  public:
   explicit MaskWorkers(Doorbell& engine) : engine_(engine) {}
-  ~MaskWorkers();
 
-  void Post(std::shared_ptr<TokenMasks> job);
+  void Post(std::string_view tenant, std::shared_ptr<TokenMasks> job);
 
  private:
-  void Work();
-
   Doorbell& engine_;
-  std::mutex mutex_;
-  std::condition_variable posted_;
-  std::deque<std::shared_ptr<TokenMasks>> jobs_;
-  std::vector<std::thread> threads_;
-  size_t working_ = 0;
-  bool closing_ = false;
+  std::optional<FairPool> pool_;
 };
 
 }  // namespace ropewalk

@@ -63,6 +63,7 @@ struct Tokenizer::Impl {
   bool strips_leading_space = false;
   std::optional<int32_t> bos_id;
   std::vector<int32_t> end_ids;
+  uint64_t digest = 0;
   std::string chat_template;
   std::map<std::string, std::string> template_tokens;
 
@@ -150,6 +151,9 @@ StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromFolder(const std::filesystem
 
 StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromSpec(TokenizerSpec spec) {
   auto impl = std::make_unique<Impl>();
+  std::ranges::sort(spec.end_ids);
+  spec.end_ids.erase(std::ranges::unique(spec.end_ids).begin(), spec.end_ids.end());
+  impl->digest = spec.Digest();
   impl->normalizer = std::move(spec.normalizer);
   RW_RETURN_IF_ERROR(impl->vocabulary.Init(spec));
   RW_RETURN_IF_ERROR(impl->InitAddedTokens(spec.added));
@@ -157,8 +161,6 @@ StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromSpec(TokenizerSpec spec) {
   RW_RETURN_IF_ERROR(spec.word_piece ? impl->word_piece.emplace().Init(spec, impl->vocabulary)
                                      : impl->bpe.Init(spec, impl->vocabulary));
 
-  std::ranges::sort(spec.end_ids);
-  spec.end_ids.erase(std::ranges::unique(spec.end_ids).begin(), spec.end_ids.end());
   impl->end_ids = std::move(spec.end_ids);
   impl->prefix_ids = std::move(spec.prefix_ids);
   impl->suffix_ids = std::move(spec.suffix_ids);
@@ -212,6 +214,7 @@ std::optional<int32_t> Tokenizer::bos_id() const { return impl_->bos_id; }
 bool Tokenizer::adds_bos() const { return !impl_->prefix_ids.empty(); }
 std::span<const int32_t> Tokenizer::end_ids() const { return impl_->end_ids; }
 bool Tokenizer::strips_leading_space() const { return impl_->strips_leading_space; }
+uint64_t Tokenizer::digest() const { return impl_->digest; }
 const std::string& Tokenizer::chat_template() const { return impl_->chat_template; }
 const std::map<std::string, std::string>& Tokenizer::template_tokens() const {
   return impl_->template_tokens;

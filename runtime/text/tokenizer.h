@@ -65,6 +65,9 @@ class Tokenizer {
   // Whether decoding drops one space from the start of a text, as SentencePiece does.
   bool strips_leading_space() const;
 
+  // Tokenizers with equal ones encode, decode and end alike. It leaves the template out.
+  uint64_t digest() const;
+
   // Jinja source; empty if the model has none.
   const std::string& chat_template() const;
   // Variables for that template: "bos_token" to "<s>", and so on, for those that the model has.

@@ -103,6 +103,9 @@ struct TokenizerSpec {
   std::string chat_template;
   std::map<std::string, std::string> template_tokens;
 
+  // Of all but the template and its tokens.
+  uint64_t Digest() const;
+
   // Owns what the views point at, unless that is a Metadata.
   std::unique_ptr<std::deque<std::string>> storage = std::make_unique<std::deque<std::string>>();
   std::string_view Keep(std::string text) { return storage->emplace_back(std::move(text)); }

@@ -92,6 +92,12 @@ Status ReadOrigins(SettingValue value, ServerOptions& server) {
   return OkStatus();
 }
 
+Status ReadRequestMemory(SettingValue value, ServerOptions& options) {
+  RW_RETURN_IF_ERROR(ReadSize(value, options.gate.request_memory));
+  if (options.gate.request_memory >= (16 << 20)) return OkStatus();
+  return InvalidArgument("must be at least 16MiB");
+}
+
 constexpr Setting<ServerOptions> kServer[] = {
     {"host", ReadHost, "The address to listen on (default: 127.0.0.1)"},
     {"grpc-port", IntMember<&ServerOptions::grpc_port, 0, 65535>,
@@ -109,6 +115,8 @@ constexpr Setting<ServerOptions> kServer[] = {
     {"max-streams",
      [](SettingValue v, ServerOptions& s) { return ReadInt(v, 1, 1 << 20, s.gate.max_streams); },
      "Calls that may be open at once; more are refused (default: 16384)"},
+    {"request-memory", ReadRequestMemory,
+     "Memory for connections, requests and answers (default: 1/16 of the machine's or cgroup's)"},
     {"memory-budget", SizeMember<&ServerOptions::memory_budget>,
      "Memory for all models together (default: what the machine, cgroup or GPU has)"},
     {"model-dir", ReadModelDir, "Let LoadModel load the models in this folder"},

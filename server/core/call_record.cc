@@ -33,9 +33,10 @@ CallRecord::CallRecord(const char* rpc, const HeaderLookup& header, const Servic
 
 Status CallRecord::Admit(Role needed) const {
   RW_RETURN_IF_ERROR(Authorize(needed));
-  if (!state_->inside) RW_RETURN_IF_ERROR(state_->gate.Enter(caller()));
+  if (state_->inside) return OkStatus();
+  RW_RETURN_IF_ERROR(state_->gate.Enter(caller()));
   state_->inside = true;
-  return OkStatus();
+  return caller().memory.Hold(CallMemory::kCallBytes);
 }
 
 Status CallRecord::Authorize(Role needed) const {

@@ -24,7 +24,7 @@ class CallRecord {
   CallRecord(const char* rpc, const HeaderLookup& header, const ServiceContext& server);
 
   // Every handler calls this once, before any work, and ends the call with its error: a missing or
-  // wrong key, too low a role, shutdown, or too many open calls.
+  // wrong key, too low a role, shutdown, too many open calls, or no memory for them.
   Status Admit(Role needed = Role::kUser) const;
   // Only the key and the role, for a call that is answered at once even during shutdown.
   Status Authorize(Role needed = Role::kUser) const;

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "server/core/call_memory.h"
+
 namespace ropewalk {
 
 enum class Role { kUser, kAdmin };
@@ -23,6 +25,7 @@ struct Caller {
   std::string holder;
   Role role = Role::kUser;
   Grants grants;
+  CallMemory memory;
   std::string request_id;   // the client's x-request-id, or a new one; safe in a header
   std::string traceparent;  // empty unless the client sent a valid one
 };

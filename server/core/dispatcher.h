@@ -10,12 +10,12 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/fair_pool.h"
 #include "base/status.h"
+#include "base/worker_pool.h"
 #include "server/core/caller.h"
-#include "server/core/fair_pool.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
-#include "server/core/worker_pool.h"
 #include "server/generation/event_stream.h"
 
 namespace ropewalk {
@@ -26,8 +26,6 @@ namespace ropewalk {
 class Dispatcher {
  public:
   static constexpr size_t kLargeRequestBytes = size_t{64} << 10;
-  // For each of the two sizes: how much may wait for a thread. A request counts as at least 16 KiB.
-  static constexpr size_t kMaxWaitingBytes = size_t{256} << 20;
 
   using RequestParser = std::function<StatusOr<GenerationRequest>()>;
 
@@ -35,11 +33,11 @@ class Dispatcher {
   // Stops the registry's loads, since requests that wait for one would come back here.
   ~Dispatcher() { models_.StopLoading(); }
 
-  // Runs `task`, the work for a request of that size, unless the caller's share is waiting already.
-  Status Run(const Caller& caller, size_t request_bytes, Task task);
+  // Runs `task`, the work for a request of that size. The caller's memory bounds what may wait.
+  void Run(const Caller& caller, size_t request_bytes, Task task);
 
   // For a task from Run. Calls `then` once with the model of that name or an error: at once, or on
-  // a worker thread after the model has loaded. Meanwhile the request still counts as waiting.
+  // a worker thread after the model has loaded.
   void WithModel(const Caller& caller, std::string_view name, size_t request_bytes,
                  const ModelRegistry::Receiver& then);
 
@@ -57,14 +55,8 @@ class Dispatcher {
   size_t Drain(std::chrono::milliseconds timeout);
 
  private:
-  struct Lane {
-    Lane(const char* name, int threads) : pool(name, threads) {}
-    Shares waiting_bytes{kMaxWaitingBytes};
-    FairPool pool;
-  };
-
-  std::shared_ptr<EventStream> Open();
-  Lane& LaneFor(size_t bytes) { return bytes > kLargeRequestBytes ? large_ : small_; }
+  std::shared_ptr<EventStream> Open(CallMemory memory);
+  FairPool& LaneFor(size_t bytes) { return bytes > kLargeRequestBytes ? large_ : small_; }
 
   ModelRegistry& models_;
   Metrics& metrics_;
@@ -75,8 +67,8 @@ class Dispatcher {
 
   // One thread takes a whole step's output in one wake-up; the compute threads need the cores.
   WorkerPool output_{"rw-output", 1};
-  Lane small_{"rw-input", 2};
-  Lane large_{"rw-large-input", 1};
+  FairPool small_{"rw-input", 2};
+  FairPool large_{"rw-large-input", 1};
 };
 
 }  // namespace ropewalk

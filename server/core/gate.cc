@@ -5,12 +5,19 @@
 #include <prometheus/gauge.h>
 
 #include "base/retry_hint.h"
+#include "base/system.h"
 #include "server/core/api_keys.h"
 #include "server/core/limits.h"
 #include "server/core/metrics.h"
 
 namespace ropewalk {
 namespace {
+
+constexpr char kSlowPayload[] = "ropewalk/slow";
+// No key can have this name.
+constexpr char kStrangers[] = "(no key)";
+// So many wrong keys are answered at once, and after that one a second.
+constexpr int kQuickGuesses = 10;
 
 std::string_view PresentedKey(const HeaderLookup& header) {
   const std::string_view authorization = header("authorization");
@@ -21,12 +28,27 @@ std::string_view PresentedKey(const HeaderLookup& header) {
   return {value.data(), value.size()};
 }
 
+int64_t DefaultRequestMemory() {
+  const int64_t memory = UsableMemory();
+  return std::min(std::clamp(memory / 16, int64_t{256} << 20, int64_t{4} << 30), memory / 4);
+}
+
 }  // namespace
+
+bool IsSlowRefusal(const Status& refusal) { return refusal.GetPayload(kSlowPayload).has_value(); }
 
 Status Gate::Configure(const GateOptions& options, Metrics& metrics) {
   inside_ = std::make_unique<Shares>(options.max_streams);
+  memory_ = std::make_shared<Shares>(options.request_memory > 0 ? options.request_memory
+                                                                : DefaultRequestMemory());
   auto& open = metrics.Gauge("calls_open", "Calls that have been let in and have not ended.");
-  gauge_ = metrics.OnScrape([this, &open] { open.Set(static_cast<double>(inside_->held())); });
+  auto& held = metrics.Gauge("request_memory_used_bytes", "What connections and calls hold.");
+  metrics.Gauge("request_memory_bytes", "What connections and calls may hold.")
+      .Set(static_cast<double>(memory_->limit()));
+  gauge_ = metrics.OnScrape([this, &open, &held] {
+    open.Set(static_cast<double>(inside_->held()));
+    held.Set(static_cast<double>(memory_->held()));
+  });
   return credentials_.Load(options.credentials, metrics);
 }
 
@@ -35,7 +57,24 @@ size_t Gate::key_count() const {
   return keys != nullptr ? keys->size() : 0;
 }
 
-Status Gate::Authenticate(const HeaderLookup& header, Caller& caller) const {
+Status Gate::Authenticate(const HeaderLookup& header, Caller& caller) {
+  Status status = Identify(header, caller);
+  if (!status.ok()) caller.holder = kStrangers;
+  caller.memory = CallMemory(memory_, caller.holder);
+  return status;
+}
+
+CallMemory Gate::StrangersMemory() const { return {memory_, kStrangers}; }
+
+bool Gate::TooManyGuesses() {
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  if (guesses_forgotten_ > now + std::chrono::seconds(kQuickGuesses - 1)) return true;
+  guesses_forgotten_ = std::max(guesses_forgotten_, now) + std::chrono::seconds(1);
+  return false;
+}
+
+Status Gate::Identify(const HeaderLookup& header, Caller& caller) {
   const std::shared_ptr<const ApiKeys> keys = credentials_.keys();
   if (keys == nullptr) {
     caller.role = Role::kAdmin;
@@ -48,7 +87,11 @@ Status Gate::Authenticate(const HeaderLookup& header, Caller& caller) const {
         "this server needs an API key; send it as \"authorization: Bearer KEY\"");
   }
   const ApiKeys::Holder* holder = keys->Find(key);
-  if (holder == nullptr) return absl::UnauthenticatedError("the API key is not valid");
+  if (holder == nullptr) {
+    Status refusal = absl::UnauthenticatedError("the API key is not valid");
+    if (TooManyGuesses()) refusal.SetPayload(kSlowPayload, absl::Cord());
+    return refusal;
+  }
   caller.tenant = holder->name;
   if (keys->has_several_names()) caller.holder = holder->name;
   caller.role = holder->role;

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -13,8 +14,9 @@ namespace ropewalk {
 
 inline constexpr size_t kMaxRequestBytes = size_t{8} << 20;
 inline constexpr size_t kMaxWholeAnswerBytes = size_t{64} << 20;
+// A request is also held as parsed, as rendered, and while it is tokenized.
+inline constexpr int64_t kCopiesOfRequest = 3;
 inline constexpr int kMaxChoices = 128;
-inline constexpr size_t kMaxChoicesTokens = size_t{1} << 24;  // each choice has its own prompt
 inline constexpr size_t kMaxMessages = 10'000;
 inline constexpr size_t kMaxStopStrings = 64;
 inline constexpr size_t kMaxStopStringBytes = 256;
@@ -24,6 +26,9 @@ inline constexpr size_t kMaxSpelledTokens = size_t{1} << 20;
 
 // How long a client may keep an answer, or the rest of an upload, waiting.
 inline constexpr std::chrono::seconds kStalledClientTime{60};
+
+// The least that a slowed refusal waits. Ports look once a second, so it is a second on average.
+inline constexpr std::chrono::milliseconds kSlowRefusalTime{500};
 
 // How long a client is told to wait when the server is full.
 inline constexpr std::chrono::seconds kOverloadRetryHint{1};

@@ -14,7 +14,7 @@
 namespace ropewalk {
 namespace {
 
-// For the program itself, tokenizers and requests in flight.
+// For the program itself and tokenizers.
 constexpr int64_t kProgramBytes = 128 << 20;
 
 // The reason may name the server's files, so it stays in the log.
@@ -32,7 +32,7 @@ Status ForRequests(const std::string& name, const Status& error, bool could_fit)
 ModelRegistry::~ModelRegistry() { StopLoading(); }
 
 Status ModelRegistry::Start(const std::vector<ModelOptions>& models, int64_t memory_budget,
-                            Loader loader) {
+                            Loader loader, int64_t request_memory) {
   if (models.size() > kMaxModels) {
     return InvalidArgument("there are {} models, but at most {} are allowed", models.size(),
                            kMaxModels);
@@ -40,7 +40,9 @@ Status ModelRegistry::Start(const std::vector<ModelOptions>& models, int64_t mem
   Lock lock(mutex_);
   loader_ = std::move(loader);
   memory_budget_ = memory_budget;
-  totals_.memory_budget_bytes = memory_budget > 0 ? memory_budget : UsableMemory() - kProgramBytes;
+  request_memory_ = request_memory;
+  totals_.memory_budget_bytes =
+      memory_budget > 0 ? memory_budget : UsableMemory() - kProgramBytes - request_memory;
   for (ModelOptions options : models) {
     options.name = ModelName(options);
     if (Lookup(options.name).ok()) {
@@ -190,6 +192,7 @@ void ModelRegistry::SetBudgets(EngineOptions& options) const {
     }
   }
   const int64_t left = std::max<int64_t>(totals_.memory_budget_bytes - taken, 1);
+  options.request_memory_bytes = request_memory_;
   options.memory_budget_bytes = memory_budget_ > 0 ? left : 0;
   // A GPU knows what is free on it, and so does the CPU until a second model comes.
   options.host_budget_bytes = taken > 0 ? left : 0;

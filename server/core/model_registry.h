@@ -48,8 +48,10 @@ class ModelRegistry {
   ~ModelRegistry();
 
   // Loads the models that are not on demand, in order, and then turns ready. With a
-  // `memory_budget` of 0, those on the CPU share the machine's memory. Called once.
-  Status Start(const std::vector<ModelOptions>& models, int64_t memory_budget, Loader loader);
+  // `memory_budget` of 0, those on the CPU share what `request_memory` leaves of the machine's.
+  // Called once.
+  Status Start(const std::vector<ModelOptions>& models, int64_t memory_budget, Loader loader,
+               int64_t request_memory = 0);
   // In place of Start, for a model that is already loaded.
   void Add(ModelHandle model);
   // Abandons the load in progress and fails those that wait. No receiver runs once it returns.
@@ -130,6 +132,7 @@ class ModelRegistry {
 
   Loader loader_;
   int64_t memory_budget_ = 0;
+  int64_t request_memory_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

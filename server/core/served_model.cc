@@ -28,6 +28,10 @@ const EngineInfo& ServedModel::info() const { return engine ? engine->info() : e
 
 EngineStats ServedModel::stats() const { return engine ? engine->stats() : encoder->stats(); }
 
+std::string ServedModel::fingerprint() const {
+  return generation ? generation->fingerprint.ToString() : info().fingerprint;
+}
+
 int64_t ServedModel::memory_bytes() const { return info().memory_bytes; }
 
 ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,

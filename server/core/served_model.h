@@ -26,6 +26,7 @@ struct ServedModel {
 
   const EngineInfo& info() const;
   EngineStats stats() const;
+  std::string fingerprint() const;
   // What it counts for in the memory budget.
   int64_t memory_bytes() const;
 };

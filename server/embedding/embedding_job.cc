@@ -7,6 +7,16 @@
 #include "server/embedding/pooled_requests.h"
 
 namespace ropewalk {
+namespace {
+
+// The tokens, here and in the model's queue, and the results.
+int64_t BytesHeldFor(const EmbeddingPlan& plan, const EngineInfo& model) {
+  const int64_t floats = plan.work.output == EncoderOutput::kScore ? 1 : model.embedding_size;
+  return 2 * int64_t{sizeof(TokenId)} * plan.result.prompt_tokens +
+         std::ssize(plan.work.inputs) * (floats * int64_t{sizeof(float)} + 128);
+}
+
+}  // namespace
 
 EmbeddingJob::EmbeddingJob(const ServiceContext& server, const Caller& caller, size_t request_bytes,
                            Done done)
@@ -25,6 +35,7 @@ void EmbeddingJob::Start(EmbeddingRequest request) {
 
 Status EmbeddingJob::Submit(const ModelHandle& model, const EmbeddingRequest& request) {
   RW_ASSIGN_OR_RETURN(plan_, PlanEmbedding(*model, request));
+  RW_RETURN_IF_ERROR(caller_.memory.Hold(BytesHeldFor(plan_, model->info())));
   EncoderRequest work = {std::move(plan_.work.inputs), plan_.work.output, caller_.tenant, ended_};
   const auto on_outputs = [self = shared_from_this()](StatusOr<Vectors> outputs) {
     self->OnOutputs(std::move(outputs));
@@ -49,12 +60,10 @@ void EmbeddingJob::OnOutputs(StatusOr<Vectors> outputs) {
                        held = std::make_shared<Vectors>(*std::move(outputs))] {
     self->End(self->plan_.Finish(std::move(*held)));
   };
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   if (!done_) return;
   server_.metrics.AddPromptTokens(plan_.result.prompt_tokens);
-  const Status queued = server_.dispatcher.Run(caller_, bytes, finish);
-  lock.unlock();
-  if (!queued.ok()) End(queued);
+  server_.dispatcher.Run(caller_, bytes, finish);
 }
 
 void EmbeddingJob::End(StatusOr<EmbeddingResult> result) {

@@ -114,7 +114,7 @@ StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingR
                      .normalize = request.normalize.value_or(usage.normalize),
                      .dimensions = request.dimensions,
                      .top_n = request.top_n,
-                     .result = {model.name, model.info().fingerprint}};
+                     .result = {model.name, model.fingerprint()}};
   const Framer framer(model, request.truncate);
   RW_ASSIGN_OR_RETURN(const Tokens query, framer.Bare(request.query.value_or("")));
   for (size_t i = 0; i < request.inputs.size(); ++i) {

@@ -1,20 +1,15 @@
 // GenerationService's Embed and Rerank.
 #pragma once
 
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/byte_buffer.h>
-#include <grpcpp/support/server_callback.h>
-
-#include "server/core/service_context.h"
+#include "server/embedding/embedding_request.h"
+#include "server/rpc/call.h"
 
 namespace ropewalk {
 
-grpc::ServerWriteReactor<grpc::ByteBuffer>* ServeEmbed(const ServiceContext& server,
-                                                       grpc::CallbackServerContext& context,
-                                                       const grpc::ByteBuffer& request);
+StatusOr<EmbeddingRequest> ParseEmbed(const Payload& payload);
+StatusOr<EmbeddingRequest> ParseRerank(const Payload& payload);
 
-grpc::ServerUnaryReactor* ServeRerank(const ServiceContext& server,
-                                      grpc::CallbackServerContext& context,
-                                      const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
+void ServeEmbed(const Call& call, const Payload& request);
+void ServeRerank(const Call& call, const Payload& request);
 
 }  // namespace ropewalk

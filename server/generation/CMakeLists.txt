@@ -1,4 +1,4 @@
 target_sources(ropewalk_server_core PRIVATE
   answer_constraint.cc answer_plan.cc chat_prompt.cc choice_decoder.cc event_stream.cc
-  generation_request.cc generation_support.cc prompt.cc request_plan.cc)
-target_link_libraries(ropewalk_server_core PUBLIC ropewalk_tools)
+  fingerprint.cc generation_request.cc generation_support.cc prompt.cc request_plan.cc)
+target_link_libraries(ropewalk_server_core PUBLIC ropewalk_tools PkgConfig::XXHASH)

@@ -72,6 +72,7 @@ Status PlanAnswer(const ServedModel& model, const GenerationRequest& request, En
   }
   RW_ASSIGN_OR_RETURN(std::shared_ptr<grammar::CompiledGrammar> grammar,
                       support.grammars.Get(spec.Key(), [&spec] { return CompileAnswer(spec); }));
+  plan.grammar = grammar;
   RW_ASSIGN_OR_RETURN(plan.engine.constraint, MakeConstraint(std::move(grammar), rules));
   return OkStatus();
 }

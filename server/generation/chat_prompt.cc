@@ -58,7 +58,8 @@ void ReopenGemmaTurn(std::string& text) {
 
 }  // namespace
 
-StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat) {
+StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat,
+                                 std::optional<std::chrono::system_clock::time_point> now) {
   RW_RETURN_IF_ERROR(CheckChat(chat));
   RW_RETURN_IF_ERROR(model.chat_template.status());
   const ChatDialect& dialect = model.generation->dialect;
@@ -67,6 +68,7 @@ StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& cha
 
   std::vector<ChatMessage> messages = chat.messages;
   ChatOptions options = chat.options;
+  if (now) options.now = now;
   if (encoded.tools.empty()) options.tools_json.clear();
   if (chat.continue_final_message) {
     messages.back().content += kCutMark;

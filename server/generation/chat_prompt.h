@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <vector>
 
 #include "base/status.h"
@@ -16,6 +18,7 @@ struct EncodedChat {
 };
 
 // Checks a chat, renders it with the model's template and tokenizes it.
-StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat);
+StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat,
+                                 std::optional<std::chrono::system_clock::time_point> now = {});
 
 }  // namespace ropewalk

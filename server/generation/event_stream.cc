@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/text/grammar/matcher.h"
 #include "server/generation/request_plan.h"
 
 namespace ropewalk {
@@ -11,10 +12,26 @@ namespace {
 // With 20 top log-probabilities each, this many tokens fit easily in a default client's 4 MiB.
 constexpr size_t kMaxEventTokens = 1024;
 
+// A sequence's token, with room to grow, the sampler's count of it and the keys of its pages.
+constexpr int64_t kBytesPerToken = 16;
+constexpr int64_t kSequenceBytes = 4 << 10;
+// What may wait for a slow reader, in the engine and then here.
+constexpr int64_t kWaitingTokens = 256;
+
+// Each choice has a copy of the request.
+int64_t BytesOfChoice(const EngineRequest& request) {
+  const int64_t scores = request.logprobs || request.prompt_logprobs_from ? 1 : 0;
+  return kSequenceBytes +
+         kBytesPerToken * (std::ssize(request.prompt) + std::ssize(request.resumed)) +
+         std::ssize(request.cache_salt) + kBytesPerToken * std::ssize(request.sampling.logit_bias) +
+         kWaitingTokens * (scores + std::clamp(request.top_logprobs, 0, kMaxTopLogprobs)) *
+             int64_t{sizeof(SpelledLogprob)};
+}
+
 }  // namespace
 
-EventStream::EventStream(WorkerPool& readers, Metrics& metrics)
-    : wakeup_(std::make_shared<Wakeup>(readers)), metrics_(metrics) {}
+EventStream::EventStream(WorkerPool& readers, Metrics& metrics, CallMemory memory)
+    : wakeup_(std::make_shared<Wakeup>(readers)), metrics_(metrics), memory_(std::move(memory)) {}
 
 EventStream::~EventStream() { CancelChoices(); }
 
@@ -23,9 +40,15 @@ Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
   RW_ASSIGN_OR_RETURN(RequestPlan whole, PlanRequest(*model_, request));
   EngineRequest& plan = whole.engine;
   usage_.prompt_tokens = static_cast<int>(plan.prompt.size());
-  header_ = {model_->name, model_->engine->info().fingerprint, plan.sampling.seed,
-             usage_.prompt_tokens};
+  header_ = {model_->name, whole.fingerprint, plan.sampling.seed, usage_.prompt_tokens};
   scoring_prompt_ = plan.prompt_logprobs_from.has_value();
+  cutoff_ = whole.cutoff;
+  grammar_ = whole.grammar;
+  if (grammar_) grammar_bytes_ = grammar_->bytes();
+  // All at once, so that a request that cannot fit starts no choice.
+  RW_RETURN_IF_ERROR(
+      memory_.Hold(request.n * BytesOfChoice(plan) +
+                   (grammar_ ? static_cast<int64_t>(grammar_->compiled_bytes()) : 0)));
 
   Status status;
   for (int i = 0; i < request.n && status.ok(); ++i) {
@@ -126,6 +149,8 @@ Status EventStream::Collect(Choice& choice) {
   usage_.dropped_tokens = std::max(usage_.dropped_tokens, output.dropped_tokens);
 
   RW_ASSIGN_OR_RETURN(ChoicePiece piece, choice.decoder.Decode(output));
+  if (piece.finish_reason == FinishReason::kLength) RW_RETURN_IF_ERROR(cutoff_);
+  RW_RETURN_IF_ERROR(PayForGrowth(piece.token_ids.size()));
   choice.finished = piece.finish_reason.has_value();
   if (choice.finished) usage_.reasoning_tokens += choice.decoder.reasoning_tokens();
   if (choice.finished && !output.end) choice.handle->Cancel();
@@ -134,6 +159,13 @@ Status EventStream::Collect(Choice& choice) {
   metrics_.AddGeneratedTokens(static_cast<int>(tokens));
   EventWithRoomFor(tokens).choices.push_back(std::move(piece));
   return OkStatus();
+}
+
+// A grammar learns as it is used, and whoever uses it meanwhile keeps that in memory.
+Status EventStream::PayForGrowth(size_t tokens) {
+  const size_t most = grammar_ ? std::max(grammar_->bytes(), grammar_bytes_) : 0;
+  const size_t learned = most - std::exchange(grammar_bytes_, most);
+  return memory_.Hold(static_cast<int64_t>(tokens * kBytesPerToken + learned));
 }
 
 GenerationEvent& EventStream::EventWithRoomFor(size_t tokens) {

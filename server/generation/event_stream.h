@@ -8,9 +8,10 @@
 #include <vector>
 
 #include "base/status.h"
+#include "base/worker_pool.h"
+#include "server/core/call_memory.h"
 #include "server/core/metrics.h"
 #include "server/core/served_model.h"
-#include "server/core/worker_pool.h"
 #include "server/generation/choice_decoder.h"
 #include "server/generation/generation_request.h"
 
@@ -22,7 +23,7 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
  public:
   using Reader = std::function<void(const StatusOr<GenerationEvent>&)>;
 
-  EventStream(WorkerPool& readers, Metrics& metrics);
+  EventStream(WorkerPool& readers, Metrics& metrics, CallMemory memory);
   ~EventStream();
 
   // Tokenizes and queues the request. Called once, on a worker thread.
@@ -48,11 +49,13 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
   void Deliver(const Reader& reader);
   Status Collect();
   Status Collect(Choice& choice);
+  Status PayForGrowth(size_t tokens);
   GenerationEvent& EventWithRoomFor(size_t tokens);
 
   // The engine's thread holds only this, so it can never be the one to unload its own model.
   const std::shared_ptr<Wakeup> wakeup_;
   Metrics& metrics_;
+  const CallMemory memory_;
 
   mutable std::mutex mutex_;
   Status failure_;
@@ -62,6 +65,9 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
   // change after that, so Cancel may use them.
   ModelHandle model_;
   std::vector<Choice> choices_;
+  std::shared_ptr<const grammar::CompiledGrammar> grammar_;
+  size_t grammar_bytes_ = 0;  // as last seen
+  Status cutoff_;             // as RequestPlan's
   std::optional<GenerationHeader> header_;
   TokenUsage usage_;
   bool scoring_prompt_ = false;

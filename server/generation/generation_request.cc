@@ -2,6 +2,15 @@
 
 namespace ropewalk {
 
+size_t GenerationRequest::SettingsBytes() const {
+  size_t bytes = output_format.source.size() + model.size() + cache_salt.size() +
+                 fingerprint.size() + stop_token_ids.size() * sizeof(TokenId) +
+                 sampling.logit_bias.size() * sizeof(sampling.logit_bias[0]);
+  for (const std::string& text : output_format.choices) bytes += sizeof(std::string) + text.size();
+  for (const std::string& text : stop) bytes += sizeof(std::string) + text.size();
+  return bytes;
+}
+
 void Append(const ChoicePiece& piece, ChoicePiece& whole) {
   whole.index = piece.index;
   whole.text += piece.text;

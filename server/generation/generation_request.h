@@ -61,6 +61,9 @@ struct GenerationRequest {
   std::string cache_salt;
   std::string tenant;             // who is calling; never the client's own word
   bool outranks_tenants = false;  // as Grants::priority; nor is this
+
+  // About what a copy takes, without the prompt and resumed tokens.
+  size_t SettingsBytes() const;
 };
 
 struct SpelledLogprob {

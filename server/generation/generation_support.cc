@@ -3,7 +3,8 @@
 namespace ropewalk {
 
 GenerationSupport::GenerationSupport(const ServedModel& model)
-    : dialect(model.chat_template.ok()
+    : fingerprint(Fingerprint::Of(model.info(), *model.tokenizer)),
+      dialect(model.chat_template.ok()
                   ? DetectDialect(*model.chat_template, model.tokenizer->chat_template())
                   : ChatDialect()),
       grammars(*model.tokenizer, model.engine ? model.engine->info().vocab_size : 0) {}

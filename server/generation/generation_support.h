@@ -5,14 +5,16 @@
 #include "runtime/text/grammar/grammar_cache.h"
 #include "runtime/text/tools/dialect.h"
 #include "server/core/served_model.h"
+#include "server/generation/fingerprint.h"
 
 namespace ropewalk {
 
-// What structured output and tools keep for one model. Thread-safe.
+// What generation keeps for one model. Thread-safe.
 struct GenerationSupport {
   // The model's tokenizer must outlive this.
   explicit GenerationSupport(const ServedModel& model);
 
+  const Fingerprint fingerprint;
   const ChatDialect dialect;
   grammar::GrammarCache grammars;
 };

@@ -1,10 +1,12 @@
 #include "server/generation/request_plan.h"
 
+#include <algorithm>
 #include <random>
 #include <utility>
 
 #include "server/core/limits.h"
 #include "server/generation/answer_plan.h"
+#include "server/generation/generation_support.h"
 #include "server/generation/prompt.h"
 
 namespace ropewalk {
@@ -39,12 +41,48 @@ Status CheckResume(const GenerationRequest& request) {
   return OkStatus();
 }
 
-Status Check(const EngineInfo& engine, const GenerationRequest& request) {
-  if (!request.fingerprint.empty() && request.fingerprint != engine.fingerprint) {
+// The one that the request asks for, if this server can give those bits.
+StatusOr<Fingerprint> ChooseFingerprint(const ServedModel& model,
+                                        const GenerationRequest& request) {
+  const bool chat = std::holds_alternative<ChatPrompt>(request.prompt);
+  Fingerprint ours = model.generation->fingerprint;
+  if (chat) ours.time = TemplateTime(model.tokenizer->chat_template());
+  if (request.fingerprint.empty()) return ours;
+  const std::optional<Fingerprint> asked = Fingerprint::Parse(request.fingerprint);
+  if (!asked || asked->model != ours.model ||
+      (chat && asked->chat_template != ours.chat_template)) {
     return FailedPrecondition(
         "the request asks for fingerprint \"{}\", but this server's is \"{}\"",
-        Excerpt(request.fingerprint), engine.fingerprint);
+        Excerpt(request.fingerprint, 128), model.fingerprint());
   }
+  ours.context = asked->context;
+  // Without a seed, the request only pins the model, and should see today's date.
+  const bool repeats =
+      request.seed || !request.resume_token_ids.empty() || !request.resume_choices.empty();
+  if (repeats && !ours.time.empty() && !asked->time.empty()) ours.time = asked->time;
+  return ours;
+}
+
+// Answers in two contexts are the same until the smaller is full.
+Status FitToContext(int asked, int ours, const GenerationRequest& whole, RequestPlan& plan) {
+  if (asked == ours) return OkStatus();
+  EngineRequest& request = plan.engine;
+  const int64_t room = int64_t{std::min(asked, ours)} - std::ssize(request.prompt);
+  if (request.max_tokens && *request.max_tokens <= room) return OkStatus();
+  const Status differs = FailedPrecondition(
+      "the request's fingerprint is for a context of {} tokens and this server's holds {}, so "
+      "their "
+      "answers differ from token {} on",
+      asked, ours, std::min(asked, ours));
+  int64_t resumed = std::ssize(whole.resume_token_ids);
+  for (const auto& choice : whole.resume_choices) resumed = std::max(resumed, std::ssize(choice));
+  if (room <= 0 || resumed > room) return differs;
+  if (asked > ours || request.context_shift) plan.cutoff = differs;
+  request.max_tokens = static_cast<int>(room);
+  return OkStatus();
+}
+
+Status Check(const GenerationRequest& request) {
   if (request.n < 1 || request.n > kMaxChoices) {
     return InvalidArgument("n is {}, but must be from 1 to {}", request.n, kMaxChoices);
   }
@@ -92,18 +130,21 @@ StatusOr<RequestPlan> PlanRequest(const ServedModel& model, const GenerationRequ
   if (model.engine == nullptr) {
     return FailedPrecondition("{} is an encoder, and cannot generate text", model.name);
   }
-  RW_RETURN_IF_ERROR(Check(model.engine->info(), request));
+  RW_ASSIGN_OR_RETURN(const Fingerprint fingerprint, ChooseFingerprint(model, request));
+  RW_RETURN_IF_ERROR(Check(request));
   EncodedChat encoded;
   if (const auto* chat = std::get_if<ChatPrompt>(&request.prompt)) {
-    RW_ASSIGN_OR_RETURN(encoded, EncodeChat(model, *chat));
+    std::optional<std::chrono::system_clock::time_point> now;
+    if (!fingerprint.time.empty()) {
+      RW_ASSIGN_OR_RETURN(now, ReadTemplateTime(fingerprint.time));
+    }
+    RW_ASSIGN_OR_RETURN(encoded, EncodeChat(model, *chat, now));
   } else {
     RW_ASSIGN_OR_RETURN(encoded.ids, EncodePrompt(model, request.prompt));
   }
-  if (const size_t tokens = encoded.ids.size() * request.n; tokens > kMaxChoicesTokens) {
-    return InvalidArgument("the prompt's tokens times n are {}, but at most {} are allowed", tokens,
-                           kMaxChoicesTokens);
-  }
   RequestPlan plan{ToEngineRequest(model, request, std::exchange(encoded.ids, {}))};
+  plan.fingerprint = fingerprint.ToString();
+  RW_RETURN_IF_ERROR(FitToContext(fingerprint.context, model.info().max_context, request, plan));
   RW_RETURN_IF_ERROR(PlanAnswer(model, request, std::move(encoded), plan));
   return plan;
 }

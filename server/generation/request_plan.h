@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "base/status.h"
 #include "server/core/served_model.h"
@@ -9,10 +10,18 @@
 namespace ropewalk {
 
 struct AnswerRules;
+namespace grammar {
+class CompiledGrammar;
+}
 
 struct RequestPlan {
   EngineRequest engine;  // for choice 0
   std::shared_ptr<const AnswerRules> rules;
+  std::shared_ptr<const grammar::CompiledGrammar> grammar;  // null if the answer is free
+  std::string fingerprint;
+  // If an error, the engine's max_tokens is where this server's answer would part from the one that
+  // the request's fingerprint stands for.
+  Status cutoff;
 };
 
 // Checks what the engine does not, renders and tokenizes the prompt, compiles the answer's grammar,

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "server/core/dispatcher.h"
+#include "server/core/limits.h"
 
 namespace ropewalk::http {
 
@@ -25,6 +26,12 @@ void ApiCall::Receive(std::string body, std::shared_ptr<HttpResponder> responder
 void ApiCall::ReadBody(std::function<void(Json)> read, std::function<void()> then) {
   auto task = [self = shared_from_this(), read = std::move(read), then = std::move(then)] {
     {
+      // What is read from the document, and the text that is made of that, outlast it.
+      const CallMemory& memory = self->record_.caller().memory;
+      const CallMemory scratch = memory.Part();
+      Status room = memory.Hold(kCopiesOfRequest * std::ssize(self->body_));
+      if (room.ok()) room = scratch.Hold(JsonDocument::BytesFor(self->body_));
+      if (!room.ok()) return self->Fail(room);
       JsonDocument document(std::exchange(self->body_, {}));
       if (document.root().is_object()) {
         read(document.root());
@@ -35,13 +42,16 @@ void ApiCall::ReadBody(std::function<void(Json)> read, std::function<void()> the
     }
     then();
   };
-  const Status queued = server_.dispatcher.Run(record_.caller(), body_bytes_, std::move(task));
-  if (!queued.ok()) Fail(queued);
+  server_.dispatcher.Run(record_.caller(), body_bytes_, std::move(task));
 }
 
 void ApiCall::Answer(JsonText body, const CallSummary& summary) {
+  HttpResponse response = JsonResponse(std::move(body));
+  // The connection copies it behind its header.
+  const Status room = record_.caller().memory.Hold(2 * std::ssize(response.body));
+  if (!room.ok()) return Fail(room, summary);
   End(OkStatus(), summary);
-  Send(Stamped(JsonResponse(std::move(body))));
+  Send(Stamped(std::move(response)));
 }
 
 void ApiCall::Fail(const Status& error, const CallSummary& summary) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/retry_hint.h"
 #include "server/core/limits.h"
 
 namespace ropewalk {
@@ -95,11 +96,12 @@ class HttpConnection::Responder final : public HttpResponder {
 
   const std::weak_ptr<HttpConnection> connection_;
   const uint64_t request_;
-  const std::function<void(std::function<void()>)> post_;
+  const std::function<void(Task)> post_;
 };
 
-HttpConnection::HttpConnection(std::unique_ptr<HttpChannel> channel, HttpCommons& commons)
-    : channel_(std::move(channel)), commons_(commons) {
+HttpConnection::HttpConnection(std::unique_ptr<ByteChannel> channel, PortCommons& commons,
+                               const HttpRouter& router)
+    : channel_(std::move(channel)), commons_(commons), router_(router) {
   AwaitRequest();
 }
 
@@ -112,15 +114,23 @@ void HttpConnection::Start() {
 
 void HttpConnection::Close() {
   if (closed()) return;
-  if (answering()) commons_.open_requests.GiveBack(holder_, 1);
+  LeavePlace();
   state_ = State::kClosed;
-  ForgetPartialBody();
   channel_->Close();
   if (const auto left = std::exchange(on_close_, nullptr)) left();
   // The outputs stay, since a write may still be looking at the first.
   for (Output& output : outputs_) {
     if (const auto written = std::exchange(output.written, nullptr)) written(false);
   }
+}
+
+void HttpConnection::Tick(Time now, bool stopping) {
+  if (state_ == State::kDelaying && now >= deadline_) return RespondAsPlanned();
+  if (now >= deadline_ || (stopping && !answering())) Close();
+}
+
+std::optional<HttpConnection::Time> HttpConnection::idle_since() const {
+  return place_holder_ ? std::nullopt : std::optional(waiting_since_);
 }
 
 void HttpConnection::Allow(seconds time) { deadline_ = std::chrono::steady_clock::now() + time; }
@@ -141,7 +151,9 @@ void HttpConnection::Read() {
 
 void HttpConnection::OnRead(size_t bytes) {
   if (bytes == 0) return Close();
-  if (state_ != State::kLingering) input_.append(read_buffer_.data(), bytes);
+  if (state_ != State::kLingering && state_ != State::kDelaying) {
+    input_.append(read_buffer_.data(), bytes);
+  }
   if (state_ == State::kHead) {
     ParseHead();
   } else if (state_ == State::kBody) {
@@ -163,13 +175,14 @@ void HttpConnection::ParseHead() {
   }
   if (!reader_->has_head()) return;
 
-  plan_ = commons_.router(reader_->Head());
-  holder_ = std::move(plan_.holder);
+  plan_ = router_(reader_->Head());
   plan_headers_ = std::move(plan_.headers);
-  if (plan_.response) {
-    StartAnswering();
-    return Respond(*std::exchange(plan_, {}).response, /*whole=*/true, {});
+  if (plan_.slow) {
+    state_ = State::kDelaying;
+    deadline_ = std::chrono::steady_clock::now() + kSlowRefusalTime;
+    return;
   }
+  if (plan_.response) return RespondAsPlanned();
   state_ = State::kBody;
   ParseBody();
   if (state_ == State::kBody && reader_->expects_continue()) {
@@ -179,27 +192,26 @@ void HttpConnection::ParseHead() {
 
 void HttpConnection::ParseBody() {
   if (const auto fault = reader_->ReadBody(input_, plan_.max_body_bytes)) {
-    return Refuse(fault->status, fault->reason);
+    return Refuse(fault->status, InvalidArgument("{}", fault->reason));
   }
-  if (!reader_->complete()) {
-    const int64_t bytes = std::ssize(reader_->body());
-    if (commons_.partial_body_bytes.Take(holder_, bytes - counted_body_bytes_)) {
-      counted_body_bytes_ = bytes;
-      return;
-    }
-    return Refuse(
-        429, fmt::format("{} MiB of request bodies are on their way{}; try again later",
-                         commons_.partial_body_bytes.HeldBy(holder_) >> 20, ShareNote(holder_)));
+  const Caller& caller = plan_.caller;
+  const auto body_bytes = static_cast<int64_t>(reader_->body().capacity());
+  if (const Status room = caller.memory.GrowTo(CallMemory::kCallBytes + body_bytes); !room.ok()) {
+    return Refuse(RetryHint(room) ? 429 : 413, room);
   }
-  if (commons_.open_requests.RoomFor(holder_) == 0) {
-    return Refuse(429, fmt::format("{} HTTP requests are open{}; try again later",
-                                   commons_.open_requests.HeldBy(holder_), ShareNote(holder_)));
+  if (!reader_->complete()) return;
+  if (!commons_.busy_places.Take(caller.holder, 1)) {
+    const Status full =
+        ResourceExhausted("{} HTTP requests are open{}; try again later",
+                          commons_.busy_places.HeldBy(caller.holder), ShareNote(caller.holder));
+    return Refuse(429, WithRetryHint(full, kOverloadRetryHint));
   }
+  place_holder_ = caller.holder;
   StartAnswering();
   std::exchange(plan_, {}).handle(std::move(reader_->body()), std::make_shared<Responder>(*this));
 }
 
-void HttpConnection::Refuse(int status, std::string_view reason) {
+void HttpConnection::Refuse(int status, const Status& reason) {
   StartAnswering();
   keep_alive_ = false;
   std::string().swap(reader_->body());
@@ -207,16 +219,22 @@ void HttpConnection::Refuse(int status, std::string_view reason) {
 }
 
 void HttpConnection::StartAnswering() {
+  // What came during a delay was dropped.
+  keep_alive_ = state_ != State::kDelaying && reader_->complete() && reader_->keep_alive();
   state_ = State::kAnswering;
-  commons_.open_requests.Force(holder_, 1);
-  ForgetPartialBody();
   answer_queued_ = false;
-  keep_alive_ = reader_->complete() && reader_->keep_alive();
   if (outputs_.empty()) deadline_ = Time::max();
 }
 
-void HttpConnection::ForgetPartialBody() {
-  commons_.partial_body_bytes.GiveBack(holder_, std::exchange(counted_body_bytes_, 0));
+void HttpConnection::RespondAsPlanned() {
+  StartAnswering();
+  Respond(*std::exchange(plan_, {}).response, /*whole=*/true, {});
+}
+
+void HttpConnection::LeavePlace() {
+  if (const auto holder = std::exchange(place_holder_, std::nullopt)) {
+    commons_.busy_places.GiveBack(*holder, 1);
+  }
 }
 
 void HttpConnection::Respond(HttpResponse response, bool whole, HttpResponder::Written written) {
@@ -281,7 +299,7 @@ void HttpConnection::OnWritten(size_t bytes) {
 }
 
 void HttpConnection::OnAnswered() {
-  commons_.open_requests.GiveBack(holder_, 1);
+  LeavePlace();
   ++requests_answered_;
   on_close_ = nullptr;
   if (keep_alive_) {
@@ -292,6 +310,17 @@ void HttpConnection::OnAnswered() {
   state_ = State::kLingering;
   Allow(kLingerTime);
   channel_->EndWrites();
+}
+
+StatusOr<std::unique_ptr<Port>> ServeHttp(PortOptions options, HttpRouter router) {
+  auto port = Port::Open(
+      std::move(options),
+      [router = std::move(router)](std::unique_ptr<ByteChannel> channel, PortCommons& commons) {
+        return std::make_shared<HttpConnection>(std::move(channel), commons, router);
+      });
+  if (port.ok()) return port;
+  return Unavailable("cannot listen for HTTP on {}; change --host or --http-port",
+                     Message(port.status()));
 }
 
 }  // namespace ropewalk

@@ -11,8 +11,6 @@
 namespace ropewalk::http {
 namespace {
 
-using ResultWriter = std::function<JsonText(const EmbeddingResult&)>;
-
 JsonText Base64(const std::vector<float>& values) {
   static_assert(std::endian::native == std::endian::little);
   return absl::Base64Escape(
@@ -33,6 +31,28 @@ bool ReadTruncate(Json body, bool fallback) {
   RefuseField(body["truncate_prompt_tokens"], "-1");
   return body["truncate"].Bool().value_or(fallback || body["truncate_prompt_tokens"].given());
 }
+
+void Serve(const ApiCallPtr& call, ResultWriter (*parse)(Json, EmbeddingRequest&)) {
+  const auto request = std::make_shared<EmbeddingRequest>();
+  const auto write = std::make_shared<ResultWriter>();
+  const auto answer = [call, write](const StatusOr<EmbeddingResult>& result) {
+    if (!result.ok()) return call->Fail(result.status());
+    call->Answer((*write)(*result), Summarize(*result));
+  };
+  call->ReadBody(
+      [=](Json body) {
+        request->model = body["model"].String();
+        *write = parse(body, *request);
+      },
+      [=] {
+        const auto job = std::make_shared<EmbeddingJob>(call->server(), call->record().caller(),
+                                                        call->body_bytes(), answer);
+        call->responder().OnClose([job] { job->Cancel(ClientLeft()); });
+        job->Start(std::move(*request));
+      });
+}
+
+}  // namespace
 
 ResultWriter ParseEmbeddings(Json body, EmbeddingRequest& request) {
   request.inputs = ReadInputs(body["input"], kMaxEmbeddingInputs);
@@ -80,28 +100,6 @@ ResultWriter ParseRerank(Json body, EmbeddingRequest& request) {
     return Merged(Object({{"id", NewId("rerank-")}}), Envelope(result, "results", results));
   };
 }
-
-void Serve(const ApiCallPtr& call, ResultWriter (*parse)(Json, EmbeddingRequest&)) {
-  const auto request = std::make_shared<EmbeddingRequest>();
-  const auto write = std::make_shared<ResultWriter>();
-  const auto answer = [call, write](const StatusOr<EmbeddingResult>& result) {
-    if (!result.ok()) return call->Fail(result.status());
-    call->Answer((*write)(*result), Summarize(*result));
-  };
-  call->ReadBody(
-      [=](Json body) {
-        request->model = body["model"].String();
-        *write = parse(body, *request);
-      },
-      [=] {
-        const auto job = std::make_shared<EmbeddingJob>(call->server(), call->record().caller(),
-                                                        call->body_bytes(), answer);
-        call->responder().OnClose([job] { job->Cancel(ClientLeft()); });
-        job->Start(std::move(*request));
-      });
-}
-
-}  // namespace
 
 void Embed(const ApiCallPtr& call) { Serve(call, ParseEmbeddings); }
 void Rerank(const ApiCallPtr& call) { Serve(call, ParseRerank); }

@@ -35,7 +35,13 @@ class Job : public std::enable_shared_from_this<Job> {
   }
 
  private:
+  const CallMemory& memory() const { return call_->record().caller().memory; }
+
   void Prepare() {
+    for (size_t i = 1; i < parsed_.requests.size(); ++i) {
+      const Status room = memory().Hold(static_cast<int64_t>(parsed_.requests[i].SettingsBytes()));
+      if (!room.ok()) return Fail(room);
+    }
     if (!parsed_.writer->needs_model()) return Start();
     call_->server().dispatcher.WithModel(
         call_->record().caller(), parsed_.requests[0].model, call_->body_bytes(),
@@ -83,18 +89,21 @@ class Job : public std::enable_shared_from_this<Job> {
     if (!parsed_.stream) return Gather(prompt, event);
 
     std::string events = parsed_.writer->Events(prompt, event);
+    const CallMemory unsent = memory().Part();
+    RW_RETURN_IF_ERROR(unsent.Hold(std::ssize(events)));
     if (prompts_left_ == 0) {
       ended_ = true;
       call_->End(OkStatus(), Summary());
       events += parsed_.writer->LastEvents(usage_);
     }
-    Stream(std::move(events), event.usage ? std::nullopt : std::optional(prompt));
+    Stream(std::move(events), event.usage ? std::nullopt : std::optional(prompt), unsent);
     return OkStatus();
   }
 
   Status Gather(size_t prompt, const GenerationEvent& event) {
     WholeAnswer& answer = answers_[prompt];
     if (event.header) answer.header = *event.header;
+    const size_t before = gathered_bytes_;
     gathered_bytes_ += ApproximateBytes(event.prompt_logprobs);
     answer.prompt_logprobs.insert(answer.prompt_logprobs.end(), event.prompt_logprobs.begin(),
                                   event.prompt_logprobs.end());
@@ -109,6 +118,8 @@ class Job : public std::enable_shared_from_this<Job> {
     if (gathered_bytes_ > kMaxWholeAnswerBytes) {
       return ResourceExhausted("the answer is over {} MiB; set stream", kMaxWholeAnswerBytes >> 20);
     }
+    // A vector or a string may have room for as much again.
+    RW_RETURN_IF_ERROR(memory().Hold(2 * static_cast<int64_t>(gathered_bytes_ - before)));
     if (!event.usage) Await(prompt);
     if (prompts_left_ > 0) return OkStatus();
 
@@ -118,16 +129,18 @@ class Job : public std::enable_shared_from_this<Job> {
       self->call_->Answer(self->parsed_.writer->Whole(self->answers_, self->usage_),
                           self->Summary());
     };
-    if (gathered_bytes_ <= Dispatcher::kLargeRequestBytes ||
-        !call_->server().dispatcher.Run(call_->record().caller(), gathered_bytes_, send).ok()) {
+    if (gathered_bytes_ <= Dispatcher::kLargeRequestBytes) {
       send();
+    } else {
+      call_->server().dispatcher.Run(call_->record().caller(), gathered_bytes_, send);
     }
     return OkStatus();
   }
 
   // The status line waits for the first event, so that most errors get a status of their own.
-  void Stream(std::string events, std::optional<size_t> next_prompt) {
-    auto written = [self = shared_from_this(), next_prompt](bool ok) {
+  void Stream(std::string events, std::optional<size_t> next_prompt,
+              const CallMemory& unsent = {}) {
+    auto written = [self = shared_from_this(), next_prompt, unsent](bool ok) {
       if (ok && next_prompt) self->Await(*next_prompt);
     };
     HttpResponder& responder = call_->responder();

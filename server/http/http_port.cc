@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "base/retry_hint.h"
 #include "server/core/gate.h"
 #include "server/core/limits.h"
 #include "server/core/metrics.h"
@@ -58,7 +57,7 @@ HttpPlan WrongMethod(const HttpHead& head, std::string_view method) {
 HttpPlan PlanCall(const ApiRoute& route, const HttpHead& head, const ServiceContext& server) {
   const auto call = std::make_shared<http::ApiCall>(route.name, DialectOf(head), head, server);
   if (const Status admitted = call->record().Admit(); !admitted.ok()) {
-    return {call->Refusal(admitted)};
+    return {call->Refusal(admitted), IsSlowRefusal(admitted)};
   }
   return {.max_body_bytes = kMaxRequestBytes,
           .handle =
@@ -67,15 +66,12 @@ HttpPlan PlanCall(const ApiRoute& route, const HttpHead& head, const ServiceCont
                 route.handle(call);
               },
           .refuse =
-              [call](int status, std::string_view reason) {
-                HttpResponse response =
-                    call->Refusal(status == 429 ? WithRetryHint(ResourceExhausted("{}", reason),
-                                                                kOverloadRetryHint)
-                                                : InvalidArgument("{}", reason));
+              [call](int status, const Status& reason) {
+                HttpResponse response = call->Refusal(reason);
                 response.status = status;
                 return response;
               },
-          .holder = call->record().caller().holder};
+          .caller = call->record().caller()};
 }
 
 HttpPlan Route(const HttpHead& head, const ServiceContext& server) {
@@ -92,14 +88,13 @@ HttpPlan Route(const HttpHead& head, const ServiceContext& server) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<HttpServer>> StartHttpPort(const ListenAddress& address,
-                                                    const ServiceContext& server,
-                                                    const OriginPolicy& origins) {
+StatusOr<std::unique_ptr<Port>> StartHttpPort(const ListenAddress& address,
+                                              const ServiceContext& server,
+                                              const OriginPolicy& origins) {
   for (const ApiRoute& route : kApiRoutes) server.metrics.DeclareRpc(route.name);
-  return HttpServer::Start(
-      address,
-      GuardOrigins(origins, [server](const HttpHead& head) { return Route(head, server); }),
-      [&gate = server.gate] { return gate.tls(); });
+  return ServeHttp(
+      {address, [&gate = server.gate] { return gate.tls(); }, server.gate.memory()},
+      GuardOrigins(origins, [server](const HttpHead& head) { return Route(head, server); }));
 }
 
 }  // namespace ropewalk

@@ -10,8 +10,8 @@
 namespace ropewalk {
 
 // Serves the probes, the metrics, and OpenAI's and Anthropic's routes, with the gate's TLS.
-StatusOr<std::unique_ptr<HttpServer>> StartHttpPort(const ListenAddress& address,
-                                                    const ServiceContext& server,
-                                                    const OriginPolicy& origins);
+StatusOr<std::unique_ptr<Port>> StartHttpPort(const ListenAddress& address,
+                                              const ServiceContext& server,
+                                              const OriginPolicy& origins);
 
 }  // namespace ropewalk

@@ -1,5 +1,4 @@
-// An asynchronous HTTP/1.1 server on one thread. Boost stays behind this header, since it is slow
-// to compile.
+// An asynchronous HTTP/1.1 server.
 #pragma once
 
 #include <functional>
@@ -11,11 +10,10 @@
 #include <vector>
 
 #include "base/status.h"
-#include "server/listen_address.h"
+#include "server/core/caller.h"
+#include "server/net/port.h"
 
 namespace ropewalk {
-
-struct TlsMaterial;
 
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
@@ -57,28 +55,21 @@ class HttpResponder {
 struct HttpPlan {
   // If set, it is sent at once and the body is not read.
   std::optional<HttpResponse> response;
+  bool slow = false;  // not at once, but in about a second
   size_t max_body_bytes = 0;
   // One of these two is called, unless the client leaves first. `refuse` words the answer to a
-  // body that is malformed (400) or too large (413), or that the server has no room for (429).
+  // body that is malformed (400) or too large (413), or that the server has no room for (429 or
+  // 413).
   std::function<void(std::string body, std::shared_ptr<HttpResponder>)> handle;
-  std::function<HttpResponse(int status, std::string_view reason)> refuse;
-  // Whose share of the open requests, and of the bodies on their way, it counts against.
-  std::string holder;
+  std::function<HttpResponse(int status, const Status& reason)> refuse;
+  // Whose share of the busy connections it takes, and whose memory the body.
+  Caller caller;
   // Added to whichever response it gets.
   HttpHeaders headers;
 };
 
 using HttpRouter = std::function<HttpPlan(const HttpHead&)>;
-// Asked for each new connection. Without material, the port speaks plain HTTP.
-using TlsSource = std::function<std::shared_ptr<const TlsMaterial>()>;
 
-// Destroying it closes the port, gives open responses a moment, and closes every connection.
-class HttpServer {
- public:
-  static StatusOr<std::unique_ptr<HttpServer>> Start(const ListenAddress& address,
-                                                     HttpRouter router, TlsSource tls = nullptr);
-  virtual ~HttpServer() = default;
-  virtual int port() const = 0;
-};
+StatusOr<std::unique_ptr<Port>> ServeHttp(PortOptions options, HttpRouter router);
 
 }  // namespace ropewalk

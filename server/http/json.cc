@@ -2,6 +2,7 @@
 
 #include <absl/strings/cord.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -92,6 +93,14 @@ class JsonDocument::Builder final : public nlohmann::json_sax<nlohmann::json> {
 JsonDocument::JsonDocument(std::string_view text, std::string_view what) : what_(what) {
   Builder builder(*this);
   if (!nlohmann::json::sax_parse(text, &builder)) nodes_ = {{Kind::kNull, 1}};
+}
+
+// Every value but the first follows one of these characters.
+int64_t JsonDocument::BytesFor(std::string_view text) {
+  const int64_t values = 1 + std::ranges::count_if(text, [](char c) {
+                           return c == ',' || c == ':' || c == '[' || c == '{';
+                         });
+  return 2 * (values * int64_t{sizeof(Node)} + std::ssize(text));
 }
 
 Json JsonDocument::root() { return {this, 0}; }

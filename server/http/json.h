@@ -26,6 +26,9 @@ class JsonDocument {
   JsonDocument(const JsonDocument&) = delete;
   JsonDocument& operator=(const JsonDocument&) = delete;
 
+  // The most memory that the document of this text takes.
+  static int64_t BytesFor(std::string_view text);
+
   Json root();
   const Status& status() const { return status_; }
 

@@ -157,11 +157,7 @@ GenerationCall ParseCompletion(Json body) {
       body["n"].Fail(fmt::format("times the number of prompts is over {}", kMaxChoices));
     }
     // Each prompt gets a copy of the other fields.
-    size_t copied_bytes = common.output_format.source.size() + common.model.size() +
-                          common.cache_salt.size() + common.fingerprint.size();
-    for (const std::string& text : common.output_format.choices) copied_bytes += text.size() + 32;
-    for (const std::string& text : common.stop) copied_bytes += text.size();
-    if (copied_bytes * prompts.size() > kMaxWholeAnswerBytes) {
+    if (common.SettingsBytes() * prompts.size() > kMaxWholeAnswerBytes) {
       body["prompt"].Fail("has too many entries for settings of this size");
       return {};
     }

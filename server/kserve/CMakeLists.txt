@@ -1,5 +1,5 @@
 # Not under proto/, since the names are the protocol's and break our own API's rules.
-ropewalk_proto_library(kserve_proto ${PROJECT_SOURCE_DIR} server/kserve/inference.proto)
+ropewalk_proto_library(kserve_proto ${PROJECT_SOURCE_DIR} MESSAGES_ONLY server/kserve/inference.proto)
 
 ropewalk_library(kserve_messages
   SOURCES tensors.cc text_model.cc text_settings.cc

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "server/kserve/module_model.h"
-#include "server/rpc/call.h"
 
 namespace ropewalk::kserve {
 namespace {
@@ -29,21 +28,21 @@ Inference::Inference(const ServiceContext& server, CallRecord call, Clock::time_
                      bool may_stream)
     : server_(server), call_(std::move(call)), deadline_(deadline), may_stream_(may_stream) {}
 
-void Inference::Start(const grpc::ByteBuffer& request, Reader reader) {
+void Inference::Start(const Payload& request, Reader reader) {
   reader_ = std::move(reader);
-  Status queued = call_.Authorize();
-  if (queued.ok()) {
-    queued = server_.dispatcher.Run(
-        call_.caller(), request.Length(), [self = shared_from_this(), request] {
-          if (const Status status = self->Dispatch(request); !status.ok()) self->Send(status);
-        });
-  }
-  if (!queued.ok()) Send(queued);
+  request_memory_ = request.memory;
+  // A stream's key may have been removed since it began.
+  Status allowed = call_.Authorize();
+  if (allowed.ok()) allowed = request_memory_.Hold(CallMemory::kFreeBytes);
+  if (!allowed.ok()) return Send(allowed);
+  server_.dispatcher.Run(call_.caller(), request.size(), [self = shared_from_this(), request] {
+    if (const Status status = self->Dispatch(request); !status.ok()) self->Send(status);
+  });
 }
 
-Status Inference::Dispatch(const grpc::ByteBuffer& bytes) {
+Status Inference::Dispatch(const Payload& payload) {
   RW_RETURN_IF_ERROR(cancellation());
-  RW_ASSIGN_OR_RETURN(auto request, ParseMessage<inference::ModelInferRequest>(bytes));
+  RW_ASSIGN_OR_RETURN(auto request, payload.Parse<inference::ModelInferRequest>());
   if (request.id().size() > kMaxIdBytes) {
     return InvalidArgument("id has {} bytes; the limit is {}", request.id().size(), kMaxIdBytes);
   }
@@ -51,7 +50,7 @@ Status Inference::Dispatch(const grpc::ByteBuffer& bytes) {
   // Only now, so that a client can tell which of a stream's requests was turned away.
   RW_RETURN_IF_ERROR(call_.Admit());
   RW_RETURN_IF_ERROR(CheckVersion(request.model_version()));
-  if (!NamesModule(server_, request.model_name())) return Generate(request, bytes.Length());
+  if (!NamesModule(server_, request.model_name())) return Generate(request, payload.size());
 
   const auto self = shared_from_this();
   return RunModule(
@@ -72,6 +71,11 @@ Status Inference::Generate(inference::ModelInferRequest& request, size_t request
     return InvalidArgument("stream is true, which needs ModelStreamInfer");
   }
   stream_ = text->stream;
+  // Each choice starts with the echo, and is copied into the response.
+  const size_t echoes = text->echo.size() * std::clamp(text->generation.n, 1, kMaxChoices);
+  if (echoes <= kMaxWholeAnswerBytes) {
+    RW_RETURN_IF_ERROR(request_memory_.Hold(2 * static_cast<int64_t>(echoes)));
+  }
   answer_.emplace(*text);
   text->generation.deadline = std::min(text->generation.deadline, deadline_);
   {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <grpcpp/support/byte_buffer.h>
-
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -13,6 +11,7 @@
 #include "server/generation/event_stream.h"
 #include "server/kserve/inference.pb.h"
 #include "server/kserve/text_model.h"
+#include "server/rpc/call.h"
 
 namespace ropewalk::kserve {
 
@@ -38,13 +37,13 @@ class Inference : public std::enable_shared_from_this<Inference> {
             bool may_stream);
 
   // Admits the call, which the caller ends. `reader` may run before this returns.
-  void Start(const grpc::ByteBuffer& request, Reader reader);
+  void Start(const Payload& request, Reader reader);
   void Continue();
   // Makes `reason` the next reply, unless the last one is already on its way.
   void Cancel(const Status& reason);
 
  private:
-  Status Dispatch(const grpc::ByteBuffer& bytes);
+  Status Dispatch(const Payload& payload);
   Status Generate(inference::ModelInferRequest& request, size_t request_bytes);
   void OnEvent(const StatusOr<GenerationEvent>& event);
   void Send(StatusOr<inference::ModelInferResponse> response, bool last = true);
@@ -57,6 +56,7 @@ class Inference : public std::enable_shared_from_this<Inference> {
 
   // One step runs at a time, and has these to itself.
   Reader reader_;
+  CallMemory request_memory_;
   std::string id_;
   bool stream_ = false;
   std::optional<TextAnswer> answer_;

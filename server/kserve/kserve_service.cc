@@ -4,40 +4,22 @@
 #include <utility>
 
 #include "server/kserve/infer_stream.h"
-#include "server/kserve/inference.grpc.pb.h"
 #include "server/kserve/inference.h"
+#include "server/kserve/inference.pb.h"
 #include "server/kserve/module_model.h"
-#include "server/rpc/call.h"
 
 namespace ropewalk::kserve {
 namespace {
 
-using grpc::ByteBuffer;
-using grpc::CallbackServerContext;
-using grpc::ServerUnaryReactor;
-
-class InferReactor final : public ServerUnaryReactor {
- public:
-  InferReactor(const Call& call, const ServiceContext& server)
-      : call_(call),
-        inference_(
-            std::make_shared<Inference>(server, call, call.deadline(), /*may_stream=*/false)) {}
-
-  void Start(const ByteBuffer& request, ByteBuffer& response) {
-    inference_->Start(request, [this, &response](const Inference::Reply& reply) {
-      const Status status =
-          reply.status.ok() ? SerializeMessage(reply.response, response) : reply.status;
-      Finish(call_.End(status, reply.summary));
-    });
-  }
-
-  void OnCancel() override { inference_->Cancel(call_.Abandoned()); }
-  void OnDone() override { delete this; }
-
- private:
-  const Call call_;
-  const std::shared_ptr<Inference> inference_;
-};
+void ServeInference(const Call& call, const Payload& request) {
+  const auto inference = std::make_shared<Inference>(call.server(), call.record(), call.deadline(),
+                                                     /*may_stream=*/false);
+  inference->Start(request, [call](const Inference::Reply& reply) {
+    reply.status.ok() ? call.Reply(reply.response, reply.summary)
+                      : call.Finish(reply.status, reply.summary);
+  });
+  call.OnAbandoned([inference](const Status& why) { inference->Cancel(why); });
+}
 
 // Whether a request for `name` would be served, and if not, why.
 Status CheckAvailable(const ServiceContext& server, const std::string& name,
@@ -104,120 +86,79 @@ void List(const ServiceContext& server, bool only_ready,
   }
 }
 
-using Api = inference::GRPCInferenceService;
-using Probes = Api::WithCallbackMethod_ServerLive<
-    Api::WithCallbackMethod_ServerReady<Api::WithCallbackMethod_ModelReady<Api::Service>>>;
-using Descriptions = Api::WithCallbackMethod_ServerMetadata<Api::WithCallbackMethod_ModelMetadata<
-    Api::WithCallbackMethod_ModelConfig<Api::WithCallbackMethod_RepositoryIndex<Probes>>>>;
-using Base = Api::WithRawCallbackMethod_ModelInfer<
-    Api::WithRawCallbackMethod_ModelStreamInfer<Descriptions>>;
+inference::ServerLiveResponse ServerLive(const Call& call,
+                                         const inference::ServerLiveRequest& /*request*/) {
+  inference::ServerLiveResponse response;
+  response.set_live(call.server().models.Health().ok());
+  return response;
+}
 
-class Service final : public Base {
- public:
-  explicit Service(const ServiceContext& context) : server_(context) {
-    server_.metrics.DeclareRpc("ModelInfer");
-  }
+inference::ServerReadyResponse ServerReady(const Call& call,
+                                           const inference::ServerReadyRequest& /*request*/) {
+  inference::ServerReadyResponse response;
+  response.set_ready(call.server().models.Readiness().ok());
+  return response;
+}
 
-  ServerUnaryReactor* ServerLive(CallbackServerContext* context,
-                                 const inference::ServerLiveRequest* /*request*/,
-                                 inference::ServerLiveResponse* response) override {
-    response->set_live(server_.models.Health().ok());
-    return AnswerProbe(*context);
-  }
+inference::ModelReadyResponse ModelReady(const Call& call,
+                                         const inference::ModelReadyRequest& request) {
+  inference::ModelReadyResponse response;
+  response.set_ready(call.server().models.Readiness().ok() &&
+                     CheckAvailable(call.server(), request.name(), request.version()).ok());
+  return response;
+}
 
-  ServerUnaryReactor* ServerReady(CallbackServerContext* context,
-                                  const inference::ServerReadyRequest* /*request*/,
-                                  inference::ServerReadyResponse* response) override {
-    response->set_ready(server_.models.Readiness().ok());
-    return AnswerProbe(*context);
-  }
+inference::ServerMetadataResponse ServerMetadata(
+    const Call& /*call*/, const inference::ServerMetadataRequest& /*request*/) {
+  inference::ServerMetadataResponse response;
+  response.set_name("ropewalk");
+  response.set_version(ROPEWALK_VERSION);
+  response.add_extensions("model_configuration");
+  response.add_extensions("parameters");
+  return response;
+}
 
-  ServerUnaryReactor* ModelReady(CallbackServerContext* context,
-                                 const inference::ModelReadyRequest* request,
-                                 inference::ModelReadyResponse* response) override {
-    return Answer("ModelReady", *context, [&] {
-      response->set_ready(server_.models.Readiness().ok() &&
-                          CheckAvailable(server_, request->name(), request->version()).ok());
-      return OkStatus();
-    });
-  }
+StatusOr<inference::ModelMetadataResponse> ModelMetadata(
+    const Call& call, const inference::ModelMetadataRequest& request) {
+  inference::ModelMetadataResponse response;
+  RW_RETURN_IF_ERROR(Describe(call.server(), request.name(), request.version(), response));
+  return response;
+}
 
-  ServerUnaryReactor* ServerMetadata(CallbackServerContext* context,
-                                     const inference::ServerMetadataRequest* /*request*/,
-                                     inference::ServerMetadataResponse* response) override {
-    return Answer("ServerMetadata", *context, [&] {
-      response->set_name("ropewalk");
-      response->set_version(ROPEWALK_VERSION);
-      response->add_extensions("model_configuration");
-      response->add_extensions("parameters");
-      return OkStatus();
-    });
-  }
+StatusOr<inference::ModelConfigResponse> ConfigOfModel(
+    const Call& call, const inference::ModelConfigRequest& request) {
+  inference::ModelMetadataResponse metadata;
+  RW_RETURN_IF_ERROR(Describe(call.server(), request.name(), request.version(), metadata));
+  inference::ModelConfigResponse response;
+  Configure(metadata, *response.mutable_config());
+  return response;
+}
 
-  ServerUnaryReactor* ModelMetadata(CallbackServerContext* context,
-                                    const inference::ModelMetadataRequest* request,
-                                    inference::ModelMetadataResponse* response) override {
-    return Answer("ModelMetadata", *context, [&] {
-      return Describe(server_, request->name(), request->version(), *response);
-    });
-  }
+inference::RepositoryIndexResponse RepositoryIndex(
+    const Call& call, const inference::RepositoryIndexRequest& request) {
+  inference::RepositoryIndexResponse response;
+  List(call.server(), request.ready(), response);
+  return response;
+}
 
-  ServerUnaryReactor* ModelConfig(CallbackServerContext* context,
-                                  const inference::ModelConfigRequest* request,
-                                  inference::ModelConfigResponse* response) override {
-    return Answer("ModelConfig", *context, [&] {
-      inference::ModelMetadataResponse metadata;
-      RW_RETURN_IF_ERROR(Describe(server_, request->name(), request->version(), metadata));
-      Configure(metadata, *response->mutable_config());
-      return OkStatus();
-    });
-  }
-
-  ServerUnaryReactor* RepositoryIndex(CallbackServerContext* context,
-                                      const inference::RepositoryIndexRequest* request,
-                                      inference::RepositoryIndexResponse* response) override {
-    return Answer("RepositoryIndex", *context, [&] {
-      List(server_, request->ready(), *response);
-      return OkStatus();
-    });
-  }
-
-  ServerUnaryReactor* ModelInfer(CallbackServerContext* context, const ByteBuffer* request,
-                                 ByteBuffer* response) override {
-    auto* reactor = new InferReactor(Call("ModelInfer", *context, server_), server_);
-    reactor->Start(*request, *response);
-    return reactor;
-  }
-
-  BidiReactor* ModelStreamInfer(CallbackServerContext* context) override {
-    return ServeInferStream(*context, server_);
-  }
-
- private:
-  // Like the other probes, these need no key and are not counted.
-  static ServerUnaryReactor* AnswerProbe(CallbackServerContext& context) {
-    ServerUnaryReactor* reactor = context.DefaultReactor();
-    reactor->Finish(grpc::Status::OK);
-    return reactor;
-  }
-
-  ServerUnaryReactor* Answer(const char* rpc, CallbackServerContext& context,
-                             const std::function<Status()>& answer) const {
-    const Call call(rpc, context, server_);
-    const Status allowed = call.Authorize();
-    return AnswerNow(call, context, allowed.ok() ? answer() : allowed);
-  }
-
-  const ServiceContext server_;
-};
+std::vector<Method> Methods() {
+  using enum Access;
+  return {Quick<inference::ServerLiveRequest>("ServerLive", kAnyone, ServerLive),
+          Quick<inference::ServerReadyRequest>("ServerReady", kAnyone, ServerReady),
+          Quick<inference::ModelReadyRequest>("ModelReady", kKey, ModelReady),
+          Quick<inference::ServerMetadataRequest>("ServerMetadata", kKey, ServerMetadata),
+          Quick<inference::ModelMetadataRequest>("ModelMetadata", kKey, ModelMetadata),
+          Quick<inference::ModelConfigRequest>("ModelConfig", kKey, ConfigOfModel),
+          Quick<inference::RepositoryIndexRequest>("RepositoryIndex", kKey, RepositoryIndex),
+          OneMessage("ModelInfer", kUser, ServeInference),
+          Method{"ModelStreamInfer", kKey, ServeInferStream, /*may_idle=*/true}};
+}
 
 }  // namespace
 }  // namespace ropewalk::kserve
 
 namespace ropewalk {
 
-std::unique_ptr<grpc::Service> MakeKServeService(const ServiceContext& context) {
-  return std::make_unique<kserve::Service>(context);
-}
+Service KServeService() { return {"inference.GRPCInferenceService", kserve::Methods()}; }
 
 }  // namespace ropewalk

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <memory>
-
-#include "server/core/service_context.h"
-
-namespace grpc {
-class Service;
-}
+#include "server/rpc/call.h"
 
 namespace ropewalk {
 
 // The Open Inference Protocol: inference.GRPCInferenceService.
-std::unique_ptr<grpc::Service> MakeKServeService(const ServiceContext& context);
+Service KServeService();
 
 }  // namespace ropewalk

@@ -131,7 +131,6 @@ Status RunModule(const ServiceContext& server, const Caller& caller,
                  inference::ModelInferRequest& request, Clock::time_point deadline,
                  std::function<bool()> cancelled,
                  std::function<void(StatusOr<inference::ModelInferResponse>)> done) {
-  const size_t request_bytes = request.ByteSizeLong();
   const auto run = std::make_shared<Run>();
   RW_ASSIGN_OR_RETURN(run->module, FindModule(server, request.model_name()));
   RW_ASSIGN_OR_RETURN(std::vector<Input> inputs, TakeInputs(request));
@@ -141,7 +140,7 @@ Status RunModule(const ServiceContext& server, const Caller& caller,
 
   const tensor::Context context(run->module->device_of(0), deadline, std::move(cancelled));
   return server.tensors->compute_pool().Submit(
-      caller.holder, request_bytes,
+      caller.holder,
       [run, context, observer = server.tensors->observer()] {
         return run->Compute(context, observer);
       },

@@ -1,94 +1,124 @@
-// What the services share: reading and writing messages, and accounting for a call.
+// What a gRPC method is written against.
 #pragma once
 
-#include <grpcpp/impl/codegen/proto_utils.h>
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/byte_buffer.h>
+#include <google/protobuf/message.h>
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
-#include "base/log.h"
 #include "base/status.h"
 #include "server/core/call_record.h"
 #include "server/core/dispatcher.h"
 #include "server/core/limits.h"
-#include "server/core/metrics.h"
 
 namespace ropewalk {
 
-template <typename Proto>
-StatusOr<Proto> ParseMessage(grpc::ByteBuffer bytes) {
-  Proto message;
-  if (!grpc::SerializationTraits<Proto>::Deserialize(&bytes, &message).ok()) {
-    return InvalidArgument("the request is not a valid {}; text fields must be UTF-8",
-                           std::string(message.GetTypeName()));
-  }
-  return message;
-}
+class GrpcStream;
+struct Method;
+struct OutgoingMessage;
 
-template <typename Proto>
-Status SerializeMessage(const Proto& message, grpc::ByteBuffer& bytes) {
-  bool owned = false;
-  bytes.Clear();
-  if (grpc::SerializationTraits<Proto>::Serialize(message, &bytes, &owned).ok()) return OkStatus();
-  return Internal("the reply could not be serialized");
-}
-
-// One gRPC call, from its arrival to its status.
-class Call : public CallRecord {
- public:
-  Call(const char* rpc, grpc::CallbackServerContext& context, const ServiceContext& server);
-
-  grpc::CallbackServerContext& context() const { return *context_; }
-  Clock::time_point deadline() const { return deadline_; }
-
-  // Why the client is gone.
-  Status Abandoned() const;
-
-  // Counts and logs the call, so call it once. Returns the status to send.
-  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it calls the one that it hides.
-  grpc::Status End(const Status& status, const CallSummary& summary = {}) const;
-
- private:
-  grpc::CallbackServerContext* context_;
-  Clock::time_point deadline_ = Clock::time_point::max();
+// Who may call a method. It is checked on the headers.
+enum class Access {
+  kAnyone,  // a probe: it has a small message, and is not counted
+  kKey,     // answered at once, even when the server is full or shutting down
+  kUser,
+  kAdmin,
 };
 
-// Ends a unary call with `status`.
-grpc::ServerUnaryReactor* AnswerNow(const Call& call, grpc::CallbackServerContext& context,
-                                    const Status& status);
+// A message as it came, and the account that holds it and what is made of it.
+struct Payload {
+  std::shared_ptr<const std::string> bytes;
+  CallMemory memory;
 
-// Admits a unary call whose Request names a model. On a worker thread, once the model is loaded,
-// `answer(model, request)` returns the reply or an error.
+  size_t size() const { return bytes->size(); }
+  Status ParseInto(google::protobuf::Message& message) const;
+
+  template <typename Proto>
+  StatusOr<Proto> Parse() const {
+    Proto message;
+    RW_RETURN_IF_ERROR(ParseInto(message));
+    return message;
+  }
+};
+
+// One call, which has been let in. Copies stand for the same call. Thread-safe, and no method
+// waits. Callbacks run on the port's thread, and so must be quick.
+class Call {
+ public:
+  // Gets nothing if the client has no more to send, or if the call has been abandoned.
+  using Reader = std::function<void(std::optional<Payload>)>;
+
+  const ServiceContext& server() const;
+  const CallRecord& record() const;
+  const Caller& caller() const { return record().caller(); }
+  Clock::time_point deadline() const;
+  // A record for one of the several requests that a stream carries.
+  CallRecord NewRecord(const char* rpc) const;
+
+  // An error once the client has left, or the call has been cut off.
+  Status abandoned() const;
+  // `then` is called once with that error, unless the call is finished first.
+  void OnAbandoned(std::function<void(const Status&)> then) const;
+
+  // One at a time.
+  void Read(Reader reader) const;
+  // `written` is called once the message has left, or never can. Waiting for it is what bounds a
+  // stream's memory.
+  void Write(const google::protobuf::Message& message, Task written) const;
+
+  // One of these ends the call, and counts and logs it.
+  void Finish(const Status& status, const CallSummary& summary = {}) const;
+  void Reply(const google::protobuf::Message& last, const CallSummary& summary = {}) const;
+  void Reply(std::string serialized, const CallSummary& summary) const;
+
+  template <typename Proto>
+  void Reply(const StatusOr<Proto>& last, const CallSummary& summary = {}) const {
+    last.ok() ? Reply(*last, summary) : Finish(last.status(), summary);
+  }
+
+ private:
+  friend class GrpcStream;
+  friend Method OneMessage(const char* name, Access access,
+                           std::function<void(const Call&, const Payload&)> serve);
+  struct State;
+  explicit Call(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  void ReplyWith(StatusOr<OutgoingMessage> framed, const CallSummary& summary) const;
+
+  std::shared_ptr<State> state_;
+};
+
+struct Method {
+  const char* name;
+  Access access;
+  std::function<void(const Call&)> serve;
+  bool may_idle = false;  // whether a client may take its time between messages
+};
+
+struct Service {
+  std::string name;  // in full
+  std::vector<Method> methods;
+};
+
+// A method that takes one message.
+Method OneMessage(const char* name, Access access,
+                  std::function<void(const Call&, const Payload&)> serve);
+
+// One whose `answer(call, request)` is quick, and returns the reply or an error.
 template <typename Request, typename Answer>
-grpc::ServerUnaryReactor* AnswerWithModel(const Call& call, grpc::CallbackServerContext& context,
-                                          Dispatcher& dispatcher, const grpc::ByteBuffer& bytes,
-                                          grpc::ByteBuffer& response, Answer answer) {
-  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-  const auto start = [=, &context, &dispatcher, &bytes, &response]() -> Status {
-    if (context.IsCancelled()) return call.Abandoned();
-    RW_ASSIGN_OR_RETURN(Request parsed, ParseMessage<Request>(bytes));
-    const auto request = std::make_shared<const Request>(std::move(parsed));
-    dispatcher.WithModel(call.caller(), request->model(), bytes.Length(),
-                         [=, &response](const StatusOr<ModelHandle>& model) {
-                           if (!model.ok()) return reactor->Finish(call.End(model.status()));
-                           const auto reply = answer(**model, *request);
-                           const Status status =
-                               reply.ok() ? SerializeMessage(*reply, response) : reply.status();
-                           reactor->Finish(call.End(status, {(*model)->name}));
-                         });
-    return OkStatus();
-  };
-  const auto end_if_failed = [call, reactor](const Status& status) {
-    if (!status.ok()) reactor->Finish(call.End(status));
-  };
-  Status queued = call.Admit();
-  if (queued.ok())
-    queued = dispatcher.Run(call.caller(), bytes.Length(), [=] { end_if_failed(start()); });
-  end_if_failed(queued);
-  return reactor;
+Method Quick(const char* name, Access access, Answer answer) {
+  return OneMessage(name, access, [answer](const Call& call, const Payload& payload) {
+    const auto serve = [=] {
+      const StatusOr<Request> request = payload.Parse<Request>();
+      request.ok() ? call.Reply(answer(call, *request)) : call.Finish(request.status());
+    };
+    if (payload.size() <= Dispatcher::kLargeRequestBytes) return serve();
+    call.server().dispatcher.Run(call.caller(), payload.size(), serve);
+  });
 }
 
 }  // namespace ropewalk

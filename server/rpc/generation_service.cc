@@ -1,184 +1,145 @@
-// The methods take raw bytes, so that a large message is parsed on a worker thread and a broken
-// one gets an error that says so.
+#include <google/protobuf/unknown_field_set.h>
+
+#include <map>
 #include <utility>
 
 #include "client/cpp/add_piece.h"
-#include "ropewalk/v1/generation.grpc.pb.h"
 #include "server/embedding/embedding_rpc.h"
-#include "server/rpc/call.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/services.h"
-#include "server/rpc/stall_watch.h"
 
 namespace ropewalk {
 namespace {
 
-using grpc::ByteBuffer;
-using grpc::CallbackServerContext;
-
-// A call is always waiting either for one event or for one write, and only that wait's end
-// finishes it. So it finishes once, and a client that stops reading stops the events.
-template <typename Reactor>
-class GenerationReactor : public Reactor {
+// Adds a stream's messages up. Log-probabilities are kept in their wire form, a tenth of the size.
+class GatheredAnswer {
  public:
-  explicit GenerationReactor(Call call) : call_(std::move(call)) {}
-
-  Reactor* Start(const ByteBuffer& bytes, Dispatcher& dispatcher) {
-    if (const Status admitted = call_.Admit(); !admitted.ok()) {
-      End(admitted);
-      return this;
+  Status Add(v1::GenerateStreamResponse message, const CallMemory& memory) {
+    const size_t bytes = message.ByteSizeLong();
+    bytes_ += bytes;
+    if (bytes_ > kMaxWholeAnswerBytes) {
+      return ResourceExhausted("the answer is over {} MiB; use GenerateStream",
+                               kMaxWholeAnswerBytes >> 20);
     }
-    generation_ = dispatcher.Generate(
-        call_.caller(), bytes.Length(),
-        [bytes, deadline = call_.deadline()]() -> StatusOr<GenerationRequest> {
-          RW_ASSIGN_OR_RETURN(const auto message, ParseMessage<v1::GenerateRequest>(bytes));
+    // A string may have room for as much again.
+    RW_RETURN_IF_ERROR(memory.Hold(2 * static_cast<int64_t>(bytes)));
+    v1::GenerateResponse prompt;
+    prompt.mutable_prompt_logprobs()->Swap(message.mutable_prompt_logprobs());
+    prompt.AppendToString(&prompt_scores_);
+    for (v1::Choice& choice : *message.mutable_choices()) {
+      v1::Choice scored;
+      scored.mutable_logprobs()->Swap(choice.mutable_logprobs());
+      scored.AppendToString(&scores_[choice.index()]);
+    }
+    AddPiece(message, rest_);
+    return OkStatus();
+  }
+
+  // Messages that follow each other on the wire are read as one.
+  std::string Take() {
+    google::protobuf::UnknownFieldSet choices;
+    for (const v1::Choice& choice : rest_.choices()) {
+      std::string& scores = scores_[choice.index()];
+      choice.AppendToString(&scores);
+      choices.AddLengthDelimited(v1::GenerateResponse::kChoicesFieldNumber)->swap(scores);
+    }
+    rest_.clear_choices();
+    v1::GenerateResponse::GetReflection()->MutableUnknownFields(&rest_)->Swap(&choices);
+    rest_.AppendToString(&prompt_scores_);
+    rest_.Clear();
+    return std::move(prompt_scores_);
+  }
+
+ private:
+  v1::GenerateResponse rest_;
+  std::string prompt_scores_;
+  std::map<int, std::string> scores_;
+  size_t bytes_ = 0;
+};
+
+// A call is always waiting either for one event or for one write, so a client that stops reading
+// stops the events.
+class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
+ public:
+  GenerationCall(Call call, bool streams) : call_(std::move(call)), streams_(streams) {}
+
+  void Start(const Payload& payload) {
+    generation_ = call_.server().dispatcher.Generate(
+        call_.caller(), payload.size(),
+        [payload, deadline = call_.deadline()]() -> StatusOr<GenerationRequest> {
+          RW_ASSIGN_OR_RETURN(const auto message, payload.Parse<v1::GenerateRequest>());
           RW_ASSIGN_OR_RETURN(GenerationRequest request, FromProto(message));
           request.deadline = deadline;
           return request;
         });
+    call_.OnAbandoned([generation = generation_](const Status& why) { generation->Cancel(why); });
     AwaitEvent();
-    return this;
   }
 
-  void OnCancel() override {
-    if (generation_) generation_->Cancel(call_.Abandoned());
-  }
-  void OnDone() override { delete this; }
-
- protected:
-  virtual void OnMessage(const v1::GenerateStreamResponse& message) = 0;
-
+ private:
   void AwaitEvent() {
-    generation_->Next([this](const StatusOr<GenerationEvent>& event) {
-      if (!event.ok()) return End(event.status());
-      if (event->header) summary_ = {event->header->model, event->header->prompt_tokens};
-      for (const ChoicePiece& piece : event->choices) {
-        summary_.completion_tokens += static_cast<int>(piece.token_ids.size());
-      }
-      OnMessage(ToProto(*event));
+    generation_->Next([self = shared_from_this()](const StatusOr<GenerationEvent>& event) {
+      const Status status = event.ok() ? self->OnEvent(*event) : event.status();
+      if (!status.ok()) self->call_.Finish(status, self->summary_);
     });
   }
 
-  grpc::Status Account(const Status& status) const { return call_.End(status, summary_); }
-  void End(const Status& status) {
-    watch_.AwaitClient();
-    this->Finish(Account(status));
+  Status OnEvent(const GenerationEvent& event) {
+    if (event.header) summary_ = {event.header->model, event.header->prompt_tokens};
+    for (const ChoicePiece& piece : event.choices) {
+      summary_.completion_tokens += static_cast<int>(piece.token_ids.size());
+    }
+    v1::GenerateStreamResponse message = ToProto(event);
+    if (!streams_) {
+      RW_RETURN_IF_ERROR(answer_.Add(std::move(message), call_.caller().memory));
+      event.usage ? call_.Reply(answer_.Take(), summary_) : AwaitEvent();
+    } else if (event.usage) {
+      call_.Reply(message, summary_);
+    } else {
+      call_.Write(message, [self = shared_from_this()] { self->AwaitEvent(); });
+    }
+    return OkStatus();
   }
 
   const Call call_;
-  StallWatch watch_{call_.context()};
-
- private:
+  const bool streams_;
   std::shared_ptr<EventStream> generation_;
+  GatheredAnswer answer_;
   CallSummary summary_;
 };
 
-class StreamReactor final : public GenerationReactor<grpc::ServerWriteReactor<ByteBuffer>> {
- public:
-  using GenerationReactor::GenerationReactor;
+Method GenerationMethod(const char* name, bool streams) {
+  return OneMessage(name, Access::kUser, [streams](const Call& call, const Payload& payload) {
+    std::make_shared<GenerationCall>(call, streams)->Start(payload);
+  });
+}
 
-  void OnWriteDone(bool ok) override {
-    watch_.ClientMoved();
-    if (!ok) return End(call_.Abandoned());
-    AwaitEvent();
-  }
-
- private:
-  void OnMessage(const v1::GenerateStreamResponse& message) override {
-    if (const Status status = SerializeMessage(message, bytes_); !status.ok()) return End(status);
-    watch_.AwaitClient();
-    if (message.has_usage()) return StartWriteAndFinish(&bytes_, {}, Account(OkStatus()));
-    StartWrite(&bytes_);
-  }
-
-  ByteBuffer bytes_;
-};
-
-class WholeAnswerReactor final : public GenerationReactor<grpc::ServerUnaryReactor> {
- public:
-  WholeAnswerReactor(Call call, ByteBuffer& response)
-      : GenerationReactor(std::move(call)), response_(response) {}
-
- private:
-  void OnMessage(const v1::GenerateStreamResponse& message) override {
-    bytes_ += message.ByteSizeLong();
-    if (bytes_ > kMaxWholeAnswerBytes) {
-      return End(ResourceExhausted("the answer is over {} MiB; use GenerateStream",
-                                   kMaxWholeAnswerBytes >> 20));
-    }
-    AddPiece(message, answer_);
-    if (message.has_usage()) return End(SerializeMessage(answer_, response_));
-    AwaitEvent();
-  }
-
-  ByteBuffer& response_;
-  v1::GenerateResponse answer_;
-  size_t bytes_ = 0;
-};
-
-using Api = v1::GenerationService;
-using RawTextService = Api::WithRawCallbackMethod_Tokenize<Api::WithRawCallbackMethod_Detokenize<
-    Api::WithRawCallbackMethod_Embed<Api::WithRawCallbackMethod_Rerank<Api::Service>>>>;
-using RawService =
-    Api::WithRawCallbackMethod_Generate<Api::WithRawCallbackMethod_GenerateStream<RawTextService>>;
-
-class GenerationService final : public RawService {
- public:
-  explicit GenerationService(const ServiceContext& context) : server_(context) {
-    for (const char* rpc :
-         {"Generate", "GenerateStream", "Tokenize", "Detokenize", "Embed", "Rerank"}) {
-      server_.metrics.DeclareRpc(rpc);
-    }
-  }
-
-  grpc::ServerUnaryReactor* Generate(CallbackServerContext* context, const ByteBuffer* request,
-                                     ByteBuffer* response) override {
-    auto* reactor = new WholeAnswerReactor(Call("Generate", *context, server_), *response);
-    return reactor->Start(*request, server_.dispatcher);
-  }
-
-  grpc::ServerWriteReactor<ByteBuffer>* GenerateStream(CallbackServerContext* context,
-                                                       const ByteBuffer* request) override {
-    auto* reactor = new StreamReactor(Call("GenerateStream", *context, server_));
-    return reactor->Start(*request, server_.dispatcher);
-  }
-
-  grpc::ServerUnaryReactor* Tokenize(CallbackServerContext* context, const ByteBuffer* request,
-                                     ByteBuffer* response) override {
-    return AnswerUnary<v1::TokenizeRequest>("Tokenize", context, request, response);
-  }
-
-  grpc::ServerUnaryReactor* Detokenize(CallbackServerContext* context, const ByteBuffer* request,
-                                       ByteBuffer* response) override {
-    return AnswerUnary<v1::DetokenizeRequest>("Detokenize", context, request, response);
-  }
-
-  grpc::ServerWriteReactor<ByteBuffer>* Embed(CallbackServerContext* context,
-                                              const ByteBuffer* request) override {
-    return ServeEmbed(server_, *context, *request);
-  }
-
-  grpc::ServerUnaryReactor* Rerank(CallbackServerContext* context, const ByteBuffer* request,
-                                   ByteBuffer* response) override {
-    return ServeRerank(server_, *context, *request, *response);
-  }
-
- private:
-  template <typename Request>
-  grpc::ServerUnaryReactor* AnswerUnary(const char* rpc, CallbackServerContext* context,
-                                        const ByteBuffer* request, ByteBuffer* response) {
-    return AnswerWithModel<Request>(
-        Call(rpc, *context, server_), *context, server_.dispatcher, *request, *response,
-        [](const ServedModel& model, const Request& message) { return Answer(model, message); });
-  }
-
-  const ServiceContext server_;
-};
+// Answered on a worker thread, once the model that the request names is loaded.
+template <typename Request>
+void AnswerWithModel(const Call& call, const Payload& payload) {
+  Dispatcher& dispatcher = call.server().dispatcher;
+  dispatcher.Run(call.caller(), payload.size(), [=, &dispatcher] {
+    if (const Status gone = call.abandoned(); !gone.ok()) return call.Finish(gone);
+    const auto request = std::make_shared<Request>();
+    if (const Status parsed = payload.ParseInto(*request); !parsed.ok()) return call.Finish(parsed);
+    dispatcher.WithModel(call.caller(), request->model(), payload.size(),
+                         [call, request](const StatusOr<ModelHandle>& model) {
+                           if (!model.ok()) return call.Finish(model.status());
+                           call.Reply(Answer(**model, *request), {(*model)->name});
+                         });
+  });
+}
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeGenerationService(const ServiceContext& context) {
-  return std::make_unique<GenerationService>(context);
+Service GenerationService() {
+  return {"ropewalk.v1.GenerationService",
+          {GenerationMethod("Generate", /*streams=*/false),
+           GenerationMethod("GenerateStream", /*streams=*/true),
+           OneMessage("Tokenize", Access::kUser, AnswerWithModel<v1::TokenizeRequest>),
+           OneMessage("Detokenize", Access::kUser, AnswerWithModel<v1::DetokenizeRequest>),
+           OneMessage("Embed", Access::kUser, ServeEmbed),
+           OneMessage("Rerank", Access::kUser, ServeRerank)}};
 }
 
 }  // namespace ropewalk

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 
-#include "ropewalk/v1/model.grpc.pb.h"
+#include "ropewalk/v1/model.pb.h"
 #include "server/core/model_sources.h"
-#include "server/rpc/call.h"
 #include "server/rpc/services.h"
 
 namespace ropewalk {
 namespace {
-
-using grpc::CallbackServerContext;
 
 constexpr size_t kMaxNameBytes = 256;
 
@@ -19,7 +16,7 @@ void Describe(const ServedModel& model, v1::Model& message) {
   message.set_name(model.name);
   message.set_state("loaded");
   message.set_architecture(info.architecture);
-  message.set_fingerprint(info.fingerprint);
+  message.set_fingerprint(model.fingerprint());
   message.set_parameters(info.parameters);
   message.set_weight_bytes(info.weight_bytes);
   message.set_memory_bytes(model.memory_bytes());
@@ -46,122 +43,99 @@ Status ApplyOverrides(const v1::LoadModelRequest& request, ModelOptions& options
   return WithContext(preset.status(), "quantize");
 }
 
-class ModelService final : public v1::ModelService::CallbackService {
- public:
-  ModelService(const ServiceContext& context, const ModelSources& sources,
-               const ModelOptions& defaults)
-      : server_(context), sources_(sources), defaults_(defaults) {
-    for (const char* rpc : {"GetServerInfo", "ListModels", "LoadModel", "UnloadModel"}) {
-      server_.metrics.DeclareRpc(rpc);
-    }
+v1::GetServerInfoResponse GetServerInfo(const Call& call,
+                                        const v1::GetServerInfoRequest& /*request*/) {
+  v1::GetServerInfoResponse response;
+  response.set_version(ROPEWALK_VERSION);
+  response.set_ready(call.server().models.Readiness().ok());
+  if (const std::vector<ModelHandle> models = call.server().models.List(); !models.empty()) {
+    const EngineInfo& info = models.front()->info();
+    response.set_device(info.device);
+    *(info.device == "cpu" ? response.mutable_simd_target() : response.mutable_gpu_name()) =
+        info.device_name;
+    response.set_threads(info.threads);
   }
+  return response;
+}
 
-  grpc::ServerUnaryReactor* GetServerInfo(CallbackServerContext* context,
-                                          const v1::GetServerInfoRequest* /*request*/,
-                                          v1::GetServerInfoResponse* response) override {
-    const Call call("GetServerInfo", *context, server_);
-    response->set_version(ROPEWALK_VERSION);
-    response->set_ready(server_.models.Readiness().ok());
-    if (const std::vector<ModelHandle> models = server_.models.List(); !models.empty()) {
-      const EngineInfo& info = models.front()->info();
-      response->set_device(info.device);
-      *(info.device == "cpu" ? response->mutable_simd_target() : response->mutable_gpu_name()) =
-          info.device_name;
-      response->set_threads(info.threads);
-    }
-    return AnswerNow(call, *context, call.Authorize());
+v1::ListModelsResponse ListModels(const Call& call, const v1::ListModelsRequest& /*request*/) {
+  v1::ListModelsResponse response;
+  for (const ModelRegistry::Listing& listing : call.server().models.Catalog()) {
+    v1::Model& message = *response.add_models();
+    message.set_name(listing.name);
+    message.set_state(listing.loading ? "loading" : listing.available ? "standby" : "unloaded");
+    if (listing.model != nullptr) Describe(*listing.model, message);
   }
+  return response;
+}
 
-  grpc::ServerUnaryReactor* ListModels(CallbackServerContext* context,
-                                       const v1::ListModelsRequest* /*request*/,
-                                       v1::ListModelsResponse* response) override {
-    const Call call("ListModels", *context, server_);
-    if (const Status allowed = call.Authorize(); !allowed.ok()) {
-      return AnswerNow(call, *context, allowed);
-    }
-    for (const ModelRegistry::Listing& listing : server_.models.Catalog()) {
-      v1::Model& message = *response->add_models();
-      message.set_name(listing.name);
-      message.set_state(listing.loading ? "loading" : listing.available ? "standby" : "unloaded");
-      if (listing.model != nullptr) Describe(*listing.model, message);
-    }
-    return AnswerNow(call, *context, OkStatus());
+Status CheckControl(const ModelSources& sources) {
+  if (sources.enabled()) return OkStatus();
+  return PermissionDenied(
+      "loading and unloading by RPC is off; --model-dir or --allowed-hub-models turns it on");
+}
+
+StatusOr<ModelOptions> OptionsFor(const v1::LoadModelRequest& request, ModelRegistry& models,
+                                  const ModelSources& sources, const ModelOptions& defaults) {
+  std::string name = request.name();
+  if (name.size() > kMaxNameBytes || std::ranges::any_of(name, absl::ascii_iscntrl)) {
+    return InvalidArgument("name must be at most {} bytes, with no control characters",
+                           kMaxNameBytes);
   }
-
-  grpc::ServerUnaryReactor* LoadModel(CallbackServerContext* context,
-                                      const v1::LoadModelRequest* request,
-                                      v1::LoadModelResponse* response) override {
-    const Call call("LoadModel", *context, server_);
-    if (const Status allowed = AdmitControl(call); !allowed.ok()) {
-      return AnswerNow(call, *context, allowed);
-    }
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    const auto finish = [call, reactor, response](const StatusOr<ModelHandle>& model) {
-      if (model.ok()) Describe(**model, *response->mutable_model());
-      reactor->Finish(call.End(model.status(), {response->model().name()}));
-    };
-    // On a worker, since the model folder may be slow to read.
-    const Status queued =
-        server_.dispatcher.Run(call.caller(), request->ByteSizeLong(), [this, request, finish] {
-          StatusOr<ModelOptions> options = OptionsFor(*request);
-          if (!options.ok()) return finish(options.status());
-          server_.models.Load(*std::move(options), finish);
-        });
-    if (!queued.ok()) finish(queued);
-    return reactor;
+  std::string source;
+  if (!request.source().empty()) {
+    RW_ASSIGN_OR_RETURN(source, sources.Confine(request.source()));
+    if (name.empty()) name = ModelName({source});
   }
-
-  grpc::ServerUnaryReactor* UnloadModel(CallbackServerContext* context,
-                                        const v1::UnloadModelRequest* request,
-                                        v1::UnloadModelResponse* /*response*/) override {
-    const Call call("UnloadModel", *context, server_);
-    Status status = AdmitControl(call);
-    if (status.ok()) status = server_.models.Unload(request->name());
-    return AnswerNow(call, *context, status);
+  if (name.empty()) return InvalidArgument("give a source, a name, or both");
+  const std::optional<ModelOptions> known = models.OptionsOf(name);
+  if (!known && source.empty()) {
+    return NotFound("there is no model \"{}\" to load again; give a source", Excerpt(name));
   }
+  ModelOptions options = known.value_or(defaults);
+  options.name = name;
+  if (!source.empty()) options.source = source;
+  RW_RETURN_IF_ERROR(ApplyOverrides(request, options));
+  return options;
+}
 
- private:
-  Status AdmitControl(const Call& call) const {
-    RW_RETURN_IF_ERROR(call.Admit(Role::kAdmin));
-    if (sources_.enabled()) return OkStatus();
-    return PermissionDenied(
-        "loading and unloading by RPC is off; --model-dir or --allowed-hub-models turns it on");
-  }
-
-  StatusOr<ModelOptions> OptionsFor(const v1::LoadModelRequest& request) const {
-    std::string name = request.name();
-    if (name.size() > kMaxNameBytes || std::ranges::any_of(name, absl::ascii_iscntrl)) {
-      return InvalidArgument("name must be at most {} bytes, with no control characters",
-                             kMaxNameBytes);
-    }
-    std::string source;
-    if (!request.source().empty()) {
-      RW_ASSIGN_OR_RETURN(source, sources_.Confine(request.source()));
-      if (name.empty()) name = ModelName({source});
-    }
-    if (name.empty()) return InvalidArgument("give a source, a name, or both");
-    const std::optional<ModelOptions> known = server_.models.OptionsOf(name);
-    if (!known && source.empty()) {
-      return NotFound("there is no model \"{}\" to load again; give a source", Excerpt(name));
-    }
-    ModelOptions options = known.value_or(defaults_);
-    options.name = name;
-    if (!source.empty()) options.source = source;
-    RW_RETURN_IF_ERROR(ApplyOverrides(request, options));
-    return options;
-  }
-
-  const ServiceContext server_;
-  const ModelSources& sources_;
-  const ModelOptions& defaults_;
-};
+// For a worker thread, since the model folder may be slow to read.
+Status StartLoad(const Call& call, const Payload& payload, const ModelSources& sources,
+                 const ModelOptions& defaults) {
+  ModelRegistry& models = call.server().models;
+  RW_RETURN_IF_ERROR(CheckControl(sources));
+  RW_ASSIGN_OR_RETURN(const auto request, payload.Parse<v1::LoadModelRequest>());
+  RW_ASSIGN_OR_RETURN(ModelOptions options, OptionsFor(request, models, sources, defaults));
+  models.Load(std::move(options), [call](const StatusOr<ModelHandle>& model) {
+    if (!model.ok()) return call.Finish(model.status());
+    v1::LoadModelResponse response;
+    Describe(**model, *response.mutable_model());
+    call.Reply(response, {(*model)->name});
+  });
+  return OkStatus();
+}
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeModelService(const ServiceContext& context,
-                                                const ModelSources& sources,
-                                                const ModelOptions& defaults) {
-  return std::make_unique<ModelService>(context, sources, defaults);
+Service ModelService(const ModelSources& sources, const ModelOptions& defaults) {
+  const auto load = [&](const Call& call, const Payload& payload) {
+    call.server().dispatcher.Run(call.caller(), payload.size(), [&, call, payload] {
+      const Status started = StartLoad(call, payload, sources, defaults);
+      if (!started.ok()) call.Finish(started);
+    });
+  };
+  const auto unload =
+      [&](const Call& call,
+          const v1::UnloadModelRequest& request) -> StatusOr<v1::UnloadModelResponse> {
+    RW_RETURN_IF_ERROR(CheckControl(sources));
+    RW_RETURN_IF_ERROR(call.server().models.Unload(request.name()));
+    return v1::UnloadModelResponse();
+  };
+  return {"ropewalk.v1.ModelService",
+          {Quick<v1::GetServerInfoRequest>("GetServerInfo", Access::kKey, GetServerInfo),
+           Quick<v1::ListModelsRequest>("ListModels", Access::kKey, ListModels),
+           OneMessage("LoadModel", Access::kAdmin, load),
+           Quick<v1::UnloadModelRequest>("UnloadModel", Access::kAdmin, unload)}};
 }
 
 }  // namespace ropewalk

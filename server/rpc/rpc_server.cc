@@ -1,40 +1,21 @@
 #include "server/rpc/rpc_server.h"
 
 #include <absl/synchronization/mutex.h>
-#include <google/protobuf/message_lite.h>
 #include <google/protobuf/stubs/common.h>
 #include <grpc/support/log.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/service_type.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
+#include <grpcpp/create_channel_posix.h>
+#include <sys/socket.h>
 
-#include <chrono>
+#include <cerrno>
+#include <system_error>
 #include <utility>
 
 #include "base/log.h"
-#include "server/core/limits.h"
-#include "server/rpc/tls_credentials.h"
+#include "server/core/gate.h"
+#include "server/rpc/standard_services.h"
 
 namespace ropewalk {
 namespace {
-
-constexpr std::chrono::milliseconds kFlushTime{500};
-
-constexpr std::pair<const char*, int> kChannelArguments[] = {
-    // Otherwise a second server shares the port with no error, and takes half the calls.
-    {GRPC_ARG_ALLOW_REUSEPORT, 0},
-    {GRPC_ARG_MAX_CONCURRENT_STREAMS, 2048},
-    // By default gRPC drops a client that pings during a long call with nothing to send.
-    {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500},
-    {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
-    // Our own pings find the client that vanished while it held KV pages.
-    {GRPC_ARG_KEEPALIVE_TIME_MS, 60'000},
-    {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000},
-    {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
-};
 
 // The libraries would write lines of their own form among ours. Their newer versions log through
 // Abseil, and have no such hooks.
@@ -51,61 +32,71 @@ void AdoptLibraryLogs() {
 
 }  // namespace
 
-RpcServer::RpcServer() = default;
-
-void RpcServer::Add(std::string name, std::unique_ptr<grpc::Service> service) {
-  health_names_.push_back(std::move(name));
-  services_.push_back(std::move(service));
-}
-
-Status RpcServer::Start(const std::optional<ListenAddress>& address, const Gate& gate,
-                        std::chrono::seconds max_connection_age) {
-  AdoptLibraryLogs();
-  // Debian's Abseil tracks the order of gRPC's locks, which takes one global lock for each of them.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-
-  grpc::ServerBuilder builder;
-  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  for (const auto& [name, value] : kChannelArguments) builder.AddChannelArgument(name, value);
-  if (const std::chrono::milliseconds age = max_connection_age; age.count() > 0) {
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, static_cast<int>(age.count()));
-  }
-  for (const auto& service : services_) builder.RegisterService(service.get());
-  if (address) {
-    credentials_ = gate.tls() ? ReloadingTlsCredentials(gate) : grpc::InsecureServerCredentials();
-    builder.AddListeningPort(address->ToString(), credentials_, &port_);
-  }
-  server_ = builder.BuildAndStart();
-  if (server_ == nullptr) {
-    if (!address) return Internal("gRPC did not start");
-    return Unavailable("cannot listen for gRPC on {}; if it is in use, change --grpc-port",
-                       address->ToString());
-  }
-  SetReady(false);
-  SetLive(true);
-  return OkStatus();
+RpcServer::RpcServer(const ServiceContext& context)
+    : routes_{context}, health_(std::make_unique<HealthService>()) {
+  const auto gone = std::make_shared<std::promise<void>>();
+  calls_gone_ = gone->get_future();
+  lease_ = std::shared_ptr<void>(this, [gone](void* /*server*/) { gone->set_value(); });
+  routes_.lease = lease_;
 }
 
 RpcServer::~RpcServer() {
-  if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kFlushTime);
+  health_->EndWatches();
+  port_.reset();
+  lease_.reset();
+  calls_gone_.wait();
+}
+
+void RpcServer::Add(Service service) {
+  for (Method& method : service.methods) {
+    if (method.access != Access::kAnyone) routes_.server.metrics.DeclareRpc(method.name);
+    const std::string path = fmt::format("/{}/{}", service.name, method.name);
+    routes_.methods.emplace(path, std::move(method));
+  }
+  service_names_.push_back(std::move(service.name));
+}
+
+Status RpcServer::Start(const std::optional<ListenAddress>& address,
+                        std::chrono::seconds max_connection_age) {
+  AdoptLibraryLogs();
+  Add(health_->Methods());
+  for (Service& version : ReflectionServices(service_names_)) Add(std::move(version));
+  SetReady(false);
+  SetLive(true);
+
+  routes_.max_connection_age = max_connection_age;
+  Gate& gate = routes_.server.gate;
+  auto port =
+      Port::Open({address, [&gate] { return gate.tls(); }, gate.memory(), /*http2=*/true},
+                 [this](std::unique_ptr<ByteChannel> channel, PortCommons& commons) {
+                   return std::make_shared<GrpcConnection>(std::move(channel), commons, routes_);
+                 });
+  if (!port.ok()) {
+    return Unavailable("cannot listen for gRPC on {}; change --host or --grpc-port",
+                       Message(port.status()));
+  }
+  port_ = *std::move(port);
+  return OkStatus();
 }
 
 void RpcServer::SetReady(bool ready) {
-  for (const std::string& service : health_names_) {
-    server_->GetHealthCheckService()->SetServingStatus(service, ready);
+  health_->Set("", ready);
+  for (const std::string& service : service_names_) health_->Set(service, ready);
+}
+
+void RpcServer::SetLive(bool live) { health_->Set("liveness", live); }
+
+StatusOr<std::shared_ptr<grpc::Channel>> RpcServer::InProcessChannel() {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
+    return Unavailable("cannot make a pair of sockets: {}", std::generic_category().message(errno));
   }
-}
-
-void RpcServer::SetLive(bool live) {
-  server_->GetHealthCheckService()->SetServingStatus("liveness", live);
-}
-
-std::shared_ptr<grpc::Channel> RpcServer::InProcessChannel() {
+  port_->Adopt(ends[0]);
+  // Debian's Abseil tracks the order of gRPC's locks, which takes one global lock for each of them.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
-  return server_->InProcessChannel(arguments);
+  return grpc::CreateCustomInsecureChannelFromFd("local", ends[1], arguments);
 }
 
 }  // namespace ropewalk

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,40 +9,41 @@
 
 #include "base/status.h"
 #include "server/listen_address.h"
-#include "server/rpc/services.h"
+#include "server/rpc/grpc_connection.h"
 
 namespace grpc {
 class Channel;
-class Server;
-class ServerCredentials;
-}  // namespace grpc
+}
 
 namespace ropewalk {
+
+class HealthService;
 
 // Our services, with health and reflection.
 class RpcServer {
  public:
-  RpcServer();
-  // Gives the last replies a moment to leave, then cancels the calls that are still open.
+  explicit RpcServer(const ServiceContext& context);
+  // Gives the last replies a moment to leave, then cancels the calls that are still open and waits
+  // for their work to stop.
   ~RpcServer();
 
-  // `name` is the service's full name, which health checks may ask for.
-  void Add(std::string name, std::unique_ptr<grpc::Service> service);
+  void Add(Service service);
   // With no address it can be reached only through InProcessChannel. It starts out not ready.
-  Status Start(const std::optional<ListenAddress>& address, const Gate& gate,
+  Status Start(const std::optional<ListenAddress>& address,
                std::chrono::seconds max_connection_age);
 
-  int port() const { return port_; }
+  int port() const { return port_->number(); }
   void SetReady(bool ready);
   void SetLive(bool live);
-  std::shared_ptr<grpc::Channel> InProcessChannel();
+  StatusOr<std::shared_ptr<grpc::Channel>> InProcessChannel();
 
  private:
-  std::vector<std::string> health_names_ = {""};
-  std::shared_ptr<grpc::ServerCredentials> credentials_;
-  std::vector<std::unique_ptr<grpc::Service>> services_;
-  std::unique_ptr<grpc::Server> server_;
-  int port_ = 0;
+  RpcRoutes routes_;
+  std::vector<std::string> service_names_;
+  const std::unique_ptr<HealthService> health_;
+  std::shared_ptr<void> lease_;
+  std::future<void> calls_gone_;
+  std::unique_ptr<Port> port_;
 };
 
 }  // namespace ropewalk

@@ -1,24 +1,13 @@
 #pragma once
 
-#include <memory>
-
-#include "server/core/dispatcher.h"
-#include "server/core/metrics.h"
-#include "server/core/model_registry.h"
-#include "server/core/service_context.h"
-
-namespace grpc {
-class Service;
-}
+#include "server/rpc/call.h"
 
 namespace ropewalk {
 
 struct ModelSources;
 
-std::unique_ptr<grpc::Service> MakeGenerationService(const ServiceContext& context);
+Service GenerationService();
 // A new model takes from `defaults` what LoadModel does not say. Both outlive the service.
-std::unique_ptr<grpc::Service> MakeModelService(const ServiceContext& context,
-                                                const ModelSources& sources,
-                                                const ModelOptions& defaults);
+Service ModelService(const ModelSources& sources, const ModelOptions& defaults);
 
 }  // namespace ropewalk

@@ -8,6 +8,6 @@ ropewalk_library(server_tensor_calls
   DEPS ropewalk_server_tensor ropewalk_proto_tensor)
 
 ropewalk_library(server_tensor_rpc
-  SOURCES tensor_service.cc
+  SOURCES tensor_service.cc tensor_streams.cc
   DEPS ropewalk_server_tensor_calls ropewalk_server_rpc)
 target_link_libraries(ropewalk PRIVATE ropewalk_server_tensor_rpc)

@@ -8,28 +8,22 @@
 
 namespace ropewalk {
 
-Status BoundedPool::Submit(const std::string& holder, size_t request_bytes,
-                           std::function<Status()> work,
+Status BoundedPool::Submit(const std::string& holder, std::function<Status()> work,
                            std::function<void(const Status&)> finish) {
-  const auto bytes = static_cast<int64_t>(request_bytes);
-  const bool has_place = tasks_.Take(holder, 1);
-  if (!has_place || !bytes_.Take(holder, bytes)) {
-    if (has_place) tasks_.GiveBack(holder, 1);
+  if (!tasks_.Take(holder, 1)) {
     return WithRetryHint(
-        ResourceExhausted("{} tensor calls of {} bytes are running or waiting{}; retry later or "
-                          "raise --tensor-queue",
-                          tasks_.HeldBy(holder), bytes_.HeldBy(holder), ShareNote(holder)),
+        ResourceExhausted(
+            "{} tensor calls are running or waiting{}; retry later or raise --tensor-queue",
+            tasks_.HeldBy(holder), ShareNote(holder)),
         kOverloadRetryHint);
   }
-  pool_.Post(holder,
-             [this, holder, bytes, work = std::move(work), finish = std::move(finish)]() mutable {
-               const tensor::Payer payer(holder);
-               // What the work held is given back before its caller hears.
-               const Status status = std::exchange(work, nullptr)();
-               tasks_.GiveBack(holder, 1);
-               bytes_.GiveBack(holder, bytes);
-               finish(status);
-             });
+  pool_.Post(holder, [this, holder, work = std::move(work), finish = std::move(finish)]() mutable {
+    const tensor::Payer payer(holder);
+    // What the work held is given back before its caller hears.
+    const Status status = std::exchange(work, nullptr)();
+    tasks_.GiveBack(holder, 1);
+    finish(status);
+  });
   return OkStatus();
 }
 

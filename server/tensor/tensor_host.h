@@ -53,7 +53,7 @@ class TensorHost {
   BoundedPool& compute_pool() { return compute_pool_; }
   BoundedPool& compile_pool() { return compile_pool_; }
   // For moving bytes and for bookkeeping, which must not wait behind the other two.
-  WorkerPool& copy_pool() { return copy_pool_; }
+  FairPool& copy_pool() { return copy_pool_; }
 
   // Tenants do not share cached results.
   StatusOr<Compiled> Compile(const graph::SourceModule& source,
@@ -86,7 +86,7 @@ class TensorHost {
   // Their tasks use all of the above.
   BoundedPool compute_pool_;
   BoundedPool compile_pool_;
-  WorkerPool copy_pool_{"tensor-copy", 2};
+  FairPool copy_pool_{"tensor-copy", 2};
   std::shared_ptr<void> on_scrape_;
 };
 

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <memory>
-
-#include "server/core/service_context.h"
-
-namespace grpc {
-class Service;
-}
+#include "server/rpc/call.h"
 
 namespace ropewalk {
 
-// `context.tensors` is set.
-std::unique_ptr<grpc::Service> MakeTensorService(const ServiceContext& context);
+// It needs a ServiceContext with `tensors`.
+Service TensorService();
 
 }  // namespace ropewalk

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 import ropewalk
 from prometheus_client.parser import text_string_to_metric_families
@@ -25,6 +26,7 @@ DEFAULTS = {
     "ROPEWALK_THREADS": "1",
     "ROPEWALK_KV_CACHE_SIZE": "64MiB",
     "ROPEWALK_QUANTIZE_CACHE": "none",
+    "ROPEWALK_REQUEST_MEMORY": "1GiB",
 }
 
 SIMULATOR = {"ROPEWALK_CUDA_PLUGIN": BIN / "libsimt_plugin.so"}
@@ -133,6 +135,11 @@ class Server:
         ]
         assert values, f"no sample of {name} has {labels}"
         return sum(values)
+
+    def peak_memory(self):
+        """The most that it has had resident, in bytes."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
 
     def wait_until_idle(self):
         gauges = ["sequences_running", "sequences_waiting", "kv_cache_usage_ratio"]

@@ -18,7 +18,7 @@ function(fuzz_target name function)
   endif()
 endfunction()
 
-ropewalk_test(fuzz SOURCES fuzz_test.cc LABEL fuzz)
+ropewalk_test(fuzz CORE SOURCES fuzz_test.cc LABEL fuzz)
 fuzz_target(gguf GgufTarget ropewalk_fuzz_model_checks)
 fuzz_target(safetensors SafetensorsTarget ropewalk_fuzz_model_checks)
 fuzz_target(tokenizer TokenizerTarget ropewalk_fuzz_model_checks)
@@ -26,6 +26,11 @@ fuzz_target(template TemplateTarget ropewalk_chat_template ropewalk_text)
 fuzz_target(request RequestTarget
   ropewalk_engine ropewalk_kserve_messages ropewalk_server_http ropewalk_server_rpc)
 fuzz_target(module ModuleTarget ropewalk_server_tensor_calls nlohmann_json::nlohmann_json)
+fuzz_target(http HttpTarget ropewalk_server_http)
+fuzz_target(grpc GrpcTarget ropewalk_proto_tensor ropewalk_server_rpc)
+fuzz_target(embedding EmbeddingTarget
+  ropewalk_fuzz_model_checks ropewalk_server_http ropewalk_server_rpc)
+fuzz_target(settings SettingsTarget ropewalk_server_settings)
 
 # So that the ordinary build compiles and lints it too.
 ropewalk_library(fuzz_entry_points SOURCES libfuzzer.cc DEPS ropewalk_fuzz_support)

@@ -84,14 +84,15 @@ TEST_P(Fuzz, SurvivesEditedSeedsAndPastFindings) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Fuzz,
-                         testing::Values(NamedTarget{"gguf", GgufTarget},
-                                         NamedTarget{"safetensors", SafetensorsTarget},
-                                         NamedTarget{"tokenizer", TokenizerTarget},
-                                         NamedTarget{"template", TemplateTarget},
-                                         NamedTarget{"request", RequestTarget},
-                                         NamedTarget{"module", ModuleTarget}),
-                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    , Fuzz,
+    testing::Values(NamedTarget{"gguf", GgufTarget}, NamedTarget{"safetensors", SafetensorsTarget},
+                    NamedTarget{"tokenizer", TokenizerTarget},
+                    NamedTarget{"template", TemplateTarget}, NamedTarget{"request", RequestTarget},
+                    NamedTarget{"module", ModuleTarget}, NamedTarget{"http", HttpTarget},
+                    NamedTarget{"grpc", GrpcTarget}, NamedTarget{"embedding", EmbeddingTarget},
+                    NamedTarget{"settings", SettingsTarget}),
+    [](const auto& info) { return info.param.name; });
 
 }  // namespace
 }  // namespace ropewalk::fuzz

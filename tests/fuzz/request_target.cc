@@ -1,8 +1,5 @@
 // An input is a protocol's name, then a request to generate text. It goes as far as the engine's
 // queue, and then through its grammar, if it has one.
-#include <google/protobuf/stubs/logging.h>
-#include <google/protobuf/text_format.h>
-
 #include <map>
 
 #include "runtime/engine/token_constraint.h"
@@ -11,6 +8,7 @@
 #include "server/http/generation_api.h"
 #include "server/kserve/text_model.h"
 #include "server/rpc/messages.h"
+#include "tests/fuzz/message_text.h"
 #include "tests/fuzz/target.h"
 #include "tests/runtime/text/small_vocabulary.h"
 
@@ -55,19 +53,6 @@ ModelHandle MakeModel() {
   metadata.Set("tokenizer.chat_template", std::string(kTemplate));
   return AssembleModel("m", Tokenizer::FromMetadata(metadata).value(),
                        std::make_unique<IdleEngine>());
-}
-
-// Messages are fuzzed in their text form, which survives edits better than the wire form. The trip
-// through the wire form refuses what a server would never see, such as strings that are not UTF-8.
-template <typename Proto>
-StatusOr<Proto> ParseText(std::string_view text) {
-  const google::protobuf::LogSilencer quiet;
-  Proto message;
-  if (google::protobuf::TextFormat::ParseFromString(std::string(text), &message) &&
-      message.ParseFromString(message.SerializeAsString())) {
-    return message;
-  }
-  return InvalidArgument("not a message");
 }
 
 StatusOr<Requests> Parse(std::string_view protocol, std::string_view body) {
@@ -135,7 +120,7 @@ std::vector<std::string> Seeds() {
       JoinParts({"grpc", R"(prompt: "a" n: 2 max_tokens: 3 stop: "x" top_logprobs: 1 priority: 1
         sampling { temperature: 0.5 top_k: 2 top_p: 0.9 seed: 0 logit_bias { key: 5 value: -1 } }
         cache_salt: "s" context_shift { keep: 4 } output_format { regex: "(a|b{2,3})*\\d?é" })"}),
-      JoinParts({"grpc", R"(token_ids { ids: [1, 100] } resume_token_ids: [100] fingerprint: "f"
+      JoinParts({"grpc", R"(token_ids { ids: [1, 100] } resume_token_ids: [100]
         output_format { choice { values: ["ab", "abc"] } })"}),
       JoinParts({"grpc", R"(chat { messages { role: "user" content: "a" }
         messages { role: "assistant" tool_calls { id: "1" name: "f" arguments_json: "{}" } }

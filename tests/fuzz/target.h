@@ -25,6 +25,10 @@ Target TokenizerTarget();
 Target TemplateTarget();
 Target RequestTarget();
 Target ModuleTarget();
+Target HttpTarget();
+Target GrpcTarget();
+Target EmbeddingTarget();
+Target SettingsTarget();
 
 void Require(bool holds, std::string_view promise);
 

@@ -1,3 +1,3 @@
-ropewalk_test(server_core SOURCES access_test.cc dispatcher_test.cc model_registry_test.cc
+ropewalk_test(server_core CORE SOURCES access_test.cc dispatcher_test.cc model_registry_test.cc
               DEPS ropewalk_server_core)
-ropewalk_test(server_settings SOURCES settings_test.cc DEPS ropewalk_server_settings)
+ropewalk_test(server_settings CORE SOURCES settings_test.cc DEPS ropewalk_server_settings)

@@ -134,12 +134,11 @@ TEST_F(DispatcherTest, CancellingRacesWithOutput) {
   }
 }
 
-TEST_F(DispatcherTest, LargeRequestsWaitApartAndWithinABound) {
-  constexpr size_t kLarge = Dispatcher::kMaxWaitingBytes / 2;
+TEST_F(DispatcherTest, LargeRequestsWaitApart) {
+  constexpr size_t kLarge = Dispatcher::kLargeRequestBytes + 1;
   const auto release = std::make_shared<std::latch>(1);
-  ASSERT_TRUE(dispatcher_.Run({}, kLarge, [release] { release->wait(); }).ok());
+  dispatcher_.Run({}, kLarge, [release] { release->wait(); });
   const Stream waiting = dispatcher_.Generate(kLarge, [] { return Internal("never parsed"); });
-  EXPECT_TRUE(absl::IsResourceExhausted(dispatcher_.Run({}, kLarge, [] {})));
 
   const Stream small = Generate();
   engine_->Take().Say("x", FinishReason::kLength);

@@ -8,8 +8,9 @@
 namespace ropewalk::grammar {
 namespace {
 
-// For one call. A grammar comes near it only if a text can be read in very many ways.
-constexpr size_t kMaxWork = 500'000;
+// One call comes near these only if a text can be read in very many ways.
+constexpr size_t kMaxWork = 4'000'000;
+constexpr size_t kMaxBytes = size_t{32} << 20;
 // Past these, looking ahead costs more than it saves.
 constexpr size_t kMaxLookaheadStates = 16;
 constexpr size_t kMaxComparedPairs = 96;
@@ -30,7 +31,7 @@ Automaton::Automaton(const Grammar& grammar, const TokenIndex& tokens)
 
 void Automaton::Spend(size_t work) {
   work_ += work;
-  if (work_ > kMaxWork) throw TooComplex();
+  if (work_ > kMaxWork || bytes() > kMaxBytes) throw TooComplex();
 }
 
 Automaton::FrameId Automaton::Push(Expr expr, uint32_t repeats, FrameId below) {
@@ -42,7 +43,8 @@ Automaton::FrameId Automaton::Push(Expr expr, uint32_t repeats, FrameId below) {
 Automaton::State Automaton::Intern(Frames frames) {
   std::sort(frames.begin(), frames.end());
   if (const auto known = state_ids_.find(frames); known != state_ids_.end()) return known->second;
-  if (states_.size() == kUnknown) throw TooComplex();
+  static_assert(kMaxBytes / sizeof(table_[0]) <= kUnknown + 1);
+  Spend(0);
   bytes_ += sizeof(table_[0]) + 2 * sizeof(StateInfo) + frames.size() * sizeof(FrameId);
   const auto entry = state_ids_.emplace(std::move(frames), states_.size()).first;
   states_.push_back({&entry->first});
@@ -110,13 +112,9 @@ Automaton::State Automaton::Learn(State state, uint8_t byte) {
   return target;
 }
 
-Automaton::State Automaton::Start() {
-  work_ = 0;
-  return Expand({Push(grammar_.root, 0, kBottom)});
-}
+Automaton::State Automaton::Start() { return Expand({Push(grammar_.root, 0, kBottom)}); }
 
 Automaton::State Automaton::After(State state, std::string_view bytes) {
-  work_ = 0;
   for (const char byte : bytes) state = Step(state, static_cast<uint8_t>(byte));
   return state;
 }
@@ -193,7 +191,6 @@ int Automaton::LengthAlike(State one, State other) {
 // Short tokens are settled in bulk where that can be done, and the trie is walked for the rest.
 const Mask& Automaton::AllowedTokens(State state) {
   if (states_[state].mask != nullptr) return *states_[state].mask;
-  work_ = 0;
   const int plain = PlainLengthAllowed(state);
   Mask mask = tokens_.PlainUpTo(plain);
   const bool compare = plain < TokenIndex::kMaxShortLength && last_masked_ != kDead;

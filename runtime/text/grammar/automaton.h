@@ -20,8 +20,9 @@
 
 namespace ropewalk::grammar {
 
-// Not thread-safe. The grammar and the index must outlive it. A call that takes too much work
-// throws TooComplex, and leaves the automaton usable.
+// Not thread-safe. The grammar and the index must outlive it. A call throws TooComplex if the
+// automaton's work and memory, over its whole life, would pass their limits. So a call that
+// succeeds would also succeed in a new automaton, which has to learn no more than this one did.
 class Automaton {
  public:
   using State = uint16_t;
@@ -85,7 +86,7 @@ class Automaton {
   std::set<Mask> masks_;  // many states have equal ones
   State last_masked_ = kDead;
   uint64_t round_ = 0;
-  size_t work_ = 0;  // in this call
+  size_t work_ = 0;
   size_t bytes_ = 0;
 };
 

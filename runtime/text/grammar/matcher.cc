@@ -27,10 +27,13 @@ CompiledGrammar::CompiledGrammar(Grammar grammar, std::shared_ptr<const TokenInd
       tokens_(std::move(tokens)),
       max_learned_bytes_(max_learned_bytes) {}
 
+size_t CompiledGrammar::compiled_bytes() const {
+  return grammar_.nodes.capacity() * sizeof(Node) + grammar_.options.capacity() * sizeof(Expr);
+}
+
 size_t CompiledGrammar::bytes() const {
   const std::lock_guard lock(mutex_);
-  return grammar_.nodes.capacity() * sizeof(Node) + grammar_.options.capacity() * sizeof(Expr) +
-         (learned_ ? learned_->bytes.load() : 0);
+  return compiled_bytes() + (learned_ ? learned_->bytes.load() : 0);
 }
 
 std::shared_ptr<CompiledGrammar::Learned> CompiledGrammar::Current() {
@@ -44,11 +47,33 @@ std::shared_ptr<CompiledGrammar::Learned> CompiledGrammar::Current() {
 Matcher::Matcher(std::shared_ptr<CompiledGrammar> grammar)
     : grammar_(std::move(grammar)), learned_(grammar_->Current()) {}
 
-StatusOr<Matcher> Matcher::Start(std::shared_ptr<CompiledGrammar> grammar) {
+// What an automaton has done for others may leave it no room, so a new one has the last word.
+template <typename Work>
+auto Matcher::WithAutomaton(const Work& work) {
   return Guarded(kWhat, [&] {
-    Matcher matcher(std::move(grammar));
-    const std::unique_lock lock = matcher.LockWithRoom();
-    matcher.MoveTo(matcher.learned_->automaton.Start());
+    try {
+      const std::unique_lock lock = LockWithRoom();
+      return work(learned_->automaton);
+    } catch (const TooComplex&) {
+      const auto fresh =
+          std::make_shared<CompiledGrammar::Learned>(grammar_->grammar_, grammar_->tokens());
+      {
+        const std::lock_guard lock(learned_->mutex);
+        state_ = fresh->automaton.Import(learned_->automaton, state_);
+      }
+      learned_ = fresh;
+      auto result = work(fresh->automaton);
+      const std::lock_guard lock(grammar_->mutex_);
+      grammar_->learned_ = fresh;
+      return result;
+    }
+  });
+}
+
+StatusOr<Matcher> Matcher::Start(std::shared_ptr<CompiledGrammar> grammar) {
+  Matcher matcher(std::move(grammar));
+  return matcher.WithAutomaton([&](Automaton& automaton) {
+    matcher.MoveTo(automaton.Start());
     return matcher;
   });
 }
@@ -73,18 +98,16 @@ void Matcher::MoveTo(uint16_t state) {
 }
 
 Status Matcher::FillMask(std::span<uint32_t> mask) {
-  const auto fill = [&] {
-    const std::unique_lock lock = LockWithRoom();
-    const Mask& allowed = learned_->automaton.AllowedTokens(state_);
+  const auto fill = [&](Automaton& automaton) {
+    const Mask& allowed = automaton.AllowedTokens(state_);
     return std::copy_n(allowed.data(), std::min(allowed.size(), mask.size()), mask.data());
   };
-  return Guarded(kWhat, fill).status();
+  return WithAutomaton(fill).status();
 }
 
 StatusOr<bool> Matcher::Advance(std::string_view bytes) {
-  return Guarded(kWhat, [&] {
-    const std::unique_lock lock = LockWithRoom();
-    const Automaton::State next = learned_->automaton.After(state_, bytes);
+  return WithAutomaton([&](Automaton& automaton) {
+    const Automaton::State next = automaton.After(state_, bytes);
     if (next != Automaton::kDead) MoveTo(next);
     return next != Automaton::kDead;
   });

@@ -23,6 +23,8 @@ class CompiledGrammar {
                   size_t max_learned_bytes = kMaxLearnedBytes);
 
   const TokenIndex& tokens() const { return *tokens_; }
+  size_t compiled_bytes() const;
+  // With what has been worked out.
   size_t bytes() const;
 
  private:
@@ -39,7 +41,8 @@ class CompiledGrammar {
 };
 
 // Cheap to copy. One thread at a time may use each copy. Whatever it allows can be completed. An
-// error means that the text so far can be read in too many ways to follow.
+// error means that the text so far can be read in too many ways to follow, and does not depend on
+// what other matchers have done.
 class Matcher {
  public:
   static StatusOr<Matcher> Start(std::shared_ptr<CompiledGrammar> grammar);
@@ -57,6 +60,8 @@ class Matcher {
  private:
   explicit Matcher(std::shared_ptr<CompiledGrammar> grammar);
 
+  template <typename Work>
+  auto WithAutomaton(const Work& work);
   std::unique_lock<std::mutex> LockWithRoom();
   void MoveTo(uint16_t state);
 

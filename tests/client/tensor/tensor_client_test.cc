@@ -1,6 +1,5 @@
 // The C++ client against the real service, in one process.
 #include <gmock/gmock.h>
-#include <grpcpp/impl/service_type.h>
 #include <gtest/gtest.h>
 
 #include <numeric>
@@ -24,10 +23,10 @@ class TensorClientTest : public testing::Test {
     ASSERT_TRUE(gate_.Configure({}, metrics_).ok());
     const TensorSettings settings = {.lease = std::chrono::seconds(2), .cpu_devices = 2};
     host_ = TensorHost::Create(settings, "cpu", 1, models_, metrics_).value();
-    rpc_.Add("ropewalk.v1.TensorService",
-             MakeTensorService({models_, dispatcher_, metrics_, gate_, host_.get()}));
-    ASSERT_TRUE(rpc_.Start(ListenAddress{"127.0.0.1", 0}, gate_, {}).ok());
-    client_.emplace(Client(fmt::format("127.0.0.1:{}", rpc_.port())));
+    rpc_.emplace(ServiceContext{models_, dispatcher_, metrics_, gate_, host_.get()});
+    rpc_->Add(TensorService());
+    ASSERT_TRUE(rpc_->Start(ListenAddress{"127.0.0.1", 0}, {}).ok());
+    client_.emplace(Client(fmt::format("127.0.0.1:{}", rpc_->port())));
   }
 
   std::vector<float> Floats(const StatusOr<Tensor>& tensor) const {
@@ -39,7 +38,7 @@ class TensorClientTest : public testing::Test {
   ModelRegistry models_;
   Dispatcher dispatcher_{models_, metrics_};
   std::unique_ptr<TensorHost> host_;
-  RpcServer rpc_;
+  std::optional<RpcServer> rpc_;
   std::optional<TensorClient> client_;
   const Array square_ = Array::Of<float>({2, 2}, {1, 2, 3, 4});
 };

@@ -1,1 +1,1 @@
-ropewalk_test(answer SOURCES answer_test.cc styles_test.cc DEPS ropewalk_server_core)
+ropewalk_test(answer CORE SOURCES answer_test.cc styles_test.cc DEPS ropewalk_server_core)

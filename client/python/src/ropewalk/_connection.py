@@ -156,7 +156,7 @@ class Connection:
                 return call(request, timeout=unexpired(attempts.time_left), metadata=headers)
             except grpc.RpcError as failure:
                 error = self._error(failure)
-            if not (is_transient(error) and attempts.wait_for_next(self._closed)):
+            if not (is_transient(error) and attempts.wait_for_next(error, self._closed)):
                 raise error
 
     def _call_each(

@@ -127,5 +127,5 @@ class EmbeddingCalls(Connection):
                 return list(call(request, timeout=unexpired(attempts.time_left), metadata=headers))
             except grpc.RpcError as failure:
                 error = self._error(failure)
-            if not (is_transient(error) and attempts.wait_for_next(self._closed)):
+            if not (is_transient(error) and attempts.wait_for_next(error, self._closed)):
                 raise error

@@ -64,7 +64,7 @@ class Stream:
         elsewhere = error.retry_after is not None or isinstance(error, FailedPreconditionError)
         if not self._resumption.possible or not (is_transient(error) or (started and elsewhere)):
             return False
-        if not self._attempts.wait_for_next(self._closed, error.retry_after or 0):
+        if not self._attempts.wait_for_next(error, self._closed):
             return False
         self._was_cut = started
         self._start()

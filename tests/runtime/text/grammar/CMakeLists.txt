@@ -1,4 +1,4 @@
-ropewalk_test(grammar SOURCES language_test.cc matcher_test.cc DEPS ropewalk_tools)
+ropewalk_test(grammar CORE SOURCES language_test.cc matcher_test.cc DEPS ropewalk_tools)
 
 add_executable(mask_bench ${PROJECT_SOURCE_DIR}/bench/mask_bench.cc)
 target_link_libraries(mask_bench PRIVATE ropewalk_tools)

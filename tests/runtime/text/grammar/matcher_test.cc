@@ -100,6 +100,26 @@ TEST(Matcher, ATextWithTooManyReadingsIsAnError) {
   EXPECT_TRUE(Matcher::Start(grammar).value().Allows("[[]]").value());
 }
 
+// Each text is refused or not as by a grammar that has seen no other.
+TEST(Matcher, WhatOthersLeftBehindChangesNoOutcome) {
+  const Grammar grammar = CompileAnswer(SchemaSpec(R"({"anyOf": [
+      {"items": {"$ref": "#"}, "maxItems": 8}, {"items": {"$ref": "#"}, "maxItems": 9}]})"))
+                              .value();
+  const std::shared_ptr<const TokenIndex> index = IndexOf({});
+  const auto shared = std::make_shared<CompiledGrammar>(grammar, index);
+  int refused = 0;
+  for (const size_t depth : {10, 11, 12, 13, 14, 15, 16, 17, 18, 18, 3}) {
+    const auto follows = [&](const std::shared_ptr<CompiledGrammar>& compiled) {
+      return Matcher::Start(compiled).value().Advance(std::string(depth, '[')).ok();
+    };
+    const bool alone = follows(std::make_shared<CompiledGrammar>(grammar, index));
+    EXPECT_EQ(follows(shared), alone) << depth;
+    refused += alone ? 0 : 1;
+  }
+  EXPECT_GT(refused, 0);
+  EXPECT_LT(refused, 10);
+}
+
 TEST(GrammarCache, CompilesOnceKeepsTheNewestAndHoldsNoLockMeanwhile) {
   const auto tokenizer = Tokenizer::FromMetadata(SmallVocabulary({})).value();
   GrammarCache cache(*tokenizer, tokenizer->vocab_size());

@@ -1,4 +1,4 @@
-ropewalk_test(chat_template
+ropewalk_test(chat_template CORE
   SOURCES chat_template_test.cc oracle_test.cc
   DEPS ropewalk_chat_template)
 

@@ -1,10 +1,11 @@
-#include "server/http/http_server.h"
+#include "server/net/port.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
 
 // clang-format off
 #include <utility>  // first, since Boost 1.74 uses std::exchange without including it
+#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/ssl/context.hpp>
@@ -18,7 +19,6 @@
 
 #include "base/log.h"
 #include "server/core/tls_material.h"
-#include "server/http/connection.h"
 
 namespace ropewalk {
 namespace {
@@ -31,27 +31,41 @@ using std::chrono::steady_clock;
 using TlsStream = asio::ssl::stream<tcp::socket&>;
 
 constexpr rlim_t kMaxConnections = 8192;
+// A connection's buffers and parser, and OpenSSL's.
+constexpr int64_t kConnectionBytes = 64 << 10;
+constexpr int64_t kTlsBytes = 128 << 10;
+// No key can have this name.
+constexpr char kConnectionsHolder[] = "(connections)";
 constexpr milliseconds kAcceptRetryDelay{100};
 constexpr milliseconds kSweepInterval{1000};
 constexpr milliseconds kStopTime{1000};
 constexpr milliseconds kStoppingSweepInterval{10};
 
-// Leaves half of the process's files to gRPC and the rest.
-size_t ConnectionLimit() {
+// Two ports leave a fifth of the process's files to the rest.
+size_t ConnectionsThatFilesAllow() {
   rlimit files{};
   if (getrlimit(RLIMIT_NOFILE, &files) != 0) return kMaxConnections;
-  const rlimit raised = {std::max(files.rlim_cur, std::min(files.rlim_max, 2 * kMaxConnections)),
+  const rlimit raised = {std::max(files.rlim_cur, std::min(files.rlim_max, 3 * kMaxConnections)),
                          files.rlim_max};
   if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
-  return std::min(kMaxConnections, files.rlim_cur / 2);
+  return std::min(kMaxConnections, files.rlim_cur / 5 * 2);
+}
+
+int ChooseHttp2(SSL* /*connection*/, const unsigned char** chosen, unsigned char* chosen_size,
+                const unsigned char* offered, unsigned offered_size, void* /*data*/) {
+  static constexpr unsigned char kOurs[] = {2, 'h', '2'};
+  const int outcome = SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_size, kOurs,
+                                            sizeof(kOurs), offered, offered_size);
+  return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
 // Throws boost::system::system_error.
-std::shared_ptr<asio::ssl::context> MakeTlsContext(const TlsMaterial& material) {
+std::shared_ptr<asio::ssl::context> MakeTlsContext(const TlsMaterial& material, bool http2) {
   auto context = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_server);
   SSL_CTX* native = context->native_handle();
   SSL_CTX_set_min_proto_version(native, TLS1_2_VERSION);
   SSL_CTX_set_options(native, SSL_OP_NO_RENEGOTIATION);
+  if (http2) SSL_CTX_set_alpn_select_cb(native, ChooseHttp2, nullptr);
   // Without a name, a client that resumes a session under mutual TLS is refused.
   constexpr unsigned char kSessionName[] = "ropewalk";
   SSL_CTX_set_session_id_context(native, kSessionName, sizeof(kSessionName));
@@ -64,12 +78,17 @@ std::shared_ptr<asio::ssl::context> MakeTlsContext(const TlsMaterial& material) 
   return context;
 }
 
-class SocketChannel final : public HttpChannel {
+class SocketChannel final : public ByteChannel {
  public:
-  SocketChannel(tcp::socket socket, std::shared_ptr<asio::ssl::context> tls)
-      : socket_(std::move(socket)), tls_context_(std::move(tls)) {
+  SocketChannel(tcp::socket socket, std::shared_ptr<asio::ssl::context> tls,
+                std::shared_ptr<Shares> memory)
+      : socket_(std::move(socket)), tls_context_(std::move(tls)), memory_(std::move(memory)) {
     if (tls_context_) tls_.emplace(socket_, *tls_context_);
+    memory_->Force(kConnectionsHolder, Bytes(tls_.has_value()));
   }
+  ~SocketChannel() override { memory_->GiveBack(kConnectionsHolder, Bytes(tls_.has_value())); }
+
+  static int64_t Bytes(bool tls) { return kConnectionBytes + (tls ? kTlsBytes : 0); }
 
   void Open(std::function<void(bool)> opened) override {
     if (!tls_) return opened(true);
@@ -108,41 +127,42 @@ class SocketChannel final : public HttpChannel {
   tcp::socket socket_;
   std::shared_ptr<asio::ssl::context> tls_context_;
   std::optional<TlsStream> tls_;
+  std::shared_ptr<Shares> memory_;
 };
 
-// Takes tasks for the server's thread, and drops those that come after it has gone.
+// Takes tasks for the port's thread, and drops those that come after it has gone.
 struct Inbox {
   std::mutex mutex;
   asio::io_context* io = nullptr;
 
-  void Post(std::function<void()> task) {
+  void Post(Task task) {
     const std::lock_guard lock(mutex);
     if (io != nullptr) asio::post(*io, std::move(task));
   }
 };
 
-class AsioServer final : public HttpServer {
+class AsioPort final : public Port {
  public:
   // Throws boost::system::system_error if it cannot listen.
-  AsioServer(const ListenAddress& address, HttpRouter router, TlsSource tls)
-      : tls_source_(std::move(tls)),
-        acceptor_(io_, tcp::resolver(io_)
-                           .resolve(address.host, std::to_string(address.port),
-                                    tcp::resolver::numeric_service)
-                           .begin()
-                           ->endpoint()),
-        port_(acceptor_.local_endpoint().port()) {
+  AsioPort(PortOptions options, Maker make) : options_(std::move(options)), make_(std::move(make)) {
+    if (const std::optional<ListenAddress>& address = options_.address) {
+      acceptor_ = tcp::acceptor(io_, tcp::resolver(io_)
+                                         .resolve(address->host, std::to_string(address->port),
+                                                  tcp::resolver::numeric_service)
+                                         .begin()
+                                         ->endpoint());
+      number_ = acceptor_.local_endpoint().port();
+      Accept();
+    }
     inbox_->io = &io_;
-    commons_.router = std::move(router);
-    commons_.post = [inbox = inbox_](std::function<void()> task) { inbox->Post(std::move(task)); };
-    Accept();
     thread_ = std::jthread([this] {
-      pthread_setname_np(pthread_self(), "rw-http");
+      pthread_setname_np(pthread_self(), options_.http2 ? "rw-grpc" : "rw-http");
+      const auto until_stopped = asio::make_work_guard(io_);
       io_.run();
     });
   }
 
-  ~AsioServer() override {
+  ~AsioPort() override {
     inbox_->Post([this] {
       stop_by_ = steady_clock::now() + kStopTime;
       error_code ignored;
@@ -154,7 +174,11 @@ class AsioServer final : public HttpServer {
     inbox_->io = nullptr;
   }
 
-  int port() const override { return port_; }
+  int number() const override { return number_; }
+
+  void Adopt(int socket) override {
+    inbox_->Post([this, socket] { Serve(tcp::socket(io_, tcp::v4(), socket), nullptr); });
+  }
 
  private:
   void Accept() {
@@ -166,29 +190,37 @@ class AsioServer final : public HttpServer {
         return;
       }
       error = socket.set_option(tcp::no_delay(true), error);
-      if (MakeRoom() && RefreshTls()) {
-        auto channel = std::make_unique<SocketChannel>(std::move(socket), tls_context_);
-        const auto connection = std::make_shared<HttpConnection>(std::move(channel), commons_);
-        connections_.push_back(connection);
-        connection->Start();
-        if (!sweeping_) Sweep();
-      }
+      error = socket.set_option(tcp::socket::keep_alive(true), error);
+      if (MakeRoom() && RefreshTls()) Serve(std::move(socket), tls_context_);
       Accept();
     });
   }
 
-  // The connection that has waited longest gives way, so that idle ones cannot lock out a probe.
+  void Serve(tcp::socket socket, std::shared_ptr<asio::ssl::context> tls) {
+    const std::shared_ptr<PortConnection> connection =
+        make_(std::make_unique<SocketChannel>(std::move(socket), std::move(tls), options_.memory),
+              commons_);
+    connections_.push_back(connection);
+    connection->Start();
+    if (!sweeping_) Sweep();
+  }
+
+  // Idle connections give way, so that they cannot lock out a probe.
   bool MakeRoom() {
-    if (connections_.size() >= max_connections_) ForgetClosed();
-    if (connections_.size() < max_connections_) return true;
-    std::shared_ptr<HttpConnection> oldest;
+    if (std::ssize(connections_) >= max_connections_) ForgetClosed();
+    if (std::ssize(connections_) < max_connections_) return true;
+    std::shared_ptr<PortConnection> oldest;
     for (const auto& weak : connections_) {
       const auto connection = weak.lock();
-      if (connection->answering()) continue;
-      if (!oldest || connection->waiting_since() < oldest->waiting_since()) oldest = connection;
+      if (!connection->idle_since()) continue;
+      if (!oldest || connection->idle_since() < oldest->idle_since()) oldest = connection;
     }
     if (oldest) oldest->Close();
     return oldest != nullptr;
+  }
+
+  std::shared_ptr<const TlsMaterial> Material() const {
+    return options_.tls ? options_.tls() : nullptr;
   }
 
   void ForgetClosed() {
@@ -200,27 +232,26 @@ class AsioServer final : public HttpServer {
 
   // False if TLS is on and there has never been a usable certificate.
   bool RefreshTls() {
-    const std::shared_ptr<const TlsMaterial> material = tls_source_ ? tls_source_() : nullptr;
+    const std::shared_ptr<const TlsMaterial> material = Material();
     if (!material) return true;
     if (std::exchange(tls_generation_, material->generation) != material->generation) {
       try {
-        tls_context_ = MakeTlsContext(*material);
+        tls_context_ = MakeTlsContext(*material, options_.http2);
       } catch (const boost::system::system_error& error) {
-        LogError("the HTTP port cannot use the new certificate: {}", error.what());
+        LogError("port {} cannot use the new certificate: {}", number_, error.what());
       }
     }
     return tls_context_ != nullptr;
   }
 
-  // Closes the connections that are late. It repeats only while there are any, so that an idle
-  // server sleeps.
+  // It repeats only while there are connections, so that an idle server sleeps.
   void Sweep() {
     const steady_clock::time_point now = steady_clock::now();
     for (const auto& weak : connections_) {
       const auto connection = weak.lock();
-      if (!connection) continue;
-      const bool stopped = stop_by_ && (now >= *stop_by_ || !connection->answering());
-      if (stopped || now >= connection->deadline()) connection->Close();
+      if (!connection || connection->closed()) continue;
+      connection->Tick(now, stop_by_.has_value());
+      if (stop_by_ && now >= *stop_by_) connection->Close();
     }
     ForgetClosed();
     if (stop_by_ && connections_.empty()) return io_.stop();
@@ -232,34 +263,36 @@ class AsioServer final : public HttpServer {
     });
   }
 
-  const size_t max_connections_ = ConnectionLimit();
-  const TlsSource tls_source_;
+  const PortOptions options_;
+  const Maker make_;
+  const int64_t max_connections_ =
+      std::min(static_cast<int64_t>(ConnectionsThatFilesAllow()),
+               options_.memory->limit() / 4 / SocketChannel::Bytes(Material() != nullptr));
   std::optional<int64_t> tls_generation_;
   std::shared_ptr<asio::ssl::context> tls_context_;
   const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-  // The rest are kept for probes, and for telling clients to come back later.
-  HttpCommons commons_{static_cast<int64_t>(max_connections_ - max_connections_ / 8)};
-  std::vector<std::weak_ptr<HttpConnection>> connections_;
+  PortCommons commons_{[inbox = inbox_](Task task) { inbox->Post(std::move(task)); },
+                       Shares(max_connections_ - max_connections_ / 8)};
+  std::vector<std::weak_ptr<PortConnection>> connections_;
   std::optional<steady_clock::time_point> stop_by_;
   bool sweeping_ = false;
 
   asio::io_context io_{1};
   asio::steady_timer retry_{io_};
   asio::steady_timer sweep_{io_};
-  tcp::acceptor acceptor_;
-  const int port_;
+  tcp::acceptor acceptor_{io_};
+  int number_ = 0;
   std::jthread thread_;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const ListenAddress& address,
-                                                        HttpRouter router, TlsSource tls) {
+StatusOr<std::unique_ptr<Port>> Port::Open(PortOptions options, Maker make) {
+  const std::string address = options.address ? options.address->ToString() : "no port";
   try {
-    return std::make_unique<AsioServer>(address, std::move(router), std::move(tls));
+    return std::make_unique<AsioPort>(std::move(options), std::move(make));
   } catch (const boost::system::system_error& error) {
-    return Unavailable("cannot listen for HTTP on {}: {}; change --host or --http-port",
-                       address.ToString(), error.code().message());
+    return Unavailable("{}: {}", address, error.code().message());
   }
 }
 

@@ -8,14 +8,14 @@
 
 namespace ropewalk {
 
-// For the server's thread alone. One read and one write may be under way at a time. Their callbacks
+// For the port's thread alone. One read and one write may be under way at a time. Their callbacks
 // never run before the call returns, and must keep the channel and the buffer alive.
-class HttpChannel {
+class ByteChannel {
  public:
   // Told how many bytes moved. None means that the connection is over.
   using Moved = std::function<void(size_t)>;
 
-  virtual ~HttpChannel() = default;
+  virtual ~ByteChannel() = default;
 
   // Does the TLS handshake, if there is one, and tells whether it went well.
   virtual void Open(std::function<void(bool)> opened) = 0;

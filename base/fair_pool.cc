@@ -1,4 +1,4 @@
-#include "server/core/fair_pool.h"
+#include "base/fair_pool.h"
 
 #include <algorithm>
 #include <utility>

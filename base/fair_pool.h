@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/shares.h"
-#include "server/core/worker_pool.h"
+#include "base/worker_pool.h"
 
 namespace ropewalk {
 

@@ -1,4 +1,4 @@
-#include "server/core/worker_pool.h"
+#include "base/worker_pool.h"
 
 #include <pthread.h>
 

@@ -1,0 +1,33 @@
+// What an answer's bits depend on, beside its request. A resume gives it back, and is then exact.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+#include "runtime/engine/engine.h"
+#include "runtime/text/tokenizer.h"
+
+namespace ropewalk {
+
+// As text, ENGINE-TOKENIZER-TEMPLATE-cCONTEXT, and then -dTIME if there is one.
+struct Fingerprint {
+  std::string model;  // the engine's and the tokenizer's
+  std::string chat_template;
+  int context = 0;
+  // What the template was told, in local time: 20260301, or 20260301T093000 if it shows the hour.
+  std::string time;
+
+  static Fingerprint Of(const EngineInfo& engine, const Tokenizer& tokenizer);
+  static std::optional<Fingerprint> Parse(std::string_view text);
+  std::string ToString() const;
+};
+
+// The present, as finely as this template can show it. Empty if it never asks.
+std::string TemplateTime(std::string_view chat_template);
+// The moment at which this machine's clock shows that time.
+StatusOr<std::chrono::system_clock::time_point> ReadTemplateTime(const std::string& time);
+
+}  // namespace ropewalk
