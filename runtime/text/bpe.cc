@@ -1,5 +1,7 @@
 #include "runtime/text/bpe.h"
 
+#include "base/scratch.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -156,22 +158,29 @@ void Bpe::Join(std::string_view word, Scratch& scratch) const {
   }
 }
 
-void Bpe::Encode(std::string_view word, Scratch& scratch, std::vector<int32_t>& ids) const {
+Status Bpe::Encode(std::string_view word, Scratch& scratch, std::vector<int32_t>& ids) const {
+  // A byte may be a symbol and two pairs. Only a long word is worth asking about.
+  constexpr size_t kBytesPerByte = sizeof(Scratch::Symbol) + 2 * sizeof(Scratch::Pair);
+  constexpr size_t kLongWord = 4096;
   if (ignore_merges_) {
     scratch.piece.clear();
     if (byte_level_) AppendSpelled(word, scratch.piece);
     const int32_t id = vocabulary_->Find(byte_level_ ? std::string_view(scratch.piece) : word);
     if (id != kNoToken && vocabulary_->kind(id) == TokenKind::kOrdinary) {
       ids.push_back(id);
-      return;
+      return OkStatus();
     }
   }
 
   while (!word.empty()) {
     const size_t size = words_stay_apart_ ? SecondWord(word) : word.size();
+    if (size > kLongWord) {
+      RW_RETURN_IF_ERROR(ScratchMeter::Need(static_cast<int64_t>(size * kBytesPerByte)));
+    }
     EncodeByMerging(word.substr(0, size), scratch, ids);
     word.remove_prefix(size);
   }
+  return OkStatus();
 }
 
 void Bpe::EncodeByMerging(std::string_view word, Scratch& scratch,

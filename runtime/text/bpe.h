@@ -43,7 +43,7 @@ class Bpe {
   // The vocabulary must outlive this.
   Status Init(const TokenizerSpec& spec, const Vocabulary& vocabulary);
 
-  void Encode(std::string_view word, Scratch& scratch, std::vector<int32_t>& ids) const;
+  Status Encode(std::string_view word, Scratch& scratch, std::vector<int32_t>& ids) const;
 
  private:
   // A merge is one word: left id, right id, rank. Only the ids are its key.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/scratch.h"
 #include "runtime/text/added_tokens.h"
 #include "runtime/text/bpe.h"
 #include "runtime/text/normalizer.h"
@@ -17,6 +18,8 @@ namespace ropewalk {
 namespace {
 
 constexpr size_t kMaxTextBytes = size_t{64} << 20;
+// The text and its flags, before and after normalizing, and an id with room to grow.
+constexpr int64_t kScratchPerByte = 12;
 constexpr size_t kMaxAddedTokens = size_t{1} << 18;
 constexpr size_t kMaxAddedTokenBytes = 256;  // a search may read this far from every byte
 
@@ -26,6 +29,7 @@ struct Encoding {
   RegexMatcher matcher;
   Bpe::Scratch scratch;
   std::vector<int32_t> ids;
+  Status status;
 };
 
 // Appends the added tokens of a text, and passes what lies between them to `encode_rest`.
@@ -95,7 +99,7 @@ struct Tokenizer::Impl {
   Status EncodeNormalized(const FlaggedText& input, bool first, Encoding& encoding) const {
     const PreTokenizer::WordSink encode_word = [this, &encoding](std::string_view word) {
       if (word_piece) return word_piece->Encode(word, encoding.ids);
-      bpe.Encode(word, encoding.scratch, encoding.ids);
+      if (encoding.status.ok()) encoding.status = bpe.Encode(word, encoding.scratch, encoding.ids);
     };
     return EncodeAround(normalized_tokens, input, encoding, [&](size_t at, size_t size) {
       return pre_tokenizer.Run(std::string_view(input.text).substr(at, size), first && at == 0,
@@ -109,6 +113,7 @@ struct Tokenizer::Impl {
       return InvalidArgument("the text has {} bytes; the limit is {}", text.size(), kMaxTextBytes);
     }
     RW_RETURN_IF_ERROR(ValidateUtf8(text, "the text"));
+    RW_RETURN_IF_ERROR(ScratchMeter::Need(kScratchPerByte * std::ssize(text)));
     FlaggedText input = Plain(text);
     for (const auto& [begin, end] : literal) {
       if (begin > end || end > text.size()) {
@@ -123,6 +128,7 @@ struct Tokenizer::Impl {
           Normalize(normalizer, {input.text.substr(at, size), input.flags.substr(at, size)});
       return part.ok() ? EncodeNormalized(*part, at == 0, encoding) : part.status();
     }));
+    RW_RETURN_IF_ERROR(encoding.status);
     return std::move(encoding.ids);
   }
 };

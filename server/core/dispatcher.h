@@ -33,7 +33,8 @@ class Dispatcher {
   // Stops the registry's loads, since requests that wait for one would come back here.
   ~Dispatcher() { models_.StopLoading(); }
 
-  // Runs `task`, the work for a request of that size. The caller's memory bounds what may wait.
+  // Runs `task`, the work for a request of that size. The caller's memory bounds what may wait,
+  // and the scratch that the task asks for.
   void Run(const Caller& caller, size_t request_bytes, Task task);
 
   // For a task from Run. Calls `then` once with the model of that name or an error: at once, or on

@@ -14,8 +14,8 @@ namespace ropewalk {
 
 inline constexpr size_t kMaxRequestBytes = size_t{8} << 20;
 inline constexpr size_t kMaxWholeAnswerBytes = size_t{64} << 20;
-// A request is also held as parsed, as rendered, and while it is tokenized.
-inline constexpr int64_t kCopiesOfRequest = 3;
+// A request is also held as parsed, and as rendered.
+inline constexpr int64_t kCopiesOfRequest = 2;
 inline constexpr int kMaxChoices = 128;
 inline constexpr size_t kMaxMessages = 10'000;
 inline constexpr size_t kMaxStopStrings = 64;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/scratch.h"
 #include "server/core/dispatcher.h"
 #include "server/core/limits.h"
 
@@ -27,10 +28,8 @@ void ApiCall::ReadBody(std::function<void(Json)> read, std::function<void()> the
   auto task = [self = shared_from_this(), read = std::move(read), then = std::move(then)] {
     {
       // What is read from the document, and the text that is made of that, outlast it.
-      const CallMemory& memory = self->record_.caller().memory;
-      const CallMemory scratch = memory.Part();
-      Status room = memory.Hold(kCopiesOfRequest * std::ssize(self->body_));
-      if (room.ok()) room = scratch.Hold(JsonDocument::BytesFor(self->body_));
+      Status room = self->record_.caller().memory.Hold(kCopiesOfRequest * std::ssize(self->body_));
+      if (room.ok()) room = ScratchMeter::Need(JsonDocument::BytesFor(self->body_));
       if (!room.ok()) return self->Fail(room);
       JsonDocument document(std::exchange(self->body_, {}));
       if (document.root().is_object()) {

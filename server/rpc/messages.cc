@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/scratch.h"
 #include "runtime/text/grammar/json.h"
 #include "server/core/limits.h"
 #include "server/generation/prompt.h"
@@ -11,6 +12,8 @@
 namespace ropewalk {
 namespace {
 
+// A string on the heap, and its place in a list.
+constexpr int64_t kSpelledTokenBytes = 80;
 constexpr std::string_view kNoParameters = R"({"type": "object", "properties": {}})";
 
 template <typename T>
@@ -217,6 +220,7 @@ StatusOr<v1::TokenizeResponse> Answer(const ServedModel& model,
   response.mutable_token_ids()->Add(ids.begin(), ids.end());
   if (request.with_token_bytes()) {
     RW_RETURN_IF_ERROR(CheckEntries("token_bytes", ids.size(), kMaxSpelledTokens));
+    RW_RETURN_IF_ERROR(ScratchMeter::Need(std::ssize(ids) * kSpelledTokenBytes));
     for (const TokenId id : ids) *response.add_token_bytes() = model.tokenizer->TokenBytes(id);
   }
   return response;

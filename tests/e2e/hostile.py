@@ -112,12 +112,12 @@ SWELLING_REQUESTS = {
 def long_op(client, seconds):
     """Multiplies matrices until the deadline."""
     square = client.tensor(np.eye(300, dtype=np.float32))
-    ops = client.op_list()
+    ops = client.op_list(timeout=seconds)
     product = square
     for _ in range(20_000):
         product = ops.apply("dot", product, square, axes1=[1], axes2=[0])
     with suppress(ropewalk.DeadlineExceededError):
-        ops.run(product, timeout=seconds)
+        ops.run(product)
 
 
 def _crowd_the_engine(server, key, rng):

@@ -61,7 +61,7 @@ def test_a_resume_keeps_the_date_that_it_began_with(start_server, tmp_path, form
 @pytest.mark.parametrize("shift", [False, True])
 def test_contexts_differ_only_once_the_smaller_is_full(start_server, tiny_model, shift):
     # As their memory might have cut them.
-    small, large = (start_server(tiny_model, "--kv-cache-size", 256 * size) for size in (128, 256))
+    small, large = (start_server(tiny_model, "--kv-cache-size", 512 * size) for size in (128, 256))
     request = TEXT | {"context_shift": shift}
     room = 128 - len(small.client.tokenize(TEXT["prompt"]))
     for origin, other in (small, large), (large, small):
@@ -132,9 +132,9 @@ def test_a_request_that_kills_replicas_reaches_only_three(how):
         with connection:
             connection.sendall(bytes.fromhex("000000040000000000"))  # HTTP/2 settings
             received = b""
-            while b"poison" not in received and (more := connection.recv(4096)):
+            while b"ropewalk.v1" not in received and (more := connection.recv(4096)):
                 received += more
-            return b"poison" in received
+            return b"ropewalk.v1" in received
 
     with ThreadPoolExecutor(6) as pool:
         deaths = [pool.submit(die_on_a_call, one) for one in listeners]

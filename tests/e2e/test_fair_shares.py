@@ -12,7 +12,7 @@ from tests.e2e.raw_grpc import GENERATION, RawGrpc
 from tests.e2e.serving import PATIENCE, force, wait_for
 
 CONTEXT = 512
-ONE_CONTEXT = ["--max-context", CONTEXT, "--kv-cache-size", 256 * CONTEXT]
+ONE_CONTEXT = ["--max-context", CONTEXT, "--kv-cache-size", 512 * CONTEXT]
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ BUDGET = 256 * MIB
 
 @pytest.fixture
 def tight(start_server, tiny_model):
-    return start_server(tiny_model, env={"ROPEWALK_REQUEST_MEMORY": BUDGET})
+    return start_server(tiny_model, "--max-context", 1024, env={"ROPEWALK_REQUEST_MEMORY": BUDGET})
 
 
 @pytest.mark.parametrize("name", SWELLING_REQUESTS)

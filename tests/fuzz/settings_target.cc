@@ -59,8 +59,8 @@ Target SettingsTarget() {
                            "model: m.gguf # one\nHost: '[::1]'\nkv_cache_size: 1.5GiB\n"
                            "api-key: \"s3cret\"\ndrain-timeout: 5m\nrequest-memory: 1G\n"}),
                 JoinParts({"config",
-                           "allowed-origins: https://a.example,http://b:1\nthreads: &t 2\n"
-                           "models:\n  - a.gguf\n  - model: o/b\n    max-context: *t\n"
+                           "allowed-origins: https://a.example,http://b:1\n"
+                           "models:\n  - a.gguf\n  - model: o/b\n    max-context: 64\n"
                            "    quantize: q4_k_m\n    load: on-demand\n"}),
                 JoinParts({"config",
                            "{rope-scaling: yarn, rope-factor: 4, prompt-lookup: on,\n"

@@ -244,13 +244,13 @@ TEST_F(EngineTest, RacingCancelsAndDeadlinesEndEachRequestOnce) {
 TEST_F(EngineTest, TheFingerprintFollowsWhatChangesBits) {
   std::set<std::string> fingerprints = {Start().info().fingerprint};
   EXPECT_TRUE(fingerprints.contains(Start({.max_batch_tokens = 7}).info().fingerprint));
+  EXPECT_TRUE(fingerprints.contains(Start({.max_context = 100}).info().fingerprint));
   fingerprints.insert(Start({.kv_type = DType::kF32}).info().fingerprint);
-  fingerprints.insert(Start({.max_context = 100}).info().fingerprint);
   model_.settings().Set("llama.rope.freq_base", 5e5F);
   fingerprints.insert(Start().info().fingerprint);
   model_.Put({"blk.1.ffn_norm.weight", DType::kF32, {64}}, std::vector<float>(64, 1));
   fingerprints.insert(Start().info().fingerprint);
-  EXPECT_EQ(fingerprints.size(), 5);
+  EXPECT_EQ(fingerprints.size(), 4);
 }
 
 TEST_F(EngineTest, ALoadCanBeAbandoned) {

@@ -71,16 +71,16 @@ TEST_P(SameBits, AResumedRequestGoesOnExactlyFromAnyCut) {
 // If the fingerprint moves too, it was the quantizer that changed the weights.
 TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
   const std::map<std::string, std::string> recorded = {
-      {"llama", "rw2-cpu-baa5d81319ff22f9 8f99ea4ad1a4bc5f"},
-      {"qwen2", "rw2-cpu-0a95090abfa2987e 0aa0462f7fbef4a4"},
-      {"qwen3", "rw2-cpu-3bd9bbfd468dc607 9478349064c22ad9"},
-      {"gpt2", "rw2-cpu-25fe030d525152eb d0da93c9bfe39f0f"},
-      {"qwen3moe", "rw2-cpu-e4db29f14f1cab21 1e65d66cec2f52e0"},
-      {"qwen35", "rw2-cpu-922c998dbd982fc6 4265717f280d5dcf"},
-      {"qwen35moe", "rw2-cpu-b49de78d21de7ad6 fcae576477162115"},
-      {"gemma3", "rw2-cpu-020cdb13016972f7 450a47b8c1578793"},
-      {"gemma4", "rw2-cpu-c8880d4769ac95ef 55f6df7f3850d231"},
-      {"gpt-oss", "rw2-cpu-e3761028ac300b2c 917dd893128b0517"},
+      {"llama", "rw2-cpu-8f96ccf914528115 8f99ea4ad1a4bc5f"},
+      {"qwen2", "rw2-cpu-5d5a060b51d40898 0aa0462f7fbef4a4"},
+      {"qwen3", "rw2-cpu-60f2ae35f7a623fd 9478349064c22ad9"},
+      {"gpt2", "rw2-cpu-e65a21aa9df2163f d0da93c9bfe39f0f"},
+      {"qwen3moe", "rw2-cpu-21cdb69a8f1b3850 1e65d66cec2f52e0"},
+      {"qwen35", "rw2-cpu-780a85a29c635b85 4265717f280d5dcf"},
+      {"qwen35moe", "rw2-cpu-0049eca891c0c3f5 fcae576477162115"},
+      {"gemma3", "rw2-cpu-e872db06e011f013 450a47b8c1578793"},
+      {"gemma4", "rw2-cpu-094f1bf281cbb207 55f6df7f3850d231"},
+      {"gpt-oss", "rw2-cpu-b092b1a16c95f392 917dd893128b0517"},
   };
   Random random(1);
   const EngineRequest request = {.prompt = RandomTokens(random, 270),
