@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMaxOpenRequests = 256;
 
 // Each open request has at most one reply waiting to leave, so a client that stops reading stops
-// them. All but Send runs on the port's thread.
+// them. All but Send runs on the port's thread. The call keeps it alive until it is abandoned.
 class InferStream final : public std::enable_shared_from_this<InferStream> {
  public:
   explicit InferStream(Call call) : call_(std::move(call)) {}
@@ -43,9 +43,9 @@ class InferStream final : public std::enable_shared_from_this<InferStream> {
         std::make_shared<Inference>(call_.server(), record, call_.deadline(), /*may_stream=*/true);
     const uint64_t number = ++requests_;
     open_[number] = inference;
-    inference->Start(request, [self = shared_from_this(), record, number](Inference::Reply reply) {
+    inference->Start(request, [weak = weak_from_this(), record, number](Inference::Reply reply) {
       if (reply.last) record.End(reply.status, reply.summary);
-      self->Send(number, std::move(reply));
+      if (const auto self = weak.lock()) self->Send(number, std::move(reply));
     });
   }
 

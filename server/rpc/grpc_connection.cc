@@ -18,8 +18,7 @@ constexpr uint32_t kStreamWindow = 1 << 20;
 constexpr int32_t kConnectionWindow = 64 << 20;
 constexpr size_t kWriteBytes = size_t{64} << 10;
 constexpr int kFreeStrangers = 4;
-// More than each call's frames: a client that provokes replies and reads none.
-constexpr size_t kMaxUnsentFrames = 4 * size_t{kMaxCalls};
+constexpr size_t kFramesOfACall = 4;
 // Clients may cancel all their calls at once, and go on doing so.
 constexpr uint64_t kResetsAtOnce = 8 * uint64_t{kMaxCalls};
 constexpr uint64_t kResetsEachSecond = kMaxCalls;
@@ -180,7 +179,10 @@ void GrpcConnection::RemoveCall() {
 
 std::optional<CallMemory> GrpcConnection::TakeStrangersPlace(int64_t bytes) {
   CallMemory memory = routes_.server.gate.StrangersMemory();
-  if (strangers_ >= kFreeStrangers && !memory.Hold(bytes).ok()) return std::nullopt;
+  if (strangers_ >= kFreeStrangers && !memory.Hold(bytes).ok()) {
+    turned_away_ = true;
+    return std::nullopt;
+  }
   ++strangers_;
   return memory;
 }
@@ -191,15 +193,19 @@ void GrpcConnection::Read() {
     if (closed_) return;
     const auto* bytes = reinterpret_cast<const uint8_t*>(read_buffer_.data());
     if (size == 0 || nghttp2_session_mem_recv(session_, bytes, size) < 0) return Close();
-    // A connection without calls has paid for no more than a few.
-    const size_t most = calls_ > 0 ? kMaxUnsentFrames : 64 + 2 * static_cast<size_t>(strangers_);
-    if (!output_.empty() && nghttp2_session_get_outbound_queue_size(session_) > most)
-      return Close();
+    if (!output_.empty() && IsOverrun()) return Close();
     last_read_ = std::chrono::steady_clock::now();
     pinged_.reset();
     FlushSoon();
     Read();
   });
+}
+
+// Whether a client that is not reading has provoked more replies than it has paid for.
+bool GrpcConnection::IsOverrun() const {
+  const size_t unsent = nghttp2_session_get_outbound_queue_size(session_);
+  if (calls_ > 0) return unsent > kFramesOfACall * kMaxCalls;
+  return turned_away_ || unsent > kFramesOfACall * (streams_.size() + 16);
 }
 
 void GrpcConnection::FlushSoon() {
@@ -220,6 +226,7 @@ void GrpcConnection::Flush() {
     output_ += AsText(bytes, size);
   }
   if (!output_.empty()) return Write();
+  turned_away_ = false;
   if (output_.capacity() > CallMemory::kFreeBytes) output_.shrink_to_fit();
   if (nghttp2_session_want_read(session_) == 0 && nghttp2_session_want_write(session_) == 0) {
     Linger();

@@ -54,6 +54,7 @@ class GrpcConnection final : public PortConnection,
   struct Callbacks;
 
   void Read();
+  bool IsOverrun() const;
   void Flush();
   void Write();
   void Linger();
@@ -67,6 +68,7 @@ class GrpcConnection final : public PortConnection,
   std::unordered_map<int32_t, std::shared_ptr<GrpcStream>> streams_;
   int calls_ = 0;
   int strangers_ = 0;
+  bool turned_away_ = false;  // a stranger, since all was last sent
   std::string place_holder_;
   bool closed_ = false;
 

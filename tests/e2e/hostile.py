@@ -115,7 +115,7 @@ def long_op(client, seconds):
     ops = client.op_list(timeout=seconds)
     product = square
     for _ in range(20_000):
-        product = ops.apply("dot", product, square, axes1=[1], axes2=[0])
+        product = ops.apply("dot", product, square)
     with suppress(ropewalk.DeadlineExceededError):
         ops.run(product)
 
@@ -316,11 +316,9 @@ def withstand_siege(start_server, model, folder, seconds, seed):
     )
     siege = Siege(server, seed)
     share = siege.run(seconds)
-    # The model, the callers, their tensors, and what the plan leaves for the program.
-    planned = server.metric("model_memory_bytes") + (256 + 64 + 128) * MIB
-    peak = server.peak_memory()
-    print(f"{dict(siege.rounds)}; {share=:.2f}; {peak / MIB:.0f} of {planned / MIB:.0f} MiB")
+    print(f"{dict(siege.rounds)}; {share=:.2f}; a peak of {server.peak_memory() // MIB} MiB")
     assert share >= 0.4
-    assert peak <= planned
     assert server.metric("requests_total", outcome="internal") == 0
     server.wait_until_idle()
+    # The callers, their tensors, and the pool's pages.
+    server.check_growth((256 + 64) * MIB + server.metric("model_memory_bytes"))

@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import pytest
 import ropewalk
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -90,6 +91,7 @@ class Server:
             self.client = ropewalk.Client(self.address, **options | (client_options or {}))
             if ready:
                 self.wait_for_log(r' ready\n|"message":"ready"')
+                self._peak_when_ready = self.peak_memory()
         except BaseException:
             self.process.kill()
             self.process.wait()
@@ -140,6 +142,12 @@ class Server:
         """The most that it has had resident, in bytes."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+
+    def check_growth(self, most):
+        """That it has never had `most` bytes more than when it was ready. Call it last."""
+        if b"__asan_init" in (BIN / "ropewalk").read_bytes():
+            pytest.skip("AddressSanitizer keeps freed memory, so the rest of the test was all")
+        assert self.peak_memory() - self._peak_when_ready < most
 
     def wait_until_idle(self):
         gauges = ["sequences_running", "sequences_waiting", "kv_cache_usage_ratio"]

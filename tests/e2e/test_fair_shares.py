@@ -126,7 +126,9 @@ def test_long_ops_take_only_their_keys_workers(shared):
     server, hog, plain = shared()
     with ThreadPoolExecutor(8) as pool:
         calls = [pool.submit(long_op, hog, PATIENCE) for _ in range(8)]
-        wait_for(lambda: server.metric("calls_open") >= 8)
+        wait_for(
+            lambda: any(call.done() for call in calls) or server.metric("tensor_calls_waiting") >= 4
+        )
         ones = plain.tensor(np.ones((300, 300), np.float32))
         assert plain.apply("sum", ones @ ones, timeout=20).item() == 300**3
         assert not any(call.done() for call in calls)
@@ -146,6 +148,20 @@ def test_tensors_take_only_their_keys_memory(shared, how):
                 else hog.apply("iota", shape=block.shape, type="f32")
             )
     assert plain.apply("sum", plain.tensor(block)).item() == block.size
+
+
+def test_published_names_are_shared_out_and_stay_their_keys(shared):
+    _, hog, plain = shared()
+    x = np.float32(3)
+    plain.compile(lambda v: v + v, x, name="double")
+    with pytest.raises(ropewalk.PermissionDeniedError, match="another API key"):
+        hog.compile(lambda v: v * v, x, name="double")
+    hog.unpublish("double")
+    with pytest.raises(ropewalk.ResourceExhaustedError, match="share"):
+        for number in range(256):
+            hog.compile(lambda v: v * v, x, name=f"square{number}")
+    plain.compile(lambda v: -v, x, name="negative")
+    assert hog.execute("double", x).item() == 6
 
 
 def test_an_ordinary_key_withstands_every_kind_at_once(start_server, tiny_model, tmp_path):

@@ -64,7 +64,6 @@ def test_a_compressed_message_is_inflated_no_further_than_the_limit(
     start_server, tiny_model, encoding, compress
 ):
     server = start_server(tiny_model)
-    before = server.peak_memory()
     bomb = framed(compress(bytes(200 * MIB)), compressed=True)
     with RawGrpc(server.address) as client:
         assert (
@@ -75,7 +74,7 @@ def test_a_compressed_message_is_inflated_no_further_than_the_limit(
             raw.INVALID_ARGUMENT,
             "the message is not valid gzip or deflate",
         )
-    assert server.peak_memory() - before < 64 * MIB
+    server.check_growth(64 * MIB)
 
 
 @pytest.mark.parametrize("algorithm", [grpc.Compression.Gzip, grpc.Compression.Deflate])

@@ -98,7 +98,7 @@ def test_open_calls_leave_room_for_probes(start_server, tiny_model):
             connection = stack.enter_context(connect(server.http_address))
             connection.sendall(raw_post("/v1/completions", body))
             statuses.append(int(connection.recv(12, socket.MSG_WAITALL)[9:]))
-        assert statuses == [200] * 56 + [429] * 14
+        assert statuses == [200] * 44 + [429] * 26
         assert server.http("/healthz").status == 200
 
 

@@ -22,14 +22,12 @@ def tight(start_server, tiny_model):
 
 @pytest.mark.parametrize("name", SWELLING_REQUESTS)
 def test_a_request_that_swells_stays_within_the_budget(tight, name):
-    before = tight.peak_memory()
     SWELLING_REQUESTS[name](tight, None)
-    assert tight.peak_memory() - before < BUDGET
     assert tight.client.generate("a", max_tokens=1).usage.completion_tokens == 1
+    tight.check_growth(BUDGET)
 
 
 def test_half_sent_messages_on_both_ports_share_the_budget_and_leave_room(tight):
-    before = tight.peak_memory()
     with RawGrpc(tight.address) as client, ExitStack() as sockets:
         streams = [half_send(client, None) for _ in range(100)]
         client.sync()
@@ -40,13 +38,12 @@ def test_half_sent_messages_on_both_ports_share_the_budget_and_leave_room(tight)
             web = sockets.enter_context(half_send_http(tight, None))
             assert web.recv(4096).startswith(b"HTTP/1.1 429")
         assert tight.client.generate("a", max_tokens=1).usage.completion_tokens == 1
-        assert tight.peak_memory() - before < BUDGET
     wait_for(lambda: tight.metric("request_memory_used_bytes") < MIB)
     assert len(tight.client.tokenize("b " * 2 * MIB)) == 4 * MIB
+    tight.check_growth(BUDGET)
 
 
 def test_answers_that_nobody_reads_count(tight):
-    before = tight.peak_memory()
     request = framed(b"\x12\x80\x80\x40" + b"b " * (MIB // 2) + b"\x30\x01")  # with token bytes
     with RawGrpc(tight.address) as client:
         for _ in range(120):
@@ -54,7 +51,7 @@ def test_answers_that_nobody_reads_count(tight):
         while not client.ended:
             client.sync()
         assert {code for code, _ in client.ended.values()} == {raw.EXHAUSTED}
-        assert tight.peak_memory() - before < BUDGET
+    tight.check_growth(BUDGET)
 
 
 def test_what_can_never_fit_says_so_and_has_no_hint(start_server, tiny_model):
