@@ -1,21 +1,19 @@
 // Marks an error that passes with time, such as a full queue, and says how long to wait.
 #pragma once
 
-#include <absl/strings/cord.h>
-
 #include <chrono>
 #include <optional>
 #include <string>
+#include <utility>
 
-#include "base/status.h"
+#include "base/status_payload.h"
 
 namespace ropewalk {
 
 inline constexpr char kRetryHintPayload[] = "ropewalk/retry-after-ms";
 
 inline Status WithRetryHint(Status error, std::chrono::milliseconds wait) {
-  error.SetPayload(kRetryHintPayload, absl::Cord(std::to_string(wait.count())));
-  return error;
+  return WithPayload(std::move(error), kRetryHintPayload, std::to_string(wait.count()));
 }
 
 inline std::optional<std::chrono::milliseconds> RetryHint(const Status& status) {

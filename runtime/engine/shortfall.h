@@ -2,14 +2,13 @@
 // it only if that would help.
 #pragma once
 
-#include <absl/strings/cord.h>
-
 #include <cstdint>
 #include <optional>
 #include <sstream>
 #include <string>
+#include <utility>
 
-#include "base/status.h"
+#include "base/status_payload.h"
 
 namespace ropewalk {
 
@@ -23,9 +22,8 @@ struct Shortfall {
 inline constexpr char kShortfallPayload[] = "ropewalk/shortfall";
 
 inline Status WithShortfall(Status error, const Shortfall& lack) {
-  error.SetPayload(kShortfallPayload, absl::Cord(fmt::format("{:d} {} {}", lack.on_gpu, lack.bytes,
-                                                             lack.bytes_if_alone)));
-  return error;
+  return WithPayload(std::move(error), kShortfallPayload,
+                     fmt::format("{:d} {} {}", lack.on_gpu, lack.bytes, lack.bytes_if_alone));
 }
 
 inline std::optional<Shortfall> ShortfallOf(const Status& status) {
