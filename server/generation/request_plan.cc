@@ -71,8 +71,7 @@ Status FitToContext(int asked, int ours, const GenerationRequest& whole, Request
   if (request.max_tokens && *request.max_tokens <= room) return OkStatus();
   const Status differs = FailedPrecondition(
       "the request's fingerprint is for a context of {} tokens and this server's holds {}, so "
-      "their "
-      "answers differ from token {} on",
+      "their answers differ from token {} on",
       asked, ours, std::min(asked, ours));
   int64_t resumed = std::ssize(whole.resume_token_ids);
   for (const auto& choice : whole.resume_choices) resumed = std::max(resumed, std::ssize(choice));

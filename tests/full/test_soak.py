@@ -26,7 +26,7 @@ def test_soak(tmp_path):
         pid = server.process.pid
         samples = []
         deaf = ropewalk.Client(server.address, channel_options=NARROW)
-        unread = deaf.stream("a", ignore_eos=True, top_logprobs=20)  # from first to last
+        unread = deaf.stream("a", ignore_eos=True, top_logprobs=20)  # until it is dropped
         with deaf, unread, Crowd(server, 2 * (SEQUENCES + QUEUE)) as crowd:
             end = time.monotonic() + SECONDS
             while time.monotonic() < end:
