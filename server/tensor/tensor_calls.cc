@@ -148,8 +148,7 @@ StatusOr<v1::CompileResponse> Answer(const TensorCall& call, const v1::CompileRe
     reply.set_compiled_text(executable.compiled().compiled_text);
   }
   RW_ASSIGN_OR_RETURN(*reply.mutable_handle(), call.handles().Add(compiled.executable));
-  Status published =
-      name.empty() ? OkStatus() : call.host.Publish(name, compiled.executable, call.caller);
+  Status published = name.empty() ? OkStatus() : call.host.Publish(name, compiled.executable);
   if (published.ok()) return reply;
   call.handles().Free(reply.handle());
   return published;
@@ -208,7 +207,7 @@ StatusOr<v1::FreeResponse> Answer(const TensorCall& call, const v1::FreeRequest&
   if (!request.names().empty()) RW_RETURN_IF_ERROR(CheckMayName(call.caller));
   int freed = 0;
   for (const std::string& handle : request.handles()) freed += call.handles().Free(handle);
-  for (const std::string& name : request.names()) freed += call.host.Unpublish(name, call.caller);
+  for (const std::string& name : request.names()) freed += call.host.Unpublish(name);
   v1::FreeResponse reply;
   reply.set_freed(freed);
   return reply;

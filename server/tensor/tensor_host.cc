@@ -122,39 +122,26 @@ StatusOr<tensor::Tensor> TensorHost::OpenWeight(std::string_view model_name,
   return tensor::OpenWeight(*device, std::move(matrix), std::move(model));
 }
 
-Status TensorHost::Publish(const std::string& name, ExecutablePtr executable,
-                           const Caller& caller) {
+Status TensorHost::Publish(const std::string& name, ExecutablePtr executable) {
   RW_RETURN_IF_ERROR(graph::CheckName("the executable", name));
   const std::lock_guard lock(mutex_);
-  if (const auto found = published_.find(name); found != published_.end()) {
-    if (!found->second.YieldsTo(caller)) {
-      return PermissionDenied("another API key has published an executable of this name");
-    }
-    found->second.executable.swap(executable);
-  } else if (published_places_.Take(caller.holder, 1)) {
-    published_[name] = {std::move(executable), caller.tenant, caller.holder};
-  } else {
-    return ResourceExhausted("{} executables have names{}; the limit is {}",
-                             published_places_.HeldBy(caller.holder), ShareNote(caller.holder),
-                             kMaxPublished);
+  if (published_.size() >= kMaxPublished && !published_.contains(name)) {
+    return ResourceExhausted("{} executables have names, which is the limit", kMaxPublished);
   }
+  published_[name].swap(executable);
   return OkStatus();
 }
 
-bool TensorHost::Unpublish(const std::string& name, const Caller& caller) {
+bool TensorHost::Unpublish(const std::string& name) {
   std::unique_lock lock(mutex_);
-  const auto found = published_.find(name);
-  if (found == published_.end() || !found->second.YieldsTo(caller)) return false;
-  const auto node = published_.extract(found);
-  published_places_.GiveBack(node.mapped().holder, 1);
+  const auto node = published_.extract(name);
   lock.unlock();
-  return true;
+  return !node.empty();
 }
 
 StatusOr<ExecutablePtr> TensorHost::FindPublished(const std::string& name) const {
   const std::lock_guard lock(mutex_);
-  if (const auto found = published_.find(name); found != published_.end())
-    return found->second.executable;
+  if (const auto found = published_.find(name); found != published_.end()) return found->second;
   return NotFound("no executable is named \"{}\"", Excerpt(name));
 }
 
@@ -162,7 +149,7 @@ std::vector<std::string> TensorHost::PublishedNames() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
   names.reserve(published_.size());
-  for (const auto& [name, entry] : published_) names.push_back(name);
+  for (const auto& [name, executable] : published_) names.push_back(name);
   return names;
 }
 

@@ -64,23 +64,14 @@ class TensorHost {
   // The tensor keeps the model in memory.
   StatusOr<tensor::Tensor> OpenWeight(std::string_view model, std::string_view name) const;
 
-  // A published executable has no lease. Only its tenant or an admin may replace it or free it.
-  Status Publish(const std::string& name, ExecutablePtr executable, const Caller& caller);
-  bool Unpublish(const std::string& name, const Caller& caller);
+  // A published executable has no lease.
+  Status Publish(const std::string& name, ExecutablePtr executable);
+  bool Unpublish(const std::string& name);
   StatusOr<ExecutablePtr> FindPublished(const std::string& name) const;
   std::vector<std::string> PublishedNames() const;
 
  private:
   class Series;
-  struct Published {
-    ExecutablePtr executable;
-    std::string tenant;
-    std::string holder;
-
-    bool YieldsTo(const Caller& caller) const {
-      return caller.tenant == tenant || caller.role == Role::kAdmin;
-    }
-  };
 
   TensorHost(const TensorSettings& settings, std::unique_ptr<tensor::DeviceSet> devices,
              ModelRegistry& models, Metrics& metrics);
@@ -91,8 +82,7 @@ class TensorHost {
   const std::unique_ptr<Series> series_;
   HandleStore handles_;
   mutable std::mutex mutex_;
-  std::map<std::string, Published> published_;
-  Shares published_places_{kMaxPublished};
+  std::map<std::string, ExecutablePtr> published_;
   // Their tasks use all of the above.
   BoundedPool compute_pool_;
   BoundedPool compile_pool_;

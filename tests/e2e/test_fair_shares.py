@@ -150,19 +150,5 @@ def test_tensors_take_only_their_keys_memory(shared, how):
     assert plain.apply("sum", plain.tensor(block)).item() == block.size
 
 
-def test_published_names_are_shared_out_and_stay_their_keys(shared):
-    _, hog, plain = shared()
-    x = np.float32(3)
-    plain.compile(lambda v: v + v, x, name="double")
-    with pytest.raises(ropewalk.PermissionDeniedError, match="another API key"):
-        hog.compile(lambda v: v * v, x, name="double")
-    hog.unpublish("double")
-    with pytest.raises(ropewalk.ResourceExhaustedError, match="share"):
-        for number in range(256):
-            hog.compile(lambda v: v * v, x, name=f"square{number}")
-    plain.compile(lambda v: -v, x, name="negative")
-    assert hog.execute("double", x).item() == 6
-
-
 def test_an_ordinary_key_withstands_every_kind_at_once(start_server, tiny_model, tmp_path):
     withstand_siege(start_server, tiny_model, tmp_path, seconds=15, seed=1)
