@@ -4,6 +4,15 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+from ropewalk import _wire
+
+# A length: up to the first message with a token.
+A_TOKEN = object()
+
+
+def _has_a_token(message):
+    response = _wire.message("GenerateStreamResponse").FromString(message)
+    return any(choice.token_ids for choice in response.choices)
 
 
 class CuttingProxy(grpc.GenericRpcHandler):
@@ -31,7 +40,7 @@ class CuttingProxy(grpc.GenericRpcHandler):
             try:
                 for count, message in enumerate(call, 1):
                     yield message
-                    if count == length:
+                    if count == length or (length is A_TOKEN and _has_a_token(message)):
                         context.abort(self._code, "cut")
             except grpc.RpcError as error:
                 context.set_trailing_metadata(error.trailing_metadata())

@@ -9,7 +9,7 @@ import pytest
 import ropewalk
 
 from tests.e2e.client_tools import absent_address, cli
-from tests.e2e.cutting_proxy import CuttingProxy
+from tests.e2e.cutting_proxy import A_TOKEN, CuttingProxy
 from tests.e2e.model_files import BIN
 from tests.e2e.serving import ENDLESS, PATIENCE, environment, force, wait_for
 from tests.e2e.tiny_model import write_tiny_model
@@ -17,6 +17,8 @@ from tests.e2e.tiny_model import write_tiny_model
 # A reader with so small a window holds its server back, so that the answer cannot be over yet.
 SMALL_WINDOW = {"grpc.http2.bdp_probe": 0, "grpc.http2.lookahead_bytes": 1024}
 LONG = {"prompt": "a", "max_tokens": 1300, "top_logprobs": 20, "ignore_eos": True}
+# Clients give up at the third cut in a row with nothing gained.
+CUTS = [1, 2, A_TOKEN, 1, A_TOKEN, 5]
 
 
 def essence(answer):
@@ -37,7 +39,7 @@ def essence(answer):
 def test_a_stream_cut_again_and_again_reads_as_one(server, options, code):
     request = {"max_tokens": 600, "ignore_eos": True} | options
     with (
-        CuttingProxy(server.address, lengths=[1, 2, 1, 5, 1], code=code) as proxy,
+        CuttingProxy(server.address, lengths=CUTS, code=code) as proxy,
         ropewalk.Client(proxy.address, timeout=PATIENCE) as client,
     ):
         stream = client.stream(**request)
@@ -60,7 +62,7 @@ def test_a_stream_cut_again_and_again_reads_as_one(server, options, code):
 )
 def test_the_cpp_client_resumes_too(server, flags):
     command = ["generate", *flags, "--ignore-eos", "--json", "--server"]
-    with CuttingProxy(server.address, lengths=[1, 2, 1, 5], code=grpc.StatusCode.INTERNAL) as proxy:
+    with CuttingProxy(server.address, lengths=CUTS, code=grpc.StatusCode.INTERNAL) as proxy:
         cut = json.loads(cli(*command, proxy.address))
     whole = json.loads(cli(*command, server.address, "--seed", cut["seed"]))
     for answer in (cut, whole):
