@@ -25,9 +25,11 @@ StatusOr<OutgoingMessage> Framed(const google::protobuf::Message& message, const
 }  // namespace
 
 Status Payload::ParseInto(google::protobuf::Message& message) const {
-  // Once as a message, and again as what the method makes of it.
-  RW_RETURN_IF_ERROR(memory.Hold(2 * ParsedFootprint(*message.GetDescriptor(), *bytes)));
-  if (message.ParseFromString(*bytes)) return OkStatus();
+  if (const std::optional<int64_t> footprint = ParsedFootprint(*message.GetDescriptor(), *bytes)) {
+    // Once as a message, and again as what the method makes of it.
+    RW_RETURN_IF_ERROR(memory.Hold(2 * *footprint));
+    if (message.ParseFromString(*bytes)) return OkStatus();
+  }
   return InvalidArgument("the request is not a valid {}; text fields must be UTF-8",
                          std::string(message.GetTypeName()));
 }

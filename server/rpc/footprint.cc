@@ -31,41 +31,41 @@ int64_t PackedFootprint(const FieldDescriptor& field, std::string_view numbers) 
          (wide ? kNumberBytes : kNumberBytes / 2);
 }
 
-// Stops at what is malformed, as the parser does.
-int64_t Footprint(const Descriptor& type, std::string_view wire, int depth) {
-  CodedInputStream input(reinterpret_cast<const uint8_t*>(wire.data()),
-                         static_cast<int>(wire.size()));
+std::optional<int64_t> Footprint(const Descriptor& type, std::string_view wire, int depth) {
+  if (depth > kMaxNesting) return std::nullopt;
+  const int size = static_cast<int>(wire.size());
+  CodedInputStream input(reinterpret_cast<const uint8_t*>(wire.data()), size);
   int64_t bytes = kObjectBytes + kFieldBytes * type.field_count();
-  while (const uint32_t tag = depth <= kMaxNesting ? input.ReadTag() : 0) {
+  for (int start = 0; start < size; start = input.CurrentPosition()) {
+    const uint32_t tag = input.ReadTag();
     const WireFormatLite::WireType wire_type = WireFormatLite::GetTagWireType(tag);
-    // Groups are unknown to us, and nest at a byte for each object.
-    if (wire_type == WireFormatLite::WIRETYPE_START_GROUP) {
-      return bytes + kObjectBytes * (std::ssize(wire) - input.CurrentPosition());
-    }
     if (wire_type != WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
-      if (!WireFormatLite::SkipField(&input, tag)) break;
-      bytes += 2 * kNumberBytes;
+      if (!WireFormatLite::SkipField(&input, tag)) return std::nullopt;
+      // Groups are unknown to us, and nest at a byte for each object.
+      const bool group = wire_type == WireFormatLite::WIRETYPE_START_GROUP;
+      bytes += group ? kObjectBytes * (input.CurrentPosition() - start) : 2 * kNumberBytes;
       continue;
     }
     int length = 0;
-    if (!input.ReadVarintSizeAsInt(&length)) break;
-    const std::string_view value = wire.substr(input.CurrentPosition(), length);
+    if (!input.ReadVarintSizeAsInt(&length) || !input.Skip(length)) return std::nullopt;
+    const std::string_view value = wire.substr(input.CurrentPosition() - length, length);
     const FieldDescriptor* field = type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag));
     if (field != nullptr && field->message_type() != nullptr) {
-      bytes += Footprint(*field->message_type(), value, depth + 1);
+      const std::optional<int64_t> inner = Footprint(*field->message_type(), value, depth + 1);
+      if (!inner) return std::nullopt;
+      bytes += *inner;
     } else if (field != nullptr && field->is_packable()) {
       bytes += PackedFootprint(*field, value);
     } else {
-      bytes += kObjectBytes + std::ssize(value);
+      bytes += kObjectBytes + length;
     }
-    if (!input.Skip(length)) break;
   }
   return bytes;
 }
 
 }  // namespace
 
-int64_t ParsedFootprint(const Descriptor& type, std::string_view wire) {
+std::optional<int64_t> ParsedFootprint(const Descriptor& type, std::string_view wire) {
   return Footprint(type, wire, 0);
 }
 

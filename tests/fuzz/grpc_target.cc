@@ -43,9 +43,10 @@ std::string Sent(const std::string& message, char compressed = 0) {
 template <typename Proto>
 void CheckFootprint(const std::string& wire) {
   Proto message;
-  message.ParseFromString(wire);
-  Require(static_cast<int64_t>(message.SpaceUsedLong()) <=
-              2 * ParsedFootprint(*Proto::descriptor(), wire),
+  const bool valid = message.ParseFromString(wire);
+  const std::optional<int64_t> footprint = ParsedFootprint(*Proto::descriptor(), wire);
+  if (!footprint) return Require(!valid, "a valid message has a footprint");
+  Require(static_cast<int64_t>(message.SpaceUsedLong()) <= 2 * *footprint,
           "a message takes no more memory than is held for it");
 }
 
