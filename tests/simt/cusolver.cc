@@ -72,6 +72,11 @@ struct Routines {
                                 int* info) {
     const bool valid = IsDeviceMatrix(a, m, n, lda) && IsDeviceMatrix(swaps, std::min(m, n));
     return Queue(handle, valid, work, WorkSize(2, m, n), 0, info, [=] {
+      // cuSOLVER on an H100 reads a NaN as 0.
+      for (int column = 0; column < n; ++column) {
+        auto* first = reinterpret_cast<double*>(a + column * lda);
+        std::replace_if(first, first + m * (kReal ? 1 : 2), [](double x) { return x != x; }, 0.0);
+      }
       return Lapack(kReal ? "dgetrf_" : "zgetrf_", &m, &n, a, &lda, swaps, info);
     });
   }

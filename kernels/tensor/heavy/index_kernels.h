@@ -153,21 +153,23 @@ struct Matrices {
   }
 };
 
-// Puts zeros for the NaNs and infinities of each lower triangle, which cuSOLVER may overlook or
-// fail on. An item is a column.
+// Puts zeros for the NaNs and infinities of each matrix, which cuSOLVER may overlook or fail on. An
+// item is a column.
 struct SetAsideNonFinite {
   Matrices a;
+  bool hermitian;    // only the lower triangle counts
   uint8_t* had_any;  // for each column
   bool operator==(const SetAsideNonFinite&) const = default;
 
   RW_HOST_DEVICE void operator()(int64_t begin, int64_t end) const {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t column = i % a.columns;
-      double* values = a.At(i / a.columns, column, column);
+      const int64_t top = hermitian ? column : 0;
+      double* values = a.At(i / a.columns, top, column);
       // A Hermitian diagonal has no imaginary part to read.
-      if (a.complex) values[1] = 0;
+      if (hermitian && a.complex) values[1] = 0;
       had_any[i] = 0;
-      for (int64_t j = 0; j < (a.rows - column) * a.parts(); ++j) {
+      for (int64_t j = 0; j < (a.rows - top) * a.parts(); ++j) {
         if (fabs(values[j]) < INFINITY) continue;
         values[j] = 0;
         had_any[i] = 1;
@@ -181,10 +183,12 @@ struct FailNonFinite {
   Matrices result;
   const uint8_t* had_any;
   int32_t* failed;
+  bool keep_marks;  // `failed` already has the routine's own
   bool operator==(const FailNonFinite&) const = default;
 
   RW_HOST_DEVICE void operator()(int64_t begin, int64_t end) const {
     for (int64_t matrix = begin; matrix < end; ++matrix) {
+      if (!keep_marks) failed[matrix] = 0;
       for (int64_t i = 0; i < result.columns; ++i) {
         const bool finite = fabs(*result.At(matrix, i, i)) < INFINITY;
         if (!finite || had_any[matrix * result.columns + i] != 0) failed[matrix] = 1;

@@ -60,18 +60,22 @@ Status Take(Work& work, const Tensor& stored, TakeFactor::Part part, const Tenso
   });
 }
 
-// Has `factor` work on finite lower triangles alone. Gives a word for each matrix, 0 unless it
-// failed.
-StatusOr<Tensor> FactorFinite(Work& work, const Matrices& a,
+enum class Kind : uint8_t { kHermitian, kGeneral };
+
+// Has `factor` work on finite values alone. Gives a word for each matrix, 0 unless it failed. For
+// Hermitian matrices `factor` writes those words first.
+StatusOr<Tensor> FactorFinite(Work& work, const Matrices& a, Kind kind,
                               absl::FunctionRef<Status(int32_t* failed)> factor) {
   const Context& context = work.context();
+  const bool hermitian = kind == Kind::kHermitian;
   RW_ASSIGN_OR_RETURN(Tensor failed, context.Allocate({Type::kS32, {a.batch}}));
   RW_ASSIGN_OR_RETURN(const Tensor had_any, context.Allocate({Type::kU8, {a.batch, a.columns}}));
-  RW_RETURN_IF_ERROR(
-      work.Run(heavy::SetAsideNonFinite{a, had_any.data<uint8_t>()}, had_any.elements(), a.rows));
+  RW_RETURN_IF_ERROR(work.Run(heavy::SetAsideNonFinite{a, hermitian, had_any.data<uint8_t>()},
+                              had_any.elements(), a.rows));
   RW_RETURN_IF_ERROR(factor(failed.data<int32_t>()));
-  RW_RETURN_IF_ERROR(work.Run(
-      heavy::FailNonFinite{a, had_any.data<uint8_t>(), failed.data<int32_t>()}, a.batch, a.rows));
+  RW_RETURN_IF_ERROR(
+      work.Run(heavy::FailNonFinite{a, had_any.data<uint8_t>(), failed.data<int32_t>(), hermitian},
+               a.batch, a.rows));
   return failed;
 }
 
@@ -88,7 +92,8 @@ StatusOr<Specs> InferCholesky(const Signature& call) {
 Status Cholesky(const Call& call, Work& work) {
   RW_ASSIGN_OR_RETURN(const Tensor a,
                       ByColumns(call.context, call.inputs[0], call.inputs[0].type()));
-  RW_ASSIGN_OR_RETURN(const Tensor failed, FactorFinite(work, AsMatrices(a), [&](int32_t* info) {
+  RW_ASSIGN_OR_RETURN(const Tensor failed,
+                      FactorFinite(work, AsMatrices(a), Kind::kHermitian, [&](int32_t* info) {
                         return work.kernels().Cholesky(AsMatrices(a), info, work);
                       }));
   return Take(work, a, TakeFactor::kLower, call.outputs[0], failed.data<int32_t>());
@@ -106,15 +111,19 @@ Status Lu(const Call& call, Work& work) {
   const Matrices matrices = AsMatrices(a);
   RW_ASSIGN_OR_RETURN(const Tensor swaps,
                       call.context.Allocate({Type::kS32, {matrices.batch, matrices.rows}}));
-  RW_RETURN_IF_ERROR(work.kernels().Lu(matrices, swaps.data<int32_t>(), work));
+  RW_ASSIGN_OR_RETURN(const Tensor failed,
+                      FactorFinite(work, matrices, Kind::kGeneral, [&](int32_t*) {
+                        return work.kernels().Lu(matrices, swaps.data<int32_t>(), work);
+                      }));
   RW_RETURN_IF_ERROR(
       Produce(call.context, {Type::kU8, a.shape()}, {}, call.outputs[0], [&](const Tensor& p) {
         return work.Run(
             heavy::PermutationFromSwaps{swaps.data<int32_t>(), p.data<uint8_t>(), matrices.rows},
             swaps.elements(), 4 * matrices.rows);
       }));
-  RW_RETURN_IF_ERROR(Take(work, a, TakeFactor::kUnitLower, call.outputs[1]));
-  return Take(work, a, TakeFactor::kUpper, call.outputs[2]);
+  RW_RETURN_IF_ERROR(
+      Take(work, a, TakeFactor::kUnitLower, call.outputs[1], failed.data<int32_t>()));
+  return Take(work, a, TakeFactor::kUpper, call.outputs[2], failed.data<int32_t>());
 }
 
 StatusOr<Specs> InferQr(const Signature& call) {
@@ -159,7 +168,8 @@ Status Eigh(const Call& call, Work& work) {
   const Matrices matrices = AsMatrices(a);
   RW_ASSIGN_OR_RETURN(const Tensor values,
                       context.Allocate({Type::kF64, {matrices.batch, matrices.rows}}));
-  RW_ASSIGN_OR_RETURN(const Tensor failed, FactorFinite(work, matrices, [&](int32_t* info) {
+  RW_ASSIGN_OR_RETURN(const Tensor failed,
+                      FactorFinite(work, matrices, Kind::kHermitian, [&](int32_t* info) {
                         return work.kernels().Eigh(matrices, values.data<double>(), info, work);
                       }));
   return Produce(context, values.spec(), {}, call.outputs[0], [&](const Tensor& ordered) {

@@ -142,6 +142,17 @@ def test_a_lower_triangle_that_is_not_finite_gives_only_nan(device, rng, dtype, 
     assert all(np.isnan(result).all() for result in device("eigh", a))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("place", [(0, 0), (3, 1), (0, 3)])
+def test_lu_of_a_matrix_that_is_not_finite_gives_only_nan(device, rng, dtype, value, place):
+    a = dominant(rng, (4, 4), dtype)
+    a[place] = value
+    _, lower, upper = device("lu", a)
+    assert np.isnan(lower[np.tril_indices(4, -1)]).all()
+    assert np.isnan(upper[np.triu_indices(4)]).all()
+
+
 @for_types(TYPES)
 def test_triangular_solve(device, rng, dtype):
     choices = itertools.product(
