@@ -101,8 +101,9 @@ def main() -> None:
         for workload in chosen[:3]:
             warm_up = replace(workload, load=replace(workload.load, output_tokens=3))
             ours.measure(replace(warm_up, figure="output"))
-            if peer:
-                attempt(peer.rate, warm_up)
+        # After a short warm-up, the peer's first pass over each workload is still at half speed.
+        for workload in chosen if peer else []:
+            attempt(peer.rate, workload)
         for _ in range(args.rounds):
             for workload in chosen:
                 emit(workload=workload.name, side="Ropewalk", **ours.measure(workload))

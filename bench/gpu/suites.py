@@ -73,7 +73,7 @@ def plan(simulated: bool) -> list[Suite]:
             replace(
                 suite(f"kernels-{kind}", 60, r'(?=\{"step":"top-k")', *timer, path), needs=maker
             ),
-            replace(suite(f"serve-{kind}", 100, r'(?=\{"workload")', *serve), needs=maker),
+            replace(suite(f"serve-{kind}", 130, r'(?=\{"workload")', *serve), needs=maker),
         ]
 
     return [
