@@ -91,6 +91,15 @@ int64_t UsableMemory(const fs::path& root) {
   return bytes;
 }
 
+void ShareFreedMemory() {
+#ifdef __GLIBC__
+  mallopt(M_ARENA_MAX, 1);
+  // Large buffers stay out of the heap, where a small block after one would pin its place.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+#endif
+}
+
 void ReturnFreedMemory() {
 #ifdef __GLIBC__
   malloc_trim(0);

@@ -13,6 +13,10 @@ int UsableCores(const std::filesystem::path& root = "/");
 // Bytes that the process may hold: the machine's memory, capped by the cgroup's limit.
 int64_t UsableMemory(const std::filesystem::path& root = "/");
 
+// Lets any thread reuse what another has freed, so that the process holds the most that its threads
+// need together and not the sum of each one's most. Call it before the second thread starts.
+void ShareFreedMemory();
+
 // Hands freed memory back to the system. It otherwise stays resident in the allocator.
 void ReturnFreedMemory();
 

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "base/command_line.h"
+#include "base/system.h"
 #include "client/cpp/commands.h"
 #include "server/cli/doctor_command.h"
 #include "server/cli/perplexity_command.h"
@@ -8,6 +9,7 @@
 #include "server/model_file_commands.h"
 
 int main(int argc, char** argv) {
+  ropewalk::ShareFreedMemory();
   std::vector<ropewalk::Command> commands = ropewalk::ClientCommands(ropewalk::StartLocalServer);
   commands.insert(commands.begin(), ropewalk::ServeCommand());
   commands.push_back(ropewalk::QuantizeCommand());

@@ -139,7 +139,7 @@ StatusOr<Buffer> Device::Allocate(int64_t bytes) {
                     charge.reset();
                   });
   }
-  std::byte* data = AllocateHostMemory(bytes);
+  std::byte* data = AllocateHostMemory(bytes, quota_bytes() - held_bytes());
   if (data == nullptr) {
     return ResourceExhausted("the system has no {} bytes to give to {}", bytes, name_);
   }

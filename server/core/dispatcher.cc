@@ -4,21 +4,13 @@
 #include <utility>
 
 #include "base/scratch.h"
-#include "base/system.h"
 
 namespace ropewalk {
-namespace {
-
-constexpr size_t kHugeRequestBytes = size_t{1} << 20;
-
-}  // namespace
 
 void Dispatcher::Run(const Caller& caller, size_t request_bytes, Task task) {
-  Task metered = [scratch = caller.memory.Part(), request_bytes, task = std::move(task)] {
+  Task metered = [scratch = caller.memory.Part(), task = std::move(task)] {
     const ScratchMeter meter([&scratch](int64_t bytes) { return scratch.GrowTo(bytes); });
     task();
-    // Each thread's allocator would otherwise keep the most that it ever held.
-    if (request_bytes >= kHugeRequestBytes) ReturnFreedMemory();
   };
   LaneFor(request_bytes).Post(caller.holder, std::move(metered));
 }

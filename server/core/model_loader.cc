@@ -35,7 +35,10 @@ StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOp
     return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(encoder));
   }
   RW_ASSIGN_OR_RETURN(auto engine, Engine::Load(*checkpoint, options.engine, observer));
-  return AssembleModel(ModelName(options), std::move(tokenizer), std::move(engine));
+  // On a small machine, the cache has to fit in what the plan keeps for the program.
+  const size_t grammar_cache_bytes = options.engine.request_memory_bytes / 8;
+  return AssembleModel(ModelName(options), std::move(tokenizer), std::move(engine),
+                       grammar_cache_bytes);
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ std::string ServedModel::fingerprint() const {
 int64_t ServedModel::memory_bytes() const { return info().memory_bytes; }
 
 ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                          std::unique_ptr<Engine> engine) {
+                          std::unique_ptr<Engine> engine, size_t grammar_cache_bytes) {
   const int vocab_size = engine->info().vocab_size;
   if (tokenizer->vocab_size() > vocab_size) {
     LogWarning("the tokenizer has {} tokens and the model {}; prompts with the rest are refused",
@@ -49,7 +49,7 @@ ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer
   model->name = std::move(name);
   model->tokenizer = std::move(tokenizer);
   model->engine = std::move(engine);
-  model->generation = std::make_shared<GenerationSupport>(*model);
+  model->generation = std::make_shared<GenerationSupport>(*model, grammar_cache_bytes);
   return model;
 }
 

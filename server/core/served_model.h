@@ -36,7 +36,7 @@ using ModelHandle = std::shared_ptr<const ServedModel>;
 
 // A chat template that is missing or broken leaves a model that takes raw prompts only.
 ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                          std::unique_ptr<Engine> engine);
+                          std::unique_ptr<Engine> engine, size_t grammar_cache_bytes = SIZE_MAX);
 
 ModelHandle AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
                             std::unique_ptr<Encoder> encoder);

@@ -12,7 +12,7 @@ namespace ropewalk {
 // What generation keeps for one model. Thread-safe.
 struct GenerationSupport {
   // The model's tokenizer must outlive this.
-  explicit GenerationSupport(const ServedModel& model);
+  GenerationSupport(const ServedModel& model, size_t grammar_cache_bytes);
 
   const Fingerprint fingerprint;
   const ChatDialect dialect;

@@ -43,6 +43,20 @@ def test_half_sent_messages_on_both_ports_share_the_budget_and_leave_room(tight)
     tight.check_growth(BUDGET)
 
 
+def test_cached_grammars_keep_to_a_part_of_the_budget(start_server, tiny_model):
+    server = start_server(tiny_model, "--request-memory", "64MiB")
+    for i in range(60):
+        server.client.generate("a", regex=f"x{i}[a-z]{{0,20000}}", max_tokens=1)
+    server.check_growth(48 * MIB)
+
+
+def test_freed_tensors_are_kept_only_within_their_quota(start_server, tiny_model):
+    server = start_server(tiny_model, "--tensor-memory", "32MiB")
+    for i in range(30):
+        server.client.apply("iota", shape=[2 * MIB + i * 20_000], type="f32").free()
+    server.check_growth(48 * MIB)
+
+
 def test_answers_that_nobody_reads_count(tight):
     request = framed(b"\x12\x80\x80\x40" + b"b " * (MIB // 2) + b"\x30\x01")  # with token bytes
     with RawGrpc(tight.address) as client:

@@ -33,7 +33,7 @@ void GrammarCache::Evict() {
   size_t kept = 0;
   for (const Entry& entry : entries_) {
     bytes += entry.key.size() + entry.grammar->bytes();
-    if (kept > 0 && (kept == kMaxEntries || bytes > kMaxBytes)) break;
+    if (kept > 0 && (kept == kMaxEntries || bytes > max_bytes_)) break;
     ++kept;
   }
   entries_.resize(kept);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <list>
 #include <memory>
@@ -17,7 +18,8 @@ class GrammarCache {
   static constexpr size_t kMaxBytes = size_t{128} << 20;
 
   // The tokenizer must outlive the cache, which indexes it when the first grammar comes.
-  GrammarCache(const Tokenizer& tokenizer, int rows) : tokenizer_(tokenizer), rows_(rows) {}
+  GrammarCache(const Tokenizer& tokenizer, int rows, size_t max_bytes = kMaxBytes)
+      : tokenizer_(tokenizer), rows_(rows), max_bytes_(std::min(max_bytes, kMaxBytes)) {}
 
   // `key` has everything that the result of `compile` depends on.
   StatusOr<std::shared_ptr<CompiledGrammar>> Get(std::string key,
@@ -34,6 +36,7 @@ class GrammarCache {
 
   const Tokenizer& tokenizer_;
   const int rows_;
+  const size_t max_bytes_;
   std::once_flag indexed_;
   std::shared_ptr<const TokenIndex> tokens_;
   std::mutex mutex_;
