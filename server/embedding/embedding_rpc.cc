@@ -63,7 +63,7 @@ void SendRanking(const Call& call, const EmbeddingResult& result) {
 
 template <typename Send>
 void RunJob(const Call& call, const Payload& payload,
-            StatusOr<EmbeddingRequest> (*parse)(const Payload&), Send send) {
+            StatusOr<EmbeddingRequest> (*parse)(const Payload&), const Send& send) {
   const auto job = std::make_shared<EmbeddingJob>(
       call.server(), call.caller(), payload.size(), [call, send](StatusOr<EmbeddingResult> result) {
         result.ok() ? send(*std::move(result)) : call.Finish(result.status());

@@ -59,8 +59,8 @@ std::optional<Fingerprint> Fingerprint::Parse(std::string_view text) {
   const std::optional<std::string_view> context = TakeLastPart(text, "c");
   const std::optional<std::string_view> chat_template = TakeLastPart(text, "");
   if (!context || !chat_template) return std::nullopt;
-  const char* end = context->data() + context->size();
-  if (std::from_chars(context->data(), end, parsed.context).ptr != end) return std::nullopt;
+  const char* end = context->end();
+  if (std::from_chars(context->begin(), end, parsed.context).ptr != end) return std::nullopt;
   parsed.model = text;
   parsed.chat_template = *chat_template;
   return parsed;

@@ -69,7 +69,7 @@ Status FitToContext(int asked, int ours, const GenerationRequest& whole, Request
   EngineRequest& request = plan.engine;
   const int64_t room = int64_t{std::min(asked, ours)} - std::ssize(request.prompt);
   if (request.max_tokens && *request.max_tokens <= room) return OkStatus();
-  const Status differs = FailedPrecondition(
+  Status differs = FailedPrecondition(
       "the request's fingerprint is for a context of {} tokens and this server's holds {}, so "
       "their answers differ from token {} on",
       asked, ours, std::min(asked, ours));

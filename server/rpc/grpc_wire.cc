@@ -30,7 +30,7 @@ std::optional<std::chrono::nanoseconds> ParseGrpcTimeout(std::string_view text) 
   constexpr std::chrono::years kLongest{10};
   if (text.size() < 2) return std::nullopt;
   uint32_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), &text.back(), count);
+  const auto [end, error] = std::from_chars(&text.front(), &text.back(), count);
   const size_t unit = kUnits.find(text.back());
   if (error != std::errc() || end != &text.back() || unit == std::string_view::npos) return {};
   const std::chrono::duration<double, std::nano> time(count * kNanoseconds[unit]);
