@@ -1,7 +1,7 @@
 """Whatever one key does, another is served."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -36,31 +36,27 @@ def is_served(client, **options):
     )
 
 
-def keep_running(server, client, pool, **request):
-    """A stream that is read until it is closed."""
-    stream = client.stream(**FOREVER | request)
-    next(stream)
-    pool.submit(lambda: [None for _ in stream])
-    assert server.metric("sequences_running") > 0
-    return stream
+@contextmanager
+def keep_running(server, key, **request):
+    """An endless call. A stream would pause whenever its reader fell behind, and let others in."""
+    with ThreadPoolExecutor() as pool, client_of(server, key) as client:
+        call = pool.submit(client.generate, **FOREVER | request)
+        wait_for(lambda: server.metric("generated_tokens_total") > 1000)
+        yield
+        assert not call.done()
 
 
 @pytest.mark.parametrize("priority", [1, 2**31 - 1])
 def test_priority_orders_only_a_keys_own_requests(shared, priority):
-    server, hog, plain = shared()
-    with (
-        ThreadPoolExecutor() as pool,
-        keep_running(server, hog, pool, prompt="a", n=64, priority=priority),
-    ):
+    server, _, plain = shared()
+    with keep_running(server, "hog", prompt="a", n=64, priority=priority):
         assert is_served(plain)
 
 
 def test_the_keys_file_can_let_a_priority_outrank_others(shared):
     server, _, plain = shared("--max-sequences", 2)
     with (
-        client_of(server, "vip") as vip,
-        ThreadPoolExecutor() as pool,
-        keep_running(server, vip, pool, prompt="a", n=2, priority=1),
+        keep_running(server, "vip", prompt="a", n=2, priority=1),
         pytest.raises(ropewalk.DeadlineExceededError),
     ):
         plain.generate("a", max_tokens=1, timeout=1)
@@ -72,11 +68,11 @@ def test_the_keys_file_can_let_a_priority_outrank_others(shared):
 )
 def test_a_short_request_gets_past_an_endless_one(shared, start_server, tiny_model, keys, flags):
     if keys:
-        server, hog, plain = shared(*flags)
+        server, _, plain = shared(*flags)
     else:
         server = start_server(tiny_model, *flags)
-        hog = plain = server.client
-    with ThreadPoolExecutor() as pool, keep_running(server, hog, pool, token_ids=[1] * CONTEXT):
+        plain = server.client
+    with keep_running(server, "hog" if keys else None, token_ids=[1] * CONTEXT):
         assert is_served(plain)
 
 
