@@ -28,9 +28,10 @@ constexpr Seconds kFirstPause(0.05);
 constexpr Seconds kLongestPause(2);
 // A request may be what killed them, so it is not taken round the whole fleet.
 constexpr int kMaxDeaths = 3;
-// gRPC's words for a try that reached no server, and for a proxy's 502 or 503.
+// gRPC's words for a try that reached no server, and for a proxy's 502 or 503. The last is for when
+// it meets the proxy's error page before it has reported the status.
 constexpr std::string_view kNotSent[] = {"failed to connect", "backends failing", "resol",
-                                         "status: 50"};
+                                         "status: 50", "END_STREAM flag"};
 
 constexpr std::pair<const char*, int> kChannelArguments[] = {
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1},

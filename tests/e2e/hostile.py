@@ -16,7 +16,7 @@ import ropewalk
 
 from tests.e2e import raw_grpc as raw
 from tests.e2e.raw_grpc import GENERATION, HEALTH, TENSORS, RawGrpc, framed
-from tests.e2e.serving import PATIENCE, connect, force
+from tests.e2e.serving import PATIENCE, connect, force, wait_for
 
 MIB = 1 << 20
 NARROW = {"grpc.http2.lookahead_bytes": 1024, "grpc.http2.bdp_probe": 0}
@@ -32,6 +32,17 @@ REFUSALS = (
 def client_of(server, key, **options):
     options = {"timeout": PATIENCE, "max_retries": 0} | options
     return ropewalk.Client(server.address, api_key=key or "", **options)
+
+
+@contextmanager
+def keep_running(server, key, **request):
+    """An endless call. A stream would pause whenever its reader fell behind, and let others in."""
+    with ThreadPoolExecutor() as pool, client_of(server, key) as client:
+        before = server.metric("generated_tokens_total")
+        call = pool.submit(client.generate, **FOREVER | request)
+        wait_for(lambda: server.metric("generated_tokens_total") > before + 100)
+        yield
+        assert not call.done()
 
 
 def half_send(client, key):

@@ -1,13 +1,22 @@
 """Whatever one key does, another is served."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
 import ropewalk
 
-from tests.e2e.hostile import FOREVER, MIB, NARROW, client_of, half_send, long_op, withstand_siege
+from tests.e2e.hostile import (
+    FOREVER,
+    MIB,
+    NARROW,
+    client_of,
+    half_send,
+    keep_running,
+    long_op,
+    withstand_siege,
+)
 from tests.e2e.raw_grpc import GENERATION, RawGrpc
 from tests.e2e.serving import PATIENCE, force, wait_for
 
@@ -34,16 +43,6 @@ def is_served(client, **options):
         client.generate("a" * 100, max_tokens=50, **force(98), **options, timeout=20).text
         == "b" * 50
     )
-
-
-@contextmanager
-def keep_running(server, key, **request):
-    """An endless call. A stream would pause whenever its reader fell behind, and let others in."""
-    with ThreadPoolExecutor() as pool, client_of(server, key) as client:
-        call = pool.submit(client.generate, **FOREVER | request)
-        wait_for(lambda: server.metric("generated_tokens_total") > 1000)
-        yield
-        assert not call.done()
 
 
 @pytest.mark.parametrize("priority", [1, 2**31 - 1])

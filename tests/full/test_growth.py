@@ -11,6 +11,7 @@ import pytest
 
 from tests.deploy.tools import process_status
 from tests.e2e import tiny_model as tiny
+from tests.e2e.hostile import keep_running
 from tests.e2e.serving import Server, wait_for
 
 SLACK = 2  # for caches that the larger case outgrows; a square law would be 10 times over
@@ -33,9 +34,7 @@ def text(server, characters, seed):
 
 def queue(server, length, seed):
     with ExitStack() as streams:
-        hold = server.client.stream("a", ignore_eos=True, priority=1)  # takes the only place
-        with hold:
-            next(hold)
+        with keep_running(server, None, prompt="a", priority=1):  # takes the only place
             waiting = [
                 streams.enter_context(server.client.stream(token_ids=[i % 256], max_tokens=4))
                 for i in range(length)

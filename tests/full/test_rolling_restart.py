@@ -10,11 +10,13 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 import ropewalk
+from ropewalk._retries import _died_with_the_call
 
 from tests.e2e.serving import PATIENCE, Server, wait_for
 from tests.e2e.tiny_model import write_tiny_model
 
 STREAMS, CLIENTS = 2000, 48
+BESIDE_THE_KILL = range(1200, 1600)
 
 NGINX = """
 daemon off;
@@ -54,9 +56,10 @@ def nginx(folder, upstreams):
 def make_request(number):
     rng = random.Random(number)
     long = number % 20 == 0  # the others are often over before their first piece has been read
+    longest = 4000 if number in BESIDE_THE_KILL else 1000
     return {
         "token_ids": [rng.randrange(256) for _ in range(rng.randint(1, 40))],
-        "max_tokens": 1000 if long else rng.randint(20, 120),
+        "max_tokens": longest if long else rng.randint(20, 120),
         "n": rng.choice([1, 1, 1, 3]),
         "seed": rng.choice([None, number]),
         "stop": rng.choice([None, "ab" if long else "~"]),
@@ -87,12 +90,16 @@ def test_no_stream_is_lost_or_changed(tmp_path):
             return stream.result(), stream.resumes
 
         calls = [pool.submit(read, number) for number in range(STREAMS)]
-        for index, how in [(0, "stop"), (1, "stop"), (2, "stop"), (0, "kill")]:
-            victim = replicas[index]
+        for index, victim in enumerate(replicas):
             tickets.release(STREAMS // 5)
             wait_for(lambda victim=victim: victim.metric("sequences_running") > 4)
-            getattr(victim, how)()
+            victim.stop()
             replicas[index] = replica(victim.address.split(":")[1])
+        tickets.release(STREAMS // 5)
+        calls[BESIDE_THE_KILL[-1]].result()  # by now, those that run are long and under way
+        victim = max(replicas, key=lambda one: one.metric("sequences_running"))
+        victim.kill()
+        replica(victim.address.split(":")[1])
         tickets.release(STREAMS // 5)
         answers, resumes = zip(*(call.result() for call in calls), strict=True)
 
@@ -106,3 +113,17 @@ def test_no_stream_is_lost_or_changed(tmp_path):
             assert answer.usage.completion_tokens == expected.usage.completion_tokens
         print(f"{len(answers)} streams equal; {sum(map(bool, resumes))} went on elsewhere")
         assert any(resumes), "the kill met no open stream"
+
+
+def test_a_proxys_error_page_is_no_death_of_a_replica(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with (
+            nginx(tmp_path, [f"127.0.0.1:{deaf.getsockname()[1]}"]) as address,
+            ropewalk.Client(address, max_retries=0) as client,
+            ThreadPoolExecutor(16) as pool,
+        ):
+            # gRPC has two ways to report the page, and takes the second once in about fifty.
+            calls = [pool.submit(lambda: client.stream("a").result()) for _ in range(2000)]
+            errors = [call.exception() for call in calls]
+    assert {str(error) for error in errors if _died_with_the_call(error)} == set()

@@ -16,8 +16,9 @@ _LONGEST_PAUSE_SECONDS = 2.0
 _CUT_CODES = {grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN, grpc.StatusCode.CANCELLED}
 # A request may be what killed them, so it is not taken round the whole fleet.
 _MAX_DEATHS = 3
-# gRPC's words for a try that reached no server, and for a proxy's 502 or 503.
-_NOT_SENT = ("failed to connect", "backends failing", "resol", "status: 50")
+# gRPC's words for a try that reached no server, and for a proxy's 502 or 503. The last is for when
+# it meets the proxy's error page before it has reported the status.
+_NOT_SENT = ("failed to connect", "backends failing", "resol", "status: 50", "END_STREAM flag")
 
 
 def is_transient(error: RopewalkError) -> bool:
