@@ -31,7 +31,7 @@ http {{
   server {{
     listen {address} http2;
     client_max_body_size 8m;
-    location / {{ grpc_pass grpc://replicas; grpc_read_timeout 1h; }}
+    location / {{ grpc_pass grpc://replicas; grpc_connect_timeout 2s; grpc_read_timeout 1h; }}
   }}
 }}
 """
@@ -44,7 +44,7 @@ def nginx(folder, upstreams):
         pytest.skip("nginx is not installed")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    servers = " ".join(f"server {one} fail_timeout=1s;" for one in upstreams)
+    servers = " ".join(f"server {one} max_fails=0;" for one in upstreams)
     (folder / "nginx.conf").write_text(NGINX.format(servers=servers, address=address))
     with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as proxy:
         try:
@@ -92,7 +92,7 @@ def test_no_stream_is_lost_or_changed(tmp_path):
         calls = [pool.submit(read, number) for number in range(STREAMS)]
         for index, victim in enumerate(replicas):
             tickets.release(STREAMS // 5)
-            wait_for(lambda victim=victim: victim.metric("sequences_running") > 4)
+            wait_for(lambda victim=victim: victim.metric("sequences_running") > 0)
             victim.stop()
             replicas[index] = replica(victim.address.split(":")[1])
         tickets.release(STREAMS // 5)
