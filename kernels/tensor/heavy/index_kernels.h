@@ -159,6 +159,7 @@ struct SetAsideNonFinite {
   Matrices a;
   bool hermitian;    // only the lower triangle counts
   uint8_t* had_any;  // for each column
+  int32_t* failed;   // for each matrix; it is cleared
   bool operator==(const SetAsideNonFinite&) const = default;
 
   RW_HOST_DEVICE void operator()(int64_t begin, int64_t end) const {
@@ -168,6 +169,7 @@ struct SetAsideNonFinite {
       double* values = a.At(i / a.columns, top, column);
       // A Hermitian diagonal has no imaginary part to read.
       if (hermitian && a.complex) values[1] = 0;
+      if (column == 0) failed[i / a.columns] = 0;
       had_any[i] = 0;
       for (int64_t j = 0; j < (a.rows - top) * a.parts(); ++j) {
         if (fabs(values[j]) < INFINITY) continue;
@@ -183,12 +185,10 @@ struct FailNonFinite {
   Matrices result;
   const uint8_t* had_any;
   int32_t* failed;
-  bool keep_marks;  // `failed` already has the routine's own
   bool operator==(const FailNonFinite&) const = default;
 
   RW_HOST_DEVICE void operator()(int64_t begin, int64_t end) const {
     for (int64_t matrix = begin; matrix < end; ++matrix) {
-      if (!keep_marks) failed[matrix] = 0;
       for (int64_t i = 0; i < result.columns; ++i) {
         const bool finite = fabs(*result.At(matrix, i, i)) < INFINITY;
         if (!finite || had_any[matrix * result.columns + i] != 0) failed[matrix] = 1;

@@ -62,20 +62,19 @@ Status Take(Work& work, const Tensor& stored, TakeFactor::Part part, const Tenso
 
 enum class Kind : uint8_t { kHermitian, kGeneral };
 
-// Has `factor` work on finite values alone. Gives a word for each matrix, 0 unless it failed. For
-// Hermitian matrices `factor` writes those words first.
+// Has `factor` work on finite values alone. Gives a word for each matrix, 0 unless it failed.
 StatusOr<Tensor> FactorFinite(Work& work, const Matrices& a, Kind kind,
                               absl::FunctionRef<Status(int32_t* failed)> factor) {
   const Context& context = work.context();
   const bool hermitian = kind == Kind::kHermitian;
   RW_ASSIGN_OR_RETURN(Tensor failed, context.Allocate({Type::kS32, {a.batch}}));
   RW_ASSIGN_OR_RETURN(const Tensor had_any, context.Allocate({Type::kU8, {a.batch, a.columns}}));
-  RW_RETURN_IF_ERROR(work.Run(heavy::SetAsideNonFinite{a, hermitian, had_any.data<uint8_t>()},
-                              had_any.elements(), a.rows));
+  RW_RETURN_IF_ERROR(work.Run(
+      heavy::SetAsideNonFinite{a, hermitian, had_any.data<uint8_t>(), failed.data<int32_t>()},
+      had_any.elements(), a.rows));
   RW_RETURN_IF_ERROR(factor(failed.data<int32_t>()));
-  RW_RETURN_IF_ERROR(
-      work.Run(heavy::FailNonFinite{a, had_any.data<uint8_t>(), failed.data<int32_t>(), hermitian},
-               a.batch, a.rows));
+  RW_RETURN_IF_ERROR(work.Run(
+      heavy::FailNonFinite{a, had_any.data<uint8_t>(), failed.data<int32_t>()}, a.batch, a.rows));
   return failed;
 }
 
