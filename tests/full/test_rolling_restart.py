@@ -16,7 +16,7 @@ from tests.e2e.serving import PATIENCE, Server, wait_for
 from tests.e2e.tiny_model import write_tiny_model
 
 STREAMS, CLIENTS = 2000, 48
-BESIDE_THE_KILL = range(1200, 1600)
+BESIDE_THE_KILL = range(3 * STREAMS // 5, 4 * STREAMS // 5)
 
 NGINX = """
 daemon off;
