@@ -26,6 +26,7 @@ void SortUnique(std::vector<Automaton::State>& states) {
 Automaton::Automaton(const Grammar& grammar, const TokenIndex& tokens)
     : grammar_(grammar), tokens_(tokens) {
   Intern({});
+  InternProgress({});
   table_[kDead].fill(kDead);
 }
 
@@ -50,6 +51,55 @@ Automaton::State Automaton::Intern(Frames frames) {
   states_.push_back({&entry->first});
   table_.emplace_back().fill(kUnknown);
   return entry->second;
+}
+
+uint32_t Automaton::InternProgress(const Progress& progress) {
+  const auto [entry, added] = progress_ids_.try_emplace(progress, progress_.size());
+  if (added) {
+    progress_.push_back(progress);
+    bytes_ += 2 * (sizeof(Progress) + progress.written.size() / 8);
+  }
+  return entry->second;
+}
+
+void Automaton::ExpandUnordered(const Frame& frame, Frames& pending) {
+  const Unordered& items = grammar_.unordered[grammar_.nodes[frame.expr].first];
+  Progress now = progress_[frame.repeats];
+  now.written.resize(items.members.size());
+  Spend(items.members.size() / 4);
+  const auto members = static_cast<uint32_t>(std::ranges::count(now.written, true));
+  const auto owed = static_cast<uint32_t>(
+      std::count(now.written.begin(), now.written.begin() + items.required, false));
+  const bool has_room = members + now.extras + owed < items.count.most;
+  // Further extras must leave room for the members that the least still asks for.
+  const uint32_t counted = members + std::min(now.extras, 1U);
+  const uint32_t lacking = items.count.least - std::min(items.count.least, counted);
+  const bool takes_extra = has_room && grammar_.nodes[items.extra].viable &&
+                           (now.extras == 0 || members + now.extras + lacking < items.count.most);
+  const auto takes = [&](size_t i) {
+    return !now.written[i] && grammar_.nodes[items.members[i]].viable &&
+           (has_room || i < items.required);
+  };
+  const auto then = [&](Expr expr) {
+    Spend(1 + items.members.size() / 64);
+    pending.push_back(Push(expr, 0, Push(frame.expr, InternProgress(now), frame.below)));
+  };
+  now.after_item = !now.after_item;
+  if (!now.after_item) {
+    if (owed == 0 && lacking == 0) pending.push_back(frame.below);
+    bool goes_on = takes_extra;
+    for (size_t i = 0; i < items.members.size() && !goes_on; ++i) goes_on = takes(i);
+    if (goes_on) then(items.separator);
+    return;
+  }
+  for (size_t i = 0; i < items.members.size(); ++i) {
+    if (!takes(i)) continue;
+    now.written[i] = true;
+    then(items.members[i]);
+    now.written[i] = false;
+  }
+  now.extras = items.count.most == kUnbounded ? 1 : now.extras + 1;
+  if (takes_extra) then(items.extra);
 }
 
 // Opens the frames up until each has a byte on top.
@@ -77,6 +127,8 @@ Automaton::State Automaton::Expand(Frames pending) {
       enter(node.first, Push(node.second, 0, frame.below));
     } else if (node.kind == Node::Kind::kChoice) {
       for (const Expr option : grammar_.OptionsOf(node)) enter(option, frame.below);
+    } else if (node.kind == Node::Kind::kUnordered) {
+      ExpandUnordered(frame, pending);
     } else if (node.kind == Node::Kind::kCounter) {
       for (const Expr option : grammar_.OptionsOf(node)) {
         const Node& step = grammar_.nodes[option];
@@ -228,7 +280,10 @@ Automaton::State Automaton::Import(const Automaton& other, State state) {
     for (FrameId id = top; !ours.contains(id); id = other.frames_[id].below) stack.push_back(id);
     for (; !stack.empty(); stack.pop_back()) {
       const Frame& frame = other.frames_[stack.back()];
-      const FrameId id = Push(frame.expr, frame.repeats, ours[frame.below]);
+      const bool unordered = grammar_.nodes[frame.expr].kind == Node::Kind::kUnordered;
+      const uint32_t repeats =
+          unordered ? InternProgress(other.progress_[frame.repeats]) : frame.repeats;
+      const FrameId id = Push(frame.expr, repeats, ours[frame.below]);
       ours[stack.back()] = id;
     }
     readers.push_back(ours[top]);

@@ -50,11 +50,22 @@ class Automaton {
 
   struct Frame {
     Expr expr = kEmpty;
-    uint32_t repeats = 0;  // of a kRepeat, or the steps before a kCounter
+    uint32_t repeats = 0;  // of a kRepeat, the steps before a kCounter, or a kUnordered's progress
     FrameId below = kBottom;
     uint64_t visited = 0;
   };
 
+  // How far a kUnordered has come. Progress 0 is its start.
+  struct Progress {
+    std::vector<bool> written;  // by member
+    uint32_t extras = 0;
+    bool after_item = false;
+    bool operator==(const Progress&) const = default;
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const Progress& p) {
+      return Hash::combine(std::move(hash), p.written, p.extras, p.after_item);
+    }
+  };
   struct StateInfo {
     const Frames* frames = nullptr;  // sorted
     const Mask* mask = nullptr;
@@ -69,7 +80,9 @@ class Automaton {
   State Learn(State state, uint8_t byte);
   FrameId Push(Expr expr, uint32_t repeats, FrameId below);
   State Expand(Frames pending);
+  void ExpandUnordered(const Frame& frame, Frames& pending);
   State Intern(Frames frames);
+  uint32_t InternProgress(const Progress& progress);
   void Spend(size_t work);
 
   int PlainLengthAllowed(State state);
@@ -80,6 +93,8 @@ class Automaton {
   const TokenIndex& tokens_;
   std::vector<Frame> frames_ = {{}};
   absl::flat_hash_map<std::tuple<Expr, uint32_t, FrameId>, FrameId> frame_ids_;
+  std::vector<Progress> progress_;
+  absl::flat_hash_map<Progress, uint32_t> progress_ids_;
   std::map<Frames, State> state_ids_;
   std::vector<StateInfo> states_;
   std::vector<std::array<State, 256>> table_;

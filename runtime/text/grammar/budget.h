@@ -41,6 +41,25 @@ class Budget {
     left_ -= units;
   }
 
+  // Runs `work` on a share of what is left, and says whether that was enough. A failure is charged
+  // by half, so that many of them still leave room for what is easy.
+  template <typename Work>
+  bool Attempt(size_t percent, const Work& work) {
+    const size_t share = left_ * percent / 100;
+    const size_t rest = std::exchange(left_, share) - share;
+    try {
+      work();
+    } catch (const TooComplex&) {
+      left_ += rest + (share - left_) / 2;
+      return false;
+    } catch (const Refusal&) {
+      left_ += rest;
+      throw;
+    }
+    left_ += rest;
+    return true;
+  }
+
  private:
   size_t left_ = 8'000'000;
 };

@@ -93,6 +93,10 @@ Dfa Intersect(const Dfa& a, const Dfa& b, Budget& budget) {
   });
 }
 
+Dfa Unite(const Dfa& a, const Dfa& b, Budget& budget) {
+  return Complement(Subtract(Complement(a, budget), b, budget), budget);
+}
+
 Dfa Subtract(const Dfa& a, const Dfa& b, Budget& budget) {
   return Intersect(a, Complement(b, budget), budget);
 }

@@ -42,6 +42,7 @@ struct Dfa {
 Dfa AnyText();
 Dfa OneOf(std::span<const std::string> texts, Budget& budget);
 Dfa Intersect(const Dfa& a, const Dfa& b, Budget& budget);
+Dfa Unite(const Dfa& a, const Dfa& b, Budget& budget);
 Dfa Subtract(const Dfa& a, const Dfa& b, Budget& budget);
 Dfa WithLength(const Dfa& dfa, Count length, Budget& budget);
 // The texts that start with one of the language's.

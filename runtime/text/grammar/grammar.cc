@@ -77,35 +77,67 @@ Expr GrammarBuilder::Repeat(Expr expr, Count count) {
   return Add({.kind = Kind::kRepeat, .first = expr, .count = count});
 }
 
+Expr GrammarBuilder::InAnyOrder(Unordered items) {
+  items.count.least = std::max({items.count.least, items.required, uint32_t{1}});
+  if (items.count.least > std::min<size_t>(items.count.most, items.members.size() + 1)) {
+    return kNever;
+  }
+  budget_.Spend(8 + items.members.size());
+  const auto index = static_cast<uint32_t>(grammar_.unordered.size());
+  grammar_.unordered.push_back(std::move(items));
+  return Add({.kind = Kind::kUnordered, .first = index});
+}
+
+void GrammarBuilder::Warn(std::string warning) {
+  std::vector<std::string>& warnings = grammar_.warnings;
+  if (warnings.size() < kMaxWarnings) warnings.push_back(std::move(warning));
+  else if (warnings.size() == kMaxWarnings) warnings.emplace_back("more is not enforced");
+}
+
 void GrammarBuilder::FindViable() {
   // Each new node waits for some of its parts: both of a sequence's, and any one of a choice's.
   std::vector<Node>& nodes = grammar_.nodes;
   const Expr first = std::exchange(settled_, nodes.size());
-  std::vector<int> missing(nodes.size() - first);
-  std::vector<std::pair<Expr, Expr>> uses;  // a part, and the node that waits for it
+  struct Use {
+    Expr part;
+    Expr waiter;
+    int64_t weight;
+  };
+  std::vector<int64_t> missing(nodes.size() - first);
+  std::vector<Use> uses;
   std::vector<Expr> found;
   for (Expr id = first; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
-    const auto wait = [&](int needed, std::span<const Expr> parts) {
-      missing[id - first] = needed;
+    const auto wait = [&](int64_t needed, std::span<const Expr> parts, int64_t weight = 1) {
+      missing[id - first] += needed * weight;
       for (const Expr part : parts) {
-        if (part >= first) uses.emplace_back(part, id);
-        if (nodes[part].viable) --missing[id - first];
+        if (part >= first) uses.push_back({part, id, weight});
+        if (nodes[part].viable) missing[id - first] -= weight;
       }
     };
     if (node.kind == Kind::kSequence) wait(2, std::array{node.first, node.second});
     if (node.kind == Kind::kChoice || node.kind == Kind::kCounter)
       wait(1, grammar_.OptionsOf(node));
     if (node.kind == Kind::kRepeat && node.count.least > 0) wait(1, {&node.first, 1});
+    if (node.kind == Kind::kUnordered) {
+      const Unordered& items = grammar_.unordered[node.first];
+      const std::span<const Expr> members = items.members;
+      // A required member outweighs all the others, so they cannot stand in for it.
+      wait(items.required, members.first(items.required), std::ssize(members) + 2);
+      wait(items.count.least - items.required, members.subspan(items.required));
+      wait(0, {&items.extra, 1});
+    }
     if (missing[id - first] <= 0) found.push_back(id);
   }
-  std::ranges::sort(uses);
+  std::ranges::sort(uses, {}, &Use::part);
   while (!found.empty()) {
     const Expr id = found.back();
     found.pop_back();
     nodes[id].viable = true;
-    for (const auto& use : std::ranges::equal_range(uses, id, {}, &std::pair<Expr, Expr>::first)) {
-      if (--missing[use.second - first] == 0) found.push_back(use.second);
+    for (const Use& use : std::ranges::equal_range(uses, id, {}, &Use::part)) {
+      int64_t& lack = missing[use.waiter - first];
+      if (lack > 0 && lack <= use.weight) found.push_back(use.waiter);
+      lack -= use.weight;
     }
   }
 }

@@ -19,13 +19,17 @@ namespace {
 constexpr std::string_view kIntegerPattern = R"(0|-?[1-9]\d{0,18})";
 constexpr std::string_view kNumberPattern = R"(-?(0|[1-9]\d{0,18})(\.\d{1,17})?([eE][+-]?\d\d?)?)";
 
+// Of what is left, for a schema that need not be enforced.
+constexpr size_t kSchemaPercent = 75;
+
 class Compiler {
  public:
-  Compiler(Speller& speller, const Json& root, bool strict)
+  Compiler(Speller& speller, SchemaDocument& document, const Conditions& conditions, bool any_order)
       : speller_(speller),
         builder_(speller.builder()),
-        document_(root, strict, builder_.budget()),
-        strict_(strict) {}
+        document_(document),
+        conditions_(conditions),
+        any_order_(any_order) {}
 
   Expr Compile(Schemas schemas, Notation& notation) {
     const Expr root = Value({std::move(schemas)}, notation);
@@ -35,21 +39,35 @@ class Compiler {
       builder_.Define(expr, Options(written.first, *written.second));
     }
     builder_.FindViable();
-    for (const auto& [schema, both] : overlaps_) {
-      if (!builder_.viable(both)) continue;
-      document_.Reject(*schema,
-                       "\"oneOf\" is supported only where no value fits two branches; use anyOf");
-    }
     return root;
   }
 
+  // The schemas with a oneOf that leaves nothing to write for any branch, or for `every` one.
+  Schemas StarvedOneOfs(bool every) const {
+    Schemas starved;
+    for (const OneOfUses& uses : one_ofs_) {
+      const auto is_starved = [this](const auto& branch) {
+        return std::ranges::none_of(branch.second, [this](Expr e) { return builder_.viable(e); });
+      };
+      if (every ? !uses.branches.empty() && std::ranges::all_of(uses.branches, is_starved)
+                : std::ranges::any_of(uses.branches, is_starved)) {
+        starved.push_back(uses.schema);
+      }
+    }
+    return starved;
+  }
+
  private:
+  struct OneOfUses {
+    const Json* schema;
+    std::map<size_t, std::vector<Expr>> branches;  // each in all the cases that it is possible in
+  };
   using Written = std::pair<Case, Notation*>;
 
   // The expression is defined later, so a long chain of references needs no deep stack.
   Expr Value(Case own, Notation& notation) {
     if (!document_.Flatten(own.schemas)) return kNever;
-    builder_.budget().Spend(16 + own.decided.size());
+    builder_.budget().Spend(16 + own.decided.size() + own.excluded.size());
     const auto [entry, added] = cases_.try_emplace(Written(std::move(own), &notation));
     if (added) {
       entry->second = builder_.Declare();
@@ -58,41 +76,22 @@ class Compiler {
     return entry->second;
   }
 
-  std::vector<Expr> Branches(Case own, const Alternatives& alternatives, Notation& notation) {
-    const Json& branches = *alternatives.branches;
-    own.decided.push_back(&branches);
+  std::vector<Expr> Branches(Split split, Notation& notation) {
     std::vector<Expr> options;
-    for (size_t i = 0; i < branches.size(); ++i) {
-      const Case one = own.With(branches[i]);
-      options.push_back(Value(one, notation));
-      for (size_t j = 0; j < i && alternatives.exclusive && strict_; ++j) {
-        if (AreDifferentConstants(branches[i], branches[j])) continue;
-        const Case other = own.With(branches[j]);
-        if (NeverFits(one, other) && NeverFits(other, one)) continue;
-        overlaps_.emplace_back(alternatives.schema, Value(one.With(branches[j]), notation));
-      }
+    for (size_t i = 0; i < split.cases.size(); ++i) {
+      if (!IsPossible(document_, split.cases[i])) continue;
+      options.push_back(Value(std::move(split.cases[i]), notation));
+      if (split.one_of == nullptr) continue;
+      const auto [place, added] = one_of_places_.try_emplace(split.one_of, one_ofs_.size());
+      if (added) one_ofs_.push_back({split.one_of});
+      one_ofs_[place->second].branches[i].push_back(options.back());
     }
     return options;
   }
 
-  // A labelled enum is a oneOf of hundreds of these, which is too many pairs to compile.
-  bool AreDifferentConstants(const Json& one, const Json& other) {
-    const Json* a = document_.Find(one, "const", Shape::kAny);
-    const Json* b = document_.Find(other, "const", Shape::kAny);
-    return a != nullptr && b != nullptr && a->is_primitive() && *a != *b;
-  }
-
-  // Whether the objects written for `own` all lack something that `other` requires.
-  bool NeverFits(Case own, Case other) {
-    if (!document_.Flatten(own.schemas) || !document_.Flatten(other.schemas)) return true;
-    return !Undecided(document_, own) && TypesToWrite(document_, own.schemas) == kObject &&
-           !ListedValues(document_, own.schemas) &&
-           LacksRequiredProperty(document_, own.schemas, other.schemas);
-  }
-
   std::vector<Expr> Options(const Case& own, Notation& notation) {
-    if (const std::optional<Alternatives> alternatives = Undecided(document_, own)) {
-      return Branches(own, *alternatives, notation);
+    if (std::optional<Split> split = SplitCase(document_, own, conditions_)) {
+      return Branches(*std::move(split), notation);
     }
     const Schemas& schemas = own.schemas;
     if (const auto values = ListedValues(document_, schemas)) {
@@ -108,15 +107,14 @@ class Compiler {
     const unsigned types = TypesToWrite(document_, schemas);
     const auto has = [types](JsonType type) { return (types & type) != 0; };
     std::vector<Expr> options;
-    for (const Json& word : {Json(), Json(true), Json(false)}) {
-      if ((types & TypeOf(word)) == 0) continue;
-      for (const std::string& text : notation.Spellings(word))
+    for (const Json* word : WordsToWrite(document_, schemas, types)) {
+      for (const std::string& text : notation.Spellings(*word))
         options.push_back(builder_.Text(text));
     }
-    if (has(kInteger)) options.push_back(Number(schemas, has(kFraction)));
+    if (has(kNumber)) options.push_back(Number(schemas, has(kFraction)));
     if (has(kString)) options.push_back(String(schemas, notation));
     if (has(kArray)) options.push_back(ArrayExpr(document_, speller_, schemas, value));
-    if (has(kObject)) options.push_back(ObjectExpr(document_, notation, schemas, value));
+    if (has(kObject)) options.push_back(ObjectExpr(document_, notation, schemas, any_order_, value));
     return options;
   }
 
@@ -142,23 +140,55 @@ class Compiler {
 
   Speller& speller_;
   GrammarBuilder& builder_;
-  SchemaDocument document_;
-  bool strict_;
+  SchemaDocument& document_;
+  const Conditions& conditions_;
+  const bool any_order_;
   std::map<Written, Expr> cases_;
   std::vector<const std::pair<const Written, Expr>*> pending_;
-  // For two branches of a schema's oneOf, the values that fit both.
-  std::vector<std::pair<const Json*, Expr>> overlaps_;
+  std::vector<OneOfUses> one_ofs_;
+  std::map<const Json*, size_t> one_of_places_;
   Expr any_number_ = kNever;
   Expr any_integer_ = kNever;
 };
 
 }  // namespace
 
-Expr SchemaExpr(Notation& notation, const Json& schema, SchemaOptions options) {
+Expr SchemaExpr(Notation& notation, const Json& schema, const SchemaOptions& options) {
   static const Json any_object = {{"type", "object"}};
   Schemas schemas = {&schema};
   if (options.object) schemas.push_back(&any_object);
-  return Compiler(notation.speller(), schema, options.strict).Compile(std::move(schemas), notation);
+  GrammarBuilder& builder = notation.builder();
+  SchemaDocument document(schema, options.strict, builder.budget());
+  Expr root = kNever;
+  const auto compile = [&](Conditions conditions) {
+    while (true) {
+      Compiler compiler(notation.speller(), document, conditions, options.any_order);
+      root = compiler.Compile(schemas, notation);
+      // An author who writes branches that overlap so far means anyOf.
+      const Schemas starved = compiler.StarvedOneOfs(/*every=*/options.strict);
+      if (starved.empty()) return;
+      for (const Json* one_of : starved) {
+        document.Reject(*one_of, "the branches of \"oneOf\" cannot be kept apart; use anyOf");
+        conditions.inclusive.insert(one_of);
+      }
+    }
+  };
+  if (options.strict) {
+    compile({});
+    return root;
+  }
+  const bool compiled =
+      builder.budget().Attempt(kSchemaPercent, [&] { compile({}); }) ||
+      builder.budget().Attempt(kSchemaPercent, [&] { compile(Conditions::None()); });
+  const auto warn = [&](std::string_view cause) {
+    builder.Warn(fmt::format("not enforced in {}: {}", options.subject, cause));
+  };
+  if (compiled && builder.viable(root)) {
+    std::ranges::for_each(document.warnings(), warn);
+    return root;
+  }
+  warn(compiled ? "all of it, as no value satisfies it" : "all of it, as it is too complex");
+  return kNever;
 }
 
 }  // namespace ropewalk::grammar

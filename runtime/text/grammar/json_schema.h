@@ -6,13 +6,17 @@
 namespace ropewalk::grammar {
 
 struct SchemaOptions {
-  // Refuses, by name, what cannot be enforced. Otherwise that is passed over.
+  // Refuses, by name, what cannot be enforced. Otherwise that alone is passed over, and the
+  // builder is warned. If that is all of the schema, the result is kNever.
   bool strict = true;
   // Allows objects alone, as a tool's arguments are.
   bool object = false;
+  // Lets properties come in any order, and not just in the schema's.
+  bool any_order = false;
+  std::string_view subject;  // names the schema in warnings
 };
 
 // The values that are valid under the schema. Call it with nothing declared and not yet defined.
-Expr SchemaExpr(Notation& notation, const Json& schema, SchemaOptions options = {});
+Expr SchemaExpr(Notation& notation, const Json& schema, const SchemaOptions& options = {});
 
 }  // namespace ropewalk::grammar

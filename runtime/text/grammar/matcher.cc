@@ -28,7 +28,10 @@ CompiledGrammar::CompiledGrammar(Grammar grammar, std::shared_ptr<const TokenInd
       max_learned_bytes_(max_learned_bytes) {}
 
 size_t CompiledGrammar::compiled_bytes() const {
-  return grammar_.nodes.capacity() * sizeof(Node) + grammar_.options.capacity() * sizeof(Expr);
+  size_t exprs = grammar_.options.capacity();
+  for (const Unordered& items : grammar_.unordered) exprs += items.members.capacity();
+  return grammar_.nodes.capacity() * sizeof(Node) + exprs * sizeof(Expr) +
+         grammar_.unordered.capacity() * sizeof(Unordered);
 }
 
 size_t CompiledGrammar::bytes() const {

@@ -23,6 +23,7 @@ class CompiledGrammar {
                   size_t max_learned_bytes = kMaxLearnedBytes);
 
   const TokenIndex& tokens() const { return *tokens_; }
+  const std::vector<std::string>& warnings() const { return grammar_.warnings; }
   size_t compiled_bytes() const;
   // With what has been worked out.
   size_t bytes() const;

@@ -7,7 +7,9 @@ namespace ropewalk::grammar {
 std::vector<std::string> Notation::Spellings(const Json& value) { return {value.dump()}; }
 
 Expr Notation::Key(const std::string& name) {
-  return builder().Sequence({builder().Text(Json(name).dump()), speller_.colon()});
+  Expr& key = keys_[name];
+  if (key == kNever) key = builder().Sequence({builder().Text(Json(name).dump()), speller_.colon()});
+  return key;
 }
 
 Expr Notation::KeyIn(const Dfa& names) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,7 @@ class Notation {
 
   virtual Expr StringIn(const Dfa& language) { return speller_.JsonString(language); }
   virtual Expr StringOfLength(Count length) { return speller_.JsonString(length); }
-  // The ways to write one value, of which there may be none.
+  // The ways to write a value that is no array or object, of which there may be none.
   virtual std::vector<std::string> Spellings(const Json& value);
 
   // A property, up to its value.
@@ -26,8 +27,6 @@ class Notation {
   // Between one property's value and the next property.
   virtual Expr Separator() { return speller_.comma(); }
   virtual Expr Object(Expr properties, bool may_be_empty);
-  // Puts declared properties into the order that they are written in.
-  virtual void Order(std::vector<std::string>& /*names*/) const {}
 
   // The notation of a declared property's value, or with null that of any other property or item.
   virtual Notation& Inside(const std::string* /*key*/) { return *this; }
@@ -37,6 +36,7 @@ class Notation {
 
  private:
   Speller& speller_;
+  std::map<std::string, Expr> keys_;  // every case of an object asks for them again
 };
 
 }  // namespace ropewalk::grammar

@@ -14,6 +14,7 @@ struct OutputFormat {
   Kind kind = Kind::kText;
   std::string source;                // the schema's JSON text, or the regular expression
   std::vector<std::string> choices;  // for kChoice
+  bool strict = true;  // otherwise, what a schema has that cannot be enforced is passed over
 };
 
 }  // namespace ropewalk

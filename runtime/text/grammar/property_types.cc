@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "runtime/text/grammar/schema_cases.h"
-#include "runtime/text/grammar/schema_containers.h"
+#include "runtime/text/grammar/schema_shapes.h"
 
 namespace ropewalk::grammar {
 namespace {
@@ -14,9 +14,9 @@ unsigned WrittenType(const Json& value) {
   return value.is_number_float() ? kFraction : TypeOf(value);
 }
 
-unsigned ValueTypes(SchemaDocument& document, Schemas schemas) {
+unsigned ValueTypes(SchemaDocument& document, const Conditions& conditions, Schemas schemas) {
   unsigned types = 0;
-  for (const Schemas& own : DecidedCases(document, std::move(schemas))) {
+  for (const Schemas& own : DecidedCases(document, std::move(schemas), conditions)) {
     if (const auto values = ListedValues(document, own)) {
       for (const Json* value : *values) types |= WrittenType(*value);
     } else {
@@ -26,19 +26,15 @@ unsigned ValueTypes(SchemaDocument& document, Schemas schemas) {
   return types;
 }
 
-void AddPropertyTypes(SchemaDocument& document, const Schemas& schemas, PropertyTypes& types) {
-  const auto objects = ListedValues(document, schemas);
-  if (!objects) {
-    return ForEachProperty(document, schemas, [&](Schemas value, const std::string* key) {
-      (key != nullptr ? types.declared[*key] : types.others) |=
-          ValueTypes(document, std::move(value));
-    });
+void AddPropertyTypes(SchemaDocument& document, const Conditions& conditions, const Schemas& schemas, PropertyTypes& types) {
+  const ObjectShape shape(document, schemas);
+  for (const std::string& name : shape.names) {
+    types.declared[name] |= ValueTypes(document, conditions, shape.DeclaredSchemas(name));
   }
-  for (const Json* object : *objects) {
-    if (!object->is_object()) continue;
-    for (const auto& item : object->items())
-      types.declared[item.key()] |= WrittenType(item.value());
+  for (const Dfa* keys : shape.Patterns()) {
+    types.others |= ValueTypes(document, conditions, shape.UndeclaredSchemas(keys));
   }
+  if (shape.open) types.others |= ValueTypes(document, conditions, shape.UndeclaredSchemas(nullptr));
 }
 
 }  // namespace
@@ -49,16 +45,18 @@ unsigned PropertyTypes::Of(std::string_view key) const {
 }
 
 PropertyTypes FindPropertyTypes(const Json& schema, Budget& budget) {
-  try {
-    SchemaDocument document(schema, /*strict=*/false, budget);
+  SchemaDocument document(schema, /*strict=*/false, budget);
+  // A grammar may take a oneOf for an anyOf, which gives it more types and never fewer.
+  for (const Conditions& conditions : {Conditions{.exclusive = false}, Conditions::None()}) {
     PropertyTypes types;
-    for (const Schemas& own : DecidedCases(document, {&schema})) {
-      AddPropertyTypes(document, own, types);
-    }
-    return types;
-  } catch (const Refusal&) {
-    return {.others = kAnyType};
+    const bool found = budget.Attempt(/*percent=*/50, [&] {
+      for (const Schemas& own : DecidedCases(document, {&schema}, conditions)) {
+        AddPropertyTypes(document, conditions, own, types);
+      }
+    });
+    if (found) return types;
   }
+  return {.others = kAnyType};
 }
 
 }  // namespace ropewalk::grammar

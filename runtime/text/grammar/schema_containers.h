@@ -14,16 +14,9 @@ using ValueMaker = std::function<Expr(Schemas, const std::string* key)>;
 Expr ArrayExpr(SchemaDocument& document, Speller& speller, const Schemas& schemas,
                const ValueMaker& value);
 
-// Declared properties come first, in the notation's order. Others are written only where a schema
-// speaks of them, or declares none.
+// Unless in `any_order`, declared properties come first, in the schemas' order. Others are written
+// only where a schema speaks of them, or declares none.
 Expr ObjectExpr(SchemaDocument& document, Notation& notation, const Schemas& schemas,
-                const ValueMaker& value);
-
-// Visits the schemas of each value that ObjectExpr would ask for.
-void ForEachProperty(SchemaDocument& document, const Schemas& schemas,
-                     const std::function<void(Schemas, const std::string* key)>& visit);
-
-// Whether `other` requires a property that ObjectExpr never writes for `own`.
-bool LacksRequiredProperty(SchemaDocument& document, const Schemas& own, const Schemas& other);
+                bool any_order, const ValueMaker& value);
 
 }  // namespace ropewalk::grammar

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "runtime/text/grammar/grammar.h"
 #include "runtime/text/grammar/pattern.h"
 #include "runtime/text/grammar/string_formats.h"
 #include "runtime/text/utf8.h"
@@ -16,19 +17,13 @@ namespace {
 
 // Every keyword of drafts 3 to 2020-12 that limits values and is not enforced here. By the
 // standard, words that it does not define are notes.
-constexpr std::string_view kUnsupported[] = {"$dynamicRef",
-                                             "$recursiveRef",
-                                             "contains",
-                                             "dependencies",
-                                             "dependentRequired",
-                                             "dependentSchemas",
-                                             "disallow",
-                                             "divisibleBy",
-                                             "extends",
-                                             "if",
-                                             "not",
-                                             "unevaluatedItems",
-                                             "unevaluatedProperties"};
+constexpr std::string_view kUnsupported[] = {
+    "$dynamicRef", "$recursiveRef", "contains",         "disallow",
+    "divisibleBy", "extends",       "unevaluatedItems", "unevaluatedProperties"};
+
+constexpr char kOpposite[] = "opposite";  // in a derived schema, an index into opposites_
+// Of what is left. Spelling a language out costs up to twice as much again.
+constexpr size_t kKeywordPercent = 33;
 
 std::string Shown(std::string_view text) { return Utf8Stream().Push(text.substr(0, 120)); }
 
@@ -110,14 +105,53 @@ void SchemaDocument::IndexAnchors(const Json& value) {
   }
 }
 
-void SchemaDocument::Reject(const Json& schema, std::string_view cause) const {
-  if (!strict_) return;
-  std::string path = "#";
-  AppendPath(root_, schema, path);
-  Refuse("{} (at {})", cause, path);
+void SchemaDocument::IndexDerived(const Json& value) {
+  if (value.is_object()) derived_parts_.insert(&value);
+  if (!value.is_structured()) return;
+  for (const Json& part : value) IndexDerived(part);
 }
 
-const Json* SchemaDocument::Find(const Json& schema, std::string_view keyword, Shape shape) const {
+const Json& SchemaDocument::Derive(Json schema) {
+  std::string text = schema.dump();
+  budget_.Spend(32 + text.size());
+  const auto [entry, added] = derived_.try_emplace(std::move(text), std::move(schema));
+  if (added) IndexDerived(entry->second);
+  return entry->second;
+}
+
+const Json* SchemaDocument::FindDerived(const Json& schema, std::string_view keyword) {
+  return IsDerived(schema) ? Find(schema, keyword, Shape::kAny) : nullptr;
+}
+
+Json SchemaDocument::Opposite(const Json& schema) {
+  const auto [entry, added] = opposite_ids_.try_emplace(&schema, opposites_.size());
+  if (added) opposites_.push_back(&schema);
+  return {{kOpposite, entry->second}};
+}
+
+const Json* SchemaDocument::OppositeOf(const Json& schema) {
+  const Json* id = FindDerived(schema, kOpposite);
+  return id != nullptr ? opposites_[id->get<size_t>()] : Find(schema, "not", Shape::kSchema);
+}
+
+void SchemaDocument::Reject(const Json& schema, std::string_view cause) {
+  if (warnings_.size() > kMaxWarnings || !rejected_.emplace(&schema, cause).second) return;
+  std::string path = "#";
+  AppendPath(root_, schema, path);
+  if (strict_) Refuse("{} (at {})", cause, path);
+  warnings_.push_back(fmt::format("{} (at {})", cause, path));
+}
+
+bool SchemaDocument::Enforce(const Json& schema, std::string_view what,
+                             const std::function<void()>& work) {
+  const std::string cause = fmt::format("{} is too complex", what);
+  if (rejected_.contains({&schema, cause})) return false;
+  if (budget_.Attempt(strict_ ? 100 : kKeywordPercent, work)) return true;
+  Reject(schema, cause);
+  return false;
+}
+
+const Json* SchemaDocument::Find(const Json& schema, std::string_view keyword, Shape shape) {
   budget_.Spend(1 + schema.size() / 8);
   const auto found = schema.find(std::string(keyword));
   if (found == schema.end()) return nullptr;
@@ -129,7 +163,7 @@ const Json* SchemaDocument::Find(const Json& schema, std::string_view keyword, S
 }
 
 Count SchemaDocument::Bounds(const Schemas& schemas, std::string_view least,
-                             std::string_view most) const {
+                             std::string_view most) {
   // Generators write 2^31 - 1 for no bound at all.
   const auto read = [](const Json& value) {
     return value.get<double>() >= INT32_MAX ? kUnbounded : value.get<uint32_t>();
@@ -146,7 +180,7 @@ Count SchemaDocument::Bounds(const Schemas& schemas, std::string_view least,
   return count;
 }
 
-void SchemaDocument::CheckKeywords(const Json& schema) const {
+void SchemaDocument::CheckKeywords(const Json& schema) {
   budget_.Spend(4 + 2 * schema.size());
   for (const auto& item : schema.items()) {
     if (std::ranges::count(kUnsupported, item.key()) == 0) continue;
@@ -208,16 +242,24 @@ const Json* SchemaDocument::Resolve(const Json& schema, std::string_view referen
 
 const Dfa* SchemaDocument::PatternLanguage(const Json& schema, const std::string& pattern) {
   budget_.Spend(pattern.size() / 4);
-  if (const auto known = patterns_.find(pattern); known != patterns_.end()) return &known->second;
-  try {
-    Dfa language = CompilePattern(pattern, Match::kAnywhere, budget_);
-    return &(patterns_[pattern] = std::move(language));
-  } catch (const TooComplex&) {
-    throw;
-  } catch (const Refusal& refusal) {
-    Reject(schema, fmt::format("the pattern \"{}\": {}", Shown(pattern), refusal.what()));
-    return nullptr;
+  if (!patterns_.contains(pattern)) {
+    const std::string what = fmt::format("the pattern \"{}\"", Shown(pattern));
+    std::optional<Dfa> language;
+    std::string fault;
+    Enforce(schema, what, [&] {
+      try {
+        language = CompilePattern(pattern, Match::kAnywhere, budget_);
+      } catch (const TooComplex&) {
+        throw;
+      } catch (const Refusal& refusal) {
+        fault = refusal.what();
+      }
+    });
+    if (!fault.empty()) Reject(schema, fmt::format("{}: {}", what, fault));
+    patterns_[pattern] = std::move(language);
   }
+  const std::optional<Dfa>& language = patterns_[pattern];
+  return language ? &*language : nullptr;
 }
 
 const Dfa* SchemaDocument::FormatLanguage(const Json& schema) {
@@ -225,14 +267,10 @@ const Dfa* SchemaDocument::FormatLanguage(const Json& schema) {
   if (format == nullptr) return nullptr;
   const auto& name = format->get_ref<const std::string&>();
   if (const auto known = formats_.find(name); known != formats_.end()) return &known->second;
-  if (const std::optional<std::string> pattern = FormatPattern(name)) {
-    Dfa language = CompilePattern(*pattern, Match::kWhole, budget_);
-    return &(formats_[name] = std::move(language));
-  }
-  if (!IsDescriptiveFormat(name)) {
-    Reject(schema, fmt::format("the format \"{}\" is not supported", Shown(name)));
-  }
-  return nullptr;
+  const StringFormat* known = FindFormat(name);
+  if (known == nullptr) return nullptr;
+  Dfa language = CompilePattern(known->written, Match::kWhole, budget_);
+  return &(formats_[name] = std::move(language));
 }
 
 }  // namespace ropewalk::grammar

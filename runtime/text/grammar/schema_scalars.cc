@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <iterator>
 #include <set>
 #include <utility>
 
@@ -15,7 +16,6 @@ namespace {
 
 using NamedTypes = std::pair<std::string_view, unsigned>;
 
-constexpr unsigned kNumber = kInteger | kFraction;
 constexpr NamedTypes kTypeNames[] = {
     {"null", kNull},     {"boolean", kBoolean}, {"integer", kInteger}, {"number", kNumber},
     {"string", kString}, {"array", kArray},     {"object", kObject}};
@@ -28,7 +28,7 @@ constexpr NamedTypes kKeywordTypes[] = {
     {"minimum", kNumber},           {"maximum", kNumber},       {"exclusiveMinimum", kNumber},
     {"exclusiveMaximum", kNumber},  {"multipleOf", kNumber}};
 
-unsigned TypesNamed(const SchemaDocument& document, const Json& schema, const Json& name) {
+unsigned TypesNamed(SchemaDocument& document, const Json& schema, const Json& name) {
   for (const auto& [known, types] : kTypeNames) {
     if (name.is_string() && name.get_ref<const std::string&>() == known) return types;
   }
@@ -61,66 +61,70 @@ std::string PlainDecimal(const Json& number) {
       std::to_chars(text.data(), text.data() + text.size(), value, std::chars_format::fixed).ptr};
 }
 
-// Equal for values that JSON Schema holds equal.
-std::string Canonical(const Json& value) {
-  if (value.is_number()) return PlainDecimal(value);
-  if (!value.is_structured()) return value.dump();
-  std::vector<std::string> parts;
-  for (const auto& item : value.items()) {
-    parts.push_back(Json(item.key()).dump() + Canonical(item.value()));
-  }
-  std::ranges::sort(parts);
-  std::string text = value.type_name();
-  for (const std::string& part : parts) text += part;
-  return text + ";";
-}
-
-// The values that are in every `enum` and `const`.
-std::optional<std::vector<const Json*>> CommonValues(SchemaDocument& document,
-                                                     const Schemas& schemas) {
-  std::optional<std::vector<const Json*>> common;
-  const auto key = [&](const Json* value) {
-    std::string text = Canonical(*value);
-    document.budget().Spend(8 + text.size());
-    return text;
-  };
-  const auto keep = [&](std::vector<const Json*> values) {
-    std::set<std::string> keys;
-    for (const Json* value : values) keys.insert(key(value));
-    if (!common) common = std::move(values);
-    std::erase_if(*common, [&](const Json* value) { return !keys.contains(key(value)); });
-  };
+unsigned DerivedTypes(SchemaDocument& document, const Schemas& schemas) {
+  unsigned allowed = kAnyType;
   for (const Json* schema : schemas) {
-    if (const Json* value = document.Find(*schema, "const", Shape::kAny)) keep({value});
-    if (const Json* list = document.Find(*schema, "enum", Shape::kList)) {
-      std::vector<const Json*> values;
-      for (const Json& value : *list) values.push_back(&value);
-      keep(std::move(values));
-    }
+    if (const Json* bits = document.FindDerived(*schema, kTypeBits)) allowed &= bits->get<unsigned>();
   }
-  return common;
+  return allowed;
 }
 
-void Narrow(std::optional<Dfa>& language, const Dfa& other, Budget& budget) {
-  language = Intersect(language ? *language : other, other, budget);
+// Equal for scalars that JSON Schema holds equal.
+std::string Canonical(const Json& value, Budget& budget) {
+  std::string text = value.is_number() ? PlainDecimal(value) : value.dump();
+  budget.Spend(8 + text.size() / 2);
+  return text;
 }
 
-void NarrowByBound(SchemaDocument& document, const Json& schema, bool lower,
-                   std::optional<Dfa>& language) {
-  const auto narrow = [&](const Json& bound, bool exclusive) {
-    Budget& budget = document.budget();
-    Narrow(language, (lower ? AtLeast : AtMost)(PlainDecimal(bound), exclusive, budget), budget);
-  };
-  const std::string_view exclusive_name = lower ? "exclusiveMinimum" : "exclusiveMaximum";
-  const Json* exclusive = document.Find(schema, exclusive_name, Shape::kAny);
-  const bool is_flag = exclusive != nullptr && exclusive->is_boolean();  // as in draft 4
-  if (const Json* bound = document.Find(schema, lower ? "minimum" : "maximum", Shape::kNumber)) {
-    narrow(*bound, is_flag && exclusive->get<bool>());
+std::set<std::string> CanonicalScalars(const Values& values, Budget& budget) {
+  std::set<std::string> keys;
+  for (const Json* value : values) {
+    if (value->is_primitive()) keys.insert(Canonical(*value, budget));
   }
-  if (is_flag) return;
-  if (const Json* bound = document.Find(schema, exclusive_name, Shape::kNumber)) {
-    narrow(*bound, /*exclusive=*/true);
+  return keys;
+}
+
+Values Items(const Json& list) {
+  Values values;
+  for (const Json& value : list) values.push_back(&value);
+  return values;
+}
+
+Values ExcludedValues(SchemaDocument& document, const Schemas& schemas) {
+  Values values;
+  for (const Json* schema : schemas) {
+    const Json* list = document.FindDerived(*schema, kNotEnum);
+    if (list != nullptr) std::ranges::copy(Items(*list), std::back_inserter(values));
   }
+  return values;
+}
+
+// A language that starts as all texts, and that keywords narrow one by one.
+class Narrowing {
+ public:
+  explicit Narrowing(SchemaDocument& document) : document_(document) {}
+
+  void Keep(const Json& schema, std::string_view keyword, const std::function<Dfa()>& make) {
+    Apply(schema, keyword, [&] { return language_ ? Intersect(*language_, make(), budget()) : make(); });
+  }
+  void Drop(const Json& schema, const std::function<Dfa()>& make) {
+    Apply(schema, "not", [&] { return Subtract(language_.value_or(AnyText()), make(), budget()); });
+  }
+  void Apply(const Json& schema, std::string_view keyword, const std::function<Dfa()>& make) {
+    document_.Enforce(schema, fmt::format("\"{}\"", keyword), [&] { language_ = make(); });
+  }
+  std::optional<Dfa>& language() { return language_; }
+
+ private:
+  Budget& budget() { return document_.budget(); }
+
+  SchemaDocument& document_;
+  std::optional<Dfa> language_;
+};
+
+Dfa Copy(const Dfa& language, Budget& budget) {
+  for (const Dfa::State& state : language.states) budget.Spend(4 + state.edges.size());
+  return language;
 }
 
 }  // namespace
@@ -132,47 +136,62 @@ unsigned TypeOf(const Json& value) {
   return std::ranges::find(kTypeNames, value.type_name(), &NamedTypes::first)->second;
 }
 
+unsigned AllowedTypes(SchemaDocument& document, const Schemas& schemas) {
+  return DeclaredTypes(document, schemas) & DerivedTypes(document, schemas);
+}
+
 unsigned TypesToWrite(SchemaDocument& document, const Schemas& schemas) {
-  const unsigned declared = DeclaredTypes(document, schemas);
-  if (declared != kAnyType) return declared;
+  const unsigned allowed = AllowedTypes(document, schemas);
+  if (DeclaredTypes(document, schemas) != kAnyType) return allowed;
   unsigned implied = 0;
   for (const Json* schema : schemas) {
+    if (document.IsDerived(*schema)) continue;
+    if (!ListsOf(document, *schema).empty()) return allowed;
     for (const auto& [keyword, types] : kKeywordTypes) {
       if (document.Find(*schema, keyword, Shape::kAny) != nullptr) implied |= types;
     }
   }
-  return implied != 0 ? implied : kAnyType;
+  return implied != 0 ? implied & allowed : allowed;
 }
 
 std::optional<Dfa> StringLanguage(SchemaDocument& document, const Schemas& schemas) {
-  std::optional<Dfa> language;
+  Budget& budget = document.budget();
+  Narrowing strings(document);
   for (const Json* schema : schemas) {
     if (const Json* pattern = document.Find(*schema, "pattern", Shape::kString)) {
-      const Dfa* matches = document.PatternLanguage(*schema, pattern->get<std::string>());
-      if (matches != nullptr) Narrow(language, *matches, document.budget());
+      if (const Dfa* matches = document.PatternLanguage(*schema, pattern->get<std::string>())) {
+        strings.Keep(*schema, "pattern", [&] { return Copy(*matches, budget); });
+      }
     }
     if (const Dfa* format = document.FormatLanguage(*schema)) {
-      Narrow(language, *format, document.budget());
+      strings.Keep(*schema, "format", [&] { return Copy(*format, budget); });
+    }
+    if (const Json* pattern = document.FindDerived(*schema, kNotPattern)) {
+      if (const Dfa* matches = document.PatternLanguage(*schema, pattern->get<std::string>())) {
+        strings.Drop(*schema, [&] { return Copy(*matches, budget); });
+      }
     }
   }
+  std::vector<std::string> excluded;
+  for (const Json* value : ExcludedValues(document, schemas)) {
+    if (value->is_string()) excluded.push_back(value->get<std::string>());
+  }
+  if (!excluded.empty()) strings.Drop(*schemas[0], [&] { return OneOf(excluded, budget); });
   const Count length = document.Bounds(schemas, "minLength", "maxLength");
-  if (!language || length == Count()) return language;
-  return WithLength(*language, length, document.budget());
+  if (strings.language() && length != Count()) {
+    strings.Apply(*schemas[0], length.most != kUnbounded ? "maxLength" : "minLength",
+                  [&] { return WithLength(*strings.language(), length, budget); });
+  }
+  return std::move(strings.language());
 }
 
 Dfa KeyLanguage(SchemaDocument& document, const Schemas& schemas) {
-  for (const Json* schema : schemas) {
-    for (const char* keyword : {"anyOf", "oneOf"}) {
-      if (document.Find(*schema, keyword, Shape::kAny) == nullptr) continue;
-      document.Reject(*schema, fmt::format("\"{}\" is not supported in propertyNames", keyword));
-    }
-  }
   std::vector<std::string> names;
   if (const auto values = ListedValues(document, schemas)) {
     for (const Json* value : *values) {
       if (value->is_string()) names.push_back(value->get<std::string>());
     }
-  } else if ((DeclaredTypes(document, schemas) & kString) != 0) {
+  } else if ((AllowedTypes(document, schemas) & kString) != 0) {
     if (std::optional<Dfa> language = StringLanguage(document, schemas))
       return *std::move(language);
     return WithLength(AnyText(), document.Bounds(schemas, "minLength", "maxLength"),
@@ -181,39 +200,121 @@ Dfa KeyLanguage(SchemaDocument& document, const Schemas& schemas) {
   return OneOf(names, document.budget());
 }
 
-std::optional<Dfa> NumberLanguage(SchemaDocument& document, const Schemas& schemas) {
-  std::optional<Dfa> language;
-  for (const Json* schema : schemas) {
-    NarrowByBound(document, *schema, /*lower=*/true, language);
-    NarrowByBound(document, *schema, /*lower=*/false, language);
-    const Json* step = document.Find(*schema, "multipleOf", Shape::kNumber);
-    if (step == nullptr) continue;
-    if (step->get<double>() > 0) {
-      Narrow(language, MultiplesOf(PlainDecimal(*step), document.budget()), document.budget());
-    } else {
-      document.Reject(*schema, "\"multipleOf\" must be above 0");
+std::vector<NumberBound> BoundsOf(SchemaDocument& document, const Json& schema) {
+  std::vector<NumberBound> bounds;
+  for (const bool lower : {true, false}) {
+    const std::string_view exclusive_name = lower ? "exclusiveMinimum" : "exclusiveMaximum";
+    const Json* exclusive = document.Find(schema, exclusive_name, Shape::kAny);
+    const bool is_flag = exclusive != nullptr && exclusive->is_boolean();  // as in draft 4
+    if (const Json* bound = document.Find(schema, lower ? "minimum" : "maximum", Shape::kNumber)) {
+      bounds.push_back({bound, lower, is_flag && exclusive->get<bool>()});
+    }
+    if (is_flag) continue;
+    if (const Json* bound = document.Find(schema, exclusive_name, Shape::kNumber)) {
+      bounds.push_back({bound, lower, /*exclusive=*/true});
     }
   }
-  return language;
+  return bounds;
 }
 
-std::optional<std::vector<const Json*>> ListedValues(SchemaDocument& document,
-                                                     const Schemas& schemas) {
-  std::optional<std::vector<const Json*>> values = CommonValues(document, schemas);
-  if (!values) return values;
-  const unsigned types = DeclaredTypes(document, schemas);
-  std::erase_if(*values, [types](const Json* value) { return (TypeOf(*value) & types) == 0; });
-  unsigned present = 0;
-  for (const Json* value : *values) present |= TypeOf(*value);
-  for (const auto& [keyword, about] : kKeywordTypes) {
-    if ((about & present & (kArray | kObject)) == 0) continue;
-    for (const Json* schema : schemas) {
-      if (document.Find(*schema, keyword, Shape::kAny) == nullptr) continue;
-      document.Reject(*schema,
-                      fmt::format("\"{}\" is not supported beside enum or const", keyword));
+const Json* StepOf(SchemaDocument& document, const Json& schema) {
+  const Json* step = document.Find(schema, "multipleOf", Shape::kNumber);
+  if (step == nullptr || step->get<double>() > 0) return step;
+  document.Reject(schema, "\"multipleOf\" must be above 0");
+  return nullptr;
+}
+
+std::optional<Dfa> NumberLanguage(SchemaDocument& document, const Schemas& schemas) {
+  Budget& budget = document.budget();
+  Narrowing numbers(document);
+  for (const Json* schema : schemas) {
+    for (const NumberBound& bound : BoundsOf(document, *schema)) {
+      numbers.Keep(*schema, bound.lower ? "minimum" : "maximum", [&] {
+        return (bound.lower ? AtLeast : AtMost)(PlainDecimal(*bound.value), bound.exclusive, budget);
+      });
+    }
+    if (const Json* step = StepOf(document, *schema)) {
+      numbers.Keep(*schema, "multipleOf", [&] { return MultiplesOf(PlainDecimal(*step), budget); });
+    }
+    if (const Json* step = document.FindDerived(*schema, kNotMultipleOf)) {
+      numbers.Drop(*schema, [&] { return MultiplesOf(PlainDecimal(*step), budget); });
     }
   }
+  if ((DerivedTypes(document, schemas) & kInteger) == 0) {
+    numbers.Drop(*schemas[0], [&] { return MultiplesOf("1", budget); });
+  }
+  for (const Json* value : ExcludedValues(document, schemas)) {
+    if (!value->is_number()) continue;
+    const std::string text = PlainDecimal(*value);
+    numbers.Drop(*schemas[0], [&] {
+      return Intersect(AtLeast(text, /*exclusive=*/false, budget),
+                       AtMost(text, /*exclusive=*/false, budget), budget);
+    });
+  }
+  return std::move(numbers.language());
+}
 
+std::vector<Values> ListsOf(SchemaDocument& document, const Json& schema) {
+  std::vector<Values> lists;
+  if (const Json* value = document.Find(schema, "const", Shape::kAny)) lists.push_back({value});
+  if (const Json* list = document.Find(schema, "enum", Shape::kList)) {
+    document.budget().Spend(list->size() / 4);
+    lists.push_back(Items(*list));
+  }
+  return lists;
+}
+
+unsigned ListedContainers(SchemaDocument& document, const Schemas& schemas) {
+  unsigned common = kContainers;
+  for (const Json* schema : schemas) {
+    for (const Values& list : ListsOf(document, *schema)) {
+      unsigned types = 0;
+      for (const Json* value : list) types |= value->is_structured() ? TypeOf(*value) : 0;
+      common &= types;
+    }
+  }
+  return common;
+}
+
+std::optional<Values> CommonScalars(SchemaDocument& document, const Schemas& schemas) {
+  Budget& budget = document.budget();
+  std::vector<Values> lists;
+  for (const Json* schema : schemas) {
+    std::ranges::move(ListsOf(document, *schema), std::back_inserter(lists));
+  }
+  if (lists.empty()) return std::nullopt;
+  Values common = std::move(lists[0]);
+  const unsigned types = AllowedTypes(document, schemas) & ~kContainers;
+  std::erase_if(common, [types](const Json* value) { return (TypeOf(*value) & types) == 0; });
+  for (size_t i = 1; i < lists.size(); ++i) {
+    const std::set<std::string> keys = CanonicalScalars(lists[i], budget);
+    std::erase_if(common, [&](const Json* v) { return !keys.contains(Canonical(*v, budget)); });
+  }
+  return WithoutExcluded(document, schemas, std::move(common));
+}
+
+Values WithoutExcluded(SchemaDocument& document, const Schemas& schemas, Values scalars) {
+  Budget& budget = document.budget();
+  std::set<std::string> seen = CanonicalScalars(ExcludedValues(document, schemas), budget);
+  std::erase_if(scalars, [&](const Json* v) { return !seen.insert(Canonical(*v, budget)).second; });
+  return scalars;
+}
+
+Values WordsToWrite(SchemaDocument& document, const Schemas& schemas, unsigned types) {
+  static const Json words = {nullptr, true, false};
+  Values values = Items(words);
+  std::erase_if(values, [types](const Json* word) { return (TypeOf(*word) & types) == 0; });
+  return WithoutExcluded(document, schemas, std::move(values));
+}
+
+std::optional<Values> ListedValues(SchemaDocument& document, const Schemas& schemas) {
+  std::optional<Values> values = CommonScalars(document, schemas);
+  // A listed array or object has become a derived schema of that type alone.
+  if (!values || (AllowedTypes(document, schemas) & ListedContainers(document, schemas)) != 0) {
+    return std::nullopt;
+  }
+  unsigned present = 0;
+  for (const Json* value : *values) present |= TypeOf(*value);
   const auto strings = (present & kString) != 0 ? StringLanguage(document, schemas) : std::nullopt;
   const auto numbers = (present & kNumber) != 0 ? NumberLanguage(document, schemas) : std::nullopt;
   const Count length = document.Bounds(schemas, "minLength", "maxLength");

@@ -78,8 +78,8 @@ Expr Speller::AnyEscape() {
 }
 
 Expr Speller::Character(const CharSet& characters, bool in_json) {
-  const auto [entry, added] = characters_.try_emplace({characters, in_json});
-  if (!added) return entry->second;
+  Expr& spelled = characters_[{characters, in_json}];
+  if (spelled != kNever) return spelled;
   builder_.budget().Spend(40 * characters.ranges().size());
   const CharSet escaped = in_json ? UnescapedCharacters().Complement() : CharSet();
   // Sequences that start alike share their first byte, which keeps a matcher's states small.
@@ -103,7 +103,7 @@ Expr Speller::Character(const CharSet& characters, bool in_json) {
   for (const auto& [lead, rest] : tails) {
     options.push_back(builder_.Sequence({lead, builder_.Choice(rest)}));
   }
-  return entry->second = builder_.Choice(options);
+  return spelled = builder_.Choice(options);
 }
 
 Expr Speller::Spell(const Dfa& language, bool in_json, Count length) {

@@ -1,16 +1,17 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
 namespace ropewalk::grammar {
 
-// An expression for the whole of a string with this `format` of JSON Schema. All that it matches is
-// valid, but it may leave out rare spellings. Nothing means that the format is not known.
-std::optional<std::string> FormatPattern(std::string_view format);
+// A `format` of JSON Schema, between two regular expressions.
+struct StringFormat {
+  std::string written;   // all that it matches whole is valid, but it may leave out rare spellings
+  std::string possible;  // it finds a match in all that is valid
+};
 
-// Whether the format only describes a string, and any string will do.
-bool IsDescriptiveFormat(std::string_view format);
+// Null for any other name, which by the standard is only a note.
+const StringFormat* FindFormat(std::string_view name);
 
 }  // namespace ropewalk::grammar

@@ -38,11 +38,11 @@ std::string AnyOfPattern(const Texts& texts) {
 
 class AnswerBuilder {
  public:
-  AnswerBuilder(const AnswerSpec& spec, bool loose, std::string& subject)
+  AnswerBuilder(const AnswerSpec& spec, std::string& subject)
       : spec_(spec),
         syntax_(spec.syntax),
         subject_(subject),
-        calls_(speller_, spec, loose, subject) {}
+        calls_(speller_, spec, subject) {}
 
   grammar::Grammar Build() && {
     const Expr calls = syntax_.openers.empty() ? kNever : calls_.AfterOpener();
@@ -97,13 +97,19 @@ class AnswerBuilder {
     return Without(language, unwanted);
   }
 
+  Expr Json(const OutputFormat& format) {
+    const Expr valid = grammar::SchemaExpr(json_, ParseSchema(format.source),
+                                           {.strict = format.strict, .subject = subject_});
+    return valid != kNever || format.strict ? valid : grammar::SchemaExpr(json_, true);
+  }
+
   Expr Text() {
     const OutputFormat& format = spec_.format;
     switch (format.kind) {
       case Kind::kJsonObject:
         return grammar::SchemaExpr(json_, true, {.object = true});
       case Kind::kJsonSchema:
-        return grammar::SchemaExpr(json_, ParseSchema(format.source));
+        return Json(format);
       case Kind::kRegex:
         return speller_.Text(Unambiguous(Language(format.source, Match::kWhole)));
       case Kind::kChoice:
@@ -189,6 +195,7 @@ std::string AnswerSpec::Key() const {
     key += fmt::format(" {}:{}", text.size(), text);
   };
   add(format.source);
+  add(format.strict ? "strict" : "");
   add(tool_choice.name);
   for (const std::string& choice : format.choices) add(choice);
   for (const Tool& tool : tools) {
@@ -218,12 +225,7 @@ StatusOr<grammar::Grammar> CompileAnswer(const AnswerSpec& spec) {
   if (spec.format.kind == Kind::kChoice) RW_RETURN_IF_ERROR(CheckChoices(spec.format.choices));
   std::string subject(Subject(spec));
   try {
-    try {
-      return AnswerBuilder(spec, /*loose=*/false, subject).Build();
-    } catch (const grammar::TooComplex&) {
-      if (spec.syntax.openers.empty()) throw;
-      return AnswerBuilder(spec, /*loose=*/true, subject).Build();
-    }
+    return AnswerBuilder(spec, subject).Build();
   } catch (const grammar::Refusal& refusal) {
     return InvalidArgument("{}: {}", subject, refusal.what());
   }

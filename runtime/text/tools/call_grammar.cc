@@ -18,12 +18,11 @@ grammar::Json ParseSchema(std::string_view text) {
   return *std::move(json);
 }
 
-CallGrammar::CallGrammar(grammar::Speller& speller, const AnswerSpec& spec, bool loose,
+CallGrammar::CallGrammar(grammar::Speller& speller, const AnswerSpec& spec,
                          std::string& subject)
     : speller_(speller),
       b_(speller.builder()),
       spec_(spec),
-      loose_(loose),
       subject_(subject),
       quote_(b_.Text("\"")),
       blanks_(b_.Repeat(b_.AnyByteOf(" \n"), {0, 2})) {}
@@ -52,11 +51,10 @@ Expr CallGrammar::AnyArguments() {
 }
 
 Expr CallGrammar::Arguments(const Tool& tool) {
-  if (loose_ && !tool.strict) return AnyArguments();
   subject_ = fmt::format("the parameters of the tool \"{}\"", tool.name);
   const Expr arguments = grammar::SchemaExpr(NotationFor(spec_.syntax.TypesOf(tool.name)),
                                              ParseSchema(tool.parameters_json),
-                                             {.strict = tool.strict, .object = true});
+                                             {.strict = tool.strict, .object = true, .any_order = true, .subject = subject_});
   if (b_.viable(arguments)) return arguments;
   if (tool.strict) grammar::Refuse("no object can satisfy them");
   return AnyArguments();
@@ -120,6 +118,7 @@ Expr CallGrammar::MistralCalls() {
 }
 
 Expr CallGrammar::AfterOpener() {
+  AnyArguments();  // before hard schemas have spent the budget
   switch (spec_.syntax.style) {
     case CallStyle::kQwen: {
       const Expr call = b_.Sequence({blanks_, CallObject(kEmpty), blanks_, b_.Text(kQwenCallEnd)});

@@ -16,9 +16,8 @@ grammar::Json ParseSchema(std::string_view text);
 // Everything that it is given must outlive it.
 class CallGrammar {
  public:
-  // With `loose`, the arguments of tools that are not strict are any object. `subject` is kept up
-  // to date with what an error would be about.
-  CallGrammar(grammar::Speller& speller, const AnswerSpec& spec, bool loose, std::string& subject);
+  // `subject` is kept up to date with what an error would be about.
+  CallGrammar(grammar::Speller& speller, const AnswerSpec& spec, std::string& subject);
 
   // What follows the first call's opener. For Harmony that is a header, and for the XML form a
   // name.
@@ -45,7 +44,6 @@ class CallGrammar {
   grammar::Speller& speller_;
   grammar::GrammarBuilder& b_;
   const AnswerSpec& spec_;
-  const bool loose_;
   std::string& subject_;
   std::unique_ptr<grammar::Notation> notation_;
   std::unique_ptr<XmlNotation> xml_;  // in its place, for that style

@@ -33,15 +33,17 @@ class GemmaNotation final : public grammar::Notation {
 
   std::vector<std::string> Spellings(const Json& value) override {
     if (value.is_null()) return {"null", std::string(kGemmaNull)};
-    std::string text;
-    if (!Write(value, text)) return {};
-    return {text};
+    if (!value.is_string()) return {value.dump()};
+    const auto& text = value.get_ref<const std::string&>();
+    if (!text_.Allows(text)) return {};
+    return {fmt::format("{0}{1}{0}", kGemmaQuote, text)};
   }
 
   Expr Key(const std::string& name) override {
-    std::string text;
-    if (!WriteKey(name, text)) return grammar::kNever;
-    return builder().Sequence({builder().Text(text), speller().colon()});
+    const std::vector<std::string> texts =
+        bare_keys_.Matches(name) ? std::vector{name} : Spellings(name);
+    if (texts.empty()) return grammar::kNever;
+    return builder().Sequence({builder().Text(texts[0]), speller().colon()});
   }
 
   Expr KeyIn(const Dfa& names) override {
@@ -49,46 +51,8 @@ class GemmaNotation final : public grammar::Notation {
     return builder().Sequence({builder().Choice({bare, StringIn(names)}), speller().colon()});
   }
 
-  // The template sorts the keys of declarations and of calls, so the model has seen no other order.
-  void Order(std::vector<std::string>& names) const override {
-    std::ranges::sort(names, {}, [](const std::string& name) {
-      return std::pair(absl::AsciiStrToLower(name), name);
-    });
-  }
-
  private:
   Expr Quoted(Expr text) { return builder().Sequence({quote_, text, quote_}); }
-
-  // These append to `text`, and are false for what cannot be written.
-  bool WriteString(const std::string& value, std::string& text) const {
-    text.append(kGemmaQuote).append(value).append(kGemmaQuote);
-    return text_.Allows(value);
-  }
-
-  bool WriteKey(const std::string& name, std::string& text) const {
-    if (!bare_keys_.Matches(name)) return WriteString(name, text);
-    text += name;
-    return true;
-  }
-
-  bool Write(const Json& value, std::string& text) const {
-    if (value.is_string()) return WriteString(value.get_ref<const std::string&>(), text);
-    if (value.is_primitive() || value.empty()) {
-      text += value.dump();
-      return true;
-    }
-    text += value.is_object() ? '{' : '[';
-    for (const auto& item : value.items()) {
-      if (value.is_object()) {
-        if (!WriteKey(item.key(), text)) return false;
-        text += ':';
-      }
-      if (!Write(item.value(), text)) return false;
-      text += ',';
-    }
-    text.back() = value.is_object() ? '}' : ']';
-    return true;
-  }
 
   RawText text_;
   Dfa bare_keys_;

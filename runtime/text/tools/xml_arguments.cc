@@ -113,17 +113,6 @@ XmlNotation::XmlNotation(grammar::Speller& speller)
       key_end_(builder().Text(kXmlKeyEnd)),
       value_end_(builder().Text(fmt::format("{}\n", kXmlValueEnd))) {}
 
-std::vector<std::string> XmlNotation::Spellings(const Json& object) {
-  std::string text;
-  for (const auto& item : object.items()) {
-    const std::vector<std::string> values = Inside(&item.key()).Spellings(item.value());
-    if (values.empty() || !keys_.Allows(item.key())) return {};
-    text += fmt::format("{}{}{}{}{}\n", kXmlKeyStart, item.key(), kXmlKeyEnd, values.front(),
-                        kXmlValueEnd);
-  }
-  return {text};
-}
-
 Expr XmlNotation::Key(const std::string& name) {
   if (!keys_.Allows(name)) return grammar::kNever;
   return builder().Sequence({key_start_, builder().Text(name), key_end_});

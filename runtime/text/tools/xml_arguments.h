@@ -23,7 +23,6 @@ class XmlNotation final : public grammar::Notation {
   // Call it before each tool's schema is compiled. `types` must last until that is done.
   void SetTypes(const grammar::PropertyTypes& types) { types_ = &types; }
 
-  std::vector<std::string> Spellings(const grammar::Json& object) override;
   grammar::Expr Key(const std::string& name) override;
   grammar::Expr KeyIn(const grammar::Dfa& names) override;
   grammar::Expr Separator() override { return value_end_; }

@@ -2,3 +2,6 @@ ropewalk_test(grammar CORE SOURCES language_test.cc matcher_test.cc DEPS ropewal
 
 add_executable(mask_bench ${PROJECT_SOURCE_DIR}/bench/mask_bench.cc)
 target_link_libraries(mask_bench PRIVATE ropewalk_tools)
+
+add_executable(schema_verdicts schema_verdicts.cc)
+target_link_libraries(schema_verdicts PRIVATE ropewalk_tools)

@@ -20,15 +20,32 @@ inline AnswerSpec SchemaSpec(std::string schema) {
   return {{OutputFormat::Kind::kJsonSchema, std::move(schema)}};
 }
 
+// One call of a tool with these parameters, as CallWith writes it.
+inline AnswerSpec ToolSpec(std::string parameters, bool strict) {
+  AnswerSpec spec{.tools = {{"f", std::move(parameters), strict}},
+                  .tool_choice = {ToolChoice::Mode::kNamed, "f"}};
+  ChooseOpeners(spec);
+  return spec;
+}
+
+inline std::string CallWith(std::string_view arguments) {
+  return fmt::format(R"(<tool_call>{{"name": "f", "arguments": {}}}</tool_call>)", arguments);
+}
+
 // Tells which whole texts a spec allows. The spec must compile.
 class Recognizer {
  public:
-  explicit Recognizer(const AnswerSpec& spec)
-      : grammar_(std::make_shared<CompiledGrammar>(CompileAnswer(spec).value(), Bytes())) {}
+  explicit Recognizer(const AnswerSpec& spec) : Recognizer(CompileAnswer(spec).value()) {}
+  explicit Recognizer(Grammar grammar)
+      : grammar_(std::make_shared<CompiledGrammar>(std::move(grammar), Bytes())) {}
 
   bool operator()(std::string_view text) const {
     Matcher matcher = Matcher::Start(grammar_).value();
-    return matcher.Advance(text).value() && matcher.accepts();
+    // In pieces, as tokens come, since the limit on work is for each.
+    for (; !text.empty(); text.remove_prefix(std::min<size_t>(text.size(), 16))) {
+      if (!matcher.Advance(text.substr(0, 16)).value()) return false;
+    }
+    return matcher.accepts();
   }
 
  private:
