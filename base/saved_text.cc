@@ -36,7 +36,7 @@ StatusOr<std::string> FromUtf16(std::string_view bytes) {
 
 }  // namespace
 
-StatusOr<std::string> FromSavedText(std::string_view bytes) {
+StatusOr<std::string> DecodeSavedText(std::string_view bytes) {
   std::string converted;
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
     RW_ASSIGN_OR_RETURN(converted, FromUtf16(bytes));
@@ -44,10 +44,15 @@ StatusOr<std::string> FromSavedText(std::string_view bytes) {
   }
   constexpr std::string_view kMark = "\xEF\xBB\xBF";
   while (bytes.starts_with(kMark)) bytes.remove_prefix(kMark.size());
+  return std::string(bytes);
+}
+
+StatusOr<std::string> FromSavedText(std::string_view bytes) {
+  RW_ASSIGN_OR_RETURN(const std::string decoded, DecodeSavedText(bytes));
   std::string text;
-  text.reserve(bytes.size());
+  text.reserve(decoded.size());
   char previous = 0;
-  for (const char c : bytes) {
+  for (const char c : decoded) {
     if (c == '\n' || c == '\r') text.erase(text.find_last_not_of(" \t") + 1);
     if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
     previous = c;

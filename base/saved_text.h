@@ -12,4 +12,7 @@ namespace ropewalk {
 // Other bytes are left as they are.
 StatusOr<std::string> FromSavedText(std::string_view bytes);
 
+// The first of those steps alone, for a text whose blanks count.
+StatusOr<std::string> DecodeSavedText(std::string_view bytes);
+
 }  // namespace ropewalk

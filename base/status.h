@@ -44,7 +44,9 @@ inline std::string_view Message(const Status& status) {
 // Puts "context: " before an error's message.
 inline Status WithContext(const Status& status, std::string_view context) {
   if (status.ok()) return status;
-  return {status.code(), fmt::format("{}: {}", context, Message(status))};
+  Status wider(status.code(), fmt::format("{}: {}", context, Message(status)));
+  status.ForEachPayload([&](auto name, const auto& payload) { wider.SetPayload(name, payload); });
+  return wider;
 }
 
 }  // namespace ropewalk

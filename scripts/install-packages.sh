@@ -11,8 +11,8 @@ declare -A groups=(
     protobuf-compiler protobuf-compiler-grpc zlib1g-dev"
   [test]="curl libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev liblapack3 openssl
     patchelf python3 python3-venv"
-  [full]="buildah debootstrap dpkg-dev file g++-aarch64-linux-gnu git nginx-light prometheus
-    qemu-user"
+  [full]="buildah debootstrap dpkg-dev file g++-aarch64-linux-gnu git iproute2 nginx-light
+    prometheus qemu-user"
   [fuzz]="clang-19 libclang-rt-19-dev"
   [package]="dpkg-dev file"
   [lint]="clang-format-19 clang-tidy-22 git shellcheck"

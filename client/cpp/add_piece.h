@@ -36,6 +36,7 @@ inline void AddPiece(const v1::Choice& piece, v1::Choice& total) {
 inline void AddPiece(const v1::GenerateStreamResponse& piece, v1::GenerateResponse& total) {
   if (piece.has_usage()) *total.mutable_usage() = piece.usage();
   if (piece.has_seed()) total.set_seed(piece.seed());
+  if (!piece.warnings().empty()) *total.mutable_warnings() = piece.warnings();
   if (!piece.fingerprint().empty()) total.set_fingerprint(piece.fingerprint());
   if (!piece.model().empty()) total.set_model(piece.model());
   total.mutable_prompt_logprobs()->MergeFrom(piece.prompt_logprobs());

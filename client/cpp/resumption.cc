@@ -25,6 +25,7 @@ v1::GenerateRequest Resumption::NextRequest() {
 
 bool Resumption::Take(v1::GenerateStreamResponse& message) {
   const bool first = !std::exchange(started_, true);
+  if (!first) message.clear_warnings();
   if (message.has_seed()) {
     has_header_ = true;
     request_.mutable_sampling()->set_seed(message.seed());

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "kernels/step.h"
+#include "runtime/engine/overflow.h"
 
 namespace ropewalk {
 namespace {
@@ -36,6 +37,50 @@ Status InVocabulary(std::string_view name, std::span<const TokenId> tokens, int 
   return OkStatus();
 }
 
+Status ValidateShift(const ContextShift& shift, const EngineInfo& engine) {
+  if (!engine.can_shift) {
+    return InvalidArgument("context_shift needs a model with RoPE, and a {} model has none",
+                           engine.architecture);
+  }
+  const int most = MostKeptTokens(engine.max_context);
+  if (most <= 0) {
+    return InvalidArgument("context_shift needs a context of at least {} tokens, but it holds {}",
+                           2 * kPageTokens, engine.max_context);
+  }
+  if (shift.keep >= 0 && shift.keep <= most) return OkStatus();
+  return InvalidArgument("keep is {}, but with a context of {} tokens it must be from 0 to {}",
+                         shift.keep, engine.max_context, most);
+}
+
+Status ValidateLength(const EngineRequest& request, int context) {
+  const int64_t prompt = std::ssize(request.prompt);
+  const int64_t known = prompt + std::ssize(request.resumed);
+  if (prompt == 0) return InvalidArgument("the prompt is empty; it needs at least one token");
+  RW_RETURN_IF_ERROR(InRange("max_tokens", request.max_tokens.value_or(0), 0, kMaxInt));
+  if (request.context_shift) {
+    if (known <= kMaxHistoryTokens) return OkStatus();
+    return InvalidArgument("the request has {} tokens, but even a shifting context takes only {}",
+                           known, kMaxHistoryTokens);
+  }
+  if (prompt + (request.max_tokens == 0 || request.pooling ? 0 : 1) > context) {
+    return WithOverflow(
+        InvalidArgument(
+            "prompt has {} tokens, but the context holds {}, output included; shorten it or raise "
+            "--max-context",
+            prompt, context),
+        {prompt, context});
+  }
+  if (known > context) {
+    return WithOverflow(
+        InvalidArgument("prompt and resume_token_ids have {} tokens, but the context holds {}",
+                        known, context),
+        {known, context});
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
 Status ValidateSampling(const SamplingParams& sampling, int vocab_size) {
   RW_RETURN_IF_ERROR(
       InRange("temperature", sampling.temperature, 0, std::numeric_limits<float>::max()));
@@ -57,47 +102,11 @@ Status ValidateSampling(const SamplingParams& sampling, int vocab_size) {
   return OkStatus();
 }
 
-Status ValidateShift(const ContextShift& shift, const EngineInfo& engine) {
-  if (!engine.can_shift) {
-    return InvalidArgument("context_shift needs a model with RoPE, and a {} model has none",
-                           engine.architecture);
-  }
+int MostKeptTokens(int context) {
   // Enough must be left to move for the model to follow what is being said.
-  const int moving = std::max(kPageTokens, engine.max_context / 8);
-  const int most = (engine.max_context - moving) / kPageTokens * kPageTokens;
-  if (most <= 0) {
-    return InvalidArgument("context_shift needs a context of at least {} tokens, but it holds {}",
-                           2 * kPageTokens, engine.max_context);
-  }
-  if (shift.keep >= 0 && shift.keep <= most) return OkStatus();
-  return InvalidArgument("keep is {}, but with a context of {} tokens it must be from 0 to {}",
-                         shift.keep, engine.max_context, most);
+  const int moving = std::max(kPageTokens, context / 8);
+  return (context - moving) / kPageTokens * kPageTokens;
 }
-
-Status ValidateLength(const EngineRequest& request, int context) {
-  const int64_t prompt = std::ssize(request.prompt);
-  const int64_t known = prompt + std::ssize(request.resumed);
-  if (prompt == 0) return InvalidArgument("the prompt is empty; it needs at least one token");
-  RW_RETURN_IF_ERROR(InRange("max_tokens", request.max_tokens.value_or(0), 0, kMaxInt));
-  if (request.context_shift) {
-    if (known <= kMaxHistoryTokens) return OkStatus();
-    return InvalidArgument("the request has {} tokens, but even a shifting context takes only {}",
-                           known, kMaxHistoryTokens);
-  }
-  if (prompt + (request.max_tokens == 0 || request.pooling ? 0 : 1) > context) {
-    return InvalidArgument(
-        "prompt has {} tokens, but the context holds {}, output included; shorten it or raise "
-        "--max-context",
-        prompt, context);
-  }
-  if (known > context) {
-    return InvalidArgument("prompt and resume_token_ids have {} tokens, but the context holds {}",
-                           known, context);
-  }
-  return OkStatus();
-}
-
-}  // namespace
 
 Status ValidateOptions(const EngineOptions& options) {
   RW_RETURN_IF_ERROR(InRange("--threads", options.threads, 0, 1024));

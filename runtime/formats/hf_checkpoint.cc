@@ -14,6 +14,7 @@
 
 #include "runtime/formats/codec.h"
 #include "runtime/formats/hf_architectures.h"
+#include "runtime/formats/hf_sampling.h"
 #include "runtime/formats/safetensors.h"
 
 namespace ropewalk {
@@ -274,6 +275,7 @@ StatusOr<std::unique_ptr<Checkpoint>> OpenHfFolder(const std::filesystem::path& 
   if (stored.tensors.contains("mtp.fc.weight")) {
     RW_ASSIGN_OR_RETURN(model, ReadHfModel(folder, /*has_prediction_head=*/true));
   }
+  RW_RETURN_IF_ERROR(ReadHfSampling(folder, model.metadata));
   auto checkpoint = std::make_unique<HfCheckpoint>(folder, std::move(model), std::move(stored));
   RW_RETURN_IF_ERROR(WithContext(checkpoint->Match(), folder.string()));
   return checkpoint;

@@ -105,14 +105,14 @@ Status ToStatus(const jinja::Error& error) {
 
 }  // namespace
 
-ChatTemplate::ChatTemplate(std::shared_ptr<const jinja::Program> program,
-                           SpecialTokens special_tokens)
-    : program_(std::move(program)), special_tokens_(std::move(special_tokens)) {}
+ChatTemplate::ChatTemplate(std::string_view source, SpecialTokens special_tokens)
+    : program_(std::make_shared<jinja::Program>(jinja::Parse(source))),
+      source_(std::make_shared<std::string>(source)),
+      special_tokens_(std::move(special_tokens)) {}
 
 StatusOr<ChatTemplate> ChatTemplate::Parse(std::string_view source, SpecialTokens special_tokens) {
   try {
-    return ChatTemplate(std::make_shared<jinja::Program>(jinja::Parse(source)),
-                        std::move(special_tokens));
+    return ChatTemplate(source, std::move(special_tokens));
   } catch (const jinja::Error& error) {
     return ToStatus(error);
   }

@@ -15,6 +15,8 @@
 
 namespace ropewalk {
 
+inline constexpr int64_t kMaxTemplateFileBytes = 1 << 20;
+
 namespace jinja {
 struct Program;
 }  // namespace jinja
@@ -57,10 +59,13 @@ class ChatTemplate {
   StatusOr<MarkedText> Render(const std::vector<ChatMessage>& messages,
                               const ChatOptions& options = {}) const;
 
+  const std::string& source() const { return *source_; }
+
  private:
-  ChatTemplate(std::shared_ptr<const jinja::Program> program, SpecialTokens special_tokens);
+  ChatTemplate(std::string_view source, SpecialTokens special_tokens);
 
   std::shared_ptr<const jinja::Program> program_;
+  std::shared_ptr<const std::string> source_;
   SpecialTokens special_tokens_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "runtime/formats/file.h"
 #include "runtime/formats/json_file.h"
+#include "runtime/text/chat_template.h"
 #include "runtime/text/tokenizer_json.h"
 #include "runtime/text/tokenizer_spec.h"
 #include "runtime/text/turn_ends.h"
@@ -17,7 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-constexpr int64_t kMaxTemplateFileBytes = 1 << 20;
 constexpr size_t kMaxEndTokens = 256;
 
 struct ConfigFile {
@@ -130,18 +130,26 @@ Status ReadWhatToAdd(const ConfigFile& config, TokenizerSpec& spec) {
   });
 }
 
-Status ReadChatTemplate(const fs::path& folder, const ConfigFile& config, std::string& source) {
-  const auto file = ReadWholeFile(folder / "chat_template.jinja", kMaxTemplateFileBytes);
-  if (file.ok()) source = *file;
-  if (!absl::IsNotFound(file.status())) return file.status();
-
+// As in transformers, files of templates replace all of the config's.
+Status ReadChatTemplates(const fs::path& folder, const ConfigFile& config, TokenizerSpec& spec) {
+  bool has_files = false;
+  for (const auto& [name, source] :
+       {std::pair{"chat_template.jinja", &spec.chat_template},
+        {"additional_chat_templates/tool_use.jinja", &spec.tool_template}}) {
+    StatusOr<std::string> file = ReadWholeFile(folder / name, kMaxTemplateFileBytes);
+    if (absl::IsNotFound(file.status())) continue;
+    RW_ASSIGN_OR_RETURN(*source, std::move(file));
+    has_files = true;
+  }
+  if (has_files) return OkStatus();
   return config.Read("chat_template", [&](const Json& value) {
     if (!value.is_array()) {
-      value.get_to(source);
+      value.get_to(spec.chat_template);
       return OkStatus();
     }
     for (const Json& named : value) {
-      if (named.at("name") == "default") named.at("template").get_to(source);
+      if (named.at("name") == "default") named.at("template").get_to(spec.chat_template);
+      if (named.at("name") == "tool_use") named.at("template").get_to(spec.tool_template);
     }
     return OkStatus();
   });
@@ -178,7 +186,7 @@ StatusOr<TokenizerSpec> ReadFolderTokenizer(const fs::path& folder) {
   RW_RETURN_IF_ERROR(ReadRoles(folder, config, spec));
   SettleTurnEnds(spec);
   if (!file->says_what_to_add) RW_RETURN_IF_ERROR(ReadWhatToAdd(config, spec));
-  RW_RETURN_IF_ERROR(ReadChatTemplate(folder, config, spec.chat_template));
+  RW_RETURN_IF_ERROR(ReadChatTemplates(folder, config, spec));
   if (spec.word_piece) RW_RETURN_IF_ERROR(ReadSentenceConfig(folder, spec));
   return std::move(spec);
 }

@@ -173,6 +173,10 @@ Status WriteRoles(const TokenizerSpec& spec, const Vocabulary& vocabulary, Metad
   }
   if (spec.end_ids.size() > kGgufEndKeys.size()) out.Set(kGgufEndListKey, spec.end_ids);
   if (!spec.chat_template.empty()) out.Set("tokenizer.chat_template", spec.chat_template);
+  if (!spec.tool_template.empty()) {
+    out.Set("tokenizer.chat_template.tool_use", spec.tool_template);
+    out.Set("tokenizer.chat_templates", std::vector<std::string>{"tool_use"});
+  }
   return OkStatus();
 }
 

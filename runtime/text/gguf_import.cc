@@ -213,6 +213,8 @@ StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
   if (model == "gemma4" && spec.bos_id) spec.prefix_ids = {*spec.bos_id};
   SettleTurnEnds(spec);
   RW_ASSIGN_OR_RETURN(spec.chat_template, metadata.GetString("tokenizer.chat_template", ""));
+  RW_ASSIGN_OR_RETURN(spec.tool_template,
+                      metadata.GetString("tokenizer.chat_template.tool_use", ""));
   return spec;
 }
 

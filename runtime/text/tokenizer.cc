@@ -69,6 +69,7 @@ struct Tokenizer::Impl {
   std::vector<int32_t> end_ids;
   uint64_t digest = 0;
   std::string chat_template;
+  std::string tool_template;
   std::map<std::string, std::string> template_tokens;
 
   Status InitAddedTokens(const std::vector<AddedToken>& added) {
@@ -173,6 +174,7 @@ StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromSpec(TokenizerSpec spec) {
   impl->strips_leading_space = spec.strips_leading_space;
   impl->bos_id = spec.bos_id;
   impl->chat_template = std::move(spec.chat_template);
+  impl->tool_template = std::move(spec.tool_template);
   impl->template_tokens = std::move(spec.template_tokens);
   return std::unique_ptr<Tokenizer>(new Tokenizer(std::move(impl)));
 }
@@ -222,6 +224,7 @@ std::span<const int32_t> Tokenizer::end_ids() const { return impl_->end_ids; }
 bool Tokenizer::strips_leading_space() const { return impl_->strips_leading_space; }
 uint64_t Tokenizer::digest() const { return impl_->digest; }
 const std::string& Tokenizer::chat_template() const { return impl_->chat_template; }
+const std::string& Tokenizer::tool_template() const { return impl_->tool_template; }
 const std::map<std::string, std::string>& Tokenizer::template_tokens() const {
   return impl_->template_tokens;
 }

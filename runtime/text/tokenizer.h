@@ -70,6 +70,8 @@ class Tokenizer {
 
   // Jinja source; empty if the model has none.
   const std::string& chat_template() const;
+  // The one for chats with tools, if the model has two.
+  const std::string& tool_template() const;
   // Variables for that template: "bos_token" to "<s>", and so on, for those that the model has.
   const std::map<std::string, std::string>& template_tokens() const;
 

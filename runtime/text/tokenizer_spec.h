@@ -101,9 +101,10 @@ struct TokenizerSpec {
   std::optional<int32_t> bos_id;  // the first of prefix_ids, if there are any
   std::vector<int32_t> end_ids;   // the main one first
   std::string chat_template;
+  std::string tool_template;
   std::map<std::string, std::string> template_tokens;
 
-  // Of all but the template and its tokens.
+  // Of all but the templates and their tokens.
   uint64_t Digest() const;
 
   // Owns what the views point at, unless that is a Metadata.

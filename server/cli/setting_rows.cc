@@ -28,6 +28,13 @@ Status ReadLoad(SettingValue value, ModelOptions& model) {
   return OkStatus();
 }
 
+Status ReadSamplingDefaults(SettingValue value, ModelOptions& model) {
+  const std::string words =
+      absl::StrReplaceAll(absl::AsciiStrToLower(value), {{"=", " "}, {":", " "}});
+  RW_ASSIGN_OR_RETURN(model.sampling_defaults, ParseSamplingDefaults(ReadList(words)));
+  return OkStatus();
+}
+
 constexpr Setting<ModelOptions> kModel[] = {
     {"model", TextMember<&ModelOptions::source>,
      "A GGUF file, a Hugging Face folder, or a hub id such as owner/name or owner/name:Q4_K_M; "
@@ -38,6 +45,12 @@ constexpr Setting<ModelOptions> kModel[] = {
     {"quantize-cache", ReadQuantizeCache,
      "A folder that keeps converted weights for the next start, or none (default: "
      "$HF_HOME/assets/ropewalk)",
+     kServeOnly},
+    {"chat-template", TextMember<&ModelOptions::chat_template>,
+     "A file with a Jinja chat template that replaces the model's own", kServeOnly},
+    {"sampling-defaults", ReadSamplingDefaults,
+     "For what a request leaves out: model, none, or fields such as temperature=0.7,top_p=0.9 "
+     "(default: model)",
      kServeOnly},
     {"load", ReadLoad, "startup, or on-demand to load at the first request (default: startup)",
      kServeOnly},

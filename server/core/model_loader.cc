@@ -4,10 +4,13 @@
 #include <utility>
 
 #include "base/log_fields.h"
+#include "base/saved_text.h"
 #include "base/system.h"
 #include "runtime/encoder/encoder.h"
+#include "runtime/formats/file.h"
 #include "runtime/formats/hub.h"
 #include "runtime/formats/quantize_cache.h"
+#include "runtime/text/tools/template_probes.h"
 
 namespace ropewalk {
 namespace {
@@ -23,28 +26,63 @@ StatusOr<std::unique_ptr<Checkpoint>> Converted(const std::filesystem::path& pat
   return QuantizedOnce(path, std::move(source), *options.quantize, threads, cache);
 }
 
+StatusOr<ChatTemplate> ReadTemplateFile(const std::string& path,
+                                        ChatTemplate::SpecialTokens special_tokens = {}) {
+  const auto read = [&]() -> StatusOr<ChatTemplate> {
+    RW_ASSIGN_OR_RETURN(const std::string bytes, ReadWholeFile(path, kMaxTemplateFileBytes));
+    RW_ASSIGN_OR_RETURN(const std::string source, DecodeSavedText(bytes));
+    RW_ASSIGN_OR_RETURN(ChatTemplate parsed, ChatTemplate::Parse(source, special_tokens));
+    if (!IgnoresMessages(parsed)) return parsed;
+    return InvalidArgument("it does not show a chat's messages; it must be a Jinja chat template");
+  };
+  StatusOr<ChatTemplate> parsed = read();
+  RW_RETURN_IF_ERROR(WithContext(parsed.status(), "--chat-template " + path));
+  return parsed;
+}
+
+StatusOr<GenerationSettings> ReadSettings(const ModelOptions& options, const Metadata& metadata,
+                                          const Tokenizer& tokenizer) {
+  // On a small machine, the cache has to fit in what the plan keeps for the program.
+  GenerationSettings settings{.grammar_cache_bytes =
+                                  static_cast<size_t>(options.engine.request_memory_bytes / 8)};
+  if (!options.chat_template.empty()) {
+    RW_ASSIGN_OR_RETURN(settings.chat_template,
+                        ReadTemplateFile(options.chat_template, tokenizer.template_tokens()));
+  }
+  RW_ASSIGN_OR_RETURN(settings.sampling_defaults,
+                      ResolveSamplingDefaults(options.sampling_defaults, metadata));
+  if (const std::string text = settings.sampling_defaults.ToString(); !text.empty()) {
+    LogInfo("sampling defaults: {}", text);
+  }
+  return settings;
+}
+
 StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOptions& options,
                                 EngineObserver* observer) {
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> checkpoint, OpenCheckpoint(path));
   // The tokenizer comes first: it fails sooner, and its scratch memory is gone before the weights.
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Tokenizer> tokenizer, Tokenizer::Load(*checkpoint));
   ReturnFreedMemory();
+  RW_ASSIGN_OR_RETURN(GenerationSettings settings,
+                      ReadSettings(options, checkpoint->metadata(), *tokenizer));
   RW_ASSIGN_OR_RETURN(checkpoint, Converted(path, std::move(checkpoint), options));
   if (IsEncoder(*checkpoint)) {
     RW_ASSIGN_OR_RETURN(auto encoder, Encoder::Load(*checkpoint, options.engine, observer));
     return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(encoder));
   }
   RW_ASSIGN_OR_RETURN(auto engine, Engine::Load(*checkpoint, options.engine, observer));
-  // On a small machine, the cache has to fit in what the plan keeps for the program.
-  const size_t grammar_cache_bytes = options.engine.request_memory_bytes / 8;
   return AssembleModel(ModelName(options), std::move(tokenizer), std::move(engine),
-                       grammar_cache_bytes);
+                       std::move(settings));
 }
 
 }  // namespace
 
 StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserver* observer) {
   LogInfo("loading {}", options.source);
+  // A mistake in it should not wait for a download.
+  if (!options.chat_template.empty()) {
+    RW_RETURN_IF_ERROR(ReadTemplateFile(options.chat_template).status());
+  }
   HubOptions hub;
   hub.progress &= GetLogFormat() == LogFormat::kText;
   hub.cancelled = options.engine.abandon_load;

@@ -6,6 +6,7 @@
 
 #include "runtime/engine/engine.h"
 #include "runtime/formats/quantize.h"
+#include "server/generation/sampling_fields.h"
 
 namespace ropewalk {
 
@@ -15,6 +16,8 @@ struct ModelOptions {
   std::optional<QuantPreset> quantize;
   // Keeps the converted weights. Empty: the default folder. No value: they are not kept.
   std::optional<std::string> quantize_cache = "";
+  std::string chat_template;  // a file that replaces the model's own
+  SamplingDefaults sampling_defaults;
   bool on_demand = false;               // loads at its first use, not at start-up
   std::chrono::seconds idle_unload{0};  // 0: never
   EngineOptions engine;                 // its abandon_load also ends a download

@@ -22,6 +22,15 @@ StatusOr<ChatTemplate> ParseChatTemplate(const std::string& name, const Tokenize
   return error;
 }
 
+std::optional<ChatTemplate> ParseToolTemplate(const std::string& name, const Tokenizer& tokenizer) {
+  if (tokenizer.tool_template().empty()) return std::nullopt;
+  auto parsed = ChatTemplate::Parse(tokenizer.tool_template(), tokenizer.template_tokens());
+  if (parsed.ok()) return *std::move(parsed);
+  LogWarning("{} gets tools through its default template, as its tool_use one is unusable: {}",
+             name, Message(parsed.status()));
+  return std::nullopt;
+}
+
 }  // namespace
 
 const EngineInfo& ServedModel::info() const { return engine ? engine->info() : encoder->info(); }
@@ -35,7 +44,7 @@ std::string ServedModel::fingerprint() const {
 int64_t ServedModel::memory_bytes() const { return info().memory_bytes; }
 
 ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                          std::unique_ptr<Engine> engine, size_t grammar_cache_bytes) {
+                          std::unique_ptr<Engine> engine, GenerationSettings settings) {
   const int vocab_size = engine->info().vocab_size;
   if (tokenizer->vocab_size() > vocab_size) {
     LogWarning("the tokenizer has {} tokens and the model {}; prompts with the rest are refused",
@@ -45,11 +54,17 @@ ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer
   for (const TokenId id : tokenizer->end_ids()) {
     if (id < vocab_size) model->end_tokens.push_back(id);
   }
-  model->chat_template = ParseChatTemplate(name, *tokenizer);
+  if (settings.chat_template) {
+    model->chat_template = *std::move(settings.chat_template);
+  } else {
+    model->chat_template = ParseChatTemplate(name, *tokenizer);
+    model->tool_template = ParseToolTemplate(name, *tokenizer);
+  }
+  model->sampling_defaults = std::move(settings.sampling_defaults);
   model->name = std::move(name);
   model->tokenizer = std::move(tokenizer);
   model->engine = std::move(engine);
-  model->generation = std::make_shared<GenerationSupport>(*model, grammar_cache_bytes);
+  model->generation = std::make_shared<GenerationSupport>(*model, settings.grammar_cache_bytes);
   return model;
 }
 

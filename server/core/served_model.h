@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "runtime/engine/engine.h"
 #include "runtime/text/chat_template.h"
 #include "runtime/text/tokenizer.h"
+#include "server/generation/sampling_fields.h"
 
 namespace ropewalk {
 
@@ -18,8 +20,10 @@ struct GenerationSupport;
 struct ServedModel {
   std::string name;
   std::unique_ptr<Tokenizer> tokenizer;
-  StatusOr<ChatTemplate> chat_template;  // the error is what a chat request is told
-  std::vector<TokenId> end_tokens;       // those of the tokenizer's that the model can produce
+  StatusOr<ChatTemplate> chat_template;       // the error is what a chat request is told
+  std::optional<ChatTemplate> tool_template;  // in its place, for a chat with tools
+  SamplingFields sampling_defaults;
+  std::vector<TokenId> end_tokens;  // those of the tokenizer's that the model can produce
   std::shared_ptr<GenerationSupport> generation;
   std::unique_ptr<Engine> engine;    // null for a model that cannot generate
   std::shared_ptr<Encoder> encoder;  // in its place, for a BERT model
@@ -34,9 +38,15 @@ struct ServedModel {
 // Keeps a model loaded for as long as a request uses it.
 using ModelHandle = std::shared_ptr<const ServedModel>;
 
+struct GenerationSettings {
+  std::optional<ChatTemplate> chat_template;  // replaces the tokenizer's templates
+  SamplingFields sampling_defaults;
+  size_t grammar_cache_bytes = SIZE_MAX;
+};
+
 // A chat template that is missing or broken leaves a model that takes raw prompts only.
 ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                          std::unique_ptr<Engine> engine, size_t grammar_cache_bytes = SIZE_MAX);
+                          std::unique_ptr<Engine> engine, GenerationSettings settings = {});
 
 ModelHandle AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
                             std::unique_ptr<Encoder> encoder);

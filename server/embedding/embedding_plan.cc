@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "runtime/engine/overflow.h"
 #include "server/core/limits.h"
 
 namespace ropewalk {
@@ -58,8 +59,10 @@ class Framer {
     if (tokens + added == 0) return InvalidArgument("it is empty");
     if (tokens + added <= context_) return tokens;
     if (truncate_ && added < context_) return context_ - added;
-    return InvalidArgument("it has {} tokens, but the context holds {}; shorten it or set truncate",
-                           tokens + added, context_);
+    return WithOverflow(
+        InvalidArgument("it has {} tokens, but the context holds {}; shorten it or set truncate",
+                        tokens + added, context_),
+        {static_cast<int64_t>(tokens + added), static_cast<int64_t>(context_)});
   }
 
   void Add(const Tokens& text, size_t count, EncoderInput& framed) const {

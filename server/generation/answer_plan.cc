@@ -1,6 +1,7 @@
 #include "server/generation/answer_plan.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "runtime/text/tools/answer_grammar.h"
@@ -50,11 +51,8 @@ Status PlanAnswer(const ServedModel& model, const GenerationRequest& request, En
   AnswerSpec spec{.format = request.output_format,
                   .tools = std::move(chat.tools),
                   .tool_choice = prompt != nullptr ? prompt->tool_choice : ToolChoice(),
-                  .syntax = {.reasoning = chat.reasoning, .style = support.dialect.style}};
-  // What follows a plain prompt is all text.
-  if (prompt != nullptr && support.dialect.reasoning) {
-    spec.syntax.reasoning_tags = *support.dialect.reasoning;
-  }
+                  .syntax = {.reasoning = chat.reasoning, .style = chat.dialect.style}};
+  if (chat.dialect.reasoning) spec.syntax.reasoning_tags = *chat.dialect.reasoning;
   ChooseOpeners(spec);
 
   const auto rules = std::make_shared<AnswerRules>();
@@ -73,6 +71,7 @@ Status PlanAnswer(const ServedModel& model, const GenerationRequest& request, En
   RW_ASSIGN_OR_RETURN(std::shared_ptr<grammar::CompiledGrammar> grammar,
                       support.grammars.Get(spec.Key(), [&spec] { return CompileAnswer(spec); }));
   plan.grammar = grammar;
+  std::ranges::copy(grammar->warnings(), std::back_inserter(plan.warnings));
   RW_ASSIGN_OR_RETURN(plan.engine.constraint, MakeConstraint(std::move(grammar), rules));
   return OkStatus();
 }

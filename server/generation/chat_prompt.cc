@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "runtime/text/tools/history.h"
+#include "runtime/text/tools/template_probes.h"
+#include "runtime/text/tools/thinking.h"
 #include "server/core/limits.h"
 #include "server/generation/generation_support.h"
 
@@ -61,27 +63,31 @@ void ReopenGemmaTurn(std::string& text) {
 StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat,
                                  std::optional<std::chrono::system_clock::time_point> now) {
   RW_RETURN_IF_ERROR(CheckChat(chat));
-  RW_RETURN_IF_ERROR(model.chat_template.status());
-  const ChatDialect& dialect = model.generation->dialect;
   EncodedChat encoded;
   RW_ASSIGN_OR_RETURN(encoded.tools, ReadTools(chat.options.tools_json, chat.tool_choice));
+  const bool has_tools = !encoded.tools.empty() || chat.tool_choice.allowed;
+  const bool for_tools = has_tools && model.tool_template;
+  if (!for_tools) RW_RETURN_IF_ERROR(model.chat_template.status());
+  const ChatTemplate& chat_template = for_tools ? *model.tool_template : *model.chat_template;
+  ChatDialect& dialect = encoded.dialect;
+  dialect = for_tools ? model.generation->tool_dialect : model.generation->dialect;
+  if (!dialect.known) dialect = DetectDialect(chat_template, chat.options.variables_json);
 
   std::vector<ChatMessage> messages = chat.messages;
   ChatOptions options = chat.options;
   if (now) options.now = now;
-  if (encoded.tools.empty()) options.tools_json.clear();
   if (chat.continue_final_message) {
     messages.back().content += kCutMark;
     options.add_generation_prompt = false;
   }
-  RW_RETURN_IF_ERROR(FitToDialect(dialect, messages, options));
   std::optional<bool> thinking = chat.thinking.enabled;
   if (const std::optional<int> budget = chat.thinking.budget_tokens) {
     thinking = thinking.value_or(true) && *budget > 0;
   }
   RW_RETURN_IF_ERROR(SetThinkingVariables(dialect, thinking, chat.thinking.effort, options));
 
-  RW_ASSIGN_OR_RETURN(MarkedText prompt, model.chat_template->Render(messages, options));
+  RW_ASSIGN_OR_RETURN(MarkedText prompt,
+                      RenderChat(chat_template, dialect, std::move(messages), options));
   if (chat.continue_final_message) RW_RETURN_IF_ERROR(CutAtMark(prompt));
   if (dialect.style == CallStyle::kGemma && options.add_generation_prompt) {
     ReopenGemmaTurn(prompt.text);
@@ -92,6 +98,23 @@ StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& cha
   }
   RW_ASSIGN_OR_RETURN(encoded.ids, model.tokenizer->Encode(prompt));
   return encoded;
+}
+
+int CountInstructions(const ServedModel& model, const ChatPrompt& chat,
+                      std::optional<std::chrono::system_clock::time_point> now,
+                      std::span<const TokenId> ids) {
+  ChatPrompt head = chat;
+  head.messages.erase(std::ranges::find_if(head.messages,
+                                           [](const ChatMessage& message) {
+                                             return message.role != "system" &&
+                                                    message.role != "developer";
+                                           }),
+                      head.messages.end());
+  head.messages.push_back({"user", std::string(kCutMark)});
+  head.continue_final_message = false;
+  const StatusOr<EncodedChat> alone = EncodeChat(model, head, now);
+  if (!alone.ok()) return 0;
+  return static_cast<int>(std::ranges::mismatch(ids, alone->ids).in1 - ids.begin());
 }
 
 }  // namespace ropewalk

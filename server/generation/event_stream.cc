@@ -40,7 +40,13 @@ Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
   RW_ASSIGN_OR_RETURN(RequestPlan whole, PlanRequest(*model_, request));
   EngineRequest& plan = whole.engine;
   usage_.prompt_tokens = static_cast<int>(plan.prompt.size());
-  header_ = {model_->name, whole.fingerprint, plan.sampling.seed, usage_.prompt_tokens};
+  header_ = {model_->name,
+             whole.fingerprint,
+             plan.sampling.seed,
+             usage_.prompt_tokens,
+             plan.sampling.temperature,
+             plan.sampling.top_p,
+             std::move(whole.warnings)};
   scoring_prompt_ = plan.prompt_logprobs_from.has_value();
   cutoff_ = whole.cutoff;
   grammar_ = whole.grammar;

@@ -44,12 +44,15 @@ std::string LocalTime(std::time_t moment, const char* form) {
 
 }  // namespace
 
-Fingerprint Fingerprint::Of(const EngineInfo& engine, const Tokenizer& tokenizer) {
-  std::string source = tokenizer.chat_template();
+Fingerprint Fingerprint::Of(const EngineInfo& engine, const Tokenizer& tokenizer,
+                            const std::string& templates, const std::string& sampling_defaults) {
+  std::string source = templates;
   for (const auto& [name, token] : tokenizer.template_tokens()) {
-    if (tokenizer.chat_template().find(name) != std::string::npos) source += name + token;
+    if (templates.find(name) != std::string::npos) source += name + token;
   }
-  return {fmt::format("{}-{:08x}", engine.fingerprint, tokenizer.digest() >> 32),
+  const uint64_t digest =
+      XXH3_64bits_withSeed(sampling_defaults.data(), sampling_defaults.size(), tokenizer.digest());
+  return {fmt::format("{}-{:08x}", engine.fingerprint, digest >> 32),
           fmt::format("{:08x}", XXH3_64bits(source.data(), source.size()) >> 32),
           engine.max_context};
 }

@@ -14,13 +14,14 @@ namespace ropewalk {
 
 // As text, ENGINE-TOKENIZER-TEMPLATE-cCONTEXT, and then -dTIME if there is one.
 struct Fingerprint {
-  std::string model;  // the engine's and the tokenizer's
+  std::string model;  // the engine's, and that of the tokenizer and the sampling defaults
   std::string chat_template;
   int context = 0;
   // What the template was told, in local time: 20260301, or 20260301T093000 if it shows the hour.
   std::string time;
 
-  static Fingerprint Of(const EngineInfo& engine, const Tokenizer& tokenizer);
+  static Fingerprint Of(const EngineInfo& engine, const Tokenizer& tokenizer,
+                        const std::string& templates, const std::string& sampling_defaults);
   static std::optional<Fingerprint> Parse(std::string_view text);
   std::string ToString() const;
 };

@@ -11,6 +11,7 @@
 #include "runtime/text/chat_template.h"
 #include "runtime/text/grammar/output_format.h"
 #include "runtime/text/tools/tool_call.h"
+#include "server/generation/sampling_fields.h"
 
 namespace ropewalk {
 
@@ -42,7 +43,7 @@ struct GenerationRequest {
   std::string model;
   Prompt prompt;
   std::optional<int> max_tokens;
-  SamplingParams sampling;  // its seed and choice are filled in from `seed` and `n`
+  SamplingFields sampling;
   std::optional<uint64_t> seed;
   int n = 1;
   std::vector<std::string> stop;
@@ -58,6 +59,10 @@ struct GenerationRequest {
   Clock::time_point deadline = Clock::time_point::max();
   OutputFormat output_format;
   std::optional<int> context_shift_keep;  // set to turn context shift on
+  // In its place for a chat: keeps the instructions and tools, and does not shift if they are too
+  // long.
+  bool shifts_after_instructions = false;
+  std::vector<std::string> warnings;  // for the header
   std::string cache_salt;
   std::string tenant;             // who is calling; never the client's own word
   bool outranks_tenants = false;  // as Grants::priority; nor is this
@@ -94,6 +99,9 @@ struct GenerationHeader {
   std::string fingerprint;
   uint64_t seed = 0;
   int prompt_tokens = 0;
+  float temperature = 1;  // with the defaults filled in, as is top_p
+  float top_p = 1;
+  std::vector<std::string> warnings;  // what was asked for and is passed over
 };
 
 struct TokenUsage {

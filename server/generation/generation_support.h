@@ -14,8 +14,10 @@ struct GenerationSupport {
   // The model's tokenizer must outlive this.
   GenerationSupport(const ServedModel& model, size_t grammar_cache_bytes);
 
+  const std::string template_sources;  // of both templates
   const Fingerprint fingerprint;
   const ChatDialect dialect;
+  const ChatDialect tool_dialect;
   grammar::GrammarCache grammars;
 };
 

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "runtime/engine/validate.h"
 #include "server/core/limits.h"
 #include "server/generation/answer_plan.h"
 #include "server/generation/generation_support.h"
@@ -46,7 +47,7 @@ StatusOr<Fingerprint> ChooseFingerprint(const ServedModel& model,
                                         const GenerationRequest& request) {
   const bool chat = std::holds_alternative<ChatPrompt>(request.prompt);
   Fingerprint ours = model.generation->fingerprint;
-  if (chat) ours.time = TemplateTime(model.tokenizer->chat_template());
+  if (chat) ours.time = TemplateTime(model.generation->template_sources);
   if (request.fingerprint.empty()) return ours;
   const std::optional<Fingerprint> asked = Fingerprint::Parse(request.fingerprint);
   if (!asked || asked->model != ours.model ||
@@ -102,9 +103,8 @@ EngineRequest ToEngineRequest(const ServedModel& model, const GenerationRequest&
   EngineRequest plan;
   plan.prompt = std::move(prompt);
   plan.resumed = request.resume_token_ids;
-  plan.sampling = request.sampling;
+  plan.sampling = request.sampling.Or(model.sampling_defaults).Params();
   plan.sampling.seed = request.seed ? *request.seed : DrawSeed();
-  plan.sampling.choice = 0;
   plan.max_tokens = request.max_tokens;
   plan.stop_tokens = request.stop_token_ids;
   if (!request.ignore_eos) {
@@ -132,17 +132,23 @@ StatusOr<RequestPlan> PlanRequest(const ServedModel& model, const GenerationRequ
   RW_ASSIGN_OR_RETURN(const Fingerprint fingerprint, ChooseFingerprint(model, request));
   RW_RETURN_IF_ERROR(Check(request));
   EncodedChat encoded;
+  std::optional<int> keep;
   if (const auto* chat = std::get_if<ChatPrompt>(&request.prompt)) {
     std::optional<std::chrono::system_clock::time_point> now;
     if (!fingerprint.time.empty()) {
       RW_ASSIGN_OR_RETURN(now, ReadTemplateTime(fingerprint.time));
     }
     RW_ASSIGN_OR_RETURN(encoded, EncodeChat(model, *chat, now));
+    if (request.shifts_after_instructions) keep = CountInstructions(model, *chat, now, encoded.ids);
   } else {
     RW_ASSIGN_OR_RETURN(encoded.ids, EncodePrompt(model, request.prompt));
   }
   RequestPlan plan{ToEngineRequest(model, request, std::exchange(encoded.ids, {}))};
   plan.fingerprint = fingerprint.ToString();
+  plan.warnings = request.warnings;
+  if (keep && *keep <= MostKeptTokens(model.info().max_context)) {
+    plan.engine.context_shift = ContextShift{*keep};
+  }
   RW_RETURN_IF_ERROR(FitToContext(fingerprint.context, model.info().max_context, request, plan));
   RW_RETURN_IF_ERROR(PlanAnswer(model, request, std::move(encoded), plan));
   return plan;

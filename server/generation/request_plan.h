@@ -19,6 +19,7 @@ struct RequestPlan {
   std::shared_ptr<const AnswerRules> rules;
   std::shared_ptr<const grammar::CompiledGrammar> grammar;  // null if the answer is free
   std::string fingerprint;
+  std::vector<std::string> warnings;
   // If an error, the engine's max_tokens is where this server's answer would part from the one that
   // the request's fingerprint stands for.
   Status cutoff;

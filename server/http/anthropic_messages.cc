@@ -1,105 +1,134 @@
 // POST /v1/messages
+#include <algorithm>
 #include <utility>
 
+#include "runtime/text/tools/tool_list.h"
 #include "server/core/limits.h"
 #include "server/http/api_error.h"
 #include "server/http/block_writer.h"
 #include "server/http/request_fields.h"
+#include "server/http/tool_set.h"
 
 namespace ropewalk::http {
 namespace {
 
 using Kind = Block::Kind;
 
+std::string ReadResult(Json result, ToolSet& tools) {
+  const Json content = result["content"];
+  std::string text = content.is_array() ? "" : content.String();
+  for (const Json block : content.is_array() ? content.Items(kMaxMessages) : std::vector<Json>()) {
+    const bool refers = block["type"].Required().OneOf({"text", "tool_reference"}) != "text";
+    const Json part = block[refers ? "tool_name" : "text"].Required();
+    AppendPart(refers ? tools.Introduce(part.String(), part) : part.String(), text);
+  }
+  const bool failed = result["is_error"].Bool().value_or(result["status"].String() == "failed");
+  return failed ? "Error: " + text : text;
+}
+
+std::string ReadToolChange(bool adds, Json tool, ToolSet& tools) {
+  const bool defines =
+      tool["type"].Required().OneOf({"tool_reference", "tool_definition"}) == "tool_definition";
+  std::string text;
+  for (const std::string& name :
+       defines ? tools.AddAnthropicTool(tool["definition"].Required(), /*in_history=*/true)
+               : std::vector{tool["name"].Required().String()}) {
+    if (!adds) tools.Withdraw(name);
+    text += adds ? tools.Introduce(name, tool) : "You can no longer call the tool " + name + ".";
+  }
+  return text;
+}
+
 // Results of tools are turns of their own, and come before the rest of the user's message.
-void ReadMessage(Json message, std::vector<Turn>& turns) {
+void ReadMessage(Json message, ToolSet& tools, std::vector<Turn>& turns) {
   Turn turn{message["role"].Required().OneOf({"user", "assistant", "system"})};
-  const Json content = message["content"].Required();
+  const Json content = turn.role == "system" ? message["content"] : message["content"].Required();
   const size_t turns_before = turns.size();
   if (!content.is_array()) turn.text = content.String();
   for (const Json block : content.is_array() ? content.Items(kMaxMessages) : std::vector<Json>()) {
-    const std::string type = block["type"].Required().OneOf(
-        {"text", "thinking", "redacted_thinking", "tool_use", "tool_result"});
+    const std::string type =
+        block["type"].Required().OneOf({"text", "thinking", "redacted_thinking", "tool_use",
+                                        "tool_result", "tool_addition", "tool_removal"});
     if (type == "text") {
       AppendPart(block["text"].Required().String(), turn.text);
     } else if (type == "thinking") {
       AppendPart(block["thinking"].String(), turn.reasoning);
     } else if (type == "tool_use") {
-      turn.AddCall(block["id"].Required(), block["name"],
+      turn.AddCall(block["id"].Required(), block["name"].Required().String(),
                    JsonText::Raw(block["input"].Required().ObjectText()));
     } else if (type == "tool_result") {
       turns.push_back({.role = "tool",
-                       .text = ReadText(block["content"]),
+                       .text = ReadResult(block, tools),
                        .tool_call_id = block["tool_use_id"].Required().String()});
+    } else if (type != "redacted_thinking") {
+      AppendPart(ReadToolChange(type == "tool_addition", block["tool"].Required(), tools),
+                 turn.text);
     }
   }
   const bool has_results = turns.size() > turns_before;
-  if (has_results && turn.text.empty()) return;
-  // Anthropic reads two messages in a row from the user as one; many templates refuse them.
+  if (turn.text.empty() && (has_results || turn.role == "system")) return;
+  // Anthropic reads two messages in a row from the user as one.
   if (turn.role == "user" && !turns.empty() && turns.back().role == "user") {
     return AppendPart(turn.text, turns.back().text);
   }
   turns.push_back(std::move(turn));
 }
 
-ToolChoice ReadToolChoice(Json given) {
-  using Mode = ToolChoice::Mode;
-  ToolChoice choice;
-  if (!given.given()) return choice;
-  const std::string type = given["type"].Required().OneOf({"auto", "any", "tool", "none"});
-  if (type == "any") choice.mode = Mode::kRequired;
-  if (type == "none") choice.mode = Mode::kNone;
-  if (type == "tool") choice = {Mode::kNamed, given["name"].Required().String()};
-  choice.parallel = !given["disable_parallel_tool_use"].Bool().value_or(false);
-  return choice;
+// We show the history as it is sent, but for the reasoning that a template leaves out.
+void RefuseEdits(Json management) {
+  for (const Json edit : management["edits"].Items(kMaxMessages)) {
+    if (!edit["type"].String().starts_with("clear_thinking")) edit.Fail("is not supported");
+  }
 }
 
-ChatPrompt ReadMessagesChat(Json body) {
+ChatPrompt ReadMessagesChat(Json body, ToolSet& tools) {
   std::vector<Turn> turns;
   if (std::string system = ReadText(body["system"]); !system.empty()) {
     turns.push_back({"system", std::move(system)});
   }
-  for (const Json message : body["messages"].Required().Items(kMaxMessages)) {
-    ReadMessage(message, turns);
+  const std::vector<Json> messages = body["messages"].Required().Items(kMaxMessages);
+  const auto after_users =
+      std::ranges::find(messages.rbegin(), messages.rend(), "user", [](Json m) {
+        return m["role"].String();
+      }).base();
+  Json effort = body["output_config"]["effort"];
+  for (auto message = messages.begin(); message != messages.end(); ++message) {
+    effort = (*message)["output_config"]["effort"].Or(effort);
+    const bool passing =
+        (*message)["clear_at"].OneOf({"next_user_message", "never"}) == "next_user_message";
+    if (!passing || message >= after_users) ReadMessage(*message, tools, turns);
   }
   ChatPrompt chat = MakeChat(turns, body);
   if (!turns.empty() && turns.back().role == "assistant") {
     chat.continue_final_message = true;
     chat.options.add_generation_prompt = false;
   }
-  std::vector<JsonText> tools;
-  for (const Json tool : body["tools"].Items(kMaxMessages)) {
-    tool["type"].OneOf({"custom"});
-    tools.push_back(ToolDefinition(tool, tool["input_schema"].Required()));
-  }
-  SetTools(tools, chat);
-  chat.tool_choice = ReadToolChoice(body["tool_choice"]);
-
   // Thinking is off unless it is asked for, since callers expect the text in the first block.
   const Json thinking = body["thinking"];
-  if (thinking.given() || !body["chat_template_kwargs"]["enable_thinking"].given()) {
+  if (thinking.given() ||
+      !body["chat_template_kwargs"]["enable_thinking"].Or(body["enable_thinking"]).given()) {
     chat.thinking.enabled = thinking.given() && thinking["type"].Required().String() != "disabled";
   }
   if (const auto budget = thinking["budget_tokens"].Int()) chat.thinking.budget_tokens = budget;
-  chat.thinking.effort = body["output_config"]["effort"].String();
+  chat.thinking.effort = effort.String();
   return chat;
 }
 
-// Arguments that were cut short are no object, and the field must hold one.
-JsonText CallInput(const std::string& arguments) {
-  JsonDocument document(arguments);
-  return document.root().is_object() ? JsonText::Raw(document.root().Text()) : Object();
+// Some clients drop thinking that has none. Nothing checks it when it comes back.
+std::string Signature(const Block& block) {
+  return block.content.empty() ? "" : CallIdFrom(block.content, /*length=*/32);
 }
 
 JsonText ContentBlock(const Block& block) {
   if (block.kind == Kind::kText) return Object({{"type", "text"}, {"text", block.content}});
   if (block.kind == Kind::kReasoning) {
-    return Object({{"type", "thinking"}, {"thinking", block.content}, {"signature", ""}});
+    return Object(
+        {{"type", "thinking"}, {"thinking", block.content}, {"signature", Signature(block)}});
   }
   return Object({{"type", "tool_use"},
                  {"id", block.call_id},
                  {"name", block.name},
-                 {"input", CallInput(block.content)}});
+                 {"input", ArgumentsObject(block)}});
 }
 
 // Anthropic counts cached tokens apart from the other input tokens.
@@ -141,7 +170,10 @@ class MessageWriter final : public BlockWriter {
   }
 
   std::string Close(const Block& block) override {
-    return Event("content_block_stop", {{"index", block.index}});
+    const std::string stop = Event("content_block_stop", {{"index", block.index}});
+    if (block.kind != Kind::kReasoning) return stop;
+    const JsonText delta = Object({{"type", "signature_delta"}, {"signature", Signature(block)}});
+    return Event("content_block_delta", {{"index", block.index}, {"delta", delta}}) + stop;
   }
 
   std::string End(const TokenUsage& usage) override {
@@ -156,7 +188,8 @@ class MessageWriter final : public BlockWriter {
                           {"model", header().model},
                           {"content", ArrayOf(blocks(), ContentBlock)},
                           {"usage", MessageUsage(usage)},
-                          {"seed", header().seed}}),
+                          {"seed", header().seed},
+                          {"warnings", Warnings(header())}}),
                   Ending());
   }
 
@@ -176,8 +209,15 @@ class MessageWriter final : public BlockWriter {
 
 GenerationCall ParseAnthropicMessage(Json body) {
   RefuseField(body["mcp_servers"], "[]");
+  for (const char* name : {"compaction", "container", "thread"}) RefuseField(body[name]);
+  RefuseField(body["output_config"]["task_budget"]);
+  RefuseEdits(body["context_management"]);
   GenerationRequest request = ReadCommonFields(body);
-  request.prompt = ReadMessagesChat(body);
+  ToolSet tools;
+  for (const Json tool : body["tools"].Items(kMaxMessages)) tools.AddAnthropicTool(tool);
+  tools.ReadAnthropicChoice(body["tool_choice"]);
+  request.prompt = ReadMessagesChat(body, tools);
+  std::move(tools).Finish(request);
   request.max_tokens = body["max_tokens"].Int();
   ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]), request);
 

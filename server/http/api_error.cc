@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/retry_hint.h"
+#include "runtime/engine/overflow.h"
 #include "server/core/limits.h"
 #include "server/http/json.h"
 
@@ -45,12 +46,23 @@ ErrorKind KindOf(const Status& error) {
     case absl::StatusCode::kOutOfRange:
     case absl::StatusCode::kUnimplemented: {
       // Agents look for this code, to know when to shorten their history.
-      const bool overflow = Message(error).find("but the context holds") != std::string::npos;
+      const bool overflow = OverflowOf(error).has_value();
       return {400, kInvalid, overflow ? "context_length_exceeded" : "invalid_request", kInvalid};
     }
     default:
       return {500, "server_error", "server_error", "api_error"};
   }
+}
+
+// Clients know a full context by these.
+std::string OverflowWords(Dialect dialect, const Status& error) {
+  const std::optional<Overflow> overflow = OverflowOf(error);
+  if (!overflow) return "";
+  if (dialect == Dialect::kOpenAi) {
+    return fmt::format("This model's maximum context length is {} tokens. ", overflow->context);
+  }
+  return fmt::format("prompt is too long: {} tokens > {} maximum. ",
+                     std::max(overflow->tokens, overflow->context + 1), overflow->context);
 }
 
 }  // namespace
@@ -65,7 +77,8 @@ int HttpStatus(const Status& error) { return KindOf(error).http_status; }
 
 JsonText ErrorBody(Dialect dialect, const Status& error) {
   const ErrorKind kind = KindOf(error);
-  const std::string message = Excerpt(Message(error), kMaxMessageBytes);
+  const std::string message =
+      OverflowWords(dialect, error) + Excerpt(Message(error), kMaxMessageBytes);
   if (dialect == Dialect::kAnthropic) {
     return Object({{"type", "error"},
                    {"error", Object({{"type", kind.anthropic_type}, {"message", message}})}});

@@ -2,6 +2,11 @@
 
 namespace ropewalk::http {
 
+JsonText ArgumentsObject(const Block& call) {
+  JsonDocument document(call.content);
+  return document.root().is_object() ? JsonText::Raw(document.root().Text()) : Object();
+}
+
 std::string BlockWriter::Events(size_t /*prompt*/, const GenerationEvent& event) {
   std::string events;
   if (event.header) {

@@ -18,6 +18,9 @@ struct Block {
   std::string name;
 };
 
+// Empty if the call was cut short, for the fields that must hold an object.
+JsonText ArgumentsObject(const Block& call);
+
 class BlockWriter : public AnswerWriter {
  public:
   std::string Events(size_t prompt, const GenerationEvent& event) final;

@@ -1,6 +1,7 @@
 #include "server/http/completion_writer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "server/http/api_error.h"
 
@@ -42,9 +43,20 @@ std::string CompletionWriter::Events(size_t prompt, const GenerationEvent& event
   AddPromptLogprobs(prompt, event.prompt_logprobs);
   std::string events;
   // Many clients read only the first choice of a chunk.
-  for (const ChoicePiece& piece : event.choices) {
+  const auto write = [&](const ChoicePiece& piece) {
     events += ServerEvent("", Envelope(names_.chunk, Array({Choice(prompt, piece, true)}),
                                        If(streams_usage_, nullptr)));
+    header_.warnings.clear();
+  };
+  for (ChoicePiece piece : event.choices) {
+    const bool says = !piece.text.empty() || !piece.reasoning.empty() || !piece.tool_calls.empty();
+    // Some stop reading at a finish reason, as OpenAI's chunk that has one is otherwise empty.
+    const ChoicePiece ending{
+        .index = piece.index,
+        .finish_reason = says ? std::exchange(piece.finish_reason, {}) : std::nullopt,
+        .stop_string = says ? std::exchange(piece.stop_string, {}) : ""};
+    write(piece);
+    if (ending.finish_reason) write(ending);
   }
   return events;
 }
@@ -86,6 +98,7 @@ JsonText CompletionWriter::Envelope(std::string_view object, const JsonText& cho
                  {"model", header_.model},
                  {"system_fingerprint", header_.fingerprint},
                  {"seed", header_.seed},
+                 {"warnings", Warnings(header_)},
                  {"choices", choices},
                  {"usage", usage}});
 }

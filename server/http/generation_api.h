@@ -62,5 +62,7 @@ GenerationCall ParseAnthropicMessage(Json body);
 // `prefix` and 24 random hex digits.
 std::string NewId(std::string_view prefix);
 int64_t UnixSeconds();
+// Left out if there are none.
+JsonText Warnings(const GenerationHeader& header);
 
 }  // namespace ropewalk::http

@@ -221,6 +221,10 @@ std::string NewId(std::string_view prefix) {
   return fmt::format("{}{:08x}{:08x}{:08x}", prefix, entropy(), entropy(), entropy());
 }
 
+JsonText Warnings(const GenerationHeader& header) {
+  return If(!header.warnings.empty(), ArrayOf(header.warnings));
+}
+
 int64_t UnixSeconds() {
   return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
 }

@@ -5,6 +5,7 @@
 #include "server/core/limits.h"
 #include "server/http/completion_writer.h"
 #include "server/http/request_fields.h"
+#include "server/http/tool_set.h"
 
 namespace ropewalk::http {
 namespace {
@@ -21,7 +22,7 @@ Turn ReadTurn(Json message) {
   for (const Json call : message["tool_calls"].Items(kMaxMessages)) {
     const Json function = call["function"].Required();
     const Json arguments = function["arguments"];
-    turn.AddCall(call["id"], function["name"],
+    turn.AddCall(call["id"], function["name"].Required().String(),
                  arguments.given() ? JsonText::Raw(arguments.Text()) : Object());
   }
   return turn;
@@ -33,13 +34,7 @@ ChatPrompt ReadChat(Json body) {
     turns.push_back(ReadTurn(message));
   }
   ChatPrompt chat = MakeChat(turns, body);
-  std::vector<JsonText> tools;
-  for (const Json tool : body["tools"].Items(kMaxMessages)) {
-    tool["type"].OneOf({"function"});
-    tools.push_back(ToolDefinition(tool["function"].Required(), tool["function"]["parameters"]));
-  }
-  SetTools(tools, chat);
-  ReadOpenAiSteering(body, body["reasoning_effort"], chat);
+  ReadEffort(body["reasoning_effort"].Or(body["reasoning"]["effort"]), chat);
   return chat;
 }
 
@@ -66,7 +61,9 @@ class ChatWriter final : public CompletionWriter {
     const bool reasons = !piece.reasoning.empty();
     const JsonText message = Object({
         {"role", If(first, "assistant")},
-        {"content", streamed ? If(!piece.text.empty() || !(calls || reasons), piece.text)
+        {"content", streamed ? If(!piece.text.empty() ||
+                                      !(calls || reasons || (piece.finish_reason && !first)),
+                                  piece.text)
                              : NullUnless(!piece.text.empty() || !calls, piece.text)},
         // The first is llama-server's name, and the second vLLM's.
         {"reasoning_content", If(reasons, piece.reasoning)},
@@ -104,9 +101,15 @@ GenerationCall ParseChatCompletion(Json body) {
   }
   RefuseField(body["modalities"], R"(["text"])");
   RefuseField(body["echo"], "false");
+  RefuseField(body["add_special_tokens"], "false");
 
   GenerationRequest request = ReadCommonFields(body);
   request.prompt = ReadChat(body);
+  ToolSet tools;
+  for (const Json tool : body["tools"].Items(kMaxMessages)) tools.AddChatTool(tool);
+  tools.ReadOpenAiChoice(body);
+  std::move(tools).Finish(request);
+  ReadVerbosity(body["verbosity"], request);
   request.max_tokens =
       ReadTokenLimit(body["max_completion_tokens"].Or(body["max_tokens"]).Or(body["n_predict"]));
   request.n = body["n"].Int().value_or(1);

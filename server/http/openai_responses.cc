@@ -5,53 +5,13 @@
 #include "server/http/api_error.h"
 #include "server/http/block_writer.h"
 #include "server/http/request_fields.h"
+#include "server/http/responses_input.h"
 
 namespace ropewalk::http {
 namespace {
 
 using Kind = Block::Kind;
-
-// A template wants an assistant's reasoning, text and calls in one turn, and one system turn.
-void ReadItem(Json item, std::vector<Turn>& turns) {
-  const std::string type =
-      item["type"].OneOf({"message", "reasoning", "function_call", "function_call_output"});
-  if (type == "function_call_output") {
-    turns.push_back({.role = "tool",
-                     .text = ReadText(item["output"].Required()),
-                     .tool_call_id = item["call_id"].Required().String()});
-    return;
-  }
-  const bool message = type.empty() || type == "message";
-  const std::string role = message ? ReadRole(item["role"]) : "assistant";
-  const bool joins = !turns.empty() && turns.back().role == role && role != "user";
-  Turn& turn = joins ? turns.back() : turns.emplace_back(Turn{role});
-  if (message) {
-    AppendPart(ReadText(item["content"].Required()), turn.text);
-  } else if (type == "reasoning") {
-    AppendPart(ReadText(item["content"].Or(item["summary"])), turn.reasoning);
-  } else {
-    turn.AddCall(item["call_id"].Required(), item["name"], item["arguments"].Required().String());
-  }
-}
-
-ChatPrompt ReadResponsesChat(Json body) {
-  std::vector<Turn> turns;
-  if (body["instructions"].given()) turns.push_back({"system", body["instructions"].String()});
-  if (const Json input = body["input"].Required(); input.is_string()) {
-    turns.push_back({"user", input.String()});
-  } else {
-    for (const Json item : input.Items(kMaxMessages)) ReadItem(item, turns);
-  }
-  ChatPrompt chat = MakeChat(turns, body);
-  std::vector<JsonText> tools;
-  for (const Json tool : body["tools"].Items(kMaxMessages)) {
-    tool["type"].Required().OneOf({"function"});
-    tools.push_back(ToolDefinition(tool, tool["parameters"]));
-  }
-  SetTools(tools, chat);
-  ReadOpenAiSteering(body, body["reasoning"]["effort"], chat);
-  return chat;
-}
+using Form = ToolOrigin::Form;
 
 // A response repeats its request's settings.
 JsonText Settings(Json body) {
@@ -60,8 +20,6 @@ JsonText Settings(Json body) {
                                                           {"metadata", "{}"},
                                                           {"parallel_tool_calls", "true"},
                                                           {"reasoning", "null"},
-                                                          {"temperature", "1.0"},
-                                                          {"top_p", "1.0"},
                                                           {"text", R"({"format":{"type":"text"}})"},
                                                           {"tool_choice", "\"auto\""},
                                                           {"tools", "[]"},
@@ -99,9 +57,22 @@ std::string ContentEventName(const Block& block, std::string_view step) {
                      step);
 }
 
+// Arguments that were cut short hold as much of a custom tool's input as can be closed again.
+std::string CustomInput(std::string_view arguments) {
+  constexpr size_t kLongestEscape = std::string_view("\\ud83d\\ude00").size();
+  for (size_t cut = 0; cut <= std::min(kLongestEscape, arguments.size()); ++cut) {
+    for (const char* ending : {"", "}", "\"}"}) {
+      JsonDocument document(std::string(arguments.substr(0, arguments.size() - cut)) + ending);
+      if (document.status().ok()) return document.root()[kCustomInput].String();
+    }
+  }
+  return "";
+}
+
 class ResponseWriter final : public BlockWriter {
  public:
-  explicit ResponseWriter(Json body) : settings_(Settings(body)) {}
+  ResponseWriter(Json body, ToolOrigins tools)
+      : settings_(Settings(body)), tools_(std::move(tools)) {}
 
   std::string ErrorEvents(const Status& error) override {
     const JsonText why = Object({{"code", "server_error"}, {"message", Message(error)}});
@@ -123,19 +94,34 @@ class ResponseWriter final : public BlockWriter {
   }
 
   std::string Fill(const Block& block, const std::string& more) override {
+    if (OriginOf(block).form != Form::kFunction) return "";  // these come whole
     return ContentEvent(ContentEventName(block, "delta"), block,
                         {{"delta", more}, {"logprobs", If(block.kind == Kind::kText, Array())}});
   }
 
   std::string Close(const Block& block) override {
+    const std::string events = Contents(block);
+    return events + Event("response.output_item.done",
+                          {{"output_index", block.index}, {"item", Item(block, true)}});
+  }
+
+  // The events that end what is in a block.
+  std::string Contents(const Block& block) {
+    if (OriginOf(block).form == Form::kSearch) return "";
+    if (OriginOf(block).form == Form::kCustom) {
+      const std::string input = CustomInput(block.content);
+      const std::string delta =
+          ContentEvent("response.custom_tool_call_input.delta", block, {{"delta", input}});
+      return delta +
+             ContentEvent("response.custom_tool_call_input.done", block, {{"input", input}});
+    }
     const bool call = block.kind == Kind::kCall;
     std::string events = ContentEvent(ContentEventName(block, "done"), block,
                                       {{call ? "arguments" : "text", block.content},
-                                       {"name", If(call, block.name)},
+                                       {"name", If(call, OriginOf(block).name)},
                                        {"logprobs", If(block.kind == Kind::kText, Array())}});
     if (!call) events += ContentEvent("response.content_part.done", block, {{"part", Part(block)}});
-    return events + Event("response.output_item.done",
-                          {{"output_index", block.index}, {"item", Item(block, true)}});
+    return events;
   }
 
   std::string End(const TokenUsage& usage) override {
@@ -162,8 +148,33 @@ class ResponseWriter final : public BlockWriter {
         {"error", error},
         {"incomplete_details", NullUnless(cut_short(), Object({{"reason", "max_output_tokens"}}))},
         {"seed", header().seed},
+        {"temperature", header().temperature},
+        {"top_p", header().top_p},
+        {"warnings", Warnings(header())},
     });
     return Merged(own, settings_);
+  }
+
+  ToolOrigin OriginOf(const Block& block) const {
+    const auto known = tools_.find(block.name);
+    return known != tools_.end() ? known->second : ToolOrigin{.name = block.name};
+  }
+
+  JsonText Call(const Block& block) const {
+    const auto [form, name, space] = OriginOf(block);
+    if (form == Form::kSearch) {
+      return Object({{"type", "tool_search_call"},
+                     {"call_id", block.call_id},
+                     {"execution", "client"},
+                     {"arguments", ArgumentsObject(block)}});
+    }
+    const bool custom = form == Form::kCustom;
+    return Object(
+        {{"type", custom ? "custom_tool_call" : "function_call"},
+         {"call_id", block.call_id},
+         {"name", name},
+         {"namespace", If(!space.empty(), space)},
+         {custom ? "input" : "arguments", custom ? CustomInput(block.content) : block.content}});
   }
 
   std::string ItemId(const Block& block) const {
@@ -176,12 +187,7 @@ class ResponseWriter final : public BlockWriter {
     const JsonText common =
         Object({{"id", ItemId(block)},
                 {"status", !closed ? "in_progress" : (whole ? "completed" : "incomplete")}});
-    if (block.kind == Kind::kCall) {
-      return Merged(common, Object({{"type", "function_call"},
-                                    {"call_id", block.call_id},
-                                    {"name", block.name},
-                                    {"arguments", block.content}}));
-    }
+    if (block.kind == Kind::kCall) return Merged(common, Call(block));
     const bool text = block.kind == Kind::kText;
     return Merged(common, Object({{"type", text ? "message" : "reasoning"},
                                   {"role", If(text, "assistant")},
@@ -204,6 +210,7 @@ class ResponseWriter final : public BlockWriter {
   }
 
   const JsonText settings_;
+  const ToolOrigins tools_;
   const std::string id_ = NewId("");
   const int64_t created_ = UnixSeconds();
   int events_sent_ = 0;
@@ -219,17 +226,26 @@ GenerationCall ParseResponse(Json body) {
   }
   RefuseField(body["background"], "false");
   RefuseField(body["top_logprobs"], "0");
+  RefuseField(body["context_management"], "[]");
+  RefuseField(body["reasoning"]["mode"], "\"standard\"");
+  for (const Json part : body["include"].Items(kMaxMessages)) {
+    if (part.String().ends_with("logprobs")) {
+      part.Fail("asks for logprobs, which only the completions routes give");
+    }
+  }
 
   GenerationRequest request = ReadCommonFields(body);
-  request.prompt = ReadResponsesChat(body);
+  ToolOrigins tools = ReadResponsesInput(body, request);
+  ReadVerbosity(body["text"]["verbosity"], request);
   request.max_tokens = ReadTokenLimit(body["max_output_tokens"]);
   if (body["truncation"].OneOf({"auto", "disabled"}) == "auto") {
-    request.context_shift_keep = body["keep"].Int().value_or(0);
+    request.context_shift_keep = body["keep"].Int();
+    request.shifts_after_instructions = !request.context_shift_keep;
   }
   ReadOutputFormat(body["text"]["format"], request);
 
   GenerationCall call{.stream = body["stream"].Bool().value_or(false),
-                      .writer = std::make_unique<ResponseWriter>(body)};
+                      .writer = std::make_unique<ResponseWriter>(body, std::move(tools))};
   call.requests.push_back(std::move(request));
   return call;
 }

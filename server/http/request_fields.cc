@@ -1,5 +1,6 @@
 #include "server/http/request_fields.h"
 
+#include <absl/strings/str_split.h>
 #include <algorithm>
 #include <charconv>
 #include <utility>
@@ -11,31 +12,59 @@ namespace {
 
 using Format = OutputFormat::Kind;
 
+constexpr std::string_view kBillingStamp = "x-anthropic-billing-header:";
 constexpr size_t kMaxInputTokens = size_t{1} << 20;
 constexpr size_t kMaxFormatChoices = size_t{1} << 16;
 
-// Other servers' fields that would change the answer, each with the value at which it does not.
+// Other servers' fields that would change the answer, each with the values at which it does not.
 constexpr std::pair<std::string_view, std::string_view> kUnsupported[] = {
     {"allowed_token_ids", "null"},
     {"bad_words", "[]"},
     {"chat_template", "null"},
+    {"custom_logit_processor", "null"},
+    {"documents", "[]"},
     {"dry_multiplier", "0"},
+    {"dynatemp_range", "0"},
+    {"ebnf", "null"},
     {"grammar", "\"\""},
     {"guided_grammar", "null"},
     {"image_data", "[]"},
+    {"include_reasoning", "true"},
     {"include_stop_str_in_output", "false"},
+    {"length_penalty", "1"},
+    {"logits_processors", "[]"},
+    {"lora", "[]"},
+    {"lora_path", "null"},
+    {"max_new_tokens", "null"},
+    {"min_new_tokens", "0"},
     {"min_tokens", "0"},
     {"mirostat", "0"},
+    {"moderation", "null"},
     {"multi_modal_data", "{}"},
+    {"n_cmpl", "1"},
+    {"n_indent", "0"},
+    {"n_probs", "0"},
+    {"no_repeat_ngram_size", "0"},
+    {"post_sampling_probs", "false"},
+    {"prompt_embeds", "null"},
     {"prompt_logprobs", "null"},
+    {"regex", "null"},
+    {"return_tokens_as_token_ids", "false"},
+    {"samplers", "null"},
     {"skip_special_tokens", "true"},
+    {"structural_tag", "null"},
+    {"t_max_predict_ms", "0|-1"},
+    {"tfs_z", "1"},
+    {"top_a", "0"},
+    {"top_n_sigma", "0|-1"},
     {"truncate_prompt_tokens", "null"},
+    {"typ_p", "1"},
     {"typical_p", "1"},
     {"use_beam_search", "false"},
     {"xtc_probability", "0"},
 };
 
-void ReadLogitBias(Json biases, SamplingParams& sampling) {
+void ReadLogitBias(Json biases, SamplingFields& sampling) {
   for (const auto& [key, bias] : biases.Members(kMaxLogitBiases)) {
     TokenId id = 0;
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
@@ -47,21 +76,21 @@ void ReadLogitBias(Json biases, SamplingParams& sampling) {
   std::ranges::sort(sampling.logit_bias);
 }
 
-SamplingParams ReadSampling(Json body) {
-  SamplingParams sampling;
-  sampling.temperature = body["temperature"].Float().value_or(1);
-  sampling.top_k = ReadTokenLimit(body["top_k"]).value_or(0);
-  sampling.top_p = body["top_p"].Float().value_or(1);
+SamplingFields ReadSampling(Json body) {
+  SamplingFields sampling;
+  sampling.temperature = body["temperature"].Float();
+  if (body["top_k"].given()) sampling.top_k = ReadTokenLimit(body["top_k"]).value_or(0);
+  sampling.top_p = body["top_p"].Float();
   // OpenAI takes 0, which keeps the likeliest token alone.
   if (sampling.top_p == 0) {
     sampling.top_p = 1;
     sampling.top_k = 1;
   }
-  sampling.min_p = body["min_p"].Float().value_or(0);
-  sampling.repetition_penalty =
-      body["repetition_penalty"].Or(body["repeat_penalty"]).Float().value_or(1);
-  sampling.presence_penalty = body["presence_penalty"].Float().value_or(0);
-  sampling.frequency_penalty = body["frequency_penalty"].Float().value_or(0);
+  sampling.min_p = body["min_p"].Float();
+  sampling.repetition_penalty = body["repetition_penalty"].Or(body["repeat_penalty"]).Float();
+  if (sampling.repetition_penalty.value_or(1) != 1) RefuseField(body["repeat_last_n"], "-1");
+  sampling.presence_penalty = body["presence_penalty"].Float();
+  sampling.frequency_penalty = body["frequency_penalty"].Float();
   ReadLogitBias(body["logit_bias"], sampling);
   return sampling;
 }
@@ -129,9 +158,11 @@ GenerationRequest ReadCommonFields(Json body) {
 
 void RefuseField(Json field, std::string_view harmless) {
   const std::string text = field.Text();
-  if (field.given() && text != harmless && text != fmt::format("{}.0", harmless)) {
-    field.Fail("is not supported");
+  for (const std::string& value :
+       std::vector<std::string>(absl::StrSplit(std::string(harmless), '|'))) {
+    if (!field.given() || text == value || text == value + ".0") return;
   }
+  field.Fail("is not supported");
 }
 
 std::optional<int> ReadTokenLimit(Json limit) {
@@ -173,16 +204,17 @@ void ReadOutputFormat(Json format, GenerationRequest& request) {
   const Json schema =
       format["json_schema"].given() ? format["json_schema"]["schema"].Required() : format["schema"];
   if (type == "json_schema" || schema.given()) {
+    request.output_format.strict = format["json_schema"].Or(format)["strict"].Bool().value_or(true);
     return SetFormat(schema.Required(), Format::kJsonSchema, request);
   }
   SetFormat(format, Format::kJsonObject, request);
 }
 
-void Turn::AddCall(Json id, Json function_name, const JsonText& arguments) {
-  tool_calls.push_back(Object({{"id", If(id.given(), id.String())},
-                               {"type", "function"},
-                               {"function", Object({{"name", function_name.Required().String()},
-                                                    {"arguments", arguments}})}}));
+void Turn::AddCall(Json id, const std::string& function_name, const JsonText& arguments) {
+  tool_calls.push_back(
+      Object({{"id", If(id.given(), id.String())},
+              {"type", "function"},
+              {"function", Object({{"name", function_name}, {"arguments", arguments}})}}));
 }
 
 void AppendPart(const std::string& part, std::string& text) {
@@ -213,43 +245,30 @@ std::string ReadRole(Json role) {
 ChatPrompt MakeChat(const std::vector<Turn>& turns, Json body) {
   ChatPrompt chat;
   for (const Turn& turn : turns) chat.messages.push_back(ToMessage(turn));
+  // Claude Code's first line changes from request to request, and is not meant for the model.
+  if (!turns.empty() && turns[0].role == "system" && turns[0].text.starts_with(kBillingStamp)) {
+    std::string& text = chat.messages[0].content;
+    text.erase(0, std::min(text.find('\n'), text.size() - 1) + 1);
+  }
   chat.continue_final_message = body["continue_final_message"].Bool().value_or(false);
   chat.options.add_generation_prompt =
       body["add_generation_prompt"].Bool().value_or(!chat.continue_final_message);
   chat.options.variables_json = body["chat_template_kwargs"].ObjectText();
-  chat.thinking.budget_tokens = ReadTokenLimit(body["thinking_token_budget"]);
+  chat.thinking.budget_tokens =
+      ReadTokenLimit(body["thinking_token_budget"].Or(body["thinking_budget_tokens"]));
+  chat.thinking.enabled = body["enable_thinking"].Bool();
   return chat;
 }
 
-JsonText ToolDefinition(Json function, Json parameters) {
-  const Json description = function["description"];
-  const std::optional<bool> strict = function["strict"].Bool();
-  return Object(
-      {{"type", "function"},
-       {"function", Object({{"name", function["name"].Required().String()},
-                            {"description", If(description.given(), description.String())},
-                            {"parameters", JsonText::Raw(parameters.ObjectText())},
-                            {"strict", If(strict.value_or(false), true)}})}});
-}
-
-void SetTools(const std::vector<JsonText>& tools, ChatPrompt& chat) {
-  if (!tools.empty()) chat.options.tools_json = JsonText(tools).text();
-}
-
-void ReadOpenAiSteering(Json body, Json effort, ChatPrompt& chat) {
-  using Mode = ToolChoice::Mode;
-  ToolChoice& choice = chat.tool_choice;
-  if (const Json given = body["tool_choice"]; given.is_object()) {
-    given["type"].OneOf({"function"});
-    choice.mode = Mode::kNamed;
-    choice.name = given["function"].Or(given)["name"].Required().String();
-  } else {
-    const std::string mode = given.OneOf({"auto", "none", "required"});
-    choice.mode = mode == "none" ? Mode::kNone : mode == "required" ? Mode::kRequired : Mode::kAuto;
-  }
-  choice.parallel = body["parallel_tool_calls"].Bool().value_or(true);
+void ReadEffort(Json effort, ChatPrompt& chat) {
   chat.thinking.effort = effort.String();
   if (effort.given()) chat.thinking.enabled = chat.thinking.effort != "none";
+}
+
+void ReadVerbosity(Json verbosity, GenerationRequest& request) {
+  if (verbosity.given() && verbosity.OneOf({"low", "medium", "high"}) != "medium") {
+    request.warnings.emplace_back("verbosity is passed over; ask for a length in the prompt");
+  }
 }
 
 }  // namespace ropewalk::http

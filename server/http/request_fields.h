@@ -14,7 +14,7 @@ namespace ropewalk::http {
 
 // The model, sampling, stops, and the extra fields of vLLM and llama-server.
 GenerationRequest ReadCommonFields(Json body);
-// Fails if the field is given, unless as JSON text it equals `harmless`.
+// Fails if the field is given, unless as JSON text it is `harmless`, or one of several "a|b".
 void RefuseField(Json field, std::string_view harmless = "null");
 
 // -1 is no limit.
@@ -38,7 +38,7 @@ struct Turn {
   std::string tool_call_id;
   std::vector<JsonText> tool_calls;
 
-  void AddCall(Json id, Json function_name, const JsonText& arguments);
+  void AddCall(Json id, const std::string& function_name, const JsonText& arguments);
 };
 
 // Puts a newline between the two, if neither is empty.
@@ -50,10 +50,8 @@ std::string ReadRole(Json role);
 
 // The turns, with the fields of `body` that steer the template.
 ChatPrompt MakeChat(const std::vector<Turn>& turns, Json body);
-// `function` has the name, the description and "strict".
-JsonText ToolDefinition(Json function, Json parameters);
-void SetTools(const std::vector<JsonText>& tools, ChatPrompt& chat);
-// OpenAI's tool_choice and parallel_tool_calls, and a reasoning effort.
-void ReadOpenAiSteering(Json body, Json effort, ChatPrompt& chat);
+// OpenAI's reasoning effort and verbosity.
+void ReadEffort(Json effort, ChatPrompt& chat);
+void ReadVerbosity(Json verbosity, GenerationRequest& request);
 
 }  // namespace ropewalk::http

@@ -87,7 +87,7 @@ Status ReadTimeout(const Json& value, GenerationRequest& request) {
 
 Status ReadSetting(std::string_view name, const Json& value, TextSettings& out) {
   GenerationRequest& request = out.generation;
-  SamplingParams& sampling = request.sampling;
+  SamplingFields& sampling = request.sampling;
   if (value.is_null() || name == "triton_enable_empty_final_response") return OkStatus();
   if (name == "stream") return ReadSetting(value, out.stream);
   if (name == "exclude_input_in_output") return ReadSetting(value, out.exclude_input_in_output);

@@ -95,7 +95,8 @@ StatusOr<ChatPrompt> FromProto(const v1::Chat& message) {
 OutputFormat FromProto(const v1::OutputFormat& message) {
   using enum OutputFormat::Kind;
   if (message.json_object()) return {kJsonObject};
-  if (message.has_json_schema()) return {kJsonSchema, message.json_schema()};
+  if (message.has_json_schema())
+    return {kJsonSchema, message.json_schema(), {}, !message.has_strict() || message.strict()};
   if (message.has_regex()) return {kRegex, message.regex()};
   if (!message.has_choice()) return {};
   const auto& values = message.choice().values();
@@ -103,15 +104,15 @@ OutputFormat FromProto(const v1::OutputFormat& message) {
   return {kChoice, "", {values.begin(), values.begin() + count}};
 }
 
-SamplingParams FromProto(const v1::Sampling& message) {
-  SamplingParams sampling;
+SamplingFields FromProto(const v1::Sampling& message) {
+  SamplingFields sampling;
   if (message.has_temperature()) sampling.temperature = message.temperature();
-  sampling.top_k = message.top_k();
+  if (message.has_top_k()) sampling.top_k = message.top_k();
   if (message.has_top_p()) sampling.top_p = message.top_p();
-  sampling.min_p = message.min_p();
+  if (message.has_min_p()) sampling.min_p = message.min_p();
   if (message.has_repetition_penalty()) sampling.repetition_penalty = message.repetition_penalty();
-  sampling.presence_penalty = message.presence_penalty();
-  sampling.frequency_penalty = message.frequency_penalty();
+  if (message.has_presence_penalty()) sampling.presence_penalty = message.presence_penalty();
+  if (message.has_frequency_penalty()) sampling.frequency_penalty = message.frequency_penalty();
   for (const auto& [id, bias] : message.logit_bias()) sampling.logit_bias.emplace_back(id, bias);
   // A map's order changes from run to run.
   std::ranges::sort(sampling.logit_bias, {}, &std::pair<TokenId, float>::first);
@@ -190,6 +191,7 @@ v1::GenerateStreamResponse ToProto(const GenerationEvent& event) {
     message.set_model(event.header->model);
     message.set_fingerprint(event.header->fingerprint);
     message.set_seed(event.header->seed);
+    for (const std::string& warning : event.header->warnings) message.add_warnings(warning);
   }
   AddLogprobs(event.prompt_logprobs, *message.mutable_prompt_logprobs());
   for (const ChoicePiece& piece : event.choices) SetChoice(piece, *message.add_choices());

@@ -94,6 +94,7 @@ StatusOr<ModelOptions> OptionsFor(const v1::LoadModelRequest& request, ModelRegi
   }
   ModelOptions options = known.value_or(defaults);
   options.name = name;
+  if (!known) options.chat_template.clear();  // it was written for another model
   if (!source.empty()) options.source = source;
   RW_RETURN_IF_ERROR(ApplyOverrides(request, options));
   return options;

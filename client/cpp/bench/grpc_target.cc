@@ -13,6 +13,11 @@ class GrpcTarget : public Target {
     sampling.set_temperature(load.temperature);
     sampling.set_top_k(load.top_k);
     sampling.set_top_p(load.top_p);
+    // A model's own defaults would make it another load than a peer gets.
+    sampling.set_min_p(0);
+    sampling.set_repetition_penalty(1);
+    sampling.set_presence_penalty(0);
+    sampling.set_frequency_penalty(0);
     for (const int32_t id : load.banned_ids) (*sampling.mutable_logit_bias())[id] = kBanBias;
   }
 

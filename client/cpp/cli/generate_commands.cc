@@ -96,6 +96,9 @@ StatusOr<v1::Choice> StreamToOutput(const Connection& connection,
   bool reasoning = false;
   while (const v1::GenerateStreamResponse* piece = stream.Next()) {
     if (interrupted) break;
+    for (const std::string& warning : piece->warnings()) {
+      fmt::print(stderr, "warning: {}\n", WithoutControls(warning));
+    }
     for (const v1::Choice& choice : piece->choices()) {
       fmt::print(stderr, "{}", WithoutControls(choice.reasoning()));
       reasoning = reasoning || !choice.reasoning().empty();

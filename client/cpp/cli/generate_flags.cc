@@ -103,6 +103,7 @@ void FormatFlags::AddTo(std::vector<Option>& options) {
       options.end(),
       {{"--json-object", &json_object, "Answer with a JSON object"},
        {"--json-schema", &json_schema, "Answer with JSON under this schema, or that in this file"},
+       {"--no-strict", &no_strict, "Pass over what cannot be enforced of --json-schema"},
        {"--regex", &regex, "Answer with text that this regular expression matches"},
        {"--one-of", &one_of, "Answer with one of these texts; give it once for each"}});
 }
@@ -119,6 +120,7 @@ Status FormatFlags::Fill(v1::OutputFormat& format) const {
     RW_ASSIGN_OR_RETURN(const Json schema, ReadJson("--json-schema", *json_schema));
     format.set_json_schema(schema.dump());
   }
+  if (no_strict) format.set_strict(false);
   if (regex) format.set_regex(*regex);
   for (const std::string& text : one_of) format.mutable_choice()->add_values(text);
   return OkStatus();
@@ -134,7 +136,7 @@ void SamplingFlags::AddTo(std::vector<Option>& options) {
   options.insert(
       options.end(),
       {{"--max-tokens", &max_tokens, "Most tokens to generate (default: until the model stops)"},
-       {"--temperature", &temperature, "0 is greedy"},
+       {"--temperature", &temperature, "0 is greedy (default, here and below: the model's own)"},
        {"--top-k", &top_k, "Keep this many of the likeliest tokens; 0 keeps all"},
        {"--top-p", &top_p, "Keep the likeliest tokens that add up to this probability"},
        {"--min-p", &min_p, "Drop tokens below this share of the likeliest one's probability"},
@@ -170,13 +172,13 @@ StatusOr<v1::GenerateRequest> SamplingFlags::MakeRequest() const {
   }
 
   v1::Sampling& sampling = *request.mutable_sampling();
-  sampling.set_temperature(temperature);
-  sampling.set_top_k(top_k);
-  sampling.set_top_p(top_p);
-  sampling.set_min_p(min_p);
-  sampling.set_repetition_penalty(repetition_penalty);
-  sampling.set_presence_penalty(presence_penalty);
-  sampling.set_frequency_penalty(frequency_penalty);
+  if (temperature) sampling.set_temperature(*temperature);
+  if (top_k) sampling.set_top_k(*top_k);
+  if (top_p) sampling.set_top_p(*top_p);
+  if (min_p) sampling.set_min_p(*min_p);
+  if (repetition_penalty) sampling.set_repetition_penalty(*repetition_penalty);
+  if (presence_penalty) sampling.set_presence_penalty(*presence_penalty);
+  if (frequency_penalty) sampling.set_frequency_penalty(*frequency_penalty);
   if (seed) sampling.set_seed(*seed);
   for (const std::string& text : logit_bias) {
     const size_t equals = text.find('=');

@@ -36,6 +36,7 @@ struct FormatFlags {
 
   bool json_object = false;
   std::optional<std::string> json_schema;
+  bool no_strict = false;
   std::optional<std::string> regex;
   std::vector<std::string> one_of;
 };
@@ -47,13 +48,13 @@ struct SamplingFlags {
   StatusOr<v1::GenerateRequest> MakeRequest() const;
 
   std::optional<int> max_tokens;
-  double temperature = 1;
-  int top_k = 0;
-  double top_p = 1;
-  double min_p = 0;
-  double repetition_penalty = 1;
-  double presence_penalty = 0;
-  double frequency_penalty = 0;
+  std::optional<double> temperature;
+  std::optional<int> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  std::optional<double> presence_penalty;
+  std::optional<double> frequency_penalty;
   std::vector<std::string> logit_bias;
   std::optional<uint64_t> seed;
   std::vector<std::string> stop;

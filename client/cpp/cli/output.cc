@@ -114,6 +114,7 @@ std::string ToJson(const v1::GenerateResponse& response) {
   json["seed"] = response.seed();
   json["fingerprint"] = response.fingerprint();
   json["model"] = response.model();
+  json["warnings"] = std::vector(response.warnings().begin(), response.warnings().end());
   json["prompt_logprobs"] = Numbers(response.prompt_logprobs());
   json["prompt_token_logprobs"] = Details(response.prompt_logprobs());
   json["choices"] = Json::array();

@@ -1,10 +1,9 @@
-// How a model writes tool calls and reasoning, as its chat template shows.
+// How a model writes tool calls and reasoning, and which chats it takes, as its template shows.
 #pragma once
 
 #include <optional>
 #include <string_view>
-
-#include "runtime/text/chat_template.h"
+#include <vector>
 
 namespace ropewalk {
 
@@ -44,17 +43,38 @@ struct ReasoningTags {
   bool reserved = false;  // whether they are markup even after text has begun
 };
 
-struct ChatDialect {
-  CallStyle style = CallStyle::kQwen;
-  // If not, tools and calls have to be written into the messages' text.
-  bool renders_tools = false;
-  bool renders_system = false;
-  // Whether it takes results only as the tool_responses of the message that has the calls.
-  bool embeds_results = false;
-  std::optional<ReasoningTags> reasoning;
+// The shapes of chat that a template shows whole and in order. Any other is reshaped.
+struct TurnRules {
+  bool calls = false;  // otherwise, calls and results are written into the messages' text
+  bool empty_turns = false;
+  bool any_opening = false;  // with the assistant's turn first, or none of the user's
+  bool repeated_roles = false;
+  bool first_system = false;  // if the user's turn is the last
+  bool first_system_at_any_end = false;
+  bool later_system = false;
+  bool several_calls = false;
+  bool text_with_calls = false;
+  bool user_after_results = false;
+  bool unanswered_calls = false;
 };
 
-// Renders a sample chat and looks at the result, so it does not matter how the template is written.
-ChatDialect DetectDialect(const ChatTemplate& chat_template, std::string_view source);
+// From the least to the greatest.
+inline constexpr std::string_view kEfforts[] = {"none", "minimal", "low", "medium",
+                                                "high", "xhigh",   "max"};
+
+struct ChatDialect {
+  bool known = false;  // false if the template rendered not even the simplest chat
+  CallStyle style = CallStyle::kQwen;
+  // If not, tools have to be written into the messages' text.
+  bool renders_tools = false;
+  bool needs_tool_list = false;  // even an empty one
+  // Whether it takes results only as the tool_responses of the message that has the calls.
+  bool embeds_results = false;
+  bool shows_any_role = false;
+  TurnRules without_tools;
+  TurnRules with_tools;
+  std::optional<ReasoningTags> reasoning;
+  std::vector<std::string_view> efforts;  // those of kEfforts that it takes as reasoning_effort
+};
 
 }  // namespace ropewalk

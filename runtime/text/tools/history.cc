@@ -1,15 +1,17 @@
 #include "runtime/text/tools/history.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
-#include <cctype>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "runtime/text/grammar/json.h"
 #include "runtime/text/tools/answer_syntax.h"
+#include "runtime/text/tools/template_probes.h"
 #include "runtime/text/tools/tool_list.h"
 #include "runtime/text/tools/turn_order.h"
-#include "runtime/text/utf8.h"
 
 namespace ropewalk {
 namespace {
@@ -21,17 +23,15 @@ constexpr std::string_view kHowToCall =
     "To call a tool, write its name and its arguments like this:\n"
     "<tool_call>\n{\"name\": \"...\", \"arguments\": {...}}\n</tool_call>";
 
-// Harmony knows three efforts, and no way to say that the model should not think.
-constexpr std::pair<std::string_view, std::string_view> kHarmonyEfforts[] = {
-    {"none", "low"},  {"minimal", "low"}, {"low", "low"}, {"medium", "medium"},
-    {"high", "high"}, {"xhigh", "high"},  {"max", "high"}};
+// Each takes a few renderings.
+constexpr size_t kMaxProbedRoles = 16;
 
 void FitId(CallStyle style, Json& id) {
-  if (CallTags(style).front() != kMistralCall) return;
   const std::string text = id.is_string() ? id.get<std::string>() : "";
-  const auto alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
-  if (text.size() == kMistralIdLength && std::ranges::all_of(text, alphanumeric)) return;
-  id = CallIdFrom(text, kMistralIdLength);
+  const bool fits =
+      CallTags(style).front() != kMistralCall ||
+      (text.size() == kMistralIdLength && std::ranges::all_of(text, absl::ascii_isalnum));
+  id = fits ? text : CallIdFrom(text, kMistralIdLength);
 }
 
 Status FitCall(CallStyle style, Json& call) {
@@ -42,142 +42,172 @@ Status FitCall(CallStyle style, Json& call) {
   FitId(style, call["id"]);
   Json& arguments = call["function"]["arguments"];
   if (arguments.is_null() || arguments == "") arguments = Json::object();
-  if (arguments.is_string()) {
-    RW_ASSIGN_OR_RETURN(arguments,
-                        ParseJson(arguments.get<std::string>(), "a tool call's arguments text"));
-  }
-  if (!arguments.is_object()) return InvalidArgument("a tool call's arguments must be an object");
+  if (arguments.is_object()) return OkStatus();
+  const std::string text = arguments.is_string() ? arguments.get<std::string>() : arguments.dump();
+  // A call that was cut short stays in the history, and the model should see what went wrong.
+  StatusOr<Json> parsed = ParseJson(text, "it");
+  arguments =
+      parsed.ok() && parsed->is_object() ? *std::move(parsed) : Json{{"invalid_arguments", text}};
   return OkStatus();
 }
 
-// Returns whether the message has calls.
-StatusOr<bool> FitMessage(const ChatDialect& dialect, ChatMessage& message) {
-  if (message.fields_json.empty()) return false;
-  RW_ASSIGN_OR_RETURN(Json fields, ParseJson(message.fields_json, "it"));
+StatusOr<ChatTurn> ReadTurn(const ChatDialect& dialect, ChatMessage message) {
+  ChatTurn turn{message.role == "developer" ? "system" : message.role, std::move(message.content)};
+  if (message.fields_json.empty()) return turn;
+  Json& fields = turn.fields;
+  RW_ASSIGN_OR_RETURN(fields, ParseJson(message.fields_json, "it"));
   if (!fields.is_object()) return InvalidArgument("its fields must be a JSON object");
   // Templates join the content to other text, and take any list of calls for at least one.
   if (fields.contains("content") && fields["content"].is_null()) fields.erase("content");
-  if (fields.contains("tool_calls") && fields["tool_calls"].empty()) fields.erase("tool_calls");
   if (fields.contains("tool_call_id")) FitId(dialect.style, fields["tool_call_id"]);
-
-  const bool has_calls = fields.contains("tool_calls");
-  if (has_calls) {
+  if (fields.contains("tool_calls") && !fields["tool_calls"].empty()) {
     Json& calls = fields["tool_calls"];
     if (!calls.is_array() || calls.size() > kMaxCallsInMessage) {
       return InvalidArgument("tool_calls must be a list of at most {}", kMaxCallsInMessage);
     }
-    for (Json& call : calls) {
-      RW_RETURN_IF_ERROR(FitCall(dialect.style, call));
-      if (dialect.renders_tools) continue;
-      message.content += fmt::format("{}{}\n{{\"name\": {}, \"arguments\": {}}}\n{}",
-                                     message.content.empty() ? "" : "\n", kQwenCall,
-                                     call["function"]["name"].dump(),
-                                     call["function"]["arguments"].dump(), kQwenCallEnd);
+    if (turn.role != "assistant") return InvalidArgument("only an assistant makes tool calls");
+    calls.swap(turn.calls);
+  }
+  fields.erase("tool_calls");
+  for (Json& call : turn.calls) RW_RETURN_IF_ERROR(FitCall(dialect.style, call));
+  return turn;
+}
+
+// Harmony's template has its own name for reasoning, and refuses both that and text before a call.
+void MoveToThinking(ChatTurn& turn) {
+  const Json reasoning = turn.fields.value("reasoning_content", Json());
+  if (!reasoning.is_string()) return;
+  std::string thinking = reasoning;
+  if (!turn.calls.empty()) AppendParagraph(std::exchange(turn.content, ""), thinking);
+  turn.fields["thinking"] = std::move(thinking);
+}
+
+ChatMessage WriteTurn(ChatTurn turn) {
+  if (!turn.calls.empty()) turn.fields["tool_calls"] = std::move(turn.calls);
+  return {std::move(turn.role), std::move(turn.content),
+          turn.fields.empty() ? "" : turn.fields.dump()};
+}
+
+void QuoteUnknownRoles(const ChatTemplate& chat_template, const ChatDialect& dialect,
+                       const ChatOptions& options, bool uses_tools, ChatTurns& turns) {
+  std::map<std::string, bool> shown = {{"system", true}, {"user", true}, {"assistant", true}};
+  if (uses_tools) shown["tool"] = true;
+  for (ChatTurn& turn : turns) {
+    if (!shown.contains(turn.role)) {
+      // Templates that print any role may still have their own ideas about results.
+      shown[turn.role] =
+          (dialect.shows_any_role && turn.role != "tool") ||
+          (shown.size() < kMaxProbedRoles && ShowsRole(chat_template, options, turn.role));
     }
-    if (!dialect.renders_tools) fields.erase("tool_calls");
+    if (!shown[turn.role]) QuoteAsUser(turn);
   }
-  if (dialect.style == CallStyle::kHarmony && fields.contains("reasoning_content")) {
-    const Json reasoning = fields["reasoning_content"];
-    fields["thinking"] = reasoning;
-    if (has_calls) message.content.clear();  // the template refuses both before a call
-  }
-  message.fields_json = fields.dump();
-  return has_calls;
 }
 
 // Results that follow each other become one turn of the user's.
-void WriteResultsAsText(std::vector<ChatMessage>& messages) {
-  std::vector<ChatMessage> turns;
+void WriteCallsAsText(ChatTurns& turns) {
+  ChatTurns written;
   bool after_result = false;
-  for (ChatMessage& message : messages) {
-    const bool is_result = message.role == "tool";
-    if (is_result) message = {"user", "<tool_response>\n" + message.content + "\n</tool_response>"};
-    if (std::exchange(after_result, is_result) && message.role == "user") {
-      turns.back().content += "\n" + message.content;
+  for (ChatTurn& turn : turns) {
+    for (const Json& call : std::exchange(turn.calls, {})) {
+      turn.content +=
+          fmt::format("{}{}\n{{\"name\": {}, \"arguments\": {}}}\n{}",
+                      turn.content.empty() ? "" : "\n", kQwenCall, call["function"]["name"].dump(),
+                      call["function"]["arguments"].dump(), kQwenCallEnd);
+    }
+    const bool is_result = turn.role == "tool";
+    if (is_result) turn = {"user", "<tool_response>\n" + turn.content + "\n</tool_response>"};
+    if (std::exchange(after_result, is_result) && turn.role == "user") {
+      written.back().content += "\n" + turn.content;
     } else {
-      turns.push_back(std::move(message));
+      written.push_back(std::move(turn));
     }
   }
-  messages = std::move(turns);
+  turns = std::move(written);
 }
 
-Status WriteToolsAsText(const ChatDialect& dialect, std::string_view tools_json,
-                        std::vector<ChatMessage>& messages) {
-  RW_ASSIGN_OR_RETURN(const Json tools, ParseJson(tools_json, "tools"));
+void WriteToolsAsText(const Json& tools, ChatTurns& turns) {
   std::string text = "You can use these tools:\n";
   for (const Json& tool : tools) text += tool["function"].dump() + "\n";
   text.append("\n").append(kHowToCall);
-  ChatMessage& first = messages.front();
-  if (first.role == "system") {
-    first.content += "\n\n" + text;
-  } else if (dialect.renders_system) {
-    messages.insert(messages.begin(), {"system", text});
-  } else {
-    first.content = text + "\n\n" + first.content;
-  }
-  return OkStatus();
+  if (turns.empty() || turns.front().role != "system") turns.insert(turns.begin(), {"system"});
+  AppendParagraph(text, turns.front().content);
 }
 
-// Harmony's template fails on a tool without one.
-Status AddDescriptions(std::string& tools_json) {
-  if (tools_json.empty()) return OkStatus();
-  RW_ASSIGN_OR_RETURN(Json tools, ParseJson(tools_json, "tools"));
-  for (Json& tool : tools) {
-    Json& description = tool["function"]["description"];
-    if (description.is_null()) description = "";
+// Those that the chat itself introduces are left out, so that adding one keeps the cached prefix.
+StatusOr<Json> ToolsToShow(std::string_view tools_json) {
+  RW_ASSIGN_OR_RETURN(Json tools, ParseJson(tools_json.empty() ? "[]" : tools_json, "tools"));
+  auto& list = tools.get_ref<Json::array_t&>();
+  const auto deferred = [](const Json& tool) { return tool.contains(kDeferredTool); };
+  if (!std::ranges::all_of(list, deferred)) std::erase_if(list, deferred);
+  for (Json& tool : list) tool.erase(kDeferredTool);
+  return tools;
+}
+
+// Has only what every template can print. The descriptions keep what the rest said.
+Json PlainParameters(const Json& schema) {
+  Json plain = {{"type", "object"}, {"properties", Json::object()}, {"required", Json::array()}};
+  if (!schema.contains("properties") || !schema["properties"].is_object()) return plain;
+  auto& properties = plain["properties"].get_ref<Json::object_t&>();
+  for (const auto& [name, value] : schema["properties"].get_ref<const Json::object_t&>()) {
+    const bool typed = value.contains("type") && value["type"].is_string();
+    Json property = {{"type", typed ? value["type"] : "object"}, {"description", value.dump()}};
+    if (property["type"] == "array") property["items"] = {{"type", "object"}};
+    properties.emplace_back(name, std::move(property));
   }
-  tools_json = tools.dump();
-  return OkStatus();
+  if (schema.contains("required") && schema["required"].is_array()) {
+    plain["required"] = schema["required"];
+  }
+  return plain;
+}
+
+// Simplifies the tools that the template fails on, and says whether there were any.
+bool SimplifyTools(const ChatTemplate& chat_template, const ChatOptions& options, Json& tools) {
+  const auto renders = [&](const Json& tool) {
+    return RendersTools(chat_template, options, Json::array({tool}).dump());
+  };
+  bool changed = false;
+  for (Json& tool : tools) {
+    if (renders(tool)) continue;
+    changed = true;
+    Json& function = tool["function"];
+    if (function["description"].is_null()) function["description"] = "";
+    if (!renders(tool)) function["parameters"] = PlainParameters(function["parameters"]);
+  }
+  return changed;
 }
 
 }  // namespace
 
-Status FitToDialect(const ChatDialect& dialect, std::vector<ChatMessage>& messages,
-                    ChatOptions& options) {
-  bool uses_tools = !options.tools_json.empty();
-  for (size_t i = 0; i < messages.size(); ++i) {
-    const StatusOr<bool> has_calls = FitMessage(dialect, messages[i]);
-    if (!has_calls.ok()) return WithContext(has_calls.status(), fmt::format("messages[{}]", i));
-    uses_tools = uses_tools || *has_calls;
+StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDialect& dialect,
+                                std::vector<ChatMessage> messages, ChatOptions options) {
+  ChatTurns turns;
+  for (ChatMessage& message : messages) {
+    StatusOr<ChatTurn> turn = ReadTurn(dialect, std::move(message));
+    if (!turn.ok()) return WithContext(turn.status(), fmt::format("messages[{}]", turns.size()));
+    turns.push_back(*std::move(turn));
   }
-  if (!uses_tools) return OkStatus();
-  if (dialect.embeds_results) return EmbedResults(messages);
-  if (dialect.style == CallStyle::kHarmony) {
-    RW_RETURN_IF_ERROR(AddDescriptions(options.tools_json));
-    return SplitCalls(messages);  // the template renders only a message's first
-  }
-  if (dialect.renders_tools) return OkStatus();
-  WriteResultsAsText(messages);
-  if (options.tools_json.empty() || messages.empty()) return OkStatus();
-  return WriteToolsAsText(dialect, std::exchange(options.tools_json, ""), messages);
-}
+  RW_ASSIGN_OR_RETURN(Json tools, ToolsToShow(options.tools_json));
+  const bool has_calls = std::ranges::any_of(turns, [](auto& t) { return !t.calls.empty(); });
+  const bool uses_tools = has_calls || !tools.empty();
+  if (!tools.empty() && !dialect.renders_tools) WriteToolsAsText(std::exchange(tools, {}), turns);
+  options.tools_json = !tools.empty() ? tools.dump() : dialect.needs_tool_list ? "[]" : "";
+  const TurnRules& rules = tools.empty() ? dialect.without_tools : dialect.with_tools;
 
-Status SetThinkingVariables(const ChatDialect& dialect, std::optional<bool> enabled,
-                            std::string_view effort, ChatOptions& options) {
-  if (!enabled && effort.empty()) return OkStatus();
-  constexpr std::string_view kWhat = "the template's variables";
-  const std::string_view given = options.variables_json;
-  RW_ASSIGN_OR_RETURN(Json variables, ParseJson(given.empty() ? "{}" : given, kWhat));
-  if (!variables.is_object()) return InvalidArgument("{} must be a JSON object", kWhat);
-  if (enabled) {
-    variables["enable_thinking"] = *enabled;
-    variables["thinking"] = *enabled;
+  if (uses_tools) MatchResults(turns);
+  QuoteUnknownRoles(chat_template, dialect, options, uses_tools, turns);
+  if (dialect.style == CallStyle::kHarmony) std::ranges::for_each(turns, MoveToThinking);
+  if (uses_tools && !rules.calls) WriteCallsAsText(turns);
+  ArrangeTurns(rules, turns);
+  if (dialect.embeds_results) EmbedResults(turns);
+
+  messages.clear();
+  for (ChatTurn& turn : turns) messages.push_back(WriteTurn(std::move(turn)));
+  StatusOr<MarkedText> prompt = chat_template.Render(messages, options);
+  if (!absl::IsInvalidArgument(prompt.status()) || !SimplifyTools(chat_template, options, tools)) {
+    return prompt;
   }
-  if (effort.empty() && enabled == false && !variables.contains("reasoning_effort"))
-    effort = "none";
-  if (dialect.style == CallStyle::kHarmony && !effort.empty()) {
-    const auto* known = std::ranges::find(kHarmonyEfforts, effort,
-                                          &std::pair<std::string_view, std::string_view>::first);
-    if (known == std::end(kHarmonyEfforts)) {
-      return InvalidArgument(
-          "the reasoning effort is \"{}\", but must be none, minimal, low, medium, high, xhigh or "
-          "max",
-          RepairUtf8(effort.substr(0, 40)));
-    }
-    variables["reasoning_effort"] = std::string(known->second);
-  }
-  options.variables_json = variables.dump();
-  return OkStatus();
+  options.tools_json = tools.dump();
+  return chat_template.Render(messages, options);
 }
 
 }  // namespace ropewalk

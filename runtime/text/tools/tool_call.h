@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,11 +10,15 @@ namespace ropewalk {
 inline constexpr size_t kMaxTools = 512;
 inline constexpr size_t kMaxCallsInMessage = 1024;
 
+// A key of an entry in a list of tools. Such a tool is shown by the message that introduces it.
+inline constexpr char kDeferredTool[] = "deferred";
+
 struct ToolChoice {
   enum class Mode { kAuto, kNone, kRequired, kNamed };
   Mode mode = Mode::kAuto;
-  std::string name;      // for kNamed
-  bool parallel = true;  // whether one answer may hold several calls
+  std::string name;                                 // for kNamed
+  bool parallel = true;                             // whether one answer may hold several calls
+  std::optional<std::vector<std::string>> allowed;  // the others are shown, and cannot be called
 };
 
 // A call's first delta has its id and its whole name, and later ones have neither. The `arguments`

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
 #include "runtime/text/grammar/json.h"
@@ -55,6 +56,15 @@ StatusOr<std::vector<Tool>> ReadTools(std::string_view tools_json, const ToolCho
     if (!tool.ok()) return WithContext(tool.status(), fmt::format("tools[{}]", tools.size()));
     if (has(tool->name)) return InvalidArgument("two tools are named \"{}\"", tool->name);
     tools.push_back(*std::move(tool));
+  }
+  if (choice.allowed) {
+    const std::set<std::string> allowed(choice.allowed->begin(), choice.allowed->end());
+    for (const std::string& name : allowed) {
+      if (has(name)) continue;
+      return InvalidArgument("tool_choice allows \"{}\", which is not one of the tools",
+                             RepairUtf8(name.substr(0, kMaxNameLength)));
+    }
+    std::erase_if(tools, [&](const Tool& tool) { return !allowed.contains(tool.name); });
   }
   if (choice.mode == ToolChoice::Mode::kRequired && tools.empty()) {
     return InvalidArgument("tool_choice requires a call, but there are no tools");

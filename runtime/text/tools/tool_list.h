@@ -21,7 +21,7 @@ constexpr bool IsToolNameCharacter(char c) {
          std::string_view("_-.:/").find(c) != std::string_view::npos;
 }
 
-// Reads ChatOptions::tools_json, and checks that `choice` can be met.
+// Reads those of ChatOptions::tools_json that `choice` allows, and checks that `choice` can be met.
 StatusOr<std::vector<Tool>> ReadTools(std::string_view tools_json, const ToolChoice& choice);
 
 // Letters and digits that depend on `source` alone.

@@ -48,6 +48,7 @@ class GenerateOptions(TypedDict, total=False):
     priority: int | None
     json_object: bool | None
     json_schema: Mapping[str, Any] | str | None
+    strict: bool | None  # False passes over what cannot be enforced of json_schema
     regex: str | None
     choice: Iterable[str] | None
     tools: Iterable[Tool] | None
@@ -177,7 +178,7 @@ def chat(
     )
 
 
-def _output_format(json_object: Any, json_schema: Any, regex: Any, choice: Any) -> Any:
+def _output_format(json_object: Any, json_schema: Any, regex: Any, choice: Any, strict: Any) -> Any:
     if isinstance(choice, str):
         raise TypeError("choice must be a list of strings, not one string")
     formats = {
@@ -189,7 +190,7 @@ def _output_format(json_object: Any, json_schema: Any, regex: Any, choice: Any) 
     given = {name: value for name, value in formats.items() if value is not None}
     if len(given) > 1:
         raise TypeError(f"give at most one of: {', '.join(_FORMATS)}")
-    return _wire.message("OutputFormat", **given) if given else None
+    return _wire.message("OutputFormat", strict=strict, **given) if given else None
 
 
 def generate_request(prompt: str | None, options: GenerateOptions) -> Any:
@@ -201,7 +202,8 @@ def generate_request(prompt: str | None, options: GenerateOptions) -> Any:
     if token_ids is not None:
         fields["token_ids"] = _wire.message("TokenIds", ids=token_ids)
     fields["chat"] = chat(messages, **{name: fields.pop(name, None) for name in _CHAT})
-    fields["output_format"] = _output_format(**{name: fields.pop(name, None) for name in _FORMATS})
+    formats = {name: fields.pop(name, None) for name in [*_FORMATS, "strict"]}
+    fields["output_format"] = _output_format(**formats)
     shift, keep = fields.pop("context_shift", None), fields.pop("keep", None)
     if keep is not None and not shift:
         raise TypeError("keep goes with context_shift=True")

@@ -93,6 +93,7 @@ class Generation:
     fingerprint: str = ""
     model: str = ""
     prompt_token_logprobs: list[TokenLogprob] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what was asked for and passed over
 
     @property
     def _first(self) -> Choice:
@@ -153,6 +154,7 @@ class Accumulator:
             head.seed = piece.seed
         head.fingerprint = piece.fingerprint or head.fingerprint
         head.model = piece.model or head.model
+        head.warnings = piece.warnings or head.warnings
         head.usage = piece.usage
         head.prompt_token_logprobs += piece.prompt_token_logprobs
         for choice in piece.choices:
@@ -247,6 +249,7 @@ def read_generation(message: Any) -> Generation:
         fingerprint=message.fingerprint,
         model=message.model,
         prompt_token_logprobs=_read_logprobs(message.prompt_logprobs),
+        warnings=list(message.warnings),
     )
 
 

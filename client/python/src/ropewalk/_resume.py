@@ -45,6 +45,8 @@ class Resumption:
     def take(self, message: Any) -> bool:
         """Removes from `message` what the reader has seen, and says if anything is left."""
         first, self.started = not self.started, True
+        if not first:
+            del message.warnings[:]
         if message.HasField("seed"):
             self._header = (message.seed, message.fingerprint)
         if skipped := min(self._scores_to_skip, len(message.prompt_logprobs)):

@@ -1,0 +1,36 @@
+// Marks the error for an input that the context cannot hold, which each API words in its own way.
+#pragma once
+
+#include <absl/strings/cord.h>
+
+#include <cstdint>
+#include <optional>
+#include <sstream>
+#include <string>
+
+#include "base/status.h"
+
+namespace ropewalk {
+
+struct Overflow {
+  int64_t tokens = 0;
+  int64_t context = 0;
+};
+
+inline constexpr char kOverflowPayload[] = "ropewalk/overflow";
+
+inline Status WithOverflow(Status error, Overflow overflow) {
+  error.SetPayload(kOverflowPayload,
+                   absl::Cord(fmt::format("{} {}", overflow.tokens, overflow.context)));
+  return error;
+}
+
+inline std::optional<Overflow> OverflowOf(const Status& error) {
+  const auto payload = error.GetPayload(kOverflowPayload);
+  if (!payload) return std::nullopt;
+  Overflow overflow;
+  std::istringstream(std::string(*payload)) >> overflow.tokens >> overflow.context;
+  return overflow;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,25 @@
+// Renders sample chats and looks at the results, so it does not matter how a template is written.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/text/chat_template.h"
+#include "runtime/text/tools/dialect.h"
+
+namespace ropewalk {
+
+// `variables_json` is for a template that renders nothing without a request's own.
+ChatDialect DetectDialect(const ChatTemplate& chat_template,
+                          const std::string& variables_json = "");
+
+// Whether it renders a user's message, and leaves the text out.
+bool IgnoresMessages(const ChatTemplate& chat_template);
+
+// These take the variables of a request, and the first its tools too.
+bool ShowsRole(const ChatTemplate& chat_template, const ChatOptions& options,
+               const std::string& role);
+bool RendersTools(const ChatTemplate& chat_template, const ChatOptions& options,
+                  std::string tools_json);
+
+}  // namespace ropewalk
