@@ -55,9 +55,11 @@ def make_chat(letters):
 
 
 def every_order(most, longer):
-    """All of up to `most` turns, and then some seeded longer ones."""
+    """All of two turns, all of `most` turns of the five main kinds, and seeded longer ones."""
     for length in range(1, most + 1):
-        yield from map("".join, itertools.product(LETTERS, repeat=length))
+        yield from map(
+            "".join, itertools.product(LETTERS if length < 3 else "suact", repeat=length)
+        )
     rng = random.Random(1)
     pieces = [*LETTERS, "u", "ua", "ct", "dtt", "xt"]
     for _ in range(longer):

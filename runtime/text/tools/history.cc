@@ -203,9 +203,7 @@ StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDia
   messages.clear();
   for (ChatTurn& turn : turns) messages.push_back(WriteTurn(std::move(turn)));
   StatusOr<MarkedText> prompt = chat_template.Render(messages, options);
-  if (!absl::IsInvalidArgument(prompt.status()) || !SimplifyTools(chat_template, options, tools)) {
-    return prompt;
-  }
+  if (prompt.ok() || !SimplifyTools(chat_template, options, tools)) return prompt;
   options.tools_json = tools.dump();
   return chat_template.Render(messages, options);
 }
