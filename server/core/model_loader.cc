@@ -1,6 +1,7 @@
 #include "server/core/model_loader.h"
 
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/log_fields.h"
@@ -10,6 +11,7 @@
 #include "runtime/formats/file.h"
 #include "runtime/formats/hub.h"
 #include "runtime/formats/quantize_cache.h"
+#include "runtime/text/grammar/json.h"
 #include "runtime/text/tools/template_probes.h"
 
 namespace ropewalk {
@@ -31,6 +33,10 @@ StatusOr<ChatTemplate> ReadTemplateFile(const std::string& path,
   const auto read = [&]() -> StatusOr<ChatTemplate> {
     RW_ASSIGN_OR_RETURN(const std::string bytes, ReadWholeFile(path, kMaxTemplateFileBytes));
     RW_ASSIGN_OR_RETURN(const std::string source, DecodeSavedText(bytes));
+    // As a template, a chat_template.json would put its own syntax into every prompt.
+    if (grammar::ParseJson(source, "it").ok()) {
+      return InvalidArgument("it is JSON; save the template's own text as the file");
+    }
     RW_ASSIGN_OR_RETURN(ChatTemplate parsed, ChatTemplate::Parse(source, special_tokens));
     if (!IgnoresMessages(parsed)) return parsed;
     return InvalidArgument("it does not show a chat's messages; it must be a Jinja chat template");

@@ -18,9 +18,10 @@ std::string ReadResult(Json result, ToolSet& tools) {
   const Json content = result["content"];
   std::string text = content.is_array() ? "" : content.String();
   for (const Json block : content.is_array() ? content.Items(kMaxMessages) : std::vector<Json>()) {
-    const bool refers = block["type"].Required().OneOf({"text", "tool_reference"}) != "text";
-    const Json part = block[refers ? "tool_name" : "text"].Required();
-    AppendPart(refers ? tools.Introduce(part.String(), part) : part.String(), text);
+    const bool refers = block.is_object() && block["type"].String() == "tool_reference";
+    AppendPart(refers ? tools.Introduce(block["tool_name"].Required().String(), block)
+                      : ReadTextPart(block),
+               text);
   }
   const bool failed = result["is_error"].Bool().value_or(result["status"].String() == "failed");
   return failed ? "Error: " + text : text;

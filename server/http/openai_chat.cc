@@ -61,9 +61,7 @@ class ChatWriter final : public CompletionWriter {
     const bool reasons = !piece.reasoning.empty();
     const JsonText message = Object({
         {"role", If(first, "assistant")},
-        {"content", streamed ? If(!piece.text.empty() ||
-                                      !(calls || reasons || (piece.finish_reason && !first)),
-                                  piece.text)
+        {"content", streamed ? If(!piece.text.empty() || !(calls || reasons), piece.text)
                              : NullUnless(!piece.text.empty() || !calls, piece.text)},
         // The first is llama-server's name, and the second vLLM's.
         {"reasoning_content", If(reasons, piece.reasoning)},

@@ -222,18 +222,17 @@ void AppendPart(const std::string& part, std::string& text) {
   text += part;
 }
 
+std::string ReadTextPart(Json part) {
+  if (part.is_string()) return part.String();
+  const std::string type = part["type"].Required().OneOf(
+      {"text", "input_text", "output_text", "reasoning_text", "summary_text", "refusal"});
+  return part[type == "refusal" ? "refusal" : "text"].Required().String();
+}
+
 std::string ReadText(Json content) {
   if (!content.is_array()) return content.String();
   std::string text;
-  for (const Json part : content.Items(kMaxMessages)) {
-    if (part.is_string()) {
-      AppendPart(part.String(), text);
-      continue;
-    }
-    const std::string type = part["type"].Required().OneOf(
-        {"text", "input_text", "output_text", "reasoning_text", "summary_text", "refusal"});
-    AppendPart(part[type == "refusal" ? "refusal" : "text"].Required().String(), text);
-  }
+  for (const Json part : content.Items(kMaxMessages)) AppendPart(ReadTextPart(part), text);
   return text;
 }
 

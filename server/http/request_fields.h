@@ -43,6 +43,7 @@ struct Turn {
 
 // Puts a newline between the two, if neither is empty.
 void AppendPart(const std::string& part, std::string& text);
+std::string ReadTextPart(Json part);
 // A string, or a list of text parts.
 std::string ReadText(Json content);
 // "developer" is "system".

@@ -57,7 +57,9 @@ std::string ToolSet::Add(ToolOrigin origin, Json tool, const std::string& descri
               {"strict", If(tool["strict"].Bool().value_or(false), true)}});
   const bool added = origins_.insert_or_assign(name, std::move(origin)).second;
   if (!added && in_history) {
-    std::ranges::find(entries_, name, &Entry::name)->function = function;
+    Entry& entry = *std::ranges::find(entries_, name, &Entry::name);
+    entry.introduced = entry.introduced && entry.function.text() == function.text();
+    entry.function = function;
   } else if (entries_.size() == kMaxTools) {
     tool.Fail(fmt::format("is past the {} tools that are allowed", kMaxTools));
     if (added) origins_.erase(name);
@@ -123,6 +125,10 @@ std::vector<std::string> ToolSet::AddResponsesTool(Json tool, bool in_history) {
   }
   if (tool["type"].String() != "namespace") return {AddInSpace(tool, "", "", in_history)};
   const std::string space = tool["name"].Required().String();
+  if (space.size() >= kMaxToolNameLength) {
+    tool["name"].Fail(fmt::format("must be shorter than {} characters", kMaxToolNameLength));
+    return {};
+  }
   std::string about = tool["description"].String();  // told once, with the first tool
   std::vector<std::string> names;
   for (const Json inner : tool["tools"].Required().Items(kMaxTools)) {
@@ -173,10 +179,10 @@ void ToolSet::ReadOpenAiChoice(Json body) {
       if (tool["type"].String() == "namespace") {
         const std::string space = tool["name"].Required().String();
         for (const auto& [name, origin] : origins_) {
-          if (origin.space == space) choice_.allowed->push_back(name);
+          if (origin.space == space) choice_.allowed->insert(name);
         }
       } else if (!IsHosted(tool) || origins_.contains(tool["type"].String())) {
-        choice_.allowed->push_back(ChosenName(tool));
+        choice_.allowed->insert(ChosenName(tool));
       }
     }
   }
@@ -195,14 +201,14 @@ void ToolSet::ReadAnthropicChoice(Json given) {
 
 ToolOrigins ToolSet::Finish(GenerationRequest& request) && {
   std::vector<JsonText> tools;
-  std::vector<std::string> offered;
+  std::set<std::string> offered;
   for (const Entry& entry : entries_) {
     const bool chosen = choice_.mode == Mode::kNamed && choice_.name == entry.name;
     if (entry.deferred && !entry.introduced && !searches_here_ && !chosen) continue;
     tools.push_back(Object({{"type", "function"},
                             {"function", entry.function},
                             {kDeferredTool, If(entry.deferred && entry.introduced, true)}}));
-    if (!withdrawn_.contains(entry.name)) offered.push_back(entry.name);
+    if (!withdrawn_.contains(entry.name)) offered.insert(entry.name);
   }
   if (!withdrawn_.empty()) choice_.allowed = std::move(offered);
   auto& chat = std::get<ChatPrompt>(request.prompt);

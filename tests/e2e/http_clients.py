@@ -35,9 +35,9 @@ TOOL = {"type": "function", "function": FUNCTION}
 QUESTION = [{"role": "user", "content": "How windy is it?"}]
 
 
-def fits_schema(value):
+def fits_schema(value, *, any_order=False):
     return (
-        list(value) == ["unit", "exact"]
+        (sorted(value, reverse=True) if any_order else list(value)) == ["unit", "exact"]
         and value["unit"] in SCHEMA["properties"]["unit"]["enum"]
         and isinstance(value["exact"], bool)
     )

@@ -145,7 +145,7 @@ def random_schema(rng, depth=3):
     keywords = {
         "type": lambda: rng.sample(types, rng.randint(1, 3)),
         "enum": lambda: rng.sample(values, 5),
-        "pattern": lambda: rng.choice(["a", "^[ab]*$", "^.?$"]),
+        "pattern": lambda: rng.choice(["a", "^[ab]*$", r"^[\s\S]?$"]),
         "multipleOf": lambda: rng.choice([2, 0.5]),
         "required": lambda: rng.sample("abc", rng.randint(1, 2)),
         "propertyNames": lambda: {"maxLength": small()},
@@ -158,7 +158,7 @@ def random_schema(rng, depth=3):
     }
     nesting = {
         "properties": lambda: {name: inner() for name in rng.sample("abc", 2)},
-        "patternProperties": lambda: {rng.choice(["^a", "b$", "."]): inner()},
+        "patternProperties": lambda: {rng.choice(["^a", "b$", r"[\s\S]"]): inner()},
         **dict.fromkeys(["items", "additionalProperties"], inner),
         **dict.fromkeys(["prefixItems", "anyOf", "allOf", "oneOf"], lambda: some(inner, 3)),
     }

@@ -252,7 +252,7 @@ def test_the_chunk_with_a_finish_reason_is_otherwise_empty(agent):
     request = {"model": MODEL, "max_tokens": 3, "logit_bias": {ord("a"): 100}, "stream": True}
     *chunks, last = client.chat.completions.create(messages=QUESTION, **request)
     assert "".join(chunk.choices[0].delta.content for chunk in chunks) == "aaa"
-    assert (last.choices[0].delta.to_dict(), last.choices[0].finish_reason) == ({}, "length")
+    assert (last.choices[0].delta.content, last.choices[0].finish_reason) == ("", "length")
 
 
 def test_thinking_ends_with_a_signature(agent):

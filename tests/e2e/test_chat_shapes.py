@@ -128,6 +128,7 @@ def test_a_file_gives_a_base_model_a_template(start_server, tmp_path):
         (None, os.strerror(2)),
         (b"", "does not show a chat's messages"),
         (b"chatml\n", "does not show a chat's messages"),
+        (json.dumps({"chat_template": OWN}).encode(), "it is JSON"),
         (b"\n{% if %}", "line 2"),
         (OWN.encode("cp1252"), "UTF-8"),
     ],

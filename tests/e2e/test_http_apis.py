@@ -255,7 +255,7 @@ def test_chat_calls_tools_streamed_or_not(oai):
             assert bool(call.id) == bool(call.function.name) == (call.index not in arguments)
             arguments[call.index] = arguments.get(call.index, "") + call.function.arguments
     assert list(arguments.values()) == [call.function.arguments for call in whole.tool_calls]
-    assert all(fits_schema(json.loads(arguments[i])) for i in (0, 1))
+    assert all(fits_schema(json.loads(arguments[i]), any_order=True) for i in (0, 1))
 
     (one,) = oai.chat.completions.create(**options, parallel_tool_calls=False).choices
     assert (one.finish_reason, len(one.message.tool_calls)) == ("tool_calls", 1)
@@ -329,7 +329,7 @@ def test_a_response_streams_its_items_in_order(oai):
     ]
     for thought, call in (final.output, oai.responses.create(**request).output):
         assert (thought.content[0].text, call.name, call.status) == ("xxxx", "wind", "completed")
-        assert fits_schema(json.loads(call.arguments))
+        assert fits_schema(json.loads(call.arguments), any_order=True)
 
 
 def test_a_response_that_is_cut_short_says_so(oai):
@@ -360,7 +360,7 @@ def test_a_message_streams_thinking_and_a_call(claude):
     for message in (streamed, whole):
         thought, call = message.content
         assert (thought.thinking, call.name, message.stop_reason) == ("xxxx", "wind", "tool_use")
-        assert fits_schema(call.input)
+        assert fits_schema(call.input, any_order=True)
     assert streamed.usage.output_tokens == whole.usage.output_tokens
     cut = claude.messages.create(**request | {"max_tokens": whole.usage.output_tokens - 22})
     assert (cut.stop_reason, cut.content[1].input) == ("max_tokens", {})
@@ -502,7 +502,7 @@ SCREENSHOT = with_part("tool_result", tool_use_id="a", content=[{"type": "image"
         ("completions", {"prompt": "a", "best_of": 2}, "best_of above n"),
         ("completions", {"prompt": "a", "echo": True, "n": 0}, "n is 0"),
         ("responses", {"input": "a", "previous_response_id": "resp_1"}, "nothing is stored"),
-        ("responses", {"input": "a", "tools": [{"type": "web_search"}]}, '"web_search"'),
+        ("responses", {"input": "a", "tools": [{"type": "local_shell"}]}, '"local_shell"'),
         ("messages", {"messages": IMAGE}, '"image_url"'),
         ("messages/count_tokens", {"messages": []}, "no messages"),
     ],

@@ -43,7 +43,7 @@ def test_a_random_schema_is_refused_or_kept_to(client):
         try:
             out = client.generate("Once", json_schema=schema, n=4, seed=seed, **SAMPLED)
         except ropewalk.InvalidArgumentError as error:
-            assert re.search("supported|no text can satisfy", str(error)), schema
+            assert re.search("supported|kept apart|no text can satisfy", str(error)), schema
             continue
         for choice in out.choices:
             if choice.finish_reason == "stop":
@@ -129,7 +129,9 @@ def test_concurrent_answers_equal_lone_ones(client):
 
 
 INVALID = {
-    r'"not" is not supported \(at #/properties/a\)': {"json_schema": record(a={"not": INTEGER})},
+    r'"contains" is not supported \(at #/properties/a\)': {
+        "json_schema": record(a={"contains": INTEGER})
+    },
     "JSON Schema: it is not valid JSON": {"json_schema": "{'type': 'object'}"},
     "regular expression: a backreference": {"regex": r"(a)\1"},
     "too complex": {"regex": ".*a.{50}"},

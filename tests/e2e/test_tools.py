@@ -37,7 +37,7 @@ STARTS = {
     "without tools": "<tool_call>",
 }
 # How the styles that do not write JSON start the argument "city".
-CITY = {"xml": "<parameter=city>\n", "gemma": r'{city:<\|"\|>'}
+CITY = {"xml": "<parameter=city>\n", "gemma": r'city:<\|"\|>'}
 
 
 def serve(templates, request, tmp_path_factory):
@@ -124,7 +124,7 @@ def test_calls_and_results_go_back_through_the_template(caller):
     ids = client.tokenize(messages=messages, tools=TOOLS)
     prompt = client.detokenize(ids)
     assert re.search(STARTS[caller.style], prompt.split("Will it rain?")[1])
-    assert re.search(CITY.get(caller.style, r'{"city": ?"'), prompt)
+    assert re.search(CITY.get(caller.style, r'"city": ?"'), prompt)
     assert "Takes nothing" in prompt
     assert ids.count(END) == prompt.count("<|im_end|>") - 1
     second = client.generate(**REQUEST | {"messages": messages}, tool_choice="weather")
@@ -179,7 +179,7 @@ def test_arguments_in_another_notation_are_valid_as_json(caller):
         try:
             out = caller.client.generate(**request, tools=tools, seed=seed, n=2, temperature=1.2)
         except ropewalk.InvalidArgumentError as error:
-            assert re.search("supported|no object can satisfy", str(error)), schema
+            assert re.search("supported|kept apart|no object can satisfy", str(error)), schema
             continue
         for choice in out.choices:
             if choice.finish_reason == "tool_calls":
@@ -326,19 +326,6 @@ def test_a_final_message_is_continued(client):
     assert out.logprobs == client.generate(token_ids=ids, **options).logprobs
 
 
-def test_only_a_strict_tool_refuses_what_cannot_be_enforced(client):
-    days = {"type": "array", "items": {"enum": [1, 2]}, "uniqueItems": True, "minItems": 1}
-    tool = {"name": "f", "parameters": {"properties": {"days": days}, "required": ["days"]}}
-    request = {"messages": ASK, "tool_choice": "f", "seed": 1}
-    assert set(client.generate(**request, tools=[tool]).tool_calls[0].arguments["days"]) <= {1, 2}
-    with pytest.raises(ropewalk.InvalidArgumentError, match=r'tool "f".*"uniqueItems"'):
-        client.generate(**request, tools=[tool | {"strict": True}])
-
-
-def called(arguments):
-    return {"role": "assistant", "tool_calls": [{"name": "f", "arguments": arguments}]}
-
-
 INVALID = {
     "not one of the tools": {"tools": TOOLS, "tool_choice": "other"},
     "there are no tools": {"tool_choice": "required"},
@@ -347,8 +334,9 @@ INVALID = {
     "tools has more than the 512": {"tools": [{"name": f"f{i}"} for i in range(513)]},
     "parameters_json is not valid JSON": {"tools": [{"name": "f", "parameters": "{"}]},
     "parameters_json is nested": {"tools": [{"name": "f", "parameters": "[" * 99999}]},
-    r"messages\[1\]: .*arguments text is not valid JSON": {"messages": [*ASK, called("{")]},
-    "arguments must be an object": {"messages": [*ASK, called("[]")]},
+    r"messages\[0\]: only an assistant": {
+        "messages": [{"role": "user", "tool_calls": [{"name": "f"}]}]
+    },
     "thinking budget is -1": {"thinking_budget": -1},
 }
 

@@ -17,9 +17,9 @@ namespace {
 
 // Every keyword of drafts 3 to 2020-12 that limits values and is not enforced here. By the
 // standard, words that it does not define are notes.
-constexpr std::string_view kUnsupported[] = {
-    "$dynamicRef", "$recursiveRef", "contains",         "disallow",
-    "divisibleBy", "extends",       "unevaluatedItems", "unevaluatedProperties"};
+constexpr std::string_view kUnsupported[] = {"$dynamicRef",      "$recursiveRef",        "contains",
+                                             "disallow",         "divisibleBy",          "extends",
+                                             "unevaluatedItems", "unevaluatedProperties"};
 
 constexpr char kOpposite[] = "opposite";  // in a derived schema, an index into opposites_
 // Of what is left. Spelling a language out costs up to twice as much again.
@@ -103,6 +103,14 @@ void SchemaDocument::IndexAnchors(const Json& value) {
       targets_[name.substr(1)] = &value;
     }
   }
+}
+
+size_t SchemaDocument::TextId(const Json& schema) {
+  budget_.Spend(4);
+  if (const auto known = text_ids_.find(&schema); known != text_ids_.end()) return known->second;
+  std::string text = schema.dump();
+  budget_.Spend(16 + text.size() / 4);
+  return text_ids_[&schema] = texts_.try_emplace(std::move(text), texts_.size()).first->second;
 }
 
 void SchemaDocument::IndexDerived(const Json& value) {

@@ -44,6 +44,9 @@ class SchemaDocument {
   const Dfa* PatternLanguage(const Json& schema, const std::string& pattern);
   const Dfa* FormatLanguage(const Json& schema);
 
+  // Whether they have the same text.
+  bool AreAlike(const Json& one, const Json& other) { return TextId(one) == TextId(other); }
+
   // Keeps a schema that follows from the document's. Equal ones have one address. It limits what is
   // valid, and says nothing of which types or properties are meant.
   const Json& Derive(Json schema);
@@ -67,6 +70,7 @@ class SchemaDocument {
   void CheckKeywords(const Json& schema);
   const Json* Resolve(const Json& schema, std::string_view reference);
   void IndexAnchors(const Json& value);
+  size_t TextId(const Json& schema);
   void IndexDerived(const Json& value);
 
   const Json& root_;
@@ -76,6 +80,8 @@ class SchemaDocument {
   const Json* inner_id_ = nullptr;
   std::map<std::string, std::optional<Dfa>> patterns_;
   std::map<std::string, Dfa> formats_;
+  std::map<std::string, size_t> texts_;
+  std::map<const Json*, size_t> text_ids_;
   std::map<std::string, Json> derived_;  // by their text
   std::set<const Json*> derived_parts_;
   std::map<const Json*, size_t> opposite_ids_;

@@ -18,7 +18,8 @@ class Breaches {
 
   std::vector<Case> Of(Schemas excluded) && {
     // Up to draft 7, what stands beside a reference has no effect.
-    std::erase_if(excluded, [&](const Json* s) { return Find(*s, "$ref", Shape::kAny) != nullptr; });
+    std::erase_if(excluded,
+                  [&](const Json* s) { return Find(*s, "$ref", Shape::kAny) != nullptr; });
     if ((overlap_ & kObject) != 0) OfObjects(excluded);
     for (const Json* schema : excluded) {
       OfLists(*schema);
@@ -103,9 +104,9 @@ class Breaches {
 
   // Branches that repeat a property's schema are common, and would multiply the cases for nothing.
   bool IsImplied(const Json& rule, const Schemas& ours) {
-    document_.budget().Spend(8 * ours.size() * (1 + rule.size()));
     return rule == true || (rule.is_object() && rule.empty()) ||
-           std::ranges::any_of(ours, [&](const Json* schema) { return *schema == rule; });
+           std::ranges::any_of(
+               ours, [&](const Json* schema) { return document_.AreAlike(*schema, rule); });
   }
 
   void OfObjects(const Schemas& excluded) {

@@ -25,19 +25,25 @@ constexpr std::string_view kHowToCall =
 
 // Each takes a few renderings.
 constexpr size_t kMaxProbedRoles = 16;
+// Of a call's id or name, which each of its results may repeat.
+constexpr size_t kMaxLabelBytes = 256;
 
 void FitId(CallStyle style, Json& id) {
   const std::string text = id.is_string() ? id.get<std::string>() : "";
-  const bool fits =
-      CallTags(style).front() != kMistralCall ||
-      (text.size() == kMistralIdLength && std::ranges::all_of(text, absl::ascii_isalnum));
-  id = fits ? text : CallIdFrom(text, kMistralIdLength);
+  if (CallTags(style).front() != kMistralCall) {
+    id = text.size() <= kMaxLabelBytes ? text : CallIdFrom(text, /*length=*/24);
+  } else if (text.size() != kMistralIdLength || !std::ranges::all_of(text, absl::ascii_isalnum)) {
+    id = CallIdFrom(text, kMistralIdLength);
+  }
 }
 
 Status FitCall(CallStyle style, Json& call) {
   if (!call.contains("function") || !call["function"].contains("name") ||
       !call["function"]["name"].is_string()) {
     return InvalidArgument("a tool call has no function name");
+  }
+  if (call["function"]["name"].get_ref<const std::string&>().size() > kMaxLabelBytes) {
+    return InvalidArgument("a tool call's name has over {} bytes", kMaxLabelBytes);
   }
   FitId(style, call["id"]);
   Json& arguments = call["function"]["arguments"];
@@ -89,7 +95,7 @@ ChatMessage WriteTurn(ChatTurn turn) {
 }
 
 void QuoteUnknownRoles(const ChatTemplate& chat_template, const ChatDialect& dialect,
-                       const ChatOptions& options, bool uses_tools, ChatTurns& turns) {
+                       bool uses_tools, ChatTurns& turns) {
   std::map<std::string, bool> shown = {{"system", true}, {"user", true}, {"assistant", true}};
   if (uses_tools) shown["tool"] = true;
   for (ChatTurn& turn : turns) {
@@ -97,7 +103,7 @@ void QuoteUnknownRoles(const ChatTemplate& chat_template, const ChatDialect& dia
       // Templates that print any role may still have their own ideas about results.
       shown[turn.role] =
           (dialect.shows_any_role && turn.role != "tool") ||
-          (shown.size() < kMaxProbedRoles && ShowsRole(chat_template, options, turn.role));
+          (shown.size() < kMaxProbedRoles && ShowsRole(chat_template, dialect, turn.role));
     }
     if (!shown[turn.role]) QuoteAsUser(turn);
   }
@@ -161,9 +167,9 @@ Json PlainParameters(const Json& schema) {
 }
 
 // Simplifies the tools that the template fails on, and says whether there were any.
-bool SimplifyTools(const ChatTemplate& chat_template, const ChatOptions& options, Json& tools) {
+bool SimplifyTools(const ChatTemplate& chat_template, const ChatDialect& dialect, Json& tools) {
   const auto renders = [&](const Json& tool) {
-    return RendersTools(chat_template, options, Json::array({tool}).dump());
+    return RendersTools(chat_template, dialect, Json::array({tool}).dump());
   };
   bool changed = false;
   for (Json& tool : tools) {
@@ -194,7 +200,7 @@ StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDia
   const TurnRules& rules = tools.empty() ? dialect.without_tools : dialect.with_tools;
 
   if (uses_tools) MatchResults(turns);
-  QuoteUnknownRoles(chat_template, dialect, options, uses_tools, turns);
+  QuoteUnknownRoles(chat_template, dialect, uses_tools, turns);
   if (dialect.style == CallStyle::kHarmony) std::ranges::for_each(turns, MoveToThinking);
   if (uses_tools && !rules.calls) WriteCallsAsText(turns);
   ArrangeTurns(rules, turns);
@@ -203,7 +209,7 @@ StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDia
   messages.clear();
   for (ChatTurn& turn : turns) messages.push_back(WriteTurn(std::move(turn)));
   StatusOr<MarkedText> prompt = chat_template.Render(messages, options);
-  if (prompt.ok() || !SimplifyTools(chat_template, options, tools)) return prompt;
+  if (prompt.ok() || !SimplifyTools(chat_template, dialect, tools)) return prompt;
   options.tools_json = tools.dump();
   return chat_template.Render(messages, options);
 }

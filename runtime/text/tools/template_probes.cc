@@ -56,9 +56,11 @@ constexpr Lesson kLessons[] = {{&TurnRules::calls, "uct uctau uctct"},
                                {&TurnRules::unanswered_calls, "ucu ucau ucct"}};
 
 // Real templates need a hundredth of this, and a model's load waits for it.
-ChatOptions ForProbe(ChatOptions options) {
-  options.limits = {.steps = 1'000'000, .memory_bytes = size_t{16} << 20};
-  return options;
+ChatOptions ForProbe(const ChatDialect& dialect, std::string_view tools_json = "") {
+  return {
+      .tools_json = std::string(tools_json.empty() && dialect.needs_tool_list ? "[]" : tools_json),
+      .variables_json = dialect.variables_json,
+      .limits = {.steps = 1'000'000, .memory_bytes = size_t{16} << 20}};
 }
 
 bool Has(std::string_view text, std::string_view part) {
@@ -69,8 +71,9 @@ bool Has(std::string_view text, std::string_view part) {
 class Sample {
  public:
   Sample& Say(const std::string& role) {
-    // The first system message may be shown anywhere, as Mistral's templates put it last.
-    messages_.push_back({role, Mark(/*in_order=*/role != "system" || !messages_.empty())});
+    // Mistral's templates show the first system message last, and Gemma's an answer with its calls.
+    const bool moves = role == "assistant" || (role == "system" && messages_.empty());
+    messages_.push_back({role, Mark(/*in_order=*/!moves)});
     return *this;
   }
 
@@ -128,20 +131,17 @@ class Sample {
 class Prober {
  public:
   Prober(const ChatTemplate& chat_template, const std::string& variables_json)
-      : template_(chat_template), plain_(ForProbe({.variables_json = variables_json})) {
-    with_tools_.tools_json = kSampleTools;
-  }
+      : template_(chat_template), dialect_{.variables_json = variables_json} {}
 
   ChatDialect Learn() && {
     dialect_.known = Shows("u", plain_);
     if (!dialect_.known) {
-      plain_.tools_json = "[]";
       dialect_.needs_tool_list = true;
       dialect_.known = dialect_.needs_tool_list = Shows("u", plain_);
     }
     LearnStyle();
     LearnReasoning();
-    dialect_.shows_any_role = ShowsRole(template_, plain_, "sample");
+    dialect_.shows_any_role = ShowsRole(template_, dialect_, "sample");
     LearnRules(plain_, dialect_.without_tools);
     if (dialect_.renders_tools) LearnRules(with_tools_, dialect_.with_tools);
     return std::move(dialect_);
@@ -201,9 +201,9 @@ class Prober {
   }
 
   const ChatTemplate& template_;
-  ChatOptions plain_;
-  ChatOptions with_tools_ = plain_;
   ChatDialect dialect_;
+  const ChatOptions plain_ = ForProbe(dialect_);
+  const ChatOptions with_tools_ = ForProbe(dialect_, kSampleTools);
 };
 
 }  // namespace
@@ -218,21 +218,19 @@ bool IgnoresMessages(const ChatTemplate& chat_template) {
   return prompt.ok() && !sample.IsWholeIn(prompt);
 }
 
-bool ShowsRole(const ChatTemplate& chat_template, const ChatOptions& options,
+bool ShowsRole(const ChatTemplate& chat_template, const ChatDialect& dialect,
                const std::string& role) {
   const Sample samples[] = {Sample().Say(role).Say("assistant").Say(role),
                             Sample().Say("user").Say(role).Say("user"),
                             Sample().Say("user").Say("assistant").Say(role).Say(role).Say("user")};
   return std::ranges::all_of(samples, [&](const Sample& sample) {
-    return sample.IsWholeIn(chat_template.Render(sample.messages(), ForProbe(options)));
+    return sample.IsWholeIn(chat_template.Render(sample.messages(), ForProbe(dialect)));
   });
 }
 
-bool RendersTools(const ChatTemplate& chat_template, const ChatOptions& options,
-                  std::string tools_json) {
-  ChatOptions probe = ForProbe({.variables_json = options.variables_json});
-  probe.tools_json = std::move(tools_json);
-  return chat_template.Render({{"user", "Question"}}, probe).ok();
+bool RendersTools(const ChatTemplate& chat_template, const ChatDialect& dialect,
+                  std::string_view tools_json) {
+  return chat_template.Render({{"user", "Question"}}, ForProbe(dialect, tools_json)).ok();
 }
 
 }  // namespace ropewalk

@@ -16,10 +16,9 @@ ChatDialect DetectDialect(const ChatTemplate& chat_template,
 // Whether it renders a user's message, and leaves the text out.
 bool IgnoresMessages(const ChatTemplate& chat_template);
 
-// These take the variables of a request, and the first its tools too.
-bool ShowsRole(const ChatTemplate& chat_template, const ChatOptions& options,
+bool ShowsRole(const ChatTemplate& chat_template, const ChatDialect& dialect,
                const std::string& role);
-bool RendersTools(const ChatTemplate& chat_template, const ChatOptions& options,
-                  std::string tools_json);
+bool RendersTools(const ChatTemplate& chat_template, const ChatDialect& dialect,
+                  std::string_view tools_json);
 
 }  // namespace ropewalk

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 namespace ropewalk {
 
 inline constexpr size_t kMaxTools = 512;
+inline constexpr size_t kMaxToolNameLength = 128;
 inline constexpr size_t kMaxCallsInMessage = 1024;
 
 // A key of an entry in a list of tools. Such a tool is shown by the message that introduces it.
@@ -16,9 +18,9 @@ inline constexpr char kDeferredTool[] = "deferred";
 struct ToolChoice {
   enum class Mode { kAuto, kNone, kRequired, kNamed };
   Mode mode = Mode::kAuto;
-  std::string name;                                 // for kNamed
-  bool parallel = true;                             // whether one answer may hold several calls
-  std::optional<std::vector<std::string>> allowed;  // the others are shown, and cannot be called
+  std::string name;                              // for kNamed
+  bool parallel = true;                          // whether one answer may hold several calls
+  std::optional<std::set<std::string>> allowed;  // the others are shown, and cannot be called
 };
 
 // A call's first delta has its id and its whole name, and later ones have neither. The `arguments`

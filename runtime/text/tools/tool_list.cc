@@ -15,8 +15,6 @@ namespace {
 
 using grammar::Json;
 
-constexpr size_t kMaxNameLength = 128;
-
 StatusOr<Tool> ReadTool(const Json& entry) {
   if (!entry.contains("function") || !entry["function"].is_object()) {
     return InvalidArgument("it must be an object with a \"function\"");
@@ -25,10 +23,10 @@ StatusOr<Tool> ReadTool(const Json& entry) {
   const Json name = function.value("name", Json());
   Tool tool{.name = name.is_string() ? name.get<std::string>() : "",
             .strict = function.value("strict", Json()) == true};
-  if (tool.name.empty() || tool.name.size() > kMaxNameLength ||
+  if (tool.name.empty() || tool.name.size() > kMaxToolNameLength ||
       !std::ranges::all_of(tool.name, IsToolNameCharacter)) {
     return InvalidArgument("its name must be 1 to {} letters, digits or characters of _-.:/",
-                           kMaxNameLength);
+                           kMaxToolNameLength);
   }
   const Json parameters = function.value("parameters", Json());
   if (!parameters.is_null() && !parameters.is_object()) {
@@ -58,11 +56,11 @@ StatusOr<std::vector<Tool>> ReadTools(std::string_view tools_json, const ToolCho
     tools.push_back(*std::move(tool));
   }
   if (choice.allowed) {
-    const std::set<std::string> allowed(choice.allowed->begin(), choice.allowed->end());
+    const std::set<std::string>& allowed = *choice.allowed;
     for (const std::string& name : allowed) {
       if (has(name)) continue;
       return InvalidArgument("tool_choice allows \"{}\", which is not one of the tools",
-                             RepairUtf8(name.substr(0, kMaxNameLength)));
+                             RepairUtf8(name.substr(0, kMaxToolNameLength)));
     }
     std::erase_if(tools, [&](const Tool& tool) { return !allowed.contains(tool.name); });
   }
@@ -71,7 +69,7 @@ StatusOr<std::vector<Tool>> ReadTools(std::string_view tools_json, const ToolCho
   }
   if (choice.mode == ToolChoice::Mode::kNamed && !has(choice.name)) {
     return InvalidArgument("tool_choice names \"{}\", which is not one of the tools",
-                           RepairUtf8(choice.name.substr(0, kMaxNameLength)));
+                           RepairUtf8(choice.name.substr(0, kMaxToolNameLength)));
   }
   return tools;
 }

@@ -47,8 +47,9 @@ std::vector<std::vector<ChatTurn*>> ByCall(const std::vector<Json>& calls,
 
 void Join(ChatTurn later, ChatTurn& turn) {
   AppendParagraph(later.content, turn.content);
-  later.fields.update(turn.fields);  // a result keeps its id
-  turn.fields = std::move(later.fields);
+  for (auto& [key, value] : later.fields.get_ref<Json::object_t&>()) {
+    if (!turn.fields.contains(key)) turn.fields[key] = std::move(value);
+  }
   turn.calls = std::move(later.calls);
 }
 

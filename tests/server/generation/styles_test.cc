@@ -99,13 +99,26 @@ TEST_F(XmlTest, TheGrammarEnforcesTheSchema) {
   EXPECT_FALSE(allows(XmlCall("edit", {{"path", "a\n</parameter>b"}})));
 }
 
-TEST_F(XmlTest, ASchemaThatIsTooComplexStillGivesTypesAndValidJson) {
+TEST_F(XmlTest, APatternThatIsTooComplexLeavesTheTypes) {
   AnswerSpec spec = StyleSpec(CallStyle::kQwenXml);
   spec.tools = {{"f", R"({"properties": {"s": {"type": "string", "pattern": "a.{40}$"},
-                          "n": {"type": "integer"}, "m": {"type": "integer"}}})"}};
+                          "n": {"type": "integer"}}})"}};
   ChooseOpeners(spec);
-  Expect(spec, XmlCall("f", {{"n", "1"}, {"m", "1 2"}, {"s", "2"}}), "", "",
-         {{"f", R"({"n":1,"m":"1 2","s":"2"})"}});
+  Expect(spec, XmlCall("f", {{"n", "1"}, {"s", "2"}}), "", "", {{"f", R"({"n":1,"s":"2"})"}});
+  EXPECT_FALSE(Recognizer(spec)(XmlCall("f", {{"n", "1 2"}})));
+}
+
+TEST_F(XmlTest, ASchemaThatIsTooComplexStillGivesValidJson) {
+  std::string choices = "{}";
+  for (int i = 0; i < 30; ++i) choices += R"(, {"anyOf": [{}, {}]})";
+  AnswerSpec spec = StyleSpec(CallStyle::kQwenXml);
+  spec.tools = {{"f", R"({"allOf": [)" + choices + "]}"}};
+  ChooseOpeners(spec);
+  Expect(spec, XmlCall("f", {{"n", "1"}, {"m", "1 2"}}), "", "", {{"f", R"({"n":1,"m":"1 2"})"}});
+  EXPECT_EQ(
+      CompileAnswer(spec)->warnings,
+      std::vector<std::string>{
+          "not enforced in the parameters of the tool \"f\": all of it, as it is too complex"});
 }
 
 // ' stands for the quote tag.
@@ -128,10 +141,11 @@ TEST_F(GemmaTest, ArgumentsBecomeJson) {
           {"now", "{}"}});
 }
 
-TEST_F(GemmaTest, TheGrammarEnforcesTheSchemaInTheTemplatesOrder) {
+TEST_F(GemmaTest, TheGrammarEnforcesTheSchema) {
   const Recognizer allows(StyleSpec(CallStyle::kGemma, {.parallel = false}));
   EXPECT_TRUE(allows(GemmaCall("edit{code:'<|',Force:false,mode:'a b',path:''}")));
-  for (const char* wrong : {"edit{path:'',line:1}", "edit{line:0,path:''}", "edit{path:\"a\"}",
+  EXPECT_TRUE(allows(GemmaCall("edit{path:'',line:1}")));
+  for (const char* wrong : {"edit{path:'',path:''}", "edit{line:0,path:''}", "edit{path:\"a\"}",
                             "edit{path:'a'b'}", "edit{code:'abcd',path:''}", "edit{}", "no{}"}) {
     EXPECT_FALSE(allows(GemmaCall(wrong))) << wrong;
   }

@@ -214,16 +214,14 @@ TEST(Schema, ARepeatedKeyKeepsItsFirstPlaceAndItsLastValue) {
 
 TEST(Schema, RefusesByNameAndPlace) {
   const std::pair<std::string, std::string> cases[] = {
-      {R"({"properties": {"a": {"not": {}}}})", R"("not" is not supported (at #/properties/a))"},
-      {R"({"if": {}, "then": {}})", "\"if\""},
-      {R"({"type": "array", "contains": {}})", "\"contains\""},
+      {R"({"properties": {"a": {"contains": {}}}})",
+       R"("contains" is not supported (at #/properties/a))"},
       {R"({"type": "array", "uniqueItems": true})", "\"uniqueItems\""},
-      {R"({"dependentRequired": {}})", "\"dependentRequired\""},
+      {R"({"dependentRequired": {"a": [1]}})", "\"dependentRequired\""},
       {R"({"unevaluatedProperties": false})", "\"unevaluatedProperties\""},
-      {R"({"oneOf": [{"type": "integer"}, {"minimum": 2}]})", "\"oneOf\""},
+      {R"({"oneOf": [{"type": "integer"}, {"type": "integer"}]})", "\"oneOf\""},
       {R"({"type": "object", "minProperties": 2})", "\"minProperties\""},
-      {R"({"enum": [[1]], "minItems": 2})", "\"minItems\""},
-      {R"({"type": "string", "format": "colour"})", "\"colour\""},
+      {R"({"enum": [[1]], "minItems": 2})", "no text can satisfy"},
       {R"({"pattern": "(a)\\1"})", "backreference"},
       {R"({"type": "text"})", "\"type\" must be"},
       {R"({"required": true})", "\"required\" must be"},

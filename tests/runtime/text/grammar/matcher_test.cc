@@ -51,19 +51,26 @@ std::vector<int32_t> TriedOneByOne(const Matcher& matcher) {
 // One grammar has room for all that it learns, and the other starts afresh every few tokens.
 TEST(Matcher, MasksHoldJustTheTokensThatFitWhateverWasCached) {
   const std::shared_ptr<const TokenIndex> index = MixedVocabulary();
+  const std::string any_order = R"({"minProperties": 3, "maxProperties": 5, "required": ["b"],
+      "properties": {"a": {"const": 1}, "b": {"const": 1}, "ab": false, "ba": {"const": 1}},
+      "propertyNames": {"pattern": "^[ab]{1,2}$"}, "additionalProperties": {"const": 1}})";
   for (const char* schema :
-       {"{}", R"({"items": {"type": "string", "minLength": 3, "maxLength": 36}, "minItems": 9})",
+       {"{}", any_order.c_str(),
+        R"({"items": {"enum": [1, 11, "a", "b"]}, "uniqueItems": true, "minItems": 3})",
+        R"({"items": {"type": "string", "minLength": 3, "maxLength": 36}, "minItems": 9})",
         R"({"items": {"pattern": "^[a1é]{0,45}$"}, "minItems": 9})",
         R"({"items": {"pattern": "^[^b]{0,9}b+$"}, "minItems": 9})",
         R"({"properties": {"aab": {"$ref": "#"}}, "additionalProperties": {"maximum": 111}})"}) {
-    const Grammar grammar = CompileAnswer(SchemaSpec(schema)).value();
+    const Grammar grammar =
+        CompileAnswer(schema == any_order ? ToolSpec(schema, /*strict=*/true) : SchemaSpec(schema))
+            .value();
     const auto roomy = std::make_shared<CompiledGrammar>(grammar, index);
     const auto cramped = std::make_shared<CompiledGrammar>(grammar, index, 20'000);
     const auto walk = [&](unsigned seed) {
       std::mt19937 random(seed);
       Matcher oracle = Matcher::Start(roomy).value();
       Matcher matcher = Matcher::Start(cramped).value();
-      for (int step = 0; step < 60 && oracle.can_go_on(); ++step) {
+      for (int step = 0; step < (schema == any_order ? 120 : 60) && oracle.can_go_on(); ++step) {
         const std::vector<int32_t> expected = TriedOneByOne(oracle);
         ASSERT_FALSE(expected.empty()) << schema;
         ASSERT_EQ(Masked(oracle), expected) << schema;
@@ -71,6 +78,7 @@ TEST(Matcher, MasksHoldJustTheTokensThatFitWhateverWasCached) {
         const std::string_view bytes = index->Bytes(expected[random() % expected.size()]);
         ASSERT_TRUE(oracle.Advance(bytes).value() && matcher.Advance(bytes).value());
         ASSERT_EQ(matcher.accepts(), oracle.accepts());
+        ASSERT_TRUE(oracle.accepts() || oracle.can_go_on()) << schema;
       }
     };
     std::array<std::jthread, 4> threads;
