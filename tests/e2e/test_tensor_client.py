@@ -41,7 +41,8 @@ def test_arrays_of_any_layout_are_taken(client):
         same(client.tensor(view), view)
         same(client.apply("abs", view), view)
     same(client.tensor(array.astype(">i4")), array)
-    same(client.tensor(array > 3), (array > 3).astype(np.uint8))
+    same(client.tensor(array > 3), array > 3)
+    same(client.tensor(array > 3, "u8"), (array > 3).astype(np.uint8))
     same(client.tensor([1, 2], "bf16"), np.array([1, 2], ml_dtypes.bfloat16))
     with pytest.raises(ropewalk.InvalidArgumentError, match="not an element type"):
         client.tensor(["text"])
@@ -85,7 +86,7 @@ def test_operators_agree_with_numpy_on_either_side(client, name):
     x, y = client.tensor(a), client.tensor(b)
     for remote, local in [((x, y), (a, b)), ((a, y), (a, b)), ((x, 2), (a, 2)), ((5, y), (5, b))]:
         expected = function(*local)
-        same(function(*remote), expected.astype(np.uint8) if expected.dtype == bool else expected)
+        same(function(*remote), expected)
 
 
 def test_python_numbers_take_the_tensors_type_where_they_fit(client):

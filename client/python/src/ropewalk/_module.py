@@ -26,7 +26,7 @@ class Module:
         main = trace.add("main", body, specs)
         self.message = _wire.message("Module", functions=trace.functions)
         self.arguments = tuple(specs)
-        self.results = tuple(map(read_spec, main.message.result_specs))
+        self.results = tuple(main.result_specs)
         self._returns_tuple = main.returns_tuple
         self._operands = trace.writer
 
@@ -57,6 +57,7 @@ class Executable:
         self._returns_tuple = module._returns_tuple
         self.arguments = tuple(map(read_spec, reply.arguments))
         self.results = tuple(map(read_spec, reply.results))
+        self._masks = [index for index, spec in enumerate(module.results) if spec.is_mask]
         self.device_id: int = reply.device_id
         self.num_replicas: int = reply.num_replicas
         self.num_partitions: int = reply.num_partitions
@@ -78,6 +79,9 @@ class Executable:
         request = _wire.message("ExecuteRequest", handle=self.handle)
         devices = [p.device for p in self.placements if p.partition == 0]
         replicas = execute(self._client, request, arguments, self.arguments, devices, timeout)
+        for results in replicas:
+            for index in self._masks:
+                results[index]._as_mask()
         return [results if self._returns_tuple else results[0] for results in replicas]
 
     def free(self) -> None:

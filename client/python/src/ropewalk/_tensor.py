@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 class Tensor(TensorLike):
     """Never changes. It is freed when it is garbage collected, or when its client closes."""
 
-    __slots__ = ("__weakref__", "_message", "_spec", "handle")
+    __slots__ = ("__weakref__", "_message", "handle")
 
     def __init__(self, client: TensorMethods, message: Any) -> None:
         self._client = client
         self._message = message
-        self._spec: TensorSpec | None = None
+        self._spec = None
         self.handle: str = message.handle
         client._leases.hold(self.handle)
 
@@ -44,7 +44,9 @@ class Tensor(TensorLike):
 
     def to(self, device: str, *, move: bool = False, timeout: float | None = None) -> Tensor:
         """A copy on `device`. With `move`, this tensor is freed."""
-        return self._client._transfer(self, device, move, timeout)
+        copy = self._client._transfer(self, device, move, timeout)
+        copy._as_mask(self.spec.is_mask)
+        return copy
 
     def free(self) -> None:
         """Frees the tensor now. Using it afterwards raises `NotFoundError`."""

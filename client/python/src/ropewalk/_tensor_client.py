@@ -18,9 +18,10 @@ from ._leases import Leases
 from ._module import Executable, Module, execute
 from ._op_list import OpList, one_or_tuple
 from ._op_messages import OperandWriter, first_device, typed_inputs, write_options
+from ._operators import is_mask
 from ._retries import unexpired
 from ._tensor import Tensor
-from ._tensor_types import Array, bytes_of, to_array, type_name
+from ._tensor_types import Array, bytes_of, is_bool, to_array, type_name
 from ._tracing import ACTIVE, ModuleTrace, PythonFunction, spec_of
 
 _SERVICE = "TensorService"
@@ -54,7 +55,7 @@ class TensorMethods(Connection):
         device: str | None = None,
         timeout: float | None = None,
     ) -> Tensor:
-        """Uploads anything that NumPy makes an array of. Booleans become u8."""
+        """Uploads anything that NumPy makes an array of. Booleans become a mask."""
         values = to_array(array, dtype)
         data = bytes_of(values)
         spec = {"type": type_name(values.dtype), "shape": values.shape}
@@ -67,7 +68,9 @@ class TensorMethods(Connection):
                 yield type(first)(data=data[at : at + _CHUNK_BYTES].tobytes())
 
         self._leases.flush(timeout)
-        return Tensor(self, self._tensor_call("Put", chunks(), timeout).tensor)
+        stored = Tensor(self, self._tensor_call("Put", chunks(), timeout).tensor)
+        stored._as_mask(is_mask(array) if dtype is None else is_bool(dtype))
+        return stored
 
     def weight(
         self, name: str, *, model: str | None = None, timeout: float | None = None

@@ -38,22 +38,31 @@ def type_name(dtype: DTypeLike) -> str:
         ) from None
 
 
+def is_bool(dtype: DTypeLike) -> bool:
+    return type_name(dtype) == "u8" and dtype != "u8" and np.dtype(dtype).kind == "b"
+
+
 @dataclass(frozen=True, init=False)
 class TensorSpec:
-    """A shape and an element type, such as `TensorSpec((2, 3), "f32")`."""
+    """A shape and an element type, such as `TensorSpec((2, 3), "f32")`.
+
+    The type `bool` makes it a mask's, which to the server is u8 of zeros and ones.
+    """
 
     shape: tuple[int, ...]
     type: str
     packed: str  # the format of a model's weight, such as "q8_0"; empty for any other tensor
+    is_mask: bool
 
     def __init__(self, shape: Iterable[int], type: DTypeLike = "f32", packed: str = "") -> None:
         object.__setattr__(self, "packed", packed)
         object.__setattr__(self, "shape", tuple(map(operator.index, shape)))
         object.__setattr__(self, "type", type_name(type))
+        object.__setattr__(self, "is_mask", is_bool(type))
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return DTYPES[self.type]
+        return np.dtype(bool) if self.is_mask else DTYPES[self.type]
 
     def __str__(self) -> str:
         return f"{self.packed or self.type}{list(self.shape)}"
@@ -101,6 +110,8 @@ def to_array(value: Any, dtype: DTypeLike | None = None, beside: str | None = No
     if dtype is None:
         value = np.asarray(value)
         dtype = value.dtype
+    elif is_bool(dtype):
+        value = np.asarray(value, bool)
     return np.asarray(value, DTYPES[type_name(dtype)], order="C")
 
 

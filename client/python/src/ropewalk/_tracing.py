@@ -13,7 +13,7 @@ import numpy as np
 from . import _wire
 from ._errors import InvalidArgumentError
 from ._op_messages import OperandWriter, typed_inputs, write_options
-from ._operators import TensorLike
+from ._operators import TensorLike, is_mask
 from ._tensor_types import TensorSpec, read_spec, to_array, write_spec
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ ACTIVE: ContextVar[FunctionTrace | None] = ContextVar("ropewalk_trace", default=
 class Traced(TensorLike):
     """Stands for a value of the function that is being traced."""
 
-    __slots__ = ("_operand", "_spec", "_trace")
+    __slots__ = ("_operand", "_trace")
+    _spec: TensorSpec
 
     def __init__(self, trace: FunctionTrace, spec: TensorSpec, **operand: Any) -> None:
         self._client = trace.module.client
@@ -55,7 +56,7 @@ def spec_of(value: Any) -> TensorSpec:
     if isinstance(value, TensorLike):
         return value.spec
     array = value if isinstance(value, np.ndarray) else to_array(value)
-    return TensorSpec(array.shape, array.dtype)
+    return TensorSpec(array.shape, bool if is_mask(value) else array.dtype)
 
 
 class ModuleTrace:
@@ -132,6 +133,7 @@ class FunctionTrace:
     def __init__(self, module: ModuleTrace, name: str) -> None:
         self.module = module
         self.message = _wire.message("Function", name=name)
+        self.result_specs: list[TensorSpec] = []
         self.returns_tuple = False
 
     def argument(self, spec: TensorSpec) -> Traced:
@@ -147,8 +149,8 @@ class FunctionTrace:
     def call(self, body: PythonFunction, arguments: Sequence[Any]) -> Any:
         values = typed_inputs("call", arguments)
         callee = self.module.private(body, [spec_of(value) for value in values])
-        specs = [read_spec(spec) for spec in callee.message.result_specs]
-        results = self._record("call", values, {"function": callee.message.name}, specs)
+        options = {"function": callee.message.name}
+        results = self._record("call", values, options, callee.result_specs)
         return tuple(results) if callee.returns_tuple else results[0]
 
     def finish(self, returned: Any) -> None:
@@ -158,7 +160,8 @@ class FunctionTrace:
         for value in returned if self.returns_tuple else [returned]:
             result = value if isinstance(value, TensorLike) else to_array(value)
             self._write(result, self.message.results.add())
-            write_spec(spec_of(result), self.message.result_specs.add())
+            self.result_specs.append(spec_of(value))
+            write_spec(self.result_specs[-1], self.message.result_specs.add())
 
     def _record(
         self, name: str, inputs: list[Any], options: Mapping[str, Any], specs: list[TensorSpec]
