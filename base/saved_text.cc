@@ -36,7 +36,7 @@ StatusOr<std::string> FromUtf16(std::string_view bytes) {
 
 }  // namespace
 
-StatusOr<std::string> FromSavedText(std::string_view bytes) {
+StatusOr<std::string> DecodeSavedText(std::string_view bytes) {
   std::string converted;
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
     RW_ASSIGN_OR_RETURN(converted, FromUtf16(bytes));
@@ -48,9 +48,19 @@ StatusOr<std::string> FromSavedText(std::string_view bytes) {
   text.reserve(bytes.size());
   char previous = 0;
   for (const char c : bytes) {
-    if (c == '\n' || c == '\r') text.erase(text.find_last_not_of(" \t") + 1);
     if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
     previous = c;
+  }
+  return text;
+}
+
+StatusOr<std::string> FromSavedText(std::string_view bytes) {
+  RW_ASSIGN_OR_RETURN(const std::string decoded, DecodeSavedText(bytes));
+  std::string text;
+  text.reserve(decoded.size());
+  for (const char c : decoded) {
+    if (c == '\n') text.erase(text.find_last_not_of(" \t") + 1);
+    text += c;
   }
   return text;
 }

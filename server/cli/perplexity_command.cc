@@ -10,6 +10,7 @@
 #include <span>
 #include <utility>
 
+#include "base/saved_text.h"
 #include "runtime/formats/file.h"
 #include "runtime/text/utf8.h"
 #include "server/cli/settings.h"
@@ -25,6 +26,7 @@ struct Arguments {
   std::string file;
   int context = 512;
   std::optional<int> chunks;
+  bool exact = false;
   bool json = false;
 };
 
@@ -70,8 +72,13 @@ EngineRequest ChunkRequest(const Tokenizer& tokenizer, std::span<const TokenId> 
   return request;
 }
 
-StatusOr<std::string> ReadText(const std::string& path) {
+StatusOr<std::string> ReadText(const std::string& path, bool exact) {
   RW_ASSIGN_OR_RETURN(std::string text, ReadWholeFile(path, kMaxTextBytes));
+  if (!exact) {
+    StatusOr<std::string> decoded = DecodeSavedText(text);
+    RW_RETURN_IF_ERROR(WithContext(decoded.status(), path));
+    text = *std::move(decoded);
+  }
   RW_RETURN_IF_ERROR(ValidateUtf8(text, path));
   if (text.ends_with('\n')) text.pop_back();
   return text;
@@ -99,8 +106,11 @@ Status Measure(const Arguments& arguments, const ModelOptions& options) {
   if (arguments.chunks && *arguments.chunks < 1) {
     return InvalidArgument("--chunks is {}, but must be at least 1", *arguments.chunks);
   }
-  RW_ASSIGN_OR_RETURN(const std::string text, ReadText(arguments.file));
+  RW_ASSIGN_OR_RETURN(const std::string text, ReadText(arguments.file, arguments.exact));
   RW_ASSIGN_OR_RETURN(const ModelHandle model, LoadServedModel(options));
+  if (model->engine == nullptr) {
+    return FailedPrecondition("{} is an encoder, and predicts no text", model->name);
+  }
   if (const int most = model->engine->info().max_context; arguments.context > most) {
     return InvalidArgument("--context is {}, but the model's context holds {}", arguments.context,
                            most);
@@ -130,9 +140,10 @@ Status Measure(const Arguments& arguments, const ModelOptions& options) {
 Command PerplexityCommand() {
   const auto arguments = std::make_shared<Arguments>();
   std::vector<Option> options = {
-      {"--file", &arguments->file, "The UTF-8 text to score", /*required=*/true},
+      {"--file", &arguments->file, "The text to score", /*required=*/true},
       {"--context", &arguments->context, "Tokens in a chunk"},
       {"--chunks", &arguments->chunks, "Score only this many chunks"},
+      {"--exact", &arguments->exact, "Keep the file's byte-order mark and carriage returns"},
       {"--json", &arguments->json, "Print the result as JSON"},
   };
   std::ranges::move(LoadOptions(arguments->flags), std::back_inserter(options));

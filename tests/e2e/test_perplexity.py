@@ -6,6 +6,7 @@ import math
 import pytest
 
 from tests.e2e.model_files import fail, succeed
+from tests.e2e.tiny_bert import write_tiny_bert
 from tests.e2e.tiny_model import SPM
 
 TEXT = "the rain in an era <|im_end|> of thin air\n" * 10
@@ -32,6 +33,24 @@ def test_it_scores_the_second_half_of_each_chunk(spm_server, tiny_spm_model, tex
     assert result["perplexity"] == pytest.approx(math.exp(-sum(logprobs) / 45), rel=1e-9)
     assert (result["chunks"], result["scored_tokens"]) == (3, 45)
     assert f"in {len(ids) // 32} chunks of 32" in succeed(*command, "--max-context", 32)
+
+
+def test_line_ends_and_encodings_count_only_with_exact(tiny_model, text_file):
+    def measure(data, *flags):
+        text_file.write_bytes(data)
+        return succeed("perplexity", tiny_model, "--file", text_file, "--context", 32, *flags)
+
+    text = TEXT.replace("\n", " \n")
+    expected = measure(text.encode())
+    windows = text.replace("\n", "\r\n")
+    for encoding in "utf-8", "utf-8-sig", "utf-16":
+        assert measure(windows.encode(encoding)) == expected
+    assert measure(text.encode(), "--exact") == expected != measure(windows.encode(), "--exact")
+
+
+def test_an_encoder_is_refused(text_file, tmp_path):
+    model = write_tiny_bert(tmp_path / "bert")
+    assert "bert is an encoder" in fail("perplexity", model, "--file", text_file)
 
 
 @pytest.mark.parametrize(
