@@ -40,14 +40,26 @@ struct QuantizeArguments {
 };
 
 Status Inspect(const InspectArguments& arguments) {
-  RW_ASSIGN_OR_RETURN(const fs::path path, ResolveModel(arguments.model));
-  RW_ASSIGN_OR_RETURN(const std::unique_ptr<Checkpoint> model, OpenCheckpoint(path));
+  RW_ASSIGN_OR_RETURN(const FoundModel found, ResolveModel(arguments.model));
+  RW_ASSIGN_OR_RETURN(const std::unique_ptr<Checkpoint> model, OpenCheckpoint(found.path));
   const auto describe = arguments.json ? DescribeAsJson : DescribeAsText;
-  if (std::fputs(describe(*model, path, arguments.tensors).c_str(), stdout) < 0 ||
+  if (std::fputs(describe(*model, found.path, arguments.tensors).c_str(), stdout) < 0 ||
       std::fflush(stdout) != 0) {
     return FailedPrecondition("cannot write to standard output");
   }
   return OkStatus();
+}
+
+void WarnOfRareKeys(const Metadata& metadata) {
+  const std::string architecture = metadata.GetString("general.architecture").value_or("");
+  // These architectures always have a window, so every program reads it.
+  if (architecture.starts_with("gemma") || architecture == "gpt-oss") return;
+  for (const char* key : {"attention.sliding_window", "rope.scaling.alpha",
+                          "rope.scaling.yarn_attn_factor", "rope.scaling.yarn_truncate"}) {
+    if (metadata.Find(architecture + "." + key) == nullptr) continue;
+    LogWarning("the file has {}, which other programs may ignore for a {} model", key,
+               architecture);
+  }
 }
 
 // The keys of the new file. A Hugging Face model's tokenizer has to move into them.
@@ -55,15 +67,6 @@ StatusOr<Metadata> StandaloneMetadata(const Checkpoint& model) {
   Metadata metadata = model.metadata();
   if (!model.folder()) return metadata;
   RW_ASSIGN_OR_RETURN(const std::string architecture, metadata.GetString("general.architecture"));
-  for (const char* key : {"attention.sliding_window", "rope.scaling.alpha",
-                          "rope.scaling.yarn_attn_factor", "rope.scaling.yarn_truncate"}) {
-    // These architectures always have a window, so every program reads it.
-    if (architecture.starts_with("gemma") || architecture == "gpt-oss") break;
-    if (metadata.Find(architecture + "." + key) == nullptr) continue;
-    LogWarning("the file has {}, which other programs may ignore for a {} model", key,
-               architecture);
-  }
-
   RW_ASSIGN_OR_RETURN(const int64_t vocab_size, metadata.GetInt(architecture + ".vocab_size"));
   if (const int64_t rows = model.Find("token_embd.weight")->rows(); rows != vocab_size) {
     return InvalidArgument("vocab_size is {}, but the token embedding has {} rows", vocab_size,
@@ -80,15 +83,18 @@ Status Quantize(const QuantizeArguments& arguments) {
   if (arguments.threads < 0 || arguments.threads > kMaxThreads) {
     return InvalidArgument("--threads is {}; expected 0 to {}", arguments.threads, kMaxThreads);
   }
-  RW_ASSIGN_OR_RETURN(const fs::path path, ResolveModel(arguments.model));
-  if (std::error_code ignored; fs::equivalent(path, arguments.output, ignored)) {
+  HubOptions hub;
+  hub.check = [](const Checkpoint& outline) { return StandaloneMetadata(outline).status(); };
+  RW_ASSIGN_OR_RETURN(const FoundModel found, ResolveModel(arguments.model, hub));
+  if (std::error_code ignored; fs::equivalent(found.path, arguments.output, ignored)) {
     return InvalidArgument("the output {} is the model itself; choose another name",
                            arguments.output);
   }
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> model, OpenCheckpoint(path));
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> model, OpenCheckpoint(found.path));
   model = Quantized(std::move(model), preset,
                     arguments.threads > 0 ? arguments.threads : UsableCores());
   RW_ASSIGN_OR_RETURN(const Metadata metadata, StandaloneMetadata(*model));
+  if (model->folder()) WarnOfRareKeys(metadata);
 
   // Caught, so that the writer gets to remove its temporary file.
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = 1; });

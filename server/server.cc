@@ -83,8 +83,12 @@ Status Server::Load(const std::function<bool()>& abandon, const std::function<vo
     };
     return LoadServedModel(model, &metrics_);
   };
+  std::vector<ModelOptions> models = options_.models;
+  for (ModelOptions& model : models) {
+    if (model.on_demand && models.size() > 1) model.made_for = PeekAtJob(model);
+  }
   RW_RETURN_IF_ERROR(
-      models_.Start(options_.models, options_.memory_budget, loader, gate_.memory()->limit()));
+      models_.Start(models, options_.memory_budget, loader, gate_.memory()->limit()));
   started_ = true;
   rpc_->SetReady(true);
   LogInfo("ready");

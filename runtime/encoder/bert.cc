@@ -1,9 +1,7 @@
 #include "runtime/encoder/bert.h"
 
-#include <algorithm>
-
 #include "base/trace.h"
-#include "runtime/formats/encoder_keys.h"
+#include "runtime/formats/embedding_keys.h"
 
 namespace ropewalk {
 namespace {
@@ -25,20 +23,17 @@ StatusOr<int> RowsOf(const Checkpoint& checkpoint, std::string_view name, int le
                  least, most);
 }
 
-StatusOr<EncoderUsage> ReadUsage(const Checkpoint& checkpoint) {
-  const Metadata& metadata = checkpoint.metadata();
-  RW_ASSIGN_OR_RETURN(const int pooling,
-                      InRange(kPoolingKey, metadata.GetInt(kPoolingKey, 0), 0, kGgufPoolRank));
-  RW_ASSIGN_OR_RETURN(const bool maximum, metadata.GetBool(kMaxPoolingKey, false));
-  EncoderUsage usage;
-  RW_ASSIGN_OR_RETURN(usage.normalize, metadata.GetBool(kNormalizeKey, true));
-  if (pooling == kGgufPoolFirst) usage.output = EncoderOutput::kFirst;
-  if (pooling == kGgufPoolLast) usage.output = EncoderOutput::kLast;
-  if (maximum) usage.output = EncoderOutput::kMax;
-  if (pooling == kGgufPoolRank || checkpoint.Find("cls.output.weight") != nullptr) {
-    usage.output = EncoderOutput::kScore;
+Status RefuseUnsupported(const Metadata& metadata, const BertConfig& config) {
+  RW_ASSIGN_OR_RETURN(const bool causal, metadata.GetBool("bert.attention.causal", false));
+  if (causal) return Unimplemented("bert.attention.causal is true, which is not supported");
+  // RoBERTa's pairs have a second separator between them. WordPiece's have one, whatever it says.
+  RW_ASSIGN_OR_RETURN(const bool separates,
+                      metadata.GetBool("tokenizer.ggml.add_sep_token", false));
+  if (separates && config.usage.made_for == ModelJob::kRank &&
+      metadata.GetString("tokenizer.ggml.model").value_or("") != "bert") {
+    return Unimplemented("tokenizer.ggml.add_sep_token is supported only with WordPiece");
   }
-  return usage;
+  return OkStatus();
 }
 
 }  // namespace
@@ -68,16 +63,14 @@ StatusOr<BertConfig> BertConfig::Read(const Checkpoint& checkpoint) {
                       RowsOf(checkpoint, "position_embd.weight", 1, kMaxPositions));
   RW_ASSIGN_OR_RETURN(config.token_types,
                       RowsOf(checkpoint, "token_types.weight", 0, kMaxPositions));
-  RW_ASSIGN_OR_RETURN(const int64_t limit, metadata.GetInt(kMaxInputKey, config.positions));
-  config.max_input_tokens = static_cast<int>(std::clamp<int64_t>(limit, 1, config.positions));
-  RW_ASSIGN_OR_RETURN(config.sigmoid, metadata.GetBool(kSigmoidKey, false));
-  RW_ASSIGN_OR_RETURN(config.usage, ReadUsage(checkpoint));
+  RW_ASSIGN_OR_RETURN(config.sigmoid, metadata.GetBool(fmt::format("bert.{}", kSigmoidKey), false));
+  RW_ASSIGN_OR_RETURN(config.usage, EmbeddingUsage::Read(checkpoint));
+  RW_RETURN_IF_ERROR(RefuseUnsupported(metadata, config));
   return config;
 }
 
 std::string BertConfig::Describe() const {
-  return fmt::format("bert {} {} {} {} {} {}", layers, heads, norm_epsilon, sigmoid,
-                     static_cast<int>(usage.output), usage.normalize);
+  return fmt::format("bert {} {} {} {} {}", layers, heads, norm_epsilon, sigmoid, usage.Describe());
 }
 
 Bert::Bert(const BertConfig& config, const WeightScope& root)

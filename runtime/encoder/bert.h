@@ -23,9 +23,8 @@ struct BertConfig {
   int positions = 0;
   int token_types = 0;  // 0: the model has no table of them
   float norm_epsilon = 0;
-  int max_input_tokens = 0;
   bool sigmoid = false;  // of a score
-  EncoderUsage usage;
+  EmbeddingUsage usage;
 
   static StatusOr<BertConfig> Read(const Checkpoint& checkpoint);
   // Every setting that changes a result, for the fingerprint.

@@ -65,8 +65,9 @@ StatusOr<std::unique_ptr<BertRunner>> BertRunner::Load(const Checkpoint& checkpo
 
 Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& options) {
   const DeviceInfo& device = backend_->info();
-  const int max_input = options.max_context > 0 ? std::min(options.max_context, config_.positions)
-                                                : config_.max_input_tokens;
+  const int max_input = options.max_context > 0
+                            ? std::min(options.max_context, config_.positions)
+                            : std::min(config_.usage.max_input_tokens, config_.positions);
   max_rows_ = std::max(options.max_batch_tokens, max_input);  // an input cannot be cut in two
   max_inputs_ = std::min(options.max_sequences, max_rows_);
   pages_.resize(max_rows_ / kPageTokens + max_inputs_);
@@ -91,6 +92,9 @@ Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& op
 
   WeightStore store(checkpoint, *backend_, options.abandon_load);
   model_.emplace(config_, WeightScope(store));
+  const auto usage = std::make_shared<EmbeddingUsage>(config_.usage);
+  usage->max_input_tokens = max_input;
+  usage->LoadWeights(store);
   RW_RETURN_IF_ERROR(store.Finish());
   RW_RETURN_IF_ERROR(activations_.Allocate(*backend_, max_rows_));
   activations_.normed = activations_.x;
@@ -115,7 +119,7 @@ Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& op
            .device_memory_used_bytes = device.memory_bytes - backend_->FreeMemory(),
            .kv_type = kv_type,
            .memory_bytes = needed,
-           .embedding_size = config_.width};
+           .embedding = usage};
   return backend_->EndStep();
 }
 
@@ -144,7 +148,7 @@ Status BertRunner::Run(std::span<const BatchItem> batch) {
   const Step step = Plan(batch);
   backend_->BeginStep(step);
   model_->Forward(step, token_types_, activations_);
-  if (usage().output == EncoderOutput::kScore) {
+  if (config_.usage.output == EncoderOutput::kScore) {
     Score(batch);
   } else {
     const Rows states = Download(activations_.x);

@@ -24,7 +24,6 @@ class BertRunner {
                                                     const EngineOptions& options);
 
   const EngineInfo& info() const { return info_; }
-  const EncoderUsage& usage() const { return config_.usage; }
   int max_batch_tokens() const { return max_rows_; }
   int max_batch_inputs() const { return max_inputs_; }
 

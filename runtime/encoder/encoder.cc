@@ -13,7 +13,7 @@
 #include "base/retry_hint.h"
 #include "base/trace.h"
 #include "runtime/encoder/bert_runner.h"
-#include "runtime/formats/encoder_keys.h"
+#include "runtime/formats/embedding_keys.h"
 
 namespace ropewalk {
 namespace {
@@ -82,7 +82,6 @@ class BatchingEncoder final : public Encoder {
   }
 
   const EngineInfo& info() const override { return runner_->info(); }
-  const EncoderUsage& usage() const override { return runner_->usage(); }
 
   EngineStats stats() const override {
     const std::lock_guard lock(mutex_);
@@ -99,7 +98,8 @@ class BatchingEncoder final : public Encoder {
   // Returns the number of tokens.
   StatusOr<int64_t> Check(const EncoderRequest& request) const {
     if (request.inputs.empty()) return InvalidArgument("the request has no input");
-    if ((request.output == EncoderOutput::kScore) != (usage().output == EncoderOutput::kScore)) {
+    if ((request.output == EncoderOutput::kScore) !=
+        (info().embedding->output == EncoderOutput::kScore)) {
       return FailedPrecondition("a cross-encoder gives scores, and any other encoder vectors");
     }
     int64_t total = 0;

@@ -16,15 +16,6 @@
 
 namespace ropewalk {
 
-// What is made of an input's hidden states. kScore is one value, from a cross-encoder's head.
-enum class EncoderOutput { kMean, kFirst, kLast, kMax, kScore };
-
-// What the model's files say about its use.
-struct EncoderUsage {
-  EncoderOutput output = EncoderOutput::kMean;
-  bool normalize = true;
-};
-
 struct EncoderInput {
   std::vector<TokenId> tokens;
   size_t second_text = SIZE_MAX;  // in a pair, the index of its first token
@@ -59,7 +50,6 @@ class Encoder {
   virtual Status Submit(EncoderRequest request, std::function<void(StatusOr<Vectors>)> done) = 0;
 
   virtual const EngineInfo& info() const = 0;
-  virtual const EncoderUsage& usage() const = 0;
   // Counts inputs as sequences.
   virtual EngineStats stats() const = 0;
 };

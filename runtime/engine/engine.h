@@ -14,6 +14,7 @@
 #include "runtime/engine/request.h"
 #include "runtime/formats/checkpoint.h"
 #include "runtime/models/rope_overrides.h"
+#include "runtime/nn/embedding_usage.h"
 
 namespace ropewalk {
 
@@ -90,8 +91,9 @@ struct EngineInfo {
   int64_t device_memory_used_bytes = 0;
   DType kv_type = DType::kF16;
   int64_t memory_bytes = 0;  // what the model takes of a memory budget
-  int embedding_size = 0;
+  std::shared_ptr<const EmbeddingUsage> embedding = std::make_shared<EmbeddingUsage>();
   bool can_shift = false;
+  bool headless = false;  // it gives embeddings, but no logits
 };
 
 struct EngineStats {

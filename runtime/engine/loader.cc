@@ -32,6 +32,7 @@ int DraftStatePages(const ModelRunner& draft) {
 
 StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig& target) {
   RW_ASSIGN_OR_RETURN(ModelConfig config, ReadModelConfig(draft));
+  if (config.headless) return InvalidArgument("it has no output matrix");
   if (std::abs(config.vocab_size - target.vocab_size) > kMostVocabPadding) {
     return InvalidArgument("it has {} tokens and the model has {}, but they must share a tokenizer",
                            config.vocab_size, target.vocab_size);
@@ -75,8 +76,9 @@ EngineInfo Describe(const LoadedModel& model, const MemoryPlan& plan) {
           .device_memory_used_bytes = device.memory_bytes - model.backend->FreeMemory(),
           .kv_type = layout.type,
           .memory_bytes = plan.total_bytes,
-          .embedding_size = runner.config().width,
-          .can_shift = runner.config().can_shift};
+          .embedding = runner.weights().embedding,
+          .can_shift = runner.config().can_shift,
+          .headless = runner.config().headless};
 }
 
 StatusOr<std::unique_ptr<Spill>> OpenSpill(ModelRunner& runner, const EngineOptions& options) {
@@ -117,8 +119,8 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
                      DraftStatePages(*model.draft) * model.draft->kv_layout().page_bytes();
     needs.draft_run_bytes = model.draft->kv_layout().page_bytes() * model.draft->kv_layout().groups;
   }
-  needs.buffers +=
-      backend.ScratchBytes(scratch) + (needs.dedicated ? 0 : options.spill_memory_bytes);
+  const int64_t on_host = options.spill_memory_bytes + runner.config().embedding.WeightBytes();
+  needs.buffers += backend.ScratchBytes(scratch) + (needs.dedicated ? 0 : on_host);
   RW_RETURN_IF_ERROR(PlanMemory(runner.config(), options, needs).status());
 
   RW_RETURN_IF_ERROR(runner.LoadWeights(checkpoint, options.abandon_load));

@@ -29,8 +29,10 @@ int64_t ModelRunner::LogitBytes() const {
 Status ModelRunner::LoadWeights(const Checkpoint& checkpoint,
                                 const std::function<bool()>& abandon) {
   WeightStore store(checkpoint, backend_, abandon);
+  const auto embedding = std::make_shared<EmbeddingUsage>(config_.embedding);
+  embedding->LoadWeights(store);
   RW_ASSIGN_OR_RETURN(model_, LoadModel(config_, store));
-  weights_ = {store.hash(), store.parameters(), store.bytes(), store.matrices()};
+  weights_ = {store.hash(), store.parameters(), store.bytes(), store.matrices(), embedding};
   return OkStatus();
 }
 

@@ -22,6 +22,7 @@ struct LoadedWeights {
   int64_t parameters = 0;
   int64_t bytes = 0;
   std::map<std::string, Matrix> matrices;
+  std::shared_ptr<const EmbeddingUsage> embedding;
 };
 
 class ModelRunner {

@@ -33,6 +33,7 @@ struct SamplingParams {
   float presence_penalty = 0;                         // -2 to 2; counts the output
   float frequency_penalty = 0;                        // -2 to 2; counts the output
   std::vector<std::pair<TokenId, float>> logit_bias;  // -100 to 100
+  std::vector<TokenId> suppressed;  // never chosen, whatever their bias, while any other is allowed
   uint64_t seed = 0;
   uint32_t choice = 0;  // which of a request's n samples this is
 };

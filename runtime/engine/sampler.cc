@@ -1,6 +1,7 @@
 #include "runtime/engine/sampler.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace ropewalk {
@@ -10,6 +11,10 @@ Sampler::Sampler(SamplingParams params, std::span<const TokenId> prompt)
   for (const auto& [token, bias] : params_.logit_bias) {
     const size_t edit = Find(token).edit;
     edits_[edit].bias = bias;
+  }
+  for (const TokenId token : params_.suppressed) {
+    const size_t edit = Find(token).edit;
+    edits_[edit].bias = -std::numeric_limits<float>::infinity();
   }
   if (params_.repetition_penalty == 1) return;
   for (const TokenId token : prompt) {

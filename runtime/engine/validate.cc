@@ -50,6 +50,7 @@ Status ValidateSampling(const SamplingParams& sampling, int vocab_size) {
   }
   RW_RETURN_IF_ERROR(InRange("presence_penalty", sampling.presence_penalty, -2, 2));
   RW_RETURN_IF_ERROR(InRange("frequency_penalty", sampling.frequency_penalty, -2, 2));
+  RW_RETURN_IF_ERROR(InVocabulary("suppress_tokens", sampling.suppressed, vocab_size));
   for (const auto& [token, bias] : sampling.logit_bias) {
     RW_RETURN_IF_ERROR(InVocabulary("logit_bias", {&token, 1}, vocab_size));
     RW_RETURN_IF_ERROR(InRange("logit_bias", bias, -100, 100));
@@ -121,6 +122,10 @@ Status ValidateOptions(const EngineOptions& options) {
 }
 
 Status ValidateRequest(const EngineRequest& request, const EngineInfo& engine) {
+  if (engine.headless && !request.pooling) {
+    return FailedPrecondition(
+        "this model was saved without lm_head, so it makes embeddings but no text or scores");
+  }
   if (request.context_shift) RW_RETURN_IF_ERROR(ValidateShift(*request.context_shift, engine));
   RW_RETURN_IF_ERROR(ValidateLength(request, engine.max_context));
   if (request.cache_salt.size() > kMaxCacheSaltBytes) {

@@ -12,6 +12,7 @@ StatusOr<std::unique_ptr<Checkpoint>> OpenCheckpoint(const std::filesystem::path
   std::error_code ignored;
   if (is_directory(path, ignored)) {
     if (!exists(path / kHfConfigFile, ignored)) {
+      RW_RETURN_IF_ERROR(RefuseAdapter(path));
       return NotFound("{} has no {}; give a Hugging Face folder, or the path of a GGUF file",
                       path.string(), kHfConfigFile);
     }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,6 +43,14 @@ StatusOr<File> File::Open(const std::filesystem::path& path) { return OpenWith(p
 
 StatusOr<File> File::OpenToAppend(const std::filesystem::path& path) {
   return OpenWith(path, O_RDWR | O_CREAT | O_APPEND);
+}
+
+StatusOr<File> File::InMemory(const std::string& name) {
+  const int fd = memfd_create("ropewalk", MFD_CLOEXEC);
+  if (fd < 0) return LastError("hold", name);
+  File file(name, fd);
+  if (fcntl(fd, F_SETFL, O_APPEND) != 0) return LastError("hold", name);
+  return file;
 }
 
 File::~File() {

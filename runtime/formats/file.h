@@ -20,6 +20,8 @@ class File {
   static StatusOr<File> Open(const std::filesystem::path& path);
   // Creates the file if it is missing. It can be read too.
   static StatusOr<File> OpenToAppend(const std::filesystem::path& path);
+  // An empty one that no folder holds. Errors call it `name`.
+  static StatusOr<File> InMemory(const std::string& name);
 
   File(File&& other) noexcept
       : path_(std::move(other.path_)), fd_(std::exchange(other.fd_, -1)), size_(other.size_) {}

@@ -17,7 +17,7 @@ static_assert(std::endian::native == std::endian::little);
 // so callers check status() once for several reads.
 class Cursor {
  public:
-  explicit Cursor(const File& file) : file_(file) {}
+  Cursor(const File& file, int64_t whole_size) : file_(file), whole_size_(whole_size) {}
 
   const Status& status() const { return status_; }
   int64_t position() const { return position_; }
@@ -63,12 +63,14 @@ class Cursor {
 
   bool Fits(uint64_t count, uint64_t item_bytes) {
     if (!status_.ok()) return false;
-    if (count > (file_.size() - position_) / item_bytes) {
+    if (count > (whole_size_ - position_) / item_bytes) {
       status_ = DataLoss(
           "the file is truncated or corrupt: it has {} bytes, but needs {} x {} from byte {}",
-          file_.size(), count, item_bytes, position_);
+          whole_size_, count, item_bytes, position_);
     } else if (count > (kMaxGgufHeaderBytes - position_) / item_bytes) {
       status_ = InvalidArgument("the header is longer than {} bytes", kMaxGgufHeaderBytes);
+    } else if (count > (file_.size() - position_) / item_bytes) {
+      status_ = absl::OutOfRangeError("the header goes on");
     }
     return status_.ok();
   }
@@ -91,6 +93,7 @@ class Cursor {
   }
 
   const File& file_;
+  int64_t whole_size_;
   Status status_;
   int64_t position_ = 0;
   int64_t strings_ = 0;
@@ -186,9 +189,9 @@ Status ReadSignature(Cursor& cursor) {
 
 }  // namespace
 
-StatusOr<GgufHeader> ReadGgufHeader(const File& file) {
+StatusOr<GgufHeader> ReadGgufHeader(const File& file, int64_t whole_size) {
   RW_RETURN_IF_ERROR(CheckNotPlaceholder(file));
-  Cursor cursor(file);
+  Cursor cursor(file, whole_size);
   RW_RETURN_IF_ERROR(ReadSignature(cursor));
   const auto tensor_count = cursor.Read<uint64_t>();
   const auto key_count = cursor.Read<uint64_t>();
@@ -220,7 +223,7 @@ StatusOr<GgufHeader> ReadGgufHeader(const File& file) {
   }
   const int64_t data_start = AlignUp(cursor.position(), alignment);
   for (StoredTensor& tensor : header.tensors) tensor.offset += data_start;
-  RW_RETURN_IF_ERROR(CheckPlacement(header.tensors, file.size()));
+  RW_RETURN_IF_ERROR(CheckPlacement(header.tensors, whole_size));
   return header;
 }
 

@@ -31,6 +31,8 @@ struct GgufHeader {
   std::vector<StoredTensor> tensors;
 };
 
-StatusOr<GgufHeader> ReadGgufHeader(const File& file);
+// `file` may be only the start of a file of `whole_size` bytes. If the header goes on past that
+// start, the error is kOutOfRange.
+StatusOr<GgufHeader> ReadGgufHeader(const File& file, int64_t whole_size);
 
 }  // namespace ropewalk

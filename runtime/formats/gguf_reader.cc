@@ -19,7 +19,7 @@ struct Part {
 };
 
 StatusOr<Part> ReadPart(File file) {
-  RW_ASSIGN_OR_RETURN(GgufHeader header, ReadGgufHeader(file));
+  RW_ASSIGN_OR_RETURN(GgufHeader header, ReadGgufHeader(file, file.size()));
   RW_ASSIGN_OR_RETURN(const int64_t index, header.metadata.GetInt("split.no", 0));
   RW_ASSIGN_OR_RETURN(const int64_t count, header.metadata.GetInt("split.count", 1));
   if (count < 0 || count > kMaxModelFiles) {

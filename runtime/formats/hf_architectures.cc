@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <system_error>
 #include <utility>
 
 #include "kernels/experts.h"
+#include "runtime/formats/embedding_keys.h"
 #include "runtime/formats/hf_bert.h"
 #include "runtime/formats/hf_builder.h"
 #include "runtime/formats/hf_rope.h"
+#include "runtime/formats/hf_sentence_files.h"
 #include "runtime/formats/json_file.h"
 
 namespace ropewalk {
@@ -196,6 +199,7 @@ void TranslateGpt2(HfBuilder& out) {
 struct Architecture {
   const char* model_type;
   const char* class_name;
+  const char* bare_class_name;  // without the head
   const char* gguf_name;
   void (*translate)(HfBuilder&);
   // The text model of a multimodal checkpoint is described by its text_config.
@@ -203,23 +207,34 @@ struct Architecture {
 };
 
 constexpr Architecture kArchitectures[] = {
-    {"llama", "LlamaForCausalLM", "llama", TranslateLlama},
-    {"mistral", "MistralForCausalLM", "llama", TranslateMistral},
-    {"phi3", "Phi3ForCausalLM", "phi3", TranslatePhi3},
-    {"qwen2", "Qwen2ForCausalLM", "qwen2", TranslateQwen2},
-    {"qwen3", "Qwen3ForCausalLM", "qwen3", TranslateQwen3},
-    {"qwen3_moe", "Qwen3MoeForCausalLM", "qwen3moe", TranslateQwen3Moe},
-    {"qwen3_5_text", "Qwen3_5ForCausalLM", "qwen35", TranslateQwen35},
-    {"qwen3_5", "Qwen3_5ForConditionalGeneration", "qwen35", TranslateQwen35, true},
-    {"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", "qwen35moe", TranslateQwen35},
-    {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "qwen35moe", TranslateQwen35, true},
-    {"gemma3_text", "Gemma3ForCausalLM", "gemma3", TranslateGemma3},
-    {"gemma3", "Gemma3ForConditionalGeneration", "gemma3", TranslateGemma3, true},
-    {"gemma4_text", "Gemma4ForCausalLM", "gemma4", TranslateGemma4},
-    {"gemma4", "Gemma4ForConditionalGeneration", "gemma4", TranslateGemma4, true},
-    {"gpt_oss", "GptOssForCausalLM", "gpt-oss", TranslateGptOss},
-    {"gpt2", "GPT2LMHeadModel", "gpt2", TranslateGpt2},
+    {"llama", "LlamaForCausalLM", "LlamaModel", "llama", TranslateLlama},
+    {"mistral", "MistralForCausalLM", "MistralModel", "llama", TranslateMistral},
+    {"phi3", "Phi3ForCausalLM", "Phi3Model", "phi3", TranslatePhi3},
+    {"qwen2", "Qwen2ForCausalLM", "Qwen2Model", "qwen2", TranslateQwen2},
+    {"qwen3", "Qwen3ForCausalLM", "Qwen3Model", "qwen3", TranslateQwen3},
+    {"qwen3_moe", "Qwen3MoeForCausalLM", "Qwen3MoeModel", "qwen3moe", TranslateQwen3Moe},
+    {"qwen3_5_text", "Qwen3_5ForCausalLM", "Qwen3_5TextModel", "qwen35", TranslateQwen35},
+    {"qwen3_5", "Qwen3_5ForConditionalGeneration", "Qwen3_5Model", "qwen35", TranslateQwen35, true},
+    {"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", "Qwen3_5MoeTextModel", "qwen35moe",
+     TranslateQwen35},
+    {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "Qwen3_5MoeModel", "qwen35moe",
+     TranslateQwen35, true},
+    {"gemma3_text", "Gemma3ForCausalLM", "Gemma3TextModel", "gemma3", TranslateGemma3},
+    {"gemma3", "Gemma3ForConditionalGeneration", "Gemma3Model", "gemma3", TranslateGemma3, true},
+    {"gemma4_text", "Gemma4ForCausalLM", "Gemma4TextModel", "gemma4", TranslateGemma4},
+    {"gemma4", "Gemma4ForConditionalGeneration", "Gemma4Model", "gemma4", TranslateGemma4, true},
+    {"gemma4_unified_text", "Gemma4UnifiedForCausalLM", "Gemma4UnifiedTextModel", "gemma4",
+     TranslateGemma4Unified},
+    {"gemma4_unified", "Gemma4UnifiedForConditionalGeneration", "Gemma4UnifiedModel", "gemma4",
+     TranslateGemma4Unified, true},
+    {"gpt_oss", "GptOssForCausalLM", "GptOssModel", "gpt-oss", TranslateGptOss},
+    {"gpt2", "GPT2LMHeadModel", "GPT2Model", "gpt2", TranslateGpt2},
 };
+
+bool NamesClass(const HfConfig& config, const char* name) {
+  const std::vector<std::string> classes = config.Texts("architectures");
+  return !classes.empty() && strcasecmp(classes[0].c_str(), name) == 0;
+}
 
 // Either name may be missing, but those that are given must agree.
 StatusOr<const Architecture*> FindArchitecture(const HfConfig& config) {
@@ -231,7 +246,8 @@ StatusOr<const Architecture*> FindArchitecture(const HfConfig& config) {
   std::string supported;
   for (const Architecture& row : kArchitectures) {
     if ((type.empty() || type == row.model_type) &&
-        (classes.empty() || strcasecmp(classes[0].c_str(), row.class_name) == 0)) {
+        (classes.empty() || NamesClass(config, row.class_name) ||
+         NamesClass(config, row.bare_class_name))) {
       return &row;
     }
     supported.append(supported.empty() ? "" : ", ").append(row.class_name);
@@ -258,7 +274,9 @@ StatusOr<HfModel> Translate(const nlohmann::json& object, bool has_prediction_he
   }
   const HfConfig text = architecture.multimodal ? config.Section("text_config") : config;
   text.Allow("is_causal", {"true"});
-  HfBuilder out{text, name, has_prediction_head};
+  HfBuilder out{text, has_prediction_head, {.architecture = name}};
+  out.model.is_bare = NamesClass(config, architecture.bare_class_name);
+  if (out.model.is_bare) out.Set(kPoolingKey, uint32_t{kGgufPoolLast});
   out.model.metadata.Set("general.architecture", std::string(name));
   out.Set("vocab_size",
           text.Size("vocab_size", name == "gemma3" ? std::optional(262208U) : std::nullopt));
@@ -268,14 +286,38 @@ StatusOr<HfModel> Translate(const nlohmann::json& object, bool has_prediction_he
   return std::move(out.model);
 }
 
+// A model that has a head is still of use for text when its embeddings cannot be made.
+Status ReadDecoderModules(const std::filesystem::path& folder, HfModel& model) {
+  if (std::error_code ignored; !exists(folder / kModulesFile, ignored)) return OkStatus();
+  HfModel embedder = model;
+  const Status read = ReadSentenceModules(folder, embedder);
+  if (absl::IsUnimplemented(read) && !model.is_bare) {
+    model.Set(kNoEmbeddingsKey, std::string(Message(read)));
+    return OkStatus();
+  }
+  RW_RETURN_IF_ERROR(read);
+  model = std::move(embedder);
+  return ReadInputLimit(folder, model);
+}
+
 }  // namespace
 
+Status RefuseAdapter(const std::filesystem::path& folder) {
+  if (std::error_code ignored; !exists(folder / kAdapterConfigFile, ignored)) return OkStatus();
+  return Unimplemented(
+      "{} has {}, but adapters are not supported; merge it with PEFT's merge_and_unload(), or "
+      "remove that file to serve the weights without it",
+      folder.string(), kAdapterConfigFile);
+}
+
 StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder, bool has_prediction_head) {
+  RW_RETURN_IF_ERROR(RefuseAdapter(folder));
   const std::string path = folder / kHfConfigFile;
   RW_ASSIGN_OR_RETURN(const nlohmann::json object, ReadJsonFile(path));
   if (IsBertConfig(object)) return ReadBertModel(folder, object);
   StatusOr<HfModel> model = Translate(object, has_prediction_head);
   RW_RETURN_IF_ERROR(WithContext(model.status(), path));
+  RW_RETURN_IF_ERROR(WithContext(ReadDecoderModules(folder, *model), folder.string()));
   return model;
 }
 

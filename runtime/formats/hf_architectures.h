@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/status.h"
@@ -15,6 +16,7 @@
 namespace ropewalk {
 
 inline constexpr std::string_view kHfConfigFile = "config.json";
+inline constexpr std::string_view kAdapterConfigFile = "adapter_config.json";
 inline constexpr uint32_t kMaxHfLayers = 4096;
 
 struct HfTensor {
@@ -34,6 +36,12 @@ struct ComputedTensor {
 };
 
 struct HfModel {
+  std::string Key(std::string_view name) const { return fmt::format("{}.{}", architecture, name); }
+  void Set(std::string_view name, MetadataValue value) {
+    metadata.Set(Key(name), std::move(value));
+  }
+
+  std::string_view architecture;
   Metadata metadata;
   std::string_view prefix;  // stored names may or may not start with it
   // The token embedding first, and without the output matrix. Of neighbours with one GGUF name,
@@ -42,8 +50,14 @@ struct HfModel {
   int64_t head_size = 0;
   bool may_tie = false;  // the token embedding may serve as the output matrix
   std::vector<ComputedTensor> computed;
-  std::vector<std::string> unused;  // stored names that start so may be left over
+  std::vector<std::string> unused;  // names that start so, after any prefix, may be left over
+  // Subfolders with weights of their own, whose stored names start with the subfolder and a slash.
+  std::vector<std::string> module_weights;
+  bool is_bare = false;  // its class has no head, so it is for embeddings
 };
+
+// Refuses a folder that has PEFT's files, which transformers would apply.
+Status RefuseAdapter(const std::filesystem::path& folder);
 
 // A config.json may speak of a prediction head that was not saved, so the caller says if one was.
 StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder,

@@ -1,24 +1,18 @@
 #include "runtime/formats/hf_bert.h"
 
-#include <algorithm>
 #include <array>
-#include <functional>
 #include <nlohmann/json.hpp>
 #include <string>
-#include <utility>
 
-#include "runtime/formats/encoder_keys.h"
-#include "runtime/formats/file.h"
+#include "runtime/formats/embedding_keys.h"
 #include "runtime/formats/hf_config.h"
-#include "runtime/formats/json_file.h"
+#include "runtime/formats/hf_sentence_files.h"
 
 namespace ropewalk {
 namespace {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
-
-constexpr int64_t kMaxModulesBytes = 1 << 20;
 
 constexpr std::array kBlockNames = {"attn_q",           "attn_k", "attn_v",   "attn_output",
                                     "attn_output_norm", "ffn_up", "ffn_down", "layer_output_norm"};
@@ -65,15 +59,6 @@ const Family* FindFamily(const Json& config) {
   return nullptr;
 }
 
-// Gives `read` the file's object, unless there is no such file.
-Status ReadOptional(const fs::path& path, const std::function<void(const HfConfig&)>& read) {
-  const StatusOr<Json> object = ReadJsonFile(path);
-  if (!object.ok()) return absl::IsNotFound(object.status()) ? OkStatus() : object.status();
-  Status status;
-  read(HfConfig(*object, status));
-  return WithContext(status, path.string());
-}
-
 void AddModule(const std::string& stored, const std::string& gguf, HfModel& model) {
   for (const char* suffix : {".weight", ".bias"}) {
     model.tensors.push_back({stored + suffix, gguf + suffix});
@@ -103,7 +88,7 @@ void ReadBody(const Family& family, const HfConfig& config, HfModel& model) {
   model.prefix = family.prefix;
   model.may_tie = true;
   // The heads that pretraining used.
-  model.unused = {"cls.", "pooler.", "bert.pooler.", "vocab_"};
+  model.unused = {"cls.", "pooler.", "vocab_"};
   model.tensors = {{"embeddings.word_embeddings.weight", "token_embd.weight"},
                    {"embeddings.position_embeddings.weight", "position_embd.weight"}};
   if (has_types) {
@@ -118,72 +103,20 @@ void ReadBody(const Family& family, const HfConfig& config, HfModel& model) {
   }
 }
 
-void SetActivation(const HfConfig& config, const char* key, Metadata& metadata) {
+void SetActivation(const HfConfig& config, const char* key, HfModel& model) {
   if (!config.Has(key)) return;
   const std::string name = config.Text(key, "");
   if (!name.ends_with(".Identity") && !name.ends_with(".Sigmoid")) config.Allow(key, {});
-  metadata.Set(kSigmoidKey, name.ends_with(".Sigmoid"));
+  model.Set(kSigmoidKey, name.ends_with(".Sigmoid"));
 }
 
 void ReadClassifier(const HfConfig& config, HfModel& model) {
   AddModule("pooler.dense", "cls", model);
   AddModule("classifier", "cls.output", model);
-  model.metadata.Set(kPoolingKey, uint32_t{kGgufPoolRank});
-  model.metadata.Set(kSigmoidKey, true);
-  SetActivation(config, "sbert_ce_default_activation_function", model.metadata);
-  SetActivation(config.Section("sentence_transformers"), "activation_fn", model.metadata);
-}
-
-void ReadPooling(const HfConfig& config, Metadata& metadata) {
-  constexpr std::pair<const char*, const char*> kFlags[] = {
-      {"pooling_mode_cls_token", "cls"},
-      {"pooling_mode_max_tokens", "max"},
-      {"pooling_mode_mean_tokens", "mean"},
-      {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
-      {"pooling_mode_weightedmean_tokens", "weightedmean"},
-      {"pooling_mode_lasttoken", "lasttoken"}};
-  std::string mode;
-  for (const auto& [key, name] : kFlags) {
-    if (config.Flag(key, false)) mode.append(mode.empty() ? "" : " and ").append(name);
-  }
-  mode = config.Text("pooling_mode", mode.empty() ? "mean" : mode);
-  if (mode != "mean" && mode != "cls" && mode != "lasttoken" && mode != "max") {
-    config.Fail(Unimplemented("pooling by {:.100} is not supported", mode));
-  }
-  if (mode == "cls") metadata.Set(kPoolingKey, uint32_t{kGgufPoolFirst});
-  if (mode == "lasttoken") metadata.Set(kPoolingKey, uint32_t{kGgufPoolLast});
-  if (mode == "max") metadata.Set(kMaxPoolingKey, true);
-}
-
-Status ReadModules(const fs::path& folder, Metadata& metadata) {
-  const StatusOr<std::string> text = ReadWholeFile(folder / "modules.json", kMaxModulesBytes);
-  if (!text.ok()) return absl::IsNotFound(text.status()) ? OkStatus() : text.status();
-  RW_ASSIGN_OR_RETURN(const Json modules, ParseJson(*text));
-  if (!modules.is_array()) return InvalidArgument("expected a list");
-  metadata.Set(kNormalizeKey, false);
-  for (const Json& object : modules) {
-    Status status;
-    const HfConfig module(object, status);
-    const std::string type = module.Text("type", "");
-    const std::string file = module.Text("path", "") + "/config.json";
-    RW_RETURN_IF_ERROR(status);
-    if (type.ends_with(".Normalize")) {
-      metadata.Set(kNormalizeKey, true);
-    } else if (type.ends_with(".Pooling")) {
-      if (!IsSafeFileName(file)) return InvalidArgument("{:.100} is outside the folder", file);
-      RW_ASSIGN_OR_RETURN(const Json pooling, ReadJsonFile(folder / file));
-      ReadPooling(HfConfig(pooling, status), metadata);
-      RW_RETURN_IF_ERROR(WithContext(status, file));
-    } else if (!type.ends_with(".Transformer")) {
-      return Unimplemented("module {:.100} is not supported", type);
-    }
-  }
-  return OkStatus();
-}
-
-// A tokenizer with no limit has an enormous one.
-void ReadLengthLimit(const HfConfig& config, const char* key, Metadata& metadata) {
-  if (config.Positive(key, 1e30F) < 1e9F) metadata.Set(kMaxInputKey, config.Size(key));
+  model.Set(kPoolingKey, uint32_t{kGgufPoolRank});
+  model.Set(kSigmoidKey, true);
+  SetActivation(config, "sbert_ce_default_activation_function", model);
+  SetActivation(config.Section("sentence_transformers"), "activation_fn", model);
 }
 
 }  // namespace
@@ -194,7 +127,7 @@ StatusOr<HfModel> ReadBertModel(const fs::path& folder, const Json& object) {
   const Family& family = *FindFamily(object);
   Status status;
   const HfConfig config(object, status);
-  HfModel model;
+  HfModel model = {.architecture = kEncoderArchitecture};
   ReadBody(family, config, model);
   const std::vector<std::string> classes = config.Texts("architectures");
   const std::string name = classes.empty() ? "BertModel" : classes[0];
@@ -212,22 +145,17 @@ StatusOr<HfModel> ReadBertModel(const fs::path& folder, const Json& object) {
   }
   RW_RETURN_IF_ERROR(WithContext(status, (folder / kHfConfigFile).string()));
 
-  Metadata& metadata = model.metadata;
   if (ranks) {
-    RW_RETURN_IF_ERROR(ReadOptional(
-        folder / "config_sentence_transformers.json",
-        [&](const HfConfig& file) { SetActivation(file, "activation_fn", metadata); }));
+    status = ReadOptionalConfig(folder, kSentenceModelFile, [&](const HfConfig& file) {
+      SetActivation(file, "activation_fn", model);
+    });
   } else {
-    metadata.Set(kPoolingKey, uint32_t{kGgufPoolMean});
-    RW_RETURN_IF_ERROR(
-        WithContext(ReadModules(folder, metadata), (folder / "modules.json").string()));
+    model.is_bare = true;
+    model.Set(kPoolingKey, uint32_t{kGgufPoolMean});
+    status = ReadSentenceModules(folder, model);
   }
-  for (const auto& [file, key] : {std::pair("tokenizer_config.json", "model_max_length"),
-                                  std::pair("sentence_bert_config.json", "max_seq_length")}) {
-    RW_RETURN_IF_ERROR(ReadOptional(folder / file, [&, key = key](const HfConfig& settings) {
-      ReadLengthLimit(settings, key, metadata);
-    }));
-  }
+  if (status.ok()) status = ReadInputLimit(folder, model);
+  RW_RETURN_IF_ERROR(WithContext(status, folder.string()));
   return model;
 }
 

@@ -13,10 +13,6 @@ Rearrangement PlusOne(int64_t size) {
 
 }  // namespace
 
-void HfBuilder::Set(std::string_view key, MetadataValue value) {
-  model.metadata.Set(fmt::format("{}.{}", architecture, key), std::move(value));
-}
-
 HfSizes HfBuilder::SetSizes(const HfSizes& defaults) {
   const auto unless_zero = [](uint32_t size) {
     return size > 0 ? std::optional(size) : std::nullopt;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "runtime/formats/hf_architectures.h"
@@ -25,7 +26,7 @@ struct HfSizes {
 };
 
 struct HfBuilder {
-  void Set(std::string_view key, MetadataValue value);
+  void Set(std::string_view key, MetadataValue value) { model.Set(key, std::move(value)); }
   // Reads and sets what every decoder has.
   HfSizes SetSizes(const HfSizes& defaults);
   // For each layer, whether layer_types has `type` and not full_attention. With no such list, all
@@ -49,7 +50,6 @@ struct HfBuilder {
   std::string StoredName(std::string_view within_layer) const;
 
   const HfConfig& config;
-  std::string_view architecture;
   bool has_prediction_head = false;
   HfModel model;
   uint32_t layer = 0;
@@ -58,6 +58,7 @@ struct HfBuilder {
 
 void TranslateGemma3(HfBuilder& out);
 void TranslateGemma4(HfBuilder& out);
+void TranslateGemma4Unified(HfBuilder& out);
 void TranslateGptOss(HfBuilder& out);
 void TranslateQwen35(HfBuilder& out);
 

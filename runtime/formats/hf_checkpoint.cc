@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "runtime/formats/codec.h"
+#include "runtime/formats/embedding_keys.h"
 #include "runtime/formats/hf_architectures.h"
 #include "runtime/formats/safetensors.h"
 
@@ -23,18 +24,21 @@ using Stored = Safetensors::Tensor;
 
 constexpr const char* kOutputName = "lm_head.weight";
 
-// Buffers that older versions of transformers saved, and that follow from the config.
+// Buffers that follow from the config. Some programs save them, and transformers never reads them.
 bool IsDerivedBuffer(std::string_view name) {
-  return name.ends_with("rotary_emb.inv_freq") || name.ends_with(".attn.bias") ||
-         name.ends_with(".attn.masked_bias") || name.ends_with("embeddings.position_ids");
+  return std::ranges::any_of(
+      std::array{"inv_freq", ".cos_cached", ".sin_cached", ".embed_scale", ".attn.bias",
+                 ".attn.masked_bias", "position_ids", "embeddings.token_type_ids"},
+      [name](const char* end) { return name.ends_with(end); });
 }
 
 // The parts of a multimodal checkpoint that see and hear.
 bool IsOtherModality(std::string_view name) {
   if (name.starts_with("model.")) name.remove_prefix(6);
-  return std::ranges::any_of(std::array{"visual.", "vision_tower.", "audio_tower.", "embed_vision.",
-                                        "embed_audio.", "multi_modal_projector."},
-                             [name](const char* start) { return name.starts_with(start); });
+  return std::ranges::any_of(
+      std::array{"visual.", "vision_tower.", "audio_tower.", "embed_vision.", "embed_audio.",
+                 "vision_embedder.", "multi_modal_projector."},
+      [name](const char* start) { return name.starts_with(start); });
 }
 
 // Gives the text model's tensors the names that they would have alone.
@@ -50,6 +54,17 @@ Status UnwrapTextModel(Safetensors& stored) {
     if (!renamed.emplace(own, tensor).second) return InvalidArgument("{} is stored twice", own);
   }
   stored.tensors = std::move(renamed);
+  return OkStatus();
+}
+
+Status AddModuleWeights(const std::filesystem::path& folder, const std::string& module,
+                        Safetensors& stored) {
+  RW_ASSIGN_OR_RETURN(Safetensors own, OpenSafetensors(folder / module, IsDerivedBuffer));
+  for (auto& [name, tensor] : own.tensors) {
+    tensor.file += stored.files.size();
+    stored.tensors.emplace(fmt::format("{}/{}", module, name), tensor);
+  }
+  for (File& file : own.files) stored.files.push_back(std::move(file));
   return OkStatus();
 }
 
@@ -94,8 +109,8 @@ class HfCheckpoint : public Checkpoint {
       }
     }
     for (const auto& [name, tensor] : stored_.tensors) {
-      const auto starts_it = [&name = name](const std::string& start) {
-        return name.starts_with(start);
+      const auto starts_it = [this, &name = name](const std::string& start) {
+        return name.starts_with(start) || name.starts_with(std::string(model_.prefix) + start);
       };
       if (taken_.contains(name) || std::ranges::any_of(model_.unused, starts_it)) continue;
       return Unimplemented("tensor {} is not part of the model that config.json describes", name);
@@ -200,8 +215,8 @@ class HfCheckpoint : public Checkpoint {
   // config. A copy of the embedding is dropped, so that the table is held once.
   Status AddOutput(const std::optional<Stored>& output) {
     if (!output) {
-      if (model_.may_tie) return OkStatus();
-      return InvalidArgument("tie_word_embeddings is false, but {} is missing", kOutputName);
+      if (!model_.may_tie) model_.Set(kHeadlessKey, true);
+      return OkStatus();
     }
     if (model_.may_tie) {
       RW_ASSIGN_OR_RETURN(const bool same, AreEqual(*output, sources_[0].stored));
@@ -273,6 +288,9 @@ StatusOr<std::unique_ptr<Checkpoint>> OpenHfFolder(const std::filesystem::path& 
   RW_RETURN_IF_ERROR(WithContext(UnwrapTextModel(stored), folder.string()));
   if (stored.tensors.contains("mtp.fc.weight")) {
     RW_ASSIGN_OR_RETURN(model, ReadHfModel(folder, /*has_prediction_head=*/true));
+  }
+  for (const std::string& module : model.module_weights) {
+    RW_RETURN_IF_ERROR(AddModuleWeights(folder, module, stored));
   }
   auto checkpoint = std::make_unique<HfCheckpoint>(folder, std::move(model), std::move(stored));
   RW_RETURN_IF_ERROR(WithContext(checkpoint->Match(), folder.string()));

@@ -7,6 +7,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "runtime/formats/json_file.h"
+
 namespace ropewalk {
 
 using nlohmann::json;
@@ -97,6 +99,12 @@ HfConfig HfConfig::Section(const char* key) const {
   return {value != nullptr ? *value : kEmpty, *status_, fmt::format("{}{}.", prefix_, key)};
 }
 
+std::vector<std::string> HfConfig::Keys() const {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : object_->items()) keys.push_back(key);
+  return keys;
+}
+
 void HfConfig::Allow(const char* key, std::initializer_list<std::string_view> allowed) const {
   const json* value = Find(key);
   if (value == nullptr) return;
@@ -104,6 +112,20 @@ void HfConfig::Allow(const char* key, std::initializer_list<std::string_view> al
   if (std::ranges::find(allowed, found) != allowed.end()) return;
   Fail(Unimplemented("{}{} {:.200} is not supported{}", prefix_, key, found,
                      allowed.size() == 0 ? "" : fmt::format("; only {} is", *allowed.begin())));
+}
+
+Status ReadConfig(const std::filesystem::path& folder, std::string_view name,
+                  const std::function<void(const HfConfig&)>& read) {
+  RW_ASSIGN_OR_RETURN(const json object, ReadJsonFile(folder / name));
+  Status status;
+  read(HfConfig(object, status));
+  return WithContext(status, name);
+}
+
+Status ReadOptionalConfig(const std::filesystem::path& folder, std::string_view name,
+                          const std::function<void(const HfConfig&)>& read) {
+  const Status status = ReadConfig(folder, name, read);
+  return absl::IsNotFound(status) ? OkStatus() : status;
 }
 
 }  // namespace ropewalk

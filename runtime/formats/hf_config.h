@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -35,6 +37,7 @@ class HfConfig {
   std::string Text(const char* key, const std::string& fallback) const;
   std::vector<std::string> Texts(const char* key) const;
   HfConfig Section(const char* key) const;
+  std::vector<std::string> Keys() const;
 
   // Refuses the key unless it is missing or equals one of `allowed`, which are written in JSON.
   void Allow(const char* key, std::initializer_list<std::string_view> allowed) const;
@@ -49,5 +52,12 @@ class HfConfig {
   Status* status_;
   std::string prefix_;
 };
+
+// Gives `read` the object in one of a folder's files.
+Status ReadConfig(const std::filesystem::path& folder, std::string_view name,
+                  const std::function<void(const HfConfig&)>& read);
+// The same, unless there is no such file.
+Status ReadOptionalConfig(const std::filesystem::path& folder, std::string_view name,
+                          const std::function<void(const HfConfig&)>& read);
 
 }  // namespace ropewalk

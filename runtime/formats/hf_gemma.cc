@@ -95,7 +95,7 @@ void AddGemma4Attention(HfBuilder& out, bool slides, bool stores) {
   out.AddToLayer("self_attn.o_proj", "attn_output", bias);
   if (!stores) {
     for (const char* unused : {"k_", "v_"}) {
-      out.model.unused.push_back(fmt::format("model.layers.{}.self_attn.{}", out.layer, unused));
+      out.model.unused.push_back(fmt::format("layers.{}.self_attn.{}", out.layer, unused));
     }
     return;
   }
@@ -104,6 +104,45 @@ void AddGemma4Attention(HfBuilder& out, bool slides, bool stores) {
   if (slides || !out.config.Flag("attention_k_eq_v", false)) {
     out.AddToLayer("self_attn.v_proj", "attn_v", bias);
   }
+}
+
+// The unified models have neither inputs for each layer nor experts.
+void AddGemma4(HfBuilder& out, bool unified) {
+  const HfConfig& config = out.config;
+  HfSizes defaults = kGemmaDefaults;
+  if (unified) defaults.context = 262144;
+  const HfSizes sizes = out.SetSizes(defaults);
+  std::vector<bool> slides = out.LayersOfType("sliding_attention", sizes.layers, 6);
+  slides.back() = false;
+  SetGemmaBasics(out, slides, unified ? 1024 : 512);
+  SetGlobalHeads(out, sizes, slides);
+  const uint32_t shared = config.Size("num_kv_shared_layers", 0, 0, sizes.layers - 1);
+  const uint32_t input_width = unified ? 0 : config.Size("hidden_size_per_layer_input", 256, 0);
+  out.Set("attention.shared_kv_layers", shared);
+  out.Set("embedding_length_per_layer_input", input_width);
+
+  const uint32_t hidden = config.Size("intermediate_size", {}, 1, kMaxHfSize);
+  std::vector<uint32_t> hidden_widths;
+  for (out.layer = 0; out.layer < sizes.layers; ++out.layer) {
+    const bool stores = out.layer + shared < sizes.layers;
+    hidden_widths.push_back(!stores && config.Flag("use_double_wide_mlp", false) ? 2 * hidden
+                                                                                 : hidden);
+    for (const auto& [from, to] : kGemmaNorms) out.AddToLayer(from, to);
+    AddGemma4Attention(out, slides[out.layer], stores);
+    out.AddMlp("mlp");
+    out.Map("layer_scalar", "layer_output_scale.weight");
+    if (!unified && config.Flag("enable_moe_block", false)) AddGemmaExperts(out, sizes.width);
+    if (input_width == 0) continue;
+    out.AddToLayer("per_layer_input_gate", "inp_gate");
+    out.AddToLayer("per_layer_projection", "proj");
+    out.AddToLayer("post_per_layer_input_norm", "post_norm");
+  }
+  out.Set("feed_forward_length", hidden_widths);
+  out.Add({"norm", "output_norm"}, false);
+  if (input_width == 0) return;
+  out.Add({"embed_tokens_per_layer", "per_layer_token_embd"}, false);
+  out.Add({"per_layer_model_projection", "per_layer_model_proj"}, false);
+  out.Add({"per_layer_projection_norm", "per_layer_proj_norm"}, false);
 }
 
 }  // namespace
@@ -133,40 +172,7 @@ void TranslateGemma3(HfBuilder& out) {
   out.MapShiftedNorm("norm.weight", "output_norm.weight", sizes.width);
 }
 
-void TranslateGemma4(HfBuilder& out) {
-  const HfConfig& config = out.config;
-  const HfSizes sizes = out.SetSizes(kGemmaDefaults);
-  std::vector<bool> slides = out.LayersOfType("sliding_attention", sizes.layers, 6);
-  slides.back() = false;
-  SetGemmaBasics(out, slides, 512);
-  SetGlobalHeads(out, sizes, slides);
-  const uint32_t shared = config.Size("num_kv_shared_layers", 0, 0, sizes.layers - 1);
-  const uint32_t input_width = config.Size("hidden_size_per_layer_input", 256, 0);
-  out.Set("attention.shared_kv_layers", shared);
-  out.Set("embedding_length_per_layer_input", input_width);
-
-  const uint32_t hidden = config.Size("intermediate_size", {}, 1, kMaxHfSize);
-  std::vector<uint32_t> hidden_widths;
-  for (out.layer = 0; out.layer < sizes.layers; ++out.layer) {
-    const bool stores = out.layer + shared < sizes.layers;
-    hidden_widths.push_back(!stores && config.Flag("use_double_wide_mlp", false) ? 2 * hidden
-                                                                                 : hidden);
-    for (const auto& [from, to] : kGemmaNorms) out.AddToLayer(from, to);
-    AddGemma4Attention(out, slides[out.layer], stores);
-    out.AddMlp("mlp");
-    out.Map("layer_scalar", "layer_output_scale.weight");
-    if (config.Flag("enable_moe_block", false)) AddGemmaExperts(out, sizes.width);
-    if (input_width == 0) continue;
-    out.AddToLayer("per_layer_input_gate", "inp_gate");
-    out.AddToLayer("per_layer_projection", "proj");
-    out.AddToLayer("post_per_layer_input_norm", "post_norm");
-  }
-  out.Set("feed_forward_length", hidden_widths);
-  out.Add({"norm", "output_norm"}, false);
-  if (input_width == 0) return;
-  out.Add({"embed_tokens_per_layer", "per_layer_token_embd"}, false);
-  out.Add({"per_layer_model_projection", "per_layer_model_proj"}, false);
-  out.Add({"per_layer_projection_norm", "per_layer_proj_norm"}, false);
-}
+void TranslateGemma4(HfBuilder& out) { AddGemma4(out, /*unified=*/false); }
+void TranslateGemma4Unified(HfBuilder& out) { AddGemma4(out, /*unified=*/true); }
 
 }  // namespace ropewalk

@@ -105,7 +105,7 @@ void TranslateQwen35(HfBuilder& out) {
   if (out.has_prediction_head) recurrent.push_back(false);
   out.Set("attention.recurrent_layers", recurrent);
 
-  const bool has_experts = out.architecture == "qwen35moe";
+  const bool has_experts = out.model.architecture == "qwen35moe";
   const uint32_t experts = has_experts ? config.Size("num_experts", {}, 1, kMaxExperts) : 0;
   const uint32_t hidden = config.Size(has_experts ? "moe_intermediate_size" : "intermediate_size");
   out.Set(has_experts ? "expert_feed_forward_length" : "feed_forward_length", hidden);

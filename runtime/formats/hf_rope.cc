@@ -89,10 +89,14 @@ void TranslateRope(HfBuilder& out, const HfConfig& rope, const HfSizes& sizes,
     set("scaling.yarn_beta_fast", rope.Positive("beta_fast", 32));
     set("scaling.yarn_beta_slow", rope.Positive("beta_slow", 1));
     if (!rope.Flag("truncate", true)) set("scaling.yarn_truncate", false);
+    rope.Allow("extrapolation_factor", {"1.0", "1"});
     if (rope.Has("attention_factor")) {
       set("scaling.yarn_attn_factor", rope.Positive("attention_factor"));
     } else if (rope.Has("mscale") && rope.Has("mscale_all_dim")) {
       set("scaling.yarn_attn_factor", YarnMagnitude(rope, factor));
+    } else if (rope.Has("attn_factor")) {
+      // vLLM's, which multiplies the usual magnitude where the others replace it.
+      set("scaling.attn_factor", rope.Positive("attn_factor"));
     }
   } else if (type == "longrope" || type == "su") {
     // llama.cpp takes no magnitude from the lengths, and would scale positions by a factor.

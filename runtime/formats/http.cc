@@ -1,11 +1,16 @@
 #include "runtime/formats/http.h"
 
+#include <absl/strings/numbers.h>
 #include <curl/curl.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <chrono>
+#include <ctime>
 #include <utility>
+
+#include "base/retry_hint.h"
 
 namespace ropewalk {
 namespace {
@@ -102,6 +107,22 @@ void ApplySettings(CURL* curl, const HttpSettings& settings, bool secure, bool d
   }
 }
 
+// From Retry-After, which is seconds or a date, or from a RateLimit such as "api";r=0;t=55.
+std::optional<std::chrono::seconds> WaitAskedFor(const HttpReply& response) {
+  constexpr std::string_view kUsedUp = ";r=0;t=";
+  std::string limit = response.Header("ratelimit");
+  std::erase(limit, ' ');
+  std::string wait = response.Header("retry-after");
+  if (const size_t at = limit.find(kUsedUp); at != limit.npos && wait.empty()) {
+    wait = limit.substr(at + kUsedUp.size());
+    wait = wait.substr(0, wait.find_first_of(";,"));
+  }
+  if (uint32_t seconds = 0; absl::SimpleAtoi(wait, &seconds)) return std::chrono::seconds(seconds);
+  const std::time_t date = curl_getdate(wait.c_str(), nullptr);
+  if (date < 0) return std::nullopt;
+  return std::chrono::seconds(std::max<std::time_t>(date - std::time(nullptr), 0));
+}
+
 Status StatusOf(const HttpReply& response, bool has_token) {
   const int code = response.code;
   if (code < 400) return OkStatus();
@@ -113,8 +134,11 @@ Status StatusOf(const HttpReply& response, bool has_token) {
                             has_token ? "that HF_TOKEN has access to it" : "set HF_TOKEN");
   }
   if (code == 404) return NotFound("{}; it was not found on the hub", text);
-  if (code == 408 || code == 429 || code >= 500) return Unavailable("{}", text);
-  return FailedPrecondition("{}", text);
+  if (code != 408 && code != 429 && code < 500) return FailedPrecondition("{}", text);
+  const std::optional<std::chrono::seconds> wait = WaitAskedFor(response);
+  if (!wait) return Unavailable("{}", text);
+  return WithRetryHint(Unavailable("{}; the hub asks for a wait of {} s", text, wait->count()),
+                       *wait);
 }
 
 }  // namespace
@@ -124,10 +148,11 @@ std::string HttpReply::Header(const std::string& lower_case_name) const {
   return found == headers.end() ? "" : found->second;
 }
 
-std::string EscapeUrlPath(std::string_view path) {
+std::string EscapeUrlPath(std::string_view path, std::string_view kept) {
   std::string escaped;
   for (const unsigned char c : path) {
-    const bool plain = std::isalnum(c) != 0 || std::string_view("/-._~").find(c) != path.npos;
+    const bool plain = std::isalnum(c) != 0 || std::string_view("-._~").find(c) != path.npos ||
+                       kept.find(c) != path.npos;
     escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", c);
   }
   return escaped;
@@ -182,8 +207,9 @@ StatusOr<HttpReply> HttpClient::SendOnce(const std::string& url, const HttpReque
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   ApplySettings(curl, settings_, origin.starts_with("https"), request.download);
-  if (request.first_byte > 0) {
-    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
+  if (request.first_byte > 0 || request.last_byte) {
+    const std::string last = request.last_byte ? std::to_string(*request.last_byte) : "";
+    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.first_byte, last).c_str());
   }
   if (!token_.empty() && origin == trusted_origin_) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);

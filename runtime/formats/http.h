@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -35,21 +36,23 @@ struct HttpRequest {
   bool head = false;
   bool download = false;
   int64_t first_byte = 0;
+  std::optional<int64_t> last_byte;
   // Gets the body of a successful response, piece by piece. An error ends the request.
   std::function<Status(const HttpReply&, std::string_view)> on_body;
   // Sees each redirect. True makes it the answer.
   std::function<bool(const HttpReply&)> stop_at;
 };
 
-// Leaves slashes alone.
-std::string EscapeUrlPath(std::string_view path);
+// `kept` are the signs that need no escape there, beside those that never do.
+std::string EscapeUrlPath(std::string_view path, std::string_view kept = "/");
 
 // For one thread. The token goes only to the scheme, host and port of `endpoint`.
 class HttpClient {
  public:
   HttpClient(const std::string& endpoint, std::string token, std::function<bool()> cancelled);
 
-  // Follows redirects. A response of 400 or more is an error; kUnavailable is worth trying again.
+  // Follows redirects. A response of 400 or more is an error; kUnavailable is worth trying again,
+  // after its retry hint if it has one.
   StatusOr<HttpReply> Send(const HttpRequest& request);
 
  private:

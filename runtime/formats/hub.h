@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/status.h"
+#include "runtime/formats/checkpoint.h"
 
 namespace ropewalk {
 
@@ -28,11 +29,16 @@ struct HubOptions {
 
   // Asked at least once a second. True ends the call with kCancelled; a later one resumes.
   std::function<bool()> cancelled;
+  // May refuse a model before its weights are downloaded. It gets an Outline.
+  std::function<Status(const Checkpoint&)> check;
 };
 
-// `model` is a path, `owner/name` or `owner/name:QUANT`; a path that exists wins. The result is
-// for OpenCheckpoint.
-StatusOr<std::filesystem::path> ResolveModel(std::string_view model,
-                                             const HubOptions& options = {});
+struct FoundModel {
+  std::filesystem::path path;  // for OpenCheckpoint
+  std::string commit;          // empty unless it is from the hub
+};
+
+// `model` is a path or `owner/name[@REVISION][:TAG]`; a path that exists wins.
+StatusOr<FoundModel> ResolveModel(std::string_view model, const HubOptions& options = {});
 
 }  // namespace ropewalk

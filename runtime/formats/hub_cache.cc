@@ -1,13 +1,24 @@
 #include "runtime/formats/hub_cache.h"
 
+#include <nlohmann/json.hpp>
 #include <span>
 #include <system_error>
 
 #include "runtime/formats/file.h"
+#include "runtime/formats/json_file.h"
 
 namespace ropewalk {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+Status WriteRecord(const fs::path& path, const std::string& text) {
+  RW_RETURN_IF_ERROR(MakeFolderFor(path));
+  return ReplaceFile(path, [&](File& file) { return file.Append(std::as_bytes(std::span(text))); });
+}
+
+}  // namespace
 
 bool IsHexDigest(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
@@ -27,20 +38,44 @@ HubCache::HubCache(const fs::path& root, const std::string& repo) {
   locks_ = root / ".locks" / name;
 }
 
-StatusOr<std::string> HubCache::MainCommit() const {
-  const fs::path path = folder_ / "refs" / "main";
+StatusOr<std::string> HubCache::Commit(const std::string& revision) const {
+  if (IsCommit(revision)) return revision;
+  const fs::path path = folder_ / "refs" / revision;
   RW_ASSIGN_OR_RETURN(std::string commit, ReadWholeFile(path, 64));
   commit.erase(commit.find_last_not_of("\r\n") + 1);
-  if (!IsHexDigest(commit, 40)) return DataLoss("{} does not hold a commit", path.string());
+  if (!IsCommit(commit)) return DataLoss("{} does not hold a commit", path.string());
   return commit;
 }
 
-Status HubCache::SetMainCommit(const std::string& commit) const {
-  if (MainCommit().value_or("") == commit) return OkStatus();
-  const fs::path path = folder_ / "refs" / "main";
-  RW_RETURN_IF_ERROR(MakeFolderFor(path));
-  return ReplaceFile(path,
-                     [&](File& file) { return file.Append(std::as_bytes(std::span(commit))); });
+Status HubCache::SetCommit(const std::string& revision, const std::string& commit) const {
+  if (Commit(revision).value_or("") == commit) return OkStatus();
+  return WriteRecord(folder_ / "refs" / revision, commit);
+}
+
+std::optional<std::vector<std::string>> HubCache::Listing(const std::string& commit) const {
+  for (const char* kind : {"listings", "trees"}) {
+    const StatusOr<nlohmann::json> record = ReadJsonFile(folder_ / kind / (commit + ".json"));
+    if (!record.ok() || !record->contains("files") || !record->at("files").is_object()) continue;
+    std::vector<std::string> names;
+    for (const auto& [name, details] : record->at("files").items()) {
+      if (IsSafeFileName(name)) names.push_back(name);
+    }
+    return names;
+  }
+  return std::nullopt;
+}
+
+Status HubCache::SetListing(const std::string& commit,
+                            const std::vector<std::string>& names) const {
+  if (Listing(commit)) return OkStatus();
+  nlohmann::json record;
+  for (const std::string& name : names) record["files"][name] = nlohmann::json::object();
+  return WriteRecord(folder_ / "listings" / (commit + ".json"), record.dump());
+}
+
+bool HubCache::IsKnownAbsent(const std::string& commit, std::string_view name) const {
+  std::error_code ignored;
+  return exists(folder_ / ".no_exist" / commit / name, ignored);
 }
 
 std::vector<std::string> HubCache::List(const std::string& commit) const {

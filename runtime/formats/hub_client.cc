@@ -15,6 +15,7 @@
 
 #include "base/log.h"
 #include "base/printable.h"
+#include "base/retry_hint.h"
 #include "runtime/formats/hub_files.h"
 #include "runtime/formats/json_file.h"
 #include "runtime/formats/progress.h"
@@ -24,14 +25,21 @@ namespace {
 
 constexpr size_t kMaxListingBytes = 16 << 20;
 constexpr int kMaxRetries = 4;
-constexpr int kFirstPauseMilliseconds = 200;
+constexpr std::chrono::milliseconds kFirstPause{200};
+// The hub counts requests over five minutes.
+constexpr std::chrono::minutes kLongestAskedWait{10};
+// Of a GGUF file, to start with. Large vocabularies make headers of about 15 MiB.
+constexpr int64_t kFirstHeaderBytes = 4 << 20;
+// The hub's storage sends no response longer than this.
+constexpr int64_t kMaxResponseBytes = 50'000'000'000;
+constexpr int64_t kRangeBytes = 10'000'000'000;
 
 StatusOr<Revision> ParseRevision(std::string_view text) {
   RW_ASSIGN_OR_RETURN(const nlohmann::json info, ParseJson(text));
   const auto commit = info.find("sha");
   const auto siblings = info.find("siblings");
-  if (commit == info.end() || !commit->is_string() ||
-      !IsHexDigest(commit->get<std::string>(), 40) || siblings == info.end()) {
+  if (commit == info.end() || !commit->is_string() || !IsCommit(commit->get<std::string>()) ||
+      siblings == info.end()) {
     return InvalidArgument("it lacks a commit or a list of files");
   }
   Revision revision{commit->get<std::string>(), {}};
@@ -66,9 +74,10 @@ HubClient::HubClient(const HubOptions& options, const HubCache& cache, std::stri
       endpoint_(options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1)),
       http_(endpoint_, options.token, options.cancelled) {}
 
-StatusOr<Revision> HubClient::ListMain(bool retry) {
+StatusOr<Revision> HubClient::List(const std::string& revision, bool retry) {
   std::string body;
-  HttpRequest request{.url = fmt::format("{}/api/models/{}/revision/main", endpoint_, repo_)};
+  HttpRequest request{.url = fmt::format("{}/api/models/{}/revision/{}", endpoint_, repo_,
+                                         EscapeUrlPath(revision, ""))};
   request.on_body = [&body](const HttpReply& /*response*/, std::string_view piece) {
     if (body.append(piece).size() <= kMaxListingBytes) return OkStatus();
     return InvalidArgument("the hub's listing is longer than {} bytes", kMaxListingBytes);
@@ -78,22 +87,48 @@ StatusOr<Revision> HubClient::ListMain(bool retry) {
     return http_.Send(request).status();
   };
   RW_RETURN_IF_ERROR(retry ? Retry(attempt) : attempt());
-  StatusOr<Revision> revision = ParseRevision(body);
-  RW_RETURN_IF_ERROR(WithContext(revision.status(), "the hub's listing"));
-  return revision;
+  StatusOr<Revision> listed = ParseRevision(body);
+  RW_RETURN_IF_ERROR(WithContext(listed.status(), "the hub's listing"));
+  if (IsCommit(revision) && listed->commit != revision) {
+    return DataLoss("the hub listed commit {} in place of that one", listed->commit);
+  }
+  return listed;
 }
 
 Status HubClient::Download(const std::string& commit, const std::string& name) {
   std::error_code ignored;
   const auto done = [&] { return exists(cache_.Snapshot(commit) / name, ignored); };
   if (done()) return OkStatus();
-  RemoteFile remote{
-      name, fmt::format("{}/{}/resolve/{}/{}", endpoint_, repo_, commit, EscapeUrlPath(name))};
-  RW_RETURN_IF_ERROR(Retry([&] { return Describe(remote); }));
+  RW_ASSIGN_OR_RETURN(const RemoteFile remote, Find(commit, name));
   RW_ASSIGN_OR_RETURN(const File lock, WaitForLock(remote));
   if (done()) return OkStatus();
   if (!exists(cache_.Blob(remote.etag), ignored)) RW_RETURN_IF_ERROR(FetchBlob(remote));
   return cache_.Link(commit, name, remote.etag);
+}
+
+StatusOr<GgufHeader> HubClient::ReadHeader(const std::string& commit, const std::string& name) {
+  RW_ASSIGN_OR_RETURN(const RemoteFile remote, Find(commit, name));
+  const std::filesystem::path path = cache_.Snapshot(commit) / name;
+  if (std::error_code ignored; remote.size <= kFirstHeaderBytes || exists(path, ignored) ||
+                               exists(cache_.Blob(remote.etag), ignored)) {
+    RW_RETURN_IF_ERROR(Download(commit, name));
+    RW_ASSIGN_OR_RETURN(const File whole, File::Open(path));
+    return ReadGgufHeader(whole, whole.size());
+  }
+  RW_ASSIGN_OR_RETURN(File start, File::InMemory(name));
+  for (int64_t bytes = kFirstHeaderBytes;; bytes *= 2) {
+    RW_RETURN_IF_ERROR(FetchUpTo(remote, std::min(bytes, remote.size), start));
+    StatusOr<GgufHeader> header = ReadGgufHeader(start, remote.size);
+    if (!absl::IsOutOfRange(header.status())) return header;
+  }
+}
+
+StatusOr<HubClient::RemoteFile> HubClient::Find(const std::string& commit,
+                                                const std::string& name) {
+  RemoteFile remote{
+      name, fmt::format("{}/{}/resolve/{}/{}", endpoint_, repo_, commit, EscapeUrlPath(name))};
+  RW_RETURN_IF_ERROR(Retry([&] { return Describe(remote); }));
+  return remote;
 }
 
 // The hub tells a large file's digest and size as it redirects to storage, whose ETag is no digest.
@@ -129,7 +164,7 @@ StatusOr<File> HubClient::WaitForLock(const RemoteFile& remote) const {
     RW_ASSIGN_OR_RETURN(const bool held, lock.TryLock());
     if (held) return lock;
     if (first) LogInfo("waiting for another process that is downloading {}", remote.name);
-    RW_RETURN_IF_ERROR(Pause(100));
+    RW_RETURN_IF_ERROR(Pause(std::chrono::milliseconds(100)));
   }
 }
 
@@ -145,8 +180,7 @@ Status HubClient::FetchBlob(const RemoteFile& remote) {
                              blob.parent_path().string(), FormatBytes(available));
   }
   const auto fetch = [&] {
-    Status status =
-        Retry([&] { return FetchRest(remote, partial); }, [&] { return partial.size(); });
+    Status status = FetchUpTo(remote, remote.size, partial);
     if (status.ok()) status = Verify(remote, partial);
     if (absl::IsDataLoss(status)) RW_RETURN_IF_ERROR(partial.Clear());
     return status;
@@ -160,13 +194,30 @@ Status HubClient::FetchBlob(const RemoteFile& remote) {
   return status;
 }
 
-Status HubClient::FetchRest(const RemoteFile& remote, File& partial) {
-  if (partial.size() > remote.size) RW_RETURN_IF_ERROR(partial.Clear());
-  if (partial.size() == remote.size) return OkStatus();
+Status HubClient::FetchUpTo(const RemoteFile& remote, int64_t end, File& partial) {
+  if (partial.size() > end) RW_RETURN_IF_ERROR(partial.Clear());
+  const bool in_ranges = remote.size > kMaxResponseBytes;
+  while (partial.size() < end) {
+    const int64_t next = in_ranges ? std::min(partial.size() + kRangeBytes, end) : end;
+    Status status =
+        Retry([&] { return FetchRange(remote, next, partial); }, [&] { return partial.size(); });
+    if (in_ranges && (absl::IsFailedPrecondition(status) || absl::IsPermissionDenied(status))) {
+      return FailedPrecondition(
+          "{}; a file of over 50 GB may need Xet, so fetch it with `hf download {} {}`",
+          Message(status), repo_, remote.name);
+    }
+    RW_RETURN_IF_ERROR(status);
+  }
+  return OkStatus();
+}
+
+Status HubClient::FetchRange(const RemoteFile& remote, int64_t end, File& partial) {
+  if (partial.size() == end) return OkStatus();
   ProgressMeter meter("downloading " + remote.name, options_.progress);
   meter.Update(partial.size(), remote.size);
   bool first = true;
   HttpRequest request{.url = remote.url, .download = true, .first_byte = partial.size()};
+  if (end < remote.size || remote.size > kMaxResponseBytes) request.last_byte = end - 1;
   request.on_body = [&](const HttpReply& response, std::string_view piece) {
     if (std::exchange(first, false)) {
       const std::string range = response.Header("content-range");
@@ -177,15 +228,17 @@ Status HubClient::FetchRest(const RemoteFile& remote, File& partial) {
                         Printable(range));
       }
     }
-    if (std::ssize(piece) > remote.size - partial.size()) {
-      return DataLoss("the hub sent more than the {} bytes that it announced", remote.size);
-    }
-    RW_RETURN_IF_ERROR(partial.Append(std::as_bytes(std::span(piece))));
+    const std::string_view wanted = piece.substr(0, end - partial.size());
+    RW_RETURN_IF_ERROR(partial.Append(std::as_bytes(std::span(wanted))));
     meter.Update(partial.size(), remote.size);
-    return OkStatus();
+    if (wanted.size() == piece.size()) return OkStatus();
+    // A mirror may pay no heed to the range.
+    if (end < remote.size) return absl::OutOfRangeError("the rest is not wanted");
+    return DataLoss("the hub sent more than the {} bytes that it announced", remote.size);
   };
-  RW_RETURN_IF_ERROR(http_.Send(request).status());
-  if (partial.size() == remote.size) return OkStatus();
+  const Status sent = http_.Send(request).status();
+  if (!absl::IsOutOfRange(sent)) RW_RETURN_IF_ERROR(sent);
+  if (partial.size() == end) return OkStatus();
   return Unavailable("the download ended after {} of {} bytes", partial.size(), remote.size);
 }
 
@@ -207,7 +260,7 @@ Status HubClient::Verify(const RemoteFile& remote, const File& file) const {
   }
   std::vector<std::byte> chunk;
   for (int64_t at = 0; at < file.size(); at += std::ssize(chunk)) {
-    RW_RETURN_IF_ERROR(Pause(0));
+    RW_RETURN_IF_ERROR(Pause({}));
     chunk.resize(std::min<int64_t>(1 << 20, file.size() - at));
     RW_RETURN_IF_ERROR(file.ReadAt(at, chunk));
     EVP_DigestUpdate(hash.get(), chunk.data(), chunk.size());
@@ -231,16 +284,18 @@ Status HubClient::Retry(const std::function<Status()>& attempt,
       failures = 0;
     }
     if (!absl::IsUnavailable(status) || failures == kMaxRetries) return status;
+    const std::chrono::milliseconds asked = RetryHint(status).value_or(std::chrono::seconds(0));
+    if (asked > kLongestAskedWait) return status;
     LogWarning("{}; trying again", Message(status));
-    RW_RETURN_IF_ERROR(Pause(kFirstPauseMilliseconds << failures));
+    RW_RETURN_IF_ERROR(Pause(asked + kFirstPause * (1 << failures)));
   }
 }
 
-Status HubClient::Pause(int milliseconds) const {
-  constexpr int kStep = 50;
-  for (int waited = 0; !options_.cancelled || !options_.cancelled(); waited += kStep) {
-    if (waited >= milliseconds) return OkStatus();
-    std::this_thread::sleep_for(std::chrono::milliseconds(kStep));
+Status HubClient::Pause(std::chrono::milliseconds wait) const {
+  constexpr std::chrono::milliseconds kStep{50};
+  for (; !options_.cancelled || !options_.cancelled(); wait -= kStep) {
+    if (wait.count() <= 0) return OkStatus();
+    std::this_thread::sleep_for(kStep);
   }
   return Cancelled("cancelled");
 }

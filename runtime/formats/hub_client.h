@@ -1,6 +1,7 @@
 // Talks to the hub about one repository, and brings its files into the cache.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "base/status.h"
 #include "runtime/formats/file.h"
+#include "runtime/formats/gguf_header.h"
 #include "runtime/formats/http.h"
 #include "runtime/formats/hub.h"
 #include "runtime/formats/hub_cache.h"
@@ -25,10 +27,12 @@ class HubClient {
   HubClient(const HubOptions& options, const HubCache& cache, std::string repo);
 
   // A caller that has a cached model to fall back on may prefer not to wait for retries.
-  StatusOr<Revision> ListMain(bool retry);
+  StatusOr<Revision> List(const std::string& revision, bool retry);
 
   // Resumes an earlier attempt. The file appears in the snapshot only once it is verified.
   Status Download(const std::string& commit, const std::string& name);
+  // Fetches little more of a large GGUF file than its header.
+  StatusOr<GgufHeader> ReadHeader(const std::string& commit, const std::string& name);
 
  private:
   struct RemoteFile {
@@ -38,16 +42,19 @@ class HubClient {
     int64_t size = 0;
   };
 
+  StatusOr<RemoteFile> Find(const std::string& commit, const std::string& name);
   Status Describe(RemoteFile& remote);
   StatusOr<File> WaitForLock(const RemoteFile& remote) const;
   Status FetchBlob(const RemoteFile& remote);
-  Status FetchRest(const RemoteFile& remote, File& partial);
+  // Each makes `partial` the file's first `end` bytes. The second asks once.
+  Status FetchUpTo(const RemoteFile& remote, int64_t end, File& partial);
+  Status FetchRange(const RemoteFile& remote, int64_t end, File& partial);
   Status Verify(const RemoteFile& remote, const File& file) const;
 
   // Repeats `attempt` while it is kUnavailable. Attempts that raise `progress` are not counted.
   Status Retry(const std::function<Status()>& attempt,
                const std::function<int64_t()>& progress = {}) const;
-  Status Pause(int milliseconds) const;
+  Status Pause(std::chrono::milliseconds wait) const;
 
   const HubOptions& options_;
   const HubCache& cache_;

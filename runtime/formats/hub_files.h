@@ -1,6 +1,7 @@
 // Decides which of a repository's files make up the model.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,11 +11,15 @@
 namespace ropewalk {
 
 struct HubId {
-  std::string repo;  // owner/name
-  std::string tag;   // may be empty
+  std::string repo;      // owner/name
+  std::string revision;  // a branch, a Git tag or a commit
+  std::string tag;       // may be empty
 };
 
 StatusOr<HubId> ParseHubId(std::string_view text);
+
+// What a folder may have beside its config and its weights.
+std::span<const std::string_view> OptionalFolderFiles();
 
 // Either list is empty.
 struct ModelFiles {

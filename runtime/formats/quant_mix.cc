@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/formats/embedding_keys.h"
+
 namespace ropewalk {
 namespace {
 
@@ -42,7 +44,8 @@ bool IsConvertible(const TensorInfo& tensor) {
   const std::string& name = tensor.name;
   return tensor.rows() > 1 && name.ends_with("weight") && !name.ends_with("_norm.weight") &&
          !name.ends_with("ffn_gate_inp.weight") && !name.ends_with("ssm_conv1d.weight") &&
-         name != "position_embd.weight" && name != "token_types.weight";
+         !name.starts_with(kDensePrefix) && name != "position_embd.weight" &&
+         name != "token_types.weight";
 }
 
 // The first and last eighths of the layers, and every third one between.

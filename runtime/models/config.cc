@@ -3,9 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cstdint>
 #include <limits>
 
+#include "runtime/formats/embedding_keys.h"
 #include "runtime/models/architectures.h"
 #include "runtime/models/settings.h"
 
@@ -26,6 +28,15 @@ Status RefuseUnsupported(const ModelSettings& settings, const ModelConfig& confi
   const std::string causal_key = settings.Key("attention.causal");
   RW_ASSIGN_OR_RETURN(const bool causal, settings.metadata().GetBool(causal_key, true));
   if (!causal) return Unimplemented("{} is false, which is not supported", causal_key);
+  if (config.experts.count > 0) {
+    // Softmax, over all the experts at once.
+    RW_RETURN_IF_ERROR(settings.Count("expert_gating_func", 0, 1, 1).status());
+    RW_RETURN_IF_ERROR(settings.Count("expert_group_count", 0, 1, 1).status());
+  }
+  if (config.sliding_window > 0 && config.sliding_head_dim == 0) {
+    RW_ASSIGN_OR_RETURN(const double base, settings.Number("rope.freq_base", 1, DBL_MAX, 10000));
+    RW_RETURN_IF_ERROR(settings.Number("rope.freq_base_swa", base, base, base).status());
+  }
   return OkStatus();
 }
 
@@ -121,6 +132,9 @@ std::string ModelConfig::Describe() const {
     text += fmt::format(" sliding {} {} {} {} {}", sliding_rope.dim, sliding_rope.base,
                         shared_kv_layers, score_scale, logit_cap);
   }
+  if (embedding.made_for == ModelJob::kEmbed) {
+    text += fmt::format(" embeds {} {}", embedding.Describe(), embedding.max_input_tokens);
+  }
   return text;
 }
 
@@ -136,6 +150,12 @@ Status ReadExperts(const ModelSettings& settings, ModelConfig& config) {
 StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint, const RopeOverrides& overrides,
                                       int max_context) {
   ModelConfig config;
+  // An adapter's file has the architecture of the model that it is for.
+  RW_ASSIGN_OR_RETURN(const std::string kind,
+                      checkpoint.metadata().GetString("general.type", "model"));
+  if (kind != "model") {
+    return Unimplemented("general.type is \"{:.40}\", but only a whole model can be loaded", kind);
+  }
   RW_ASSIGN_OR_RETURN(config.architecture, checkpoint.metadata().GetString("general.architecture"));
   RW_ASSIGN_OR_RETURN(const Architecture* architecture, FindArchitecture(config.architecture));
   const ModelSettings settings(checkpoint.metadata(), config.architecture);
@@ -159,6 +179,10 @@ StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint, const RopeOv
   if (architecture->configure != nullptr)
     RW_RETURN_IF_ERROR(architecture->configure(settings, config));
   RW_RETURN_IF_ERROR(RefuseUnsupported(settings, config));
+  RW_ASSIGN_OR_RETURN(config.embedding, EmbeddingUsage::Read(checkpoint));
+  if (max_context > 0) config.embedding.max_input_tokens = std::numeric_limits<int>::max();
+  RW_ASSIGN_OR_RETURN(config.headless,
+                      checkpoint.metadata().GetBool(settings.Key(kHeadlessKey), false));
   // A window that holds the whole context is none, unless its layers differ in more than that.
   if (config.sliding_window >= config.context && config.sliding_head_dim == 0)
     config.sliding_window = 0;

@@ -10,6 +10,7 @@
 #include "runtime/models/rope_config.h"
 #include "runtime/nn/activations.h"
 #include "runtime/nn/delta_net.h"
+#include "runtime/nn/embedding_usage.h"
 
 namespace ropewalk {
 
@@ -36,6 +37,8 @@ struct ModelConfig {
   float norm_epsilon = 0;
   std::vector<int> hidden_widths;  // of each layer
   ExpertShape experts;
+  EmbeddingUsage embedding;
+  bool headless = false;  // it has no output matrix, and makes only embeddings
 
   // For a hybrid model.
   std::vector<bool> recurrent;  // for each layer

@@ -47,7 +47,9 @@ StatusOr<std::string> StoredType(const Checkpoint& checkpoint, const ModelSettin
                                        factor != 0 && factor != 1 ? "linear" : "none");
 }
 
-Status ReadYarn(const ModelSettings& settings, RopeConfig& rope) {
+double UsualYarnMagnitude(double factor) { return 1 + 0.1 * PortableLog(std::max(factor, 1.0)); }
+
+Status ReadYarn(const ModelSettings& settings, double stored_factor, RopeConfig& rope) {
   rope.scaling = RopeScaling::kYarn;
   RW_ASSIGN_OR_RETURN(rope.fast_turns,
                       settings.Number("rope.scaling.yarn_beta_fast", 1e-6, 1e6, 32));
@@ -57,9 +59,15 @@ Status ReadYarn(const ModelSettings& settings, RopeConfig& rope) {
       rope.truncate, settings.metadata().GetBool(settings.Key("rope.scaling.yarn_truncate"), true));
   RW_RETURN_IF_ERROR(settings.Number("rope.scaling.yarn_ext_factor", 1, 1, 1).status());
   RW_RETURN_IF_ERROR(settings.Number("rope.scaling.yarn_log_multiplier", 0, 0, 0).status());
-  const double usual = 1 + 0.1 * PortableLog(std::max(rope.factor, 1.0));
+  const double usual = UsualYarnMagnitude(rope.factor);
   RW_ASSIGN_OR_RETURN(rope.magnitude,
                       settings.Number("rope.scaling.yarn_attn_factor", 0.01, 100, usual));
+  // llama.cpp's converter has one key for a magnitude and for a multiplier of the usual one. Models
+  // give a multiplier in order to cancel that.
+  if (rope.magnitude < 1 &&
+      std::abs(rope.magnitude * UsualYarnMagnitude(stored_factor) - 1) < 1e-3) {
+    rope.magnitude *= static_cast<float>(usual);
+  }
   if (rope.base <= 1) return InvalidArgument("YaRN needs a RoPE base above 1");
   return OkStatus();
 }
@@ -115,7 +123,7 @@ Status ReadScaling(const Checkpoint& checkpoint, const ModelSettings& settings,
   }
   if (factor == 0) return InvalidArgument("RoPE scaling '{}' needs --rope-factor", type);
   if (type == "yarn") {
-    RW_RETURN_IF_ERROR(ReadYarn(settings, rope));
+    RW_RETURN_IF_ERROR(ReadYarn(settings, stored_factor, rope));
   } else {
     rope.scaling = type == "linear" ? RopeScaling::kLinear : RopeScaling::kLlama3;
   }

@@ -1,5 +1,6 @@
 ropewalk_library(text
-  SOURCES added_tokens.cc bpe.cc bpe_tables.cc folder_import.cc gguf_conventions.cc gguf_export.cc
+  SOURCES added_tokens.cc bpe.cc bpe_tables.cc folder_import.cc generation_rules.cc
+          gguf_conventions.cc gguf_export.cc
           gguf_import.cc gguf_word_piece.cc normalizer.cc pre_tokenizer.cc regex.cc stop_matcher.cc
           text_stream.cc tokenizer.cc tokenizer_json.cc tokenizer_spec.cc turn_ends.cc utf8.cc
           vocabulary.cc word_piece.cc

@@ -7,9 +7,11 @@
 
 #include "runtime/formats/file.h"
 #include "runtime/formats/json_file.h"
+#include "runtime/text/generation_rules.h"
 #include "runtime/text/tokenizer_json.h"
 #include "runtime/text/tokenizer_spec.h"
 #include "runtime/text/turn_ends.h"
+#include "runtime/text/word_piece.h"
 
 namespace ropewalk {
 namespace {
@@ -147,6 +149,28 @@ Status ReadChatTemplate(const fs::path& folder, const ConfigFile& config, std::s
   });
 }
 
+// transformers builds BERT's normalizer from these settings, whatever tokenizer.json says.
+Status ReadBertNormalizer(const ConfigFile& config, TokenizerSpec& spec) {
+  BertNormalizer normalizer = BertNormalizer::Of(spec.normalizer);
+  std::vector<NormalizerStep> steps;
+  normalizer.AddTo(steps);
+  const std::string kind = Member(config.json, "tokenizer_class").dump();
+  if (steps != spec.normalizer || kind.find("BertTokenizer") == kind.npos) return OkStatus();
+  const auto read = [&](const char* key, bool& setting) {
+    return config.Read(key, [&](const Json& value) {
+      value.get_to(setting);
+      return OkStatus();
+    });
+  };
+  RW_RETURN_IF_ERROR(read("tokenize_chinese_chars", normalizer.space_ideographs));
+  RW_RETURN_IF_ERROR(read("do_lower_case", normalizer.lowercase));
+  if (config.json.contains("do_lower_case")) normalizer.strip_accents = normalizer.lowercase;
+  RW_RETURN_IF_ERROR(read("strip_accents", normalizer.strip_accents));
+  spec.normalizer.clear();
+  normalizer.AddTo(spec.normalizer);
+  return OkStatus();
+}
+
 // sentence-transformers may lower the case of a text before the tokenizer sees it.
 Status ReadSentenceConfig(const fs::path& folder, TokenizerSpec& spec) {
   RW_ASSIGN_OR_RETURN(const ConfigFile file, ReadOptional(folder / "sentence_bert_config.json"));
@@ -175,10 +199,15 @@ StatusOr<TokenizerSpec> ReadFolderTokenizer(const fs::path& folder) {
   RW_ASSIGN_OR_RETURN(const ConfigFile config, ReadOptional(folder / "tokenizer_config.json"));
   RW_RETURN_IF_ERROR(config.Read("added_tokens_decoder",
                                  [&](const Json& list) { return ReadLaterTokens(list, spec); }));
+  RW_RETURN_IF_ERROR(config.Read("split_special_tokens", [](const Json& splits) {
+    return splits.get<bool>() ? Unimplemented("true is not supported") : OkStatus();
+  }));
   RW_RETURN_IF_ERROR(ReadRoles(folder, config, spec));
   SettleTurnEnds(spec);
+  if (!spec.word_piece) RW_RETURN_IF_ERROR(ReadGenerationRules(folder, spec));
   if (!file->says_what_to_add) RW_RETURN_IF_ERROR(ReadWhatToAdd(config, spec));
   RW_RETURN_IF_ERROR(ReadChatTemplate(folder, config, spec.chat_template));
+  if (spec.word_piece) RW_RETURN_IF_ERROR(ReadBertNormalizer(config, spec));
   if (spec.word_piece) RW_RETURN_IF_ERROR(ReadSentenceConfig(folder, spec));
   return std::move(spec);
 }

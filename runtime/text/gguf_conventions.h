@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "runtime/text/tokenizer_spec.h"
 
@@ -37,6 +38,14 @@ inline constexpr std::array<std::string_view, 3> kGgufEndKeys = {
     "tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
 // For a model with more end tokens than those three keys hold.
 inline constexpr std::string_view kGgufEndListKey = "tokenizer.ggml.eos_token_ids";
+
+inline constexpr std::string_view kGgufSuppressKey = "tokenizer.ggml.suppress_tokens";
+
+// Ours: the added tokens that take the blanks before them, and those that take the ones after.
+inline constexpr std::array<std::pair<std::string_view, bool AddedToken::*>, 2> kStripKeys = {{
+    {"tokenizer.ropewalk.lstrip_ids", &AddedToken::lstrip},
+    {"tokenizer.ropewalk.rstrip_ids", &AddedToken::rstrip},
+}};
 
 // A value of tokenizer.ggml.pre. llama.cpp skips NFC, but the models were trained with it.
 struct ByteLevelFamily {

@@ -38,10 +38,8 @@ Status CheckAddedTokens(const TokenizerSpec& spec) {
   // A normalized token is looked for with the normalizer's prefix and marks in it.
   const bool rewrites = !spec.byte_level && !spec.word_piece && !spec.normalizer.empty();
   for (const AddedToken& token : spec.added) {
-    for (const auto& [flag, name] :
-         {std::pair(token.lstrip, "lstrip"), std::pair(token.rstrip, "rstrip"),
-          std::pair(token.single_word, "single_word"),
-          std::pair(token.normalized && rewrites, "normalized")}) {
+    for (const auto& [flag, name] : {std::pair(token.single_word, "single_word"),
+                                     std::pair(token.normalized && rewrites, "normalized")}) {
       if (flag) return Inexpressible(fmt::format("{} on '{:.80}'", name, spec.pieces[token.id]));
     }
   }
@@ -71,6 +69,13 @@ Status WriteTokens(const TokenizerSpec& spec, Metadata& out) {
   }
   out.Set("tokenizer.ggml.tokens", std::move(tokens));
   out.Set("tokenizer.ggml.token_type", std::move(types));
+  for (const auto& [key, strips] : kStripKeys) {
+    std::vector<int32_t> ids;
+    for (const AddedToken& token : spec.added) {
+      if (token.*strips) ids.push_back(token.id);
+    }
+    if (!ids.empty()) out.Set(key, std::move(ids));
+  }
   return OkStatus();
 }
 
@@ -172,6 +177,7 @@ Status WriteRoles(const TokenizerSpec& spec, const Vocabulary& vocabulary, Metad
     out.Set(kGgufEndKeys[i], static_cast<uint32_t>(spec.end_ids[i]));
   }
   if (spec.end_ids.size() > kGgufEndKeys.size()) out.Set(kGgufEndListKey, spec.end_ids);
+  if (!spec.suppressed_ids.empty()) out.Set(kGgufSuppressKey, spec.suppressed_ids);
   if (!spec.chat_template.empty()) out.Set("tokenizer.chat_template", spec.chat_template);
   return OkStatus();
 }

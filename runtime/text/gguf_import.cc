@@ -1,4 +1,6 @@
 // Reads a tokenizer from tokenizer.ggml.*.
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -58,6 +60,38 @@ Status ReadTokens(const Metadata& metadata, TokenizerSpec& spec) {
       piece = {};
     }
   }
+  return OkStatus();
+}
+
+// Sorted, and empty if the key is missing. What can be no token's id is left out.
+StatusOr<std::vector<int32_t>> ReadIdSet(const Metadata& metadata, std::string_view key) {
+  std::vector<int32_t> ids;
+  if (metadata.Find(key) == nullptr) return ids;
+  RW_ASSIGN_OR_RETURN(const std::vector<int64_t> stored, metadata.GetInts(key));
+  for (const int64_t id : stored) {
+    if (id >= 0 && id < kMaxTokens) ids.push_back(static_cast<int32_t>(id));
+  }
+  std::ranges::sort(ids);
+  return ids;
+}
+
+// Some publishers convert Phi-3 as a Llama, and then only its name tells.
+bool IsPhi3(const Metadata& metadata) {
+  const std::string name = absl::AsciiStrToLower(metadata.GetString("general.name").value_or(""));
+  return metadata.GetString("general.architecture").value_or("") == "phi3" ||
+         name.find("phi-3") != name.npos || name.find("phi3") != name.npos;
+}
+
+Status ReadStripping(const Metadata& metadata, TokenizerSpec& spec) {
+  for (const auto& [key, strips] : kStripKeys) {
+    RW_ASSIGN_OR_RETURN(const std::vector<int32_t> ids, ReadIdSet(metadata, key));
+    for (AddedToken& token : spec.added) token.*strips = std::ranges::binary_search(ids, token.id);
+  }
+  // Other converters' files cannot say that Phi-3's SentencePiece tokens strip.
+  const bool ours = metadata.Find(kSpacePrefixKey) != nullptr;
+  if (ours || spec.byte_level || spec.word_piece || !IsPhi3(metadata)) return OkStatus();
+  constexpr auto kKeeping = std::to_array<std::string_view>({"<unk>", "<s>", "<|endoftext|>"});
+  for (AddedToken& token : spec.added) token.rstrip = !Contains(kKeeping, spec.pieces[token.id]);
   return OkStatus();
 }
 
@@ -189,6 +223,7 @@ StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
   spec.byte_level = model == "gpt2";
   spec.word_piece = model == "bert";
   RW_RETURN_IF_ERROR(ReadTokens(metadata, spec));
+  RW_RETURN_IF_ERROR(ReadStripping(metadata, spec));
   if (spec.word_piece) {
     RW_RETURN_IF_ERROR(ReadGgufWordPiece(metadata, spec));
     return spec;
@@ -212,6 +247,7 @@ StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
   // Early conversions say that it takes none, and the model is lost without it.
   if (model == "gemma4" && spec.bos_id) spec.prefix_ids = {*spec.bos_id};
   SettleTurnEnds(spec);
+  RW_ASSIGN_OR_RETURN(spec.suppressed_ids, ReadIdSet(metadata, kGgufSuppressKey));
   RW_ASSIGN_OR_RETURN(spec.chat_template, metadata.GetString("tokenizer.chat_template", ""));
   return spec;
 }

@@ -68,13 +68,7 @@ Status ReadGgufWordPiece(const Metadata& metadata, TokenizerSpec& spec) {
 }
 
 Status WriteGgufWordPiece(TokenizerSpec& spec, Metadata& out) {
-  using Kind = NormalizerStep::Kind;
-  const auto has = [&](Kind kind) {
-    return std::ranges::find(spec.normalizer, kind, &NormalizerStep::kind) != spec.normalizer.end();
-  };
-  const BertNormalizer normalizer = {.space_ideographs = has(Kind::kSpaceIdeographs),
-                                     .strip_accents = has(Kind::kDropAccents),
-                                     .lowercase = has(Kind::kLowercase)};
+  const BertNormalizer normalizer = BertNormalizer::Of(spec.normalizer);
   TokenizerSpec known;
   normalizer.AddTo(known.normalizer);
   AddBertPreTokenizer(known.pre_tokenizer);

@@ -67,6 +67,7 @@ struct Tokenizer::Impl {
   bool strips_leading_space = false;
   std::optional<int32_t> bos_id;
   std::vector<int32_t> end_ids;
+  std::vector<int32_t> suppressed_ids;
   uint64_t digest = 0;
   std::string chat_template;
   std::map<std::string, std::string> template_tokens;
@@ -157,8 +158,14 @@ StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromFolder(const std::filesystem
 
 StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromSpec(TokenizerSpec spec) {
   auto impl = std::make_unique<Impl>();
-  std::ranges::sort(spec.end_ids);
-  spec.end_ids.erase(std::ranges::unique(spec.end_ids).begin(), spec.end_ids.end());
+  for (std::vector<int32_t>* ids : {&spec.end_ids, &spec.suppressed_ids}) {
+    std::ranges::sort(*ids);
+    ids->erase(std::ranges::unique(*ids).begin(), ids->end());
+  }
+  if (spec.suppressed_ids.size() > kMaxSuppressedTokens) {
+    return InvalidArgument("suppress_tokens has {} ids; the limit is {}",
+                           spec.suppressed_ids.size(), kMaxSuppressedTokens);
+  }
   impl->digest = spec.Digest();
   impl->normalizer = std::move(spec.normalizer);
   RW_RETURN_IF_ERROR(impl->vocabulary.Init(spec));
@@ -168,6 +175,7 @@ StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromSpec(TokenizerSpec spec) {
                                      : impl->bpe.Init(spec, impl->vocabulary));
 
   impl->end_ids = std::move(spec.end_ids);
+  impl->suppressed_ids = std::move(spec.suppressed_ids);
   impl->prefix_ids = std::move(spec.prefix_ids);
   impl->suffix_ids = std::move(spec.suffix_ids);
   impl->strips_leading_space = spec.strips_leading_space;
@@ -219,6 +227,7 @@ int32_t Tokenizer::vocab_size() const { return impl_->vocabulary.size(); }
 std::optional<int32_t> Tokenizer::bos_id() const { return impl_->bos_id; }
 bool Tokenizer::adds_bos() const { return !impl_->prefix_ids.empty(); }
 std::span<const int32_t> Tokenizer::end_ids() const { return impl_->end_ids; }
+std::span<const int32_t> Tokenizer::suppressed_ids() const { return impl_->suppressed_ids; }
 bool Tokenizer::strips_leading_space() const { return impl_->strips_leading_space; }
 uint64_t Tokenizer::digest() const { return impl_->digest; }
 const std::string& Tokenizer::chat_template() const { return impl_->chat_template; }

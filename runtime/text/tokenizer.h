@@ -62,10 +62,12 @@ class Tokenizer {
   bool adds_bos() const;
   // Each of these ends a generation. Sorted.
   std::span<const int32_t> end_ids() const;
+  // The model must not generate these. Sorted; they may lie past the vocabulary.
+  std::span<const int32_t> suppressed_ids() const;
   // Whether decoding drops one space from the start of a text, as SentencePiece does.
   bool strips_leading_space() const;
 
-  // Tokenizers with equal ones encode, decode and end alike. It leaves the template out.
+  // Tokenizers with equal ones encode, decode, end and suppress alike. It leaves the template out.
   uint64_t digest() const;
 
   // Jinja source; empty if the model has none.

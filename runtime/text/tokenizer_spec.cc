@@ -49,6 +49,7 @@ uint64_t TokenizerSpec::Digest() const {
     hasher.Add(ids->size());
     for (const int32_t id : *ids) hasher.Add(id);
   }
+  for (const int32_t id : suppressed_ids) hasher.Add(id);
   return hasher.value();
 }
 

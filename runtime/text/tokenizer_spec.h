@@ -19,6 +19,7 @@ namespace ropewalk {
 
 inline constexpr int kTokenIdBits = 21;
 inline constexpr int64_t kMaxTokens = int64_t{1} << kTokenIdBits;
+inline constexpr size_t kMaxSuppressedTokens = 16384;
 inline constexpr int64_t kMaxMerges = int64_t{1} << (64 - 2 * kTokenIdBits);
 
 // U+2581, which SentencePiece writes for a space.
@@ -98,8 +99,9 @@ struct TokenizerSpec {
   std::vector<int32_t> suffix_ids;
   bool strips_leading_space = false;
 
-  std::optional<int32_t> bos_id;  // the first of prefix_ids, if there are any
-  std::vector<int32_t> end_ids;   // the main one first
+  std::optional<int32_t> bos_id;        // the first of prefix_ids, if there are any
+  std::vector<int32_t> end_ids;         // the main one first
+  std::vector<int32_t> suppressed_ids;  // never generated; they may lie past the pieces
   std::string chat_template;
   std::map<std::string, std::string> template_tokens;
 
@@ -111,7 +113,8 @@ struct TokenizerSpec {
   std::string_view Keep(std::string text) { return storage->emplace_back(std::move(text)); }
 };
 
-// Every id in the result is an index into its pieces. The metadata must outlive it.
+// Every id in the result, but a suppressed one, is an index into its pieces. The metadata must
+// outlive it.
 StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata);
 StatusOr<TokenizerSpec> ReadFolderTokenizer(const std::filesystem::path& folder);
 

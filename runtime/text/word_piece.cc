@@ -42,6 +42,16 @@ void WordPiece::Encode(std::string_view word, std::vector<int32_t>& ids) const {
   }
 }
 
+BertNormalizer BertNormalizer::Of(const std::vector<NormalizerStep>& steps) {
+  using Step = NormalizerStep::Kind;
+  const auto has = [&](Step kind) {
+    return std::ranges::count(steps, kind, &NormalizerStep::kind) > 0;
+  };
+  return {.space_ideographs = has(Step::kSpaceIdeographs),
+          .strip_accents = has(Step::kDropAccents),
+          .lowercase = has(Step::kLowercase)};
+}
+
 void BertNormalizer::AddTo(std::vector<NormalizerStep>& steps) const {
   using Kind = NormalizerStep::Kind;
   if (clean_text) steps.push_back({Kind::kClean});

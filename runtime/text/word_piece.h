@@ -35,6 +35,8 @@ struct BertNormalizer {
   bool strip_accents = true;
   bool lowercase = true;
 
+  // The one that has these steps, if any does. It always cleans.
+  static BertNormalizer Of(const std::vector<NormalizerStep>& steps);
   void AddTo(std::vector<NormalizerStep>& steps) const;
 };
 

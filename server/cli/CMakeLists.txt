@@ -2,7 +2,7 @@
 ropewalk_library(server_settings
   SOURCES config_file.cc engine_settings.cc setting.cc setting_rows.cc settings.cc
           unused_settings.cc
-  DEPS ropewalk_devices ropewalk_server_core absl::strings
+  DEPS ropewalk_devices ropewalk_models ropewalk_server_core absl::strings
        $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 target_sources(ropewalk PRIVATE
   doctor_command.cc perplexity_command.cc serve_command.cc stop_signal.cc)

@@ -6,6 +6,7 @@
 
 #include "kernels/devices.h"
 #include "runtime/formats/hub.h"
+#include "runtime/models/config.h"
 
 namespace ropewalk {
 namespace {
@@ -36,8 +37,9 @@ Status ReadDraftModel(SettingValue value, EngineOptions& engine) {
       [source = value](const EngineOptions& options) -> StatusOr<std::unique_ptr<Checkpoint>> {
     HubOptions hub;
     hub.cancelled = options.abandon_load;
-    RW_ASSIGN_OR_RETURN(const std::filesystem::path path, ResolveModel(source, hub));
-    return OpenCheckpoint(path);
+    hub.check = [](const Checkpoint& outline) { return ReadModelConfig(outline).status(); };
+    RW_ASSIGN_OR_RETURN(const FoundModel found, ResolveModel(source, hub));
+    return OpenCheckpoint(found.path);
   };
   return OkStatus();
 }

@@ -60,7 +60,9 @@ Status ReadModelDir(SettingValue value, ServerOptions& server) {
 Status ReadHubModels(SettingValue value, ServerOptions& server) {
   server.sources.hub_ids = ReadList(value);
   for (const std::string& pattern : server.sources.hub_ids) {
-    if (!IsHubPattern(pattern)) return InvalidArgument("each entry must be owner/name or owner/*");
+    if (IsHubPattern(pattern)) continue;
+    return InvalidArgument(
+        "each entry must be owner/name or owner/*, and may end in @REVISION or @*");
   }
   return OkStatus();
 }

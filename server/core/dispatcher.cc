@@ -16,11 +16,16 @@ void Dispatcher::Run(const Caller& caller, size_t request_bytes, Task task) {
 }
 
 void Dispatcher::WithModel(const Caller& caller, std::string_view name, size_t request_bytes,
-                           const ModelRegistry::Receiver& then) {
-  const auto later = [this, caller, request_bytes, then](const StatusOr<ModelHandle>& model) {
-    Run(caller, request_bytes, [then, model] { then(model); });
+                           const ModelRegistry::Receiver& then, ModelJob job) {
+  const auto later = [this, caller, request_bytes, then, job,
+                      named = !name.empty()](const StatusOr<ModelHandle>& model) {
+    Run(caller, request_bytes, [this, caller, request_bytes, then, job, named, model] {
+      if (named || !model.ok() || (*model)->made_for() == job) return then(model);
+      // Now that its job is known, another may be the better choice.
+      WithModel(caller, "", request_bytes, then, job);
+    });
   };
-  if (auto found = models_.Acquire(name, later)) then(*std::move(found));
+  if (auto found = models_.Acquire(name, later, job)) then(*std::move(found));
 }
 
 std::shared_ptr<EventStream> Dispatcher::Generate(const Caller& caller, size_t request_bytes,

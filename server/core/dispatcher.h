@@ -38,9 +38,9 @@ class Dispatcher {
   void Run(const Caller& caller, size_t request_bytes, Task task);
 
   // For a task from Run. Calls `then` once with the model of that name or an error: at once, or on
-  // a worker thread after the model has loaded.
+  // a worker thread after the model has loaded. An empty name is the first model made for `job`.
   void WithModel(const Caller& caller, std::string_view name, size_t request_bytes,
-                 const ModelRegistry::Receiver& then);
+                 const ModelRegistry::Receiver& then, ModelJob job = ModelJob::kGenerate);
 
   // `parse` runs on a worker thread, or not at all if the generation is cancelled first. Every
   // error arrives through the generation.

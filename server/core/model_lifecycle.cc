@@ -179,6 +179,7 @@ ModelRegistry::Resident& ModelRegistry::Install(ModelOptions options, ModelHandl
   Entry& entry = known.ok() ? **known : entries_.emplace_back();
   if (entry.resident != nullptr) Retire(entry, "it was replaced");
   entry.options = std::move(options);
+  entry.options.made_for = model->made_for();
   entry.resident = &residents_.emplace_back(Resident{std::move(model), entry.options.idle_unload});
   changed_.notify_all();
   return *entry.resident;

@@ -8,6 +8,7 @@
 #include "runtime/encoder/encoder.h"
 #include "runtime/formats/hub.h"
 #include "runtime/formats/quantize_cache.h"
+#include "runtime/models/config.h"
 
 namespace ropewalk {
 namespace {
@@ -23,9 +24,16 @@ StatusOr<std::unique_ptr<Checkpoint>> Converted(const std::filesystem::path& pat
   return QuantizedOnce(path, std::move(source), *options.quantize, threads, cache);
 }
 
-StatusOr<ModelHandle> ReadModel(const std::filesystem::path& path, const ModelOptions& options,
-                                EngineObserver* observer) {
+Status CheckDecoderSettings(const Checkpoint& model, const EngineOptions& options) {
+  if (IsEncoder(model)) return OkStatus();
+  return ReadModelConfig(model, options.rope, options.max_context).status();
+}
+
+StatusOr<std::shared_ptr<ServedModel>> ReadModel(const std::filesystem::path& path,
+                                                 const ModelOptions& options,
+                                                 EngineObserver* observer) {
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> checkpoint, OpenCheckpoint(path));
+  RW_RETURN_IF_ERROR(CheckDecoderSettings(*checkpoint, options.engine));
   // The tokenizer comes first: it fails sooner, and its scratch memory is gone before the weights.
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Tokenizer> tokenizer, Tokenizer::Load(*checkpoint));
   ReturnFreedMemory();
@@ -48,10 +56,16 @@ StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserve
   HubOptions hub;
   hub.progress &= GetLogFormat() == LogFormat::kText;
   hub.cancelled = options.engine.abandon_load;
-  RW_ASSIGN_OR_RETURN(const std::filesystem::path path, ResolveModel(options.source, hub));
+  hub.check = [&options](const Checkpoint& outline) {
+    RW_RETURN_IF_ERROR(CheckDecoderSettings(outline, options.engine));
+    return Tokenizer::Load(outline).status();
+  };
+  RW_ASSIGN_OR_RETURN(const FoundModel found, ResolveModel(options.source, hub));
+  if (!found.commit.empty()) LogInfo("{} is at commit {}", options.source, found.commit);
 
   const Clock::time_point start = Clock::now();
-  RW_ASSIGN_OR_RETURN(ModelHandle model, ReadModel(path, options, observer));
+  RW_ASSIGN_OR_RETURN(std::shared_ptr<ServedModel> model, ReadModel(found.path, options, observer));
+  model->commit = found.commit;
   ReturnFreedMemory();
 
   const EngineInfo& info = model->info();
@@ -61,6 +75,15 @@ StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserve
           info.kv_cache_tokens);
   LogInfo("running on {} ({}) with {} threads", info.device, info.device_name, info.threads);
   return model;
+}
+
+std::optional<ModelJob> PeekAtJob(const ModelOptions& options) {
+  const StatusOr<FoundModel> found = ResolveModel(options.source, {.offline = true});
+  if (!found.ok()) return std::nullopt;
+  const StatusOr<std::unique_ptr<Checkpoint>> checkpoint = OpenCheckpoint(found->path);
+  if (!checkpoint.ok()) return std::nullopt;
+  const StatusOr<EmbeddingUsage> usage = EmbeddingUsage::Read(**checkpoint);
+  return usage.ok() ? std::optional(usage->made_for) : std::nullopt;
 }
 
 }  // namespace ropewalk

@@ -10,4 +10,8 @@ namespace ropewalk {
 StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options,
                                       EngineObserver* observer = nullptr);
 
+// What the model is made for, if its files are on this machine and can be read. It loads no
+// weights.
+std::optional<ModelJob> PeekAtJob(const ModelOptions& options);
+
 }  // namespace ropewalk

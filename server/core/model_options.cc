@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "runtime/formats/hub_files.h"
 #include "runtime/text/utf8.h"
 
 namespace ropewalk {
@@ -13,7 +14,12 @@ std::string ModelName(const ModelOptions& options) {
   std::error_code error;
   std::filesystem::path path = options.source;
   const bool local = path.is_absolute() || path.extension() == ".gguf" || exists(path, error);
-  if (!local) return RepairUtf8(options.source);
+  if (!local) {
+    // Pinning a revision does not change what clients ask for.
+    const StatusOr<HubId> id = ParseHubId(options.source);
+    return RepairUtf8(!id.ok() ? options.source
+                               : id->repo + (id->tag.empty() ? "" : ":") + id->tag);
+  }
   path = std::filesystem::absolute(path, error).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();
   return RepairUtf8((path.extension() == ".gguf" ? path.stem() : path.filename()).string());

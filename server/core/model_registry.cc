@@ -37,10 +37,11 @@ StatusOr<ModelHandle> ModelRegistry::Find(std::string_view name) {
   return WithRetryHint(Unavailable("the model is still loading"), kOverloadRetryHint);
 }
 
-std::optional<StatusOr<ModelHandle>> ModelRegistry::Acquire(std::string_view name, Receiver later) {
+std::optional<StatusOr<ModelHandle>> ModelRegistry::Acquire(std::string_view name, Receiver later,
+                                                            std::optional<ModelJob> job) {
   const Lock lock(mutex_);
   if (!started_) return Unavailable("the model is still loading");
-  const StatusOr<Entry*> found = Lookup(name);
+  const StatusOr<Entry*> found = name.empty() && job ? ChooseFor(*job) : Lookup(name);
   if (!found.ok()) return found.status();
   const Entry& entry = **found;
   if (entry.resident != nullptr) return Lend(*entry.resident);
@@ -59,6 +60,16 @@ StatusOr<ModelRegistry::Entry*> ModelRegistry::Lookup(std::string_view name) {
   }
   if (served.empty()) return NotFound("this server has no model");
   return NotFound("there is no model \"{}\"; this server has {}", Excerpt(name), served.substr(2));
+}
+
+StatusOr<ModelRegistry::Entry*> ModelRegistry::ChooseFor(ModelJob job) {
+  // Failing one that is made for it, a model that generates can also embed.
+  for (const ModelJob wanted : {job, ModelJob::kGenerate}) {
+    for (Entry& entry : entries_) {
+      if (entry.available() && entry.options.made_for.value_or(wanted) == wanted) return &entry;
+    }
+  }
+  return Lookup("");
 }
 
 // The handle only counts, so that no request's thread has to free a model.

@@ -70,8 +70,10 @@ class ModelRegistry {
   // result is Unavailable with a retry hint.
   StatusOr<ModelHandle> Find(std::string_view name);
   // Like Find, but for a model that has to load it returns nothing and calls `later`, which must
-  // not block, on another thread.
-  std::optional<StatusOr<ModelHandle>> Acquire(std::string_view name, Receiver later);
+  // not block, on another thread. With a `job`, an empty name is the first model that is made for
+  // it, or that has never been read and so may be.
+  std::optional<StatusOr<ModelHandle>> Acquire(std::string_view name, Receiver later,
+                                               std::optional<ModelJob> job = {});
 
   // Loads a model and gives it its name, taking that from any model that has it. If the load
   // fails, nothing changes. `done` may run before Load returns.
@@ -116,6 +118,7 @@ class ModelRegistry {
 
   // All but the two threads' loops need the lock.
   StatusOr<Entry*> Lookup(std::string_view name);
+  StatusOr<Entry*> ChooseFor(ModelJob job);
   ModelHandle Lend(Resident& resident);
   Status Enqueue(const ModelOptions& options, bool for_requests, Receiver& receiver);
   StatusOr<Resident*> LoadAndInstall(Lock& lock, ModelOptions options);

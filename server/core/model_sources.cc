@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "runtime/formats/hub_files.h"
 #include "server/core/limits.h"
 
 namespace ropewalk {
@@ -21,15 +22,18 @@ bool IsWord(std::string_view word) {
   });
 }
 
+// Anyone can put a revision in a repository, by a pull request. So a pattern has to allow it.
 bool Allows(const std::vector<std::string>& patterns, std::string_view source) {
-  const size_t colon = source.find(':');
-  if (colon != std::string_view::npos && !IsWord(source.substr(colon + 1))) return false;
-  const std::string_view id = source.substr(0, colon);
-  if (!IsHubPattern(id) || id.ends_with('*')) return false;
-  const std::string any_of_owner = std::string(id.substr(0, id.find('/'))) + "/*";
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return pattern == id || pattern == any_of_owner;
-  });
+  const StatusOr<HubId> id = ParseHubId(source);
+  if (!id.ok() || (!id->tag.empty() && !IsWord(id->tag))) return false;
+  for (const std::string& repo : {id->repo, id->repo.substr(0, id->repo.find('/')) + "/*"}) {
+    const auto names_it = [&](const std::string& pattern) {
+      return pattern == repo + "@" + id->revision || pattern == repo + "@*" ||
+             (pattern == repo && id->revision == "main");
+    };
+    if (std::ranges::any_of(patterns, names_it)) return true;
+  }
+  return false;
 }
 
 bool Within(const fs::path& root, const fs::path& path) {
@@ -57,6 +61,10 @@ bool StaysWithin(const fs::path& root, const fs::path& path) {
 }  // namespace
 
 bool IsHubPattern(std::string_view pattern) {
+  if (const size_t at = pattern.find('@'); at != std::string_view::npos) {
+    if (at + 1 == pattern.size() || pattern.find(':') != std::string_view::npos) return false;
+    pattern = pattern.substr(0, at);
+  }
   const size_t slash = pattern.find('/');
   if (slash == std::string_view::npos || !IsWord(pattern.substr(0, slash))) return false;
   const std::string_view name = pattern.substr(slash + 1);

@@ -11,7 +11,8 @@ namespace ropewalk {
 // Where LoadModel may read from. With neither, models cannot be loaded or unloaded by RPC.
 struct ModelSources {
   std::string folder;
-  std::vector<std::string> hub_ids;  // "owner/name" or "owner/*"
+  // "owner/name" or "owner/*". Either allows main, or with "@REVISION" or "@*" those revisions.
+  std::vector<std::string> hub_ids;
 
   bool enabled() const { return !folder.empty() || !hub_ids.empty(); }
 

@@ -29,13 +29,15 @@ const EngineInfo& ServedModel::info() const { return engine ? engine->info() : e
 EngineStats ServedModel::stats() const { return engine ? engine->stats() : encoder->stats(); }
 
 std::string ServedModel::fingerprint() const {
-  return generation ? generation->fingerprint.ToString() : info().fingerprint;
+  if (generation) return generation->fingerprint.ToString();
+  return fmt::format("{}-{:08x}", info().fingerprint, tokenizer->digest() >> 32);
 }
 
 int64_t ServedModel::memory_bytes() const { return info().memory_bytes; }
 
-ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                          std::unique_ptr<Engine> engine, size_t grammar_cache_bytes) {
+std::shared_ptr<ServedModel> AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
+                                           std::unique_ptr<Engine> engine,
+                                           size_t grammar_cache_bytes) {
   const int vocab_size = engine->info().vocab_size;
   if (tokenizer->vocab_size() > vocab_size) {
     LogWarning("the tokenizer has {} tokens and the model {}; prompts with the rest are refused",
@@ -53,8 +55,8 @@ ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer
   return model;
 }
 
-ModelHandle AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                            std::unique_ptr<Encoder> encoder) {
+std::shared_ptr<ServedModel> AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
+                                             std::unique_ptr<Encoder> encoder) {
   auto model = std::make_shared<ServedModel>();
   model->chat_template = FailedPrecondition("{} is an encoder and has no chat template", name);
   model->name = std::move(name);

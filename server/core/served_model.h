@@ -17,6 +17,7 @@ struct GenerationSupport;
 // Everything that a request needs from a model. Thread-safe.
 struct ServedModel {
   std::string name;
+  std::string commit;  // empty unless it is from the hub
   std::unique_ptr<Tokenizer> tokenizer;
   StatusOr<ChatTemplate> chat_template;  // the error is what a chat request is told
   std::vector<TokenId> end_tokens;       // those of the tokenizer's that the model can produce
@@ -26,6 +27,7 @@ struct ServedModel {
 
   const EngineInfo& info() const;
   EngineStats stats() const;
+  ModelJob made_for() const { return info().embedding->made_for; }
   std::string fingerprint() const;
   // What it counts for in the memory budget.
   int64_t memory_bytes() const;
@@ -35,10 +37,11 @@ struct ServedModel {
 using ModelHandle = std::shared_ptr<const ServedModel>;
 
 // A chat template that is missing or broken leaves a model that takes raw prompts only.
-ModelHandle AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                          std::unique_ptr<Engine> engine, size_t grammar_cache_bytes = SIZE_MAX);
+std::shared_ptr<ServedModel> AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
+                                           std::unique_ptr<Engine> engine,
+                                           size_t grammar_cache_bytes = SIZE_MAX);
 
-ModelHandle AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                            std::unique_ptr<Encoder> encoder);
+std::shared_ptr<ServedModel> AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
+                                             std::unique_ptr<Encoder> encoder);
 
 }  // namespace ropewalk

@@ -1,5 +1,6 @@
 #include "server/embedding/embedding_job.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "server/core/dispatcher.h"
@@ -10,8 +11,11 @@ namespace ropewalk {
 namespace {
 
 // The tokens, here and in the model's queue, and the results.
-int64_t BytesHeldFor(const EmbeddingPlan& plan, const EngineInfo& model) {
-  const int64_t floats = plan.work.output == EncoderOutput::kScore ? 1 : model.embedding_size;
+int64_t BytesHeldFor(const EmbeddingPlan& plan) {
+  const EmbeddingUsage& usage = *plan.usage;
+  const int pooled = usage.dense.empty() ? 0 : usage.dense.front().inputs;
+  const int64_t floats =
+      plan.work.output == EncoderOutput::kScore ? 1 : std::max(pooled, usage.size);
   return 2 * int64_t{sizeof(TokenId)} * plan.result.prompt_tokens +
          std::ssize(plan.work.inputs) * (floats * int64_t{sizeof(float)} + 128);
 }
@@ -30,12 +34,13 @@ void EmbeddingJob::Start(EmbeddingRequest request) {
       [self = shared_from_this(), held](const StatusOr<ModelHandle>& model) {
         const Status status = model.ok() ? self->Submit(*model, *held) : model.status();
         if (!status.ok()) self->End(status);
-      });
+      },
+      held->query ? ModelJob::kRank : ModelJob::kEmbed);
 }
 
 Status EmbeddingJob::Submit(const ModelHandle& model, const EmbeddingRequest& request) {
   RW_ASSIGN_OR_RETURN(plan_, PlanEmbedding(*model, request));
-  RW_RETURN_IF_ERROR(caller_.memory.Hold(BytesHeldFor(plan_, model->info())));
+  RW_RETURN_IF_ERROR(caller_.memory.Hold(BytesHeldFor(plan_)));
   EncoderRequest work = {std::move(plan_.work.inputs), plan_.work.output, caller_.tenant, ended_};
   const auto on_outputs = [self = shared_from_this()](StatusOr<Vectors> outputs) {
     self->OnOutputs(std::move(outputs));

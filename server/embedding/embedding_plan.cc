@@ -15,7 +15,10 @@ using Tokens = std::vector<TokenId>;
 class Framer {
  public:
   Framer(const ServedModel& model, bool truncate)
-      : tokenizer_(*model.tokenizer), context_(model.info().max_context), truncate_(truncate) {
+      : tokenizer_(*model.tokenizer),
+        usage_(*model.info().embedding),
+        context_(std::min(model.info().max_context, usage_.max_input_tokens)),
+        truncate_(truncate) {
     const Tokens added = tokenizer_.Encode("").value_or(Tokens());
     const auto middle = added.begin() + (tokenizer_.adds_bos() ? 1 : 0);
     before_.assign(added.begin(), middle);
@@ -31,7 +34,8 @@ class Framer {
       RW_ASSIGN_OR_RETURN(const size_t room, Room(ids->size(), 0));
       return EncoderInput{{ids->begin(), ids->begin() + room}};
     }
-    RW_ASSIGN_OR_RETURN(const Tokens text, Bare(std::get<std::string>(input)));
+    const auto& given = std::get<std::string>(input);
+    RW_ASSIGN_OR_RETURN(const Tokens text, Bare(std::string(usage_.PromptFor(given)) + given));
     RW_ASSIGN_OR_RETURN(const size_t room, Room(text.size(), before_.size() + after_.size()));
     EncoderInput framed{before_};
     Add(text, room, framed);
@@ -68,6 +72,7 @@ class Framer {
   }
 
   const Tokenizer& tokenizer_;
+  const EmbeddingUsage& usage_;
   const size_t context_;
   const bool truncate_;
   Tokens before_;
@@ -75,24 +80,29 @@ class Framer {
 };
 
 Status Check(const ServedModel& model, const EmbeddingRequest& request) {
-  const bool ranks = model.encoder && model.encoder->usage().output == EncoderOutput::kScore;
+  const EmbeddingUsage& usage = *model.info().embedding;
+  const bool ranks = usage.output == EncoderOutput::kScore;
   if (ranks != request.query.has_value()) {
     return FailedPrecondition(
         "{} {}", model.name,
         ranks ? "is a cross-encoder: it ranks documents, and gives no embeddings"
               : "cannot rank documents; that takes a cross-encoder");
   }
+  if (!usage.refusal.empty()) {
+    return FailedPrecondition("{} gives no embeddings: {}", model.name, usage.refusal);
+  }
   if (request.inputs.empty()) return InvalidArgument("the request has no input");
   RW_RETURN_IF_ERROR(CheckEntries("the input", request.inputs.size(), kMaxEmbeddingInputs));
-  if (request.dimensions < 0 || request.dimensions > model.info().embedding_size) {
+  if (request.dimensions < 0 || request.dimensions > usage.size) {
     return InvalidArgument("dimensions is {}, but must be from 1 to {}", request.dimensions,
-                           model.info().embedding_size);
+                           usage.size);
   }
   if (request.top_n < 0) return InvalidArgument("top_n is {}, which is below 0", request.top_n);
-  if (!model.encoder &&
-      (request.pooling == EncoderOutput::kFirst || request.pooling == EncoderOutput::kMax)) {
-    return InvalidArgument("{} generates text, so it pools by the mean or the last token only",
-                           model.name);
+  const EncoderOutput pooling = request.pooling.value_or(usage.output);
+  if (!model.encoder && (pooling == EncoderOutput::kFirst || pooling == EncoderOutput::kMax)) {
+    return InvalidArgument("{} generates text, so it pools by the mean or the last token only{}",
+                           model.name,
+                           request.pooling ? "" : "; its files ask for another pooling");
   }
   return OkStatus();
 }
@@ -108,11 +118,11 @@ void ScaleToUnitLength(std::vector<float>& vector) {
 
 StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingRequest& request) {
   RW_RETURN_IF_ERROR(Check(model, request));
-  const EncoderUsage usage =
-      model.encoder ? model.encoder->usage() : EncoderUsage{.output = EncoderOutput::kLast};
+  const EmbeddingUsage& usage = *model.info().embedding;
   EmbeddingPlan plan{.work = {.output = request.pooling.value_or(usage.output)},
+                     .usage = model.info().embedding,
                      .normalize = request.normalize.value_or(usage.normalize),
-                     .dimensions = request.dimensions,
+                     .dimensions = request.dimensions > 0 ? request.dimensions : usage.dimensions,
                      .top_n = request.top_n,
                      .result = {model.name, model.fingerprint()}};
   const Framer framer(model, request.truncate);
@@ -142,6 +152,7 @@ EmbeddingResult EmbeddingPlan::Finish(Vectors outputs) const {
     return finished;
   }
   for (std::vector<float>& vector : outputs) {
+    for (const DenseLayer& layer : usage->dense) vector = layer.Apply(vector);
     if (dimensions > 0) vector.resize(dimensions);
     if (normalize) ScaleToUnitLength(vector);
   }

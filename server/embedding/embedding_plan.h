@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "base/status.h"
@@ -11,6 +12,7 @@ namespace ropewalk {
 // A request, checked against its model and tokenized.
 struct EmbeddingPlan {
   EncoderRequest work;
+  std::shared_ptr<const EmbeddingUsage> usage;
   bool normalize = false;
   int dimensions = 0;
   int top_n = 0;

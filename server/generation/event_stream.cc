@@ -24,6 +24,7 @@ int64_t BytesOfChoice(const EngineRequest& request) {
   return kSequenceBytes +
          kBytesPerToken * (std::ssize(request.prompt) + std::ssize(request.resumed)) +
          std::ssize(request.cache_salt) + kBytesPerToken * std::ssize(request.sampling.logit_bias) +
+         kBytesPerToken * std::ssize(request.sampling.suppressed) +
          kWaitingTokens * (scores + std::clamp(request.top_logprobs, 0, kMaxTopLogprobs)) *
              int64_t{sizeof(SpelledLogprob)};
 }

@@ -105,6 +105,9 @@ EngineRequest ToEngineRequest(const ServedModel& model, const GenerationRequest&
   plan.sampling = request.sampling;
   plan.sampling.seed = request.seed ? *request.seed : DrawSeed();
   plan.sampling.choice = 0;
+  const std::span<const TokenId> suppressed = model.tokenizer->suppressed_ids();
+  plan.sampling.suppressed.assign(suppressed.begin(),
+                                  std::ranges::lower_bound(suppressed, model.info().vocab_size));
   plan.max_tokens = request.max_tokens;
   plan.stop_tokens = request.stop_token_ids;
   if (!request.ignore_eos) {

@@ -16,11 +16,13 @@ const std::time_t kCreated = UnixSeconds();
 JsonText Describe(const Listing& listing, Dialect dialect) {
   const JsonText context = listing.model ? JsonText(listing.model->info().max_context) : nullptr;
   if (dialect == Dialect::kOpenAi) {
+    const bool from_hub = listing.model && !listing.model->commit.empty();
     return Object({{"id", listing.name},
                    {"object", "model"},
                    {"created", kCreated},
                    {"owned_by", "ropewalk"},
-                   {"max_model_len", context}});
+                   {"max_model_len", context},
+                   {"commit", from_hub ? JsonText(listing.model->commit) : JsonText()}});
   }
   std::tm parts{};
   char created[32];

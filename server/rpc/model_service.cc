@@ -15,6 +15,7 @@ void Describe(const ServedModel& model, v1::Model& message) {
   const EngineInfo& info = model.info();
   message.set_name(model.name);
   message.set_state("loaded");
+  message.set_commit(model.commit);
   message.set_architecture(info.architecture);
   message.set_fingerprint(model.fingerprint());
   message.set_parameters(info.parameters);

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlsplit
 
 REPO = "owner/name"
+MAX_RESPONSE_BYTES = 50 * 10**9
 
 
 @dataclass
@@ -30,7 +31,10 @@ class MockHub:
     def __init__(self):
         self.files = {}
         self.commit = "a" * 40
+        self.revisions = {}  # commits, by the names of branches other than main
         self.token = None
+        self.refusals = []  # a status and headers for each of the next requests
+        self.sizes = {}  # lies, by file name
         self.status = None  # if set, the answer to everything
         self.etags = {}  # lies, by file name
         self.location = None  # if set, where weights redirect to
@@ -78,13 +82,14 @@ class Handler(BaseHTTPRequestHandler):
         path = unquote(urlsplit(self.path).path)
         if hub.status:
             self.reply(hub.status)
+        elif hub.refusals:
+            self.reply(*hub.refusals.pop(0))
         elif to_storage:
-            self.serve_weights(hub, hub.files[path[1:]])
+            self.serve_weights(hub, path[1:])
         elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.reply(401, {"X-Error-Message": "Access is restricted"})
-        elif path == f"/api/models/{REPO}/revision/main":
-            siblings = [{"rfilename": name} for name in hub.files]
-            self.reply(200, body=json.dumps({"sha": hub.commit, "siblings": siblings}).encode())
+        elif path.startswith(f"/api/models/{REPO}/"):
+            self.describe(hub, *urlsplit(self.path).path.split("/")[5:])
         elif path.startswith(f"/{REPO}/resolve/"):
             self.redirect(hub, path.split("/", 5)[5])
         elif path.startswith("/small/"):
@@ -96,6 +101,19 @@ class Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def describe(self, hub, what, revision, *rest):
+        commits = {"main": hub.commit} | hub.revisions
+        commit = (commits | {c: c for c in commits.values()}).get(unquote(revision))
+        if commit is None or rest:
+            return self.reply(404, {"X-Error-Message": f"Invalid rev id: {revision}"})
+        siblings = [{"rfilename": name} for name in hub.files]
+        tree = [
+            {"type": "file", "path": name, "size": len(data), "oid": hub.etag(name)}
+            for name, data in hub.files.items()
+        ]
+        answer = tree if what == "tree" else {"id": REPO, "sha": commit, "siblings": siblings}
+        self.reply(200, body=json.dumps(answer).encode())
+
     def redirect(self, hub, name):
         if not is_large(name):
             return self.reply(307, {"Location": f"/small/{quote(name)}"})
@@ -103,13 +121,21 @@ class Handler(BaseHTTPRequestHandler):
             "Location": hub.location or f"{hub.storage_url}/{quote(name)}",
             "X-Repo-Commit": hub.commit,
             "X-Linked-ETag": f'"{hub.etag(name)}"',
-            "X-Linked-Size": len(hub.files[name]),
+            "X-Linked-Size": hub.sizes.get(name, len(hub.files[name])),
         }
         self.reply(302, headers, b"Found")
 
-    def serve_weights(self, hub, data):
+    def serve_weights(self, hub, name):
+        data = hub.files[name]
+        if name in hub.sizes and not (self.headers["Range"] and hub.honours_ranges):
+            return self.reply(400)
         if not (self.headers["Range"] and hub.honours_ranges):
             return self.reply(200, {"ETag": '"no-digest"'}, data, hub.send)
-        first = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
-        headers = {"Content-Range": f"bytes {first}-{len(data) - 1}/{len(data)}"}
-        self.reply(206, headers, data[first:], hub.send)
+        first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+        # A file that is said to be larger goes on with zeros.
+        size = hub.sizes.get(name, len(data))
+        if size > MAX_RESPONSE_BYTES and not last:
+            return self.reply(400)
+        first, end = int(first), int(last or size - 1) + 1
+        headers = {"Content-Range": f"bytes {first}-{end - 1}/{size}"}
+        self.reply(206, headers, data[first:end].ljust(end - first, b"\0"), hub.send)

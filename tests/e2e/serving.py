@@ -70,6 +70,19 @@ def environment(changes=None):
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
+def refusal(*args, env=None):
+    """The log of a server that does not start."""
+    command = [BIN / "ropewalk", "serve", *map(str, args)]
+    with subprocess.Popen(command, env=environment(env), stderr=subprocess.PIPE, text=True) as run:
+        log = ""
+        for line in run.stderr:
+            log += line
+            if line.endswith(" ready\n"):
+                run.kill()
+    assert run.returncode == 1, log
+    return log
+
+
 class Server:
     """A running server: `address` is its gRPC port and `client` is connected to it.
 

@@ -265,7 +265,7 @@ def test_a_wrong_request_is_told_why(embedder, ranker, client):
         ({"num_hidden_layers": 1}, "encoder.layer.1"),
         ({"architectures": ["BertForTokenClassification"]}, "BertForTokenClassification"),
         ({"ranks": True, "id2label": {"0": "a", "1": "b"}}, "2 labels"),
-        ({"files": sentence_files({}, "Dense")}, "models.Dense is not supported"),
+        ({"files": sentence_files({}, "LSTM")}, "module LSTM is not supported"),
         ({"files": sentence_files({"pooling_mode_weightedmean_tokens": True})}, "weightedmean"),
         ({"files": {"modules.json": [{"type": "a.Pooling", "path": ".."}]}}, "outside the folder"),
     ],

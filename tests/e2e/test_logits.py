@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from tests.e2e.model_files import succeed
+from tests.e2e.seeded_folder import write_seeded_folder
 from tests.oracle.seeded_models import (
     CASES,
     GREEDY_STEPS,
@@ -30,12 +30,7 @@ def test_logits_and_greedy_tokens_match_transformers(name, tmp_path):
 )
 def test_a_converted_file_keeps_the_scaling_and_the_windows(name, tmp_path):
     case = CASES[name]
-    write_model(tmp_path, case["config"], case["shapes"])
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())[: case["config"]["vocab_size"]]
-    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    write_seeded_folder(tmp_path, name)
     succeed("quantize", tmp_path, tmp_path / "model.gguf", "--type", "F32")
     logits = ropewalk_logits(tmp_path / "model.gguf", case["tokens"][:-1])
     np.testing.assert_allclose(logits[KEPT], RECORDED[name], rtol=0, atol=1e-3)

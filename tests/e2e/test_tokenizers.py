@@ -341,7 +341,7 @@ def test_runaway_normalizer_is_an_error(tmp_path):
     [
         ("llama3", REGEX, r"\S+", r"'\S+'"),
         ("gpt2", "model.ignore_merges", True, "ignore_merges (true)"),
-        ("gpt2", "added_tokens.0.rstrip", True, "rstrip on '<|begin|>'"),
+        ("gpt2", "added_tokens.0.single_word", True, "single_word on '<|begin|>'"),
         ("llama2", "added_tokens.1.normalized", True, "normalized on '<s>'"),
         ("llama2", "model.byte_fallback", False, "byte_fallback"),
         ("llama2", "model.vocab.a\0", 1999, "token 1999, which holds a NUL"),

@@ -80,17 +80,37 @@ def write_tiny_bert(folder, *, ranks=False, width=WIDTH, files=None, **changes):
     return folder
 
 
+def _module(index, kind, path):
+    kind = f"sentence_transformers.models.{kind}"
+    return {"idx": index, "name": str(index), "path": path, "type": kind}
+
+
 def sentence_files(pooling, *more_modules, max_length=POSITIONS):
     """What sentence-transformers keeps beside a model."""
     paths = {"Transformer": "", "Pooling": "1_Pooling"} | {m: f"2_{m}" for m in more_modules}
     return {
-        "modules.json": [
-            {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
-            for i, (kind, path) in enumerate(paths.items())
-        ],
+        "modules.json": [_module(i, kind, path) for i, (kind, path) in enumerate(paths.items())],
         "1_Pooling/config.json": {"word_embedding_dimension": WIDTH, **pooling},
         "sentence_bert_config.json": {"max_seq_length": max_length},
     }
+
+
+def dense_files(pooling, **changes):
+    """The same, with a Dense module that has a bias and tanh, one with neither, and Normalize."""
+    files = sentence_files(pooling)
+    rng = np.random.default_rng(1)
+    for index, inputs, outputs, activation in (2, WIDTH, 48, "Tanh"), (3, 48, 80, "Identity"):
+        path, bias = f"{index}_Dense", activation == "Tanh"
+        files["modules.json"].append(_module(index, "Dense", path))
+        config = {"in_features": inputs, "out_features": outputs, "bias": bias}
+        files[f"{path}/config.json"] = config | {"activation_function": f"torch.nn.{activation}"}
+        files[f"{path}/config.json"] |= changes
+        shapes = {"linear.weight": (outputs, inputs)} | ({"linear.bias": outputs} if bias else {})
+        files[f"{path}/model.safetensors"] = {
+            name: rng.standard_normal(shape, np.float32) / 8 for name, shape in shapes.items()
+        }
+    files["modules.json"].append(_module(4, "Normalize", "4_Normalize"))
+    return files
 
 
 class Reference:

@@ -19,19 +19,20 @@ constexpr int kEncoderWidth = 4;
 
 class IdleEncoder final : public Encoder {
  public:
-  explicit IdleEncoder(EncoderOutput output) : usage_{output} {}
+  explicit IdleEncoder(EncoderOutput output)
+      : info_{.max_context = kEncoderContext,
+              .embedding = std::make_shared<EmbeddingUsage>(
+                  EmbeddingUsage{.output = output, .size = kEncoderWidth})} {}
 
   Status Submit(EncoderRequest /*request*/,
                 std::function<void(StatusOr<Vectors>)> /*done*/) override {
     return Unavailable("it runs nothing");
   }
   const EngineInfo& info() const override { return info_; }
-  const EncoderUsage& usage() const override { return usage_; }
   EngineStats stats() const override { return {}; }
 
  private:
-  const EngineInfo info_{.max_context = kEncoderContext, .embedding_size = kEncoderWidth};
-  const EncoderUsage usage_;
+  const EngineInfo info_;
 };
 
 StatusOr<std::unique_ptr<Tokenizer>> WordPieceOf(std::string_view words) {

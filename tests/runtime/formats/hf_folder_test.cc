@@ -120,7 +120,8 @@ TEST_F(HfFolder, Gpt2IsTransposedAndItsMaskIsSkipped) {
 
 TEST_F(HfFolder, TiedEmbeddingsAreHeldOnceWhicheverCopiesAreStored) {
   EXPECT_EQ(Open().value()->Find("output.weight"), nullptr);
-  EXPECT_THAT(Open(R"({"tie_word_embeddings": false})"), FailsWith("lm_head.weight is missing"));
+  const auto headless = Open(R"({"tie_word_embeddings": false})").value();
+  EXPECT_TRUE(headless->metadata().GetBool("llama.ropewalk.headless").value());
   shapes_["lm_head.weight"] = {3, 2};
   EXPECT_EQ(Open().value()->Find("output.weight"), nullptr);
   EXPECT_NE(Open(R"({"tie_word_embeddings": false})").value()->Find("output.weight"), nullptr);

@@ -47,8 +47,9 @@ TEST(Hub, SafetensorsWinUnlessThereIsATag) {
 
 TEST(Hub, MistypedPathsAreNotHubIds) {
   EXPECT_EQ(ParseHubId("Owner/name-1.5_b:Q4_K_M").value().tag, "Q4_K_M");
-  for (const char* text : {"", "name", "/name", "./name", "../name", "a/b/c", "a/..",
-                           "a/b:", "a b/c", "a--b/c", "a/b?x=1", "models/m.gguf", "a/b:../c"}) {
+  for (const char* text :
+       {"", "name", "/name", "./name", "../name", "a/b/c", "a/..", "a/b:", "a b/c", "a--b/c",
+        "a/b?x=1", "models/m.gguf", "a/b:../c", "a/b@", "a/b@../c", "a/b@/c", "a/b@c?d", "a@b/c"}) {
     EXPECT_THAT(ParseHubId(text), FailsWith("no such file or folder")) << text;
   }
 }

@@ -212,6 +212,7 @@ class Model:
     end_token_ids: list[int]
     state: str
     memory_bytes: int
+    commit: str
 
 
 def _values(cls: Any, message: Any) -> dict[str, Any]:
