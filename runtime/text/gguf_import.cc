@@ -79,7 +79,9 @@ StatusOr<std::vector<int32_t>> ReadIdSet(const Metadata& metadata, std::string_v
 bool IsPhi3(const Metadata& metadata) {
   const std::string name = absl::AsciiStrToLower(metadata.GetString("general.name").value_or(""));
   return metadata.GetString("general.architecture").value_or("") == "phi3" ||
-         name.find("phi-3") != name.npos || name.find("phi3") != name.npos;
+         std::ranges::any_of(std::array{"phi-3", "phi 3", "phi3"}, [&name](const char* spelling) {
+           return name.find(spelling) != name.npos;
+         });
 }
 
 Status ReadStripping(const Metadata& metadata, TokenizerSpec& spec) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "runtime/formats/hf_sentence_files.h"
 #include "runtime/formats/hub_files.h"
 #include "server/core/limits.h"
 
@@ -42,7 +43,7 @@ bool Within(const fs::path& root, const fs::path& path) {
 }
 
 // Links are followed, also those among a folder's files and a split model's other parts.
-bool StaysWithin(const fs::path& root, const fs::path& path) {
+bool FilesStayWithin(const fs::path& root, const fs::path& path) {
   std::error_code error;
   if (!Within(root, fs::weakly_canonical(path, error))) return false;
   const bool folder = fs::is_directory(path, error);
@@ -56,6 +57,15 @@ bool StaysWithin(const fs::path& root, const fs::path& path) {
     if (!Within(root, fs::weakly_canonical(file->path(), error))) return false;
   }
   return true;
+}
+
+// A folder's modules have subfolders of their own.
+bool StaysWithin(const fs::path& root, const fs::path& path) {
+  if (!FilesStayWithin(root, path)) return false;
+  const auto settings = ListModuleSettings(path).value_or(std::vector<std::string>());
+  return std::ranges::all_of(settings, [&](const std::string& name) {
+    return FilesStayWithin(root, (path / name).parent_path());
+  });
 }
 
 }  // namespace

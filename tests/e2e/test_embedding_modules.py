@@ -100,6 +100,16 @@ def test_a_dense_module_of_another_width_is_refused(tmp_path):
     assert f"expected {WIDTH} columns" in refusal(write_decoder(tmp_path, files))
 
 
+def test_a_module_s_weights_may_not_lead_out_of_the_model_folder(start_server, tmp_path):
+    folder = write_encoder(tmp_path / "models" / "dense", dense_files(MEAN))
+    client = start_server("none", "--model-dir", folder.parent).client
+    assert client.load_model("dense").name == "dense"
+    weights = folder / "2_Dense" / "model.safetensors"
+    weights.symlink_to(weights.rename(tmp_path / "outside"))
+    with pytest.raises(ropewalk.PermissionDeniedError):
+        client.load_model("dense")
+
+
 def serve_all(start_server, folder, models, **options):
     (folder / "config.yaml").write_text(json.dumps({"models": models}))
     return start_server("--config", folder / "config.yaml", **options)

@@ -21,6 +21,7 @@ from tests.e2e.seeded_folder import with_keys, write_files, write_seeded_folder
 from tests.e2e.serving import refusal
 from tests.e2e.tiny_bert import dense_files, sentence_files, write_tiny_bert
 from tests.e2e.tiny_model import write_tiny_model
+from tests.oracle.seeded_models import CASES
 
 GGUF = "my model-Q4_K_M.gguf"
 
@@ -354,6 +355,12 @@ def test_a_folder_is_refused_before_its_weights(hub, online, tmp_path, files, ch
     hub.files = files_of(write_files(folder, files))
     assert words in refusal(REPO, env=online)
     assert hub.downloads() == []
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_check_passes_every_architecture(hub, online, start_server, tmp_path, case):
+    hub.files = files_of(write_seeded_folder(tmp_path / "model", case))
+    start_server(REPO, env=online)
 
 
 def test_a_folder_brings_its_modules(hub, env, tmp_path):

@@ -16,13 +16,19 @@ from tests.e2e.seeded_folder import (
     write_files,
     write_seeded_folder,
 )
-from tests.e2e.serving import force, refusal
+from tests.e2e.serving import ANY_GPU, force, refusal
 from tests.e2e.tiny_bert import write_tiny_bert
-from tests.e2e.tiny_model import SPM
+from tests.e2e.tiny_model import ROWS, SPM
 from tests.oracle.seeded_models import CASES
 
 ALLOWED = {7, 40, 99}
 SUPPRESSED = sorted(set(range(101)) - ALLOWED)
+SAMPLINGS = [
+    force(3),
+    {"temperature": 1e30},
+    {"temperature": 0.1, "top_k": 50, "repetition_penalty": 2},
+    {"temperature": 5, "top_p": 0.99, "min_p": 1e-6},
+]
 
 
 def converted(folder):
@@ -42,21 +48,20 @@ def test_suppressed_tokens_are_never_generated(start_server, tmp_path, rules, fo
     plain = start_server(write_seeded_folder(tmp_path / "plain", "llama2"))
     folder = write_seeded_folder(tmp_path, "llama2", files={"generation_config.json": rules})
     server = start_server(form(folder), "--prompt-lookup", "on")
-    for options in [
-        force(3),
-        {"temperature": 1e30},
-        {"temperature": 0.1, "top_k": 50, "repetition_penalty": 2},
-        {"temperature": 5, "top_p": 0.99, "min_p": 1e-6},
-    ]:
+    for options in SAMPLINGS:
         answer = server.client.generate("abcabc", max_tokens=60, seed=1, **options)
         assert len(answer.token_ids) == 60 and set(answer.token_ids) <= ALLOWED
     assert scores(server) == scores(plain)
     assert fingerprint(server) != fingerprint(plain)
 
 
-def test_a_gguf_file_suppresses_tokens_too(start_server, tiny_model, tmp_path):
-    path = with_keys(tiny_model, tmp_path / "m.gguf", {"tokenizer.ggml.suppress_tokens": [97]})
-    assert 97 not in start_server(path).client.generate("a", max_tokens=9, **force(97)).token_ids
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_gguf_file_suppresses_tokens_on_each_device(start_server, tiny_model, tmp_path, device):
+    keys = {"tokenizer.ggml.suppress_tokens": sorted(set(range(ROWS)) - ALLOWED)}
+    path = with_keys(tiny_model, tmp_path / "m.gguf", keys)
+    client = start_server(path, "--device", device, env=ANY_GPU).client
+    for options in SAMPLINGS:
+        assert set(client.generate("a", max_tokens=4, seed=1, **options).token_ids) <= ALLOWED
 
 
 @pytest.mark.parametrize(
