@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/math.h"
 #include "runtime/formats/embedding_keys.h"
@@ -109,6 +110,10 @@ void EmbeddingUsage::LoadWeights(WeightStore& store) {
     const std::string bias = DenseName(index) + ".bias";
     if (store.Has(bias)) layer.bias = store.ReadValues(bias, {layer.outputs});
     layer.bias.resize(layer.outputs);
+    const auto finite = [](float value) { return std::isfinite(value); };
+    if (!std::ranges::all_of(stored, finite) || !std::ranges::all_of(layer.bias, finite)) {
+      store.Fail(InvalidArgument("{} has a weight that is not finite", DenseName(index)));
+    }
   }
 }
 

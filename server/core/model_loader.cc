@@ -34,7 +34,7 @@ StatusOr<std::shared_ptr<ServedModel>> ReadModel(const std::filesystem::path& pa
                                                  EngineObserver* observer) {
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> checkpoint, OpenCheckpoint(path));
   RW_RETURN_IF_ERROR(CheckDecoderSettings(*checkpoint, options.engine));
-  // The tokenizer comes first: it fails sooner, and its scratch memory is gone before the weights.
+  // The tokenizer fails sooner than the weights, and its scratch memory is gone before they come.
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Tokenizer> tokenizer, Tokenizer::Load(*checkpoint));
   ReturnFreedMemory();
   RW_ASSIGN_OR_RETURN(checkpoint, Converted(path, std::move(checkpoint), options));

@@ -94,8 +94,10 @@ def test_other_modules_are_refused_but_a_decoder_still_writes(start_server, tmp_
         client.embed("a")
 
 
-def test_a_dense_module_of_another_width_is_refused(tmp_path):
+def test_a_dense_module_that_cannot_work_is_refused(tmp_path):
     files = dense_files(MEAN)
+    files["3_Dense/model.safetensors"]["linear.weight"][0, 0] = np.nan
+    assert "dense_3 has a weight that is not finite" in refusal(write_decoder(tmp_path, files))
     files["2_Dense/model.safetensors"]["linear.weight"] = np.ones((48, WIDTH + 1), np.float32)
     assert f"expected {WIDTH} columns" in refusal(write_decoder(tmp_path, files))
 
