@@ -44,18 +44,23 @@ StatusOr<std::string> DecodeSavedText(std::string_view bytes) {
   }
   constexpr std::string_view kMark = "\xEF\xBB\xBF";
   while (bytes.starts_with(kMark)) bytes.remove_prefix(kMark.size());
-  return std::string(bytes);
+  std::string text;
+  text.reserve(bytes.size());
+  char previous = 0;
+  for (const char c : bytes) {
+    if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
+    previous = c;
+  }
+  return text;
 }
 
 StatusOr<std::string> FromSavedText(std::string_view bytes) {
   RW_ASSIGN_OR_RETURN(const std::string decoded, DecodeSavedText(bytes));
   std::string text;
   text.reserve(decoded.size());
-  char previous = 0;
   for (const char c : decoded) {
-    if (c == '\n' || c == '\r') text.erase(text.find_last_not_of(" \t") + 1);
-    if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
-    previous = c;
+    if (c == '\n') text.erase(text.find_last_not_of(" \t") + 1);
+    text += c;
   }
   return text;
 }

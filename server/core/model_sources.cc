@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <system_error>
 
+#include "runtime/formats/hf_sentence_files.h"
+#include "runtime/formats/hub_files.h"
 #include "server/core/limits.h"
 
 namespace ropewalk {
@@ -21,15 +23,18 @@ bool IsWord(std::string_view word) {
   });
 }
 
+// Anyone can put a revision in a repository, by a pull request. So a pattern has to allow it.
 bool Allows(const std::vector<std::string>& patterns, std::string_view source) {
-  const size_t colon = source.find(':');
-  if (colon != std::string_view::npos && !IsWord(source.substr(colon + 1))) return false;
-  const std::string_view id = source.substr(0, colon);
-  if (!IsHubPattern(id) || id.ends_with('*')) return false;
-  const std::string any_of_owner = std::string(id.substr(0, id.find('/'))) + "/*";
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return pattern == id || pattern == any_of_owner;
-  });
+  const StatusOr<HubId> id = ParseHubId(source);
+  if (!id.ok() || (!id->tag.empty() && !IsWord(id->tag))) return false;
+  for (const std::string& repo : {id->repo, id->repo.substr(0, id->repo.find('/')) + "/*"}) {
+    const auto names_it = [&](const std::string& pattern) {
+      return pattern == repo + "@" + id->revision || pattern == repo + "@*" ||
+             (pattern == repo && id->revision == "main");
+    };
+    if (std::ranges::any_of(patterns, names_it)) return true;
+  }
+  return false;
 }
 
 bool Within(const fs::path& root, const fs::path& path) {
@@ -38,7 +43,7 @@ bool Within(const fs::path& root, const fs::path& path) {
 }
 
 // Links are followed, also those among a folder's files and a split model's other parts.
-bool StaysWithin(const fs::path& root, const fs::path& path) {
+bool FilesStayWithin(const fs::path& root, const fs::path& path) {
   std::error_code error;
   if (!Within(root, fs::weakly_canonical(path, error))) return false;
   const bool folder = fs::is_directory(path, error);
@@ -54,9 +59,22 @@ bool StaysWithin(const fs::path& root, const fs::path& path) {
   return true;
 }
 
+// A folder's modules have subfolders of their own.
+bool StaysWithin(const fs::path& root, const fs::path& path) {
+  if (!FilesStayWithin(root, path)) return false;
+  const auto settings = ListModuleSettings(path).value_or(std::vector<std::string>());
+  return std::ranges::all_of(settings, [&](const std::string& name) {
+    return FilesStayWithin(root, (path / name).parent_path());
+  });
+}
+
 }  // namespace
 
 bool IsHubPattern(std::string_view pattern) {
+  if (const size_t at = pattern.find('@'); at != std::string_view::npos) {
+    if (at + 1 == pattern.size() || pattern.find(':') != std::string_view::npos) return false;
+    pattern = pattern.substr(0, at);
+  }
   const size_t slash = pattern.find('/');
   if (slash == std::string_view::npos || !IsWord(pattern.substr(0, slash))) return false;
   const std::string_view name = pattern.substr(slash + 1);

@@ -105,6 +105,9 @@ EngineRequest ToEngineRequest(const ServedModel& model, const GenerationRequest&
   plan.resumed = request.resume_token_ids;
   plan.sampling = request.sampling.Or(model.sampling_defaults).Params();
   plan.sampling.seed = request.seed ? *request.seed : DrawSeed();
+  const std::span<const TokenId> suppressed = model.tokenizer->suppressed_ids();
+  plan.sampling.suppressed.assign(suppressed.begin(),
+                                  std::ranges::lower_bound(suppressed, model.info().vocab_size));
   plan.max_tokens = request.max_tokens;
   plan.stop_tokens = request.stop_token_ids;
   if (!request.ignore_eos) {
