@@ -12,6 +12,7 @@
 #include "runtime/formats/hf_bert.h"
 #include "runtime/formats/hf_builder.h"
 #include "runtime/formats/hf_rope.h"
+#include "runtime/formats/hf_sampling.h"
 #include "runtime/formats/hf_sentence_files.h"
 #include "runtime/formats/json_file.h"
 
@@ -318,6 +319,7 @@ StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder, bool has_pred
   StatusOr<HfModel> model = Translate(object, has_prediction_head);
   RW_RETURN_IF_ERROR(WithContext(model.status(), path));
   RW_RETURN_IF_ERROR(WithContext(ReadDecoderModules(folder, *model), folder.string()));
+  RW_RETURN_IF_ERROR(ReadHfSampling(folder, model->metadata));
   return model;
 }
 

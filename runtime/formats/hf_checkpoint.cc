@@ -15,7 +15,6 @@
 #include "runtime/formats/codec.h"
 #include "runtime/formats/embedding_keys.h"
 #include "runtime/formats/hf_architectures.h"
-#include "runtime/formats/hf_sampling.h"
 #include "runtime/formats/safetensors.h"
 
 namespace ropewalk {
@@ -290,7 +289,6 @@ StatusOr<std::unique_ptr<Checkpoint>> OpenHfFolder(const std::filesystem::path& 
   if (stored.tensors.contains("mtp.fc.weight")) {
     RW_ASSIGN_OR_RETURN(model, ReadHfModel(folder, /*has_prediction_head=*/true));
   }
-  RW_RETURN_IF_ERROR(ReadHfSampling(folder, model.metadata));
   for (const std::string& module : model.module_weights) {
     RW_RETURN_IF_ERROR(AddModuleWeights(folder, module, stored));
   }

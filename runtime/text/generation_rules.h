@@ -8,8 +8,7 @@
 
 namespace ropewalk {
 
-// Adds the suppressed tokens, and refuses by name each rule that the engine could not follow. The
-// end tokens must be there already.
+// Adds the suppressed tokens. The end tokens must be there already.
 Status ReadGenerationRules(const std::filesystem::path& folder, TokenizerSpec& spec);
 
 }  // namespace ropewalk

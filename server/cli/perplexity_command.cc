@@ -98,7 +98,8 @@ void Print(const Arguments& arguments, size_t chunks, const Losses& losses) {
   }
 }
 
-Status Measure(const Arguments& arguments, const ModelOptions& options) {
+Status Measure(const Arguments& arguments, ModelOptions options) {
+  options.sampling_defaults.from_model = false;  // nothing is sampled
   if (arguments.context < kLeastContext) {
     return InvalidArgument("--context is {}, but must be at least {}", arguments.context,
                            kLeastContext);

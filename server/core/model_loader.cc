@@ -11,9 +11,9 @@
 #include "runtime/formats/file.h"
 #include "runtime/formats/hub.h"
 #include "runtime/formats/quantize_cache.h"
+#include "runtime/models/config.h"
 #include "runtime/text/grammar/json.h"
 #include "runtime/text/tools/template_probes.h"
-#include "runtime/models/config.h"
 
 namespace ropewalk {
 namespace {
@@ -102,6 +102,8 @@ StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserve
   hub.cancelled = options.engine.abandon_load;
   hub.check = [&options](const Checkpoint& outline) {
     RW_RETURN_IF_ERROR(CheckDecoderSettings(outline, options.engine));
+    RW_RETURN_IF_ERROR(
+        ResolveSamplingDefaults(options.sampling_defaults, outline.metadata()).status());
     return Tokenizer::Load(outline).status();
   };
   RW_ASSIGN_OR_RETURN(const FoundModel found, ResolveModel(options.source, hub));

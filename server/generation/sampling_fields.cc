@@ -9,6 +9,8 @@
 #include <type_traits>
 
 #include "runtime/engine/validate.h"
+#include "runtime/formats/hf_sampling.h"
+#include "server/core/limits.h"
 
 namespace ropewalk {
 namespace {
@@ -38,8 +40,10 @@ bool ReadField(const std::string& text, std::optional<float>& field) {
   return absl::SimpleAtof(text, &field.emplace());
 }
 
-// Settings of llama.cpp's samplers that we lack.
+// Rules of transformers' and settings of llama.cpp's samplers that we lack.
 Status RefuseOtherSamplers(const Metadata& metadata, bool penalizes) {
+  RW_ASSIGN_OR_RETURN(const std::string rule, metadata.GetString(kUnsupportedRuleKey, ""));
+  if (!rule.empty()) return Unimplemented("{} is not supported", Excerpt(rule, 128));
   const std::pair<std::string_view, double> neutral[] = {
       {"mirostat", 0}, {"xtc_probability", 0}, {"penalty_last_n", -1}, {"sequence", 0}};
   for (const auto& [name, value] : neutral) {

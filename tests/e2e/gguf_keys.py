@@ -48,11 +48,6 @@ class Harmless:
     model: str = "llama"
 
 
-@dataclass(frozen=True)
-class RequestDefault:
-    """It fills in what a request leaves out, and is tested with those requests."""
-
-
 def swap_first(items):
     return [items[1], items[0], *items[2:]]
 
@@ -65,10 +60,16 @@ _DESCRIPTIONS = [
     *(f"source.{part}" for part in ("doi", "repo_url", "url", "uuid")),
     *(f"{of}.{{id}}.{part}" for of in ("base_model", "dataset") for part in ("name", *_ORIGIN)),
 ]
-_SAMPLING = [
-    *("temp", "top_k", "top_p", "min_p", "penalty_repeat", "penalty_last_n", "sequence"),
-    *("xtc_probability", "xtc_threshold", "mirostat", "mirostat_eta", "mirostat_tau"),
-]
+_SAMPLING = {
+    **{name: Read("llama", 0.5) for name in ("temp", "top_p", "min_p", "penalty_repeat")},
+    "top_k": Read("llama", 5),
+    "sequence": Refused("llama", "top_k;temp"),
+    "xtc_probability": Refused("llama", 0.5),
+    "mirostat": Refused("llama", 2),
+    # They tune what is off. test_sampling_defaults.py has the window with a penalty.
+    **{name: Harmless(0.5) for name in ("xtc_threshold", "mirostat_eta", "mirostat_tau")},
+    "penalty_last_n": Harmless(64),
+}
 _ADAPTER = RefusedWith("general.type", "adapter")
 _EAGLE = RefusedWith("general.architecture", "eagle3")
 _SHAPE = "expected shape"
@@ -83,7 +84,7 @@ KEYS = {
     "general.architecture": Checked("llama", "mamba", "architecture 'mamba' is not supported"),
     "general.name": Read("sentencepiece", "Phi-3.5 mini"),
     "general.type": Refused("llama", "adapter"),
-    **{f"general.sampling.{name}": RequestDefault() for name in _SAMPLING},
+    **{f"general.sampling.{name}": rule for name, rule in _SAMPLING.items()},
     "adapter.type": _ADAPTER,
     "adapter.lora.alpha": _ADAPTER,
     "adapter.lora.prompt_prefix": _ADAPTER,
@@ -93,8 +94,8 @@ KEYS = {
     "split.tensors.count": Checked("llama", 1, "the parts hold"),
     # The tokenizer.
     "tokenizer.chat_template": Read("llama", "{{ messages }}"),
-    "tokenizer.chat_template.{name}": RequestDefault(),
-    "tokenizer.chat_templates": RequestDefault(),
+    "tokenizer.chat_template.{name}": Read("llama", "{{ tools }}"),  # tool_use, and no other
+    "tokenizer.chat_templates": Harmless(["rag"]),
     "tokenizer.ggml.add_bos_token": Read("llama", True),
     "tokenizer.ggml.add_eos_token": Read("llama", True),
     "tokenizer.ggml.add_sep_token": Refused("roberta-ranker", True),

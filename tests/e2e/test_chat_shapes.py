@@ -8,9 +8,10 @@ import pytest
 
 from tests.e2e.chats import TOOLS, every_order, faults, make_chat, prompt_of
 from tests.e2e.http_clients import post
-from tests.e2e.model_files import fail
+from tests.e2e.model_files import succeed
 from tests.e2e.picky_templates import ACCEPTING, PICKY, SYSTEM_ONLY_FIRST
-from tests.e2e.serving import Server, environment
+from tests.e2e.seeded_folder import write_seeded_folder
+from tests.e2e.serving import Server, refusal
 from tests.e2e.tiny_model import CHATML, write_tiny_model
 from tests.e2e.tool_models import ASK, CALL_TEMPLATES, write_tool_model
 
@@ -92,11 +93,22 @@ def test_an_effort_becomes_the_nearest_that_the_template_takes(serve, asked, sho
     assert answers[0] == answers[1]
 
 
-def test_a_chat_with_tools_gets_the_tool_use_template(start_server, tmp_path):
-    named = [{"name": "default", "template": CHATML}, {"name": "tool_use", "template": ACCEPTING}]
-    server = start_server(write_tool_model(tmp_path / "m.gguf", named))
-    assert prompt_of(server, ASK).startswith("<|im_start|>user")
-    assert prompt_of(server, ASK, tools=TOOLS).startswith('{"type": "function"')
+@pytest.mark.parametrize("form", ["gguf", "config", "files", "quantized"])
+def test_a_chat_with_tools_gets_the_tool_use_template(start_server, tmp_path, form):
+    sources = {"default": "A{{ messages[0].content }}", "tool_use": "B{{ messages[0].content }}"}
+    named = [{"name": name, "template": source} for name, source in sources.items()]
+    config = {} if form == "files" else {"chat_template": named}
+    model = write_seeded_folder(tmp_path / "m", "llama2", files={"tokenizer_config.json": config})
+    if form == "files":
+        (model / "chat_template.jinja").write_text(sources["default"])
+        (model / "additional_chat_templates").mkdir()
+        (model / "additional_chat_templates/tool_use.jinja").write_text(sources["tool_use"])
+    if form == "quantized":
+        succeed("quantize", model, model := tmp_path / "m.gguf", "--type", "f32")
+    if form == "gguf":
+        model = write_tool_model(tmp_path / "m.gguf", named)
+    server = start_server(model)
+    assert (prompt_of(server, ASK)[0], prompt_of(server, ASK, tools=TOOLS)[0]) == ("A", "B")
 
 
 OWN = "{% for message in messages %}é \n{{ message.content }}{{ eos_token }}\n{% endfor %}\n"
@@ -137,6 +149,6 @@ def test_a_bad_file_is_refused_before_the_model_is_looked_for(tmp_path, saved, c
     path = tmp_path / "own.jinja"
     if saved is not None:
         path.write_bytes(saved)
-    error = fail("serve", "some/model", "--chat-template", path, env=environment())
+    error = refusal("some/model", "--chat-template", path)
     assert f"--chat-template {path}" in error
     assert cause in error

@@ -59,7 +59,8 @@ def test_a_key_that_is_read_changes_the_fingerprint(models, key, tmp_path):
     model, value = models(KEYS[key].model), KEYS[key].value
     if callable(value):
         value = value(gguf.GGUFReader(model).fields[key].contents())
-    with Server(with_keys(model, tmp_path / "changed.gguf", {key: value})) as server:
+    changes = {key.replace("{name}", "tool_use"): value}
+    with Server(with_keys(model, tmp_path / "changed.gguf", changes)) as server:
         assert fingerprint(server) != behaviour(model)[0]
 
 

@@ -7,8 +7,9 @@ import ropewalk
 
 from tests.e2e.client_tools import cli
 from tests.e2e.http_clients import post
-from tests.e2e.model_files import fail
-from tests.e2e.serving import environment
+from tests.e2e.model_files import succeed
+from tests.e2e.seeded_folder import write_seeded_folder
+from tests.e2e.serving import refusal
 from tests.e2e.tiny_model import BPE, Vocabulary, write_tiny_model
 
 OWN = {"temperature": 0.6, "top_k": 20, "top_p": 0.9, "min_p": 0.05, "repetition_penalty": 1.25}
@@ -49,6 +50,23 @@ def test_every_protocol_gets_the_models_own(start_server, model, client):
     assert (response["temperature"], response["top_p"]) == (0.6, 0.9)
 
 
+@pytest.mark.parametrize("quantized", [False, True])
+def test_a_folder_has_its_own_in_generation_config(start_server, tmp_path, quantized):
+    files = {"generation_config.json": OWN | {"do_sample": True}}
+    model = write_seeded_folder(tmp_path / "m", "llama2", files=files)
+    if quantized:
+        succeed("quantize", model, model := tmp_path / "m.gguf", "--type", "f32")
+    plain = start_server(model, "--sampling-defaults", "none").client
+    assert text(start_server(model).client) == text(plain, **OWN) != text(plain)
+
+
+def test_a_folder_with_a_rule_that_we_lack_loads_without_its_defaults(start_server, tmp_path):
+    files = {"generation_config.json": {"no_repeat_ngram_size": 3}}
+    model = write_seeded_folder(tmp_path, "llama2", files=files)
+    assert "--sampling-defaults none" in refusal(model)
+    assert text(start_server(model, "--sampling-defaults", "none").client)
+
+
 def test_a_request_wins_field_by_field_even_with_zero(start_server, model, client):
     server = start_server(model)
     for name, value in NEUTRAL.items():
@@ -78,7 +96,7 @@ def test_a_replica_with_other_defaults_does_not_resume(start_server, model):
 
 @pytest.mark.parametrize("setting", ["warmth=1", "top_p", "top_p=2", "top_k=1.5", "min_p=0,1"])
 def test_a_wrong_setting_is_named(tiny_model, setting):
-    error = fail("serve", tiny_model, "--sampling-defaults", setting, env=environment())
+    error = refusal(tiny_model, "--sampling-defaults", setting)
     assert f'--sampling-defaults is "{setting}", but' in error
 
 
@@ -94,7 +112,7 @@ def test_a_wrong_setting_is_named(tiny_model, setting):
 )
 def test_defaults_that_cannot_be_followed_are_refused(start_server, tmp_path, settings, name):
     model = write_model(tmp_path / "m.gguf", settings)
-    error = fail("serve", model, env=environment())
+    error = refusal(model)
     assert name in error
     assert "--sampling-defaults none" in error
     assert text(start_server(model, "--sampling-defaults", "none").client)
