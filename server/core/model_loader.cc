@@ -33,7 +33,10 @@ StatusOr<ChatTemplate> ReadTemplateFile(const std::string& path,
                                         ChatTemplate::SpecialTokens special_tokens = {}) {
   const auto read = [&]() -> StatusOr<ChatTemplate> {
     RW_ASSIGN_OR_RETURN(const std::string bytes, ReadWholeFile(path, kMaxTemplateFileBytes));
-    RW_ASSIGN_OR_RETURN(const std::string source, DecodeSavedText(bytes));
+    RW_ASSIGN_OR_RETURN(std::string source, DecodeSavedText(bytes));
+    // Blank lines that an editor leaves after the last tag would end every prompt.
+    const size_t end = source.find_last_not_of(" \t\n") + 1;
+    if (std::string_view(source).substr(0, end).ends_with("%}")) source.resize(end);
     // As a template, a chat_template.json would put its own syntax into every prompt.
     if (grammar::ParseJson(source, "it").ok()) {
       return InvalidArgument("it is JSON; save the template's own text as the file");

@@ -12,6 +12,26 @@ namespace {
 // Further requests are not read until one of these has ended.
 constexpr size_t kMaxOpenRequests = 256;
 
+// Counts a request once. One whose client leaves during a write never has a last reply.
+class Outcome {
+ public:
+  explicit Outcome(CallRecord record) : record_(std::move(record)) {}
+  ~Outcome() {
+    if (!ended_) record_.End(Cancelled("the client cancelled the call"), summary_);
+  }
+
+  void Note(const Inference::Reply& reply) {
+    summary_ = reply.summary;
+    ended_ = reply.last;
+    if (ended_) record_.End(reply.status, summary_);
+  }
+
+ private:
+  const CallRecord record_;
+  CallSummary summary_;
+  bool ended_ = false;
+};
+
 // Each open request has at most one reply waiting to leave, so a client that stops reading stops
 // them. All but Send runs on the port's thread. The call keeps it alive until it is abandoned.
 class InferStream final : public std::enable_shared_from_this<InferStream> {
@@ -43,8 +63,9 @@ class InferStream final : public std::enable_shared_from_this<InferStream> {
         std::make_shared<Inference>(call_.server(), record, call_.deadline(), /*may_stream=*/true);
     const uint64_t number = ++requests_;
     open_[number] = inference;
-    inference->Start(request, [weak = weak_from_this(), record, number](Inference::Reply reply) {
-      if (reply.last) record.End(reply.status, reply.summary);
+    const auto outcome = std::make_shared<Outcome>(record);
+    inference->Start(request, [weak = weak_from_this(), outcome, number](Inference::Reply reply) {
+      outcome->Note(reply);
       if (const auto self = weak.lock()) self->Send(number, std::move(reply));
     });
   }

@@ -116,8 +116,13 @@ OWN = "{% for message in messages %}é \n{{ message.content }}{{ eos_token }}\n{
 
 @pytest.mark.parametrize(
     "saved",
-    [OWN.encode(), OWN.replace("\n", "\r\n").encode("utf-8-sig"), OWN.encode("utf-16")],
-    ids=["plain", "windows", "utf-16"],
+    [
+        OWN.encode(),
+        OWN.replace("\n", "\r\n").encode("utf-8-sig"),
+        OWN.encode("utf-16"),
+        f"{OWN} \n\n".encode(),
+    ],
+    ids=["plain", "windows", "utf-16", "blank-lines"],
 )
 def test_a_file_replaces_the_template(start_server, server, tiny_model, tmp_path, saved):
     (tmp_path / "own.jinja").write_bytes(saved)

@@ -136,6 +136,21 @@ def test_one_stream_carries_many_requests_and_outlives_a_bad_one(client, peer, a
         assert "".join(pieces) == client.generate("a", **SAMPLED | {"seed": seed}).text
 
 
+def test_a_request_is_counted_whenever_its_client_leaves(start_server, tiny_model):
+    server = start_server(tiny_model)
+    endless = {"n": 32, "ignore_eos": True}
+    with triton.InferenceServerClient(server.address) as peer:
+        for _ in range(40):
+            reply = open_stream(peer)
+            peer.async_stream_infer(
+                "tiny", inputs(text_input="a", stream=[True]), parameters=endless
+            )
+            reply()
+            peer.stop_stream(cancel_requests=True)
+    wait_for(lambda: server.metric("calls_open") == 0)
+    assert server.metric("requests_total", rpc="ModelInfer", outcome="cancelled") == 40
+
+
 def test_leaving_cancels_what_is_open(start_server, tiny_model):
     server = start_server(tiny_model)
     endless = {"n": 32, "ignore_eos": True}
