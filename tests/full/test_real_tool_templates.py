@@ -119,7 +119,8 @@ def test_harmony_shows_every_call_with_its_reasoning_and_result(tmp_path):
     name = "openai-gpt-oss-120b"
     prompt = prompt_of(name, tmp_path, chat_with_results("Wait."), thinking=False)
     contents = re.findall(r"(?s)<\|message\|>(.*?)<\|", prompt)
-    assert contents[3:] == ["Hm.", '{"city": "Oslo"}', '"wet"', '{"city": "Rome"}', '"dry"']
+    assert contents[3] == "Hm.\n\nWait."
+    assert contents[4:] == ['{"city": "Oslo"}', '"wet"', '{"city": "Rome"}', '"dry"']
     assert "Reasoning: low" in contents[0]
 
 
