@@ -19,16 +19,11 @@ namespace {
 constexpr std::string_view kDefaultTag = "Q4_K_M";
 constexpr size_t kMaxRevisionBytes = 200;
 constexpr std::string_view kExtension = ".gguf";
-constexpr std::string_view kOptionalFiles[] = {"generation_config.json",
-                                               "tokenizer.json",
-                                               "tokenizer_config.json",
-                                               "special_tokens_map.json",
-                                               "chat_template.jinja",
-                                               "additional_chat_templates/tool_use.jinja",
-                                               kAdapterConfigFile,
-                                               kModulesFile,
-                                               kSentenceInputFile,
-                                               kSentenceModelFile};
+constexpr std::string_view kOptionalFiles[] = {
+    "generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
+    "special_tokens_map.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja",
+    kAdapterConfigFile,        kModulesFile,          kSentenceInputFile,
+    kSentenceModelFile};
 
 bool IsRepoName(std::string_view name) {
   const auto allowed = [](unsigned char c) {

@@ -90,8 +90,10 @@ Expr GrammarBuilder::InAnyOrder(Unordered items) {
 
 void GrammarBuilder::Warn(std::string warning) {
   std::vector<std::string>& warnings = grammar_.warnings;
-  if (warnings.size() < kMaxWarnings) warnings.push_back(std::move(warning));
-  else if (warnings.size() == kMaxWarnings) warnings.emplace_back("more is not enforced");
+  if (warnings.size() < kMaxWarnings)
+    warnings.push_back(std::move(warning));
+  else if (warnings.size() == kMaxWarnings)
+    warnings.emplace_back("more is not enforced");
 }
 
 void GrammarBuilder::FindViable() {

@@ -28,7 +28,8 @@ struct Node {
   // Whether any text matches. A matcher stays out of the others, so it is never at a dead end.
   bool viable = false;
   // kByte: an index into byte_sets. kSequence: its two parts. kRepeat: `first` is what repeats.
-  // kChoice and kCounter: the bounds of its run in `options`. kUnordered: an index into `unordered`.
+  // kChoice and kCounter: the bounds of its run in `options`. kUnordered: an index into
+  // `unordered`.
   uint32_t first = 0;
   uint32_t second = 0;
   Count count;

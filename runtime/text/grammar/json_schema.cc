@@ -114,7 +114,8 @@ class Compiler {
     if (has(kNumber)) options.push_back(Number(schemas, has(kFraction)));
     if (has(kString)) options.push_back(String(schemas, notation));
     if (has(kArray)) options.push_back(ArrayExpr(document_, speller_, schemas, value));
-    if (has(kObject)) options.push_back(ObjectExpr(document_, notation, schemas, any_order_, value));
+    if (has(kObject))
+      options.push_back(ObjectExpr(document_, notation, schemas, any_order_, value));
     return options;
   }
 

@@ -8,7 +8,8 @@ std::vector<std::string> Notation::Spellings(const Json& value) { return {value.
 
 Expr Notation::Key(const std::string& name) {
   Expr& key = keys_[name];
-  if (key == kNever) key = builder().Sequence({builder().Text(Json(name).dump()), speller_.colon()});
+  if (key == kNever)
+    key = builder().Sequence({builder().Text(Json(name).dump()), speller_.colon()});
   return key;
 }
 

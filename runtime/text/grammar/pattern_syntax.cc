@@ -27,9 +27,9 @@ std::optional<CharSet> Shorthand(char32_t letter) {
   if (letter == 'd') return CharSet{{'0', '9'}};
   if (letter == 'w') return CharSet{{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
   if (letter != 's') return std::nullopt;
-  return CharSet{{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},
-                 {0x1680, 0x1680}, {0x2000, 0x200A}, {0x2028, 0x2029},
-                 {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+  return CharSet{{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680},
+                 {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F},
+                 {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
 }
 
 class Parser {

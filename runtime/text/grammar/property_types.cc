@@ -26,7 +26,8 @@ unsigned ValueTypes(SchemaDocument& document, const Conditions& conditions, Sche
   return types;
 }
 
-void AddPropertyTypes(SchemaDocument& document, const Conditions& conditions, const Schemas& schemas, PropertyTypes& types) {
+void AddPropertyTypes(SchemaDocument& document, const Conditions& conditions,
+                      const Schemas& schemas, PropertyTypes& types) {
   const ObjectShape shape(document, schemas);
   for (const std::string& name : shape.names) {
     types.declared[name] |= ValueTypes(document, conditions, shape.DeclaredSchemas(name));
@@ -34,7 +35,8 @@ void AddPropertyTypes(SchemaDocument& document, const Conditions& conditions, co
   for (const Dfa* keys : shape.Patterns()) {
     types.others |= ValueTypes(document, conditions, shape.UndeclaredSchemas(keys));
   }
-  if (shape.open) types.others |= ValueTypes(document, conditions, shape.UndeclaredSchemas(nullptr));
+  if (shape.open)
+    types.others |= ValueTypes(document, conditions, shape.UndeclaredSchemas(nullptr));
 }
 
 }  // namespace

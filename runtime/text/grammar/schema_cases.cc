@@ -90,7 +90,8 @@ class Splitter {
   }
 
   Case With(const Json& branch) {
-    document_.budget().Spend(4 + (own_.schemas.size() + own_.decided.size() + own_.excluded.size()));
+    document_.budget().Spend(4 +
+                             (own_.schemas.size() + own_.decided.size() + own_.excluded.size()));
     return own_.With(branch);
   }
 
@@ -236,9 +237,10 @@ const Json& ShapeOf(SchemaDocument& document, const Json& container) {
     properties.emplace_back(name, Json{{"const", value}});
     names.push_back(name);
   }
-  return OfTypes(
-      document, kObject,
-      {{"properties", std::move(properties)}, {"required", names}, {"additionalProperties", false}});
+  return OfTypes(document, kObject,
+                 {{"properties", std::move(properties)},
+                  {"required", names},
+                  {"additionalProperties", false}});
 }
 
 const Json& Lacking(SchemaDocument& document, const std::string& key, unsigned types) {

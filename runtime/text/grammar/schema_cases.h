@@ -27,7 +27,7 @@ struct Case {
 
   Schemas schemas;
   std::vector<Decision> decided;
-  Schemas excluded;                  // that the value must not fit
+  Schemas excluded;  // that the value must not fit
 };
 
 // Which of the keywords that multiply cases are enforced. The others are rejected, except that a

@@ -59,8 +59,7 @@ Expr UndeclaredProperty(Notation& notation, const ObjectShape& shape,
     for (const Dfa* other : patterns) {
       keys = other == pattern ? Intersect(keys, *other, budget) : Subtract(keys, *other, budget);
     }
-    return b.Sequence(
-        {notation.KeyIn(keys), value(shape.UndeclaredSchemas(pattern), nullptr)});
+    return b.Sequence({notation.KeyIn(keys), value(shape.UndeclaredSchemas(pattern), nullptr)});
   };
   std::vector<Expr> options;
   options.reserve(patterns.size() + 1);
@@ -101,7 +100,8 @@ Expr InAnyOrder(GrammarBuilder& b, const ObjectShape& shape, const std::vector<E
   Unordered items{{}, static_cast<uint32_t>(shape.required.size()), extra, separator, shape.count};
   for (const bool required : {true, false}) {
     for (size_t i = 0; i < properties.size(); ++i) {
-      if (shape.required.contains(shape.names[i]) == required) items.members.push_back(properties[i]);
+      if (shape.required.contains(shape.names[i]) == required)
+        items.members.push_back(properties[i]);
     }
   }
   return b.InAnyOrder(std::move(items));

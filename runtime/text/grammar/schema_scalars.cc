@@ -4,8 +4,8 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <iterator>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
@@ -64,7 +64,8 @@ std::string PlainDecimal(const Json& number) {
 unsigned DerivedTypes(SchemaDocument& document, const Schemas& schemas) {
   unsigned allowed = kAnyType;
   for (const Json* schema : schemas) {
-    if (const Json* bits = document.FindDerived(*schema, kTypeBits)) allowed &= bits->get<unsigned>();
+    if (const Json* bits = document.FindDerived(*schema, kTypeBits))
+      allowed &= bits->get<unsigned>();
   }
   return allowed;
 }
@@ -105,7 +106,8 @@ class Narrowing {
   explicit Narrowing(SchemaDocument& document) : document_(document) {}
 
   void Keep(const Json& schema, std::string_view keyword, const std::function<Dfa()>& make) {
-    Apply(schema, keyword, [&] { return language_ ? Intersect(*language_, make(), budget()) : make(); });
+    Apply(schema, keyword,
+          [&] { return language_ ? Intersect(*language_, make(), budget()) : make(); });
   }
   void Drop(const Json& schema, const std::function<Dfa()>& make) {
     Apply(schema, "not", [&] { return Subtract(language_.value_or(AnyText()), make(), budget()); });
@@ -230,7 +232,8 @@ std::optional<Dfa> NumberLanguage(SchemaDocument& document, const Schemas& schem
   for (const Json* schema : schemas) {
     for (const NumberBound& bound : BoundsOf(document, *schema)) {
       numbers.Keep(*schema, bound.lower ? "minimum" : "maximum", [&] {
-        return (bound.lower ? AtLeast : AtMost)(PlainDecimal(*bound.value), bound.exclusive, budget);
+        return (bound.lower ? AtLeast : AtMost)(PlainDecimal(*bound.value), bound.exclusive,
+                                                budget);
       });
     }
     if (const Json* step = StepOf(document, *schema)) {

@@ -56,7 +56,8 @@ std::map<std::string_view, StringFormat> MakeFormats() {
   const std::string variable = R"(\w+(\.\w+)*(\*|:[1-9]\d{0,3})?)";
   // Groups do not nest, and a class has only the usual ranges.
   const std::string escape = R"(\\[dDwWsS.*+?()[\]{}|^$/\\])";
-  const std::string in_class = R"(\[\^?(a-z|A-Z|a-f|A-F|0-9|1-9|[\w .,:@/+*]|)" + escape + R"()+-?\])";
+  const std::string in_class =
+      R"(\[\^?(a-z|A-Z|a-f|A-F|0-9|1-9|[\w .,:@/+*]|)" + escape + R"()+-?\])";
   const std::string unit = R"(([^\\[\](){}*+?|^$]|)" + escape + "|" + in_class + ")";
   const std::string count = R"((([*+?]|\{\d{1,3},?\}|\{[01],[1-9]\d?\})\??)?)";
   const std::string flat = "(" + unit + count + "|[|^$])";

@@ -39,10 +39,7 @@ std::string AnyOfPattern(const Texts& texts) {
 class AnswerBuilder {
  public:
   AnswerBuilder(const AnswerSpec& spec, std::string& subject)
-      : spec_(spec),
-        syntax_(spec.syntax),
-        subject_(subject),
-        calls_(speller_, spec, subject) {}
+      : spec_(spec), syntax_(spec.syntax), subject_(subject), calls_(speller_, spec, subject) {}
 
   grammar::Grammar Build() && {
     const Expr calls = syntax_.openers.empty() ? kNever : calls_.AfterOpener();

@@ -18,8 +18,7 @@ grammar::Json ParseSchema(std::string_view text) {
   return *std::move(json);
 }
 
-CallGrammar::CallGrammar(grammar::Speller& speller, const AnswerSpec& spec,
-                         std::string& subject)
+CallGrammar::CallGrammar(grammar::Speller& speller, const AnswerSpec& spec, std::string& subject)
     : speller_(speller),
       b_(speller.builder()),
       spec_(spec),
@@ -52,9 +51,9 @@ Expr CallGrammar::AnyArguments() {
 
 Expr CallGrammar::Arguments(const Tool& tool) {
   subject_ = fmt::format("the parameters of the tool \"{}\"", tool.name);
-  const Expr arguments = grammar::SchemaExpr(NotationFor(spec_.syntax.TypesOf(tool.name)),
-                                             ParseSchema(tool.parameters_json),
-                                             {.strict = tool.strict, .object = true, .any_order = true, .subject = subject_});
+  const Expr arguments = grammar::SchemaExpr(
+      NotationFor(spec_.syntax.TypesOf(tool.name)), ParseSchema(tool.parameters_json),
+      {.strict = tool.strict, .object = true, .any_order = true, .subject = subject_});
   if (b_.viable(arguments)) return arguments;
   if (tool.strict) grammar::Refuse("no object can satisfy them");
   return AnyArguments();
