@@ -171,7 +171,7 @@ class MessageWriter final : public BlockWriter {
   }
 
   std::string Close(const Block& block) override {
-    const std::string stop = Event("content_block_stop", {{"index", block.index}});
+    std::string stop = Event("content_block_stop", {{"index", block.index}});
     if (block.kind != Kind::kReasoning) return stop;
     const JsonText delta = Object({{"type", "signature_delta"}, {"signature", Signature(block)}});
     return Event("content_block_delta", {{"index", block.index}, {"delta", delta}}) + stop;

@@ -15,8 +15,11 @@ PROMPT = (
 )
 
 
-@pytest.mark.parametrize("repo", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
-def test_logits_and_greedy_tokens_match_transformers(repo):
+@pytest.mark.parametrize(
+    ("repo", "worst"),
+    [("HuggingFaceTB/SmolLM2-135M-Instruct", 1e-3), ("openai-community/gpt2", 3e-3)],
+)
+def test_logits_and_greedy_tokens_match_transformers(repo, worst):
     folder = snapshot_download(repo, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -25,20 +28,13 @@ def test_logits_and_greedy_tokens_match_transformers(repo):
         **prompt, do_sample=False, max_new_tokens=GREEDY_STEPS, eos_token_id=None
     )
     with torch.no_grad():
-        expected = model(tokens).logits[0].numpy()
         exact = model.double()(tokens).logits[0].numpy()
 
-    def distance(a, b):
-        return np.abs(a - b).max(axis=1)
-
-    # At a few positions GPT-2 magnifies rounding so much that transformers in f32 is itself 1e-2
-    # from transformers in f64. There we must be no further from f64 than it is.
-    logits = ropewalk_logits(folder, tokens[0].tolist())
-    steady = distance(expected, exact) <= 1e-3
-    print(f"{steady.sum()} of {steady.size} steady: {distance(logits, expected)[steady].max():.1e}")
-    assert steady.mean() >= 0.9
-    assert distance(logits, expected)[steady].max() <= 1e-3
-    assert (distance(logits, exact) <= distance(expected, exact))[~steady].all()
+    # At a few positions GPT-2 magnifies rounding: transformers in f32 is then from 3e-3 to 1e-2
+    # away from itself in f64, depending on the CPU. So the reference is f64.
+    distances = np.abs(ropewalk_logits(folder, tokens[0].tolist()) - exact).max(axis=1)
+    assert np.quantile(distances, 0.95) <= 1e-3
+    assert distances.max() <= worst
 
     with Server(folder, "--kv-type", "f32", "--max-context", 256) as server:
         answer = server.client.generate(

@@ -119,7 +119,7 @@ void SchemaDocument::IndexDerived(const Json& value) {
   for (const Json& part : value) IndexDerived(part);
 }
 
-const Json& SchemaDocument::Derive(Json schema) {
+const Json& SchemaDocument::Derive(Json&& schema) {
   std::string text = schema.dump();
   budget_.Spend(32 + text.size());
   const auto [entry, added] = derived_.try_emplace(std::move(text), std::move(schema));

@@ -49,7 +49,7 @@ class SchemaDocument {
 
   // Keeps a schema that follows from the document's. Equal ones have one address. It limits what is
   // valid, and says nothing of which types or properties are meant.
-  const Json& Derive(Json schema);
+  const Json& Derive(Json&& schema);
   bool IsDerived(const Json& schema) const { return derived_parts_.contains(&schema); }
   // Reads one of the keywords that only derived schemas have.
   const Json* FindDerived(const Json& schema, std::string_view keyword);
