@@ -1,14 +1,13 @@
 // Marks the error for an input that the context cannot hold, which each API words in its own way.
 #pragma once
 
-#include <absl/strings/cord.h>
-
 #include <cstdint>
 #include <optional>
 #include <sstream>
 #include <string>
+#include <utility>
 
-#include "base/status.h"
+#include "base/status_payload.h"
 
 namespace ropewalk {
 
@@ -20,9 +19,8 @@ struct Overflow {
 inline constexpr char kOverflowPayload[] = "ropewalk/overflow";
 
 inline Status WithOverflow(Status error, Overflow overflow) {
-  error.SetPayload(kOverflowPayload,
-                   absl::Cord(fmt::format("{} {}", overflow.tokens, overflow.context)));
-  return error;
+  return WithPayload(std::move(error), kOverflowPayload,
+                     fmt::format("{} {}", overflow.tokens, overflow.context));
 }
 
 inline std::optional<Overflow> OverflowOf(const Status& error) {
