@@ -80,7 +80,10 @@ void Sample(benchmark::State& state, const SampleTask& task) {
   Random random(1);
   const DeviceRows logits(*backend, Normal(random, kVocabSize, 3), kVocabSize);
   SampleResult result;
-  while (state.KeepRunning()) backend->Sample(*logits, {&task, 1}, {&result, 1});
+  while (state.KeepRunning()) {
+    backend->Sample(*logits, {&task, 1}, {&result, 1});
+    backend->Submit();
+  }
 }
 
 void TokenCounts(benchmark::internal::Benchmark* benchmark) {

@@ -53,10 +53,16 @@ struct DeviceInfo {
   int64_t reserve_bytes = 0;
   // Whether the memory is the model's alone, and not shared with the rest of the machine.
   bool dedicated_memory = false;
+  // Whether a submitted step runs while the caller goes on.
+  bool asynchronous = false;
 };
 
-// One thread uses a backend at a time. Ops allocate nothing. They may be put off until the next
-// copy, Sample or EndStep, and if one fails, EndStep says so from then on.
+// Names the ops of one Submit.
+enum class Ticket : uint64_t {};
+
+// One thread uses a backend at a time. Ops allocate nothing, and are done with the host memory that
+// they read when they return. They run in order, but may be put off until the next Submit, which a
+// copy implies. If one fails, Wait says so from then on.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -77,13 +83,17 @@ class Backend {
   virtual int64_t ScratchBytes(const ScratchLimits& limits) const = 0;
   virtual Status ReserveScratch(const ScratchLimits& limits) = 0;
 
-  // Comes before the ops that take `step`, with no copy or Sample in between. It may keep the
-  // device from others until the same thread calls EndStep.
+  // Comes before the ops that take `step`, with no Submit in between. It may keep the device from
+  // others until the same thread calls Submit.
   virtual void BeginStep(const Step& step) = 0;
-  // Waits for all ops. After an error the device is lost, and results mean nothing.
-  virtual Status EndStep() = 0;
+  // Starts the ops so far. Two steps can be in flight; a third first waits for the oldest.
+  virtual Ticket Submit() = 0;
+  // Also for earlier tickets. After an error the device is lost, and results mean nothing.
+  virtual Status Wait(Ticket ticket) = 0;
+  Status EndStep() { return Wait(Submit()); }
 
-  // Row i of `out` becomes, or with `add` gains, row ids[i] of the table.
+  // Row i of `out` becomes, or with `add` gains, row ids[i] of the table. An id of ~n stands for
+  // the token of the nth task of the last step that sampled, which need not have been waited for.
   virtual void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) = 0;
   // Moves row rows[i] of x to row i. `rows` is ascending.
   virtual void KeepRows(std::span<const int32_t> rows, Rows x) = 0;
@@ -115,7 +125,8 @@ class Backend {
   // Fills rule.out, and takes each sequence's recurrent state through its runs.
   virtual void RunDeltaRule(const Step& step, const DeltaRule& rule) = 0;
 
-  // One task and one result for each row of logits.
+  // One task and one result for each row of logits, and at most ScratchLimits::rows in a step. The
+  // results are filled in by the time that the step has been waited for.
   virtual void Sample(Rows logits, std::span<const SampleTask> tasks,
                       std::span<SampleResult> results) = 0;
 };

@@ -102,12 +102,14 @@ struct StepSequence {
   int dropped = 0;
   // For a model with recurrent layers. They cover the tokens, in order.
   std::span<const StateRun> states;
+  // The tables leave out this many of the dropped pages, so that they do not grow without end.
+  int omitted_pages = 0;
 };
 
 // A ragged batch, with one row for each token. The spans are in host memory.
 struct Step {
-  std::span<const int32_t> token_ids;
-  std::span<const int32_t> positions;
+  std::span<const int32_t> token_ids;  // as Backend::Embed takes them
+  std::span<const int32_t> positions;  // for RoPE; a row's place in the cache comes from its run
   std::span<const StepSequence> sequences;
   // The rows whose logits are wanted, ascending.
   std::span<const int32_t> output_rows;

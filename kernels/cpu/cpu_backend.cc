@@ -82,6 +82,7 @@ class CpuBackend final : public Backend {
   Status ReserveScratch(const ScratchLimits& limits) override {
     RW_ASSIGN_OR_RETURN(scratch_, Allocate(ScratchBytes(limits)));
     const int64_t stride = Rows::Stride(limits.vocab_size);
+    sampled_.resize(std::max(limits.rows, limits.logit_rows));
     samplers_.clear();
     std::byte* next = scratch_.get() + BlockBytes(limits);
     for (int thread = 0; thread < pool_->threads(); ++thread, next += SamplerBytes(limits)) {
@@ -99,13 +100,18 @@ class CpuBackend final : public Backend {
     if (!step_turn_) step_turn_.emplace(*pool_);
   }
 
-  Status EndStep() override {
+  Ticket Submit() override {
     step_turn_.reset();
-    return OkStatus();
+    step_tasks_ = 0;
+    return {};
   }
 
+  Status Wait(Ticket /*ticket*/) override { return OkStatus(); }
+
   void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) override {
-    ForEachRow(out, [&](int row) { simd_.embed_row(table, ids[row], add, out[row]); });
+    ForEachRow(out, [&](int row) {
+      simd_.embed_row(table, ids[row] < 0 ? sampled_[~ids[row]] : ids[row], add, out[row]);
+    });
   }
 
   void KeepRows(std::span<const int32_t> rows, Rows x) override {
@@ -198,6 +204,7 @@ class CpuBackend final : public Backend {
     pool_->ParallelFor(logits.count, [&](int row, int thread) {
       results[row] = simd_.sample(logits[row], logits.width, tasks[row], samplers_[thread]);
     });
+    for (const SampleResult& result : results) sampled_[step_tasks_++] = result.token;
   }
 
  private:
@@ -257,6 +264,8 @@ class CpuBackend final : public Backend {
   int64_t allocated_ = 0;
   Buffer scratch_;  // starts with the quantized input of a matmul
   std::vector<SamplerScratch> samplers_;
+  std::vector<int32_t> sampled_;
+  int step_tasks_ = 0;
 };
 
 }  // namespace

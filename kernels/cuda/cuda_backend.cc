@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "kernels/cpu/thread_pool.h"
@@ -22,7 +21,8 @@ struct ScratchLayout {
         quantized(state_floats * sizeof(float)),
         scores(quantized + QuantizedBytes(limits.rows, limits.matmul_columns)),
         results(scores + limits.logit_rows * Rows::Stride(limits.vocab_size) * sizeof(float)),
-        experts(RoundUp<int64_t>(results + limits.logit_rows * sizeof(SampleResult), 256)),
+        experts(RoundUp<int64_t>(
+            results + std::max(limits.rows, limits.logit_rows) * sizeof(SampleResult), 256)),
         end(experts +
             ExpertScratchBytes(limits.expert_rows(), limits.expert_width, limits.experts)) {}
 
@@ -111,7 +111,6 @@ class GpuBackend final : public Backend {
   Status ReserveScratch(const ScratchLimits& limits) override {
     scratch_layout_ = ScratchLayout(limits);
     RW_ASSIGN_OR_RETURN(scratch_, Allocate(scratch_layout_.end));
-    RW_ASSIGN_OR_RETURN(pinned_results_, AllocatePinned(limits.logit_rows * sizeof(SampleResult)));
     return OkStatus();
   }
 
@@ -129,10 +128,11 @@ class GpuBackend final : public Backend {
       for (const StepSequence& sequence : step.sequences) {
         const PageId* pages = sequence.page_tables[group];
         const int kept = sequence.kept / kPageTokens;
-        const PageId* end = pages + DivideUp(sequence.offset + sequence.tokens, kPageTokens);
+        const PageId* end = pages + DivideUp(sequence.offset + sequence.tokens, kPageTokens) -
+                            sequence.omitted_pages;
         if (sequence.dropped > 0) {
           pages_.insert(pages_.end(), pages, pages + kept);
-          pages += kept + sequence.dropped / kPageTokens;
+          pages += kept + sequence.dropped / kPageTokens - sequence.omitted_pages;
         }
         pages_.insert(pages_.end(), pages, end);
       }
@@ -145,13 +145,15 @@ class GpuBackend final : public Backend {
     if (places_.size() == step.sequences.size()) queue_->ExpectRepeats();
   }
 
-  Status EndStep() override {
-    queue_->Flush();
-    return queue_->status();
+  Ticket Submit() override {
+    step_tasks_ = 0;
+    return queue_->Submit();
   }
 
+  Status Wait(Ticket ticket) override { return queue_->Wait(ticket); }
+
   void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) override {
-    queue_->Launch(cuda::Embed(table, queue_->Stage(ids), add, out));
+    queue_->Launch(cuda::Embed(table, queue_->Stage(ids), sampled(), add, out));
   }
 
   void KeepRows(std::span<const int32_t> rows, Rows x) override {
@@ -242,14 +244,12 @@ class GpuBackend final : public Backend {
       if (!task.edits.empty()) task.edits = {queue_->Stage(task.edits), task.edits.size()};
       if (!task.allowed.empty()) task.allowed = {queue_->Stage(task.allowed), task.allowed.size()};
     }
-    auto* device_results =
-        reinterpret_cast<SampleResult*>(scratch_.get() + scratch_layout_.results);
+    SampleResult* device_results = sampled() + step_tasks_;
+    step_tasks_ += logits.count;
     queue_->Launch(cuda::Sample(logits, queue_->Stage<SampleTask>(tasks_),
                                 reinterpret_cast<float*>(scratch_.get() + scratch_layout_.scores),
                                 device_results));
-    queue_->Flush(device_results, {pinned_results_.get(), results.size_bytes()});
-    if (queue_->status().ok())
-      std::memcpy(results.data(), pinned_results_.get(), results.size_bytes());
+    queue_->Fetch(device_results, std::as_writable_bytes(results));
   }
 
  private:
@@ -258,6 +258,9 @@ class GpuBackend final : public Backend {
             projection.weight->rows, projection.epilogue};
   }
 
+  SampleResult* sampled() const {
+    return reinterpret_cast<SampleResult*>(scratch_.get() + scratch_layout_.results);
+  }
   std::byte* quantized() const { return scratch_.get() + scratch_layout_.quantized; }
 
   void LaunchProducts(DType type, Rows x, std::span<const MatMulTarget> targets) {
@@ -313,7 +316,7 @@ class GpuBackend final : public Backend {
   std::shared_ptr<Queue> queue_;
   ScratchLayout scratch_layout_{{}};
   Buffer scratch_;
-  Buffer pinned_results_;
+  int step_tasks_ = 0;
 
   // The current step, on the host and where it will be on the device.
   std::vector<TokenPlace> places_;
@@ -348,7 +351,8 @@ StatusOr<std::unique_ptr<Backend>> MakeBackend(const CudaOptions& options) {
       .threads = options.threads,
       .memory_bytes = device.memory_bytes,
       .reserve_bytes = DeviceMemory::ReserveOf(device.memory_bytes),
-      .dedicated_memory = true};
+      .dedicated_memory = true,
+      .asynchronous = true};
   return std::make_unique<GpuBackend>(std::move(info), std::move(queue));
 }
 

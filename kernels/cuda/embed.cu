@@ -11,10 +11,17 @@ constexpr int kThreads = 64;
 struct EmbedParams {
   const std::byte* table;
   const int32_t* ids;
+  const SampleResult* sampled;
   Rows out;
   bool add;
   bool operator==(const EmbedParams&) const = default;
 };
+
+RW_DEVICE int IdOfRow(const EmbedParams& p) {
+  const int id = p.ids[blockIdx.x];
+  if (id >= 0) return id;
+  return p.sampled[~id].finite ? p.sampled[~id].token : 0;
+}
 
 RW_DEVICE int FirstColumn(int thread_columns) {
   return (blockIdx.y * kThreads + Thread()) * thread_columns;
@@ -35,7 +42,7 @@ template <typename Block>
 __global__ void EmbedCompactKernel(EmbedParams p) {
   const int first = FirstColumn(4);
   if (first >= p.out.width) return;
-  const int id = p.ids[blockIdx.x];
+  const int id = IdOfRow(p);
   const auto& tile = TileAt<FileTile<Block>>(p, id, first);
   const int row = id % kTileRows;
   const int column = first % kChunkColumns;
@@ -52,7 +59,7 @@ template <typename Tile>
 __global__ void EmbedQuantizedKernel(EmbedParams p) {
   const int first = FirstColumn(4);
   if (first >= p.out.width) return;
-  const int id = p.ids[blockIdx.x];
+  const int id = IdOfRow(p);
   const Tile& tile = TileAt<Tile>(p, id, first);
   const int row = id % kTileRows;
   const int column = first % kChunkColumns;
@@ -71,7 +78,7 @@ __global__ void EmbedFloatsKernel(EmbedParams p) {
   const int first = FirstColumn(8);
   if (first >= p.out.width) return;
   const EightFloats eight =
-      LoadEight<kType>(p.table, p.ids[blockIdx.x] * FloatStride(p.out.width) + first);
+      LoadEight<kType>(p.table, IdOfRow(p) * FloatStride(p.out.width) + first);
   RW_UNROLL
   for (int i = 0; i < 8; ++i) Put(p, first + i, eight.values[i]);
 }
@@ -92,7 +99,8 @@ __global__ void KeepRowsKernel(KeepParams p) {
 
 }  // namespace
 
-KernelLaunch Embed(const Matrix& table, const int32_t* ids, bool add, Rows out) {
+KernelLaunch Embed(const Matrix& table, const int32_t* ids, const SampleResult* sampled, bool add,
+                   Rows out) {
   auto kernel = table.type == DType::kF32   ? EmbedFloatsKernel<DType::kF32>
                 : table.type == DType::kF16 ? EmbedFloatsKernel<DType::kF16>
                                             : EmbedFloatsKernel<DType::kBF16>;
@@ -104,7 +112,7 @@ KernelLaunch Embed(const Matrix& table, const int32_t* ids, bool add, Rows out) 
           kernel,
           {out.count, DivideUp(out.width, block_columns)},
           kThreads,
-          EmbedParams{table.packed.get(), ids, out, add}};
+          EmbedParams{table.packed.get(), ids, sampled, out, add}};
 }
 
 KernelLaunch KeepRows(const int32_t* rows, int count, Rows x) {

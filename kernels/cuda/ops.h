@@ -23,7 +23,8 @@ int64_t RowTileBytes(DType type, int columns);
 // Packs up to 16 rows, stored as in a GGUF file, into zeroed host memory.
 void PackRowTile(DType type, const std::byte* rows, int row_count, int columns, std::byte* packed);
 
-KernelLaunch Embed(const Matrix& table, const int32_t* ids, bool add, Rows out);
+KernelLaunch Embed(const Matrix& table, const int32_t* ids, const SampleResult* sampled, bool add,
+                   Rows out);
 // `rows` has `count` entries.
 KernelLaunch KeepRows(const int32_t* rows, int count, Rows x);
 KernelLaunch Normalize(Rows x, const Norm& norm, Rows out);

@@ -28,8 +28,10 @@ StatusOr<std::shared_ptr<Queue>> Queue::Open(const CudaOptions& options) {
   RW_RETURN_IF_ERROR(queue->Bind());
   queue->Check(cudaStreamCreateWithFlags(&queue->stream_, cudaStreamNonBlocking),
                "create a stream");
-  queue->Check(cudaEventCreateWithFlags(&queue->finished_, cudaEventDisableTiming),
-               "create an event");
+  for (Flight& flight : queue->flights_) {
+    queue->Check(cudaEventCreateWithFlags(&flight.finished, cudaEventDisableTiming),
+                 "create an event");
+  }
   RW_RETURN_IF_ERROR(queue->status_);
   RW_RETURN_IF_ERROR(queue->AddStaging(kFirstStagingBytes));
   return queue;
@@ -39,7 +41,9 @@ Queue::~Queue() {
   Bind().IgnoreError();
   graphs_.Drop(this);
   staging_.clear();
-  if (finished_ != nullptr) cudaEventDestroy(finished_);
+  for (const Flight& flight : flights_) {
+    if (flight.finished != nullptr) cudaEventDestroy(flight.finished);
+  }
   if (stream_ != nullptr) cudaStreamDestroy(stream_);
 }
 
@@ -54,84 +58,123 @@ StatusOr<Buffer> Queue::Allocate(int64_t bytes) {
 Status Queue::AddStaging(size_t size) {
   const StatusOr<Buffer> device = Allocate(static_cast<int64_t>(size));
   if (staging_.empty()) RW_RETURN_IF_ERROR(device.status());
-  RW_ASSIGN_OR_RETURN(const Buffer host, AllocatePinned(size));
+  RW_ASSIGN_OR_RETURN(const Buffer host, AllocatePinned(kFlights * size));
   // A step must not fail for want of room, and kernels can read pinned memory over the bus.
-  staging_.push_back({host, device.value_or(host), size});
+  staging_.push_back({host, device.value_or(nullptr), size});
   return OkStatus();
 }
 
 // The largest that is on the device.
 void Queue::KeepOneStaging() {
-  std::erase_if(staging_, [](const Staging& staging) { return staging.device == staging.host; });
+  std::erase_if(staging_, [](const Staging& staging) { return staging.device == nullptr; });
   staging_.erase(staging_.begin(), staging_.end() - 1);
 }
 
-const void* Queue::StageBytes(std::span<const std::byte> bytes) {
+Queue::Flight& Queue::Boarding() {
+  if (submitted_ - landed_ == kFlights) Wait(Ticket{landed_ + 1}).IgnoreError();
+  return flights_[submitted_ % kFlights];
+}
+
+std::byte* Queue::HostSide(const Staging& staging) const {
+  return staging.host.get() + submitted_ % kFlights * staging.size;
+}
+
+Queue::Room Queue::TakeRoom(size_t bytes) {
+  Boarding();
   // Rounded up, so that later addresses, and with them the graph, survive a page table's growth.
-  const size_t room = std::bit_ceil(std::max(bytes.size(), kLeastStagedBytes));
+  const size_t room = std::bit_ceil(std::max(bytes, kLeastStagedBytes));
   if (status_.ok() && staging_.back().used + room > staging_.back().size) {
     status_.Update(AddStaging(2 * (staging_.back().size + room)));
   }
-  if (!status_.ok()) return nullptr;
+  if (!status_.ok()) return {};
   Staging& staging = staging_.back();
-  std::ranges::copy(bytes, staging.host.get() + staging.used);
-  return staging.device.get() + std::exchange(staging.used, staging.used + room);
+  const size_t offset = std::exchange(staging.used, staging.used + room);
+  std::byte* host = HostSide(staging) + offset;
+  return {host, staging.device != nullptr ? staging.device.get() + offset : host};
+}
+
+const void* Queue::StageBytes(std::span<const std::byte> bytes) {
+  const Room room = TakeRoom(bytes.size());
+  if (room.host != nullptr) std::ranges::copy(bytes, room.host);
+  return room.device;
+}
+
+void Queue::Fetch(const void* from, std::span<std::byte> to) {
+  if (!to.empty()) Boarding().fetched.push_back({from, TakeRoom(to.size()).host, to});
 }
 
 void Queue::Launch(const KernelLaunch& launch) {
-  if (!launch.empty()) launches_.push_back(launch);
+  if (!launch.empty()) Boarding().launches.push_back(launch);
 }
 
-// Returns whether a graph has started the launches.
-bool Queue::Replay() {
-  Graph graph = graphs_.Find(launches_);
+// Returns the graph that has started the launches, or null.
+Graph Queue::Replay(const std::vector<KernelLaunch>& launches) {
+  Graph graph = graphs_.Find(launches);
   if (graph == nullptr) {
-    misses_ = last_miss_ == launches_ ? misses_ + 1 : 1;
-    if (misses_ == 1) last_miss_ = launches_;
+    misses_ = last_miss_ == launches ? misses_ + 1 : 1;
+    if (misses_ == 1) last_miss_ = launches;
     // A build costs more than a step. It waits until the same list comes twice running, and after a
     // failure until it has come twice as often.
-    if (misses_ == 1 || !std::has_single_bit(static_cast<uint64_t>(misses_))) return false;
-    graph = graphs_.Add(this, launches_);
+    if (misses_ == 1 || !std::has_single_bit(static_cast<uint64_t>(misses_))) return nullptr;
+    graph = graphs_.Add(this, launches);
     ++(graph != nullptr ? graph_counts_.built : graph_counts_.failed);
-    if (graph == nullptr) return false;
+    if (graph == nullptr) return nullptr;
   }
   // The first launch uploads the graph. If the device itself is lost, single launches will say so.
-  if (cudaGraphLaunch(graph.get(), stream_) == cudaSuccess) return true;
+  if (cudaGraphLaunch(graph.get(), stream_) == cudaSuccess) return graph;
   ++graph_counts_.failed;
   graphs_.Drop(this);
-  return false;
+  return nullptr;
 }
 
-void Queue::Flush(const void* from, std::span<std::byte> to) {
+Ticket Queue::Submit() {
   status_.Update(Bind());
+  Flight& flight = Boarding();
   for (Staging& staging : staging_) {
     const size_t used = std::exchange(staging.used, 0);
-    if (used == 0 || staging.device == staging.host || !status_.ok()) continue;
-    Check(cudaMemcpyAsync(staging.device.get(), staging.host.get(), used, cudaMemcpyHostToDevice,
+    if (used == 0 || staging.device == nullptr || !status_.ok()) continue;
+    Check(cudaMemcpyAsync(staging.device.get(), HostSide(staging), used, cudaMemcpyHostToDevice,
                           stream_),
           "upload a step's inputs");
   }
   const bool repeats = std::exchange(repeats_, false);
-  if (!launches_.empty() && status_.ok()) {
-    const bool replayed = repeats && Replay();
-    ++(replayed ? graph_counts_.replayed : graph_counts_.single);
-    for (const KernelLaunch& launch : launches_) {
-      if (!replayed && status_.ok()) Check(launch.Start(stream_), "start a kernel");
+  if (!flight.launches.empty() && status_.ok()) {
+    if (repeats) flight.graph = Replay(flight.launches);
+    ++(flight.graph != nullptr ? graph_counts_.replayed : graph_counts_.single);
+    for (const KernelLaunch& launch : flight.launches) {
+      if (flight.graph == nullptr && status_.ok()) Check(launch.Start(stream_), "start a kernel");
     }
   }
-  if (status_.ok() && !to.empty()) {
-    Check(cudaMemcpyAsync(to.data(), from, to.size(), cudaMemcpyDeviceToHost, stream_),
+  for (const auto& [from, pinned, to] : flight.fetched) {
+    if (!status_.ok()) break;
+    Check(cudaMemcpyAsync(pinned, from, to.size(), cudaMemcpyDeviceToHost, stream_),
           "download a step's results");
   }
-  if (status_.ok()) {
-    Check(cudaEventRecord(finished_, stream_), "record an event");
-    Check(cudaEventSynchronize(finished_), "run a step");
+  if (status_.ok()) Check(cudaEventRecord(flight.finished, stream_), "record an event");
+  const Ticket ticket{++submitted_};
+  if (staging_.size() > 1) {
+    Wait(ticket).IgnoreError();
+    KeepOneStaging();
   }
-  if (status_.ok() && !launches_.empty() && options_.after_launches) {
-    options_.after_launches(launches_);
+  return ticket;
+}
+
+Status Queue::Wait(Ticket ticket) {
+  while (Ticket{landed_} < ticket) {
+    Flight& flight = flights_[landed_++ % kFlights];
+    if (status_.ok()) Check(cudaEventSynchronize(flight.finished), "run a step");
+    if (status_.ok()) {
+      for (const auto& [from, pinned, to] : flight.fetched)
+        std::copy_n(pinned, to.size(), to.data());
+      if (!flight.launches.empty() && options_.after_launches) {
+        options_.after_launches(flight.launches);
+      }
+    }
+    flight.launches.clear();
+    flight.fetched.clear();
+    flight.graph.reset();
   }
-  launches_.clear();
-  KeepOneStaging();
+  return status_;
 }
 
 }  // namespace ropewalk::cuda

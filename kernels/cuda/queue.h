@@ -1,6 +1,6 @@
 // Collects a step's launches and host data, and runs them together.
 //
-// Nothing reaches the device until Flush, which makes one upload, starts the kernels and makes one
+// Nothing reaches the device until Submit, which makes one upload, starts the kernels and makes one
 // download. Since a step is then a list of values, a CUDA graph is replayed exactly when the list
 // equals the one that it was built from. Models need not know about graphs, and a stale graph
 // cannot be replayed.
@@ -8,6 +8,7 @@
 
 #include <cuda_runtime.h>
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -38,42 +39,71 @@ class Queue {
   StatusOr<Buffer> Allocate(int64_t bytes);
   DeviceMemory& memory() const { return memory_; }
 
-  // Returns where the values will be on the device, from the next Flush until the one after.
+  // Returns where the values will be on the device, from the next Submit until the one after.
   template <typename T>
   const T* Stage(std::span<const T> values) {
     return static_cast<const T*>(StageBytes(std::as_bytes(values)));
   }
 
   void Launch(const KernelLaunch& launch);
-  // The launches before the next Flush are likely to recur, and so are worth a graph.
+  // The launches before the next Submit are likely to recur, and so are worth a graph.
   void ExpectRepeats() { repeats_ = options_.graphs; }
 
-  // Runs everything, copies `from` to the pinned memory `to`, and waits.
-  void Flush(const void* from = nullptr, std::span<std::byte> to = {});
+  // `to` gets what is at `from` after the next Submit's launches, once they are waited for.
+  void Fetch(const void* from, std::span<std::byte> to);
+
+  // As a Backend's.
+  Ticket Submit();
+  Status Wait(Ticket ticket);
+  void Flush() { Wait(Submit()).IgnoreError(); }
 
  private:
+  static constexpr int kFlights = 2;
+
+  // Each flight has its own part of the host's side. They share the device's, since the stream
+  // orders their uploads, and so a graph's addresses serve both.
   struct Staging {
     Buffer host;    // pinned
-    Buffer device;  // or the same, on a full card
+    Buffer device;  // null on a full card, whose kernels read the host's side
     size_t size = 0;
     size_t used = 0;
+  };
+  struct Room {
+    std::byte* host = nullptr;
+    const std::byte* device = nullptr;
+  };
+  struct Fetched {
+    const void* from;
+    std::byte* pinned;
+    std::span<std::byte> to;
+  };
+  struct Flight {
+    cudaEvent_t finished = nullptr;
+    std::vector<KernelLaunch> launches;
+    std::vector<Fetched> fetched;
+    Graph graph;
   };
 
   explicit Queue(const CudaOptions& options);
   const void* StageBytes(std::span<const std::byte> bytes);
+  Room TakeRoom(size_t bytes);
+  std::byte* HostSide(const Staging& staging) const;
   Status AddStaging(size_t size);
   void KeepOneStaging();
-  bool Replay();
+  // The flight that the next Submit starts.
+  Flight& Boarding();
+  Graph Replay(const std::vector<KernelLaunch>& launches);
 
   const CudaOptions options_;
   DeviceMemory& memory_;
   GraphCache& graphs_;
   cudaStream_t stream_ = nullptr;
-  cudaEvent_t finished_ = nullptr;
   Status status_;
   // More than one only during a step that outgrew the first.
   std::vector<Staging> staging_;
-  std::vector<KernelLaunch> launches_;
+  std::array<Flight, kFlights> flights_;
+  uint64_t submitted_ = 0;
+  uint64_t landed_ = 0;
   bool repeats_ = false;
   std::vector<KernelLaunch> last_miss_;
   int64_t misses_ = 0;  // of that list, running

@@ -46,13 +46,13 @@ int DraftModel::DraftsWanted(const Generation& generation, Shadow& shadow,
 
 bool DraftModel::AddChunk(Shadow& shadow, int first, int end) {
   const auto spare = [&] { return cache_.pool().available() - cache_.StatePagesMissing(shadow); };
-  const int reached = cache_.Grow(shadow, std::min(end, first + max_batch_tokens_ - plan_.rows()),
+  const int reached = cache_.Grow(shadow, std::min(end, first + max_batch_tokens_ - batch_.rows()),
                                   std::max(spare(), 0));
   int spare_pages = spare();
   if (reached <= first || !cache_.PlanStates(shadow, first, reached, shadow.size(), spare_pages)) {
     return false;
   }
-  plan_.chunks.push_back({&shadow, first, reached - first});
+  batch_.Add(shadow, first, reached);
   shadow.written = reached;
   return reached == end;
 }
@@ -78,9 +78,9 @@ Status DraftModel::Propose(std::span<Generation* const> generations, DraftBudget
     shadow.wanted = DraftsWanted(*generation, shadow, budget);
     if (shadow.wanted == 0 || !PlanCatchUp(*generation, shadow)) continue;
     drafting_.push_back(generation);
-    output_rows_.push_back(plan_.rows() - 1);
+    batch_.output_rows.push_back(batch_.rows() - 1);
   }
-  while (!plan_.chunks.empty()) RW_RETURN_IF_ERROR(RunStep());
+  while (batch_.rows() > 0) RW_RETURN_IF_ERROR(RunStep());
   return OkStatus();
 }
 
@@ -100,9 +100,7 @@ Status DraftModel::RunStep() {
     task.edits = edits.back();
   }
   std::vector<SampleResult> results(tasks.size());
-  runner_.Sample(runner_.Forward(plan_, output_rows_), tasks, results);
-  plan_.chunks.clear();
-  output_rows_.clear();
+  runner_.Sample(runner_.Forward(std::exchange(batch_, {})), tasks, results);
   const std::vector<Generation*> drafted = std::exchange(drafting_, {});
   RW_RETURN_IF_ERROR(runner_.backend().EndStep());
 
@@ -114,7 +112,7 @@ Status DraftModel::RunStep() {
     if (std::ssize(shadow.drafts) == shadow.wanted) continue;
     if (!AddChunk(shadow, shadow.written, shadow.written + 1)) continue;
     drafting_.push_back(drafted[i]);
-    output_rows_.push_back(plan_.rows() - 1);
+    batch_.output_rows.push_back(batch_.rows() - 1);
   }
   return OkStatus();
 }

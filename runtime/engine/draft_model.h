@@ -50,10 +50,8 @@ class DraftModel {
   double step_cost_;
   std::unordered_map<const Generation*, Shadow> shadows_;
 
-  StepPlan plan_;
-  // Those that get a draft from the planned step, with the rows that give it.
-  std::vector<Generation*> drafting_;
-  std::vector<int32_t> output_rows_;
+  Batch batch_;
+  std::vector<Generation*> drafting_;  // one for each of its output rows
 };
 
 }  // namespace ropewalk

@@ -35,8 +35,10 @@ class BatchingEngine final : public Engine {
         cache_(*model_.cache),
         scheduler_(cache_, options.max_batch_tokens, max_sequences_),
         pacer_(options.stream_step_ms),
-        speculator_(model_, options, observer_),
-        stepper_(*model_.runner, *doorbell_),
+        speculator_(model_, open_, options, observer_),
+        stepper_(*model_.runner, open_, *doorbell_),
+        overlaps_(options.overlap_steps.value_or(model_.backend->info().asynchronous) &&
+                  !speculator_.active()),
         queue_shares_(max_sequences_, options.max_queue),
         stats_{.kv_pages = cache_.pool().size()},
         thread_([this] { Run(); }) {}
@@ -85,23 +87,24 @@ class BatchingEngine final : public Engine {
     Status closed;
     while ((closed = TakeArrivals()).ok()) {
       const Clock::time_point now = Clock::now();
-      for (const auto& generation : open_) generation->Poll(now);
+      for (const auto& [id, generation] : open_) generation->Poll(now);
       Settle();
       StepPlan& plan = scheduler_.Plan(pacer_.rows());
       for (const Sequence* sequence : plan.preempted) {
-        speculator_.Remove(static_cast<const Generation&>(*sequence));
+        speculator_.Remove(*open_.at(sequence->id));
         observer_.OnPreemption();
       }
       UpdateStats();
-      if (plan.chunks.empty()) {
+      if (plan.chunks.empty() && !ahead_) {
         doorbell_->WaitUntil(NextDeadline());
         continue;
       }
-      device = RunStep(plan);
+      device = plan.chunks.empty() ? LandAhead() : RunStep(plan);
       if (!device.ok()) Close(DeviceLost(info().device, device));
       Settle();
     }
-    for (const auto& generation : open_) generation->Fail(closed);
+    device.Update(LandAhead());
+    for (const auto& [id, generation] : open_) generation->Fail(closed);
     Settle();
     if (device.ok()) cache_.SaveForRestart();
     if (!device.ok() && on_device_failure_) on_device_failure_(closed);
@@ -117,7 +120,8 @@ class BatchingEngine final : public Engine {
     const std::lock_guard lock(mutex_);
     for (auto& generation : arrivals_) {
       scheduler_.Add(*generation);
-      open_.push_back(std::move(generation));
+      const SequenceId id = generation->id = next_id_++;
+      open_.emplace(id, std::move(generation));
     }
     arrivals_.clear();
     return closed_;
@@ -125,16 +129,17 @@ class BatchingEngine final : public Engine {
 
   // A reader that hears of its request's end finds the pages and the place in the queue free.
   void Settle() {
-    for (const auto& generation : open_) {
+    for (const auto& [id, generation] : open_) {
       if (!generation->ended()) continue;
+      if (generation->poisoned()) cache_.Forget(*generation);
       scheduler_.Remove(*generation);
       speculator_.Remove(*generation);
       const std::lock_guard lock(mutex_);
       queue_shares_.Leave(generation->tenant);
     }
     UpdateStats();
-    for (const auto& generation : open_) generation->Publish();
-    std::erase_if(open_, [](const auto& generation) { return generation->ended(); });
+    for (const auto& [id, generation] : open_) generation->Publish();
+    std::erase_if(open_, [](const auto& entry) { return entry.second->ended(); });
   }
 
   void UpdateStats() {
@@ -145,40 +150,63 @@ class BatchingEngine final : public Engine {
     stats_.kv_pages_used = cache_.pool().used();
     stats_.kv_pages_cached = cache_.pool().cached();
     stats_.draft_pages_used = speculator_.draft_pages_used();
+    stats_.overlapped_steps = overlapped_steps_;
     stats_.graphs = model_.backend->graph_counts();
-    if (const Spill* spill = cache_.spill()) {
-      stats_.spill_memory_bytes = spill->memory_bytes();
-      stats_.spill_folder_bytes = spill->folder_bytes();
-    }
+    if (model_.spill_memory != nullptr) stats_.spill_memory_bytes = model_.spill_memory->bytes();
+    if (model_.spill_folder != nullptr) stats_.spill_folder_bytes = model_.spill_folder->bytes();
   }
 
   Clock::time_point NextDeadline() const {
     Clock::time_point next = Clock::time_point::max();
-    for (const auto& generation : open_) next = std::min(next, generation->deadline());
+    for (const auto& [id, generation] : open_) next = std::min(next, generation->deadline());
     return next;
   }
 
   Status RunStep(StepPlan& plan) {
     const TraceSpan span("Step");
     const Clock::time_point start = Clock::now();
-    for (const StepPlan::Chunk& chunk : plan.chunks) {
-      static_cast<Generation*>(chunk.sequence)->NoteScheduled(start);
-    }
+    for (const StepPlan::Chunk& chunk : plan.chunks)
+      open_.at(chunk.sequence->id)->NoteScheduled(start);
     RW_RETURN_IF_ERROR(speculator_.Propose(plan, scheduler_));
     scheduler_.FinishPlan();
-    RW_RETURN_IF_ERROR(stepper_.Run(plan));
-    RW_RETURN_IF_ERROR(speculator_.Follow(plan));
+    Flight flight = stepper_.Start(plan);
+    overlapped_steps_ += ahead_ ? 1 : 0;
+    RW_RETURN_IF_ERROR(LandAhead());
+    if (overlaps_ && stepper_.RunAhead(plan, flight)) {
+      // The device runs steps in order, so whatever reads these pages next finds them written.
+      Advance(plan);
+      ahead_ = std::move(flight);
+      return OkStatus();
+    }
+    RW_RETURN_IF_ERROR(stepper_.Land(flight));
+    RW_RETURN_IF_ERROR(speculator_.Follow(plan, std::move(flight.batch)));
+    Advance(plan);
+    Observe(start, plan.chunks.size(), plan.rows());
+    return OkStatus();
+  }
+
+  Status LandAhead() {
+    const std::optional<Flight> flight = std::exchange(ahead_, std::nullopt);
+    if (!flight) return OkStatus();
+    RW_RETURN_IF_ERROR(stepper_.Land(*flight));
+    Observe(flight->start, flight->outputs.size(), flight->batch.rows());
+    return OkStatus();
+  }
+
+  void Advance(const StepPlan& plan) {
     for (const StepPlan::Chunk& chunk : plan.chunks) {
-      auto& generation = static_cast<Generation&>(*chunk.sequence);
       speculator_.Review(chunk);
       // Drafts that missed were computed in vain, and the newest token is never done.
-      cache_.Advance(generation, std::min(chunk.end(), generation.size() - 1));
-      if (generation.poisoned()) cache_.Forget(generation);
+      cache_.Advance(*chunk.sequence, std::min(chunk.end(), chunk.sequence->size() - 1));
     }
-    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-    pacer_.Observe(plan.rows(), seconds);
-    observer_.OnStep(static_cast<int>(plan.chunks.size()), plan.rows(), seconds);
-    return OkStatus();
+  }
+
+  // Time spent behind another step is not this one's.
+  void Observe(Clock::time_point start, size_t sequences, int rows) {
+    start = std::max(start, std::exchange(last_landing_, Clock::now()));
+    const double seconds = std::chrono::duration<double>(last_landing_ - start).count();
+    pacer_.Observe(rows, seconds);
+    observer_.OnStep(static_cast<int>(sequences), rows, seconds);
   }
 
   void ReportCacheEvents() {
@@ -193,15 +221,21 @@ class BatchingEngine final : public Engine {
   EngineObserver& observer_;
   const int max_sequences_;
   const std::function<void(const Status&)> on_device_failure_;
-  std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
+  const std::shared_ptr<Doorbell> doorbell_ = model_.doorbell;
 
   // For the engine's thread alone.
+  Generations open_;
+  SequenceId next_id_ = 0;
   KvCache& cache_;
   Scheduler scheduler_;
   Pacer pacer_;
   Speculator speculator_;
   Stepper stepper_;
-  std::vector<std::unique_ptr<Generation>> open_;
+  const bool overlaps_;
+  std::optional<Flight>
+      ahead_;  // the step whose results the cache and the scheduler do not wait for
+  int64_t overlapped_steps_ = 0;
+  Clock::time_point last_landing_;
 
   mutable std::mutex mutex_;  // guards the next four
   QueueShares queue_shares_;

@@ -19,6 +19,7 @@
 namespace ropewalk {
 
 class Backend;
+class PageStore;
 
 inline constexpr int kMaxDraftTokens = 63;
 
@@ -60,6 +61,10 @@ struct EngineOptions {
   std::function<void(const Status&)> on_device_failure;
   // Takes the place of `device` and `threads`, and of the check of a GPU's kernels.
   std::function<StatusOr<std::unique_ptr<Backend>>()> make_backend;
+  // Takes the place of `spill_folder`.
+  std::shared_ptr<PageStore> spill_store;
+  // Whether a step is submitted before the last one's results are in. Unset: where that saves time.
+  std::optional<bool> overlap_steps;
 
   int64_t ReserveOn(bool gpu) const { return gpu ? 0 : request_memory_bytes; }
   // 0 for none.
@@ -105,6 +110,7 @@ struct EngineStats {
   int64_t spill_memory_bytes = 0;
   int64_t spill_folder_bytes = 0;
   int64_t draft_pages_used = 0;
+  int64_t overlapped_steps = 0;  // submitted while another was in flight
   GraphCounts graphs;
 };
 

@@ -77,12 +77,11 @@ void Generation::Poll(Clock::time_point now) {
   if (mailbox_->cancelled()) Fail(Cancelled("the request was cancelled"));
   if (now >= deadline_) Fail(DeadlineExceeded("the request's deadline passed"));
   paused = mailbox_->full();
-  blocked = masks_ != nullptr && masks_->busy();
+  blocked = (masks_ != nullptr && masks_->busy()) || (expects_token_ && size() == max_size_);
 }
 
 void Generation::NoteScheduled(Clock::time_point now) {
-  sampled_ = masks_ready_ = 0;
-  on_track_ = true;
+  masks_ready_ = 0;
   if (!std::exchange(scheduled_, true)) observer_.OnFirstScheduled(Seconds(now - submitted_));
 }
 
@@ -130,9 +129,26 @@ SampleTask Generation::TaskAt(int index) {
   SampleTask task = scoring ? SampleTask{.given_token = tokens[index + 1]}
                             : sampler_.Task(std::span(drafts).first(depth));
   if (!scoring && depth < masks_ready_) task.allowed = masks_->Mask(depth);
+  if (expects_token_) ++task.output_index;
   task.logprobs = scoring || logprobs_;
   task.top_tokens = top_logprobs_;
   return task;
+}
+
+bool Generation::CanRunAhead(int end) const {
+  if (ended_) return true;
+  return !pools() && (end < size() || (!finish_ && masks_ == nullptr && !sampler_.HasPenalties()));
+}
+
+void Generation::ExpectToken(int task) {
+  tokens.push_back(~task);
+  expects_token_ = true;
+}
+
+void Generation::BeginResults() {
+  if (std::exchange(expects_token_, false)) tokens.pop_back();
+  sampled_ = 0;
+  on_track_ = true;
 }
 
 void Generation::AcceptState(std::span<const float> state) {
@@ -143,6 +159,8 @@ void Generation::AcceptState(std::span<const float> state) {
 }
 
 void Generation::Accept(int index, const SampleResult& result, Clock::time_point now) {
+  // It was preempted while an earlier step with this token was in flight.
+  if (index < first_output) return;
   const bool scoring = index + 1 < prompt_size;
   if (!scoring && (finish_ || (masks_ != nullptr && sampled_ >= masks_ready_))) on_track_ = false;
   if (ended_ || !on_track_) return;
@@ -204,7 +222,8 @@ void Generation::Fail(Status error) {
 void Generation::Publish() {
   if (news_.prompt.empty() && news_.tokens.empty() && !news_.end) return;
   news_.cached_tokens = num_reused;
-  news_.dropped_tokens = shift.DroppedAt(std::max(prompt_size - 1, size() - 2));
+  news_.dropped_tokens =
+      shift.DroppedAt(std::max(prompt_size - 1, size() - (expects_token_ ? 3 : 2)));
   if (news_.dropped_tokens > reported_dropped_) {
     observer_.OnContextShift(news_.dropped_tokens - reported_dropped_);
     reported_dropped_ = news_.dropped_tokens;

@@ -3,16 +3,17 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "kernels/sampling.h"
+#include "runtime/engine/batch.h"
 #include "runtime/engine/mailbox.h"
 #include "runtime/engine/pooler.h"
 #include "runtime/engine/sampler.h"
-#include "runtime/engine/step_plan.h"
 #include "runtime/engine/token_masks.h"
 
 namespace ropewalk {
@@ -49,6 +50,12 @@ class Generation : public Sequence {
   SampleTask TaskAt(int index);
   // Between steps: the next token's task, but for its mask.
   SampleTask TaskForGuess() { return sampler_.Task({}); }
+  // Whether the next step can be planned before the results of a chunk that ends at `end`.
+  bool CanRunAhead(int end) const;
+  // Until BeginResults, the sequence is longer by the token of the step's task of this number.
+  void ExpectToken(int task);
+  // Comes before a step's calls of Accept and AcceptState.
+  void BeginResults();
   // In order of index. Ignores a result that follows a wrong draft, or lacked its mask.
   void Accept(int index, const SampleResult& result, Clock::time_point now);
 
@@ -87,6 +94,7 @@ class Generation : public Sequence {
   // In this step: the tokens that have been sampled, and whether a later result can be right.
   int sampled_ = 0;
   bool on_track_ = true;
+  bool expects_token_ = false;
   int reported_dropped_ = 0;
   bool logprobs_;
   int top_logprobs_;
@@ -101,5 +109,8 @@ class Generation : public Sequence {
   bool poisoned_ = false;
   EngineOutput news_;
 };
+
+// The open ones, in order of arrival.
+using Generations = std::map<SequenceId, std::unique_ptr<Generation>>;
 
 }  // namespace ropewalk

@@ -81,8 +81,18 @@ EngineInfo Describe(const LoadedModel& model, const MemoryPlan& plan) {
           .headless = runner.config().headless};
 }
 
-StatusOr<std::unique_ptr<Spill>> OpenSpill(ModelRunner& runner, const EngineOptions& options) {
-  if (options.spill_memory_bytes == 0 && options.spill_folder.empty()) return nullptr;
+StatusOr<std::unique_ptr<Spill>> OpenSpill(LoadedModel& model, const EngineOptions& options) {
+  if (options.spill_memory_bytes > 0)
+    model.spill_memory = MakeMemoryStore(options.spill_memory_bytes);
+  model.spill_folder = options.spill_store;
+  if (model.spill_folder == nullptr && !options.spill_folder.empty()) {
+    RW_ASSIGN_OR_RETURN(model.spill_folder,
+                        OpenFolderStore(options.spill_folder, options.spill_folder_bytes));
+  }
+  std::vector stores = {model.spill_memory, model.spill_folder};
+  std::erase(stores, nullptr);
+  if (stores.empty()) return nullptr;
+  ModelRunner& runner = *model.runner;
   const auto download = [&runner](PageId page, std::span<std::byte> bytes) {
     runner.backend().Download(runner.PageAddress(page), bytes);
     return runner.backend().EndStep().ok();
@@ -90,8 +100,9 @@ StatusOr<std::unique_ptr<Spill>> OpenSpill(ModelRunner& runner, const EngineOpti
   const auto upload = [&runner](std::span<const std::byte> bytes, PageId page) {
     runner.backend().Upload(bytes, runner.PageAddress(page));
   };
-  return Spill::Open({options.spill_memory_bytes, options.spill_folder, options.spill_folder_bytes,
-                      runner.kv_layout().page_bytes(), download, upload});
+  return std::make_unique<Spill>(SpillOptions{stores, runner.kv_layout().page_bytes(), download,
+                                              upload,
+                                              [doorbell = model.doorbell] { doorbell->Ring(); }});
 }
 
 // Plans the memory, loads the weights, and allocates the rest.
@@ -174,7 +185,7 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOpt
   if (draft != nullptr) {
     model.draft = std::make_unique<ModelRunner>(*model.backend, *draft_config, options);
   }
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Spill> spill, OpenSpill(*model.runner, options));
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<Spill> spill, OpenSpill(model, options));
 
   RW_ASSIGN_OR_RETURN(const MemoryPlan plan, Fill(model, checkpoint, draft.get(), options));
   if (plan.max_context < (options.max_context > 0 ? options.max_context : config.context)) {

@@ -54,35 +54,6 @@ std::vector<int> ModelRunner::windows() const {
   return windows;
 }
 
-Rows ModelRunner::Forward(const StepPlan& plan, std::span<const int32_t> output_rows) {
-  token_ids_.clear();
-  positions_.clear();
-  sequences_.clear();
-  page_tables_.resize(plan.chunks.size() * kv_.layout.groups);
-  const PageId** tables = page_tables_.data();
-  for (const StepPlan::Chunk& chunk : plan.chunks) {
-    const ShiftRule& shift = chunk.sequence->shift;
-    // A run for each number of dropped tokens.
-    for (int position = chunk.first; position < chunk.end();) {
-      const int end = std::min(chunk.end(), shift.NextShiftAfter(position));
-      const int dropped = shift.DroppedAt(position);
-      sequences_.push_back({static_cast<int>(token_ids_.size()), end - position, position, tables,
-                            dropped > 0 ? shift.kept : 0, dropped, chunk.sequence->state_runs});
-      for (; position < end; ++position) {
-        token_ids_.push_back(chunk.sequence->At(position));
-        positions_.push_back(position);
-      }
-    }
-    for (const PageTable& table : chunk.sequence->tables) *tables++ = table.pages.data();
-  }
-  return model_->Forward({token_ids_, positions_, sequences_, output_rows, kv_}, activations_);
-}
-
-Rows ModelRunner::Predict(std::span<const int32_t> next_tokens,
-                          std::span<const int32_t> output_rows) {
-  return model_->Predict({next_tokens, positions_, sequences_, output_rows, kv_}, activations_);
-}
-
 Rows ModelRunner::Logits(Rows hidden) {
   const Rows logits = logits_.Slice(0, hidden.count);
   model_->Logits(hidden, logits);

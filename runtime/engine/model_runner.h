@@ -1,4 +1,4 @@
-// A model on its device, with its buffers and its KV pool. It turns a plan into a forward pass.
+// A model on its device, with its buffers and its KV pool. It turns a batch into a forward pass.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +10,8 @@
 
 #include "base/status.h"
 #include "kernels/backend.h"
+#include "runtime/engine/batch.h"
 #include "runtime/engine/engine.h"
-#include "runtime/engine/step_plan.h"
 #include "runtime/models/config.h"
 #include "runtime/models/model.h"
 
@@ -45,15 +45,15 @@ class ModelRunner {
   // In device memory.
   std::byte* PageAddress(PageId page) const { return kv_.pool + page * kv_.layout.page_bytes(); }
 
-  // The batch's rows are the plan's chunks, in order. Returns a hidden state for each output row.
-  Rows Forward(const StepPlan& plan, std::span<const int32_t> output_rows);
-  // Runs the prediction head over the last batch, given the token that follows each of its rows.
-  Rows Predict(std::span<const int32_t> next_tokens, std::span<const int32_t> output_rows);
+  // Returns a hidden state for each output row.
+  Rows Forward(const Batch& batch) { return model_->Forward(step_.Of(batch, kv_), activations_); }
+  // Runs the prediction head over the last batch, with each token replaced by the next.
+  Rows Predict(const Batch& batch) { return model_->Predict(step_.Of(batch, kv_), activations_); }
 
   // For at most logit_rows() hidden states. Valid until the next call.
   Rows Logits(Rows hidden);
   int logit_rows() const { return logits_.count; }
-  // One task and one result for each hidden state, of any number.
+  // One task and one result for each hidden state, of any number. See Backend::Sample.
   void Sample(Rows hidden, std::span<const SampleTask> tasks, std::span<SampleResult> results);
 
  private:
@@ -70,12 +70,7 @@ class ModelRunner {
   Buffer kv_memory_;
   KvView kv_;
   int kv_pages_ = 0;
-
-  // What the current Step points to.
-  std::vector<int32_t> token_ids_;
-  std::vector<int32_t> positions_;
-  std::vector<StepSequence> sequences_;
-  std::vector<const PageId*> page_tables_;
+  StepMaker step_;
 };
 
 }  // namespace ropewalk

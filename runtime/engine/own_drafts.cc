@@ -13,15 +13,15 @@ constexpr double kLeastHope = 0.4;
 
 }  // namespace
 
-Status OwnDrafts::Follow(const StepPlan& plan) {
+Status OwnDrafts::Follow(const StepPlan& plan, const Generations& open, Batch batch) {
   const TraceSpan span("Draft");
   const DraftBudget budget(fixed_cost_, static_cast<int>(plan.chunks.size()));
   const bool is_worth_guessing = budget.IsWorth(std::max(hit_rate_, kLeastHope), 1);
-  next_tokens_.clear();
-  rows_.clear();
+  batch.token_ids.clear();
+  batch.output_rows.clear();
   guessing_.clear();
   for (const StepPlan::Chunk& chunk : plan.chunks) {
-    auto& generation = static_cast<Generation&>(*chunk.sequence);
+    Generation& generation = *open.at(chunk.sequence->id);
     Guess& guess = guesses_[&generation];
     if (guess.index >= 0 && guess.index < generation.size()) {
       hit_rate_ +=
@@ -30,17 +30,17 @@ Status OwnDrafts::Follow(const StepPlan& plan) {
     }
     for (int next = chunk.first + 1; next <= chunk.end(); ++next) {
       if (next == generation.size() - 1 && is_worth_guessing && generation.RoomForDrafts() > 0) {
-        rows_.push_back(static_cast<int32_t>(next_tokens_.size()));
+        batch.output_rows.push_back(batch.rows());
         guessing_.push_back(&generation);
       }
       // Rows after a draft that missed will be written again.
-      next_tokens_.push_back(next < generation.size() ? generation.tokens[next] : 0);
+      batch.token_ids.push_back(next < generation.size() ? generation.tokens[next] : 0);
     }
   }
   tasks_.clear();
   for (Generation* generation : guessing_) tasks_.push_back(generation->TaskForGuess());
   results_.resize(tasks_.size());
-  runner_.Sample(runner_.Predict(next_tokens_, rows_), tasks_, results_);
+  runner_.Sample(runner_.Predict(batch), tasks_, results_);
   RW_RETURN_IF_ERROR(runner_.backend().EndStep());
   for (size_t i = 0; i < guessing_.size(); ++i) {
     if (results_[i].finite) guesses_[guessing_[i]] = {guessing_[i]->size(), results_[i].token};

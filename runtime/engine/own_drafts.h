@@ -9,6 +9,7 @@
 #include "runtime/engine/draft_budget.h"
 #include "runtime/engine/generation.h"
 #include "runtime/engine/model_runner.h"
+#include "runtime/engine/scheduler.h"
 
 namespace ropewalk {
 
@@ -16,8 +17,8 @@ class OwnDrafts {
  public:
   OwnDrafts(ModelRunner& runner, double fixed_cost) : runner_(runner), fixed_cost_(fixed_cost) {}
 
-  // Comes right after the plan's step, while its sequences still have their drafts.
-  Status Follow(const StepPlan& plan);
+  // Comes right after the plan's batch has run, while its sequences still have their drafts.
+  Status Follow(const StepPlan& plan, const Generations& open, Batch batch);
   void Propose(Generation& generation, DraftBudget& budget);
   void Remove(const Generation& generation) { guesses_.erase(&generation); }
 
@@ -32,7 +33,6 @@ class OwnDrafts {
   double hit_rate_ = 0.75;
   std::unordered_map<const Generation*, Guess> guesses_;
 
-  std::vector<int32_t> next_tokens_, rows_;
   std::vector<Generation*> guessing_;
   std::vector<SampleTask> tasks_;
   std::vector<SampleResult> results_;

@@ -14,6 +14,8 @@ class Sampler {
  public:
   Sampler(SamplingParams params, std::span<const TokenId> prompt);
 
+  // If not, a task does not depend on which tokens were output.
+  bool HasPenalties() const;
   void Count(TokenId output);
   // For the output token that would follow `drafts`. Valid until Count is called, or Task is called
   // with as many drafts.
@@ -25,7 +27,6 @@ class Sampler {
     int outputs = 0;
   };
 
-  bool HasPenalties() const;
   Seen& Find(TokenId token);
   void Penalize(LogitEdit& edit, int outputs) const;
   std::span<const LogitEdit> EditsAfter(std::span<const TokenId> drafts);

@@ -56,7 +56,7 @@ Sequence* VictimFor(const Sequence& candidate, const std::vector<Sequence*>& run
 }
 
 bool TakesTokensBefore(const Sequence& running, const Sequence& candidate) {
-  if (running.paused) return false;
+  if (running.paused || running.waits_for_pages()) return false;
   if (running.rank != candidate.rank) return running.rank > candidate.rank;
   return running.share == candidate.share && running.priority >= candidate.priority;
 }
@@ -203,7 +203,7 @@ void Scheduler::AdmitWaiting() {
 void Scheduler::ChooseSequences() {
   std::vector<PageKey> underway;
   for (Sequence* sequence : running_) {
-    if (sequence->paused || sequence->blocked) continue;
+    if (sequence->paused || sequence->blocked || sequence->waits_for_pages()) continue;
     if (const std::optional<PageKey> page = cache_.NextPage(*sequence)) {
       if (std::ranges::find(underway, *page) == underway.end()) {
         underway.push_back(*page);

@@ -8,9 +8,28 @@
 #include <string>
 #include <vector>
 
-#include "runtime/engine/step_plan.h"
+#include "runtime/engine/batch.h"
 
 namespace ropewalk {
+
+struct StepPlan {
+  // A run of a sequence's tokens, and perhaps its drafts, whose pages are ready for them.
+  struct Chunk {
+    Sequence* sequence;
+    int first;
+    int tokens;
+
+    int end() const { return first + tokens; }
+  };
+  std::vector<Chunk> chunks;
+  std::vector<Sequence*> preempted;
+
+  int rows() const {
+    int rows = 0;
+    for (const Chunk& chunk : chunks) rows += chunk.tokens;
+    return rows;
+  }
+};
 
 // What one tenant has. Within a rank, places and tokens go to the tenant that has fewest.
 struct TenantShare {
@@ -35,9 +54,9 @@ class Scheduler {
   void Add(Sequence& sequence);
   void Remove(Sequence& sequence);
 
-  // The plan is empty only if every sequence is paused or blocked, or waits behind a blocked one.
-  // It is valid until the next call. The caller then advances the cache. In a step that a stream
-  // waits for, prompts stop at `stream_rows` rows in all, but always get a share.
+  // The plan is empty only if every sequence is paused, blocked or waits for pages, or waits behind
+  // such a one. It is valid until the next call. The caller then advances the cache. In a step that
+  // a stream waits for, prompts stop at `stream_rows` rows in all, but always get a share.
   StepPlan& Plan(int stream_rows = std::numeric_limits<int>::max());
   // Lengthens a chunk of the plan by as many of `tokens` as spare budget and pages allow.
   void Extend(StepPlan::Chunk& chunk, int tokens);

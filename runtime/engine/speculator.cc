@@ -12,8 +12,10 @@ constexpr double kGpuFixedCost = 32;
 
 }  // namespace
 
-Speculator::Speculator(LoadedModel& model, const EngineOptions& options, EngineObserver& observer)
-    : observer_(observer),
+Speculator::Speculator(LoadedModel& model, const Generations& open, const EngineOptions& options,
+                       EngineObserver& observer)
+    : open_(open),
+      observer_(observer),
       prompt_lookup_(options.prompt_lookup),
       max_drafts_(options.max_draft_tokens),
       max_batch_tokens_(options.max_batch_tokens),
@@ -27,12 +29,11 @@ Speculator::Speculator(LoadedModel& model, const EngineOptions& options, EngineO
 }
 
 Status Speculator::Propose(StepPlan& plan, Scheduler& scheduler) {
-  if ((!prompt_lookup_ && !draft_model_ && !own_drafts_) || plan.rows() == max_batch_tokens_)
-    return OkStatus();
+  if (!active() || plan.rows() == max_batch_tokens_) return OkStatus();
   DraftBudget budget(fixed_cost_, plan.rows());
   std::vector<Generation*> undrafted;
   for (const StepPlan::Chunk& chunk : plan.chunks) {
-    auto& generation = static_cast<Generation&>(*chunk.sequence);
+    Generation& generation = *open_.at(chunk.sequence->id);
     if (generation.gap() > 1 || generation.RoomForDrafts() <= 0) continue;
     if (prompt_lookup_) LookUp(generation, budget);
     if (own_drafts_ && generation.drafts.empty()) own_drafts_->Propose(generation, budget);
@@ -61,7 +62,7 @@ void Speculator::LookUp(Generation& generation, DraftBudget& budget) {
 }
 
 void Speculator::Review(const StepPlan::Chunk& chunk) {
-  auto& generation = static_cast<Generation&>(*chunk.sequence);
+  Generation& generation = *open_.at(chunk.sequence->id);
   int accepted = 0;
   if (!generation.drafts.empty()) {
     const auto output = std::span(generation.tokens).subspan(chunk.first + 1);

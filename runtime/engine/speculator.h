@@ -16,13 +16,16 @@ namespace ropewalk {
 
 class Speculator {
  public:
-  Speculator(LoadedModel& model, const EngineOptions& options, EngineObserver& observer);
+  Speculator(LoadedModel& model, const Generations& open, const EngineOptions& options,
+             EngineObserver& observer);
 
-  // Gives drafts to the plan's sequences, which are Generations, and lengthens their chunks.
+  bool active() const { return prompt_lookup_ || draft_model_ || own_drafts_; }
+
+  // Gives drafts to the plan's sequences, and lengthens their chunks.
   Status Propose(StepPlan& plan, Scheduler& scheduler);
   // Right after the step.
-  Status Follow(const StepPlan& plan) {
-    return own_drafts_ ? own_drafts_->Follow(plan) : OkStatus();
+  Status Follow(const StepPlan& plan, Batch batch) {
+    return own_drafts_ ? own_drafts_->Follow(plan, open_, std::move(batch)) : OkStatus();
   }
   // After the step: learns from a chunk's drafts, and clears them.
   void Review(const StepPlan::Chunk& chunk);
@@ -34,6 +37,7 @@ class Speculator {
  private:
   void LookUp(Generation& generation, DraftBudget& budget);
 
+  const Generations& open_;
   EngineObserver& observer_;
   bool prompt_lookup_;
   int max_drafts_;

@@ -3,74 +3,93 @@
 #include <algorithm>
 
 namespace ropewalk {
-namespace {
 
-Generation& GenerationOf(const StepPlan::Chunk& chunk) {
-  return static_cast<Generation&>(*chunk.sequence);
-}
+Flight Stepper::Start(StepPlan& plan) {
+  Flight flight = {.start = Clock::now()};
+  std::ranges::partition(plan.chunks, [&](const auto& chunk) { return !Of(chunk).pools(); });
+  std::vector<Generation*> masked;
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    Generation& generation = Of(chunk);
+    if (chunk.end() >= generation.size() && generation.StartMasks(mask_workers_)) {
+      masked.push_back(&generation);
+    }
+    Flight::Outputs& outputs = flight.outputs.emplace_back(Flight::Outputs{generation.id});
+    for (int index = chunk.first; index < chunk.end(); ++index) {
+      if (!generation.WantsOutput(index)) continue;
+      outputs.indexes.push_back(index);
+      flight.batch.output_rows.push_back(flight.batch.rows() + index - chunk.first);
+    }
+    flight.batch.Add(generation, chunk.first, chunk.end());
+  }
+  const Rows hidden = runner_.Forward(flight.batch);
+  if (!masked.empty()) CollectMasks(masked, hidden, flight.start);
 
-}  // namespace
-
-Status Stepper::Run(StepPlan& plan) {
-  const Clock::time_point start = Clock::now();
-  std::ranges::partition(plan.chunks,
-                         [](const StepPlan::Chunk& chunk) { return !GenerationOf(chunk).pools(); });
-  ListWanted(plan);
-  const Rows hidden = runner_.Forward(plan, output_rows_);
   tasks_.clear();
-  CollectMasks(hidden, start);
-  for (const auto& [generation, index] : wanted_) {
-    if (!generation->pools()) tasks_.push_back(generation->TaskAt(index));
+  for (const auto& [id, indexes] : flight.outputs) {
+    Generation& generation = *open_.at(id);
+    if (generation.pools()) break;
+    for (const int index : indexes) tasks_.push_back(generation.TaskAt(index));
   }
   const int sampled = static_cast<int>(tasks_.size());
-  const int64_t stride = Rows::Stride(hidden.width);
-  states_.resize((hidden.count - sampled) * stride);
-  if (!states_.empty()) {
-    runner_.backend().Download(hidden[sampled], std::as_writable_bytes(std::span(states_)));
+  flight.state_width = hidden.width;
+  flight.states.resize((hidden.count - sampled) * Rows::Stride(hidden.width));
+  if (!flight.states.empty()) {
+    runner_.backend().Download(hidden[sampled], std::as_writable_bytes(std::span(flight.states)));
   }
-  results_.resize(sampled);
-  runner_.Sample(hidden.Slice(0, sampled), tasks_, results_);
-  RW_RETURN_IF_ERROR(runner_.backend().EndStep());
-
-  const Clock::time_point end = Clock::now();
-  for (int i = 0; i < hidden.count; ++i) {
-    const auto& [generation, index] = wanted_[i];
-    if (i < sampled) {
-      generation->Accept(index, results_[i], end);
-    } else {
-      generation->AcceptState(std::span(states_).subspan((i - sampled) * stride, hidden.width));
-    }
-  }
-  return OkStatus();
-}
-
-void Stepper::ListWanted(const StepPlan& plan) {
-  masked_.clear();
-  wanted_.clear();
-  output_rows_.clear();
-  int row = 0;
-  for (const StepPlan::Chunk& chunk : plan.chunks) {
-    Generation& generation = GenerationOf(chunk);
-    if (chunk.end() >= generation.size() && generation.StartMasks(mask_workers_)) {
-      masked_.push_back(&generation);
-    }
-    for (int index = chunk.first; index < chunk.end(); ++index, ++row) {
-      if (!generation.WantsOutput(index)) continue;
-      wanted_.push_back({&generation, index});
-      output_rows_.push_back(row);
-    }
-  }
+  flight.results.resize(sampled);
+  runner_.Sample(hidden.Slice(0, sampled), tasks_, flight.results);
+  flight.ticket = runner_.backend().Submit();
+  return flight;
 }
 
 // Masks have had the forward pass's time, and get a quarter more. A generation whose mask is still
 // not there sits steps out until it is, and then has its last token computed again.
-void Stepper::CollectMasks(Rows hidden, Clock::time_point start) {
-  if (masked_.empty()) return;
+void Stepper::CollectMasks(std::span<Generation* const> masked, Rows hidden,
+                           Clock::time_point start) {
   // A backend may put its work off until something is read.
   float first_value = 0;
   runner_.backend().Download(hidden.data, std::as_writable_bytes(std::span(&first_value, 1)));
   const Clock::time_point now = Clock::now();
-  for (Generation* generation : masked_) generation->CollectMasks(now + (now - start) / 4);
+  for (Generation* generation : masked) generation->CollectMasks(now + (now - start) / 4);
+}
+
+bool Stepper::RunAhead(const StepPlan& plan, const Flight& flight) {
+  const auto can = [&](const auto& chunk) { return Of(chunk).CanRunAhead(chunk.end()); };
+  if (!std::ranges::all_of(plan.chunks, can)) return false;
+  int tasks = 0;
+  for (size_t i = 0; i < plan.chunks.size(); ++i) {
+    tasks += static_cast<int>(flight.outputs[i].indexes.size());
+    Generation& generation = Of(plan.chunks[i]);
+    if (plan.chunks[i].end() == generation.size() && !generation.ended()) {
+      generation.ExpectToken(tasks - 1);
+    }
+  }
+  return true;
+}
+
+Status Stepper::Land(const Flight& flight) {
+  RW_RETURN_IF_ERROR(runner_.backend().Wait(flight.ticket));
+  const Clock::time_point now = Clock::now();
+  const int64_t stride = Rows::Stride(flight.state_width);
+  size_t row = 0;
+  for (const auto& [id, indexes] : flight.outputs) {
+    const auto found = open_.find(id);
+    if (found == open_.end()) {
+      row += indexes.size();
+      continue;
+    }
+    Generation& generation = *found->second;
+    generation.BeginResults();
+    for (const int index : indexes) {
+      if (generation.pools()) {
+        const size_t first = (row++ - flight.results.size()) * stride;
+        generation.AcceptState(std::span(flight.states).subspan(first, flight.state_width));
+      } else {
+        generation.Accept(index, flight.results[row++], now);
+      }
+    }
+  }
+  return OkStatus();
 }
 
 }  // namespace ropewalk

@@ -40,7 +40,7 @@ int KvCache::PagesMissing(const KvSequence& sequence) const {
     const int held = sequence.tables.empty() ? 0 : sequence.tables[group].held;
     missing += std::max(0, MostPagesInReach(windows_[group], seen) - held);
   }
-  return missing;
+  return std::max(0, missing - static_cast<int>(sequence.gathered.size()));
 }
 
 int KvCache::PagesSharable(KvSequence& sequence) const {
@@ -62,6 +62,7 @@ int KvCache::PagesHeldAlone(const KvSequence& sequence) const {
   for (const SavedState& state : sequence.states) {
     for (const PageId page : state.pages) alone += pool_.references(page) == 1 ? 1 : 0;
   }
+  for (const PageId page : sequence.gathered) alone += pool_.references(page) == 1 ? 1 : 0;
   return alone;
 }
 
@@ -81,9 +82,8 @@ PageLabel KvCache::LabelOf(KvSequence& sequence, int page, int group) const {
   return label_of(page, group);
 }
 
-std::vector<std::pair<int, PageLabel>> KvCache::LabelsInReach(KvSequence& sequence,
-                                                              int pages) const {
-  std::vector<std::pair<int, PageLabel>> labels;
+KvCache::PlacedLabels KvCache::LabelsInReach(KvSequence& sequence, int pages) const {
+  PlacedLabels labels;
   for (int group = 0; group < groups(); ++group) {
     const Reach reach(sequence.shift, windows_[group], pages * kPageTokens);
     for (int page = reach.Before(pages); page >= 0; page = reach.Before(page)) {
@@ -126,59 +126,67 @@ int KvCache::LongestPrefix(KvSequence& sequence, int limit, bool with_spill) con
 }
 
 void KvCache::Reuse(KvSequence& sequence) {
-  int limit = SkippablePages(sequence);
-  bool with_spill = spill_ != nullptr;
-  while (const int pages = LongestPrefix(sequence, limit, with_spill)) {
-    if (with_spill) {
-      int needed = 0;
-      for (const auto& [page, label] : LabelsInReach(sequence, pages)) {
-        const PageId found = pool_.Find(label);
-        needed += found == kNoPage || pool_.references(found) == 0 ? 1 : 0;
-      }
-      with_spill = needed <= pool_.available();
-      if (!with_spill) continue;
+  for (bool with_spill = spill_ != nullptr; RestoreReads(sequence);) {
+    const int pages = LongestPrefix(sequence, SkippablePages(sequence), with_spill);
+    if (pages == 0) return sequence.gathered.empty() ? void() : Release(sequence);
+    const PlacedLabels labels = LabelsInReach(sequence, pages);
+    std::vector<PageId> found;
+    std::vector<PageLabel> lacking;
+    int needed = 0;
+    for (const auto& [page, label] : labels) {
+      const PageId id = pool_.Find(label);
+      id != kNoPage ? found.push_back(id) : lacking.push_back(label);
+      needed += id == kNoPage || pool_.references(id) == 0 ? 1 : 0;
     }
-    limit = SkipTo(sequence, pages);
-    if (limit == pages) return;
+    if (!lacking.empty() && needed > pool_.available()) {
+      with_spill = false;
+      continue;
+    }
+    // What is in the pool is held first, so that restoring the rest cannot evict it.
+    for (const PageId page : found) pool_.Acquire(page);
+    Release(sequence);
+    if (lacking.empty()) return SkipTo(sequence, pages, labels);
+    sequence.gathered = std::move(found);
+    std::ranges::reverse(lacking);
+    sequence.reads = spill_->Read(lacking);
   }
 }
 
-int KvCache::SkipTo(KvSequence& sequence, int pages) {
-  const std::vector<std::pair<int, PageLabel>> labels = LabelsInReach(sequence, pages);
-  // What is in the pool is held first, so that restoring the rest cannot evict it.
-  std::vector<PageId> found;
-  for (const auto& [page, label] : labels) {
-    found.push_back(pool_.Find(label));
-    if (found.back() != kNoPage) pool_.Acquire(found.back());
+bool KvCache::RestoreReads(KvSequence& sequence) {
+  if (!std::ranges::all_of(sequence.reads, [](const auto& read) { return read->done.load(); })) {
+    return false;
   }
-  for (size_t i = labels.size(); i-- > 0;) {
-    if (found[i] == kNoPage) found[i] = Restore(labels[i].second);
-    if (found[i] != kNoPage) continue;
-    for (const PageId page : found) {
-      if (page != kNoPage) pool_.Release(page);
+  for (const auto& read : std::exchange(sequence.reads, {})) {
+    if (read->record == nullptr) {
+      spill_->Remove(read->label);
+    } else if (pool_.Find(read->label) == kNoPage && pool_.available() > 0) {
+      const PageId page = sequence.gathered.emplace_back(Allocate());
+      spill_->Restore(*read, page);
+      pool_.Label(page, read->label);
+      ++events_.restored;
     }
-    return labels[i].first;
   }
+  return true;
+}
 
-  Release(sequence);
+void KvCache::SkipTo(KvSequence& sequence, int pages, const PlacedLabels& labels) {
   sequence.tables.assign(groups(), {std::vector(pages, kNoPage)});
   if (state_pages_ > 0) {
     sequence.states.push_back({pages * kPageTokens, std::vector<PageId>(state_pages_), true});
   }
-  for (size_t i = 0; i < labels.size(); ++i) {
-    if (const int part = labels[i].second.group - groups(); part >= 0) {
-      sequence.states[0].pages[part] = found[i];
+  for (const auto& [page, label] : labels) {
+    if (const int part = label.group - groups(); part >= 0) {
+      sequence.states[0].pages[part] = pool_.Find(label);
       continue;
     }
-    PageTable& table = sequence.tables[labels[i].second.group];
-    table.pages[labels[i].first] = found[i];
+    PageTable& table = sequence.tables[label.group];
+    table.pages[page] = pool_.Find(label);
     ++table.held;
   }
   sequence.num_computed = pages * kPageTokens;
   sequence.num_reused +=
       std::max(0, std::min(sequence.num_computed, sequence.prompt_size) - sequence.most_computed);
   sequence.most_computed = std::max(sequence.most_computed, sequence.num_computed);
-  return pages;
 }
 
 PageId KvCache::Allocate() {
@@ -187,17 +195,6 @@ PageId KvCache::Allocate() {
     if (spill_ != nullptr && spill_->Save(pool_.label(evicted), evicted)) ++events_.spilled;
   }
   return pool_.Allocate();
-}
-
-PageId KvCache::Restore(const PageLabel& label) {
-  // Taken before the eviction below, which may push it out of the spill.
-  const Spill::Record record = spill_->Read(label);
-  if (record == nullptr) return kNoPage;
-  const PageId page = Allocate();
-  spill_->Restore(record, page);
-  pool_.Label(page, label);
-  ++events_.restored;
-  return page;
 }
 
 std::optional<PageKey> KvCache::NextPage(KvSequence& sequence) const {
@@ -281,6 +278,8 @@ void KvCache::Release(KvSequence& sequence) {
       if (table.pages[page] != kNoPage) pool_.Release(table.pages[page]);
     }
   }
+  for (const PageId page : std::exchange(sequence.gathered, {})) pool_.Release(page);
+  sequence.reads.clear();
   sequence.tables.clear();
   sequence.num_computed = 0;
 }

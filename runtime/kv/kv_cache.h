@@ -49,7 +49,11 @@ struct KvSequence {
   // The first is at num_computed, unless that is 0. The rest are those of steps since, in order.
   std::vector<SavedState> states;
   std::vector<StateRun> state_runs;  // of the step that PlanStates last planned
+  // While it waits for pages from a store, it is uncomputed and holds those that it has so far.
+  PageReads reads;
+  std::vector<PageId> gathered;
 
+  bool waits_for_pages() const { return !reads.empty(); }
   int size() const { return static_cast<int>(tokens.size()); }
   int gap() const { return size() - num_computed; }
 };
@@ -75,7 +79,6 @@ class KvCache {
   explicit KvCache(KvCacheOptions options);
 
   const PagePool& pool() const { return pool_; }
-  const Spill* spill() const { return spill_.get(); }
   KvEvents TakeEvents() { return std::exchange(events_, {}); }
 
   // How many more pages are enough to compute the sequence's known tokens, a page at a time.
@@ -87,7 +90,8 @@ class KvCache {
   // How many pages Release would make available.
   int PagesHeldAlone(const KvSequence& sequence) const;
 
-  // Skips the sequence ahead over the longest prefix that is cached or spilled.
+  // Skips the sequence ahead over the longest prefix that is cached or spilled. If a store is
+  // slow, the sequence waits for pages, and a later call goes on.
   void Reuse(KvSequence& sequence);
   // The page that the sequence computes next, if its tokens are all known and it will be cached.
   std::optional<PageKey> NextPage(KvSequence& sequence) const;
@@ -113,16 +117,19 @@ class KvCache {
   void SaveForRestart();
 
  private:
+  using PlacedLabels = std::vector<std::pair<int, PageLabel>>;
+
   int groups() const { return static_cast<int>(windows_.size()); }
   PageLabel LabelOf(KvSequence& sequence, int page, int group) const;
   // Labels of what the token after the first `pages` pages reads, last page first.
-  std::vector<std::pair<int, PageLabel>> LabelsInReach(KvSequence& sequence, int pages) const;
+  PlacedLabels LabelsInReach(KvSequence& sequence, int pages) const;
   // The most pages, up to `limit`, that the sequence can skip. 0 if it would gain nothing.
   int LongestPrefix(KvSequence& sequence, int limit, bool with_spill) const;
-  // Returns `pages`, or on failure a lower limit that is worth a try.
-  int SkipTo(KvSequence& sequence, int pages);
+  // Returns false, and does nothing, unless all its reads are done.
+  bool RestoreReads(KvSequence& sequence);
+  // The pool has the labels' pages, and the sequence a reference to each.
+  void SkipTo(KvSequence& sequence, int pages, const PlacedLabels& labels);
   PageId Allocate();
-  PageId Restore(const PageLabel& label);
   void Publish(KvSequence& sequence, int page, int group);
   void DropOutOfReach(KvSequence& sequence, int group);
   void PublishState(KvSequence& sequence, SavedState& state);

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/kv/page_label.h"
+#include "runtime/kv/store/page_label.h"
 
 namespace ropewalk {
 

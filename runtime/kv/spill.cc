@@ -2,17 +2,17 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstring>
 #include <utility>
 
-#include "runtime/kv/spill_folder.h"
-
 namespace ropewalk {
 namespace {
 
 constexpr std::chrono::seconds kMostTimeAtExit(5);
+constexpr int64_t kMostBytesInReads = 64 << 20;
 
 struct Header {
   std::array<char, 4> magic = {'R', 'W', 'K', 'V'};
@@ -30,29 +30,22 @@ Header HeaderFor(const PageLabel& label, std::span<const std::byte> record) {
           .label = label};
 }
 
-}  // namespace
-
-Spill::Spill(SpillOptions options, std::shared_ptr<SpillFolder> folder)
-    : options_(std::move(options)), folder_(std::move(folder)) {}
-
-StatusOr<std::unique_ptr<Spill>> Spill::Open(SpillOptions options) {
-  std::shared_ptr<SpillFolder> folder;
-  if (!options.folder.empty()) {
-    RW_ASSIGN_OR_RETURN(folder, SpillFolder::Open(options.folder, options.folder_bytes));
-  }
-  return std::unique_ptr<Spill>(new Spill(std::move(options), std::move(folder)));
+bool IsSound(const PageLabel& label, std::span<const std::byte> record) {
+  Header header;
+  std::memcpy(&header, record.data(), sizeof(header));
+  return header == HeaderFor(label, record);
 }
+
+}  // namespace
 
 int64_t Spill::RecordBytes() const { return options_.page_bytes + int64_t{sizeof(Header)}; }
 
-int64_t Spill::folder_bytes() const { return folder_ != nullptr ? folder_->bytes() : 0; }
-
 bool Spill::Has(const PageLabel& label) const {
   const PageKey key = label.Key();
-  return memory_.Has(key) || (folder_ != nullptr && folder_->Has(key));
+  return std::ranges::any_of(options_.stores, [&](const auto& store) { return store->Has(key); });
 }
 
-Spill::Record Spill::MakeRecord(const PageLabel& label, PageId page) const {
+PageRecord Spill::MakeRecord(const PageLabel& label, PageId page) const {
   auto record = std::make_shared<std::vector<std::byte>>(RecordBytes());
   if (!options_.download(page, std::span(*record).subspan(sizeof(Header)))) return nullptr;
   const Header header = HeaderFor(label, *record);
@@ -62,54 +55,75 @@ Spill::Record Spill::MakeRecord(const PageLabel& label, PageId page) const {
 
 bool Spill::Save(const PageLabel& label, PageId page) {
   const PageKey key = label.Key();
-  const bool to_memory = RecordBytes() <= options_.memory_bytes && memory_.Touch(key) == nullptr;
-  const bool to_folder = folder_ != nullptr && !folder_->Touch(key);
-  const Record record = to_memory || to_folder ? MakeRecord(label, page) : nullptr;
-  if (record == nullptr) return false;
-  if (to_memory) {
-    while (memory_.bytes() + RecordBytes() > options_.memory_bytes) memory_.Erase(memory_.oldest());
-    memory_.Add(key, RecordBytes(), record);
+  PageRecord record;
+  bool kept = false;
+  for (const auto& store : options_.stores) {
+    if (store->Capacity(RecordBytes()) == 0 || store->Touch(key)) continue;
+    if (record == nullptr) record = MakeRecord(label, page);
+    if (record == nullptr) return false;
+    kept |= store->Write(key, record);
   }
-  return (to_folder && folder_->Write(key, record)) || to_memory;
+  return kept;
 }
 
-Spill::Record Spill::Read(const PageLabel& label) {
+PageReads Spill::Read(std::span<const PageLabel> labels) {
+  std::erase_if(reads_, [](const auto& entry) { return entry.second.expired(); });
+  PageReads reads;
+  for (const PageLabel& label : labels) {
+    const bool full = std::ssize(reads_) * RecordBytes() >= kMostBytesInReads;
+    if (full && !reads.empty() && !reads_.contains(label)) break;
+    std::weak_ptr<const PageRead>& known = reads_[label];
+    const std::shared_ptr<const PageRead> under_way = known.lock();
+    known = reads.emplace_back(under_way != nullptr ? under_way : StartRead(label));
+  }
+  return reads;
+}
+
+std::shared_ptr<const PageRead> Spill::StartRead(const PageLabel& label) {
   const PageKey key = label.Key();
-  const Record* in_memory = memory_.Touch(key);
-  Record record = in_memory != nullptr ? *in_memory : nullptr;
-  if (folder_ != nullptr && folder_->Touch(key) && record == nullptr) {
-    record = folder_->Read(key, RecordBytes());
+  PageStore* source = nullptr;
+  for (const auto& store : options_.stores) {
+    if (store->Touch(key) && source == nullptr) source = store.get();
   }
-  if (record != nullptr && std::ssize(*record) == RecordBytes()) {
-    Header header;
-    std::memcpy(&header, record->data(), sizeof(header));
-    if (header == HeaderFor(label, *record)) return record;
-  }
-  memory_.Erase(key);
-  if (folder_ != nullptr) folder_->Remove(key);
-  return nullptr;
+  auto read = std::make_shared<PageRead>();
+  read->label = label;
+  read->done = source == nullptr;
+  if (source == nullptr) return read;
+  source->Read(key, RecordBytes(), [read, on_read = options_.on_read](PageRecord record) {
+    if (record != nullptr && IsSound(read->label, *record)) read->record = std::move(record);
+    read->done = true;
+    on_read();
+  });
+  return read;
 }
 
-void Spill::Restore(const Record& record, PageId page) const {
-  options_.upload(std::span(*record).subspan(sizeof(Header)), page);
+void Spill::Restore(const PageRead& read, PageId page) const {
+  options_.upload(std::span(*read.record).subspan(sizeof(Header)), page);
+}
+
+void Spill::Remove(const PageLabel& label) {
+  reads_.erase(label);
+  for (const auto& store : options_.stores) store->Remove(label.Key());
 }
 
 void Spill::SaveForRestart(const PagePool& pool) {
-  if (folder_ == nullptr) return;
   const auto deadline = std::chrono::steady_clock::now() + kMostTimeAtExit;
-  std::vector<PageKey> saved;
-  for (const PageId page : pool.CachedNewestFirst()) {
-    if (std::ssize(saved) >= folder_->Capacity(RecordBytes())) break;
-    const PageKey key = pool.label(page).Key();
-    if (!folder_->Touch(key)) {
-      const Record record = MakeRecord(pool.label(page), page);
-      if (record == nullptr || !folder_->WaitForRoom(deadline)) break;
-      folder_->Write(key, record);
+  for (const auto& store : options_.stores) {
+    if (!store->lasts()) continue;
+    std::vector<PageKey> saved;
+    for (const PageId page : pool.CachedNewestFirst()) {
+      if (std::ssize(saved) >= store->Capacity(RecordBytes())) break;
+      const PageKey key = pool.label(page).Key();
+      if (!store->Touch(key)) {
+        const PageRecord record = MakeRecord(pool.label(page), page);
+        if (record == nullptr || !store->WaitForRoom(deadline)) break;
+        store->Write(key, record);
+      }
+      saved.push_back(key);
     }
-    saved.push_back(key);
+    // The best pages were written first, in case time ran out, but must count as the newest.
+    for (; !saved.empty(); saved.pop_back()) store->Touch(saved.back());
   }
-  // The best pages were written first, in case time ran out, but must count as the newest.
-  for (; !saved.empty(); saved.pop_back()) folder_->Touch(saved.back());
 }
 
 }  // namespace ropewalk

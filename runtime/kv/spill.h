@@ -1,66 +1,66 @@
-// Keeps evicted pages in host memory, in a folder, or in both.
+// Moves pages between the device's pool and the stores.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
-#include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "base/status.h"
 #include "runtime/kv/page_pool.h"
-#include "runtime/kv/recency_list.h"
+#include "runtime/kv/store/page_store.h"
 
 namespace ropewalk {
 
-class SpillFolder;
-
-// Of the record's format. A record of another version is a miss.
+// Of a record, which is "RWKV", this version, a checksum of the rest, the PageLabel, and the page
+// as the device had it. A record of another version is a miss.
 inline constexpr uint32_t kSpillVersion = 1;
 
 struct SpillOptions {
-  int64_t memory_bytes = 0;
-  std::string folder;  // optional
-  int64_t folder_bytes = 0;
-
+  std::vector<std::shared_ptr<PageStore>> stores;  // the quickest first
   int64_t page_bytes = 0;
   // False if the device has failed, and the bytes mean nothing.
   std::function<bool(PageId, std::span<std::byte>)> download;
   std::function<void(std::span<const std::byte>, PageId)> upload;
+  // Called on any thread when a read is done, which may be after the spill is gone.
+  std::function<void()> on_read = [] {};
 };
+
+// A page on its way from a store.
+struct PageRead {
+  PageLabel label;
+  std::atomic<bool> done = false;
+  PageRecord record;  // once done; null if it was missing or damaged
+};
+using PageReads = std::vector<std::shared_ptr<const PageRead>>;
 
 class Spill {
  public:
-  // "RWKV", the version, a checksum of the rest, the PageLabel, and the page as the device had it.
-  using Record = std::shared_ptr<const std::vector<std::byte>>;
+  explicit Spill(SpillOptions options) : options_(std::move(options)) {}
 
-  static StatusOr<std::unique_ptr<Spill>> Open(SpillOptions options);
-
-  // May be true of a file that then turns out to be damaged.
+  // May be true of a record that then turns out to be damaged.
   bool Has(const PageLabel& label) const;
-  // Returns whether the page was new, and is kept. It never waits for the disk.
+  // Returns whether the page was new, and is kept.
   bool Save(const PageLabel& label, PageId page);
-  // Null if the record is missing or damaged. A damaged one is removed.
-  Record Read(const PageLabel& label);
-  void Restore(const Record& record, PageId page) const;
+  // Starts on the first label, and on as many more as the bound on all reads' memory allows.
+  PageReads Read(std::span<const PageLabel> labels);
+  void Restore(const PageRead& read, PageId page) const;
+  void Remove(const PageLabel& label);
 
-  // Writes the pool's most recently used pages to the folder, for a few seconds at most.
+  // Writes the pool's most recently used pages to the stores that last, for a few seconds at most.
   void SaveForRestart(const PagePool& pool);
 
-  int64_t memory_bytes() const { return memory_.bytes(); }
-  int64_t folder_bytes() const;
-
  private:
-  Spill(SpillOptions options, std::shared_ptr<SpillFolder> folder);
-
   int64_t RecordBytes() const;
-  Record MakeRecord(const PageLabel& label, PageId page) const;
+  PageRecord MakeRecord(const PageLabel& label, PageId page) const;
+  std::shared_ptr<const PageRead> StartRead(const PageLabel& label);
 
   SpillOptions options_;
-  RecencyList<Record> memory_;
-  std::shared_ptr<SpillFolder> folder_;
+  // Sequences that want the same page share one read.
+  std::unordered_map<PageLabel, std::weak_ptr<const PageRead>, PageHash> reads_;
 };
 
 }  // namespace ropewalk

@@ -70,7 +70,8 @@ void Rotary::Prepare(const Step& step, Activations& act, const Angles& angles) c
   if (std::ranges::none_of(step.sequences, &StepSequence::dropped)) return;
   act.kept_positions.clear();
   for (const StepSequence& run : step.sequences) {
-    for (int i = 0; i < run.tokens; ++i) act.kept_positions.push_back(run.offset + i - run.dropped);
+    for (int i = 0; i < run.tokens; ++i)
+      act.kept_positions.push_back(step.positions[run.first_row + i] - run.dropped);
   }
   backend_->RopeAngles(act.kept_positions, frequencies, angles.kept, magnitude_);
 }

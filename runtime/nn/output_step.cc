@@ -16,8 +16,14 @@ Step OutputStep::Of(const Step& whole) {
     while (row >= source->first_row + source->tokens) ++source;
     const auto index = static_cast<int>(rows_.size());
     if (row == source->first_row || row != previous + 1) {
-      runs_.push_back({index, 0, source->offset + row - source->first_row, source->page_tables,
-                       source->kept, source->dropped});
+      runs_.push_back({index,
+                       0,
+                       source->offset + row - source->first_row,
+                       source->page_tables,
+                       source->kept,
+                       source->dropped,
+                       {},
+                       source->omitted_pages});
     }
     ++runs_.back().tokens;
     token_ids_.push_back(whole.token_ids[row]);

@@ -10,6 +10,7 @@ namespace {
 SampleResult SampleOne(Backend& backend, const DeviceRows& logits, const SampleTask& task) {
   SampleResult result;
   backend.Sample(*logits, {&task, 1}, {&result, 1});
+  EXPECT_EQ(backend.EndStep(), OkStatus());
   return result;
 }
 

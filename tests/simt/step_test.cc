@@ -41,6 +41,29 @@ TEST_F(SimulatedStep, HasOnePinnedUploadOneDownloadAndNoAllocation) {
   EXPECT_EQ(counters.allocations, 0);
 }
 
+TEST_F(SimulatedStep, TheNextDecodeStepIsOnTheDeviceBeforeTheHostSeesAToken) {
+  const Answer expected = Generate(*Load({.overlap_steps = false}).value(), request_);
+  const std::unique_ptr<Engine> engine = Load().value();
+  simt::Reset();
+  std::vector<int> submitted;
+  counter_.after_step = [&] { submitted.push_back(simt::ReadCounters().pinned_uploads); };
+  EXPECT_EQ(Generate(*engine, request_).AllBits(), expected.AllBits());
+  ASSERT_EQ(submitted.size(), 30);
+  for (int step = 0; step < 30; ++step) EXPECT_EQ(submitted[step], std::min(step + 2, 30));
+}
+
+TEST_F(SimulatedStep, AStopTokenEndsTheAnswerThoughTheNextStepIsInFlight) {
+  const std::unique_ptr<Engine> engine = Load().value();
+  Answer expected = Generate(*engine, request_);
+  EngineRequest stopping = request_;
+  stopping.stop_tokens = {expected.tokens[5].id};
+  expected.tokens.erase(
+      std::ranges::find(expected.tokens, stopping.stop_tokens[0], &ScoredToken::id) + 1,
+      expected.tokens.end());
+  EXPECT_EQ(Generate(*engine, stopping).AllBits(), expected.AllBits());
+  EXPECT_EQ(engine->stats().kv_pages_used, 0);
+}
+
 TEST_F(SimulatedStep, DecodeReplaysGraphsWithTheBitsOfEagerLaunchesInAnyThreadOrder) {
   simt::Reset(1);
   const Answer eager = Generate(*Load({}, /*graphs=*/false).value(), request_);
@@ -97,8 +120,8 @@ TEST_F(SimulatedStep, InputsThatOutgrowTheStagingBufferAllArrive) {
     const std::vector<int> large(3 << 20, 42);
     const int* staged[] = {queue->Stage<int>({{7}}), queue->Stage<int>(large) + large.size() - 1};
     int value = 0;
-    queue->Flush(staged[first_is_read ? 0 : 1], std::as_writable_bytes(std::span(&value, 1)));
-    ASSERT_EQ(queue->status(), OkStatus());
+    queue->Fetch(staged[first_is_read ? 0 : 1], std::as_writable_bytes(std::span(&value, 1)));
+    ASSERT_EQ(queue->Wait(queue->Submit()), OkStatus());
     EXPECT_EQ(value, first_is_read ? 7 : 42);
   }
 }

@@ -75,6 +75,7 @@ struct StepCounter : EngineObserver {
   std::atomic<int> drafted = 0;
   std::atomic<int> accepted = 0;
   std::atomic<int> dropped = 0;
+  int64_t overlapped_steps = 0;  // for the test to add to
   std::function<void()> after_step;
 };
 

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <latch>
+#include <thread>
 
 #include "runtime/models/config.h"
 #include "tests/support/engine_harness.h"
+#include "tests/support/slow_store.h"
 
 namespace ropewalk {
 
@@ -18,6 +20,8 @@ struct MixedLoad {
   int trials;
   int seed;
   std::function<void(EngineOptions&)> choose_device;
+  // In place of speculation: two steps in flight, and a folder whose reads take 10 ms.
+  bool asynchronous = false;
 };
 
 inline EngineRequest RandomRequest(Random& random, std::vector<TokenId> prompt,
@@ -70,7 +74,8 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
     load.choose_device(options);
     return Engine::Load(models.target, options, observer).value();
   };
-  const std::unique_ptr<Engine> alone = start({.threads = 1, .prefix_cache = false}, nullptr);
+  const std::unique_ptr<Engine> alone =
+      start({.threads = 1, .prefix_cache = false, .overlap_steps = false}, nullptr);
   std::vector<EngineRequest> requests;
   std::vector<Answer> expected;
   for (int i = 0; i < load.requests; ++i) {
@@ -90,7 +95,8 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
 
   const TemporaryFolder folder;
   for (int trial = 0; trial < load.trials; ++trial) {
-    const bool own_drafts = trial % 3 == 1 && ReadModelConfig(models.target)->draft_layers > 0;
+    const bool own_drafts =
+        !load.asynchronous && trial % 3 == 1 && ReadModelConfig(models.target)->draft_layers > 0;
     // The small pool and the priorities force evictions and preemptions.
     const auto kv_bytes = [&](int least, int most) {
       const int64_t bytes = KvBytes(models.target, Between(random, least, most), load.kv_type);
@@ -107,7 +113,14 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
         .prompt_lookup = trial % 3 != 1};
     if (trial % 3 != 0) options.open_draft_model = DraftsFrom(models.draft);
     options.own_drafts = own_drafts;
-    const std::unique_ptr<Engine> engine = start(options, &counter);
+    if (load.asynchronous) {
+      options.prompt_lookup = false;
+      options.open_draft_model = nullptr;
+      options.overlap_steps = true;
+      options.spill_store = std::make_shared<SlowStore>(
+          folder.path, [] { std::this_thread::sleep_for(std::chrono::milliseconds(10)); });
+    }
+    std::unique_ptr<Engine> engine = start(options, &counter);
     ASSERT_EQ(engine->info().fingerprint, alone->info().fingerprint);
 
     // Requests arrive between steps. Until the last has, fillers keep the steps coming.
@@ -115,12 +128,12 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
     std::vector<Call> fillers;
     std::latch all_sent(load.requests);
     const EngineRequest filler = {.prompt = {1}, .max_tokens = 1};
-    counter.after_step = [&, arrivals = Random(random())]() mutable {
-      while (calls.size() < requests.size() && Between(arrivals, 0, 2) == 0) {
-        calls.emplace_back(*engine, requests[calls.size()]);
+    counter.after_step = [&, sent = 0, arrivals = Random(random())]() mutable {
+      while (sent < load.requests && Between(arrivals, 0, 2) == 0) {
+        calls.emplace_back(*engine, requests[sent++]);
         all_sent.count_down();
       }
-      if (calls.size() < requests.size()) fillers.emplace_back(*engine, filler);
+      if (sent < load.requests) fillers.emplace_back(*engine, filler);
     };
     Generate(*engine, filler);
     all_sent.wait();
@@ -132,9 +145,12 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
       EXPECT_EQ(answer.AllBits(), expected[i].AllBits());
       EXPECT_EQ(answer.dropped_tokens, expected[i].dropped_tokens);
     }
-    counter.after_step = nullptr;
+    counter.overlapped_steps += engine->stats().overlapped_steps;
     EXPECT_EQ(engine->stats().kv_pages_used, 0);
     EXPECT_EQ(engine->stats().draft_pages_used, 0);
+    // A step may still be in flight, with the row that followed a stop token.
+    engine.reset();
+    counter.after_step = nullptr;
   }
 }
 

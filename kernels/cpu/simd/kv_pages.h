@@ -20,13 +20,16 @@ class HeadPages {
       : first_(kv.pool +
                (int64_t{slot.layer} * kv.layout.kv_heads + kv_head) * kv.layout.head_bytes()),
         table_(sequence.page_tables[slot.group]),
+        kept_pages_(sequence.kept / kPageTokens),
+        omitted_pages_(sequence.omitted_pages),
         page_bytes_(kv.layout.page_bytes()),
         last_page_((sequence.offset + sequence.tokens - 1) / kPageTokens),
         value_stride_(kv.layout.stored_head_dim()) {}
 
   // `page` counts from the start of the sequence.
   Stored<kType>* Keys(int page) const {
-    return reinterpret_cast<Stored<kType>*>(first_ + table_[page] * page_bytes_);
+    const int entry = HWY_MAX(page - omitted_pages_, HWY_MIN(page, kept_pages_));
+    return reinterpret_cast<Stored<kType>*>(first_ + table_[entry] * page_bytes_);
   }
   // Only to prefetch, since the sequence may not hold that page.
   const Stored<kType>* KeysAhead(int page) const { return Keys(HWY_MIN(page, last_page_)); }
@@ -42,6 +45,8 @@ class HeadPages {
  private:
   std::byte* first_;
   const PageId* table_;
+  int kept_pages_;
+  int omitted_pages_;
   int64_t page_bytes_;
   int last_page_;
   int value_stride_;

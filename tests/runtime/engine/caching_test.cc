@@ -2,8 +2,10 @@
 #include <cmath>
 #include <filesystem>
 #include <fstream>
+#include <future>
 
 #include "tests/runtime/engine/engine_fixture.h"
+#include "tests/support/slow_store.h"
 
 namespace ropewalk {
 namespace {
@@ -202,6 +204,36 @@ TEST_F(SpillTest, SurvivesARestartOfTheSameModelAlone) {
   for (const fs::path& file : Files()) {
     EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   }
+}
+
+TEST_F(SpillTest, OnlyThoseWhoNeedAPageWaitForItsRead) {
+  const EngineRequest request = NewRequest(170);
+  Restart();
+  CachedTokens(request);
+  engine_.reset();
+  std::promise<void> disk;
+  const auto reads = std::make_shared<std::atomic<int>>();
+  const auto stall = [reads, ready = disk.get_future().share()] {
+    ++*reads;
+    ready.wait();
+  };
+  Start({.max_context = 192,
+         .max_batch_tokens = 64,
+         .spill_store = std::make_shared<SlowStore>(folder_.path, stall)});
+  Call cancelled(*engine_, request);
+  Call first(*engine_, request);
+  Call second(*engine_, request);
+  EXPECT_EQ(CachedTokens(NewRequest(100, 20)), 0);
+  cancelled.Cancel();
+  EXPECT_EQ(cancelled.Finish().end.status().code(), absl::StatusCode::kCancelled);
+  EXPECT_EQ(counter_.restored, 0);
+  disk.set_value();
+  for (const Answer& answer : {first.Finish(), second.Finish()}) {
+    EXPECT_EQ(answer.cached_tokens, 160);
+    EXPECT_EQ(answer.AllBits(), Cold(request).AllBits());
+  }
+  EXPECT_EQ(*reads, 5);
+  EXPECT_EQ(engine_->stats().kv_pages_used, 0);
 }
 
 TEST_F(SpillTest, ADamagedFileIsAMissAndIsReplaced) {

@@ -46,6 +46,18 @@ TEST_P(SameBits, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
   EXPECT_EQ(counter.dropped > 0, config.can_shift);
 }
 
+TEST_P(SameBits, TwoStepsInFlightAndASlowFolderChangeNothing) {
+  const auto on_cpu = [](EngineOptions& options) { options.device = "cpu"; };
+  const ModelPair models(GetParam(), /*target_layers=*/GetParam().width > 64 ? 2 : 4);
+  StepCounter counter;
+  CheckMixedLoad(models,
+                 {kContext, DType::kF16, /*requests=*/14, /*trials=*/3, /*seed=*/7, on_cpu,
+                  /*asynchronous=*/true},
+                 counter);
+  EXPECT_GT(counter.overlapped_steps, 50);
+  EXPECT_GT(counter.restored, 5);
+}
+
 TEST_P(SameBits, AResumedRequestGoesOnExactlyFromAnyCut) {
   const std::unique_ptr<Engine> engine = Load({.threads = 2});
   EngineRequest request = {.prompt = {3, 1, 4, 1, 5},

@@ -77,7 +77,8 @@ class Simulation {
     const auto upload = [this](std::span<const std::byte> bytes, PageId page) {
       std::memcpy(&slots_[page], bytes.data(), sizeof(Page));
     };
-    return Spill::Open({pages * int64_t{424}, "", 0, sizeof(Page), download, upload}).value();
+    return std::make_unique<Spill>(
+        SpillOptions{{MakeMemoryStore(pages * int64_t{424})}, sizeof(Page), download, upload});
   }
 
   // Reads what the kernels' own Sight says that a token sees.
@@ -103,6 +104,29 @@ class Simulation {
   std::vector<int> windows_;
   std::vector<Page> slots_;
 };
+
+TEST(KvCache, APrefixLargerThanTheBoundOnReadsComesBackWhole) {
+  constexpr int64_t kPageBytes = 24 << 20;
+  const std::shared_ptr<PageStore> store = MakeMemoryStore(6 * kPageBytes);
+  const auto new_cache = [&] {
+    return KvCache({.pages = 6,
+                    .spill = std::make_unique<Spill>(SpillOptions{
+                        {store}, kPageBytes, [](auto...) { return true; }, [](auto...) {}})});
+  };
+  const auto compute = [](KvCache& cache, TokenId token) {
+    KvSequence sequence = {.tokens = std::vector(161, token), .prompt_size = 161};
+    cache.Reuse(sequence);
+    cache.Advance(sequence, cache.Grow(sequence, 161, cache.pool().available()));
+    cache.Release(sequence);
+    return sequence.num_reused;
+  };
+  KvCache full = new_cache();
+  compute(full, 1);
+  compute(full, 2);
+  KvCache empty = new_cache();
+  EXPECT_EQ(compute(empty, 1), 160);
+  EXPECT_EQ(empty.pool().used(), 0);
+}
 
 TEST(Scheduler, CutsAPromptShortOnlyWhileAStreamWaits) {
   Simulation simulation(100, 128, 8);

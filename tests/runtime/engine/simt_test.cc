@@ -23,6 +23,24 @@ TEST(SameBitsOnCuda, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
   EXPECT_GT(counter.dropped, 0);
 }
 
+TEST(SameBitsOnCuda, TwoStepsInFlightAndASlowFolderChangeNothing) {
+  const auto on_cuda = [](EngineOptions& options) {
+    options.make_backend = [] { return cuda::MakeBackend({.graphs = true}); };
+  };
+  for (const char* architecture : {"llama", "qwen35"}) {
+    const ModelPair models(
+        {.architecture = architecture, .width = 32, .hidden = 32, .heads = 2, .kv_heads = 1},
+        /*target_layers=*/2);
+    StepCounter counter;
+    CheckMixedLoad(
+        models,
+        {96, DType::kF16, /*requests=*/6, /*trials=*/2, /*seed=*/1, on_cuda, /*asynchronous=*/true},
+        counter);
+    EXPECT_GT(counter.overlapped_steps, 10);
+    EXPECT_GT(counter.restored, 0);
+  }
+}
+
 TEST(SameBitsOnCuda, RecurrentStatesAreSavedRestoredAndTakenBack) {
   const auto on_cuda = [](EngineOptions& options) {
     options.make_backend = [] { return cuda::MakeBackend({.graphs = true}); };

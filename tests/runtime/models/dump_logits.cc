@@ -23,17 +23,19 @@ Status DumpLogits(const char* path, Sequence& sequence, bool predict) {
   while (sequence.gap() > 0) {
     const StepPlan& plan = scheduler.Plan();
     scheduler.FinishPlan();
-    std::vector<int32_t> all_rows(plan.chunks[0].tokens);
-    for (int i = 0; i < std::ssize(all_rows); ++i) all_rows[i] = i;
-    Rows hidden = runner->Forward(plan, all_rows);
+    Batch batch;
+    batch.Add(sequence, plan.chunks[0].first, plan.chunks[0].end());
+    for (int i = 0; i < batch.rows(); ++i) batch.output_rows.push_back(i);
+    Rows hidden = runner->Forward(batch);
     if (predict) {
-      std::vector<int32_t> next = all_rows;
-      for (int32_t& i : next) i = sequence.tokens[(plan.chunks[0].first + i + 1) % sequence.size()];
+      for (const int i : batch.output_rows) {
+        batch.token_ids[i] = sequence.tokens[(batch.positions[i] + 1) % sequence.size()];
+      }
       RW_RETURN_IF_ERROR(runner->backend().EndStep());
-      hidden = runner->Predict(next, all_rows);
+      hidden = runner->Predict(batch);
     }
     const Rows logits = runner->Logits(hidden);
-    for (const int i : all_rows) {
+    for (const int i : batch.output_rows) {
       runner->backend().Download(logits[i], std::as_writable_bytes(std::span(row)));
       std::fwrite(row.data(), sizeof(float), row.size(), stdout);
     }

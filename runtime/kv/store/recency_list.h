@@ -5,34 +5,33 @@
 #include <unordered_map>
 #include <utility>
 
-#include "runtime/kv/page_label.h"
+#include "runtime/kv/store/page_store.h"
 
 namespace ropewalk {
 
-// Values of known size, by key and in order of use.
-template <typename Value>
+// Records and what they count for, by key and in order of use.
 class RecencyList {
  public:
   int64_t bytes() const { return bytes_; }
   bool Has(const PageKey& key) const { return index_.contains(key); }
   PageKey oldest() const { return entries_.front().key; }
 
-  Value* Find(const PageKey& key) {
+  PageRecord* Find(const PageKey& key) {
     const auto found = index_.find(key);
-    return found == index_.end() ? nullptr : &found->second->value;
+    return found == index_.end() ? nullptr : &found->second->record;
   }
 
-  // Finds a value and makes it the newest.
-  Value* Touch(const PageKey& key) {
+  // Finds a record and makes it the newest.
+  PageRecord* Touch(const PageKey& key) {
     const auto found = index_.find(key);
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.end(), entries_, found->second);
-    return &found->second->value;
+    return &found->second->record;
   }
 
   // The key must be new.
-  void Add(const PageKey& key, int64_t bytes, Value value) {
-    index_.emplace(key, entries_.insert(entries_.end(), {key, bytes, std::move(value)}));
+  void Add(const PageKey& key, int64_t bytes, PageRecord record) {
+    index_.emplace(key, entries_.insert(entries_.end(), {key, bytes, std::move(record)}));
     bytes_ += bytes;
   }
 
@@ -48,11 +47,11 @@ class RecencyList {
   struct Entry {
     PageKey key;
     int64_t bytes;
-    Value value;
+    PageRecord record;
   };
 
   std::list<Entry> entries_;
-  std::unordered_map<PageKey, typename std::list<Entry>::iterator, PageHash> index_;
+  std::unordered_map<PageKey, std::list<Entry>::iterator, PageHash> index_;
   int64_t bytes_ = 0;
 };
 

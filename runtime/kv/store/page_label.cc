@@ -1,4 +1,4 @@
-#include "runtime/kv/page_label.h"
+#include "runtime/kv/store/page_label.h"
 
 #include <openssl/sha.h>
 #include <xxhash.h>
