@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "runtime/models/open.h"
 #include "runtime/text/grammar/matcher.h"
 #include "runtime/text/tools/answer_grammar.h"
 

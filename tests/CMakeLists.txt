@@ -4,8 +4,15 @@ add_custom_target(runtime_tests)
 add_custom_target(core_tests)
 
 foreach(folder
-    support base kernels simt cuda runtime/formats runtime/text runtime/text/jinja
+    support base kernels simt cuda runtime/formats runtime/quantize runtime/nn runtime/hub
+    runtime/text runtime/text/jinja
     runtime/text/grammar runtime/tensor runtime/tensor/heavy runtime/graph runtime/models
     runtime/engine client client/tensor server server/generation server/http fuzz)
   add_subdirectory(${folder})
+endforeach()
+
+# Until these name OpenCheckpoint's header and library themselves.
+foreach(target text_test tokenizer_driver mask_bench)
+  target_link_libraries(${target} PRIVATE ropewalk_models)
+  target_compile_options(${target} PRIVATE -include runtime/models/open.h)
 endforeach()

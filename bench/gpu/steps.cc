@@ -7,7 +7,6 @@
 #include "base/system.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "runtime/check/seeded.h"
-#include "runtime/models/architectures.h"
 
 namespace ropewalk {
 namespace {
@@ -21,7 +20,8 @@ int PagesOfStream(const StepShape& shape) {
 StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const Checkpoint& checkpoint,
                                                            std::span<const StepShape> steps) {
   RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadModelConfig(checkpoint));
-  if (!config.recurrent.empty() || config.sliding_window > 0) {
+  const KvLayout layout = config.needs.kv_layout(DType::kF16);
+  if (layout.state.layers > 0 || layout.window > 0 || !config.causal) {
     return Unimplemented("only a model whose layers all attend to everything can be timed");
   }
   int rows = 1;
@@ -36,7 +36,7 @@ StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const Checkpoint& che
     pages = std::max(pages, int64_t{step.streams} * PagesOfStream(step));
   }
 
-  std::unique_ptr<StepRecorder> recorder(new StepRecorder(config));
+  std::unique_ptr<StepRecorder> recorder(new StepRecorder(config, rows));
   const auto keep = [&kept = recorder->launches_](const auto& launches) { kept = launches; };
   RW_ASSIGN_OR_RETURN(recorder->backend_,
                       cuda::MakeBackend({.threads = UsableCores(), .after_launches = keep}));
@@ -44,10 +44,10 @@ StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const Checkpoint& che
   WeightStore store(checkpoint, backend);
   RW_ASSIGN_OR_RETURN(recorder->model_, LoadModel(config, store));
   RW_RETURN_IF_ERROR(backend.ReserveScratch(config.scratch_limits(rows, streams)));
-  RW_RETURN_IF_ERROR(recorder->activations_.Allocate(backend, rows));
+  RW_RETURN_IF_ERROR(recorder->workspace_.Allocate(backend));
   RW_ASSIGN_OR_RETURN(recorder->logits_,
                       backend.Allocate(streams * Rows::Stride(config.vocab_size) * sizeof(float)));
-  const int64_t pool_bytes = pages * config.kv_layout(DType::kF16).page_bytes();
+  const int64_t pool_bytes = pages * layout.page_bytes();
   RW_ASSIGN_OR_RETURN(recorder->pool_, backend.Allocate(pool_bytes));
   FillWithHalves(backend, recorder->pool_.get(), pool_bytes);
   return recorder;
@@ -72,10 +72,10 @@ StatusOr<std::vector<cuda::KernelLaunch>> StepRecorder::Record(const StepShape& 
     }
     output_rows.push_back((stream + 1) * shape.tokens - 1);
   }
-  const KvView kv = {config_.kv_layout(DType::kF16), pool_.get()};
+  const KvView kv = {config_.needs.kv_layout(DType::kF16), pool_.get()};
   const Rows logits = {reinterpret_cast<float*>(logits_.get()), shape.streams, config_.vocab_size};
-  model_->Logits(model_->Forward({ids, positions, sequences, output_rows, kv}, activations_),
-                 logits);
+  const Pass pass = {*backend_, workspace_, {ids, positions, sequences, output_rows, kv}};
+  model_->Logits(pass, model_->Forward(pass), logits);
   std::vector<SampleResult> results(shape.streams);
   backend_->Sample(logits, std::vector(shape.streams, shape.sampling), results);
   RW_RETURN_IF_ERROR(backend_->EndStep());
@@ -95,7 +95,7 @@ Timing StepRecorder::Cost(const StepShape& shape, const cuda::KernelLaunch& laun
     double products = tokens;
     if (kernel == "experts") {
       // Its tokens are slots, of which many are padding. Routing is taken to be even.
-      const ExpertShape& experts = config_.experts;
+      const ExpertShape experts = config_.scratch_limits(1, 1).experts;
       const int all = shape.streams * shape.tokens;
       const int routed = label.tokens >= all * experts.used ? all : shape.streams;
       matrices = experts.count * (1 - std::pow(1 - 1.0 * experts.used / experts.count, routed));
@@ -106,7 +106,8 @@ Timing StepRecorder::Cost(const StepShape& shape, const cuda::KernelLaunch& laun
   }
   if (kernel == "attention") {
     const double keys = shape.streams * (shape.depth + shape.tokens);
-    return {0, keys * 2 * config_.kv_heads * config_.head_dim * sizeof(uint16_t),
+    const Paged& cache = config_.needs.caches()[0];
+    return {0, keys * 2 * cache.heads * cache.head_dim * sizeof(uint16_t),
             4 * values * (shape.depth + (shape.tokens + 1) / 2.0)};
   }
   // The rest read each float, and write it or its int8 code.

@@ -7,7 +7,6 @@
 
 #include "bench/gpu/timer.h"
 #include "runtime/models/config.h"
-#include "runtime/models/model.h"
 
 namespace ropewalk {
 
@@ -33,14 +32,14 @@ class StepRecorder {
   Timing Cost(const StepShape& shape, const cuda::KernelLaunch& launch) const;
 
  private:
-  explicit StepRecorder(ModelConfig config)
-      : config_(std::move(config)), activations_(config_.widths()) {}
+  StepRecorder(ModelConfig config, int rows)
+      : config_(std::move(config)), workspace_(config_.needs, rows) {}
 
   ModelConfig config_;
   std::vector<cuda::KernelLaunch> launches_;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Model> model_;
-  Activations activations_;
+  Workspace workspace_;
   Buffer logits_;
   Buffer pool_;
 };

@@ -1,3 +1,3 @@
 ropewalk_library(encoder
-  SOURCES bert.cc bert_runner.cc encoder.cc
+  SOURCES bert_runner.cc encoder.cc
   DEPS ropewalk_engine)

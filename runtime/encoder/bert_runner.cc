@@ -6,7 +6,6 @@
 #include <numeric>
 #include <utility>
 
-#include "kernels/math.h"
 #include "runtime/check/checked_device.h"
 #include "runtime/engine/shortfall.h"
 #include "runtime/engine/validate.h"
@@ -14,8 +13,6 @@
 
 namespace ropewalk {
 namespace {
-
-double Sigmoid(double x) { return 1 / (1 + PortableExp(-std::clamp(x, -100.0, 100.0))); }
 
 // Nothing is kept, so fewer bits would save nothing. But a GPU's fast attention takes f16.
 DType KvTypeOn(bool gpu, const EngineOptions& options) {
@@ -41,17 +38,15 @@ std::vector<float> Pool(Rows states, EncoderOutput output) {
 
 }  // namespace
 
-BertRunner::BertRunner(std::unique_ptr<Backend> backend, const BertConfig& config)
-    : backend_(std::move(backend)),
-      config_(config),
-      activations_({config.width, config.width, config.width, config.hidden_width, 0}) {}
+BertRunner::BertRunner(std::unique_ptr<Backend> backend, const ModelConfig& config)
+    : backend_(std::move(backend)), config_(config) {}
 
 StatusOr<std::unique_ptr<BertRunner>> BertRunner::Load(const Checkpoint& checkpoint,
                                                        const EngineOptions& options) {
   RW_RETURN_IF_ERROR(ValidateOptions(options));
-  RW_ASSIGN_OR_RETURN(const BertConfig config, BertConfig::Read(checkpoint));
+  RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadModelConfig(checkpoint));
   KernelUse use = {.attention = {{.kv_type = KvTypeOn(/*gpu=*/true, options),
-                                  .head_dim = config.width / config.heads,
+                                  .head_dim = config.needs.caches()[0].head_dim,
                                   .causal = false}}};
   use.AddWeights(checkpoint);
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend,
@@ -66,18 +61,20 @@ StatusOr<std::unique_ptr<BertRunner>> BertRunner::Load(const Checkpoint& checkpo
 Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& options) {
   const DeviceInfo& device = backend_->info();
   const int max_input = options.max_context > 0
-                            ? std::min(options.max_context, config_.positions)
-                            : std::min(config_.usage.max_input_tokens, config_.positions);
+                            ? std::min(options.max_context, config_.context)
+                            : std::min(config_.embedding.max_input_tokens, config_.context);
   max_rows_ = std::max(options.max_batch_tokens, max_input);  // an input cannot be cut in two
   max_inputs_ = std::min(options.max_sequences, max_rows_);
   pages_.resize(max_rows_ / kPageTokens + max_inputs_);
   std::iota(pages_.begin(), pages_.end(), 0);
   const DType kv_type = KvTypeOn(device.dedicated_memory, options);
-  kv_.layout = {1, 1, config_.heads, config_.width / config_.heads, kv_type};
+  kv_.layout = config_.needs.kv_layout(kv_type);
+  workspace_.emplace(config_.needs, max_rows_);
 
-  const ScratchLimits scratch = {max_rows_, std::max(config_.width, config_.hidden_width), 1, 1};
+  const ScratchLimits scratch = config_.scratch_limits(max_rows_, 1);
+  const int64_t score_bytes = max_inputs_ * Rows::Stride(1) * int64_t{sizeof(float)};
   const int64_t kv_bytes = std::ssize(pages_) * kv_.layout.page_bytes();
-  int64_t needed = activations_.Bytes(max_rows_) + backend_->ScratchBytes(scratch) + kv_bytes;
+  int64_t needed = workspace_->bytes() + score_bytes + backend_->ScratchBytes(scratch) + kv_bytes;
   for (const TensorInfo& tensor : checkpoint.tensors()) needed += tensor.bytes();
   const int64_t reserve = device.reserve_bytes + options.ReserveOn(device.dedicated_memory);
   int64_t available = std::max<int64_t>(backend_->FreeMemory() - reserve, 0);
@@ -91,21 +88,20 @@ Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& op
   }
 
   WeightStore store(checkpoint, *backend_, options.abandon_load);
-  model_.emplace(config_, WeightScope(store));
-  const auto usage = std::make_shared<EmbeddingUsage>(config_.usage);
+  const auto usage = std::make_shared<EmbeddingUsage>(config_.embedding);
   usage->max_input_tokens = max_input;
   usage->LoadWeights(store);
-  RW_RETURN_IF_ERROR(store.Finish());
-  RW_RETURN_IF_ERROR(activations_.Allocate(*backend_, max_rows_));
-  activations_.normed = activations_.x;
+  RW_ASSIGN_OR_RETURN(model_, LoadModel(config_, store));
+  RW_RETURN_IF_ERROR(workspace_->Allocate(*backend_));
+  RW_ASSIGN_OR_RETURN(scores_, backend_->Allocate(score_bytes));
   RW_RETURN_IF_ERROR(backend_->ReserveScratch(scratch));
   RW_ASSIGN_OR_RETURN(kv_memory_, backend_->Allocate(kv_bytes));
   kv_.pool = kv_memory_.get();
   host_.resize(max_rows_ * Rows::Stride(config_.width));
 
   const std::string settings =
-      fmt::format("{} {} {} {}", config_.Describe(), store.hash(), Info(kv_type).name, max_input);
-  info_ = {.architecture = "bert",
+      fmt::format("{} {} {} {}", config_.description, store.hash(), Info(kv_type).name, max_input);
+  info_ = {.architecture = config_.architecture,
            .device = device.device,
            .device_name = device.name,
            .fingerprint = fmt::format("rw{}-{}-{:016x}", kNumericsVersion, device.numerics,
@@ -124,63 +120,45 @@ Status BertRunner::Prepare(const Checkpoint& checkpoint, const EngineOptions& op
 }
 
 Step BertRunner::Plan(std::span<const BatchItem> batch) {
-  for (auto* column : {&token_ids_, &token_types_, &positions_, &first_rows_}) column->clear();
+  for (auto* column : {&token_ids_, &token_types_, &positions_, &output_rows_}) column->clear();
   sequences_.clear();
   page_tables_.resize(batch.size());
   const PageId* next_page = pages_.data();
   for (size_t i = 0; i < batch.size(); ++i) {
     const EncoderInput& input = *batch[i].input;
     const int tokens = static_cast<int>(input.tokens.size());
-    first_rows_.push_back(static_cast<int>(token_ids_.size()));
+    const int first_row = static_cast<int>(token_ids_.size());
     page_tables_[i] = std::exchange(next_page, next_page + DivideUp(tokens, kPageTokens));
-    sequences_.push_back({first_rows_.back(), tokens, 0, &page_tables_[i]});
+    sequences_.push_back({first_row, tokens, 0, &page_tables_[i]});
     for (int position = 0; position < tokens; ++position) {
       const bool second = std::cmp_greater_equal(position, input.second_text);
       token_ids_.push_back(input.tokens[position]);
       token_types_.push_back(second && config_.token_types > 1 ? 1 : 0);
       positions_.push_back(position);
+      if (position == 0 || batch[i].output != EncoderOutput::kScore) {
+        output_rows_.push_back(first_row + position);
+      }
     }
   }
-  return {token_ids_, positions_, sequences_, first_rows_, kv_, /*causal=*/false};
+  return {token_ids_, positions_, sequences_, output_rows_, kv_};
 }
 
 Status BertRunner::Run(std::span<const BatchItem> batch) {
-  const Step step = Plan(batch);
-  backend_->BeginStep(step);
-  model_->Forward(step, token_types_, activations_);
-  if (config_.usage.output == EncoderOutput::kScore) {
-    Score(batch);
+  const Pass pass = {*backend_, *workspace_, Plan(batch), token_types_};
+  const Rows hidden = model_->Forward(pass);
+  if (config_.embedding.output == EncoderOutput::kScore) {
+    const Rows logits = {reinterpret_cast<float*>(scores_.get()), hidden.count, 1};
+    model_->Logits(pass, hidden, logits);
+    const Rows host = Download(logits);
+    for (int i = 0; i < host.count; ++i) *batch[i].result = {config_.embedding.Score(*host[i])};
   } else {
-    const Rows states = Download(activations_.x);
+    const Rows states = Download(hidden);
     for (size_t i = 0; i < batch.size(); ++i) {
-      *batch[i].result = Pool(states.Slice(first_rows_[i], sequences_[i].tokens), batch[i].output);
+      const StepSequence& run = sequences_[i];
+      *batch[i].result = Pool(states.Slice(run.first_row, run.tokens), batch[i].output);
     }
   }
   return backend_->EndStep();
-}
-
-void BertRunner::Score(std::span<const BatchItem> batch) {
-  backend_->KeepRows(first_rows_, activations_.x);
-  activations_.Resize(static_cast<int>(batch.size()));
-  Rows pooled = activations_.x;
-  if (model_->pooler()) {
-    pooled = activations_.q;
-    model_->pooler()->Forward(activations_.x, pooled);
-    const Rows host = Download(pooled);
-    for (int row = 0; row < host.count; ++row) {
-      for (float& value : std::span(host[row], host.width)) {
-        value = static_cast<float>(2 * Sigmoid(2.0 * value) - 1);  // tanh
-      }
-    }
-    backend_->Upload(std::as_bytes(std::span(host.data, host[host.count])), pooled.data);
-  }
-  const Rows logits = {activations_.k.data, pooled.count, 1};
-  model_->classifier().Forward(pooled, logits);
-  const Rows scores = Download(logits);
-  for (int row = 0; row < scores.count; ++row) {
-    const float logit = *scores[row];
-    *batch[row].result = {config_.sigmoid ? static_cast<float>(Sigmoid(logit)) : logit};
-  }
 }
 
 Rows BertRunner::Download(Rows rows) {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/status.h"
-#include "runtime/encoder/bert.h"
 #include "runtime/encoder/encoder.h"
+#include "runtime/models/config.h"
 
 namespace ropewalk {
 
@@ -31,28 +31,27 @@ class BertRunner {
   Status Run(std::span<const BatchItem> batch);
 
  private:
-  BertRunner(std::unique_ptr<Backend> backend, const BertConfig& config);
+  BertRunner(std::unique_ptr<Backend> backend, const ModelConfig& config);
   Status Prepare(const Checkpoint& checkpoint, const EngineOptions& options);
   Step Plan(std::span<const BatchItem> batch);
-  void Score(std::span<const BatchItem> batch);
   // Returns the same rows in host memory, valid until the next call.
   Rows Download(Rows rows);
 
   std::unique_ptr<Backend> backend_;
-  const BertConfig config_;
-  std::optional<Bert> model_;
+  const ModelConfig config_;
+  std::unique_ptr<Model> model_;
   EngineInfo info_;
   int max_rows_ = 0;
   int max_inputs_ = 0;
-  Activations activations_;
-  // Keys and values are needed only within a layer, so all layers use the same pages.
+  std::optional<Workspace> workspace_;
+  Buffer scores_;
   Buffer kv_memory_;
   KvView kv_;
   std::vector<PageId> pages_;
   std::vector<float> host_;
 
   // What the current Step points to.
-  std::vector<int32_t> token_ids_, token_types_, positions_, first_rows_;
+  std::vector<int32_t> token_ids_, token_types_, positions_, output_rows_;
   std::vector<StepSequence> sequences_;
   std::vector<const PageId*> page_tables_;
 };

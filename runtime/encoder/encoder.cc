@@ -13,7 +13,6 @@
 #include "base/retry_hint.h"
 #include "base/trace.h"
 #include "runtime/encoder/bert_runner.h"
-#include "runtime/formats/embedding_keys.h"
 
 namespace ropewalk {
 namespace {
@@ -225,11 +224,6 @@ class BatchingEncoder final : public Encoder {
 };
 
 }  // namespace
-
-bool IsEncoder(const Checkpoint& checkpoint) {
-  return checkpoint.metadata().GetString("general.architecture").value_or("") ==
-         kEncoderArchitecture;
-}
 
 StatusOr<std::unique_ptr<Encoder>> Encoder::Load(const Checkpoint& checkpoint,
                                                  const EngineOptions& options,

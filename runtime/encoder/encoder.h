@@ -32,8 +32,6 @@ struct EncoderRequest {
 // One for each input. They are not normalized.
 using Vectors = std::vector<std::vector<float>>;
 
-bool IsEncoder(const Checkpoint& checkpoint);
-
 // Thread-safe. Destroying it ends the open requests with an Unavailable status.
 class Encoder {
  public:

@@ -13,8 +13,8 @@
 #include "kernels/operands.h"
 #include "runtime/engine/request.h"
 #include "runtime/formats/checkpoint.h"
-#include "runtime/models/rope_overrides.h"
-#include "runtime/nn/embedding_usage.h"
+#include "runtime/models/embedding_usage.h"
+#include "runtime/models/settings.h"
 
 namespace ropewalk {
 

@@ -32,6 +32,7 @@ int DraftStatePages(const ModelRunner& draft) {
 
 StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig& target) {
   RW_ASSIGN_OR_RETURN(ModelConfig config, ReadModelConfig(draft));
+  if (!config.causal) return Unimplemented("it is an encoder");
   if (config.headless) return InvalidArgument("it has no output matrix");
   if (std::abs(config.vocab_size - target.vocab_size) > kMostVocabPadding) {
     return InvalidArgument("it has {} tokens and the model has {}, but they must share a tokenizer",
@@ -43,16 +44,17 @@ StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig
 void AddKernelUse(const Checkpoint& checkpoint, const ModelConfig& config, DType kv_type,
                   KernelUse& use) {
   use.AddWeights(checkpoint);
-  for (int layer = 0; layer < config.layers; ++layer) {
-    const KvHeads heads = config.HeadsOf(layer);
-    use.attention.insert({kv_type, heads.size, config.heads / heads.count, config.Slides(layer)});
+  for (const Paged& cache : config.needs.caches()) {
+    use.attention.insert(
+        {kv_type, cache.head_dim, cache.query_heads / cache.heads, cache.window > 0, cache.causal});
   }
-  if (config.delta_net.state.layers > 0) use.states.push_back(config.delta_net.state);
+  const StateLayout state = config.needs.kv_layout(kv_type).state;
+  if (state.layers > 0) use.states.push_back(state);
 }
 
 std::string Fingerprint(const LoadedModel& model, std::string_view more = "") {
   const std::string settings =
-      fmt::format("{} {} {}{}", model.runner->config().Describe(), model.runner->weights().hash,
+      fmt::format("{} {} {}{}", model.runner->config().description, model.runner->weights().hash,
                   Info(model.info.kv_type).name, more);
   return fmt::format("rw{}-{}-{:016x}", kNumericsVersion, model.backend->info().numerics,
                      XXH3_64bits(settings.data(), settings.size()));
@@ -146,12 +148,13 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
 
 StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOptions& options) {
   RW_RETURN_IF_ERROR(ValidateOptions(options));
-  RW_ASSIGN_OR_RETURN(ModelConfig config,
-                      ReadModelConfig(checkpoint, options.rope, options.max_context));
-  if (options.own_drafts && config.draft_layers == 0) {
+  RW_ASSIGN_OR_RETURN(
+      const ModelConfig config,
+      ReadModelConfig(checkpoint, {options.rope, options.max_context, options.own_drafts}));
+  if (!config.causal) return Unimplemented("a {} model is an encoder", config.architecture);
+  if (options.own_drafts && !config.predicts) {
     return InvalidArgument("--draft-model is own, but this model has no prediction head");
   }
-  config.predicts = options.own_drafts;
   KernelUse use = {.samples = true};
   AddKernelUse(checkpoint, config, options.kv_type, use);
 

@@ -40,7 +40,7 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
                            options.max_context, config.context);
   }
   const int context = options.max_context > 0 ? options.max_context : config.context;
-  const KvLayout layout = config.kv_layout(options.kv_type);
+  const KvLayout layout = config.needs.kv_layout(options.kv_type);
   const int64_t own_run_bytes = layout.page_bytes() * layout.groups;
   const int64_t run_bytes = own_run_bytes + needs.draft_run_bytes;
   const int64_t budget = options.BudgetOn(needs.dedicated);

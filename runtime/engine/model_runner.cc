@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/trace.h"
-#include "runtime/models/architectures.h"
 #include "runtime/nn/weight_store.h"
 
 namespace ropewalk {
@@ -18,9 +17,9 @@ ModelRunner::ModelRunner(Backend& backend, ModelConfig config, const EngineOptio
     : backend_(backend),
       config_(std::move(config)),
       rows_(options.max_batch_tokens),
-      activations_(config_.widths()),
-      logits_{nullptr, std::min(rows_, kMaxLogitRows), config_.vocab_size},
-      kv_{config_.kv_layout(options.kv_type)} {}
+      workspace_(config_.needs, rows_),
+      logits_{nullptr, std::min(rows_, kMaxLogitRows), config_.logit_width},
+      kv_{config_.needs.kv_layout(options.kv_type)} {}
 
 int64_t ModelRunner::LogitBytes() const {
   return logits_.count * Rows::Stride(logits_.width) * int64_t{sizeof(float)};
@@ -37,7 +36,7 @@ Status ModelRunner::LoadWeights(const Checkpoint& checkpoint,
 }
 
 Status ModelRunner::AllocateBuffers(int kv_pages) {
-  RW_RETURN_IF_ERROR(activations_.Allocate(backend_, rows_));
+  RW_RETURN_IF_ERROR(workspace_.Allocate(backend_));
   RW_ASSIGN_OR_RETURN(logits_memory_, backend_.Allocate(LogitBytes()));
   logits_.data = reinterpret_cast<float*>(logits_memory_.get());
   kv_pages_ = kv_pages;
@@ -75,17 +74,19 @@ Rows ModelRunner::Forward(const StepPlan& plan, std::span<const int32_t> output_
     }
     for (const PageTable& table : chunk.sequence->tables) *tables++ = table.pages.data();
   }
-  return model_->Forward({token_ids_, positions_, sequences_, output_rows, kv_}, activations_);
+  step_ = {token_ids_, positions_, sequences_, output_rows, kv_};
+  return model_->Forward({backend_, workspace_, step_});
 }
 
 Rows ModelRunner::Predict(std::span<const int32_t> next_tokens,
                           std::span<const int32_t> output_rows) {
-  return model_->Predict({next_tokens, positions_, sequences_, output_rows, kv_}, activations_);
+  step_ = {next_tokens, positions_, sequences_, output_rows, kv_};
+  return model_->Predict({backend_, workspace_, step_});
 }
 
 Rows ModelRunner::Logits(Rows hidden) {
   const Rows logits = logits_.Slice(0, hidden.count);
-  model_->Logits(hidden, logits);
+  model_->Logits({backend_, workspace_, step_}, hidden, logits);
   return logits;
 }
 

@@ -13,7 +13,6 @@
 #include "runtime/engine/engine.h"
 #include "runtime/engine/step_plan.h"
 #include "runtime/models/config.h"
-#include "runtime/models/model.h"
 
 namespace ropewalk {
 
@@ -30,7 +29,7 @@ class ModelRunner {
   // Allocates nothing, so that memory can be planned first.
   ModelRunner(Backend& backend, ModelConfig config, const EngineOptions& options);
 
-  int64_t BufferBytes() { return activations_.Bytes(rows_) + LogitBytes(); }
+  int64_t BufferBytes() const { return workspace_.bytes() + LogitBytes(); }
   ScratchLimits scratch_limits() const { return config_.scratch_limits(rows_, logits_.count); }
   Status LoadWeights(const Checkpoint& checkpoint, const std::function<bool()>& abandon);
   Status AllocateBuffers(int kv_pages);
@@ -64,14 +63,15 @@ class ModelRunner {
   int rows_;
   std::unique_ptr<Model> model_;
   LoadedWeights weights_;
-  Activations activations_;
+  Workspace workspace_;
   Buffer logits_memory_;
   Rows logits_;
   Buffer kv_memory_;
   KvView kv_;
   int kv_pages_ = 0;
 
-  // What the current Step points to.
+  // The current step, and what it points to.
+  Step step_;
   std::vector<int32_t> token_ids_;
   std::vector<int32_t> positions_;
   std::vector<StepSequence> sequences_;

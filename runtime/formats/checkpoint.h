@@ -56,7 +56,4 @@ class Checkpoint {
   }
 };
 
-// Opens a GGUF file (any part of a split one) or a Hugging Face folder.
-StatusOr<std::unique_ptr<Checkpoint>> OpenCheckpoint(const std::filesystem::path& path);
-
 }  // namespace ropewalk

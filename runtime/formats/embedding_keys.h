@@ -10,8 +10,6 @@
 
 namespace ropewalk {
 
-inline constexpr std::string_view kEncoderArchitecture = "bert";
-
 inline constexpr std::string_view kPoolingKey = "pooling_type";
 enum GgufPooling : uint32_t {
   kGgufPoolMean = 1,

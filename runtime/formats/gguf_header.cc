@@ -1,5 +1,7 @@
 #include "runtime/formats/gguf_header.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -133,10 +135,10 @@ StatusOr<std::string> ReadName(Cursor& cursor, std::string_view what) {
 }
 
 StatusOr<DType> WeightType(uint32_t number, std::string_view tensor) {
-  std::string supported;
+  std::vector<std::string_view> supported;
   for (const DTypeInfo& info : AllDTypes()) {
     if (static_cast<uint32_t>(info.type) == number) return info.type;
-    supported.append(supported.empty() ? "" : ", ").append(info.name);
+    supported.push_back(info.name);
   }
   static constexpr std::pair<uint32_t, std::string_view> kOthers[] = {
       {9, "Q8_1"},   {15, "Q8_K"},  {24, "I8"},       {25, "I16"},      {26, "I32"},
@@ -147,7 +149,7 @@ StatusOr<DType> WeightType(uint32_t number, std::string_view tensor) {
     if (other == number) name = other_name;
   }
   return Unimplemented("{}: weight type {} is not supported; the supported types are {}", tensor,
-                       name, supported);
+                       name, fmt::join(supported, ", "));
 }
 
 // The offset in the result still counts from the start of the data.

@@ -14,7 +14,6 @@
 
 #include "runtime/formats/codec.h"
 #include "runtime/formats/embedding_keys.h"
-#include "runtime/formats/hf_architectures.h"
 #include "runtime/formats/safetensors.h"
 
 namespace ropewalk {
@@ -279,15 +278,16 @@ class HfCheckpoint : public Checkpoint {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Checkpoint>> OpenHfFolder(const std::filesystem::path& folder) {
-  RW_ASSIGN_OR_RETURN(HfModel model, ReadHfModel(folder));
+StatusOr<std::unique_ptr<Checkpoint>> OpenHfFolder(const std::filesystem::path& folder,
+                                                   HfModelReader read) {
+  RW_ASSIGN_OR_RETURN(HfModel model, read(folder, /*has_prediction_head=*/false));
   const auto skip = [](std::string_view name) {
     return IsDerivedBuffer(name) || IsOtherModality(name);
   };
   RW_ASSIGN_OR_RETURN(Safetensors stored, OpenSafetensors(folder, skip));
   RW_RETURN_IF_ERROR(WithContext(UnwrapTextModel(stored), folder.string()));
-  if (stored.tensors.contains("mtp.fc.weight")) {
-    RW_ASSIGN_OR_RETURN(model, ReadHfModel(folder, /*has_prediction_head=*/true));
+  if (stored.tensors.contains(model.prediction_head)) {
+    RW_ASSIGN_OR_RETURN(model, read(folder, /*has_prediction_head=*/true));
   }
   for (const std::string& module : model.module_weights) {
     RW_RETURN_IF_ERROR(AddModuleWeights(folder, module, stored));

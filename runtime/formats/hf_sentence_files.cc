@@ -1,5 +1,7 @@
 #include "runtime/formats/hf_sentence_files.h"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -55,11 +57,12 @@ void ReadPooling(const HfConfig& config, HfModel& model) {
       {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
       {"pooling_mode_weightedmean_tokens", "weightedmean"},
       {"pooling_mode_lasttoken", "lasttoken"}};
-  std::string mode;
+  std::vector<std::string_view> modes;
   for (const auto& [key, name] : kFlags) {
-    if (config.Flag(key, false)) mode.append(mode.empty() ? "" : " and ").append(name);
+    if (config.Flag(key, false)) modes.emplace_back(name);
   }
-  mode = config.Text("pooling_mode", mode.empty() ? "mean" : mode);
+  if (modes.empty()) modes = {"mean"};
+  const std::string mode = config.Text("pooling_mode", fmt::to_string(fmt::join(modes, " and ")));
   if (mode != "mean" && mode != "cls" && mode != "lasttoken" && mode != "max") {
     config.Fail(Unimplemented("pooling by {:.100} is not supported", mode));
   }
@@ -112,7 +115,7 @@ void CheckInputSettings(const HfConfig& config, const HfModel& model) {
   config.Allow("processing_kwargs", {"{}"});
   // With this, a text goes through the chat template.
   config.Section("modality_config").Allow("message", {});
-  if (model.architecture != kEncoderArchitecture) config.Allow("do_lower_case", {"false"});
+  if (!model.may_lowercase) config.Allow("do_lower_case", {"false"});
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "runtime/formats/hf_architectures.h"
+#include "runtime/formats/hf_checkpoint.h"
 
 namespace ropewalk {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/status.h"
-#include "runtime/formats/checkpoint.h"
+#include "runtime/models/open.h"
 
 namespace ropewalk {
 
@@ -29,7 +29,7 @@ struct HubOptions {
 
   // Asked at least once a second. True ends the call with kCancelled; a later one resumes.
   std::function<bool()> cancelled;
-  // May refuse a model before its weights are downloaded. It gets an Outline.
+  // May refuse a model before its weights are downloaded. Its rows cannot be read.
   std::function<Status(const Checkpoint&)> check;
 };
 

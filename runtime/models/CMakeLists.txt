@@ -1,4 +1,6 @@
 ropewalk_library(models
-  SOURCES architectures.cc cache_layout.cc config.cc gemma.cc gemma_config.cc gpt2.cc gpt_oss.cc
-          llama.cc phi3.cc qwen35.cc rope_config.cc rotary.cc transformer.cc
+  SOURCES
+    config.cc decoder_config.cc embedding_usage.cc families.cc hf_builder.cc hf_rope.cc open.cc
+    rope_config.cc settings.cc transformer.cc
+    bert.cc gemma.cc gpt2.cc gpt_oss.cc llama.cc phi3.cc qwen35.cc
   DEPS ropewalk_nn)

@@ -1,79 +1,63 @@
-// A model's shape and settings, read from its metadata and checked.
+// All that the engine and the server see of a model, whatever its family.
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <string>
-#include <vector>
 
 #include "base/status.h"
-#include "kernels/step.h"
-#include "runtime/formats/checkpoint.h"
-#include "runtime/models/rope_config.h"
-#include "runtime/nn/activations.h"
-#include "runtime/nn/delta_net.h"
-#include "runtime/nn/embedding_usage.h"
+#include "runtime/models/embedding_usage.h"
+#include "runtime/models/settings.h"
+#include "runtime/nn/pass.h"
+#include "runtime/nn/weight_store.h"
 
 namespace ropewalk {
 
-struct KvHeads {
-  int count = 0;
-  int size = 0;
+// A network on a device. It keeps no state: what a sequence remembers is in the step's KV cache.
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  // Returns the final hidden state of each of the step's output rows, in the workspace.
+  virtual Rows Forward(Pass pass) const = 0;
+  // Only for a model whose config predicts. After Forward, the same step with each token replaced
+  // by the next gives hidden states whose logits are those of the token after that.
+  virtual Rows Predict(Pass /*pass*/) const { return {}; }
+  // For some of the states that `pass` gave. Apart from Forward, because the logits of a whole
+  // batch could be too large to hold.
+  virtual void Logits(const Pass& pass, Rows hidden, Rows logits) const = 0;
 };
 
 struct ModelConfig {
   std::string architecture;
-  int layers = 0;
+  // For the fingerprint: every setting that changes a result, unless the weights' shapes tell it.
+  std::string description;
   int width = 0;
-  int hidden_width = 0;  // the widest, and 0 if there are only experts
-  int heads = 0;
-  int kv_heads = 0;
-  int head_dim = 0;
   int vocab_size = 0;
-  int context = 0;         // that the model was trained for, or that RoPE scaling extends it to
-  int sliding_window = 0;  // 0: none
-  std::vector<int> full_layers;  // with a window, the layers that do not slide, ascending
-  RopeConfig rope;
-  // Learned positions are added to the keys for good, so such a model cannot shift its context.
+  int logit_width = vocab_size;  // a ranker's one logit is its score
+  int context = 0;               // that the model was trained for, or that RoPE scaling gives it
+  int token_types = 0;           // unless 0, a pass must give each row one below this
+  // If not, a sequence is one run in one step, and its pages hold nothing of use afterwards.
+  bool causal = true;
   bool can_shift = false;
-  float norm_epsilon = 0;
-  std::vector<int> hidden_widths;  // of each layer
-  ExpertShape experts;
+  bool headless = false;  // it has no output matrix, and so does not generate
+  bool predicts = false;  // a prediction head was asked for, and there is one
   EmbeddingUsage embedding;
-  bool headless = false;  // it has no output matrix, and makes only embeddings
+  // Constructs the layers, and leaves errors in the store. It runs once to plan and once to load.
+  std::function<std::unique_ptr<Model>(const WeightScope& root)> build;
+  Needs needs;
 
-  // For a hybrid model.
-  std::vector<bool> recurrent;  // for each layer
-  DeltaNetShape delta_net;
-  bool has_gates = false;  // on attention's output
-  int draft_layers = 0;    // which follow the others in the file
-  bool predicts = false;   // whether the first of those is used
-
-  // For a model whose sliding layers have heads and RoPE of their own.
-  int sliding_kv_heads = 0;
-  int sliding_head_dim = 0;  // 0: they have not
-  RopeConfig sliding_rope;
-  int shared_kv_layers = 0;  // the last layers, which read an earlier one's keys and values
-  int layer_input_width = 0;
-  float score_scale = 0;
-  float logit_cap = 0;
-
-  ActivationWidths widths() const;
-  ScratchLimits scratch_limits(int rows, int logit_rows) const;
-  bool Slides(int layer) const;
-  KvHeads HeadsOf(int layer) const;
-  // The layer whose keys and values this one reads, or -1.
-  int KvSource(int layer) const;
-  KvLayout kv_layout(DType type) const;
-  KvSlot kv_slot(int layer) const;
-
-  // Every setting that changes a result, for the fingerprint.
-  std::string Describe() const;
+  ScratchLimits scratch_limits(int rows, int logit_rows) const {
+    return needs.scratch_limits(rows, logit_rows, logit_width);
+  }
 };
 
-Status ReadExperts(const ModelSettings& settings, ModelConfig& config);
-
-// Refuses, by name, an architecture or a setting that is not supported. `max_context` is the
-// context that will be served, or 0 for the model's own; LongRoPE picks its factors by it.
+// Reads no weights. Refuses, by name, an architecture or a setting that is not supported.
 StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint,
-                                      const RopeOverrides& overrides = {}, int max_context = 0);
+                                      const ModelChoices& choices = {});
+// Succeeds even if the model's other settings are wrong.
+StatusOr<ModelJob> ReadModelJob(const Checkpoint& checkpoint);
+
+StatusOr<std::unique_ptr<Model>> LoadModel(const ModelConfig& config, WeightStore& store);
 
 }  // namespace ropewalk

@@ -1,34 +1,69 @@
 // GPT-2: learned positions, LayerNorm, GELU, and one tensor for the query, key and value.
-#include <utility>
-#include <vector>
-
-#include "runtime/models/architectures.h"
+#include "runtime/models/family.h"
 #include "runtime/models/transformer.h"
 
 namespace ropewalk {
 namespace {
 
-Mlp LoadGpt2Mlp(const ModelConfig& config, const WeightScope& scope) {
+TransformerBlock LoadGpt2Block(const BlockLoader& load) {
+  const int width = load.config.width;
+  const int hidden = load.config.hidden_width;
   return {
-      .up = Linear(scope / "ffn_up", config.width, config.hidden_width, Bias::kRequired),
-      .down = Linear(scope / "ffn_down", config.hidden_width, config.width, Bias::kRequired),
-  };
+      {load.Norm("attn_norm"), load.MakeAttention(load.FusedProjections(Bias::kRequired))},
+      {load.Norm("ffn_norm"),
+       load.MakeMlp({.up = Linear(load.scope / "ffn_up", width, hidden, Bias::kRequired),
+                     .down = Linear(load.scope / "ffn_down", hidden, width, Bias::kRequired)})}};
+}
+
+ModelConfig ReadGpt2(ModelSettings& settings) {
+  const DecoderConfig config(settings, {.has_rope = false, .centered = true});
+  return TransformerOf(settings, config, LoadGpt2Block);
+}
+
+void TranslateGpt2(HfBuilder& out) {
+  const HfConfig& config = out.config;
+  out.BeginDecoder();
+  config.Allow("activation_function",
+               {R"("gelu_new")", R"("gelu_pytorch_tanh")", R"("gelu_fast")"});
+  config.Allow("scale_attn_weights", {"true"});
+  config.Allow("scale_attn_by_inverse_layer_idx", {"false"});
+  config.Allow("add_cross_attention", {"false"});
+  const uint32_t layers = config.Size("n_layer", {}, 1, kMaxHfLayers);
+  const uint32_t width = config.Size("n_embd", {}, 1, HfConfig::kMaxSize / 4);
+  const uint32_t heads = config.Size("n_head");
+  if (width % heads != 0) {
+    config.Fail(InvalidArgument("n_embd {} is not a multiple of n_head {}", width, heads));
+  }
+  out.Set("block_count", layers);
+  out.Set("context_length", config.Size("n_positions", 1024));
+  out.Set("embedding_length", width);
+  out.Set("feed_forward_length", config.Size("n_inner", 4 * width));
+  out.Set("attention.head_count", heads);
+  out.Set("attention.head_count_kv", heads);
+  out.Set("attention.key_length", width / heads);
+  out.Set("attention.value_length", width / heads);
+  out.Set("attention.layer_norm_epsilon", config.Positive("layer_norm_epsilon", 1e-5F));
+
+  out.model.prefix = "transformer.";
+  out.Add({"wte", "token_embd"}, false);
+  out.Add({"wpe", "position_embd"}, false);
+  for (uint32_t i = 0; i < layers; ++i) {
+    const auto add = [&](const char* from, const char* to, bool conv1d) {
+      out.Add({fmt::format("h.{}.{}", i, from), fmt::format("blk.{}.{}", i, to), conv1d}, true);
+    };
+    add("ln_1", "attn_norm", false);
+    add("attn.c_attn", "attn_qkv", true);
+    add("attn.c_proj", "attn_output", true);
+    add("ln_2", "ffn_norm", false);
+    add("mlp.c_fc", "ffn_up", true);
+    add("mlp.c_proj", "ffn_down", true);
+  }
+  out.Add({"ln_f", "output_norm"}, true);
 }
 
 }  // namespace
 
-std::unique_ptr<Model> BuildGpt2(const ModelConfig& config, const WeightScope& root) {
-  const auto norm = [&](const WeightScope& scope) -> NormLayer {
-    return LayerNorm(scope, config.width, config.norm_epsilon, Bias::kRequired);
-  };
-  std::vector<TransformerBlock> blocks;
-  for (int layer = 0; layer < config.layers; ++layer) {
-    const WeightScope scope = root / "blk" / layer;
-    blocks.push_back({norm(scope / "attn_norm"),
-                      LoadFusedAttention(config, scope, layer, Bias::kRequired),
-                      norm(scope / "ffn_norm"), LoadGpt2Mlp(config, scope)});
-  }
-  return std::make_unique<Transformer>(config, root, std::move(blocks), norm(root / "output_norm"));
-}
+extern const Family kGpt2 = {
+    "gpt2", ReadGpt2, {{"gpt2", "GPT2LMHeadModel", "GPT2Model", TranslateGpt2}}};
 
 }  // namespace ropewalk

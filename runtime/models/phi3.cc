@@ -1,37 +1,36 @@
 // Phi-3 and Phi-4: Llama's layers, with one tensor for the query, key and value and one for the
 // gate and the up projection.
-#include <utility>
-#include <vector>
-
-#include "runtime/models/architectures.h"
-#include "runtime/models/transformer.h"
+#include "runtime/models/llama.h"
 
 namespace ropewalk {
 namespace {
 
-Mlp LoadFusedMlp(const ModelConfig& config, const WeightScope& scope) {
-  const int hidden = config.hidden_width;
-  return {
-      .gate = Linear(scope / "ffn_up", config.width, {0, hidden, 2 * hidden}, Bias::kNone),
-      .up = Linear(scope / "ffn_up", config.width, {hidden, hidden, 2 * hidden}, Bias::kNone),
-      .down = Linear(scope / "ffn_down", hidden, config.width, Bias::kNone),
+TransformerBlock LoadPhi3Block(const BlockLoader& load) {
+  const int width = load.config.width;
+  const int hidden = load.config.hidden_width;
+  const auto half = [&](int first) {
+    return Linear(load.scope / "ffn_up", width, {first, hidden, 2 * hidden}, Bias::kNone);
   };
+  return {{load.Norm("attn_norm"), load.MakeAttention(load.FusedProjections(Bias::kNone))},
+          {load.Norm("ffn_norm"),
+           load.MakeMlp({half(0), half(hidden),
+                         Linear(load.scope / "ffn_down", hidden, width, Bias::kNone)})}};
+}
+
+ModelConfig ReadPhi3(ModelSettings& settings) {
+  return TransformerOf(settings, DecoderConfig(settings, {}), LoadPhi3Block);
+}
+
+void TranslatePhi3(HfBuilder& out) {
+  TranslateDialect(out, {.defaults = {.context = 4096, .epsilon = 1e-5F},
+                         .rope = {.share = 1},
+                         .fused = true,
+                         .default_window = HfConfig::kMaxSize});
 }
 
 }  // namespace
 
-std::unique_ptr<Model> BuildPhi3(const ModelConfig& config, const WeightScope& root) {
-  const auto norm = [&](const WeightScope& scope) -> NormLayer {
-    return RmsNorm(scope, config.width, config.norm_epsilon);
-  };
-  std::vector<TransformerBlock> blocks;
-  for (int layer = 0; layer < config.layers; ++layer) {
-    const WeightScope scope = root / "blk" / layer;
-    blocks.push_back({norm(scope / "attn_norm"),
-                      LoadFusedAttention(config, scope, layer, Bias::kNone),
-                      norm(scope / "ffn_norm"), LoadFusedMlp(config, scope)});
-  }
-  return std::make_unique<Transformer>(config, root, std::move(blocks), norm(root / "output_norm"));
-}
+extern const Family kPhi3 = {
+    "phi3", ReadPhi3, {{"phi3", "Phi3ForCausalLM", "Phi3Model", TranslatePhi3}}};
 
 }  // namespace ropewalk

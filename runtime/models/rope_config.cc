@@ -1,10 +1,9 @@
-#include "runtime/models/rope_config.h"
-
+// A model's rotary embedding and its scaling, from its metadata and from flags.
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/math.h"
-#include "runtime/models/settings.h"
+#include "runtime/models/decoder_config.h"
 
 namespace ropewalk {
 namespace {
@@ -28,52 +27,47 @@ int Extended(int context, double factor) {
 }
 
 // 0 if the file has none.
-StatusOr<double> StoredFactor(const ModelSettings& settings) {
-  RW_ASSIGN_OR_RETURN(const double old_key, settings.Number("rope.scale_linear", 0, kMaxFactor, 0));
-  RW_ASSIGN_OR_RETURN(const double factor,
-                      settings.Number("rope.scaling.factor", 0, kMaxFactor, old_key));
+double StoredFactor(ModelSettings& settings) {
+  const double old_key = settings.Number("rope.scale_linear", 0, kMaxFactor, 0);
+  const double factor = settings.Number("rope.scaling.factor", 0, kMaxFactor, old_key);
   if (factor > 0 && factor < 0.5) {
-    return InvalidArgument("the RoPE scaling factor is {}, but must be at least 0.5", factor);
+    settings.Fail(
+        InvalidArgument("the RoPE scaling factor is {}, but must be at least 0.5", factor));
   }
   return factor;
 }
 
 // Converters often leave the type out, and write only what it needs.
-StatusOr<std::string> StoredType(const Checkpoint& checkpoint, const ModelSettings& settings,
-                                 double factor) {
-  if (checkpoint.Find(kLongDivisors) != nullptr) return std::string("longrope");
-  if (checkpoint.Find(kLlama3Divisors) != nullptr) return std::string("llama3");
-  return settings.metadata().GetString(settings.Key("rope.scaling.type"),
-                                       factor != 0 && factor != 1 ? "linear" : "none");
+std::string StoredType(ModelSettings& settings, double factor) {
+  if (settings.HasTensor(kLongDivisors)) return "longrope";
+  if (settings.HasTensor(kLlama3Divisors)) return "llama3";
+  return settings.Take(settings.metadata().GetString(
+      settings.Key("rope.scaling.type"), factor != 0 && factor != 1 ? "linear" : "none"));
 }
 
 double UsualYarnMagnitude(double factor) { return 1 + 0.1 * PortableLog(std::max(factor, 1.0)); }
 
-Status ReadYarn(const ModelSettings& settings, double stored_factor, RopeConfig& rope) {
+void ReadYarn(ModelSettings& settings, double stored_factor, RopeConfig& rope) {
   rope.scaling = RopeScaling::kYarn;
-  RW_ASSIGN_OR_RETURN(rope.fast_turns,
-                      settings.Number("rope.scaling.yarn_beta_fast", 1e-6, 1e6, 32));
-  RW_ASSIGN_OR_RETURN(rope.slow_turns,
-                      settings.Number("rope.scaling.yarn_beta_slow", 1e-6, rope.fast_turns, 1));
-  RW_ASSIGN_OR_RETURN(
-      rope.truncate, settings.metadata().GetBool(settings.Key("rope.scaling.yarn_truncate"), true));
-  RW_RETURN_IF_ERROR(settings.Number("rope.scaling.yarn_ext_factor", 1, 1, 1).status());
-  RW_RETURN_IF_ERROR(settings.Number("rope.scaling.yarn_log_multiplier", 0, 0, 0).status());
+  rope.fast_turns = settings.Number("rope.scaling.yarn_beta_fast", 1e-6, 1e6, 32);
+  rope.slow_turns = settings.Number("rope.scaling.yarn_beta_slow", 1e-6, rope.fast_turns, 1);
+  rope.truncate = settings.Flag("rope.scaling.yarn_truncate", true);
+  settings.Number("rope.scaling.yarn_ext_factor", 1, 1, 1);
+  settings.Number("rope.scaling.yarn_log_multiplier", 0, 0, 0);
   const double usual = UsualYarnMagnitude(rope.factor);
-  RW_ASSIGN_OR_RETURN(rope.magnitude,
-                      settings.Number("rope.scaling.yarn_attn_factor", 0.01, 100, usual));
+  rope.magnitude = settings.Number("rope.scaling.yarn_attn_factor", 0.01, 100, usual);
   // llama.cpp's converter has one key for a magnitude and for a multiplier of the usual one. Models
   // give a multiplier in order to cancel that.
   if (rope.magnitude < 1 &&
       std::abs(rope.magnitude * UsualYarnMagnitude(stored_factor) - 1) < 1e-3) {
     rope.magnitude *= static_cast<float>(usual);
   }
-  if (rope.base <= 1) return InvalidArgument("YaRN needs a RoPE base above 1");
-  return OkStatus();
+  if (rope.base <= 1) settings.Fail(InvalidArgument("YaRN needs a RoPE base above 1"));
 }
 
 // One set of factors serves every sequence, so that none changes as it grows.
-Status ReadLongRope(const ModelSettings& settings, int max_context, RopeConfig& rope) {
+void ReadLongRope(ModelSettings& settings, RopeConfig& rope) {
+  const int max_context = settings.choices().max_context;
   rope.scaling = RopeScaling::kDivisors;
   const bool is_long = (max_context > 0 ? max_context : rope.context) > rope.original_context;
   rope.divisors = is_long ? kLongDivisors : kShortDivisors;
@@ -82,16 +76,13 @@ Status ReadLongRope(const ModelSettings& settings, int max_context, RopeConfig& 
       stretch <= 1 || rope.original_context == 1
           ? 1
           : std::sqrt(1 + PortableLog(stretch) / PortableLog(rope.original_context));
-  RW_ASSIGN_OR_RETURN(rope.magnitude,
-                      settings.Number("rope.scaling.attn_factor", 0.01, 100, usual));
-  return OkStatus();
+  rope.magnitude = settings.Number("rope.scaling.attn_factor", 0.01, 100, usual);
 }
 
-Status ReadScaling(const Checkpoint& checkpoint, const ModelSettings& settings,
-                   const RopeOverrides& overrides, int max_context, RopeConfig& rope) {
-  RW_ASSIGN_OR_RETURN(const double stored_factor, StoredFactor(settings));
-  RW_ASSIGN_OR_RETURN(const std::string stored_type,
-                      StoredType(checkpoint, settings, stored_factor));
+Status ReadScaling(ModelSettings& settings, RopeConfig& rope) {
+  const RopeOverrides& overrides = settings.choices().rope;
+  const double stored_factor = StoredFactor(settings);
+  const std::string stored_type = StoredType(settings, stored_factor);
   const std::string& type = overrides.scaling.empty() ? stored_type : overrides.scaling;
   if (type == "none" || type.empty()) {
     if (overrides.factor <= 1) return OkStatus();
@@ -99,19 +90,20 @@ Status ReadScaling(const Checkpoint& checkpoint, const ModelSettings& settings,
   }
   const double factor = overrides.factor > 0 ? overrides.factor : stored_factor;
   rope.factor = factor > 0 ? factor : 1;
-  RW_ASSIGN_OR_RETURN(rope.original_context, settings.Count("rope.scaling.original_context_length",
-                                                            1, kMaxModelContext, rope.context));
+  rope.original_context =
+      settings.Count("rope.scaling.original_context_length", 1, kMaxModelContext, rope.context);
   if (overrides.original_context > 0) rope.original_context = overrides.original_context;
   if (overrides.factor > 0 || type == "yarn") {
     rope.context = std::max(rope.context, Extended(rope.original_context, rope.factor));
   }
 
   if (type == "longrope") {
-    if (checkpoint.Find(kLongDivisors) != nullptr) return ReadLongRope(settings, max_context, rope);
+    ReadLongRope(settings, rope);
+    if (settings.HasTensor(kLongDivisors)) return OkStatus();
     return InvalidArgument("LongRoPE needs the model's own factors, and it has no {}",
                            kLongDivisors);
   }
-  if (type == "llama3" && overrides.factor == 0 && checkpoint.Find(kLlama3Divisors) != nullptr) {
+  if (type == "llama3" && overrides.factor == 0 && settings.HasTensor(kLlama3Divisors)) {
     rope.scaling = RopeScaling::kDivisors;
     rope.divisors = kLlama3Divisors;
     return OkStatus();
@@ -123,42 +115,29 @@ Status ReadScaling(const Checkpoint& checkpoint, const ModelSettings& settings,
   }
   if (factor == 0) return InvalidArgument("RoPE scaling '{}' needs --rope-factor", type);
   if (type == "yarn") {
-    RW_RETURN_IF_ERROR(ReadYarn(settings, stored_factor, rope));
+    ReadYarn(settings, stored_factor, rope);
   } else {
     rope.scaling = type == "linear" ? RopeScaling::kLinear : RopeScaling::kLlama3;
   }
-  RW_ASSIGN_OR_RETURN(const double extra,
-                      settings.Number("rope.scaling.attn_factor", 0.01, 100, 1));
-  rope.magnitude *= static_cast<float>(extra);
+  rope.magnitude *= static_cast<float>(settings.Number("rope.scaling.attn_factor", 0.01, 100, 1));
   return OkStatus();
 }
 
 }  // namespace
 
-std::string RopeConfig::DescribeScaling() const {
-  // The weights' hash covers Llama 3's divisors.
-  if (scaling == RopeScaling::kNone || divisors == kLlama3Divisors) return "";
-  return fmt::format(" {} {} {} {} {} {} {} {}", static_cast<int>(scaling), divisors, factor,
-                     original_context, fast_turns, slow_turns, truncate, magnitude);
-}
-
-StatusOr<RopeConfig> ReadRopeConfig(const Checkpoint& checkpoint, const ModelSettings& settings,
-                                    int head_dim, int trained_context,
-                                    const RopeOverrides& overrides, int max_context) {
-  RW_RETURN_IF_ERROR(CheckOverrides(overrides));
+RopeConfig ReadRopeConfig(ModelSettings& settings, int head_dim, int trained_context) {
+  const RopeOverrides& overrides = settings.choices().rope;
   RopeConfig rope = {.context = trained_context};
-  RW_ASSIGN_OR_RETURN(rope.dim, settings.Count("rope.dimension_count", 2, head_dim, head_dim));
-  if (rope.dim % 2 != 0) {
-    return InvalidArgument("{} is {}, but must be even", settings.Key("rope.dimension_count"),
-                           rope.dim);
-  }
-  RW_ASSIGN_OR_RETURN(rope.base, settings.Number("rope.freq_base", 1, kMaxBase, 10000));
+  settings.Fail(CheckOverrides(overrides));
+  if (!settings.status().ok()) return rope;
+  rope.dim = settings.EvenCount("rope.dimension_count", head_dim, head_dim);
+  rope.base = settings.Number("rope.freq_base", 1, kMaxBase, 10000);
   if (overrides.base > 0) rope.base = overrides.base;
-  RW_ASSIGN_OR_RETURN(double alpha, settings.Number("rope.scaling.alpha", 1, kMaxFactor, 1));
+  double alpha = settings.Number("rope.scaling.alpha", 1, kMaxFactor, 1);
   if (overrides.alpha > 0) alpha = overrides.alpha;
   if (alpha != 1 && rope.dim > 2)
     rope.base *= PortableExp(PortableLog(alpha) * rope.dim / (rope.dim - 2));
-  RW_RETURN_IF_ERROR(ReadScaling(checkpoint, settings, overrides, max_context, rope));
+  settings.Fail(ReadScaling(settings, rope));
   rope.context = std::max(rope.context, Extended(trained_context, overrides.alpha));
   return rope;
 }

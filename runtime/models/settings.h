@@ -1,81 +1,88 @@
+// Checked access to the keys under an architecture's name.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/status.h"
-#include "runtime/formats/metadata.h"
+#include "runtime/formats/checkpoint.h"
 
 namespace ropewalk {
 
 inline constexpr int kMaxModelContext = 1 << 30;
+inline constexpr int kMaxLayers = 1024;
 inline constexpr int kMaxHeads = 1024;
 inline constexpr int kMaxWidth = 1 << 20;
+inline constexpr int kMaxVocabSize = 1 << 22;
 
-// The keys under an architecture's name.
+// RoPE settings that take the place of the model's own. Empty or 0 leaves a setting as it is.
+struct RopeOverrides {
+  std::string scaling;  // none, linear, yarn, llama3 or longrope
+  double factor = 0;
+  double base = 0;
+  double alpha = 0;          // NTK scaling of the base
+  int original_context = 0;  // that the model had before scaling
+  bool operator==(const RopeOverrides&) const = default;
+};
+
+// What the user has a say in.
+struct ModelChoices {
+  RopeOverrides rope;
+  int max_context = 0;    // that will be served, or 0 for the model's own; LongRoPE goes by it
+  bool predicts = false;  // whether to load a prediction head, if there is one
+};
+
+// The first error sticks, and a getter that fails returns a harmless value. So a family reads
+// straight through, and is checked once.
 class ModelSettings {
  public:
-  ModelSettings(const Metadata& metadata, const std::string& architecture)
-      : metadata_(metadata), prefix_(architecture + ".") {}
+  ModelSettings(const Checkpoint& checkpoint, std::string_view architecture,
+                ModelChoices choices = {})
+      : checkpoint_(checkpoint), architecture_(architecture), choices_(std::move(choices)) {}
 
-  const Metadata& metadata() const { return metadata_; }
-  std::string Key(std::string_view name) const { return prefix_ + std::string(name); }
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  const Metadata& metadata() const { return checkpoint_.metadata(); }
+  const std::string& architecture() const { return architecture_; }
+  const ModelChoices& choices() const { return choices_; }
 
-  StatusOr<int> Count(std::string_view name, int least, int most,
-                      std::optional<int64_t> fallback = {}) const {
-    RW_ASSIGN_OR_RETURN(const int64_t value, metadata_.GetInt(Key(name), fallback));
-    if (value < least || value > most) {
-      return InvalidArgument("{} is {}, but must be from {} to {}", Key(name), value, least, most);
-    }
-    return static_cast<int>(value);
+  std::string Key(std::string_view name) const;
+  bool Has(std::string_view name) const { return metadata().Find(Key(name)) != nullptr; }
+  bool HasTensor(std::string_view name) const { return checkpoint_.Find(name) != nullptr; }
+
+  int Count(std::string_view name, int least, int most, std::optional<int64_t> fallback = {});
+  int EvenCount(std::string_view name, int most, int fallback);
+  double Number(std::string_view name, double least, double most,
+                std::optional<double> fallback = {});
+  bool Flag(std::string_view name, bool fallback) {
+    return Take(metadata().GetBool(Key(name), fallback));
   }
-
-  StatusOr<double> Number(std::string_view name, double least, double most,
-                          std::optional<double> fallback = {}) const {
-    RW_ASSIGN_OR_RETURN(const double value, metadata_.GetFloat(Key(name), fallback));
-    if (!(value >= least && value <= most)) {
-      return InvalidArgument("{} is {}, but must be from {} to {}", Key(name), value, least, most);
-    }
-    return value;
-  }
-
   // A count that is given once, or for each layer.
-  StatusOr<std::vector<int>> Counts(std::string_view name, int layers, int least, int most,
-                                    std::optional<int64_t> fallback = {}) const {
-    const StatusOr<std::vector<int64_t>> list = metadata_.GetInts(Key(name));
-    if (!list.ok()) {
-      RW_ASSIGN_OR_RETURN(const int count, Count(name, least, most, fallback));
-      return std::vector(layers, count);
-    }
-    const auto fits = [&](int64_t value) { return value >= least && value <= most; };
-    if (std::ssize(*list) != layers || !std::ranges::all_of(*list, fits)) {
-      return InvalidArgument("{} must hold a number from {} to {} for each of the {} layers",
-                             Key(name), least, most, layers);
-    }
-    return std::vector<int>(list->begin(), list->end());
-  }
-
+  std::vector<int> Counts(std::string_view name, int layers, int least, int most,
+                          std::optional<int64_t> fallback = {});
   // A bool for each layer, or a period whose last layer alone is false. With 0, none is.
-  StatusOr<std::vector<bool>> Pattern(std::string_view name, int layers, int usual_period) const {
-    const auto* listed = std::get_if<std::vector<bool>>(metadata_.Find(Key(name)));
-    if (listed != nullptr && std::ssize(*listed) == layers) return *listed;
-    const StatusOr<int> period = Count(name, 0, kMaxWidth, usual_period);
-    if (!period.ok()) {
-      return InvalidArgument("{} must hold a bool for each of the {} layers", Key(name), layers);
-    }
-    std::vector<bool> pattern(layers, true);
-    for (int layer = *period - 1; layer >= 0 && layer < layers; layer += *period)
-      pattern[layer] = false;
-    return pattern;
+  std::vector<bool> Pattern(std::string_view name, int layers, int usual_period);
+  int RowsOf(std::string_view tensor, int most);
+
+  template <typename T>
+  T Take(StatusOr<T> value) {
+    Fail(value.status());
+    return std::move(value).value_or(T());
   }
+  void Fail(const Status& error) { status_.Update(error); }
+  const Status& status() const { return status_; }
 
  private:
-  const Metadata& metadata_;
-  std::string prefix_;
+  template <typename T>
+  T InRange(std::string_view name, StatusOr<T> value, T least, T most);
+
+  const Checkpoint& checkpoint_;
+  std::string architecture_;
+  ModelChoices choices_;
+  Status status_;
 };
 
 }  // namespace ropewalk

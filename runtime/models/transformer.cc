@@ -5,25 +5,21 @@
 #include "base/trace.h"
 
 namespace ropewalk {
-
 namespace {
 
-void KeepOutputRows(Backend& backend, const Step& step, Activations& act) {
-  backend.KeepRows(step.output_rows, act.x);
-  act.Resize(static_cast<int>(step.output_rows.size()));
+std::vector<TransformerBlock> LoadBlocks(const DecoderConfig& config, const WeightScope& root,
+                                         const Rotation& rotation, const LoadBlock& load_block) {
+  std::vector<TransformerBlock> blocks;
+  blocks.reserve(config.layers);
+  for (int layer = 0; layer < config.layers; ++layer) {
+    blocks.push_back(load_block({config, root / "blk" / layer, layer, rotation}));
+  }
+  return blocks;
 }
 
 }  // namespace
 
-Linear LoadOutput(const ModelConfig& config, const WeightScope& root, const Embedding& tokens) {
-  if (!root.Has("output.weight") || root.store().IsCopy("token_embd.weight", "output.weight")) {
-    return Linear(tokens);
-  }
-  return {root / "output", config.width, config.vocab_size, Bias::kIfPresent};
-}
-
-Attention LoadAttention(const ModelConfig& config, const WeightScope& scope, int layer,
-                        const AttentionStyle& style) {
+Attention::Parts BlockLoader::Projections(const AttentionStyle& style) const {
   const int head_dim = config.head_dim;
   const int query = config.heads * head_dim;
   const auto load_query = [&](int half) {
@@ -31,23 +27,42 @@ Attention LoadAttention(const ModelConfig& config, const WeightScope& scope, int
     return Linear(scope / "attn_q", config.width, style.gated ? halves : RowRange::All(query),
                   style.qkv_bias);
   };
-  Attention attention = {
+  Attention::Parts parts = {
       .query = load_query(0),
       .key = Linear(scope / "attn_k", config.width, config.kv_heads * head_dim, style.qkv_bias),
       .value = Linear(scope / "attn_v", config.width, config.kv_heads * head_dim, style.qkv_bias),
       .output = Linear(scope / "attn_output", query, config.width, Bias::kIfPresent),
-      .pairing = style.pairing,
-      .slot = config.kv_slot(layer),
   };
-  if (style.gated) attention.gate = load_query(1);
+  if (style.gated) parts.gate = load_query(1);
   if (style.head_norms) {
-    attention.query_norm = RmsNorm(scope / "attn_q_norm", head_dim, config.norm_epsilon);
-    attention.key_norm = RmsNorm(scope / "attn_k_norm", head_dim, config.norm_epsilon);
+    parts.query_norm = RmsNorm(scope / "attn_q_norm", head_dim, config.norm_epsilon);
+    parts.key_norm = RmsNorm(scope / "attn_k_norm", head_dim, config.norm_epsilon);
   }
-  return attention;
+  return parts;
 }
 
-Mlp LoadMlp(const WeightScope& scope, int width, int hidden, const std::string& suffix) {
+Attention::Parts BlockLoader::FusedProjections(Bias bias) const {
+  const int query = config.heads * config.head_dim;
+  const int kv = config.kv_heads * config.head_dim;
+  const auto part = [&](int first, int count) {
+    return Linear(scope / "attn_qkv", config.width, {first, count, query + 2 * kv}, bias);
+  };
+  return {part(0, query), part(query, kv), part(query + kv, kv),
+          Linear(scope / "attn_output", query, config.width, bias)};
+}
+
+std::unique_ptr<Mixer> BlockLoader::MakeAttention(Attention::Parts parts) const {
+  const PagedCache cache = scope.needs().AddCache(
+      {config.kv_heads, config.head_dim, config.Slides(layer) ? config.window : 0, config.heads});
+  return std::make_unique<Attention>(scope.needs(), std::move(parts), cache, rotation);
+}
+
+std::unique_ptr<Mixer> BlockLoader::MakeMlp(Mlp::Parts parts) const {
+  return std::make_unique<Mlp>(scope.needs(), std::move(parts));
+}
+
+Mlp::Parts LoadGatedMlp(const WeightScope& scope, int width, int hidden,
+                        const std::string& suffix) {
   return {
       .gate = Linear(scope / ("ffn_gate" + suffix), width, hidden, Bias::kIfPresent),
       .up = Linear(scope / ("ffn_up" + suffix), width, hidden, Bias::kIfPresent),
@@ -55,95 +70,63 @@ Mlp LoadMlp(const WeightScope& scope, int width, int hidden, const std::string& 
   };
 }
 
-void TransformerBlock::Mix(const Step& step, Activations& act) const {
-  mixer_norm.Forward(act.x, act.normed);
-  std::visit([&](const auto& layer) { layer.AddTo(step, act); }, mixer);
+Linear LoadOutput(const DecoderConfig& config, const WeightScope& root,
+                  const TokenEmbedding& tokens) {
+  if (!root.Has("output.weight") || root.store().IsCopy("token_embd.weight", "output.weight")) {
+    return {root.needs(), tokens.table()};
+  }
+  return {root / "output", config.width, config.vocab_size, Bias::kIfPresent};
 }
 
-void TransformerBlock::FeedForward(Activations& act) const {
-  mlp_norm.Forward(act.x, act.normed);
-  if (experts)
-    experts->Mix(act.normed, experts->Score(act.normed, act.scores), /*add=*/true, act.x);
-  if (!mlp) return;
-  if (!mlp_gate) return mlp->AddTo(act.normed, act.hidden, act.x);
-  const Rows opening = act.scores.WithWidth(1);
-  mlp_gate->Forward(act.normed, opening);
-  mlp->Forward(act.normed, act.hidden, act.branch);
-  mlp_gate->backend().Change(act.branch, {Pointwise::kTimesSigmoid}, opening);
-  mlp_gate->backend().Change(act.x, {Pointwise::kAddScaled}, act.branch);
+Transformer::Transformer(const DecoderConfig& config, const WeightScope& root,
+                         const LoadBlock& load_block)
+    : x_(root.needs().AddScratch(Lifetime::kPass, config.width)[0]),
+      normed_(root.needs().AddScratch(Lifetime::kPass, config.width)[0]),
+      rotary_(config.rope.dim > 0 ? std::optional(Rotary(config.rope, root)) : std::nullopt),
+      blocks_(LoadBlocks(config, root, rotary_ ? rotary_->rotation() : Rotation(), load_block)),
+      output_norm_(config.LoadNorm(root / "output_norm")),
+      tokens_(root, config.vocab_size, config.width),
+      output_(LoadOutput(config, root, tokens_)) {
+  if (!rotary_) positions_.emplace(root / "position_embd", config.context, config.width);
+  // Even if there are only experts, since a GPU sizes attention's scratch by the widest product.
+  root.needs().AddProduct(config.hidden_width);
 }
 
-Attention LoadFusedAttention(const ModelConfig& config, const WeightScope& scope, int layer,
-                             Bias bias) {
-  const ActivationWidths widths = config.widths();
-  const auto part = [&](int first, int count) {
-    const RowRange rows = {first, count, widths.query + 2 * widths.kv};
-    return Linear(scope / "attn_qkv", widths.model, rows, bias);
+void Transformer::Begin(const Pass& pass) const {
+  pass.backend.BeginStep(pass.step);
+  tokens_.Forward(pass, pass[x_]);
+  if (positions_) positions_->Forward(pass, pass.step.positions, pass[x_], /*add=*/true);
+  if (rotary_) rotary_->Prepare(pass);
+}
+
+Rows Transformer::Normalize(const Pass& pass, const NormLayer& norm) const {
+  norm.Forward(pass, pass[x_], pass[normed_]);
+  return pass[normed_];
+}
+
+void Transformer::Run(Pass& pass, const TransformerBlock& block, bool last) const {
+  const TraceSpan span("Block");
+  const auto add = [&](const Branch& branch) {
+    branch.mixer->Forward(pass, Normalize(pass, branch.norm), pass[x_], /*add=*/true);
   };
-  return {
-      .query = part(0, widths.query),
-      .key = part(widths.query, widths.kv),
-      .value = part(widths.query + widths.kv, widths.kv),
-      .output = Linear(scope / "attn_output", widths.query, widths.model, bias),
-      .pairing = RopePairing::kHalves,
-      .slot = config.kv_slot(layer),
+  add(block.attention);
+  if (last) pass.KeepOutputRows({x_});
+  add(block.mlp);
+}
+
+Rows Transformer::Forward(Pass pass) const {
+  Begin(pass);
+  for (const TransformerBlock& block : blocks_) Run(pass, block, &block == &blocks_.back());
+  return Normalize(pass, output_norm_);
+}
+
+ModelConfig TransformerOf(ModelSettings& settings, const DecoderConfig& config,
+                          const LoadBlock& load_block, std::string_view more) {
+  ModelConfig model = config.Summarize(settings, more);
+  model.build = [config, load_block](const WeightScope& root) {
+    return std::make_unique<Transformer>(config, root, load_block);
   };
-}
-
-Transformer::Transformer(const ModelConfig& config, const WeightScope& root,
-                         std::vector<TransformerBlock> blocks, NormLayer output_norm,
-                         std::optional<PredictionHead> head)
-    : tokens_(root / "token_embd", config.vocab_size, config.width),
-      blocks_(std::move(blocks)),
-      output_norm_(std::move(output_norm)),
-      output_(LoadOutput(config, root, tokens_)),
-      head_(std::move(head)) {
-  if (config.rope.dim > 0) {
-    rotary_.emplace(config.rope, root.store());
-  } else {
-    positions_.emplace(root / "position_embd", config.context, config.width);
-  }
-}
-
-Rows Transformer::Forward(const Step& step, Activations& act) const {
-  Backend& backend = output_.backend();
-  backend.BeginStep(step);
-  act.Resize(step.rows());
-  tokens_.Forward(step.token_ids, act.x);
-  if (positions_) {
-    positions_->AddTo(step.positions, act.x);
-  } else {
-    rotary_->Prepare(step, act, act.angles);
-  }
-  for (const TransformerBlock& block : blocks_) {
-    const TraceSpan span("Block");
-    block.Mix(step, act);
-    // The cache is then complete, so only the rows that give logits matter.
-    if (&block == &blocks_.back() && !head_) KeepOutputRows(backend, step, act);
-    block.FeedForward(act);
-  }
-  if (head_) {
-    output_norm_.Forward(act.x, act.final_states);
-    KeepOutputRows(backend, step, act);
-  }
-  output_norm_.Forward(act.x, act.normed);
-  return act.normed;
-}
-
-Rows Transformer::Predict(const Step& step, Activations& act) const {
-  Backend& backend = output_.backend();
-  backend.BeginStep(step);
-  act.Resize(step.rows());
-  tokens_.Forward(step.token_ids, act.normed);
-  head_->token_norm.Forward(act.normed, act.normed);
-  head_->from_token.Forward(act.normed, act.x);
-  head_->state_norm.Forward(act.final_states, act.normed);
-  head_->from_state.AddTo(act.normed, act.x);
-  head_->block.Mix(step, act);
-  KeepOutputRows(backend, step, act);
-  head_->block.FeedForward(act);
-  head_->output_norm.Forward(act.x, act.normed);
-  return act.normed;
+  return model;
 }
 
 }  // namespace ropewalk

@@ -1,79 +1,90 @@
-// The decoder that most architectures share. They differ in the layers that they load into it.
+// The decoder that most families share. They differ in the layers that they load into it.
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
-#include <variant>
+#include <string_view>
 #include <vector>
 
-#include "runtime/models/config.h"
-#include "runtime/models/model.h"
-#include "runtime/models/rotary.h"
+#include "runtime/models/decoder_config.h"
 #include "runtime/nn/attention.h"
-#include "runtime/nn/delta_net.h"
-#include "runtime/nn/experts.h"
-#include "runtime/nn/layers.h"
 
 namespace ropewalk {
 
-struct TransformerBlock {
-  NormLayer mixer_norm;
-  std::variant<Attention, DeltaNet> mixer;
-  NormLayer mlp_norm;
-  // Either or both.
-  std::optional<Mlp> mlp;
-  std::optional<Experts> experts;
-  std::optional<Linear> mlp_gate;  // its sigmoid multiplies the MLP's output
-
-  void Mix(const Step& step, Activations& act) const;
-  void FeedForward(Activations& act) const;
+// Adds mixer(norm(x)) to x.
+struct Branch {
+  NormLayer norm;
+  std::unique_ptr<Mixer> mixer;
 };
 
-// A further block, whose input is mixed from a final state and the token that follows it.
-struct PredictionHead {
-  TransformerBlock block;
-  NormLayer token_norm, state_norm;
-  Linear from_token, from_state;
-  NormLayer output_norm;
+struct TransformerBlock {
+  Branch attention, mlp;  // or what takes their places
 };
 
 struct AttentionStyle {
-  RopePairing pairing = RopePairing::kHalves;
   Bias qkv_bias = Bias::kIfPresent;
   bool head_norms = false;
   bool gated = false;  // in attn_q, each head's query is followed by its gate
 };
 
-Attention LoadAttention(const ModelConfig& config, const WeightScope& scope, int layer,
-                        const AttentionStyle& style);
+// Loads the usual parts of one block.
+struct BlockLoader {
+  NormLayer Norm(std::string_view name) const { return config.LoadNorm(scope / name); }
+  Attention::Parts Projections(const AttentionStyle& style = {}) const;
+  // With the query, key and value in one tensor, attn_qkv.
+  Attention::Parts FusedProjections(Bias bias) const;
+  // With a cache of its own.
+  std::unique_ptr<Mixer> MakeAttention(Attention::Parts parts) const;
+  std::unique_ptr<Mixer> MakeMlp(Mlp::Parts parts) const;
+
+  const DecoderConfig& config;
+  WeightScope scope;
+  int layer = 0;
+  Rotation rotation;
+};
+
+using LoadBlock = std::function<TransformerBlock(const BlockLoader& loader)>;
+
 // From ffn_gate, ffn_up and ffn_down, each with the suffix.
-Mlp LoadMlp(const WeightScope& scope, int width, int hidden, const std::string& suffix = "");
+Mlp::Parts LoadGatedMlp(const WeightScope& scope, int width, int hidden,
+                        const std::string& suffix = "");
 // The token table itself, if the model has no other.
-Linear LoadOutput(const ModelConfig& config, const WeightScope& root, const Embedding& tokens);
+Linear LoadOutput(const DecoderConfig& config, const WeightScope& root,
+                  const TokenEmbedding& tokens);
 
-// Attention whose query, key and value are one tensor, attn_qkv.
-Attention LoadFusedAttention(const ModelConfig& config, const WeightScope& scope, int layer,
-                             Bias bias);
-
-class Transformer final : public Model {
+class Transformer : public Model {
  public:
-  // Loads the token table, the output matrix, and RoPE or else a table of positions.
-  Transformer(const ModelConfig& config, const WeightScope& root,
-              std::vector<TransformerBlock> blocks, NormLayer output_norm,
-              std::optional<PredictionHead> head = {});
+  // Also loads the token table, the output, and RoPE or else a table of positions.
+  Transformer(const DecoderConfig& config, const WeightScope& root, const LoadBlock& load_block);
 
-  Rows Forward(const Step& step, Activations& act) const override;
-  Rows Predict(const Step& step, Activations& act) const override;
-  void Logits(Rows hidden, Rows logits) const override { output_.Forward(hidden, logits); }
+  Rows Forward(Pass pass) const override;
+  void Logits(const Pass& pass, Rows hidden, Rows logits) const override {
+    output_.Forward(pass, hidden, logits);
+  }
 
- private:
-  Embedding tokens_;
-  std::optional<Embedding> positions_;
+ protected:
+  // Fills x_ from the step's tokens.
+  void Begin(const Pass& pass) const;
+  // If it is the last to write to the cache, only the output rows go on from its attention.
+  void Run(Pass& pass, const TransformerBlock& block, bool last) const;
+  // Returns norm(x_), in normed_.
+  Rows Normalize(const Pass& pass, const NormLayer& norm) const;
+
+  Scratch x_, normed_;
   std::optional<Rotary> rotary_;
   std::vector<TransformerBlock> blocks_;
   NormLayer output_norm_;
+  TokenEmbedding tokens_;
+
+ private:
   Linear output_;
-  std::optional<PredictionHead> head_;
+  std::optional<Embedding> positions_;
 };
+
+// All that a family of such blocks has to return. `more` is as for Summarize.
+ModelConfig TransformerOf(ModelSettings& settings, const DecoderConfig& config,
+                          const LoadBlock& load_block, std::string_view more = "");
 
 }  // namespace ropewalk

@@ -1,5 +1,6 @@
 #include "runtime/nn/delta_net.h"
 
+#include <tuple>
 #include <vector>
 
 #include "base/trace.h"
@@ -22,8 +23,7 @@ Buffer LoadWhole(const WeightScope& block, const char* name, int size) {
 
 }  // namespace
 
-DeltaNet::DeltaNet(const WeightScope& block, int width, const DeltaNetShape& shape, int layer,
-                   float epsilon)
+DeltaNet::DeltaNet(const WeightScope& block, int width, const DeltaNetShape& shape, float epsilon)
     : mixed_(block / "attn_qkv", width, shape.mixed_width(), Bias::kNone),
       gate_(block / "attn_gate", width, shape.value_width(), Bias::kNone),
       decay_(block / "ssm_alpha", width, shape.state.heads, Bias::kNone),
@@ -33,30 +33,29 @@ DeltaNet::DeltaNet(const WeightScope& block, int width, const DeltaNetShape& sha
       decay_rates_(LoadWhole(block, "ssm_a", shape.state.heads)),
       decay_biases_(LoadWhole(block, "ssm_dt.bias", shape.state.heads)),
       norm_(LoadWhole(block, "ssm_norm.weight", shape.state.head_dim)),
-      rule_{layer,
+      rule_{block.needs().AddState(shape.state),
             shape.key_heads,
             AsFloats(taps_),
             AsFloats(decay_rates_),
             AsFloats(decay_biases_),
             AsFloats(norm_),
-            epsilon} {}
+            epsilon},
+      scratch_(block.needs().AddScratch(Lifetime::kLayer, mixed_.outputs(), gate_.outputs(),
+                                        decay_.outputs(), strength_.outputs(), gate_.outputs())) {}
 
-void DeltaNet::AddTo(const Step& step, Activations& act) const {
+void DeltaNet::Forward(const Pass& pass, Rows x, Rows out, bool add) const {
   const TraceSpan span("DeltaNet");
   DeltaRule rule = rule_;
-  rule.mixed = act.mixed;
-  rule.gate = act.gate.WithWidth(gate_.outputs());
-  rule.decay = act.scores.WithWidth(decay_.outputs());
-  rule.strength = act.strengths;
-  rule.out = act.attended.WithWidth(gate_.outputs());
+  std::tie(rule.mixed, rule.gate, rule.decay, rule.strength, rule.out) =
+      std::tuple_cat(pass[scratch_]);
   const Projection projections[] = {mixed_.Into(rule.mixed), gate_.Into(rule.gate),
                                     decay_.Into(rule.decay), strength_.Into(rule.strength)};
-  output_.backend().MatMul(act.normed, projections);
+  pass.backend.MatMul(x, projections);
   {
     const TraceSpan rule_span("DeltaRule");
-    output_.backend().RunDeltaRule(step, rule);
+    pass.backend.RunDeltaRule(pass.step, rule);
   }
-  output_.AddTo(rule.out, act.x);
+  output_.Forward(pass, rule.out, out, StoreOrAdd(add));
 }
 
 }  // namespace ropewalk

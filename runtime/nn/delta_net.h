@@ -1,13 +1,13 @@
 #pragma once
 
-#include "kernels/backend.h"
-#include "runtime/nn/activations.h"
+#include <array>
+
 #include "runtime/nn/layers.h"
 
 namespace ropewalk {
 
 struct DeltaNetShape {
-  StateLayout state;
+  StateLayout state;  // of one layer
   int key_heads = 0;
 
   int value_width() const { return state.heads * state.head_dim; }
@@ -15,19 +15,17 @@ struct DeltaNetShape {
 };
 
 // A Gated DeltaNet layer, which remembers a sequence in a state of fixed size.
-class DeltaNet {
+class DeltaNet final : public Mixer {
  public:
-  // `layer` counts the recurrent layers alone.
-  DeltaNet(const WeightScope& block, int width, const DeltaNetShape& shape, int layer,
-           float epsilon);
+  DeltaNet(const WeightScope& block, int width, const DeltaNetShape& shape, float epsilon);
 
-  // Reads act.normed, and adds to act.x.
-  void AddTo(const Step& step, Activations& act) const;
+  void Forward(const Pass& pass, Rows x, Rows out, bool add) const override;
 
  private:
   Linear mixed_, gate_, decay_, strength_, output_;
   Buffer taps_, decay_rates_, decay_biases_, norm_;
   DeltaRule rule_;  // without its rows
+  std::array<Scratch, 5> scratch_;
 };
 
 }  // namespace ropewalk

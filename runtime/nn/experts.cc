@@ -25,26 +25,22 @@ Experts::Experts(const WeightScope& block, int width, const ExpertShape& shape, 
       router_(block / "ffn_gate_inp", width, shape.count, Bias::kIfPresent),
       gate_(LoadHalf(block, width, shape, 0)),
       up_(LoadHalf(block, width, shape, 1)),
-      down_(block / "ffn_down_exps", shape.hidden, RowRange::Stacked(shape.count, width)) {
+      down_(block / "ffn_down_exps", shape.hidden, RowRange::Stacked(shape.count, width)),
+      scores_(block.needs().AddScratch(Lifetime::kLayer, shape.count)[0]) {
+  block.needs().AddExperts(shape, width);
   if (const WeightScope down = block / "ffn_down_exps"; down.Has("scale")) {
     scales_ = block.store().LoadVector(down.Name("scale"), RowRange::All(shape.count));
   }
 }
 
-Rows Experts::Score(Rows x, Rows buffer) const {
-  const Rows scores = buffer.WithWidth(shape_.count);
-  router_.Forward(x, scores);
-  return scores;
-}
-
-void Experts::Mix(Rows x, Rows scores, bool add, Rows out) const {
+void Experts::Mix(const Pass& pass, Rows x, Rows out, bool add) const {
   const TraceSpan span("Experts");
   const ExpertSet set = {shape_,       gate_.View(), up_.View(),
                          down_.View(), gating_,      AsFloats(scales_)};
   for (int first = 0; first < x.count; first += kMaxExpertRows) {
     const int rows = std::min(kMaxExpertRows, x.count - first);
-    router_.backend().MixExperts(x.Slice(first, rows), scores.Slice(first, rows), set, add,
-                                 out.Slice(first, rows));
+    pass.backend.MixExperts(x.Slice(first, rows), pass[scores_].Slice(first, rows), set, add,
+                            out.Slice(first, rows));
   }
 }
 

@@ -1,20 +1,23 @@
 #pragma once
 
-#include "kernels/backend.h"
 #include "runtime/nn/layers.h"
 
 namespace ropewalk {
 
 // A router, and a gated MLP for each expert.
-class Experts {
+class Experts final : public Mixer {
  public:
   Experts(const WeightScope& block, int width, const ExpertShape& shape,
           Gating gating = Gating::kSilu);
 
-  // Returns the router's scores, in `buffer`.
-  Rows Score(Rows x, Rows buffer) const;
   // `out` may be x.
-  void Mix(Rows x, Rows scores, bool add, Rows out) const;
+  void Forward(const Pass& pass, Rows x, Rows out, bool add) const override {
+    Route(pass, x);
+    Mix(pass, x, out, add);
+  }
+  // Its two halves, for a router that has an input of its own. Only a norm may come between them.
+  void Route(const Pass& pass, Rows x) const { router_.Forward(pass, x, pass[scores_]); }
+  void Mix(const Pass& pass, Rows x, Rows out, bool add) const;
 
  private:
   struct Stack {
@@ -31,6 +34,7 @@ class Experts {
   Linear router_;
   Stack gate_, up_, down_;
   Buffer scales_;
+  Scratch scores_;
 };
 
 }  // namespace ropewalk

@@ -1,5 +1,7 @@
 #include "runtime/nn/layers.h"
 
+#include <utility>
+
 #include "base/trace.h"
 
 namespace ropewalk {
@@ -18,65 +20,69 @@ std::vector<float> TimesGain(std::vector<float> weights, float gain) {
 }  // namespace
 
 Embedding::Embedding(const WeightScope& scope, int entries, int width)
-    : backend_(&scope.store().backend()),
-      table_(scope.store().LoadMatrix(scope.Name("weight"), RowRange::All(entries), width)) {}
+    : table_(scope.store().LoadMatrix(scope.Name("weight"), RowRange::All(entries), width)) {}
 
-void Embedding::Forward(std::span<const int32_t> ids, Rows out) const {
+void Embedding::Forward(const Pass& pass, std::span<const int32_t> ids, Rows out, bool add) const {
   const TraceSpan span("Embedding");
-  backend_->Embed(table_, ids, /*add=*/false, out);
+  pass.backend.Embed(table_, ids, add, out);
 }
 
-void Embedding::AddTo(std::span<const int32_t> ids, Rows out) const {
-  const TraceSpan span("Embedding");
-  backend_->Embed(table_, ids, /*add=*/true, out);
+void TokenEmbedding::Forward(const Pass& pass, Rows out) const {
+  embedding_.Forward(pass, pass.step.token_ids, out);
+  if (gain_ != 1) pass.backend.Change(out, {Pointwise::kScale, gain_});
 }
 
 Linear::Linear(const WeightScope& scope, int inputs, RowRange outputs, Bias bias)
-    : backend_(&scope.store().backend()),
-      weight_(scope.store().LoadMatrix(scope.Name("weight"), outputs, inputs)),
-      bias_(LoadBias(scope, outputs, bias)) {}
+    : Linear(scope.needs(), scope.store().LoadMatrix(scope.Name("weight"), outputs, inputs)) {
+  bias_ = LoadBias(scope, outputs, bias);
+}
+
+Linear::Linear(Needs& needs, Matrix weight) : weight_(std::move(weight)) {
+  needs.AddProduct(weight_.columns);
+}
 
 Projection Linear::Into(Rows out, Epilogue epilogue) const {
   return {&weight_, AsFloats(bias_), out, epilogue};
 }
 
-void Linear::Forward(Rows x, Rows out, Epilogue epilogue) const {
+void Linear::Forward(const Pass& pass, Rows x, Rows out, Epilogue epilogue) const {
   const TraceSpan span("Linear");
   const Projection projection = Into(out, epilogue);
-  backend_->MatMul(x, {&projection, 1});
+  pass.backend.MatMul(x, {&projection, 1});
 }
 
 NormLayer::NormLayer(const WeightScope& scope, int size, float epsilon, bool centered, Bias bias)
-    : backend_(&scope.store().backend()),
-      trace_name_(centered ? "LayerNorm" : "RmsNorm"),
-      weight_(scope.store().LoadVector(scope.Name("weight"), RowRange::All(size))),
+    : weight_(scope.store().LoadVector(scope.Name("weight"), RowRange::All(size))),
       bias_(LoadBias(scope, RowRange::All(size), bias)),
       norm_{size, AsFloats(weight_), AsFloats(bias_), epsilon, centered} {}
 
 NormLayer::NormLayer(WeightStore& store, const std::vector<float>& weights, float epsilon)
-    : backend_(&store.backend()),
-      trace_name_("RmsNorm"),
-      weight_(store.UploadRow(weights)),
+    : weight_(store.UploadRow(weights)),
       norm_{static_cast<int>(weights.size()), AsFloats(weight_), nullptr, epsilon} {}
 
 RmsNorm::RmsNorm(WeightStore& store, const std::string& name, int size, float epsilon, float gain)
     : NormLayer(store, TimesGain(store.ReadValues(name, {size}), gain), epsilon) {}
 
-void NormLayer::Forward(Rows x, Rows out) const {
-  const TraceSpan span(trace_name_);
-  backend_->Normalize(x, norm_, out);
+void NormLayer::Forward(const Pass& pass, Rows x, Rows out) const {
+  const TraceSpan span(norm_.centered ? "LayerNorm" : "RmsNorm");
+  pass.backend.Normalize(x, norm_, out);
 }
 
-void Mlp::Forward(Rows x, Rows buffer, Rows out, Epilogue epilogue) const {
+Mlp::Mlp(Needs& needs, Parts parts)
+    : parts_(std::move(parts)),
+      hidden_(needs.AddScratch(Lifetime::kLayer, parts_.up.outputs())[0]) {}
+
+void Mlp::Forward(const Pass& pass, Rows x, Rows out, bool add) const {
   const TraceSpan span("Mlp");
-  const Rows hidden = buffer.WithWidth(up.outputs());
+  const auto& [gate, up, down, gelu, gating] = parts_;
+  const Rows hidden = pass[hidden_];
   if (gate) {
     const TraceSpan gated_span("GatedLinear");
-    up.backend().GatedMatMul(x, gate->Into(hidden), up.Into(hidden), gating);
+    pass.backend.GatedMatMul(x, gate->Into(hidden), up.Into(hidden), gating);
   } else {
-    up.Forward(x, hidden, gelu);
+    up.Forward(pass, x, hidden, gelu);
   }
-  down.Forward(hidden, out, epilogue);
+  down.Forward(pass, hidden, out, StoreOrAdd(add));
 }
 
 }  // namespace ropewalk

@@ -5,10 +5,9 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "kernels/backend.h"
+#include "runtime/nn/pass.h"
 #include "runtime/nn/weight_store.h"
 
 namespace ropewalk {
@@ -20,13 +19,25 @@ class Embedding {
   Embedding(const WeightScope& scope, int entries, int width);
 
   // Every id must be below `entries`.
-  void Forward(std::span<const int32_t> ids, Rows out) const;
-  void AddTo(std::span<const int32_t> ids, Rows out) const;
+  void Forward(const Pass& pass, std::span<const int32_t> ids, Rows out, bool add = false) const;
+  const Matrix& table() const { return table_; }
 
  private:
-  friend class Linear;
-  Backend* backend_;
   Matrix table_;
+};
+
+// Where a step's tokens become a model's first rows: those of token_embd, times `gain`.
+class TokenEmbedding {
+ public:
+  TokenEmbedding(const WeightScope& root, int vocab_size, int width, float gain = 1)
+      : embedding_(root / "token_embd", vocab_size, width), gain_(gain) {}
+
+  void Forward(const Pass& pass, Rows out) const;
+  const Matrix& table() const { return embedding_.table(); }
+
+ private:
+  Embedding embedding_;
+  float gain_;
 };
 
 class Linear {
@@ -34,20 +45,15 @@ class Linear {
   Linear(const WeightScope& scope, int inputs, int outputs, Bias bias)
       : Linear(scope, inputs, RowRange::All(outputs), bias) {}
   Linear(const WeightScope& scope, int inputs, RowRange outputs, Bias bias);
-  Linear(Backend& backend, Matrix weight) : backend_(&backend), weight_(std::move(weight)) {}
-  // Shares the embedding's table.
-  explicit Linear(const Embedding& tied) : backend_(tied.backend_), weight_(tied.table_) {}
+  Linear(Needs& needs, Matrix weight);
 
-  void Forward(Rows x, Rows out, Epilogue epilogue = Epilogue::kStore) const;
-  void AddTo(Rows x, Rows out) const { Forward(x, out, Epilogue::kAdd); }
+  void Forward(const Pass& pass, Rows x, Rows out, Epilogue epilogue = Epilogue::kStore) const;
 
   // For ops that take several layers at once.
   Projection Into(Rows out, Epilogue epilogue = Epilogue::kStore) const;
   int outputs() const { return weight_.rows; }
-  Backend& backend() const { return *backend_; }
 
  private:
-  Backend* backend_;
   Matrix weight_;
   Buffer bias_;
 };
@@ -55,15 +61,13 @@ class Linear {
 // What LayerNorm and RmsNorm share. A row wider than `size` is normalized in runs of that size.
 class NormLayer {
  public:
-  void Forward(Rows x, Rows out) const;
+  void Forward(const Pass& pass, Rows x, Rows out) const;
 
  protected:
   NormLayer(const WeightScope& scope, int size, float epsilon, bool centered, Bias bias);
   NormLayer(WeightStore& store, const std::vector<float>& weights, float epsilon);
 
  private:
-  Backend* backend_;
-  const char* trace_name_;
   Buffer weight_;
   Buffer bias_;
   Norm norm_;
@@ -86,17 +90,36 @@ class RmsNorm : public NormLayer {
       : NormLayer(store, std::vector(size, 1.0F), epsilon) {}
 };
 
-// down(gating(gate(x)) * up(x)), or with no gate down(gelu(up(x))).
-struct Mlp {
-  std::optional<Linear> gate;
-  Linear up;
-  Linear down;
-  Epilogue gelu = Epilogue::kGelu;
-  Gating gating = Gating::kSilu;
+// One branch of a block. It mixes tokens, as attention does, or a token's values, as an MLP does.
+class Mixer {
+ public:
+  virtual ~Mixer() = default;
 
-  // `buffer` is at least as wide as the hidden layer.
-  void Forward(Rows x, Rows buffer, Rows out, Epilogue epilogue = Epilogue::kStore) const;
-  void AddTo(Rows x, Rows buffer, Rows out) const { Forward(x, buffer, out, Epilogue::kAdd); }
+  // `out` becomes the result, or with `add` gains it. Both are as wide as the model.
+  virtual void Forward(const Pass& pass, Rows x, Rows out, bool add) const = 0;
+};
+
+inline Epilogue StoreOrAdd(bool add) { return add ? Epilogue::kAdd : Epilogue::kStore; }
+
+// down(gating(gate(x)) * up(x)), or with no gate down(gelu(up(x))).
+class Mlp final : public Mixer {
+ public:
+  struct Parts {
+    std::optional<Linear> gate;
+    Linear up;
+    Linear down;
+    Epilogue gelu = Epilogue::kGelu;
+    Gating gating = Gating::kSilu;
+  };
+
+  Mlp(Needs& needs, Parts parts);
+
+  // `out` may be x.
+  void Forward(const Pass& pass, Rows x, Rows out, bool add) const override;
+
+ private:
+  Parts parts_;
+  Scratch hidden_;
 };
 
 }  // namespace ropewalk

@@ -22,10 +22,10 @@ std::span<const int64_t> Significant(std::span<const int64_t> shape) {
 
 WeightStore::WeightStore(const Checkpoint& checkpoint, Backend& backend,
                          std::function<bool()> abandon)
-    : checkpoint_(checkpoint), backend_(backend), abandon_(std::move(abandon)) {}
+    : checkpoint_(checkpoint), backend_(&backend), abandon_(std::move(abandon)) {}
 
 const TensorInfo* WeightStore::Take(const std::string& name, const std::vector<int64_t>& shape) {
-  if (!status_.ok()) return nullptr;
+  if (!reads()) return nullptr;
   const TensorInfo* tensor = checkpoint_.Find(name);
   if (tensor == nullptr) {
     Fail(InvalidArgument("{}: the model has no such tensor", name));
@@ -55,7 +55,7 @@ Status WeightStore::Read(const TensorInfo& tensor, int64_t first_row, std::span<
 bool WeightStore::IsCopy(const std::string& original, const std::string& copy) {
   const TensorInfo* first = checkpoint_.Find(original);
   const TensorInfo* second = checkpoint_.Find(copy);
-  if (!status_.ok() || first == nullptr || second == nullptr) return false;
+  if (!reads() || first == nullptr || second == nullptr) return false;
   if (first->type != second->type || first->shape != second->shape) return false;
   constexpr int64_t kRowsPerRead = 64;
   std::vector<std::byte> first_bytes;
@@ -78,8 +78,10 @@ bool WeightStore::IsCopy(const std::string& original, const std::string& copy) {
 Matrix WeightStore::LoadMatrix(const std::string& name, RowRange rows, int columns) {
   std::vector<int64_t> shape = rows.shape();
   shape.push_back(columns);
+  // The limits on a model's settings keep this in range.
+  const auto loaded_rows = static_cast<int>(rows.runs * rows.loaded_run());
   const TensorInfo* tensor = Take(name, shape);
-  if (tensor == nullptr) return {};
+  if (tensor == nullptr) return {.rows = loaded_rows, .columns = columns};
   const int64_t row_bytes = RowBytes(tensor->type, columns);
   const auto read = [&](int64_t row, std::span<std::byte> out) {
     while (!out.empty()) {
@@ -99,9 +101,7 @@ Matrix WeightStore::LoadMatrix(const std::string& name, RowRange rows, int colum
     }
     return OkStatus();
   };
-  // The limits on a model's settings keep this in range.
-  const auto loaded_rows = static_cast<int>(rows.runs * rows.loaded_run());
-  StatusOr<Matrix> matrix = backend_.LoadMatrix(tensor->type, loaded_rows, columns, read);
+  StatusOr<Matrix> matrix = backend_->LoadMatrix(tensor->type, loaded_rows, columns, read);
   Fail(WithContext(matrix.status(), name));
   if (matrix.ok() && rows.count == rows.total && !rows.stacked) matrices_[name] = *matrix;
   return std::move(matrix).value_or(Matrix{});
@@ -109,7 +109,7 @@ Matrix WeightStore::LoadMatrix(const std::string& name, RowRange rows, int colum
 
 Matrix WeightStore::LoadHalfOfColumns(const std::string& name, int size, int half) {
   const TensorInfo* tensor = Take(name, {size, 2 * int64_t{size}});
-  if (tensor == nullptr) return {};
+  if (tensor == nullptr) return {.rows = size, .columns = size};
   if (size % Info(tensor->type).block_size != 0) {
     Fail(Unimplemented("{}: half a row is not whole blocks of {}", name, Info(tensor->type).name));
     return {};
@@ -123,7 +123,7 @@ Matrix WeightStore::LoadHalfOfColumns(const std::string& name, int size, int hal
     }
     return OkStatus();
   };
-  StatusOr<Matrix> matrix = backend_.LoadMatrix(tensor->type, size, size, read);
+  StatusOr<Matrix> matrix = backend_->LoadMatrix(tensor->type, size, size, read);
   Fail(WithContext(matrix.status(), name));
   return std::move(matrix).value_or(Matrix{});
 }
@@ -141,7 +141,7 @@ std::vector<float> WeightStore::ReadValues(const std::string& name,
 
 Buffer WeightStore::LoadVector(const std::string& name, RowRange range) {
   const std::vector<float> all = ReadValues(name, range.shape());
-  if (!status_.ok()) return {};
+  if (!reads()) return {};
   std::vector<float> chosen(range.runs * range.loaded_run());
   for (int64_t run = 0; run < range.runs; ++run) {
     std::copy_n(&all[run * range.total + range.first], range.count,
@@ -162,10 +162,11 @@ void WeightStore::Skip(std::string_view start) {
 }
 
 Buffer WeightStore::Upload(std::span<const std::byte> bytes) {
-  StatusOr<Buffer> buffer = backend_.Allocate(std::ssize(bytes));
+  if (!reads()) return {};
+  StatusOr<Buffer> buffer = backend_->Allocate(std::ssize(bytes));
   Fail(buffer.status());
   if (!buffer.ok()) return {};
-  backend_.Upload(bytes, buffer->get());
+  backend_->Upload(bytes, buffer->get());
   return *std::move(buffer);
 }
 

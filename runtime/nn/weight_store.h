@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "kernels/backend.h"
 #include "runtime/formats/checkpoint.h"
+#include "runtime/nn/needs.h"
 
 namespace ropewalk {
 
@@ -44,8 +45,11 @@ class WeightStore {
  public:
   // `abandon` is polled between reads, and may be empty.
   WeightStore(const Checkpoint& checkpoint, Backend& backend, std::function<bool()> abandon = {});
+  // For planning: it reads nothing, and its matrices have only their sizes.
+  explicit WeightStore(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
 
-  Backend& backend() const { return backend_; }
+  // What the layers that were built from it have declared.
+  Needs& needs() { return needs_; }
   bool Has(std::string_view name) const { return checkpoint_.Find(name) != nullptr; }
   // Whether two tensors hold the same bytes. If so, the second counts as loaded.
   bool IsCopy(const std::string& original, const std::string& copy);
@@ -76,11 +80,13 @@ class WeightStore {
   int64_t bytes() const { return bytes_; }
 
  private:
+  bool reads() const { return backend_ != nullptr && status_.ok(); }
   const TensorInfo* Take(const std::string& name, const std::vector<int64_t>& shape);
   Status Read(const TensorInfo& tensor, int64_t first_row, std::span<std::byte> out);
 
   const Checkpoint& checkpoint_;
-  Backend& backend_;
+  Backend* backend_ = nullptr;
+  Needs needs_;
   std::function<bool()> abandon_;
   Status status_;
   std::set<std::string> loaded_, skipped_;
@@ -105,6 +111,7 @@ class WeightScope {
   std::string Name(std::string_view leaf) const { return prefix_ + std::string(leaf); }
   bool Has(std::string_view leaf) const { return store_->Has(Name(leaf)); }
   WeightStore& store() const { return *store_; }
+  Needs& needs() const { return store_->needs(); }
 
  private:
   WeightStore* store_;

@@ -10,8 +10,9 @@
 #include "runtime/encoder/encoder.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/hub.h"
-#include "runtime/formats/quantize_cache.h"
 #include "runtime/models/config.h"
+#include "runtime/models/open.h"
+#include "runtime/quantize/quantize_cache.h"
 #include "runtime/text/grammar/json.h"
 #include "runtime/text/tools/template_probes.h"
 
@@ -67,23 +68,22 @@ StatusOr<GenerationSettings> ReadSettings(const ModelOptions& options, const Met
   return settings;
 }
 
-Status CheckDecoderSettings(const Checkpoint& model, const EngineOptions& options) {
-  if (IsEncoder(model)) return OkStatus();
-  return ReadModelConfig(model, options.rope, options.max_context).status();
+StatusOr<ModelConfig> ReadConfigFor(const Checkpoint& model, const EngineOptions& options) {
+  return ReadModelConfig(model, {options.rope, options.max_context});
 }
 
 StatusOr<std::shared_ptr<ServedModel>> ReadModel(const std::filesystem::path& path,
                                                  const ModelOptions& options,
                                                  EngineObserver* observer) {
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> checkpoint, OpenCheckpoint(path));
-  RW_RETURN_IF_ERROR(CheckDecoderSettings(*checkpoint, options.engine));
+  RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadConfigFor(*checkpoint, options.engine));
   // The tokenizer fails sooner than the weights, and its scratch memory is gone before they come.
   RW_ASSIGN_OR_RETURN(std::unique_ptr<Tokenizer> tokenizer, Tokenizer::Load(*checkpoint));
   ReturnFreedMemory();
   RW_ASSIGN_OR_RETURN(GenerationSettings settings,
                       ReadSettings(options, checkpoint->metadata(), *tokenizer));
   RW_ASSIGN_OR_RETURN(checkpoint, Converted(path, std::move(checkpoint), options));
-  if (IsEncoder(*checkpoint)) {
+  if (!config.causal) {
     RW_ASSIGN_OR_RETURN(auto encoder, Encoder::Load(*checkpoint, options.engine, observer));
     return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(encoder));
   }
@@ -104,7 +104,7 @@ StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserve
   hub.progress &= GetLogFormat() == LogFormat::kText;
   hub.cancelled = options.engine.abandon_load;
   hub.check = [&options](const Checkpoint& outline) {
-    RW_RETURN_IF_ERROR(CheckDecoderSettings(outline, options.engine));
+    RW_RETURN_IF_ERROR(ReadConfigFor(outline, options.engine).status());
     RW_RETURN_IF_ERROR(
         ResolveSamplingDefaults(options.sampling_defaults, outline.metadata()).status());
     return Tokenizer::Load(outline).status();
@@ -131,8 +131,8 @@ std::optional<ModelJob> PeekAtJob(const ModelOptions& options) {
   if (!found.ok()) return std::nullopt;
   const StatusOr<std::unique_ptr<Checkpoint>> checkpoint = OpenCheckpoint(found->path);
   if (!checkpoint.ok()) return std::nullopt;
-  const StatusOr<EmbeddingUsage> usage = EmbeddingUsage::Read(**checkpoint);
-  return usage.ok() ? std::optional(usage->made_for) : std::nullopt;
+  const StatusOr<ModelJob> job = ReadModelJob(**checkpoint);
+  return job.ok() ? std::optional(*job) : std::nullopt;
 }
 
 }  // namespace ropewalk

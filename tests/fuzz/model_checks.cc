@@ -5,6 +5,7 @@
 #include "runtime/formats/codec.h"
 #include "runtime/formats/describe.h"
 #include "runtime/models/config.h"
+#include "runtime/models/open.h"
 #include "runtime/text/text_stream.h"
 #include "runtime/text/utf8.h"
 #include "tests/fuzz/target.h"
@@ -42,8 +43,10 @@ bool CheckModelAt(const std::filesystem::path& path) {
   Require(ValidateUtf8(DescribeAsJson(model, path, /*list_tensors=*/true), "JSON").ok(),
           "a model's JSON is UTF-8");
   if (const auto config = ReadModelConfig(model); Accepted(config.status())) {
-    Require(config->kv_heads > 0 && config->heads % config->kv_heads == 0 && config->width > 0,
-            "settings that pass describe a model");
+    for (const Paged& cache : config->needs.caches()) {
+      Require(cache.heads > 0 && cache.query_heads % cache.heads == 0 && config->width > 0,
+              "settings that pass describe a model");
+    }
   }
   if (const auto tokenizer = Tokenizer::Load(model); Accepted(tokenizer.status())) {
     CheckTokenizer(**tokenizer, " the <s>cat's 12\n\né");

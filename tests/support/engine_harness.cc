@@ -70,8 +70,8 @@ std::vector<Answer> GenerateTogether(Engine& engine, const std::vector<EngineReq
 
 void SlideEverySecondLayer(MemoryCheckpoint& model, int window) {
   const ModelConfig config = ReadModelConfig(model).value();
-  std::vector<bool> slides(config.layers);
-  for (int layer = 0; layer < config.layers; layer += 2) slides[layer] = true;
+  std::vector<bool> slides(model.metadata().GetInt(config.architecture + ".block_count").value());
+  for (size_t layer = 0; layer < slides.size(); layer += 2) slides[layer] = true;
   model.settings().Set(config.architecture + ".attention.sliding_window", window);
   model.settings().Set(config.architecture + ".attention.sliding_window_pattern", slides);
 }
@@ -125,7 +125,7 @@ std::vector<TokenId> RandomTokens(Random& random, int count, int vocab_size) {
 }
 
 int64_t KvBytes(const Checkpoint& model, int tokens, DType kv_type) {
-  const KvLayout layout = ReadModelConfig(model).value().kv_layout(kv_type);
+  const KvLayout layout = ReadModelConfig(model).value().needs.kv_layout(kv_type);
   const int for_states = DivideUp(kStatesToRun * layout.state_pages(), layout.groups);
   return layout.page_bytes() * layout.groups * (DivideUp(tokens, kPageTokens) + for_states);
 }

@@ -90,7 +90,8 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
 
   const TemporaryFolder folder;
   for (int trial = 0; trial < load.trials; ++trial) {
-    const bool own_drafts = trial % 3 == 1 && ReadModelConfig(models.target)->draft_layers > 0;
+    const bool own_drafts =
+        trial % 3 == 1 && ReadModelConfig(models.target, {.predicts = true})->predicts;
     // The small pool and the priorities force evictions and preemptions.
     const auto kv_bytes = [&](int least, int most) {
       const int64_t bytes = KvBytes(models.target, Between(random, least, most), load.kv_type);

@@ -9,8 +9,14 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 constexpr int64_t kMiB = 1 << 20;
+
 // A page of 32 tokens takes 1 MiB.
-const ModelConfig kConfig = {.layers = 16, .kv_heads = 8, .head_dim = 64, .context = 32768};
+ModelConfig ConfigWithWindow(int window) {
+  ModelConfig config = {.context = 32768};
+  for (int layer = 0; layer < 16; ++layer) config.needs.AddCache({8, 64, window});
+  return config;
+}
+const ModelConfig kConfig = ConfigWithWindow(0);
 
 StatusOr<MemoryPlan> Plan(int64_t spare_mib, const EngineOptions& options = {},
                           const ModelConfig& config = kConfig) {
@@ -40,8 +46,7 @@ TEST(MemoryPlan, RefusesWhatDoesNotFitWithTheFigures) {
 }
 
 TEST(MemoryPlan, ASlidingWindowNeedsPagesOnlyForItself) {
-  ModelConfig windowed = kConfig;
-  windowed.sliding_window = 1024;
+  const ModelConfig windowed = ConfigWithWindow(1024);
   EXPECT_EQ(Plan(34, {}, windowed)->max_context, 32768);
   EXPECT_EQ(Plan(33, {}, windowed)->max_context, 33 * 32);
 }

@@ -27,7 +27,7 @@ class SameBits : public testing::TestWithParam<RandomModelShape> {
 TEST_P(SameBits, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
   const auto on_cpu = [](EngineOptions& options) { options.device = "cpu"; };
   const ModelConfig config = ReadModelConfig(model_).value();
-  const bool may_slide = config.can_shift && config.sliding_window == 0;
+  const bool may_slide = config.can_shift && config.needs.kv_layout(DType::kF16).window == 0;
   ModelPair models(GetParam(), /*target_layers=*/GetParam().width > 64 ? 2 : 4);
   StepCounter counter;
   int seed = 2024;

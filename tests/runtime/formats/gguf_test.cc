@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "runtime/formats/gguf_reader.h"
 #include "runtime/formats/gguf_writer.h"
 #include "tests/runtime/formats/test_files.h"
 
@@ -45,7 +46,7 @@ struct RawGguf {
 class Gguf : public testing::Test {
  protected:
   StatusOr<std::unique_ptr<Checkpoint>> Open(const RawGguf& file) {
-    return OpenCheckpoint(folder_.Write("model.gguf", file.Bytes()));
+    return OpenGguf(folder_.Write("model.gguf", file.Bytes()));
   }
 
   ScratchFolder folder_;
@@ -82,10 +83,9 @@ TEST_F(Gguf, GettersNameTheKeyAndTheTypeFound) {
 TEST_F(Gguf, EveryTruncationIsReported) {
   const std::string bytes = RawGguf().Bytes();
   for (size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_THAT(OpenCheckpoint(folder_.Write("cut.gguf", bytes.substr(0, size))),
-                FailsWith("cut.gguf: "))
+    EXPECT_THAT(OpenGguf(folder_.Write("cut.gguf", bytes.substr(0, size))), FailsWith("cut.gguf: "))
         << size;
-    EXPECT_THAT(OpenCheckpoint(folder_.path() / "cut.gguf"), FailsWith("truncated")) << size;
+    EXPECT_THAT(OpenGguf(folder_.path() / "cut.gguf"), FailsWith("truncated")) << size;
   }
 }
 
@@ -134,7 +134,7 @@ TEST_F(Gguf, ALargeFileCannotMakeTheHeaderLarge) {
   for (const auto& [array, message] : cases) {
     const auto path = folder_.Write("sparse.gguf", RawGguf{.keys = {Key("k", 9, array)}}.Bytes());
     std::filesystem::resize_file(path, 400 << 20);
-    EXPECT_THAT(OpenCheckpoint(path), FailsWith(message));
+    EXPECT_THAT(OpenGguf(path), FailsWith(message));
   }
 }
 
@@ -144,14 +144,15 @@ TEST_F(Gguf, AMutatedFileIsRefusedOrReadsInFull) {
   std::mt19937 random(1);
   int opened = 0;
   for (int i = 0; i < 3000; ++i) {
-    opened += OpensAndReads(folder_.Write("m", Mutated(bytes, bytes.size() - 100, likely, random)));
+    opened += OpenedAndReads(
+        OpenGguf(folder_.Write("m", Mutated(bytes, bytes.size() - 100, likely, random))));
   }
   EXPECT_THAT(opened, testing::AllOf(testing::Gt(100), testing::Lt(2900)));
 }
 
 TEST_F(Gguf, APipeIsRefusedWithoutBlocking) {
   ASSERT_EQ(mkfifo((folder_.path() / "pipe").c_str(), 0600), 0);
-  EXPECT_THAT(OpenCheckpoint(folder_.path() / "pipe"), FailsWith("not a regular file"));
+  EXPECT_THAT(OpenGguf(folder_.path() / "pipe"), FailsWith("not a regular file"));
   EXPECT_FALSE(WriteGguf(folder_.path() / "pipe", {}, MemoryCheckpoint()).ok());
   EXPECT_TRUE(is_fifo(folder_.path() / "pipe"));
 }

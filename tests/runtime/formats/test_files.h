@@ -1,4 +1,4 @@
-// Files and models for the tests of this folder.
+// Files and models for the tests of formats and of what reads them.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -87,9 +87,8 @@ inline StatusOr<std::vector<std::byte>> ReadTensor(const Checkpoint& model,
   return bytes;
 }
 
-// Returns whether the model opens. If it does, all of it must be readable.
-inline bool OpensAndReads(const std::filesystem::path& path) {
-  const auto model = OpenCheckpoint(path);
+// Returns whether the model opened. If it did, all of it must be readable.
+inline bool OpenedAndReads(const StatusOr<std::unique_ptr<Checkpoint>>& model) {
   if (!model.ok()) return false;
   for (const TensorInfo& tensor : (*model)->tensors()) {
     EXPECT_EQ(ReadTensor(**model, tensor).status(), OkStatus());

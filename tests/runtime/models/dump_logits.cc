@@ -7,6 +7,7 @@
 
 #include "runtime/engine/loader.h"
 #include "runtime/engine/scheduler.h"
+#include "runtime/models/open.h"
 
 namespace ropewalk {
 namespace {

@@ -1,10 +1,9 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <set>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "runtime/models/architectures.h"
+#include "runtime/models/decoder_config.h"
 #include "tests/support/random_model.h"
 
 namespace ropewalk {
@@ -62,40 +61,40 @@ TEST(ModelConfig, RopeFlagsEqualTheSameSettingsInTheFileAndExtendTheContext) {
     MemoryCheckpoint scaled = plain;
     scaled.settings().Set("llama.rope.scaling.type", scaling);
     scaled.settings().Set("llama.rope.scaling.factor", 4.0F);
-    const ModelConfig flagged = ReadModelConfig(plain, {.scaling = scaling, .factor = 4}).value();
-    EXPECT_EQ(flagged.Describe(), ReadModelConfig(scaled)->Describe());
-    EXPECT_NE(flagged.Describe(), ReadModelConfig(plain)->Describe());
+    const ModelConfig flagged = ReadModelConfig(plain, {{.scaling = scaling, .factor = 4}}).value();
+    EXPECT_EQ(flagged.description, ReadModelConfig(scaled)->description);
+    EXPECT_NE(flagged.description, ReadModelConfig(plain)->description);
     EXPECT_EQ(flagged.context, 4 * 640);
-    EXPECT_EQ(ReadModelConfig(scaled, {.scaling = "none"})->Describe(),
-              ReadModelConfig(plain)->Describe());
+    EXPECT_EQ(ReadModelConfig(scaled, {{.scaling = "none"}})->description,
+              ReadModelConfig(plain)->description);
   }
-  const ModelConfig ntk = ReadModelConfig(plain, {.base = 500, .alpha = 2}).value();
+  ModelSettings settings(plain, "llama", {{.base = 500, .alpha = 2}});
+  const DecoderConfig ntk(settings, {});
   EXPECT_NEAR(ntk.rope.base, 500 * std::pow(2, 16.0 / 14), 1e-9);
   EXPECT_EQ(ntk.context, 2 * 640);
 }
 
 TEST(ModelConfig, RefusesRopeFlagsThatCannotApply) {
   const auto error = [](const char* architecture, const RopeOverrides& overrides) {
-    return std::string(Message(ReadModelConfig(RandomModel({architecture}), overrides).status()));
+    return std::string(Message(ReadModelConfig(RandomModel({architecture}), {overrides}).status()));
   };
   EXPECT_THAT(error("llama", {.factor = 2}), HasSubstr("needs --rope-scaling"));
   EXPECT_THAT(error("llama", {.alpha = 0.5}), HasSubstr("--rope-alpha is 0.5"));
   EXPECT_THAT(error("gpt2", {.base = 500}), HasSubstr("has no RoPE"));
 }
 
-TEST(ModelConfig, EveryLayerHasASlotOfItsOwnInAGroupOfItsKind) {
-  const ModelConfig config = {
-      .layers = 6, .kv_heads = 1, .head_dim = 8, .sliding_window = 9, .full_layers = {2, 5}};
-  const KvLayout layout = config.kv_layout(DType::kF16);
-  EXPECT_EQ(layout.groups * layout.layers_per_group, 6);
-  std::set<std::pair<int, int>> slots;
-  for (int layer = 0; layer < 6; ++layer) {
-    const KvSlot slot = config.kv_slot(layer);
-    EXPECT_EQ(layout.window_of(slot.group), layer % 3 == 2 ? 0 : 9);
-    EXPECT_LT(slot.group, layout.groups);
-    slots.emplace(slot.group, slot.layer);
+TEST(ModelConfig, DeclaresCachesWithoutReadingWeights) {
+  struct Unreadable : MemoryCheckpoint {
+    Status ReadRows(const TensorInfo& tensor, int64_t, std::span<std::byte>) const override {
+      ADD_FAILURE() << tensor.name << " was read";
+      return OkStatus();
+    }
+  };
+  for (const RandomModelShape& shape : EveryKindOfModel()) {
+    Unreadable model;
+    static_cast<MemoryCheckpoint&>(model) = RandomModel(shape);
+    EXPECT_FALSE(ReadModelConfig(model, {.predicts = true}).value().needs.caches().empty());
   }
-  EXPECT_EQ(slots.size(), 6);
 }
 
 TEST(LoadModel, RefusesBadRopeDivisors) {

@@ -1,0 +1,1 @@
+ropewalk_test(hub SOURCES hub_test.cc DEPS ropewalk_hub)
