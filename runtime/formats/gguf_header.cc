@@ -1,5 +1,4 @@
-#include "runtime/formats/gguf_header.h"
-
+// Parses and checks the header of one GGUF file.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +8,9 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+
+#include "kernels/math.h"
+#include "runtime/formats/gguf_reader.h"
 
 namespace ropewalk {
 namespace {
@@ -223,7 +225,7 @@ StatusOr<GgufHeader> ReadGgufHeader(const File& file, int64_t whole_size) {
   for (uint64_t i = 0; i < tensor_count; ++i) {
     RW_ASSIGN_OR_RETURN(header.tensors.emplace_back(), ReadTensor(cursor, alignment));
   }
-  const int64_t data_start = AlignUp(cursor.position(), alignment);
+  const int64_t data_start = RoundUp(cursor.position(), alignment);
   for (StoredTensor& tensor : header.tensors) tensor.offset += data_start;
   RW_RETURN_IF_ERROR(CheckPlacement(header.tensors, whole_size));
   return header;

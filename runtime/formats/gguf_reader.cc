@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "runtime/formats/file.h"
-#include "runtime/formats/gguf_header.h"
 #include "runtime/formats/tensor_file.h"
 
 namespace ropewalk {

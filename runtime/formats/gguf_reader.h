@@ -1,16 +1,40 @@
 // A GGUF model, in one file or split over several.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
-#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/file.h"
+#include "runtime/formats/metadata.h"
+#include "runtime/formats/tensor_file.h"
 
 namespace ropewalk {
+
+inline constexpr std::string_view kGgufMagic = "GGUF";
+inline constexpr int64_t kGgufDefaultAlignment = 32;
+inline constexpr int64_t kMaxGgufHeaderBytes = int64_t{256} << 20;
+inline constexpr int64_t kMaxGgufKeys = 4096;
+inline constexpr int64_t kMaxGgufStrings = 8'000'000;
+
+// GGUF numbers its scalar types in MetadataValue's order, with this number put in for arrays.
+inline constexpr uint32_t kGgufArrayType = 9;
+inline constexpr size_t kGgufScalarTypes = std::variant_size_v<MetadataValue> / 2;
+
+// The part of one file that comes before the tensor data.
+struct GgufHeader {
+  Metadata metadata;
+  std::vector<StoredTensor> tensors;
+};
+
+// `file` may be only the start of a file of `whole_size` bytes. If the header goes on past that
+// start, the error is kOutOfRange.
+StatusOr<GgufHeader> ReadGgufHeader(const File& file, int64_t whole_size);
 
 // The name of one part of a split model: STEM-00002-of-00003.gguf.
 struct SplitName {

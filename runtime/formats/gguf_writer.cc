@@ -5,8 +5,9 @@
 #include <type_traits>
 #include <vector>
 
+#include "kernels/math.h"
 #include "runtime/formats/file.h"
-#include "runtime/formats/gguf_header.h"
+#include "runtime/formats/gguf_reader.h"
 
 namespace ropewalk {
 namespace {
@@ -53,14 +54,14 @@ std::string Header(const Metadata& metadata, std::span<const TensorInfo> tensors
                   [&out](int64_t size) { Put(out, size); });
     Put(out, tensor.type);
     Put(out, offset);
-    offset += AlignUp(tensor.bytes(), kGgufDefaultAlignment);
+    offset += RoundUp(tensor.bytes(), kGgufDefaultAlignment);
   }
   return out;
 }
 
 Status Pad(File& file) {
   return file.Append(
-      std::vector<std::byte>(AlignUp(file.size(), kGgufDefaultAlignment) - file.size()));
+      std::vector<std::byte>(RoundUp(file.size(), kGgufDefaultAlignment) - file.size()));
 }
 
 Status WriteTensors(const Checkpoint& source, const WriteProgress& progress, File& file) {

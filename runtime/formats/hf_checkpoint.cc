@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/formats/codec.h"
 #include "runtime/formats/embedding_keys.h"
 #include "runtime/formats/safetensors.h"
 
@@ -74,10 +73,31 @@ std::string OldNormName(const std::string& name) {
   return name.substr(0, at) + (name.ends_with("weight") ? "LayerNorm.gamma" : "LayerNorm.beta");
 }
 
-// Where the half-split layout keeps what GGUF has at `index`.
-int64_t HalfSplitIndex(int64_t index, int64_t head_size) {
-  const int64_t within = index % head_size;
-  return index - within + within / 2 + within % 2 * (head_size / 2);
+// Most tensors have no form of their own, and may be of any size.
+StatusOr<Rearrangement> FormOf(const HfTensor& wanted, const TensorInfo& stored,
+                               int64_t head_size) {
+  if (wanted.form) return *wanted.form;
+  const auto mismatch = [&](std::string_view expected) {
+    return InvalidArgument("{}: expected {}, found shape [{}]", stored.name, expected,
+                           fmt::join(stored.shape, ", "));
+  };
+  std::vector<int64_t> shape = stored.shape;
+  if (shape.size() > 2) return mismatch("1 or 2 dimensions");
+  if (wanted.transposed && shape.size() != 2) return mismatch("a matrix");
+  if (wanted.transposed) std::ranges::reverse(shape);
+  Rearrangement form = {.source_shape = shape, .shape = shape, .as_floats = wanted.as_floats};
+  if (wanted.transposed) form.storage = Rearrangement::kTransposed;
+  const int64_t rotary_rows = wanted.rotary_heads * head_size;
+  if (rotary_rows == 0) return form;
+  if (shape[0] != rotary_rows) {
+    return mismatch(
+        fmt::format("{} rows ({} heads of {})", rotary_rows, wanted.rotary_heads, head_size));
+  }
+  (shape.size() == 1 ? form.column : form.row) = [head_size](int64_t index) {
+    const int64_t within = index % head_size;
+    return index - within + within / 2 + within % 2 * (head_size / 2);
+  };
+  return form;
 }
 
 class HfCheckpoint : public Checkpoint {
@@ -100,8 +120,7 @@ class HfCheckpoint : public Checkpoint {
       if (!parts.ok() && i == 0 && model_.may_tie && output)
         parts = std::vector{*std::exchange(output, {})};
       if (parts.ok()) {
-        RW_RETURN_IF_ERROR(wanted.form ? AddRearranged(wanted, *parts)
-                                       : Add(wanted, parts->front()));
+        RW_RETURN_IF_ERROR(Add(wanted, *parts));
       } else if (i + 1 == model_.tensors.size() ||
                  model_.tensors[i + 1].gguf_name != wanted.gguf_name) {
         return parts.status();
@@ -129,31 +148,12 @@ class HfCheckpoint : public Checkpoint {
       std::memcpy(out.data(), model_.computed[i - sources_.size()].values.data(), out.size());
       return OkStatus();
     }
-    const Source& source = sources_[i];
-    if (source.form != nullptr) {
-      return ReadRearranged(*source.form, source.parts, stored_, tensor, first_row, out);
-    }
-    if (source.transposed) return ReadColumns(source.stored, first_row, out);
-    if (tensor.shape.size() == 1 || tensor.type != source.stored.info.type) {
-      return ReadAsFloats(source, first_row, out);
-    }
-    const int64_t row_bytes = RowBytes(tensor.type, tensor.columns());
-    if (!source.half_split) return Read(source.stored, first_row * row_bytes, out);
-    for (int64_t row = 0; row < std::ssize(out) / row_bytes; ++row) {
-      RW_RETURN_IF_ERROR(Read(source.stored,
-                              HalfSplitIndex(first_row + row, model_.head_size) * row_bytes,
-                              out.subspan(row * row_bytes, row_bytes)));
-    }
-    return OkStatus();
+    return ReadRearranged(sources_[i].form, sources_[i].parts, stored_, tensor, first_row, out);
   }
 
  private:
   struct Source {
-    Stored stored;
-    bool transposed = false;
-    bool half_split = false;
-    // In place of the above.
-    const Rearrangement* form = nullptr;
+    Rearrangement form;
     std::vector<Stored> parts;
   };
 
@@ -179,34 +179,12 @@ class HfCheckpoint : public Checkpoint {
     return parts;
   }
 
-  Status AddRearranged(const HfTensor& wanted, const std::vector<Stored>& parts) {
-    RW_ASSIGN_OR_RETURN(TensorInfo info, DescribeRearranged(*wanted.form, parts));
+  Status Add(const HfTensor& wanted, const std::vector<Stored>& parts) {
+    RW_ASSIGN_OR_RETURN(Rearrangement form, FormOf(wanted, parts[0].info, model_.head_size));
+    RW_ASSIGN_OR_RETURN(TensorInfo info, DescribeRearranged(form, parts));
     info.name = wanted.gguf_name;
     tensors_.push_back(std::move(info));
-    sources_.push_back({.form = &*wanted.form, .parts = parts});
-    return OkStatus();
-  }
-
-  Status Add(const HfTensor& wanted, const Stored& stored) {
-    TensorInfo info = stored.info;
-    const int64_t rotary_rows = wanted.rotary_heads * model_.head_size;
-    const auto mismatch = [&](std::string_view expected) {
-      return InvalidArgument("{}: expected {}, found shape [{}]", stored.info.name, expected,
-                             fmt::join(stored.info.shape, ", "));
-    };
-    if (info.shape.size() > 2) return mismatch("1 or 2 dimensions");
-    if (wanted.transposed && info.shape.size() != 2) return mismatch("a matrix");
-    if (rotary_rows != 0 && info.shape[0] != rotary_rows) {
-      return mismatch(fmt::format("{} rows ({} heads of {})", rotary_rows, wanted.rotary_heads,
-                                  model_.head_size));
-    }
-    info.name = wanted.gguf_name;
-    if (wanted.transposed) std::ranges::reverse(info.shape);
-    if (info.shape.size() == 1 || info.name == "position_embd.weight" ||
-        info.name == "token_types.weight")
-      info.type = DType::kF32;
-    tensors_.push_back(std::move(info));
-    sources_.push_back({stored, wanted.transposed, rotary_rows != 0});
+    sources_.push_back({std::move(form), parts});
     return OkStatus();
   }
 
@@ -218,10 +196,10 @@ class HfCheckpoint : public Checkpoint {
       return OkStatus();
     }
     if (model_.may_tie) {
-      RW_ASSIGN_OR_RETURN(const bool same, AreEqual(*output, sources_[0].stored));
+      RW_ASSIGN_OR_RETURN(const bool same, AreEqual(*output, sources_[0].parts[0]));
       if (same) return OkStatus();
     }
-    return Add({kOutputName, "output.weight"}, *output);
+    return Add({kOutputName, "output.weight"}, {*output});
   }
 
   StatusOr<bool> AreEqual(const Stored& a, const Stored& b) const {
@@ -239,33 +217,6 @@ class HfCheckpoint : public Checkpoint {
 
   Status Read(const Stored& stored, int64_t offset, std::span<std::byte> out) const {
     return stored_.files[stored.file].ReadAt(stored.offset + offset, out);
-  }
-
-  Status ReadColumns(const Stored& stored, int64_t first, std::span<std::byte> out) const {
-    const int64_t size = Info(stored.info.type).block_bytes;
-    const int64_t rows = stored.info.rows();
-    const int64_t count = std::ssize(out) / size / rows;
-    std::vector<std::byte> piece(count * size);
-    for (int64_t row = 0; row < rows; ++row) {
-      RW_RETURN_IF_ERROR(Read(stored, (row * stored.info.columns() + first) * size, piece));
-      for (int64_t i = 0; i < count; ++i) {
-        std::memcpy(&out[(i * rows + row) * size], &piece[i * size], size);
-      }
-    }
-    return OkStatus();
-  }
-
-  Status ReadAsFloats(const Source& source, int64_t first_row, std::span<std::byte> out) const {
-    const TensorInfo& info = source.stored.info;
-    std::vector<float> values(out.size() / sizeof(float));
-    std::vector<std::byte> bytes(RowBytes(info.type, std::ssize(values)));
-    RW_RETURN_IF_ERROR(Read(source.stored, first_row * RowBytes(info.type, info.columns()), bytes));
-    DecodeValues(info.type, bytes.data(), values);
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-      const int64_t from = source.half_split ? HalfSplitIndex(i, model_.head_size) : i;
-      std::memcpy(&out[i * sizeof(float)], &values[from], sizeof(float));
-    }
-    return OkStatus();
   }
 
   std::filesystem::path folder_;

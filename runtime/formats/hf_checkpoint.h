@@ -26,7 +26,8 @@ struct HfTensor {
   // If not 0, the tensor has this many rotary heads. Each holds its first halves and then its
   // second halves, where GGUF has the two halves of a pair side by side.
   int64_t rotary_heads = 0;
-  std::optional<Rearrangement> form;  // in place of those two
+  bool as_floats = false;
+  std::optional<Rearrangement> form;  // in place of those three
 };
 
 // A vector that GGUF stores as a tensor, and a folder in its config.json.

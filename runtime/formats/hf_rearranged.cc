@@ -16,13 +16,14 @@ namespace {
 class SourceRows {
  public:
   SourceRows(const Rearrangement& form, std::span<const Safetensors::Tensor> parts,
-             const Safetensors& stored)
+             const Safetensors& stored, int64_t rows_wanted)
       : form_(form),
         parts_(parts),
         stored_(stored),
         type_(form.storage == Rearrangement::kMxfp4 ? DType::kMXFP4 : parts[0].info.type),
         columns_(form.source_shape.back()),
-        row_bytes_(RowBytes(type_, columns_)) {}
+        row_bytes_(RowBytes(type_, columns_)),
+        most_rows_(form.row ? 256 : rows_wanted) {}
 
   DType type() const { return type_; }
 
@@ -52,7 +53,7 @@ class SourceRows {
   Status FetchColumns() {
     const int64_t rows = parts_[0].info.columns();
     const int64_t size = Info(type_).block_bytes;
-    const int64_t count = std::min<int64_t>(256, rows - first_ % rows);
+    const int64_t count = std::min(most_rows_, rows - first_ % rows);
     held_.resize(count * row_bytes_);
     std::vector<std::byte> piece(count * size);
     for (int64_t column = 0; column < columns_; ++column) {
@@ -85,7 +86,7 @@ class SourceRows {
   std::span<const Safetensors::Tensor> parts_;
   const Safetensors& stored_;
   DType type_;
-  int64_t columns_, row_bytes_;
+  int64_t columns_, row_bytes_, most_rows_;
   int64_t first_ = 0;
   std::vector<std::byte> held_;
 };
@@ -136,8 +137,12 @@ StatusOr<TensorInfo> DescribeRearranged(const Rearrangement& form,
 Status ReadRearranged(const Rearrangement& form, std::span<const Safetensors::Tensor> parts,
                       const Safetensors& stored, const TensorInfo& tensor, int64_t first_row,
                       std::span<std::byte> out) {
-  SourceRows source(form, parts, stored);
   const int64_t row_bytes = RowBytes(tensor.type, tensor.columns());
+  if (form.storage == Rearrangement::kPlain && !form.row && !form.column &&
+      form.convert == nullptr && tensor.type == parts[0].info.type) {
+    return stored.files[parts[0].file].ReadAt(parts[0].offset + first_row * row_bytes, out);
+  }
+  SourceRows source(form, parts, stored, std::ssize(out) / row_bytes);
   const int64_t size = Info(tensor.type).block_bytes;
   std::vector<float> floats;
   for (int64_t row = first_row; !out.empty(); ++row, out = out.subspan(row_bytes)) {

@@ -1,4 +1,4 @@
-// Reads a GGUF tensor that a Hugging Face folder stores in another form.
+// Reads a GGUF tensor from a Hugging Face folder, which may store it in another form.
 #pragma once
 
 #include <cstddef>

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/log.h"
-#include "runtime/formats/gguf_header.h"
+#include "runtime/formats/gguf_reader.h"
 #include "runtime/formats/hf_sentence_files.h"
 #include "runtime/formats/hub_files.h"
 #include "runtime/formats/safetensors.h"

@@ -1,5 +1,6 @@
 #include "runtime/hub/hub_client.h"
 
+#include <fmt/format.h>
 #include <openssl/evp.h>
 
 #include <algorithm>
@@ -268,8 +269,8 @@ Status HubClient::Verify(const RemoteFile& remote, const File& file) const {
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest = {};
   unsigned length = 0;
   EVP_DigestFinal_ex(hash.get(), digest.data(), &length);
-  std::string found;
-  for (unsigned i = 0; i < length; ++i) found += fmt::format("{:02x}", digest[i]);
+  const std::string found =
+      fmt::format("{:02x}", fmt::join(digest.data(), digest.data() + length, ""));
   if (found == remote.etag) return OkStatus();
   return DataLoss("checksum mismatch: expected {}, downloaded {}", remote.etag, found);
 }

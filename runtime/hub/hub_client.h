@@ -9,7 +9,7 @@
 
 #include "base/status.h"
 #include "runtime/formats/file.h"
-#include "runtime/formats/gguf_header.h"
+#include "runtime/formats/gguf_reader.h"
 #include "runtime/formats/hub.h"
 #include "runtime/hub/http.h"
 #include "runtime/hub/hub_cache.h"

@@ -250,8 +250,8 @@ void TranslateBert(HfBuilder& out) {
   // The heads that pretraining used.
   model.unused = {"cls.", "pooler.", "vocab_"};
   out.Add({"embeddings.word_embeddings", "token_embd"}, false);
-  out.Add({"embeddings.position_embeddings", "position_embd"}, false);
-  if (kNames.has_types) out.Add({"embeddings.token_type_embeddings", "token_types"}, false);
+  out.AddTable("embeddings.position_embeddings", "position_embd");
+  if (kNames.has_types) out.AddTable("embeddings.token_type_embeddings", "token_types");
   out.Add({"embeddings.LayerNorm", "token_embd_norm"}, true);
   for (out.layer = 0; out.layer < layers; ++out.layer) {
     out.stored_layer = fmt::format("{}.{}", kNames.block, out.layer);

@@ -116,7 +116,8 @@ struct GemmaExperts {
     pass.backend.Change(branch, {Pointwise::kAddScaled}, normed);
   }
 
-  NormLayer router_norm, norm;
+  RmsNorm router_norm;
+  NormLayer norm;
   Experts experts;
   NormLayer after_mlp, after_experts;
 };

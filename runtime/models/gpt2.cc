@@ -46,7 +46,7 @@ void TranslateGpt2(HfBuilder& out) {
 
   out.model.prefix = "transformer.";
   out.Add({"wte", "token_embd"}, false);
-  out.Add({"wpe", "position_embd"}, false);
+  out.AddTable("wpe", "position_embd");
   for (uint32_t i = 0; i < layers; ++i) {
     const auto add = [&](const char* from, const char* to, bool conv1d) {
       out.Add({fmt::format("h.{}.{}", i, from), fmt::format("blk.{}.{}", i, to), conv1d}, true);

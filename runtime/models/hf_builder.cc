@@ -95,8 +95,9 @@ std::vector<bool> HfBuilder::LayersOfType(std::string_view type, uint32_t layers
 }
 
 void HfBuilder::Add(const HfTensor& module, bool bias) {
-  model.tensors.push_back({module.stored_name + ".weight", module.gguf_name + ".weight",
-                           module.transposed, module.rotary_heads});
+  HfTensor& weight = model.tensors.emplace_back(module);
+  weight.stored_name += ".weight";
+  weight.gguf_name += ".weight";
   if (!bias) return;
   model.tensors.push_back(
       {module.stored_name + ".bias", module.gguf_name + ".bias", false, module.rotary_heads});

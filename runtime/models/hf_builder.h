@@ -46,7 +46,11 @@ struct HfBuilder {
 
   // Adds a module's weight, and its bias if it has one. The names lack those suffixes.
   void Add(const HfTensor& module, bool bias);
-  // The same, within `layer`.
+  // A small table, which GGUF holds as floats.
+  void AddTable(const std::string& from, const std::string& to) {
+    Add({.stored_name = from, .gguf_name = to, .as_floats = true}, false);
+  }
+  // A module within `layer`.
   void AddToLayer(std::string_view from, std::string_view to, bool bias = false,
                   int64_t rotary_heads = 0);
   // One tensor of `layer`, by its whole names.
