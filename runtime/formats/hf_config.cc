@@ -74,6 +74,19 @@ bool HfConfig::Flag(const char* key, bool fallback) const {
   return fallback;
 }
 
+std::vector<bool> HfConfig::Flags(const char* key, size_t count) const {
+  const json* value = Find(key);
+  if (value == nullptr) return {};
+  std::vector<bool> flags;
+  for (size_t i = 0; value->is_array() && i < std::min(count, value->size()); ++i) {
+    const json& item = (*value)[i];
+    if (item.is_boolean() || item == 0 || item == 1) flags.push_back(item == true || item == 1);
+  }
+  if (flags.size() == count) return flags;
+  Expected(key, fmt::format("a list of {} numbers, each 0 or 1", count));
+  return {};
+}
+
 std::string HfConfig::Text(const char* key, const std::string& fallback) const {
   const json* value = Find(key);
   if (value != nullptr && value->is_string()) return value->get<std::string>();

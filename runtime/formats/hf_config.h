@@ -34,6 +34,8 @@ class HfConfig {
   float Positive(const char* key, std::optional<float> fallback = {}) const;
   std::vector<float> Positives(const char* key, size_t count) const;
   bool Flag(const char* key, bool fallback) const;
+  // The first `count` of a list of 0s and 1s. Empty if it is missing.
+  std::vector<bool> Flags(const char* key, size_t count) const;
   std::string Text(const char* key, const std::string& fallback) const;
   std::vector<std::string> Texts(const char* key) const;
   HfConfig Section(const char* key) const;
