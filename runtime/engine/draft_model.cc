@@ -100,7 +100,8 @@ Status DraftModel::RunStep() {
     task.edits = edits.back();
   }
   std::vector<SampleResult> results(tasks.size());
-  runner_.Sample(runner_.Forward(std::exchange(batch_, {})), tasks, results);
+  runner_.Sample(runner_.Forward(batch_), tasks, results);
+  batch_ = {};
   const std::vector<Generation*> drafted = std::exchange(drafting_, {});
   RW_RETURN_IF_ERROR(runner_.backend().EndStep());
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,7 +14,6 @@
 #include "runtime/engine/batch.h"
 #include "runtime/engine/engine.h"
 #include "runtime/models/config.h"
-#include "runtime/models/model.h"
 
 namespace ropewalk {
 
@@ -30,7 +30,7 @@ class ModelRunner {
   // Allocates nothing, so that memory can be planned first.
   ModelRunner(Backend& backend, ModelConfig config, const EngineOptions& options);
 
-  int64_t BufferBytes() { return activations_.Bytes(rows_) + LogitBytes(); }
+  int64_t BufferBytes() const { return workspace_.bytes() + LogitBytes(); }
   ScratchLimits scratch_limits() const { return config_.scratch_limits(rows_, logits_.count); }
   Status LoadWeights(const Checkpoint& checkpoint, const std::function<bool()>& abandon);
   Status AllocateBuffers(int kv_pages);
@@ -46,11 +46,12 @@ class ModelRunner {
   std::byte* PageAddress(PageId page) const { return kv_.pool + page * kv_.layout.page_bytes(); }
 
   // Returns a hidden state for each output row.
-  Rows Forward(const Batch& batch) { return model_->Forward(step_.Of(batch, kv_), activations_); }
+  Rows Forward(const Batch& batch) { return model_->Forward(PassOver(batch)); }
   // Runs the prediction head over the last batch, with each token replaced by the next.
-  Rows Predict(const Batch& batch) { return model_->Predict(step_.Of(batch, kv_), activations_); }
+  Rows Predict(const Batch& batch) { return model_->Predict(PassOver(batch)); }
 
-  // For at most logit_rows() hidden states. Valid until the next call.
+  // For at most logit_rows() hidden states. They come from the last batch, which must
+  // still exist. Valid until the next call.
   Rows Logits(Rows hidden);
   int logit_rows() const { return logits_.count; }
   // One task and one result for each hidden state, of any number. See Backend::Sample.
@@ -58,19 +59,21 @@ class ModelRunner {
 
  private:
   int64_t LogitBytes() const;
+  const Pass& PassOver(const Batch& batch);
 
   Backend& backend_;
   ModelConfig config_;
   int rows_;
   std::unique_ptr<Model> model_;
   LoadedWeights weights_;
-  Activations activations_;
+  Workspace workspace_;
   Buffer logits_memory_;
   Rows logits_;
   Buffer kv_memory_;
   KvView kv_;
   int kv_pages_ = 0;
-  StepMaker step_;
+  StepMaker steps_;
+  std::optional<Pass> pass_;  // the last
 };
 
 }  // namespace ropewalk

@@ -1,4 +1,5 @@
-#include "runtime/formats/gguf_header.h"
+// Parses and checks the header of one GGUF file.
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -7,6 +8,9 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+
+#include "kernels/math.h"
+#include "runtime/formats/gguf_reader.h"
 
 namespace ropewalk {
 namespace {
@@ -133,10 +137,10 @@ StatusOr<std::string> ReadName(Cursor& cursor, std::string_view what) {
 }
 
 StatusOr<DType> WeightType(uint32_t number, std::string_view tensor) {
-  std::string supported;
+  std::vector<std::string_view> supported;
   for (const DTypeInfo& info : AllDTypes()) {
     if (static_cast<uint32_t>(info.type) == number) return info.type;
-    supported.append(supported.empty() ? "" : ", ").append(info.name);
+    supported.push_back(info.name);
   }
   static constexpr std::pair<uint32_t, std::string_view> kOthers[] = {
       {9, "Q8_1"},   {15, "Q8_K"},  {24, "I8"},       {25, "I16"},      {26, "I32"},
@@ -147,7 +151,7 @@ StatusOr<DType> WeightType(uint32_t number, std::string_view tensor) {
     if (other == number) name = other_name;
   }
   return Unimplemented("{}: weight type {} is not supported; the supported types are {}", tensor,
-                       name, supported);
+                       name, fmt::join(supported, ", "));
 }
 
 // The offset in the result still counts from the start of the data.
@@ -221,7 +225,7 @@ StatusOr<GgufHeader> ReadGgufHeader(const File& file, int64_t whole_size) {
   for (uint64_t i = 0; i < tensor_count; ++i) {
     RW_ASSIGN_OR_RETURN(header.tensors.emplace_back(), ReadTensor(cursor, alignment));
   }
-  const int64_t data_start = AlignUp(cursor.position(), alignment);
+  const int64_t data_start = RoundUp(cursor.position(), alignment);
   for (StoredTensor& tensor : header.tensors) tensor.offset += data_start;
   RW_RETURN_IF_ERROR(CheckPlacement(header.tensors, whole_size));
   return header;
