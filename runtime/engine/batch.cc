@@ -37,6 +37,7 @@ void Batch::Add(const Sequence& sequence, int first, int end) {
     for (; index < run_end; ++index) {
       token_ids.push_back(sequence.At(index));
       positions.push_back(index);
+      token_types.push_back(index >= sequence.second_text ? 1 : 0);
     }
   }
 }

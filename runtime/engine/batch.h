@@ -7,6 +7,7 @@
 
 #include "runtime/engine/request.h"
 #include "runtime/kv/kv_cache.h"
+#include "runtime/nn/pass.h"
 
 namespace ropewalk {
 
@@ -25,6 +26,9 @@ struct Sequence : KvSequence {
   bool blocked = false;
   // Its last token may have to be computed again, if the mask for what follows comes late.
   bool may_repeat_last = false;
+  // Its tokens are computed in one step, or not at all. Then so are all other sequences'.
+  bool whole = false;
+  int second_text = INT_MAX;  // tokens from here on are of the second type
 
   // The scheduler's own.
   uint64_t arrival = 0;
@@ -59,6 +63,9 @@ struct Batch {
   std::vector<int32_t> token_ids;
   std::vector<int32_t> positions;
   std::vector<int32_t> output_rows;
+  // And these two a Pass's.
+  std::vector<int32_t> token_types;
+  std::vector<GivenRows> given;
 
   std::vector<Run> runs;
   std::vector<int> tables;  // where each starts in `pages`

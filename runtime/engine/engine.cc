@@ -24,23 +24,31 @@ namespace ropewalk {
 namespace {
 
 constexpr std::chrono::seconds kRetryAfter(1);
+constexpr int64_t kMaxTokensWaitingForEncoder = int64_t{4} << 20;
 
 class BatchingEngine final : public Engine {
  public:
-  BatchingEngine(LoadedModel model, const EngineOptions& options, EngineObserver* observer)
+  BatchingEngine(LoadedModel model, EngineObserver* observer)
       : model_(std::move(model)),
         observer_(observer != nullptr ? *observer : no_observer_),
-        max_sequences_(std::min(options.max_sequences, options.max_batch_tokens)),
-        on_device_failure_(options.on_device_failure),
+        max_sequences_(std::min(options_.max_sequences, options_.max_batch_tokens)),
         cache_(*model_.cache),
-        scheduler_(cache_, options.max_batch_tokens, max_sequences_),
-        pacer_(options.stream_step_ms),
-        speculator_(model_, open_, options, observer_),
+        scheduler_(cache_, options_.max_batch_tokens, max_sequences_),
+        pacer_(options_.stream_step_ms),
+        speculator_(model_, open_, observer_),
         stepper_(*model_.runner, open_, *doorbell_),
-        overlaps_(options.overlap_steps.value_or(model_.backend->info().asynchronous) &&
+        overlaps_(options_.overlap_steps.value_or(model_.backend->info().asynchronous) &&
                   !speculator_.active()),
-        queue_shares_(max_sequences_, options.max_queue),
-        stats_{.kv_pages = cache_.pool().size()},
+        pooling_calls_(
+            options_.max_batch_tokens, max_sequences_,
+            {std::bind_front(&BatchingEngine::OpenInput, this),
+             [this](const PoolingCall& call) { Leave(call.request.tenant, call.tokens); }}),
+        // An encoder's calls leave the queue as they start, so none of its places is a running
+        // one's.
+        queue_shares_(info().encoder ? QueueShares(0, std::max(options_.max_queue, 1),
+                                                   kMaxTokensWaitingForEncoder)
+                                     : QueueShares(max_sequences_, options_.max_queue)),
+        stats_{.kv_pages = info().encoder ? 0 : cache_.pool().size()},
         thread_([this] { Run(); }) {}
 
   ~BatchingEngine() override {
@@ -60,11 +68,27 @@ class BatchingEngine final : public Engine {
       const std::lock_guard lock(mutex_);
       RW_RETURN_IF_ERROR(closed_);
       RW_RETURN_IF_ERROR(WithRetryHint(queue_shares_.Enter(generation->tenant), kRetryAfter));
+      generation->holds_place = true;
       ++stats_.waiting;
       arrivals_.push_back(std::move(generation));
     }
     doorbell_->Ring();
     return mailbox;
+  }
+
+  Status Pool(PoolingRequest request, OnPooled done) override {
+    RW_RETURN_IF_ERROR(ValidateRequest(request, info()));
+    PoolingCall call = {std::move(request), std::move(done)};
+    call.results.resize(call.request.inputs.size());
+    for (const PoolingInput& input : call.request.inputs) call.tokens += std::ssize(input.tokens);
+    const std::lock_guard lock(mutex_);
+    RW_RETURN_IF_ERROR(closed_);
+    RW_RETURN_IF_ERROR(
+        WithRetryHint(queue_shares_.Enter(call.request.tenant, call.tokens), kRetryAfter));
+    stats_.waiting += static_cast<int>(call.results.size());
+    arriving_calls_.push_back(std::move(call));
+    doorbell_->Ring();
+    return OkStatus();
   }
 
   const EngineInfo& info() const override { return model_.info; }
@@ -86,6 +110,7 @@ class BatchingEngine final : public Engine {
     Status device;
     Status closed;
     while ((closed = TakeArrivals()).ok()) {
+      pooling_calls_.Update(closed);
       const Clock::time_point now = Clock::now();
       for (const auto& [id, generation] : open_) generation->Poll(now);
       Settle();
@@ -106,8 +131,9 @@ class BatchingEngine final : public Engine {
     device.Update(LandAhead());
     for (const auto& [id, generation] : open_) generation->Fail(closed);
     Settle();
+    pooling_calls_.Update(closed);
     if (device.ok()) cache_.SaveForRestart();
-    if (!device.ok() && on_device_failure_) on_device_failure_(closed);
+    if (!device.ok() && options_.on_device_failure) options_.on_device_failure(closed);
   }
 
   void Close(const Status& reason) {
@@ -118,13 +144,28 @@ class BatchingEngine final : public Engine {
   // Returns why the engine takes no more, if it does not.
   Status TakeArrivals() {
     const std::lock_guard lock(mutex_);
-    for (auto& generation : arrivals_) {
-      scheduler_.Add(*generation);
-      const SequenceId id = generation->id = next_id_++;
-      open_.emplace(id, std::move(generation));
-    }
-    arrivals_.clear();
+    for (auto& generation : std::exchange(arrivals_, {})) Open(std::move(generation));
+    for (PoolingCall& call : std::exchange(arriving_calls_, {}))
+      pooling_calls_.Add(std::move(call));
     return closed_;
+  }
+
+  void Open(std::unique_ptr<Generation> generation) {
+    scheduler_.Add(*generation);
+    const SequenceId id = generation->id = next_id_++;
+    open_.emplace(id, std::move(generation));
+  }
+
+  std::shared_ptr<RequestHandle> OpenInput(EngineRequest request) {
+    auto mailbox = std::make_shared<Mailbox>(doorbell_);
+    // Only a constraint could make this fail.
+    Open(*Generation::Make(std::move(request), info(), observer_, mailbox, {}));
+    return mailbox;
+  }
+
+  void Leave(const std::string& tenant, int64_t tokens) {
+    const std::lock_guard lock(mutex_);
+    queue_shares_.Leave(tenant, tokens);
   }
 
   // A reader that hears of its request's end finds the pages and the place in the queue free.
@@ -134,8 +175,7 @@ class BatchingEngine final : public Engine {
       if (generation->poisoned()) cache_.Forget(*generation);
       scheduler_.Remove(*generation);
       speculator_.Remove(*generation);
-      const std::lock_guard lock(mutex_);
-      queue_shares_.Leave(generation->tenant);
+      if (generation->holds_place) Leave(generation->tenant, 0);
     }
     UpdateStats();
     for (const auto& [id, generation] : open_) generation->Publish();
@@ -146,8 +186,10 @@ class BatchingEngine final : public Engine {
     ReportCacheEvents();
     const std::lock_guard lock(mutex_);
     stats_.running = scheduler_.running();
-    stats_.waiting = scheduler_.waiting() + static_cast<int>(arrivals_.size());
-    stats_.kv_pages_used = cache_.pool().used();
+    size_t arriving = arrivals_.size();
+    for (const PoolingCall& call : arriving_calls_) arriving += call.results.size();
+    stats_.waiting = scheduler_.waiting() + pooling_calls_.unopened() + static_cast<int>(arriving);
+    stats_.kv_pages_used = info().encoder ? 0 : cache_.pool().used();
     stats_.kv_pages_cached = cache_.pool().cached();
     stats_.draft_pages_used = speculator_.draft_pages_used();
     stats_.overlapped_steps = overlapped_steps_;
@@ -217,10 +259,10 @@ class BatchingEngine final : public Engine {
   }
 
   LoadedModel model_;
+  const EngineOptions& options_ = model_.options;
   EngineObserver no_observer_;
   EngineObserver& observer_;
   const int max_sequences_;
-  const std::function<void(const Status&)> on_device_failure_;
   const std::shared_ptr<Doorbell> doorbell_ = model_.doorbell;
 
   // For the engine's thread alone.
@@ -236,10 +278,12 @@ class BatchingEngine final : public Engine {
       ahead_;  // the step whose results the cache and the scheduler do not wait for
   int64_t overlapped_steps_ = 0;
   Clock::time_point last_landing_;
+  PoolingCalls pooling_calls_;
 
-  mutable std::mutex mutex_;  // guards the next four
+  mutable std::mutex mutex_;  // guards the next five
   QueueShares queue_shares_;
   std::vector<std::unique_ptr<Generation>> arrivals_;
+  std::vector<PoolingCall> arriving_calls_;
   EngineStats stats_;
   Status closed_;
 
@@ -252,7 +296,7 @@ StatusOr<std::unique_ptr<Engine>> Engine::Load(const Checkpoint& checkpoint,
                                                const EngineOptions& options,
                                                EngineObserver* observer) {
   RW_ASSIGN_OR_RETURN(LoadedModel model, LoadOnDevice(checkpoint, options));
-  return std::make_unique<BatchingEngine>(std::move(model), options, observer);
+  return std::make_unique<BatchingEngine>(std::move(model), observer);
 }
 
 }  // namespace ropewalk

@@ -99,6 +99,7 @@ struct EngineInfo {
   std::shared_ptr<const EmbeddingUsage> embedding = std::make_shared<EmbeddingUsage>();
   bool can_shift = false;
   bool headless = false;  // it gives embeddings, but no logits
+  bool encoder = false;  // a prompt is one chunk whose tokens all see each other, and is not cached
 };
 
 struct EngineStats {
@@ -160,6 +161,9 @@ class Engine {
   // gets exactly one `end`, after which `on_output` is destroyed.
   virtual StatusOr<std::shared_ptr<RequestHandle>> Submit(EngineRequest request,
                                                           std::function<void()> on_output) = 0;
+  // Checks the request and queues it. If that succeeds, `done` is called once, on the engine's
+  // thread, which it must not block.
+  virtual Status Pool(PoolingRequest request, OnPooled done) = 0;
 
   virtual const EngineInfo& info() const = 0;
   virtual EngineStats stats() const = 0;

@@ -33,6 +33,8 @@ Generation::Generation(EngineRequest& request, const EngineInfo& engine, EngineO
   std::ranges::sort(stop_tokens_);
   tokens = std::move(request.prompt);
   prompt_size = size();
+  whole = engine.encoder;
+  second_text = request.second_text;
   priority = request.priority;
   rank = request.outranks_tenants ? priority : 0;
   owner = fmt::format("{} {}{}", request.tenant.size(), request.tenant, request.cache_salt);
@@ -45,7 +47,7 @@ Generation::Generation(EngineRequest& request, const EngineInfo& engine, EngineO
   next_scored_ = request.prompt_logprobs_from.value_or(prompt_size);
   if (size() == max_size_) finish_ = FinishReason::kLength;
   if (request.pooling) {
-    pooler_.emplace(*request.pooling, prompt_size);
+    pooler_.emplace(*request.pooling, prompt_size, engine.encoder);
     finish_ = FinishReason::kStop;
   }
 }

@@ -12,7 +12,7 @@
 #include "kernels/sampling.h"
 #include "runtime/engine/batch.h"
 #include "runtime/engine/mailbox.h"
-#include "runtime/engine/pooler.h"
+#include "runtime/engine/pooling.h"
 #include "runtime/engine/sampler.h"
 #include "runtime/engine/token_masks.h"
 
@@ -42,7 +42,9 @@ class Generation : public Sequence {
   void CollectMasks(Clock::time_point deadline);
 
   // Whether the model's output for token `index`, which may be a draft, is wanted.
-  bool WantsOutput(int index) const { return index >= first_output && (pools() || Samples(index)); }
+  bool WantsOutput(int index) const {
+    return index >= first_output && (pooler_ ? index < pooler_->end() : Samples(index));
+  }
   // If so it takes hidden states, and otherwise samples from logits.
   bool pools() const { return pooler_.has_value(); }
   void AcceptState(std::span<const float> state);
@@ -67,6 +69,8 @@ class Generation : public Sequence {
   void Publish();
 
   Clock::time_point deadline() const { return deadline_; }
+
+  bool holds_place = false;  // in the queue
 
  private:
   Generation(EngineRequest& request, const EngineInfo& engine, EngineObserver& observer,

@@ -41,6 +41,20 @@ StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig
   return config;
 }
 
+// A step holds any one input whole, and nothing is kept after it.
+void FitToEncoder(ModelConfig& config, EngineOptions& options) {
+  int& longest = config.embedding.max_input_tokens;
+  longest = std::min(options.max_context > 0 ? options.max_context : longest, config.context);
+  options.max_context = longest;
+  options.max_batch_tokens = std::max(options.max_batch_tokens, longest);
+  // Fewer bits would save nothing, but a GPU's fast attention takes f16.
+  if (options.kv_type != DType::kF32) options.kv_type = DType::kF16;
+  options.prefix_cache = options.prompt_lookup = options.own_drafts = false;
+  options.open_draft_model = nullptr;
+  options.spill_memory_bytes = 0;
+  options.spill_folder.clear();
+}
+
 void AddKernelUse(const Checkpoint& checkpoint, const ModelConfig& config, DType kv_type,
                   KernelUse& use) {
   use.AddWeights(checkpoint);
@@ -64,6 +78,8 @@ EngineInfo Describe(const LoadedModel& model, const MemoryPlan& plan) {
   const ModelRunner& runner = *model.runner;
   const DeviceInfo& device = model.backend->info();
   const KvLayout& layout = runner.kv_layout();
+  const bool encoder = !runner.config().causal;
+  const int64_t cache_pages = encoder ? 0 : plan.kv_pages;
   return {.architecture = runner.config().architecture,
           .device = device.device,
           .device_name = device.name,
@@ -72,15 +88,16 @@ EngineInfo Describe(const LoadedModel& model, const MemoryPlan& plan) {
           .max_context = plan.max_context,
           .parameters = runner.weights().parameters,
           .weight_bytes = runner.weights().bytes,
-          .kv_cache_bytes = plan.kv_pages * layout.page_bytes(),
-          .kv_cache_tokens = int64_t{plan.kv_pages} / layout.groups * kPageTokens,
+          .kv_cache_bytes = cache_pages * layout.page_bytes(),
+          .kv_cache_tokens = cache_pages / layout.groups * kPageTokens,
           .device_memory_bytes = device.memory_bytes,
           .device_memory_used_bytes = device.memory_bytes - model.backend->FreeMemory(),
           .kv_type = layout.type,
           .memory_bytes = plan.total_bytes,
           .embedding = runner.weights().embedding,
           .can_shift = runner.config().can_shift,
-          .headless = runner.config().headless};
+          .headless = runner.config().headless,
+          .encoder = encoder};
 }
 
 StatusOr<std::unique_ptr<Spill>> OpenSpill(LoadedModel& model, const EngineOptions& options) {
@@ -157,16 +174,16 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
 
 }  // namespace
 
-StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOptions& options) {
+StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, EngineOptions options) {
   RW_RETURN_IF_ERROR(ValidateOptions(options));
   RW_ASSIGN_OR_RETURN(
-      const ModelConfig config,
+      ModelConfig config,
       ReadModelConfig(checkpoint, {options.rope, options.max_context, options.own_drafts}));
-  if (!config.causal) return Unimplemented("a {} model is an encoder", config.architecture);
+  if (!config.causal) FitToEncoder(config, options);
   if (options.own_drafts && !config.predicts) {
     return InvalidArgument("--draft-model is own, but this model has no prediction head");
   }
-  KernelUse use = {.samples = true};
+  KernelUse use = {.samples = config.causal};
   AddKernelUse(checkpoint, config, options.kv_type, use);
 
   std::unique_ptr<Checkpoint> draft;
@@ -184,6 +201,13 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOpt
   RW_ASSIGN_OR_RETURN(model.backend, options.make_backend
                                          ? options.make_backend()
                                          : OpenCheckedDevice(options.device, options.threads, use));
+  if (!config.causal) {
+    if (!model.backend->info().dedicated_memory) options.kv_type = DType::kF32;
+    // Each input of a full step may leave part of a page unused.
+    const int pages = options.max_batch_tokens / kPageTokens +
+                      std::min(options.max_sequences, options.max_batch_tokens);
+    options.kv_cache_bytes = pages * config.needs.kv_layout(options.kv_type).page_bytes();
+  }
   model.runner = std::make_unique<ModelRunner>(*model.backend, config, options);
   if (draft != nullptr) {
     model.draft = std::make_unique<ModelRunner>(*model.backend, *draft_config, options);
@@ -195,14 +219,16 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOpt
     LogWarning("the KV cache holds {} tokens, so the context is cut to that", plan.max_context);
   }
   model.info = Describe(model, plan);
-  model.info.fingerprint = Fingerprint(model);
+  const std::string with_context = Fingerprint(model, fmt::format(" {}", plan.max_context));
+  // An encoder's context decides where its inputs are cut.
+  model.info.fingerprint = config.causal ? Fingerprint(model) : with_context;
   // Shifted pages depend on the context. A prediction head changes what pages hold, though no
   // output.
-  const std::string page_kind = Fingerprint(model, fmt::format(" {}", plan.max_context)) +
-                                (config.predicts ? " with a head" : "");
+  const std::string page_kind = with_context + (config.predicts ? " with a head" : "");
   model.cache = std::make_unique<KvCache>(
       KvCacheOptions{plan.kv_pages, model.runner->windows(), options.prefix_cache, page_kind,
                      std::move(spill), model.runner->kv_layout().state_pages()});
+  model.options = std::move(options);
   return model;
 }
 

@@ -17,9 +17,10 @@ struct LoadedModel {
   std::shared_ptr<PageStore> spill_memory, spill_folder;  // both optional
   // Rung when pages have been read.
   std::shared_ptr<Doorbell> doorbell = std::make_shared<Doorbell>();
+  EngineOptions options;  // as they apply to this model
   EngineInfo info;
 };
 
-StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, const EngineOptions& options);
+StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, EngineOptions options);
 
 }  // namespace ropewalk

@@ -54,13 +54,28 @@ std::vector<int> ModelRunner::windows() const {
 }
 
 const Pass& ModelRunner::PassOver(const Batch& batch) {
-  return pass_.emplace(Pass{backend_, workspace_, steps_.Of(batch, kv_)});
+  return pass_.emplace(
+      Pass{backend_, workspace_, steps_.Of(batch, kv_), batch.token_types, batch.given});
 }
 
 Rows ModelRunner::Logits(Rows hidden) {
   const Rows logits = logits_.Slice(0, hidden.count);
   model_->Logits(*pass_, hidden, logits);
   return logits;
+}
+
+Rows ModelRunner::ReadPooled(Rows hidden, std::vector<float>& host) {
+  const bool ranks = config_.embedding.output == Pooling::kScore;
+  const int width = ranks ? config_.logit_width : hidden.width;
+  host.resize(hidden.count * Rows::Stride(width));
+  const Rows read = {host.data(), hidden.count, width};
+  const int piece = ranks ? logit_rows() : hidden.count;
+  for (int first = 0; first < hidden.count; first += piece) {
+    const Rows states = hidden.Slice(first, std::min(piece, hidden.count - first));
+    backend_.Download(ranks ? Logits(states).data : states.data,
+                      std::as_writable_bytes(std::span(read[first], read[first + states.count])));
+  }
+  return read;
 }
 
 void ModelRunner::Sample(Rows hidden, std::span<const SampleTask> tasks,

@@ -54,6 +54,8 @@ class ModelRunner {
   // still exist. Valid until the next call.
   Rows Logits(Rows hidden);
   int logit_rows() const { return logits_.count; }
+  // Brings what is pooled into `host`: the hidden states, or a ranker's logits of them.
+  Rows ReadPooled(Rows hidden, std::vector<float>& host);
   // One task and one result for each hidden state, of any number. See Backend::Sample.
   void Sample(Rows hidden, std::span<const SampleTask> tasks, std::span<SampleResult> results);
 

@@ -1,8 +1,11 @@
 // What the engine is asked, and what it answers. It deals in token ids; text is the caller's.
 #pragma once
 
+#include <atomic>
 #include <chrono>
+#include <climits>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +13,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "runtime/models/embedding_usage.h"
 
 namespace ropewalk {
 
@@ -44,8 +48,6 @@ struct ContextShift {
   int keep = 0;
 };
 
-enum class Pooling { kLastToken, kMean };
-
 struct EngineRequest {
   std::vector<TokenId> prompt;
   // Output of an earlier attempt. It counts as generated, and is not sent again.
@@ -70,7 +72,26 @@ struct EngineRequest {
   std::shared_ptr<const TokenConstraint> constraint;
   // If set, nothing is generated: the answer is the prompt's pooled final hidden state.
   std::optional<Pooling> pooling;
+  int second_text = INT_MAX;  // in a cross-encoder's pair, the index of its first token
 };
+
+struct PoolingInput {
+  std::vector<TokenId> tokens;
+  int second_text = INT_MAX;
+};
+
+// Several prompts to pool. Each one's result depends on it alone, to the bit.
+struct PoolingRequest {
+  std::vector<PoolingInput> inputs;
+  Pooling pooling = Pooling::kMean;
+  std::string tenant;
+  // May be null. Setting it ends the request before the next step.
+  std::shared_ptr<const std::atomic<bool>> cancelled;
+};
+
+// One for each input. They are not normalized, and a score is its logit.
+using Vectors = std::vector<std::vector<float>>;
+using OnPooled = std::function<void(StatusOr<Vectors>)>;
 
 struct TokenLogprob {
   TokenId id = 0;

@@ -147,6 +147,12 @@ Sequence* Scheduler::NextWaiting(const Sequence* stuck) const {
 
 // A sequence starts when there are pages for all its known tokens, so half a prompt is seldom lost.
 bool Scheduler::MakeRoomFor(Sequence& candidate) {
+  if (candidate.whole) {
+    int tokens = candidate.gap();
+    for (const Sequence* sequence : running_) tokens += sequence->gap();
+    return tokens <= max_batch_tokens_ && running() < max_sequences_ &&
+           cache_.PagesMissing(candidate) <= spare_pages_;
+  }
   int64_t work_ahead = 0;
   for (const Sequence* sequence : running_) {
     if (TakesTokensBefore(*sequence, candidate)) work_ahead += sequence->gap();
@@ -222,8 +228,8 @@ void Scheduler::SpendBudget(int stream_rows) {
   // Everyone gets a token before anyone gets two, so that no prompt shuts out a stream.
   std::vector<StepPlan::Chunk*> hungry;
   for (StepPlan::Chunk& chunk : plan_.chunks) {
-    Extend(chunk, 1);
-    if (chunk.sequence->gap() > 1) hungry.push_back(&chunk);
+    Extend(chunk, chunk.sequence->whole ? chunk.sequence->gap() : 1);
+    if (chunk.sequence->gap() > chunk.tokens) hungry.push_back(&chunk);
   }
   const auto rows = static_cast<int>(plan_.chunks.size());
   const int streams = rows - static_cast<int>(hungry.size());

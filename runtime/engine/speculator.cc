@@ -12,19 +12,18 @@ constexpr double kGpuFixedCost = 32;
 
 }  // namespace
 
-Speculator::Speculator(LoadedModel& model, const Generations& open, const EngineOptions& options,
-                       EngineObserver& observer)
+Speculator::Speculator(LoadedModel& model, const Generations& open, EngineObserver& observer)
     : open_(open),
       observer_(observer),
-      prompt_lookup_(options.prompt_lookup),
-      max_drafts_(options.max_draft_tokens),
-      max_batch_tokens_(options.max_batch_tokens),
+      prompt_lookup_(model.options.prompt_lookup),
+      max_drafts_(model.options.max_draft_tokens),
+      max_batch_tokens_(model.options.max_batch_tokens),
       fixed_cost_(model.backend->info().dedicated_memory ? kGpuFixedCost : kCpuFixedCost) {
-  if (options.own_drafts) own_drafts_.emplace(*model.runner, fixed_cost_);
+  if (model.options.own_drafts) own_drafts_.emplace(*model.runner, fixed_cost_);
   if (model.draft == nullptr) return;
   const double relative_size = static_cast<double>(model.draft->weights().bytes) /
                                static_cast<double>(model.info.weight_bytes);
-  draft_model_.emplace(*model.draft, options, model.info.vocab_size,
+  draft_model_.emplace(*model.draft, model.options, model.info.vocab_size,
                        relative_size * (fixed_cost_ + 1));
 }
 

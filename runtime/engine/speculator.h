@@ -16,8 +16,7 @@ namespace ropewalk {
 
 class Speculator {
  public:
-  Speculator(LoadedModel& model, const Generations& open, const EngineOptions& options,
-             EngineObserver& observer);
+  Speculator(LoadedModel& model, const Generations& open, EngineObserver& observer);
 
   bool active() const { return prompt_lookup_ || draft_model_ || own_drafts_; }
 

@@ -31,11 +31,8 @@ Flight Stepper::Start(StepPlan& plan) {
     for (const int index : indexes) tasks_.push_back(generation.TaskAt(index));
   }
   const int sampled = static_cast<int>(tasks_.size());
-  flight.state_width = hidden.width;
-  flight.states.resize((hidden.count - sampled) * Rows::Stride(hidden.width));
-  if (!flight.states.empty()) {
-    runner_.backend().Download(hidden[sampled], std::as_writable_bytes(std::span(flight.states)));
-  }
+  flight.pooled =
+      runner_.ReadPooled(hidden.Slice(sampled, hidden.count - sampled), flight.pooled_values);
   flight.results.resize(sampled);
   runner_.Sample(hidden.Slice(0, sampled), tasks_, flight.results);
   flight.ticket = runner_.backend().Submit();
@@ -70,20 +67,19 @@ bool Stepper::RunAhead(const StepPlan& plan, const Flight& flight) {
 Status Stepper::Land(const Flight& flight) {
   RW_RETURN_IF_ERROR(runner_.backend().Wait(flight.ticket));
   const Clock::time_point now = Clock::now();
-  const int64_t stride = Rows::Stride(flight.state_width);
-  size_t row = 0;
+  const int sampled = static_cast<int>(flight.results.size());
+  int row = 0;
   for (const auto& [id, indexes] : flight.outputs) {
     const auto found = open_.find(id);
     if (found == open_.end()) {
-      row += indexes.size();
+      row += static_cast<int>(indexes.size());
       continue;
     }
     Generation& generation = *found->second;
     generation.BeginResults();
     for (const int index : indexes) {
       if (generation.pools()) {
-        const size_t first = (row++ - flight.results.size()) * stride;
-        generation.AcceptState(std::span(flight.states).subspan(first, flight.state_width));
+        generation.AcceptState(std::span(flight.pooled[row++ - sampled], flight.pooled.width));
       } else {
         generation.Accept(index, flight.results[row++], now);
       }

@@ -25,8 +25,8 @@ struct Flight {
   Ticket ticket{};
   // Rows that are sampled from come before those that are pooled.
   std::vector<SampleResult> results;
-  std::vector<float> states;
-  int state_width = 0;
+  Rows pooled;
+  std::vector<float> pooled_values;
 };
 
 class Stepper {

@@ -153,4 +153,16 @@ Status ValidateRequest(const EngineRequest& request, const EngineInfo& engine) {
   return ValidateSampling(request.sampling, engine.vocab_size);
 }
 
+Status ValidateRequest(const PoolingRequest& request, const EngineInfo& engine) {
+  if (request.inputs.empty()) return InvalidArgument("the request has no input");
+  if ((request.pooling == Pooling::kScore) != (engine.embedding->output == Pooling::kScore)) {
+    return FailedPrecondition("a cross-encoder gives scores, and any other model vectors");
+  }
+  for (size_t i = 0; i < request.inputs.size(); ++i) {
+    const EngineRequest one = {.prompt = request.inputs[i].tokens, .pooling = request.pooling};
+    RW_RETURN_IF_ERROR(WithContext(ValidateRequest(one, engine), fmt::format("input {}", i)));
+  }
+  return OkStatus();
+}
+
 }  // namespace ropewalk

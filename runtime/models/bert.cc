@@ -1,4 +1,5 @@
 // BERT and DistilBERT: learned positions, attention in both directions, and a norm after each sum.
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -87,7 +88,11 @@ class Bert final : public Model {
     pass.step.causal = false;
     pass.backend.BeginStep(pass.step);
     tokens_.Forward(pass, x);
-    if (types_) types_->Forward(pass, pass.token_types, x, /*add=*/true);
+    if (types_) {
+      std::vector<int32_t> types(pass.token_types.begin(), pass.token_types.end());
+      for (int32_t& type : types) type = std::min(type, types_->table().rows - 1);
+      types_->Forward(pass, types, x, /*add=*/true);
+    }
     positions_.Forward(pass, pass.step.positions, x, /*add=*/true);
     embedding_norm_.Forward(pass, x, x);
     for (const Block& block : blocks_) {
@@ -150,7 +155,6 @@ ModelConfig ReadBert(ModelSettings& settings) {
           .vocab_size = config.vocab_size,
           .logit_width = 1,
           .context = config.positions,
-          .token_types = config.token_types,
           .headless = true,
           .embedding = usage,
           .build = [config, ranks](const WeightScope& root) {

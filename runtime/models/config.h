@@ -36,7 +36,6 @@ struct ModelConfig {
   int vocab_size = 0;
   int logit_width = vocab_size;  // a ranker's one logit is its score
   int context = 0;               // that the model was trained for, or that RoPE scaling gives it
-  int token_types = 0;           // unless 0, a pass must give each row one below this
   // If not, a sequence is one run in one step, and its pages hold nothing of use afterwards.
   bool causal = true;
   bool can_shift = false;

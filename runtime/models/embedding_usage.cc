@@ -24,12 +24,12 @@ void ReadOutput(ModelSettings& settings, bool encoder, EmbeddingUsage& usage) {
   }
   if (settings.Flag(kHeadlessKey, false) || encoder || pooling != 0)
     usage.made_for = ModelJob::kEmbed;
-  if (pooling == kGgufPoolMean || (encoder && pooling == 0)) usage.output = EncoderOutput::kMean;
-  if (pooling == kGgufPoolFirst) usage.output = EncoderOutput::kFirst;
-  if (settings.Flag(kMaxPoolingKey, false)) usage.output = EncoderOutput::kMax;
+  if (pooling == kGgufPoolMean || (encoder && pooling == 0)) usage.output = Pooling::kMean;
+  if (pooling == kGgufPoolFirst) usage.output = Pooling::kFirst;
+  if (settings.Flag(kMaxPoolingKey, false)) usage.output = Pooling::kMax;
   if (pooling == kGgufPoolRank || (encoder && settings.HasTensor("cls.output.weight"))) {
     usage.made_for = ModelJob::kRank;
-    usage.output = EncoderOutput::kScore;
+    usage.output = Pooling::kScore;
   }
   usage.sigmoid = encoder && settings.Flag(kSigmoidKey, false);
 }

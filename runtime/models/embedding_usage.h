@@ -14,7 +14,7 @@ namespace ropewalk {
 class WeightStore;
 
 // What is made of an input's hidden states. kScore is one value, from a cross-encoder's head.
-enum class EncoderOutput { kMean, kFirst, kLast, kMax, kScore };
+enum class Pooling { kMean, kFirst, kLast, kMax, kScore };
 
 enum class ModelJob { kGenerate, kEmbed, kRank };
 
@@ -34,7 +34,7 @@ struct DenseLayer {
 
 struct EmbeddingUsage {
   ModelJob made_for = ModelJob::kGenerate;
-  EncoderOutput output = EncoderOutput::kLast;
+  Pooling output = Pooling::kLast;
   std::vector<DenseLayer> dense;
   int size = 0;        // of a vector, after those
   int dimensions = 0;  // that are kept unless a request says; 0 for all

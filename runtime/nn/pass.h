@@ -41,6 +41,12 @@ class Workspace {
   std::vector<StepSequence> runs_;
 };
 
+// Rows that take the place of their tokens' embeddings. They are padded as Rows are.
+struct GivenRows {
+  int first_row = 0;
+  std::vector<float> values;
+};
+
 // What every layer is given. Its rows are those of `step`.
 struct Pass {
   Backend& backend;
@@ -48,6 +54,7 @@ struct Pass {
   Step step;
   // For a model that has token types, each row's.
   std::span<const int32_t> token_types = {};
+  std::span<const GivenRows> given = {};
 
   Rows operator[](const Scratch& scratch) const { return workspace.At(scratch, step.rows()); }
   template <size_t kCount>

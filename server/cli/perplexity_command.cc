@@ -109,7 +109,7 @@ Status Measure(const Arguments& arguments, ModelOptions options) {
   }
   RW_ASSIGN_OR_RETURN(const std::string text, ReadText(arguments.file, arguments.exact));
   RW_ASSIGN_OR_RETURN(const ModelHandle model, LoadServedModel(options));
-  if (model->engine == nullptr) {
+  if (model->info().encoder) {
     return FailedPrecondition("{} is an encoder, and predicts no text", model->name);
   }
   if (const int most = model->engine->info().max_context; arguments.context > most) {

@@ -7,7 +7,6 @@
 #include "base/log_fields.h"
 #include "base/saved_text.h"
 #include "base/system.h"
-#include "runtime/encoder/encoder.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/hub.h"
 #include "runtime/models/config.h"
@@ -83,11 +82,9 @@ StatusOr<std::shared_ptr<ServedModel>> ReadModel(const std::filesystem::path& pa
   RW_ASSIGN_OR_RETURN(GenerationSettings settings,
                       ReadSettings(options, checkpoint->metadata(), *tokenizer));
   RW_ASSIGN_OR_RETURN(checkpoint, Converted(path, std::move(checkpoint), options));
-  if (!config.causal) {
-    RW_ASSIGN_OR_RETURN(auto encoder, Encoder::Load(*checkpoint, options.engine, observer));
-    return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(encoder));
-  }
   RW_ASSIGN_OR_RETURN(auto engine, Engine::Load(*checkpoint, options.engine, observer));
+  if (!config.causal)
+    return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(engine));
   return AssembleModel(ModelName(options), std::move(tokenizer), std::move(engine),
                        std::move(settings));
 }

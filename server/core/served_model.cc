@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/log.h"
-#include "runtime/encoder/encoder.h"
 #include "server/generation/generation_support.h"
 
 namespace ropewalk {
@@ -32,10 +31,6 @@ std::optional<ChatTemplate> ParseToolTemplate(const std::string& name, const Tok
 }
 
 }  // namespace
-
-const EngineInfo& ServedModel::info() const { return engine ? engine->info() : encoder->info(); }
-
-EngineStats ServedModel::stats() const { return engine ? engine->stats() : encoder->stats(); }
 
 std::string ServedModel::fingerprint() const {
   if (generation) return generation->fingerprint.ToString();
@@ -71,12 +66,12 @@ std::shared_ptr<ServedModel> AssembleModel(std::string name, std::unique_ptr<Tok
 }
 
 std::shared_ptr<ServedModel> AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                                             std::unique_ptr<Encoder> encoder) {
+                                             std::unique_ptr<Engine> engine) {
   auto model = std::make_shared<ServedModel>();
   model->chat_template = FailedPrecondition("{} is an encoder and has no chat template", name);
   model->name = std::move(name);
   model->tokenizer = std::move(tokenizer);
-  model->encoder = std::move(encoder);
+  model->engine = std::move(engine);
   return model;
 }
 

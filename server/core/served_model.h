@@ -13,7 +13,6 @@
 
 namespace ropewalk {
 
-class Encoder;
 struct GenerationSupport;
 
 // Everything that a request needs from a model. Thread-safe.
@@ -26,11 +25,10 @@ struct ServedModel {
   SamplingFields sampling_defaults;
   std::vector<TokenId> end_tokens;  // those of the tokenizer's that the model can produce
   std::shared_ptr<GenerationSupport> generation;
-  std::unique_ptr<Engine> engine;    // null for a model that cannot generate
-  std::shared_ptr<Encoder> encoder;  // in its place, for a BERT model
+  std::unique_ptr<Engine> engine;
 
-  const EngineInfo& info() const;
-  EngineStats stats() const;
+  const EngineInfo& info() const { return engine->info(); }
+  EngineStats stats() const { return engine->stats(); }
   ModelJob made_for() const { return info().embedding->made_for; }
   std::string fingerprint() const;
   // What it counts for in the memory budget.
@@ -52,6 +50,6 @@ std::shared_ptr<ServedModel> AssembleModel(std::string name, std::unique_ptr<Tok
                                            GenerationSettings settings = {});
 
 std::shared_ptr<ServedModel> AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                                             std::unique_ptr<Encoder> encoder);
+                                             std::unique_ptr<Engine> engine);
 
 }  // namespace ropewalk

@@ -1,7 +1,6 @@
 ropewalk_library(server_embedding
-  SOURCES embedding_job.cc embedding_plan.cc pooled_requests.cc
+  SOURCES embedding_job.cc embedding_plan.cc
   DEPS ropewalk_server_core)
-target_link_libraries(ropewalk PRIVATE ropewalk_encoder)
 
 # Two of GenerationService's methods.
 target_sources(ropewalk_server_rpc PRIVATE embedding_rpc.cc)

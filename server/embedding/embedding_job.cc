@@ -5,7 +5,6 @@
 
 #include "server/core/dispatcher.h"
 #include "server/core/metrics.h"
-#include "server/embedding/pooled_requests.h"
 
 namespace ropewalk {
 namespace {
@@ -14,8 +13,7 @@ namespace {
 int64_t BytesHeldFor(const EmbeddingPlan& plan) {
   const EmbeddingUsage& usage = *plan.usage;
   const int pooled = usage.dense.empty() ? 0 : usage.dense.front().inputs;
-  const int64_t floats =
-      plan.work.output == EncoderOutput::kScore ? 1 : std::max(pooled, usage.size);
+  const int64_t floats = plan.work.pooling == Pooling::kScore ? 1 : std::max(pooled, usage.size);
   return 2 * int64_t{sizeof(TokenId)} * plan.result.prompt_tokens +
          std::ssize(plan.work.inputs) * (floats * int64_t{sizeof(float)} + 128);
 }
@@ -41,20 +39,15 @@ void EmbeddingJob::Start(EmbeddingRequest request) {
 Status EmbeddingJob::Submit(const ModelHandle& model, const EmbeddingRequest& request) {
   RW_ASSIGN_OR_RETURN(plan_, PlanEmbedding(*model, request));
   RW_RETURN_IF_ERROR(caller_.memory.Hold(BytesHeldFor(plan_)));
-  EncoderRequest work = {std::move(plan_.work.inputs), plan_.work.output, caller_.tenant, ended_};
+  PoolingRequest work = {std::move(plan_.work.inputs), plan_.work.pooling, caller_.tenant, ended_};
   const auto on_outputs = [self = shared_from_this()](StatusOr<Vectors> outputs) {
     self->OnOutputs(std::move(outputs));
   };
 
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   if (!done_) return OkStatus();
   model_ = model;
-  if (model->encoder) return model->encoder->Submit(std::move(work), on_outputs);
-  const auto pooled = std::make_shared<PooledRequests>(*model->engine, std::move(work), on_outputs);
-  pooled_ = pooled;
-  lock.unlock();
-  pooled->Start();
-  return OkStatus();
+  return model->engine->Pool(std::move(work), on_outputs);
 }
 
 // This is the model's thread, which must not be the one to write out a large answer.
@@ -75,10 +68,8 @@ void EmbeddingJob::End(StatusOr<EmbeddingResult> result) {
   std::unique_lock lock(mutex_);
   const Done done = std::exchange(done_, nullptr);
   const ModelHandle model = std::move(model_);
-  const std::shared_ptr<PooledRequests> pooled = std::move(pooled_);
   *ended_ = true;
   lock.unlock();
-  if (pooled) pooled->Cancel();
   if (done) done(std::move(result));
 }
 

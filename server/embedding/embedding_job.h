@@ -15,8 +15,6 @@
 
 namespace ropewalk {
 
-class PooledRequests;
-
 // One call for embeddings or a ranking, on any protocol. Thread-safe.
 class EmbeddingJob : public std::enable_shared_from_this<EmbeddingJob> {
  public:
@@ -43,7 +41,6 @@ class EmbeddingJob : public std::enable_shared_from_this<EmbeddingJob> {
   std::mutex mutex_;
   Done done_;  // empty once the job has ended; the server may then be gone
   ModelHandle model_;
-  std::shared_ptr<PooledRequests> pooled_;
   const std::shared_ptr<std::atomic<bool>> ended_ = std::make_shared<std::atomic<bool>>(false);
 };
 

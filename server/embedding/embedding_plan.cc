@@ -30,29 +30,29 @@ class Framer {
     return tokenizer_.Encode(text, {.add_special = false});
   }
 
-  StatusOr<EncoderInput> Single(const TextOrTokens& input) const {
+  StatusOr<PoolingInput> Single(const TextOrTokens& input) const {
     if (const auto* ids = std::get_if<Tokens>(&input)) {
       RW_ASSIGN_OR_RETURN(const size_t room, Room(ids->size(), 0));
-      return EncoderInput{{ids->begin(), ids->begin() + room}};
+      return PoolingInput{{ids->begin(), ids->begin() + room}};
     }
     const auto& given = std::get<std::string>(input);
     RW_ASSIGN_OR_RETURN(const Tokens text, Bare(std::string(usage_.PromptFor(given)) + given));
     RW_ASSIGN_OR_RETURN(const size_t room, Room(text.size(), before_.size() + after_.size()));
-    EncoderInput framed{before_};
+    PoolingInput framed{before_};
     Add(text, room, framed);
     return framed;
   }
 
-  StatusOr<EncoderInput> Pair(const Tokens& query, const TextOrTokens& input) const {
+  StatusOr<PoolingInput> Pair(const Tokens& query, const TextOrTokens& input) const {
     RW_ASSIGN_OR_RETURN(const Tokens document, Bare(std::get<std::string>(input)));
     RW_ASSIGN_OR_RETURN(const size_t room,
                         Room(query.size() + document.size(), before_.size() + 2 * after_.size()));
     // The shorter text keeps up to half of the room, and the longer has the rest.
     const size_t shorter = std::min({query.size(), document.size(), room / 2});
     const size_t for_query = query.size() <= document.size() ? shorter : room - shorter;
-    EncoderInput framed{before_};
+    PoolingInput framed{before_};
     Add(query, for_query, framed);
-    framed.second_text = framed.tokens.size();
+    framed.second_text = static_cast<int>(framed.tokens.size());
     Add(document, room - for_query, framed);
     return framed;
   }
@@ -69,7 +69,7 @@ class Framer {
         {static_cast<int64_t>(tokens + added), static_cast<int64_t>(context_)});
   }
 
-  void Add(const Tokens& text, size_t count, EncoderInput& framed) const {
+  void Add(const Tokens& text, size_t count, PoolingInput& framed) const {
     framed.tokens.insert(framed.tokens.end(), text.begin(), text.begin() + count);
     framed.tokens.insert(framed.tokens.end(), after_.begin(), after_.end());
   }
@@ -84,7 +84,7 @@ class Framer {
 
 Status Check(const ServedModel& model, const EmbeddingRequest& request) {
   const EmbeddingUsage& usage = *model.info().embedding;
-  const bool ranks = usage.output == EncoderOutput::kScore;
+  const bool ranks = usage.output == Pooling::kScore;
   if (ranks != request.query.has_value()) {
     return FailedPrecondition(
         "{} {}", model.name,
@@ -101,8 +101,8 @@ Status Check(const ServedModel& model, const EmbeddingRequest& request) {
                            usage.size);
   }
   if (request.top_n < 0) return InvalidArgument("top_n is {}, which is below 0", request.top_n);
-  const EncoderOutput pooling = request.pooling.value_or(usage.output);
-  if (!model.encoder && (pooling == EncoderOutput::kFirst || pooling == EncoderOutput::kMax)) {
+  const Pooling pooling = request.pooling.value_or(usage.output);
+  if (!model.info().encoder && (pooling == Pooling::kFirst || pooling == Pooling::kMax)) {
     return InvalidArgument("{} generates text, so it pools by the mean or the last token only{}",
                            model.name,
                            request.pooling ? "" : "; its files ask for another pooling");
@@ -122,7 +122,7 @@ void ScaleToUnitLength(std::vector<float>& vector) {
 StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingRequest& request) {
   RW_RETURN_IF_ERROR(Check(model, request));
   const EmbeddingUsage& usage = *model.info().embedding;
-  EmbeddingPlan plan{.work = {.output = request.pooling.value_or(usage.output)},
+  EmbeddingPlan plan{.work = {.pooling = request.pooling.value_or(usage.output)},
                      .usage = model.info().embedding,
                      .normalize = request.normalize.value_or(usage.normalize),
                      .dimensions = request.dimensions > 0 ? request.dimensions : usage.dimensions,
@@ -131,7 +131,7 @@ StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingR
   const Framer framer(model, request.truncate);
   RW_ASSIGN_OR_RETURN(const Tokens query, framer.Bare(request.query.value_or("")));
   for (size_t i = 0; i < request.inputs.size(); ++i) {
-    StatusOr<EncoderInput> input =
+    StatusOr<PoolingInput> input =
         request.query ? framer.Pair(query, request.inputs[i]) : framer.Single(request.inputs[i]);
     if (!input.ok()) {
       return WithContext(input.status(), request.query
@@ -146,9 +146,10 @@ StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingR
 
 EmbeddingResult EmbeddingPlan::Finish(Vectors outputs) const {
   EmbeddingResult finished = result;
-  if (work.output == EncoderOutput::kScore) {
+  if (work.pooling == Pooling::kScore) {
     std::vector<RankedInput>& ranking = finished.ranking;
-    for (int i = 0; i < std::ssize(outputs); ++i) ranking.push_back({i, outputs[i][0]});
+    for (int i = 0; i < std::ssize(outputs); ++i)
+      ranking.push_back({i, usage->Score(outputs[i][0])});
     std::ranges::sort(ranking, {},
                       [](const RankedInput& one) { return std::pair(-one.score, one.index); });
     if (top_n > 0 && top_n < std::ssize(ranking)) ranking.resize(top_n);

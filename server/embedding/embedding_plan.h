@@ -11,7 +11,7 @@ namespace ropewalk {
 
 // A request, checked against its model and tokenized.
 struct EmbeddingPlan {
-  EncoderRequest work;
+  PoolingRequest work;
   std::shared_ptr<const EmbeddingUsage> usage;
   bool normalize = false;
   int dimensions = 0;

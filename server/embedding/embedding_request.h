@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/encoder/encoder.h"
+#include "runtime/engine/request.h"
 
 namespace ropewalk {
 
@@ -22,7 +22,7 @@ struct EmbeddingRequest {
   bool truncate = false;
 
   // For embeddings.
-  std::optional<EncoderOutput> pooling;
+  std::optional<Pooling> pooling;
   std::optional<bool> normalize;
   int dimensions = 0;
 

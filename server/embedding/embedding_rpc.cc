@@ -11,18 +11,18 @@ namespace {
 // Far below the 4 MiB that a client takes by default.
 constexpr size_t kMessageBytes = size_t{1} << 20;
 
-StatusOr<std::optional<EncoderOutput>> ReadPooling(v1::Pooling pooling) {
+StatusOr<std::optional<Pooling>> ReadPooling(v1::Pooling pooling) {
   switch (pooling) {
     case v1::POOLING_UNSPECIFIED:
       return std::nullopt;
     case v1::POOLING_MEAN:
-      return EncoderOutput::kMean;
+      return Pooling::kMean;
     case v1::POOLING_FIRST:
-      return EncoderOutput::kFirst;
+      return Pooling::kFirst;
     case v1::POOLING_LAST:
-      return EncoderOutput::kLast;
+      return Pooling::kLast;
     case v1::POOLING_MAX:
-      return EncoderOutput::kMax;
+      return Pooling::kMax;
     default:
       return InvalidArgument("pooling is {}, which this server does not know",
                              static_cast<int>(pooling));

@@ -129,7 +129,7 @@ EngineRequest ToEngineRequest(const ServedModel& model, const GenerationRequest&
 }  // namespace
 
 StatusOr<RequestPlan> PlanRequest(const ServedModel& model, const GenerationRequest& request) {
-  if (model.engine == nullptr) {
+  if (model.info().encoder) {
     return FailedPrecondition("{} is an encoder, and cannot generate text", model.name);
   }
   RW_ASSIGN_OR_RETURN(const Fingerprint fingerprint, ChooseFingerprint(model, request));

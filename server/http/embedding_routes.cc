@@ -60,10 +60,10 @@ ResultWriter ParseEmbeddings(Json body, EmbeddingRequest& request) {
   request.normalize = body["normalize"].Bool();
   request.dimensions = body["dimensions"].Int().value_or(0);
   const std::string pooling = body["pooling"].OneOf({"mean", "first", "last", "max"});
-  if (pooling == "mean") request.pooling = EncoderOutput::kMean;
-  if (pooling == "first") request.pooling = EncoderOutput::kFirst;
-  if (pooling == "last") request.pooling = EncoderOutput::kLast;
-  if (pooling == "max") request.pooling = EncoderOutput::kMax;
+  if (pooling == "mean") request.pooling = Pooling::kMean;
+  if (pooling == "first") request.pooling = Pooling::kFirst;
+  if (pooling == "last") request.pooling = Pooling::kLast;
+  if (pooling == "max") request.pooling = Pooling::kMax;
   RefuseField(body["add_special_tokens"], "true");
 
   const bool base64 = body["encoding_format"].OneOf({"float", "base64"}) == "base64";

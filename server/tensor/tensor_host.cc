@@ -114,7 +114,7 @@ StatusOr<TensorHost::Compiled> TensorHost::Compile(const graph::SourceModule& so
 StatusOr<tensor::Tensor> TensorHost::OpenWeight(std::string_view model_name,
                                                 std::string_view name) const {
   RW_ASSIGN_OR_RETURN(ModelHandle model, models_.Find(model_name));
-  if (model->engine == nullptr) {
+  if (model->info().encoder) {
     return FailedPrecondition("{} is an encoder, whose weights cannot be opened", model->name);
   }
   RW_ASSIGN_OR_RETURN(Matrix matrix, model->engine->FindWeight(name));

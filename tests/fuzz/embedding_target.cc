@@ -17,15 +17,19 @@ namespace {
 constexpr int kEncoderContext = 12;
 constexpr int kEncoderWidth = 4;
 
-class IdleEncoder final : public Encoder {
+class IdleEncoder final : public Engine {
  public:
-  explicit IdleEncoder(EncoderOutput output)
+  explicit IdleEncoder(Pooling output)
       : info_{.max_context = kEncoderContext,
               .embedding = std::make_shared<EmbeddingUsage>(
-                  EmbeddingUsage{.output = output, .size = kEncoderWidth})} {}
+                  EmbeddingUsage{.output = output, .size = kEncoderWidth}),
+              .encoder = true} {}
 
-  Status Submit(EncoderRequest /*request*/,
-                std::function<void(StatusOr<Vectors>)> /*done*/) override {
+  StatusOr<std::shared_ptr<RequestHandle>> Submit(EngineRequest /*request*/,
+                                                  std::function<void()> /*on_output*/) override {
+    return Unavailable("it runs nothing");
+  }
+  Status Pool(PoolingRequest /*request*/, OnPooled /*done*/) override {
     return Unavailable("it runs nothing");
   }
   const EngineInfo& info() const override { return info_; }
@@ -79,14 +83,14 @@ Status Embed(std::string_view input) {
   RW_ASSIGN_OR_RETURN(const EmbeddingRequest request, ReadRequest(parts[0], parts[1], write));
   const ModelHandle model = AssembleEncoder(
       "m", std::move(tokenizer),
-      std::make_unique<IdleEncoder>(request.query ? EncoderOutput::kScore : EncoderOutput::kMean));
+      std::make_unique<IdleEncoder>(request.query ? Pooling::kScore : Pooling::kMean));
   RW_ASSIGN_OR_RETURN(const EmbeddingPlan plan, PlanEmbedding(*model, request));
 
   Require(plan.work.inputs.size() == request.inputs.size(), "each input is run");
-  for (const EncoderInput& one : plan.work.inputs) {
+  for (const PoolingInput& one : plan.work.inputs) {
     Require(!one.tokens.empty() && std::ssize(one.tokens) <= kEncoderContext,
             "an input fits the context");
-    Require(!request.query || one.second_text < one.tokens.size(), "a pair has a second text");
+    Require(!request.query || one.second_text < std::ssize(one.tokens), "a pair has a second text");
   }
   const EmbeddingResult result = plan.Finish(
       Vectors(request.inputs.size(), std::vector(request.query ? 1 : kEncoderWidth, 0.5F)));

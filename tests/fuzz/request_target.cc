@@ -36,6 +36,9 @@ class IdleEngine final : public Engine {
                                                   std::function<void()> /*on_output*/) override {
     return Unavailable("it runs nothing");
   }
+  Status Pool(PoolingRequest /*request*/, OnPooled /*done*/) override {
+    return Unavailable("it pools nothing");
+  }
   const EngineInfo& info() const override { return info_; }
   EngineStats stats() const override { return {}; }
 

@@ -72,6 +72,9 @@ class ScriptedEngine final : public Engine {
     submitted_.notify_all();
     return requests_.back();
   }
+  Status Pool(PoolingRequest /*request*/, OnPooled /*done*/) override {
+    return Unavailable("it pools nothing");
+  }
   const EngineInfo& info() const override { return info_; }
   EngineStats stats() const override { return {}; }
 

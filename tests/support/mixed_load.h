@@ -47,7 +47,7 @@ inline EngineRequest RandomRequest(Random& random, std::vector<TokenId> prompt,
   request.tenant = seldom() ? "other" : "";
   request.sampling.seed = random();
   if (seldom()) {
-    request.pooling = sometimes() ? Pooling::kLastToken : Pooling::kMean;
+    request.pooling = sometimes() ? Pooling::kLast : Pooling::kMean;
   } else if (seldom()) {
     request.prompt_logprobs_from = Between(random, 1, size + 1);
   }

@@ -170,8 +170,8 @@ TEST_F(Embedding, TheLastStateGivesTheLogitsAndTheMeanAveragesEachPrefixesLast) 
   std::vector<double> sum(64);
   std::vector<float> last;
   for (auto end = prompt.begin() + 1; end <= prompt.end(); ++end) {
-    last = Generate(*engine_, {.prompt = {prompt.begin(), end}, .pooling = Pooling::kLastToken})
-               .embedding;
+    last =
+        Generate(*engine_, {.prompt = {prompt.begin(), end}, .pooling = Pooling::kLast}).embedding;
     ASSERT_EQ(last.size(), 64);
     for (int i = 0; i < 64; ++i) sum[i] += last[i];
   }

@@ -186,6 +186,20 @@ TEST(Scheduler, ALongPromptIsChunkedAroundRunningStreams) {
   EXPECT_THAT(simulation.Step(), ElementsAre(Pair(0, 1), Pair(1, 2), Pair(2, 5)));
 }
 
+TEST(Scheduler, WholeSequencesAreNeverCutAndTenantsTakeTurns) {
+  Simulation simulation(100, 64, 8);
+  for (const int tokens : {30, 1, 30, 64}) simulation.Add(tokens, 0, "a").whole = true;
+  simulation.Add(20, 0, "b").whole = true;
+  const auto step = [&] {
+    const auto chunks = simulation.Step(/*stream_rows=*/0);
+    for (const auto& chunk : chunks) simulation.scheduler.Remove(simulation.sequences[chunk.first]);
+    return chunks;
+  };
+  EXPECT_THAT(step(), ElementsAre(Pair(0, 30), Pair(1, 1), Pair(4, 20)));
+  EXPECT_THAT(step(), ElementsAre(Pair(2, 30)));
+  EXPECT_THAT(step(), ElementsAre(Pair(3, 64)));
+}
+
 TEST(Scheduler, AnUrgentPromptGoesFirstButLeavesEachStreamAToken) {
   Simulation simulation(100, 16, 8);
   simulation.Add(1);

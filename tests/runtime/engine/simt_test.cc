@@ -1,5 +1,6 @@
 // The engine's features on the CUDA backend, under the SIMT executor. It is slow, so all is small.
 #include "kernels/cuda/cuda_backend.h"
+#include "runtime/engine/loader.h"
 #include "tests/support/mixed_load.h"
 
 namespace ropewalk {
@@ -38,6 +39,40 @@ TEST(SameBitsOnCuda, TwoStepsInFlightAndASlowFolderChangeNothing) {
         counter);
     EXPECT_GT(counter.overlapped_steps, 10);
     EXPECT_GT(counter.restored, 0);
+  }
+}
+
+TEST(Batch, GivenRowsTakeThePlaceOfTokensAndPositionsAreApartFromTheCache) {
+  const MemoryCheckpoint checkpoint = RandomModel();
+  const EngineOptions on_cuda = {.make_backend = [] { return cuda::MakeBackend({}); }};
+  for (const EngineOptions& options : {EngineOptions{.device = "cpu"}, on_cuda}) {
+    const LoadedModel model = LoadOnDevice(checkpoint, options).value();
+    ModelRunner& runner = *model.runner;
+    const auto last_state = [&](std::vector<TokenId> tokens,
+                                const std::function<void(Batch&)>& change) {
+      Sequence sequence;
+      sequence.tokens = std::move(tokens);
+      model.cache->Grow(sequence, sequence.size(), 1);
+      Batch batch = {.output_rows = {sequence.size() - 1}};
+      batch.Add(sequence, 0, sequence.size());
+      model.cache->Release(sequence);
+      change(batch);
+      std::vector<float> state;
+      state.resize(runner.ReadPooled(runner.Forward(batch), state).width);
+      EXPECT_EQ(model.backend->EndStep(), OkStatus());
+      return state;
+    };
+    const int width = runner.config().width;
+    std::vector<float> rows(2 * Rows::Stride(width));
+    const DeviceRows embedded(*model.backend, std::vector<float>(size_t{2} * width), width);
+    model.backend->Embed(runner.weights().matrices.at("token_embd.weight"), {{7, 8}}, false,
+                         *embedded);
+    model.backend->Download((*embedded).data, std::as_writable_bytes(std::span(rows)));
+
+    const std::vector<float> expected = last_state({5, 7, 8, 9}, [](Batch&) {});
+    EXPECT_EQ(last_state({5, 0, 0, 9}, [&](Batch& batch) { batch.given = {{1, rows}}; }), expected);
+    EXPECT_NE(last_state({5, 7, 8, 9}, [](Batch& batch) { batch.positions = {0, 1, 1, 2}; }),
+              expected);
   }
 }
 
