@@ -238,7 +238,7 @@ def test_a_wrong_request_is_told_why(embedder, ranker, client):
         (lambda: embed(["a"] * 2049), "more than the 2048"),
         (lambda: embed("a", dimensions=WIDTH + 1), "dimensions is 65"),
         (lambda: embed(token_ids=[[1], []]), "input 1: it is empty"),
-        (lambda: embed(token_ids=[[1], [999]]), "input 1 has the token 999"),
+        (lambda: embed(token_ids=[[1], [999]]), "input 1: the prompt has token id 999"),
         (lambda: embedder.client.rerank("a", ["b"]), "takes a cross-encoder"),
         (lambda: embedder.client.generate("a"), "bert"),
         (lambda: ranker.client.embed("a"), "gives no embeddings"),
