@@ -26,7 +26,16 @@ def test_logits_and_greedy_tokens_match_transformers(name, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["ntk", "yarn-tuned", "longrope-long", "some-windows", "qwen3.5-moe", "gemma4-moe", "gpt-oss"],
+    [
+        "ntk",
+        "yarn-tuned",
+        "longrope-long",
+        "some-windows",
+        "qwen3.5-moe",
+        "gemma4-moe",
+        "gpt-oss",
+        "smollm3-listed",
+    ],
 )
 def test_a_converted_file_keeps_the_scaling_and_the_windows(name, tmp_path):
     case = CASES[name]

@@ -185,3 +185,53 @@ def test_saved_buffers_are_passed_over(start_server, tmp_path):
     tensors["model.layers.0.self_attn.q_proj.bias"] = np.ones(64, np.float32)
     folder = write_seeded_folder(tmp_path / "more", "gemma3", tensors=tensors)
     assert "q_proj.bias is not part of the model" in fail("inspect", folder)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"no_rope_layers": [1, 0]}, "no_rope_layers: expected a list of 5"),
+        ({"no_rope_layers": [1, 1, 2, 0, 1]}, "no_rope_layers: expected a list of 5"),
+        ({"no_rope_layer_interval": 0}, "no_rope_layer_interval"),
+        ({"layer_types": ["sliding_attention"] * 5}, "needs use_sliding_window"),
+        ({"layer_types": ["chunked_attention"] * 5}, "chunked_attention"),
+        ({"hidden_act": "gelu"}, "hidden_act"),
+    ],
+)
+def test_smollm3_refuses_what_it_cannot_honour(tmp_path, changes, words):
+    assert words in refusal(write_seeded_folder(tmp_path, "smollm3", **changes))
+
+
+def test_smollm3_s_layers_without_rope_are_every_fourth_unless_listed(start_server, tmp_path):
+    def serve(name, **changes):
+        return start_server(converted(write_seeded_folder(tmp_path / name, "smollm3", **changes)))
+
+    usual = serve("usual")
+    keys = {"{arch}.ropewalk.rope_layers": None}
+    unlisted = start_server(with_keys(tmp_path / "usual/model.gguf", tmp_path / "m.gguf", keys))
+    assert (fingerprint(unlisted), scores(unlisted)) == (fingerprint(usual), scores(usual))
+    second = serve("second", no_rope_layer_interval=2)
+    assert fingerprint(second) != fingerprint(usual)
+    assert scores(second) == scores(serve("listed", no_rope_layers=[1, 0, 1, 0, 1]))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_layer_without_rope_reads_a_shifted_context(start_server, tmp_path, device):
+    """With one layer a key depends on its token alone, so a shift must equal cutting the prompt."""
+    tensors = {
+        name: values
+        for name, values in seeded_tensors("smollm3").items()
+        if ".layers." not in name or ".layers.0." in name
+    }
+    folder = write_seeded_folder(
+        tmp_path, "smollm3", tensors=tensors, num_hidden_layers=1, no_rope_layers=[0]
+    )
+    flags = ("--device", device, "--max-context", 128, "--kv-type", "f32")
+    client = start_server(folder, *flags, env=ANY_GPU).client
+    prompt = CASES["smollm3"]["tokens"][:150]
+    options = {"max_tokens": 1, "temperature": 0, "logprobs": True}
+    shifted = client.generate(token_ids=prompt, context_shift=True, keep=32, **options)
+    cut = client.generate(token_ids=prompt[:32] + prompt[64:], **options)
+    assert shifted.usage.dropped_tokens == 32
+    assert shifted.token_ids == cut.token_ids
+    assert shifted.logprobs == pytest.approx(cut.logprobs, abs=1e-4)

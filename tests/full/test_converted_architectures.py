@@ -23,15 +23,24 @@ pytestmark = pytest.mark.skipif(
     "LLAMA_CPP_BIN" not in os.environ, reason="LLAMA_CPP_BIN is not set"
 )
 
-NEWER = ["qwen3-moe", "qwen3.5", "qwen3.5-moe", "gemma3", "gemma4", "gemma4-moe", "gpt-oss"]
+NEWER = [
+    "qwen3-moe",
+    "qwen3.5",
+    "qwen3.5-moe",
+    "gemma3",
+    "gemma4",
+    "gemma4-moe",
+    "gpt-oss",
+    "smollm3",
+]
 
 # The converter, less its tokenizers: it knows only real ones, and these models have none.
 WITHOUT_VOCABULARY = """
 import os, runpy, sys
 sys.path[:0] = [os.getcwd(), os.path.abspath("gguf-py")]
 from conversion.base import TextModel
-from conversion import gemma, gpt_oss, qwen
-for module in (gemma, gpt_oss, qwen):
+from conversion import gemma, gpt_oss, llama, qwen
+for module in (gemma, gpt_oss, llama, qwen):
     for kind in vars(module).values():
         if isinstance(kind, type) and issubclass(kind, TextModel):
             kind.set_vocab = lambda self: None

@@ -15,7 +15,9 @@ pytestmark = pytest.mark.skipif(
 )
 
 LISTER = Path(__file__).parents[1] / "oracle" / "list_converter_keys.py"
-ARCHITECTURES = "bert gemma3 gemma4 gpt-oss gpt2 llama phi3 qwen2 qwen3 qwen3moe qwen35 qwen35moe"
+ARCHITECTURES = (
+    "bert gemma3 gemma4 gpt-oss gpt2 llama phi3 qwen2 qwen3 qwen3moe qwen35 qwen35moe smollm3"
+)
 
 
 def test_the_list_of_keys_is_the_converter_s():

@@ -115,6 +115,12 @@ def gemma4(**settings):
     )
 
 
+def smollm3(**settings):
+    config = llama_like("SmolLM3", pad_token_id=0, bos_token_id=1, eos_token_id=2)
+    del config["rope_theta"]
+    return config | settings
+
+
 EXPERTS = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 24}
 
 CONFIGS = {
@@ -193,6 +199,17 @@ CONFIGS = {
         "layer_norm_epsilon": 1e-5,
         "activation_function": "gelu_new",
     },
+    "smollm3": smollm3(num_hidden_layers=5, tie_word_embeddings=True),
+    "smollm3-listed": smollm3(
+        num_hidden_layers=3,
+        no_rope_layers=[0, 1, 0, 1],
+        use_sliding_window=True,
+        sliding_window=40,
+        attention_bias=True,
+        mlp_bias=True,
+        rope_theta=5e4,
+        rope_scaling=YARN,
+    ),
 }
 
 
