@@ -363,6 +363,17 @@ def test_the_check_passes_every_architecture(hub, online, start_server, tmp_path
     start_server(REPO, env=online)
 
 
+def test_an_encoder_is_checked_before_its_weights_too(hub, online, start_server, tmp_path):
+    folder = write_tiny_bert(tmp_path / "model")
+    files = files_of(folder)
+    config = json.loads(files["config.json"]) | {"num_attention_heads": 5}
+    hub.files = files | {"config.json": json.dumps(config).encode()}
+    assert "5 equal heads" in refusal(REPO, env=online | {"HF_HUB_CACHE": str(tmp_path / "other")})
+    assert hub.downloads() == []
+    hub.files = files
+    assert start_server(REPO, env=online).client.embed("rope").vectors.any()
+
+
 def test_a_folder_brings_its_modules(hub, env, tmp_path):
     hub.files = files_of(write_files(write_tiny_bert(tmp_path / "model"), dense_files({})))
     assert files_of(fetch(env)) == hub.files
