@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "runtime/text/sampling_params.h"
 
 namespace ropewalk {
 
@@ -22,21 +23,6 @@ inline constexpr int kMaxTopLogprobs = 20;
 // Of prompt and output together, when the context shifts.
 inline constexpr int kMaxHistoryTokens = 1 << 24;
 inline constexpr int kMaxCacheSaltBytes = 1024;
-
-// Applied in this order: bias, penalties, temperature, top-k, top-p, min-p.
-struct SamplingParams {
-  float temperature = 1;                              // 0 is greedy
-  int top_k = 0;                                      // 0 keeps all
-  float top_p = 1;                                    // above 0, at most 1
-  float min_p = 0;                                    // 0 to 1
-  float repetition_penalty = 1;                       // above 0; counts the prompt and the output
-  float presence_penalty = 0;                         // -2 to 2; counts the output
-  float frequency_penalty = 0;                        // -2 to 2; counts the output
-  std::vector<std::pair<TokenId, float>> logit_bias;  // -100 to 100
-  std::vector<TokenId> suppressed;  // never chosen, whatever their bias, while any other is allowed
-  uint64_t seed = 0;
-  uint32_t choice = 0;  // which of a request's n samples this is
-};
 
 // Lets prompt and output outgrow the context: the oldest tokens after the first `keep` are dropped.
 struct ContextShift {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runtime/formats/json_file.h"
+#include "runtime/text/sampling_params.h"
 
 namespace ropewalk {
 
@@ -64,23 +65,17 @@ StatusOr<nlohmann::json> ReadGenerationConfig(const std::filesystem::path& folde
 }
 
 Status ReadHfSampling(const std::filesystem::path& folder, Metadata& metadata) {
-  constexpr std::pair<const char*, const char*> kKeys[] = {
-      {"temperature", "temp"},
-      {"top_k", "top_k"},
-      {"top_p", "top_p"},
-      {"min_p", "min_p"},
-      {"repetition_penalty", "penalty_repeat"}};
   RW_ASSIGN_OR_RETURN(const nlohmann::json config, ReadGenerationConfig(folder));
   if (const auto rule = FindUnsupportedRule(config)) metadata.Set(kUnsupportedRuleKey, *rule);
   // An old config.json has transformers' own top_k of 50, which says nothing about the model.
   if (std::error_code ignored; !exists(folder / kGenerationConfigFile, ignored)) return OkStatus();
-  for (const auto& [name, short_key] : kKeys) {
-    const auto value = config.find(name);
-    if (value == config.end() || value->is_null()) continue;
-    const std::string key = fmt::format("general.sampling.{}", short_key);
+  for (const SamplingField& field : kSamplingFields) {
+    const auto value = config.find(field.name);
+    if (field.model_key.empty() || value == config.end() || value->is_null()) continue;
+    const std::string key(field.model_key);
     if (!value->is_number()) {
       metadata.Set(key, value->dump());  // refused later, and only if the defaults are used
-    } else if (key.ends_with("top_k")) {
+    } else if (field.is_whole()) {
       metadata.Set(key, static_cast<int32_t>(std::clamp<double>(*value, 0, INT32_MAX)));
     } else {
       constexpr double kMost = std::numeric_limits<float>::max();

@@ -1,9 +1,12 @@
+ropewalk_library(json
+  SOURCES ${PROJECT_SOURCE_DIR}/base/json.cc utf8.cc
+  DEPS ropewalk_base absl::strings nlohmann_json::nlohmann_json)
+
 ropewalk_library(text
-  SOURCES added_tokens.cc bpe.cc bpe_tables.cc folder_import.cc generation_rules.cc
-          gguf_conventions.cc gguf_export.cc gguf_import.cc gguf_word_piece.cc normalizer.cc
-          pre_tokenizer.cc regex.cc stop_matcher.cc text_stream.cc tokenizer.cc tokenizer_json.cc
-          tokenizer_spec.cc turn_ends.cc utf8.cc vocabulary.cc word_piece.cc
-  DEPS ropewalk_base ropewalk_formats absl::flat_hash_set absl::hash absl::strings
+  SOURCES added_tokens.cc bpe.cc bpe_tables.cc folder_import.cc gguf_conventions.cc gguf_export.cc
+          gguf_import.cc normalizer.cc pre_tokenizer.cc text_stream.cc tokenizer.cc
+          tokenizer_json.cc tokenizer_spec.cc vocabulary.cc word_piece.cc
+  DEPS ropewalk_formats ropewalk_json absl::flat_hash_set absl::hash absl::strings
        nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::UTF8PROC PkgConfig::XXHASH)
 # In a batch, GCC takes a source file for a header.
 target_compile_options(ropewalk_text PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

@@ -1,10 +1,10 @@
-#include "runtime/text/bpe_tables.h"
 
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "runtime/formats/json_file.h"
+#include "runtime/text/tokenizer_json.h"
 
 namespace ropewalk {
 namespace {

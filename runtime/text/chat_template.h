@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -12,30 +13,25 @@
 #include "base/status.h"
 #include "runtime/text/jinja/budget.h"
 #include "runtime/text/marked_text.h"
+#include "runtime/text/tools/chat.h"
 
 namespace ropewalk {
 
-inline constexpr int64_t kMaxTemplateFileBytes = 1 << 20;
-
 namespace jinja {
+class Dict;
 struct Program;
 }  // namespace jinja
 
-struct ChatMessage {
-  std::string role;
-  std::string content;
-  // Empty, or a JSON object of further keys: tool_calls, tool_call_id, reasoning_content and the
-  // like. A "content" key in it (null, or a list of parts) replaces `content`; "role" is refused.
-  std::string fields_json;
-};
-
 struct ChatOptions {
   bool add_generation_prompt = true;
-  // Empty, or a JSON array of tool definitions.
-  std::string tools_json;
-  // Empty, or a JSON object of further variables, such as {"enable_thinking": false}. It may not
-  // name messages, tools, add_generation_prompt, a special token or a built-in function.
-  std::string variables_json;
+  std::vector<Tool> tools;
+  bool lists_no_tools = false;  // whether none are shown as an empty list, and not as none
+  // Empty, or an object of further variables, such as {"enable_thinking": false}. It may not name
+  // messages, tools, add_generation_prompt, a special token or a built-in function.
+  JsonDocument variables;
+  // These win over those: enable_thinking and thinking, and reasoning_effort.
+  std::optional<bool> thinking;
+  std::string_view effort;
   // What strftime_now() reports, in the local time zone. Unset means now.
   std::optional<std::chrono::system_clock::time_point> now;
   // On the work and memory of this rendering.
@@ -52,12 +48,16 @@ class ChatTemplate {
   // Bad syntax is InvalidArgument and unsupported syntax is Unimplemented; both give the line.
   static StatusOr<ChatTemplate> Parse(std::string_view source, SpecialTokens special_tokens = {});
 
+  // The template sees messages and tools in the shapes of OpenAI's chat API.
   // Every string of the request is marked literal in the result, except the well-known role names,
   // from which some templates build special tokens. A request that the template refuses or fails
   // on is InvalidArgument; one that exceeds a limit is ResourceExhausted, and one that reaches an
   // unsupported filter or method is Unimplemented.
   StatusOr<MarkedText> Render(const std::vector<ChatMessage>& messages,
                               const ChatOptions& options = {}) const;
+  // For a chat of any shape. `bind` sets the variables messages and tools, within the limits.
+  StatusOr<MarkedText> RenderValues(const std::function<void(jinja::Dict&)>& bind,
+                                    const ChatOptions& options) const;
 
   const std::string& source() const { return *source_; }
 

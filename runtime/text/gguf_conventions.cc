@@ -1,6 +1,10 @@
 #include "runtime/text/gguf_conventions.h"
 
+#include <algorithm>
 #include <string>
+#include <vector>
+
+#include "runtime/text/word_piece.h"
 
 namespace ropewalk {
 namespace {
@@ -43,6 +47,32 @@ constexpr auto kFamilies = std::to_array<ByteLevelFamily>({
     {.names = "tekken pixtral", .regexes = {kTekkenRegex}, .ignore_merges = true, .adds_bos = true},
 });
 
+constexpr std::string_view kLowercaseKey = "tokenizer.ggml.normalizer.lowercase";
+constexpr std::string_view kStripAccentsKey = "tokenizer.ggml.normalizer.strip_accents";
+// Ours, for the few models that turn it off.
+constexpr std::string_view kSpaceIdeographsKey = "tokenizer.ropewalk.space_ideographs";
+constexpr std::string_view kUnknownKey = "tokenizer.ggml.unknown_token_id";
+constexpr std::string_view kFirstKey = "tokenizer.ggml.bos_token_id";
+constexpr std::string_view kSeparatorKey = "tokenizer.ggml.seperator_token_id";
+
+// By its usual spelling, or else by its key: converters have put wrong ids under these keys.
+StatusOr<int32_t> FindRole(const Metadata& metadata, std::string_view spelling,
+                           std::string_view key, const TokenizerSpec& spec) {
+  const auto found = std::ranges::find(spec.pieces, spelling);
+  if (found != spec.pieces.end()) return static_cast<int32_t>(found - spec.pieces.begin());
+  RW_ASSIGN_OR_RETURN(const int64_t id, metadata.GetInt(key));
+  if (id < 0 || id >= std::ssize(spec.pieces)) {
+    return InvalidArgument("{} is {}, but there are {} tokens", key, id, spec.pieces.size());
+  }
+  return static_cast<int32_t>(id);
+}
+
+std::vector<bool> WhichAreSpecial(const TokenizerSpec& spec) {
+  std::vector<bool> special(spec.pieces.size());
+  for (const AddedToken& token : spec.added) special[token.id] = token.special;
+  return special;
+}
+
 }  // namespace
 
 std::span<const ByteLevelFamily> ByteLevelFamilies() { return kFamilies; }
@@ -63,6 +93,64 @@ void ApplySpacePrefix(std::string_view scheme, TokenizerSpec& spec) {
   if (scheme == "first") spec.pre_tokenizer.push_back({Kind::kPrefixFirst, mark});
   if (scheme == "always") spec.pre_tokenizer.push_back({Kind::kPrefixEach, mark});
   spec.strips_leading_space = scheme != "none";
+}
+
+Status ReadGgufWordPiece(const Metadata& metadata, TokenizerSpec& spec) {
+  const std::vector<bool> special = WhichAreSpecial(spec);
+  for (size_t id = 0; id < spec.pieces.size(); ++id) {
+    std::string_view& piece = spec.pieces[id];
+    if (special[id] || piece.empty()) continue;
+    if (piece.starts_with(kSpaceMark) && piece != kSpaceMark) {
+      piece.remove_prefix(kSpaceMark.size());
+    } else if (!piece.starts_with('[') || !piece.ends_with(']')) {  // older files leave [unused0]
+      piece = spec.Keep(std::string(kContinuationMark).append(piece));
+    }
+  }
+  for (AddedToken& token : spec.added) token.normalized = !token.special;
+
+  BertNormalizer normalizer;
+  RW_ASSIGN_OR_RETURN(normalizer.lowercase, metadata.GetBool(kLowercaseKey, true));
+  RW_ASSIGN_OR_RETURN(normalizer.strip_accents,
+                      metadata.GetBool(kStripAccentsKey, normalizer.lowercase));
+  RW_ASSIGN_OR_RETURN(normalizer.space_ideographs, metadata.GetBool(kSpaceIdeographsKey, true));
+  normalizer.AddTo(spec.normalizer);
+  AddBertPreTokenizer(spec.pre_tokenizer);
+
+  RW_ASSIGN_OR_RETURN(spec.unknown_id, FindRole(metadata, "[UNK]", kUnknownKey, spec));
+  RW_ASSIGN_OR_RETURN(spec.bos_id, FindRole(metadata, "[CLS]", kFirstKey, spec));
+  RW_ASSIGN_OR_RETURN(const int32_t separator, FindRole(metadata, "[SEP]", kSeparatorKey, spec));
+  spec.prefix_ids = {*spec.bos_id};
+  spec.suffix_ids = {separator};
+  spec.strips_leading_space = true;
+  return OkStatus();
+}
+
+Status WriteGgufWordPiece(TokenizerSpec& spec, Metadata& out) {
+  const BertNormalizer normalizer = BertNormalizer::Of(spec.normalizer);
+  TokenizerSpec known;
+  normalizer.AddTo(known.normalizer);
+  AddBertPreTokenizer(known.pre_tokenizer);
+  if (spec.normalizer != known.normalizer || spec.pre_tokenizer != known.pre_tokenizer ||
+      spec.max_word_characters != known.max_word_characters || spec.prefix_ids.size() != 1 ||
+      spec.suffix_ids.size() != 1 || !spec.unknown_id) {
+    return Unimplemented("GGUF can express WordPiece only with BERT's own steps around it");
+  }
+  out.Set("tokenizer.ggml.model", std::string("bert"));
+  out.Set(kLowercaseKey, normalizer.lowercase);
+  out.Set(kStripAccentsKey, normalizer.strip_accents);
+  if (!normalizer.space_ideographs) out.Set(kSpaceIdeographsKey, false);
+  out.Set(kUnknownKey, static_cast<uint32_t>(*spec.unknown_id));
+  out.Set(kFirstKey, static_cast<uint32_t>(spec.prefix_ids[0]));
+  out.Set(kSeparatorKey, static_cast<uint32_t>(spec.suffix_ids[0]));
+
+  const std::vector<bool> special = WhichAreSpecial(spec);
+  for (size_t id = 0; id < spec.pieces.size(); ++id) {
+    std::string_view& piece = spec.pieces[id];
+    if (special[id] || piece.empty()) continue;
+    piece = ContinuesWord(piece) ? piece.substr(kContinuationMark.size())
+                                 : spec.Keep(std::string(kSpaceMark).append(piece));
+  }
+  return OkStatus();
 }
 
 }  // namespace ropewalk

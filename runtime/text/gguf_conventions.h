@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/status.h"
+#include "runtime/formats/metadata.h"
 #include "runtime/text/tokenizer_spec.h"
 
 namespace ropewalk {
@@ -68,5 +70,13 @@ inline constexpr std::array<std::string_view, 4> kSpacePrefixes = {"none", "lega
                                                                    "always"};
 
 void ApplySpacePrefix(std::string_view scheme, TokenizerSpec& spec);
+
+// A WordPiece vocabulary in GGUF, which marks the pieces that start a word, not the others.
+
+// For a spec that has the file's pieces and added tokens.
+Status ReadGgufWordPiece(const Metadata& metadata, TokenizerSpec& spec);
+
+// Writes all but the tokens, and respells the spec's pieces for writing.
+Status WriteGgufWordPiece(TokenizerSpec& spec, Metadata& out);
 
 }  // namespace ropewalk

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "runtime/text/gguf_conventions.h"
-#include "runtime/text/gguf_word_piece.h"
 #include "runtime/text/tokenizer.h"
 #include "runtime/text/tokenizer_spec.h"
 #include "runtime/text/vocabulary.h"

@@ -5,9 +5,7 @@
 #include <utility>
 
 #include "runtime/text/gguf_conventions.h"
-#include "runtime/text/gguf_word_piece.h"
 #include "runtime/text/tokenizer_spec.h"
-#include "runtime/text/turn_ends.h"
 #include "runtime/text/vocabulary.h"
 
 namespace ropewalk {

@@ -17,6 +17,8 @@
 
 namespace ropewalk {
 
+inline constexpr int64_t kMaxTemplateFileBytes = 1 << 20;
+
 struct EncodeOptions {
   // Put around the text what the tokenizer asks for, usually a BOS.
   bool add_special = true;

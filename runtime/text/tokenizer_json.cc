@@ -8,8 +8,7 @@
 
 #include "runtime/formats/file.h"
 #include "runtime/formats/json_file.h"
-#include "runtime/text/bpe_tables.h"
-#include "runtime/text/regex.h"
+#include "runtime/text/pre_tokenizer.h"
 #include "runtime/text/word_piece.h"
 
 namespace ropewalk {
@@ -298,12 +297,6 @@ Status ReadAddedToken(const Json& token, int64_t id, TokenizerSpec& spec) {
                         .normalized = token.value("normalized", !special),
                         .also_ordinary = known});
   return OkStatus();
-}
-
-std::optional<int32_t> FindPiece(const TokenizerSpec& spec, std::string_view piece) {
-  const auto found = std::ranges::find(spec.pieces, piece);
-  if (piece.empty() || found == spec.pieces.end()) return std::nullopt;
-  return static_cast<int32_t>(found - spec.pieces.begin());
 }
 
 StatusOr<TokenizerJson> ReadTokenizerJson(const std::filesystem::path& path) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/status.h"
@@ -31,7 +32,12 @@ Status ReadSection(std::string_view context, const std::function<Status()>& read
 // From an object with "content" and flags.
 Status ReadAddedToken(const nlohmann::json& token, int64_t id, TokenizerSpec& spec);
 
-// Linear in the vocabulary's size.
-std::optional<int32_t> FindPiece(const TokenizerSpec& spec, std::string_view piece);
+// model.vocab and model.merges are nearly all of a tokenizer.json, and as a JSON tree they take
+// several times the time and memory of everything else in a load. So this reads them as views into
+// `json`, and returns the document with null in their place for the JSON library to parse.
+StatusOr<std::string> TakeBpeTables(std::string_view json, TokenizerSpec& spec);
+
+// Gives a piece its id, which must be free.
+Status PlacePiece(std::string_view piece, int64_t id, TokenizerSpec& spec);
 
 }  // namespace ropewalk

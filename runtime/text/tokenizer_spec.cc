@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <type_traits>
 
 namespace ropewalk {
@@ -28,6 +29,22 @@ class SpecHasher {
   uint64_t value_ = 0;
 };
 
+// Makes all of them special end tokens, unless the vocabulary lacks one.
+bool AddEndsIfAllThere(std::initializer_list<std::string_view> pieces, TokenizerSpec& spec) {
+  std::vector<int32_t> ids;
+  for (const std::string_view piece : pieces) {
+    const std::optional<int32_t> id = FindPiece(spec, piece);
+    if (!id) return false;
+    ids.push_back(*id);
+  }
+  for (const int32_t id : ids) {
+    if (std::ranges::count(spec.end_ids, id) == 0) spec.end_ids.push_back(id);
+    const auto added = std::ranges::find(spec.added, id, &AddedToken::id);
+    (added != spec.added.end() ? *added : spec.added.emplace_back(AddedToken{id})).special = true;
+  }
+  return true;
+}
+
 }  // namespace
 
 uint64_t TokenizerSpec::Digest() const {
@@ -51,6 +68,18 @@ uint64_t TokenizerSpec::Digest() const {
   }
   for (const int32_t id : suppressed_ids) hasher.Add(id);
   return hasher.value();
+}
+
+std::optional<int32_t> FindPiece(const TokenizerSpec& spec, std::string_view piece) {
+  const auto found = std::ranges::find(spec.pieces, piece);
+  if (piece.empty() || found == spec.pieces.end()) return std::nullopt;
+  return static_cast<int32_t>(found - spec.pieces.begin());
+}
+
+void SettleTurnEnds(TokenizerSpec& spec) {
+  AddEndsIfAllThere({"<turn|>", "<|tool_response>", "<eos>"}, spec);
+  if (!AddEndsIfAllThere({"<|return|>", "<|call|>"}, spec)) return;
+  std::erase_if(spec.end_ids, [&](int32_t id) { return spec.pieces[id] == "<|end|>"; });
 }
 
 }  // namespace ropewalk

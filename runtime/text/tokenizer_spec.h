@@ -128,4 +128,11 @@ inline StatusOr<Merge> SplitMerge(std::string_view text) {
   return Merge(text.substr(0, space), text.substr(space + 1));
 }
 
+// Linear in the vocabulary's size.
+std::optional<int32_t> FindPiece(const TokenizerSpec& spec, std::string_view piece);
+
+// Corrects the end tokens of Harmony and Gemma 4, which are known by their vocabularies. Their
+// files may lack the token that ends a turn of calls, and Harmony's <|end|> ends only a message.
+void SettleTurnEnds(TokenizerSpec& spec);
+
 }  // namespace ropewalk

@@ -43,7 +43,7 @@ using ModelHandle = std::shared_ptr<const ServedModel>;
 struct GenerationSettings {
   std::optional<ChatTemplate> chat_template;  // replaces the tokenizer's templates
   SamplingFields sampling_defaults;
-  size_t grammar_cache_bytes = SIZE_MAX;
+  size_t grammar_cache_bytes = 0;  // the newest grammar is kept in any case
 };
 
 // A chat template that is missing or broken leaves a model that takes raw prompts only.

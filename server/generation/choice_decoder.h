@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "runtime/text/stop_matcher.h"
+#include "runtime/text/text_stream.h"
 #include "runtime/text/tokenizer.h"
 #include "runtime/text/tools/answer_parser.h"
 #include "runtime/text/utf8.h"

@@ -11,6 +11,14 @@ size_t GenerationRequest::SettingsBytes() const {
   return bytes;
 }
 
+int64_t IndexBytes(const Prompt& prompt) {
+  const auto* chat = std::get_if<ChatPrompt>(&prompt);
+  if (chat == nullptr) return 0;
+  int64_t bytes = chat->options.variables.index_bytes();
+  for (const Tool& tool : chat->options.tools) bytes += tool.parameters.index_bytes();
+  return bytes;
+}
+
 void Append(const ChoicePiece& piece, ChoicePiece& whole) {
   whole.index = piece.index;
   whole.text += piece.text;
@@ -20,6 +28,17 @@ void Append(const ChoicePiece& piece, ChoicePiece& whole) {
   for (const ToolCallDelta& delta : piece.tool_calls) Append(delta, whole.tool_calls);
   whole.finish_reason = piece.finish_reason;
   whole.stop_string = piece.stop_string;
+}
+
+void Append(const GenerationEvent& event, GenerationEvent& whole) {
+  if (event.header) whole.header = event.header;
+  if (event.usage) whole.usage = event.usage;
+  whole.prompt_logprobs.insert(whole.prompt_logprobs.end(), event.prompt_logprobs.begin(),
+                               event.prompt_logprobs.end());
+  for (const ChoicePiece& piece : event.choices) {
+    if (std::ssize(whole.choices) <= piece.index) whole.choices.resize(piece.index + 1);
+    Append(piece, whole.choices[piece.index]);
+  }
 }
 
 }  // namespace ropewalk

@@ -10,7 +10,7 @@
 #include "runtime/engine/request.h"
 #include "runtime/text/chat_template.h"
 #include "runtime/text/grammar/output_format.h"
-#include "runtime/text/tools/tool_call.h"
+#include "runtime/text/tools/chat.h"
 #include "server/generation/sampling_fields.h"
 
 namespace ropewalk {
@@ -21,12 +21,6 @@ struct Thinking {
   std::string effort;  // empty, or such as "low"
 };
 
-// Tools and earlier calls have the shapes of OpenAI's chat API, which is what templates expect:
-//   options.tools_json  [{"type": "function", "function": {name, description, parameters, strict}}]
-//   fields_json         {"tool_calls": [{id, "type": "function", "function": {name, arguments}}]},
-//                       {"tool_call_id": ...}, {"reasoning_content": ...}
-// `arguments` may be an object or its JSON text, and ids may have any form: both are brought into
-// the form that the model's template wants.
 struct ChatPrompt {
   std::vector<ChatMessage> messages;
   ChatOptions options;
@@ -37,6 +31,9 @@ struct ChatPrompt {
 
 // std::monostate is a request that gave none.
 using Prompt = std::variant<std::monostate, std::string, std::vector<TokenId>, ChatPrompt>;
+
+// What its tools and variables take beside their text, for having been parsed.
+int64_t IndexBytes(const Prompt& prompt);
 
 // The fields mean what they do in proto/ropewalk/v1/generation.proto.
 struct GenerationRequest {
@@ -118,5 +115,8 @@ struct GenerationEvent {
   std::vector<ChoicePiece> choices;
   std::optional<TokenUsage> usage;  // on the last event alone
 };
+
+// Adds a stream's next event to the sum of its earlier ones, in which choice i is choices[i].
+void Append(const GenerationEvent& event, GenerationEvent& whole);
 
 }  // namespace ropewalk

@@ -1,6 +1,7 @@
 // How to sample, as a request, an operator or a model says it. What one leaves out, the next fills.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,13 +21,15 @@ struct SamplingFields {
   // Those that change it, in the form that ParseSamplingDefaults reads, without the biases.
   std::string ToString() const;
 
-  std::optional<float> temperature;
-  std::optional<int> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repetition_penalty;
-  std::optional<float> presence_penalty;
-  std::optional<float> frequency_penalty;
+  // By the name of one of kSamplingFields. A value must fit its field's type.
+  std::optional<double>& operator[](std::string_view name) {
+    return values[FindSamplingField(name) - kSamplingFields];
+  }
+  std::optional<double> operator[](std::string_view name) const {
+    return values[FindSamplingField(name) - kSamplingFields];
+  }
+
+  std::array<std::optional<double>, std::size(kSamplingFields)> values;
   std::vector<std::pair<TokenId, float>> logit_bias;  // sorted
 };
 

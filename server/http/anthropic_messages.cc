@@ -1,10 +1,11 @@
-// POST /v1/messages
+#include "server/http/anthropic_messages.h"
+
 #include <algorithm>
 #include <utility>
 
-#include "runtime/text/tools/tool_list.h"
+#include "runtime/text/tools/chat.h"
 #include "server/core/limits.h"
-#include "server/http/api_error.h"
+#include "server/http/api_call.h"
 #include "server/http/block_writer.h"
 #include "server/http/request_fields.h"
 #include "server/http/tool_set.h"
@@ -14,98 +15,126 @@ namespace {
 
 using Kind = Block::Kind;
 
-std::string ReadResult(Json result, ToolSet& tools) {
-  const Json content = result["content"];
-  std::string text = content.is_array() ? "" : content.String();
-  for (const Json block : content.is_array() ? content.Items(kMaxMessages) : std::vector<Json>()) {
-    const bool refers = block.is_object() && block["type"].String() == "tool_reference";
-    AppendPart(refers ? tools.Introduce(block["tool_name"].Required().String(), block)
-                      : ReadTextPart(block),
-               text);
+// Returns its name, unless it is passed over.
+std::optional<std::string> AddAnthropicTool(JsonView tool, ToolSet& tools, bool in_history) {
+  if (tools.PassOver(tool)) return std::nullopt;
+  tool["type"].OneOf({"custom"});
+  std::string description = tool["description"].String();
+  if (const JsonView examples = tool["input_examples"]; !examples.Items().empty()) {
+    AppendPart("Examples of its arguments: " + examples.Text(), description);
   }
-  const bool failed = result["is_error"].Bool().value_or(result["status"].String() == "failed");
-  return failed ? "Error: " + text : text;
+  std::string name = tool["name"].Required().String();
+  tools.Add(tool, name, description, tool["input_schema"].Required().ObjectCopy(), in_history);
+  return name;
 }
 
-std::string ReadToolChange(bool adds, Json tool, ToolSet& tools) {
+ToolChoice ReadAnthropicChoice(JsonView given) {
+  using Mode = ToolChoice::Mode;
+  ToolChoice choice;
+  if (!given.given()) return choice;
+  const std::string type = given["type"].Required().OneOf({"auto", "any", "tool", "none"});
+  if (type == "any") choice.mode = Mode::kRequired;
+  if (type == "none") choice.mode = Mode::kNone;
+  if (type == "tool") choice = {Mode::kNamed, given["name"].Required().String()};
+  choice.parallel = !given["disable_parallel_tool_use"].Bool().value_or(false);
+  return choice;
+}
+
+Content ReadResult(JsonView result, ToolSet& tools) {
+  const JsonView content = result["content"];
+  Content said = content.is_array() ? "" : content.String();
+  for (const JsonView block :
+       content.is_array() ? content.Items(kMaxMessages) : std::vector<JsonView>()) {
+    const bool refers = block.is_object() && block["type"].String() == "tool_reference";
+    said.Append(
+        refers ? tools.Introduce(block["tool_name"].Required().String(), block) : ReadPart(block),
+        kBetweenParts);
+  }
+  const bool failed = result["is_error"].Bool().value_or(result["status"].String() == "failed");
+  return Content(failed ? "Error: " : "").Append(std::move(said));
+}
+
+std::string ReadToolChange(bool adds, JsonView tool, ToolSet& tools) {
   const bool defines =
       tool["type"].Required().OneOf({"tool_reference", "tool_definition"}) == "tool_definition";
-  std::string text;
-  for (const std::string& name :
-       defines ? tools.AddAnthropicTool(tool["definition"].Required(), /*in_history=*/true)
-               : std::vector{tool["name"].Required().String()}) {
-    if (!adds) tools.Withdraw(name);
-    text += adds ? tools.Introduce(name, tool) : "You can no longer call the tool " + name + ".";
-  }
-  return text;
+  const std::optional<std::string> name =
+      defines ? AddAnthropicTool(tool["definition"].Required(), tools, /*in_history=*/true)
+              : tool["name"].Required().String();
+  if (!name) return "";
+  if (adds) return tools.Introduce(*name, tool);
+  tools.Withdraw(*name);
+  return "You can no longer call the tool " + *name + ".";
 }
 
 // Results of tools are turns of their own, and come before the rest of the user's message.
-void ReadMessage(Json message, ToolSet& tools, std::vector<Turn>& turns) {
-  Turn turn{message["role"].Required().OneOf({"user", "assistant", "system"})};
-  const Json content = turn.role == "system" ? message["content"] : message["content"].Required();
+void ReadMessage(JsonView message, ToolSet& tools, std::vector<ChatMessage>& turns) {
+  ChatMessage turn{message["role"].Required().OneOf({"user", "assistant", "system"})};
+  const JsonView content =
+      turn.role == "system" ? message["content"] : message["content"].Required();
   const size_t turns_before = turns.size();
-  if (!content.is_array()) turn.text = content.String();
-  for (const Json block : content.is_array() ? content.Items(kMaxMessages) : std::vector<Json>()) {
+  if (!content.is_array()) turn.content = content.String();
+  for (const JsonView block :
+       content.is_array() ? content.Items(kMaxMessages) : std::vector<JsonView>()) {
     const std::string type =
         block["type"].Required().OneOf({"text", "thinking", "redacted_thinking", "tool_use",
                                         "tool_result", "tool_addition", "tool_removal"});
     if (type == "text") {
-      AppendPart(block["text"].Required().String(), turn.text);
+      turn.content.Append(ReadPart(block), kBetweenParts);
     } else if (type == "thinking") {
       AppendPart(block["thinking"].String(), turn.reasoning);
     } else if (type == "tool_use") {
-      turn.AddCall(block["id"].Required(), block["name"].Required().String(),
-                   JsonText::Raw(block["input"].Required().ObjectText()));
+      turn.calls.push_back({block["id"].Required().String(), block["name"].Required().String(),
+                            block["input"].Required().ObjectCopy().root().Text()});
     } else if (type == "tool_result") {
       turns.push_back({.role = "tool",
-                       .text = ReadResult(block, tools),
+                       .content = ReadResult(block, tools),
                        .tool_call_id = block["tool_use_id"].Required().String()});
     } else if (type != "redacted_thinking") {
-      AppendPart(ReadToolChange(type == "tool_addition", block["tool"].Required(), tools),
-                 turn.text);
+      turn.content.Append(ReadToolChange(type == "tool_addition", block["tool"].Required(), tools),
+                          kBetweenParts);
     }
   }
   const bool has_results = turns.size() > turns_before;
-  if (turn.text.empty() && (has_results || turn.role == "system")) return;
+  if (turn.content.empty() && (has_results || turn.role == "system")) return;
   // Anthropic reads two messages in a row from the user as one.
   if (turn.role == "user" && !turns.empty() && turns.back().role == "user") {
-    return AppendPart(turn.text, turns.back().text);
+    turns.back().content.Append(std::move(turn.content), kBetweenParts);
+  } else {
+    turns.push_back(std::move(turn));
   }
-  turns.push_back(std::move(turn));
 }
 
 // We show the history as it is sent, but for the reasoning that a template leaves out.
-void RefuseEdits(Json management) {
-  for (const Json edit : management["edits"].Items(kMaxMessages)) {
+void RefuseEdits(JsonView management) {
+  for (const JsonView edit : management["edits"].Items(kMaxMessages)) {
     if (!edit["type"].String().starts_with("clear_thinking")) edit.Fail("is not supported");
   }
 }
 
-ChatPrompt ReadMessagesChat(Json body, ToolSet& tools) {
-  std::vector<Turn> turns;
-  if (std::string system = ReadText(body["system"]); !system.empty()) {
+ChatPrompt ReadMessagesChat(JsonView body, ToolSet& tools) {
+  std::vector<ChatMessage> turns;
+  if (Content system = ReadContent(body["system"]); !system.empty()) {
     turns.push_back({"system", std::move(system)});
   }
-  const std::vector<Json> messages = body["messages"].Required().Items(kMaxMessages);
+  const std::vector<JsonView> messages = body["messages"].Required().Items(kMaxMessages);
   const auto after_users =
-      std::ranges::find(messages.rbegin(), messages.rend(), "user", [](Json m) {
+      std::ranges::find(messages.rbegin(), messages.rend(), "user", [](JsonView m) {
         return m["role"].String();
       }).base();
-  Json effort = body["output_config"]["effort"];
+  JsonView effort = body["output_config"]["effort"];
   for (auto message = messages.begin(); message != messages.end(); ++message) {
     effort = (*message)["output_config"]["effort"].Or(effort);
     const bool passing =
         (*message)["clear_at"].OneOf({"next_user_message", "never"}) == "next_user_message";
     if (!passing || message >= after_users) ReadMessage(*message, tools, turns);
   }
-  ChatPrompt chat = MakeChat(turns, body);
-  if (!turns.empty() && turns.back().role == "assistant") {
+  ChatPrompt chat = MakeChat(std::move(turns), body);
+  if (!chat.messages.empty() && chat.messages.back().role == "assistant") {
     chat.continue_final_message = true;
     chat.options.add_generation_prompt = false;
   }
   // Thinking is off unless it is asked for, since callers expect the text in the first block.
-  const Json thinking = body["thinking"];
+  const JsonView thinking = body["thinking"];
   if (thinking.given() ||
       !body["chat_template_kwargs"]["enable_thinking"].Or(body["enable_thinking"]).given()) {
     chat.thinking.enabled = thinking.given() && thinking["type"].Required().String() != "disabled";
@@ -208,17 +237,18 @@ class MessageWriter final : public BlockWriter {
 
 }  // namespace
 
-GenerationCall ParseAnthropicMessage(Json body) {
+GenerationCall ParseAnthropicMessage(JsonView body) {
   RefuseField(body["mcp_servers"], "[]");
   for (const char* name : {"compaction", "container", "thread"}) RefuseField(body[name]);
   RefuseField(body["output_config"]["task_budget"]);
   RefuseEdits(body["context_management"]);
   GenerationRequest request = ReadCommonFields(body);
   ToolSet tools;
-  for (const Json tool : body["tools"].Items(kMaxMessages)) tools.AddAnthropicTool(tool);
-  tools.ReadAnthropicChoice(body["tool_choice"]);
+  for (const JsonView tool : body["tools"].Items(kMaxMessages))
+    AddAnthropicTool(tool, tools, /*in_history=*/false);
+  ToolChoice choice = ReadAnthropicChoice(body["tool_choice"]);
   request.prompt = ReadMessagesChat(body, tools);
-  std::move(tools).Finish(request);
+  std::move(tools).Finish(std::move(choice), request);
   request.max_tokens = body["max_tokens"].Int();
   ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]), request);
 

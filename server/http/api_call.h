@@ -5,14 +5,27 @@
 #include <memory>
 #include <string>
 
+#include "base/json.h"
 #include "base/status.h"
 #include "server/core/call_record.h"
 #include "server/core/service_context.h"
-#include "server/http/api_error.h"
 #include "server/http/http_server.h"
-#include "server/http/json.h"
+#include "server/http/json_text.h"
 
 namespace ropewalk::http {
+
+// A status, as OpenAI's or Anthropic's clients expect to be told of it.
+
+enum class Dialect { kOpenAi, kAnthropic };
+
+Dialect DialectOf(const HttpHead& head);
+
+int HttpStatus(const Status& error);
+JsonText ErrorBody(Dialect dialect, const Status& error);
+// With Retry-After if trying again may help.
+HttpResponse ErrorResponse(Dialect dialect, const Status& error);
+
+HttpResponse JsonResponse(JsonText body);
 
 // One call of a route under /v1, from its header to the last byte of its answer. It is counted
 // once: by End, or as cancelled if it is dropped first. Thread-safe once it has its body.
@@ -32,7 +45,7 @@ class ApiCall : public std::enable_shared_from_this<ApiCall> {
   HttpResponder& responder() const { return *responder_; }
 
   // On a worker thread, gives the body to `read`. If that leaves no error in it, `then` runs.
-  void ReadBody(std::function<void(Json)> read, std::function<void()> then);
+  void ReadBody(std::function<void(JsonView)> read, std::function<void()> then);
 
   // Each of these two ends the call and sends the whole response.
   void Answer(JsonText body, const CallSummary& summary = {});

@@ -22,8 +22,8 @@ std::string BlockWriter::LastEvents(const TokenUsage& usage) {
   return closing + End(usage);
 }
 
-JsonText BlockWriter::Whole(std::span<const WholeAnswer> answers, const TokenUsage& usage) {
-  header_ = answers[0].header;
+JsonText BlockWriter::Whole(std::span<const GenerationEvent> answers, const TokenUsage& usage) {
+  header_ = *answers[0].header;
   Add(answers[0].choices[0], nullptr);
   return Finished(usage);
 }

@@ -25,7 +25,7 @@ class BlockWriter : public AnswerWriter {
  public:
   std::string Events(size_t prompt, const GenerationEvent& event) final;
   std::string LastEvents(const TokenUsage& usage) final;
-  JsonText Whole(std::span<const WholeAnswer> answers, const TokenUsage& usage) final;
+  JsonText Whole(std::span<const GenerationEvent> answers, const TokenUsage& usage) final;
 
  protected:
   // Each of these returns events.

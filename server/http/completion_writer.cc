@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/http/api_error.h"
+#include "server/http/api_call.h"
 
 namespace ropewalk::http {
 namespace {
@@ -29,7 +29,7 @@ JsonText UsageObject(const TokenUsage& usage) {
 
 }  // namespace
 
-CompletionWriter::CompletionWriter(Json body, const Names& names)
+CompletionWriter::CompletionWriter(JsonView body, const Names& names)
     : names_(names),
       id_(NewId(names.id_prefix)),
       choices_per_prompt_(body["n"].Int().value_or(1)),
@@ -70,8 +70,9 @@ std::string CompletionWriter::ErrorEvents(const Status& error) {
   return ServerEvent("", ErrorBody(Dialect::kOpenAi, error)).append(kDone);
 }
 
-JsonText CompletionWriter::Whole(std::span<const WholeAnswer> answers, const TokenUsage& usage) {
-  header_ = answers[0].header;
+JsonText CompletionWriter::Whole(std::span<const GenerationEvent> answers,
+                                 const TokenUsage& usage) {
+  header_ = *answers[0].header;
   std::vector<JsonText> choices;
   for (size_t prompt = 0; prompt < answers.size(); ++prompt) {
     AddPromptLogprobs(prompt, answers[prompt].prompt_logprobs);

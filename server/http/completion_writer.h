@@ -18,12 +18,12 @@ class CompletionWriter : public AnswerWriter {
     std::string_view chunk;
   };
 
-  CompletionWriter(Json body, const Names& names);
+  CompletionWriter(JsonView body, const Names& names);
 
   std::string Events(size_t prompt, const GenerationEvent& event) final;
   std::string LastEvents(const TokenUsage& usage) final;
   std::string ErrorEvents(const Status& error) final;
-  JsonText Whole(std::span<const WholeAnswer> answers, const TokenUsage& usage) final;
+  JsonText Whole(std::span<const GenerationEvent> answers, const TokenUsage& usage) final;
 
  protected:
   // Comes before any of that prompt's choices.

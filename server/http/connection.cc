@@ -1,5 +1,7 @@
 #include "server/http/connection.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/retry_hint.h"
@@ -15,26 +17,6 @@ constexpr seconds kIdleTime{75};
 constexpr seconds kRequestTime{60};
 constexpr seconds kLingerTime{2};
 constexpr size_t kMaxReadAheadBytes = size_t{64} << 10;
-
-std::string_view StatusName(int status) {
-  constexpr std::pair<int, std::string_view> kNames[] = {
-      {200, "OK"},
-      {400, "Bad Request"},
-      {401, "Unauthorized"},
-      {403, "Forbidden"},
-      {404, "Not Found"},
-      {405, "Method Not Allowed"},
-      {413, "Content Too Large"},
-      {429, "Too Many Requests"},
-      {431, "Request Header Fields Too Large"},
-      {500, "Internal Server Error"},
-      {503, "Service Unavailable"},
-  };
-  for (const auto& [code, name] : kNames) {
-    if (code == status) return name;
-  }
-  return "Error";
-}
 
 }  // namespace
 
@@ -62,7 +44,7 @@ class HttpConnection::Responder final : public HttpResponder {
   void Write(std::string piece, bool last, Written written) override {
     Post(std::move(written),
          [piece = std::move(piece), last](HttpConnection& connection, Written then) {
-           connection.Queue({connection.Frame(piece, last), last, std::move(then)});
+           connection.Queue({connection.codec_->Frame(piece, last), last, std::move(then)});
          });
   }
 
@@ -140,7 +122,7 @@ void HttpConnection::AwaitRequest() {
   waiting_since_ = std::chrono::steady_clock::now();
   Allow(kIdleTime);
   request_begun_ = false;
-  reader_.emplace();
+  codec_.emplace();
 }
 
 void HttpConnection::Read() {
@@ -168,14 +150,14 @@ void HttpConnection::OnRead(size_t bytes) {
 
 void HttpConnection::ParseHead() {
   if (!input_.empty() && !std::exchange(request_begun_, true)) Allow(kRequestTime);
-  if (const auto fault = reader_->ReadHead(input_)) {
+  if (const auto fault = codec_->ReadHead(input_)) {
     StartAnswering();
     keep_alive_ = false;
     return Respond({fault->status, fault->reason + "\n"}, /*whole=*/true, {});
   }
-  if (!reader_->has_head()) return;
+  if (!codec_->has_head()) return;
 
-  plan_ = router_(reader_->Head());
+  plan_ = router_(codec_->Head());
   plan_headers_ = std::move(plan_.headers);
   if (plan_.slow) {
     state_ = State::kDelaying;
@@ -185,21 +167,21 @@ void HttpConnection::ParseHead() {
   if (plan_.response) return RespondAsPlanned();
   state_ = State::kBody;
   ParseBody();
-  if (state_ == State::kBody && reader_->expects_continue()) {
+  if (state_ == State::kBody && codec_->expects_continue()) {
     Queue({"HTTP/1.1 100 Continue\r\n\r\n"});
   }
 }
 
 void HttpConnection::ParseBody() {
-  if (const auto fault = reader_->ReadBody(input_, plan_.max_body_bytes)) {
+  if (const auto fault = codec_->ReadBody(input_, plan_.max_body_bytes)) {
     return Refuse(fault->status, InvalidArgument("{}", fault->reason));
   }
   const Caller& caller = plan_.caller;
-  const auto body_bytes = static_cast<int64_t>(reader_->body().capacity());
+  const auto body_bytes = static_cast<int64_t>(codec_->body().capacity());
   if (const Status room = caller.memory.GrowTo(CallMemory::kCallBytes + body_bytes); !room.ok()) {
     return Refuse(RetryHint(room) ? 429 : 413, room);
   }
-  if (!reader_->complete()) return;
+  if (!codec_->complete()) return;
   if (!commons_.busy_places.Take(caller.holder, 1)) {
     const Status full =
         ResourceExhausted("{} HTTP requests are open{}; try again later",
@@ -208,19 +190,19 @@ void HttpConnection::ParseBody() {
   }
   place_holder_ = caller.holder;
   StartAnswering();
-  std::exchange(plan_, {}).handle(std::move(reader_->body()), std::make_shared<Responder>(*this));
+  std::exchange(plan_, {}).handle(std::move(codec_->body()), std::make_shared<Responder>(*this));
 }
 
 void HttpConnection::Refuse(int status, const Status& reason) {
   StartAnswering();
   keep_alive_ = false;
-  std::string().swap(reader_->body());
+  std::string().swap(codec_->body());
   Respond(std::exchange(plan_, {}).refuse(status, reason), /*whole=*/true, {});
 }
 
 void HttpConnection::StartAnswering() {
   // What came during a delay was dropped.
-  keep_alive_ = state_ != State::kDelaying && reader_->complete() && reader_->keep_alive();
+  keep_alive_ = state_ != State::kDelaying && codec_->complete() && codec_->keep_alive();
   state_ = State::kAnswering;
   answer_queued_ = false;
   if (outputs_.empty()) deadline_ = Time::max();
@@ -240,32 +222,8 @@ void HttpConnection::LeavePlace() {
 void HttpConnection::Respond(HttpResponse response, bool whole, HttpResponder::Written written) {
   // A client of a server that is going away should connect again, perhaps to another.
   if (response.status == 503) keep_alive_ = false;
-  std::string bytes =
-      fmt::format("HTTP/1.{} {} {}\r\nContent-Type: {}\r\n", reader_->is_http_1_0() ? 0 : 1,
-                  response.status, StatusName(response.status), response.content_type);
-  for (auto& header : std::exchange(plan_headers_, {}))
-    response.headers.push_back(std::move(header));
-  for (const auto& [name, value] : response.headers) {
-    if (value.find_first_of("\r\n") == std::string::npos) {
-      bytes += fmt::format("{}: {}\r\n", name, value);
-    }
-  }
-  if (!keep_alive_) bytes += "Connection: close\r\n";
-  if (whole) {
-    bytes += fmt::format("Content-Length: {}\r\n\r\n", response.body.size());
-    if (reader_->wants_body()) bytes += response.body;
-  } else {
-    bytes += reader_->is_http_1_0() ? "\r\n" : "Transfer-Encoding: chunked\r\n\r\n";
-    bytes += Frame(response.body, /*last=*/false);
-  }
-  Queue({std::move(bytes), whole, std::move(written)});
-}
-
-std::string HttpConnection::Frame(std::string_view piece, bool last) const {
-  if (reader_->is_http_1_0()) return std::string(piece);
-  std::string chunk = piece.empty() ? "" : fmt::format("{:x}\r\n{}\r\n", piece.size(), piece);
-  if (last) chunk += "0\r\n\r\n";
-  return chunk;
+  std::ranges::move(std::exchange(plan_headers_, {}), std::back_inserter(response.headers));
+  Queue({codec_->Write(response, whole, keep_alive_), whole, std::move(written)});
 }
 
 void HttpConnection::Queue(Output output) {

@@ -11,8 +11,8 @@
 #include <optional>
 #include <string>
 
+#include "server/http/http_codec.h"
 #include "server/http/http_server.h"
-#include "server/http/request_reader.h"
 
 namespace ropewalk {
 
@@ -51,7 +51,6 @@ class HttpConnection final : public PortConnection,
   void LeavePlace();
 
   void Respond(HttpResponse response, bool whole, HttpResponder::Written written);
-  std::string Frame(std::string_view piece, bool last) const;
   void Queue(Output output);
   void Write();
   void OnWritten(size_t bytes);
@@ -68,7 +67,7 @@ class HttpConnection final : public PortConnection,
   std::array<char, size_t{16} << 10> read_buffer_;
   std::string input_;
   bool request_begun_ = false;
-  std::optional<RequestReader> reader_;
+  std::optional<HttpCodec> codec_;
   HttpPlan plan_;
   HttpHeaders plan_headers_;
   std::optional<std::string> place_holder_;  // while it is busy

@@ -5,8 +5,9 @@
 #include <utility>
 
 #include "server/embedding/embedding_job.h"
+#include "server/http/openai.h"
+#include "server/http/openai_input.h"
 #include "server/http/request_fields.h"
-#include "server/http/routes.h"
 
 namespace ropewalk::http {
 namespace {
@@ -27,12 +28,12 @@ JsonText Envelope(const EmbeddingResult& result, std::string_view key, const Jso
 }
 
 // vLLM's -1 asks for as many tokens as the model takes.
-bool ReadTruncate(Json body, bool fallback) {
+bool ReadTruncate(JsonView body, bool fallback) {
   RefuseField(body["truncate_prompt_tokens"], "-1");
   return body["truncate"].Bool().value_or(fallback || body["truncate_prompt_tokens"].given());
 }
 
-void Serve(const ApiCallPtr& call, ResultWriter (*parse)(Json, EmbeddingRequest&)) {
+void Serve(const ApiCallPtr& call, ResultWriter (*parse)(JsonView, EmbeddingRequest&)) {
   const auto request = std::make_shared<EmbeddingRequest>();
   const auto write = std::make_shared<ResultWriter>();
   const auto answer = [call, write](const StatusOr<EmbeddingResult>& result) {
@@ -40,7 +41,7 @@ void Serve(const ApiCallPtr& call, ResultWriter (*parse)(Json, EmbeddingRequest&
     call->Answer((*write)(*result), Summarize(*result));
   };
   call->ReadBody(
-      [=](Json body) {
+      [=](JsonView body) {
         request->model = body["model"].String();
         *write = parse(body, *request);
       },
@@ -54,7 +55,7 @@ void Serve(const ApiCallPtr& call, ResultWriter (*parse)(Json, EmbeddingRequest&
 
 }  // namespace
 
-ResultWriter ParseEmbeddings(Json body, EmbeddingRequest& request) {
+ResultWriter ParseEmbeddings(JsonView body, EmbeddingRequest& request) {
   request.inputs = ReadInputs(body["input"], kMaxEmbeddingInputs);
   request.truncate = ReadTruncate(body, false);
   request.normalize = body["normalize"].Bool();
@@ -77,12 +78,12 @@ ResultWriter ParseEmbeddings(Json body, EmbeddingRequest& request) {
   };
 }
 
-ResultWriter ParseRerank(Json body, EmbeddingRequest& request) {
+ResultWriter ParseRerank(JsonView body, EmbeddingRequest& request) {
   request.query = body["query"].Required().String();
   request.top_n = body["top_n"].Int().value_or(0);
   request.truncate = ReadTruncate(body, true);  // as those services do
   std::vector<std::string> documents;
-  for (const Json document : body["documents"].Required().Items(kMaxEmbeddingInputs)) {
+  for (const JsonView document : body["documents"].Required().Items(kMaxEmbeddingInputs)) {
     if (document.is_object()) RefuseField(document["image"]);
     documents.push_back((document.is_object() ? document["text"] : document).Required().String());
   }

@@ -9,23 +9,17 @@
 #include <string_view>
 #include <vector>
 
+#include "base/json.h"
 #include "base/status.h"
 #include "server/core/served_model.h"
 #include "server/generation/generation_request.h"
-#include "server/http/json.h"
+#include "server/http/api_call.h"
 #include "server/http/json_text.h"
 
 namespace ropewalk::http {
 
 // About what one log-probability takes in JSON.
 inline constexpr size_t kLogprobBytes = 64;
-
-// The sum of one prompt's events.
-struct WholeAnswer {
-  GenerationHeader header;
-  std::vector<SpelledLogprob> prompt_logprobs;
-  std::vector<ChoicePiece> choices;
-};
 
 // Writes one call's answer, either as server-sent events or whole. One thread uses it at a time.
 class AnswerWriter {
@@ -43,7 +37,8 @@ class AnswerWriter {
   virtual std::string LastEvents(const TokenUsage& usage) = 0;
   virtual std::string ErrorEvents(const Status& error) = 0;
 
-  virtual JsonText Whole(std::span<const WholeAnswer> answers, const TokenUsage& usage) = 0;
+  // Each answer is the sum of one prompt's events.
+  virtual JsonText Whole(std::span<const GenerationEvent> answers, const TokenUsage& usage) = 0;
 };
 
 struct GenerationCall {
@@ -52,12 +47,14 @@ struct GenerationCall {
   std::unique_ptr<AnswerWriter> writer;
 };
 
-// Each leaves its errors in the body's document.
-using GenerationParser = GenerationCall (*)(Json body);
-GenerationCall ParseChatCompletion(Json body);
-GenerationCall ParseCompletion(Json body);
-GenerationCall ParseResponse(Json body);
-GenerationCall ParseAnthropicMessage(Json body);
+// It leaves its errors in the body's document.
+using GenerationParser = GenerationCall (*)(JsonView body);
+
+// Each handler is called on the server's thread, with a call that has been admitted and has its
+// body.
+void Generate(const ApiCallPtr& call, GenerationParser parse);
+// Answers with the length of the prompt that Generate would make.
+void CountTokens(const ApiCallPtr& call, GenerationParser parse);
 
 // `prefix` and 24 random hex digits.
 std::string NewId(std::string_view prefix);

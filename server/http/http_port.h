@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "server/core/service_context.h"
 #include "server/http/http_server.h"
-#include "server/http/origins.h"
+#include "server/http/status_routes.h"
 
 namespace ropewalk {
 

@@ -2,41 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cmath>
 
-#include "runtime/text/utf8.h"
+#include "base/json.h"
 
 namespace ropewalk::http {
-
-void AppendQuoted(std::string_view text, std::string& out) {
-  std::string repaired;
-  if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; })) {
-    text = repaired = RepairUtf8(text);
-  }
-  out += '"';
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    // Some readers of events end a line at the last three of these too.
-    if (byte == '"' || byte == '\\') {
-      out += {'\\', text[i]};
-    } else if (byte == '\n') {
-      out += "\\n";
-    } else if (byte < 0x20) {
-      out += fmt::format("\\u{:04x}", byte);
-    } else if (byte == 0xC2 && text[i + 1] == '\x85') {
-      out += "\\u0085";
-      i += 1;
-    } else if (byte == 0xE2 && text[i + 1] == '\x80' &&
-               (text[i + 2] == '\xA8' || text[i + 2] == '\xA9')) {
-      out += text[i + 2] == '\xA8' ? "\\u2028" : "\\u2029";
-      i += 2;
-    } else {
-      out += text[i];
-    }
-  }
-  out += '"';
-}
 
 JsonText::JsonText(float value) : text_(std::isfinite(value) ? fmt::format("{}", value) : "null") {
   // A typed reader should not find an integer where it expects a float.

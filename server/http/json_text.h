@@ -13,9 +13,6 @@
 
 namespace ropewalk::http {
 
-// Appends a JSON string. Bytes that are not UTF-8 become U+FFFD.
-void AppendQuoted(std::string_view text, std::string& out);
-
 // One value, already written. One made by default is left out of objects and arrays.
 class JsonText {
  public:

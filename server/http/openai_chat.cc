@@ -2,43 +2,15 @@
 #include <set>
 #include <utility>
 
-#include "server/core/limits.h"
 #include "server/http/completion_writer.h"
+#include "server/http/openai.h"
+#include "server/http/openai_input.h"
 #include "server/http/request_fields.h"
-#include "server/http/tool_set.h"
 
 namespace ropewalk::http {
 namespace {
 
-Turn ReadTurn(Json message) {
-  Turn turn{.role = ReadRole(message["role"]),
-            .text = ReadText(message["content"]),
-            .reasoning = message["reasoning_content"].Or(message["reasoning"]).String(),
-            .name = message["name"].String(),
-            .tool_call_id = message["tool_call_id"].String()};
-  RefuseField(message["function_call"]);
-  RefuseField(message["audio"]);
-  RefuseField(message["images"], "[]");
-  for (const Json call : message["tool_calls"].Items(kMaxMessages)) {
-    const Json function = call["function"].Required();
-    const Json arguments = function["arguments"];
-    turn.AddCall(call["id"], function["name"].Required().String(),
-                 arguments.given() ? JsonText::Raw(arguments.Text()) : Object());
-  }
-  return turn;
-}
-
-ChatPrompt ReadChat(Json body) {
-  std::vector<Turn> turns;
-  for (const Json message : body["messages"].Required().Items(kMaxMessages)) {
-    turns.push_back(ReadTurn(message));
-  }
-  ChatPrompt chat = MakeChat(turns, body);
-  ReadEffort(body["reasoning_effort"].Or(body["reasoning"]["effort"]), chat);
-  return chat;
-}
-
-JsonText ToolCall(const ToolCallDelta& call, bool streamed) {
+JsonText CallObject(const ToolCallDelta& call, bool streamed) {
   const bool opens = !call.id.empty();
   return Object(
       {{"index", If(streamed, call.index)},
@@ -49,7 +21,7 @@ JsonText ToolCall(const ToolCallDelta& call, bool streamed) {
 
 class ChatWriter final : public CompletionWriter {
  public:
-  ChatWriter(Json body, bool with_logprobs)
+  ChatWriter(JsonView body, bool with_logprobs)
       : CompletionWriter(body, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}),
         with_logprobs_(with_logprobs) {}
 
@@ -67,8 +39,8 @@ class ChatWriter final : public CompletionWriter {
         {"reasoning_content", If(reasons, piece.reasoning)},
         {"reasoning", If(reasons, piece.reasoning)},
         {"tool_calls",
-         If(calls,
-            ArrayOf(piece.tool_calls, [&](const auto& call) { return ToolCall(call, streamed); }))},
+         If(calls, ArrayOf(piece.tool_calls,
+                           [&](const auto& call) { return CallObject(call, streamed); }))},
     });
     return Object({{streamed ? "delta" : "message", message},
                    {"logprobs", with_logprobs_ ? Logprobs(piece) : nullptr}});
@@ -93,7 +65,7 @@ class ChatWriter final : public CompletionWriter {
 
 }  // namespace
 
-GenerationCall ParseChatCompletion(Json body) {
+GenerationCall ParseChatCompletion(JsonView body) {
   for (const char* name : {"audio", "functions", "function_call", "web_search_options"}) {
     RefuseField(body[name]);
   }
@@ -102,11 +74,7 @@ GenerationCall ParseChatCompletion(Json body) {
   RefuseField(body["add_special_tokens"], "false");
 
   GenerationRequest request = ReadCommonFields(body);
-  request.prompt = ReadChat(body);
-  ToolSet tools;
-  for (const Json tool : body["tools"].Items(kMaxMessages)) tools.AddChatTool(tool);
-  tools.ReadOpenAiChoice(body);
-  std::move(tools).Finish(request);
+  ReadChatInput(body, request);
   ReadVerbosity(body["verbosity"], request);
   request.max_tokens =
       ReadTokenLimit(body["max_completion_tokens"].Or(body["max_tokens"]).Or(body["n_predict"]));

@@ -8,6 +8,8 @@
 #include "server/core/limits.h"
 #include "server/generation/prompt.h"
 #include "server/http/completion_writer.h"
+#include "server/http/openai.h"
+#include "server/http/openai_input.h"
 #include "server/http/request_fields.h"
 
 namespace ropewalk::http {
@@ -29,7 +31,7 @@ std::string Spelling(std::string_view bytes) {
 
 class TextWriter final : public CompletionWriter {
  public:
-  explicit TextWriter(Json body)
+  explicit TextWriter(JsonView body)
       : CompletionWriter(body, {"cmpl-", "text_completion", "text_completion"}),
         echoes_(body["echo"].Bool().value_or(false)),
         with_logprobs_(body["logprobs"].given()) {}
@@ -138,9 +140,9 @@ class TextWriter final : public CompletionWriter {
 
 }  // namespace
 
-GenerationCall ParseCompletion(Json body) {
+GenerationCall ParseCompletion(JsonView body) {
   GenerationRequest common = ReadCommonFields(body);
-  const Json limit = body["max_tokens"].Or(body["n_predict"]);
+  const JsonView limit = body["max_tokens"].Or(body["n_predict"]);
   common.max_tokens = limit.given() ? ReadTokenLimit(limit) : kDefaultMaxTokens;
   common.n = body["n"].Int().value_or(1);
   common.logprobs = body["logprobs"].given();

@@ -2,10 +2,11 @@
 #include <utility>
 
 #include "server/core/limits.h"
-#include "server/http/api_error.h"
+#include "server/http/api_call.h"
 #include "server/http/block_writer.h"
+#include "server/http/openai.h"
+#include "server/http/openai_input.h"
 #include "server/http/request_fields.h"
-#include "server/http/responses_input.h"
 
 namespace ropewalk::http {
 namespace {
@@ -14,7 +15,7 @@ using Kind = Block::Kind;
 using Form = ToolOrigin::Form;
 
 // A response repeats its request's settings.
-JsonText Settings(Json body) {
+JsonText Settings(JsonView body) {
   const std::pair<const char*, const char*> defaults[] = {{"instructions", "null"},
                                                           {"max_output_tokens", "null"},
                                                           {"metadata", "{}"},
@@ -71,7 +72,7 @@ std::string CustomInput(std::string_view arguments) {
 
 class ResponseWriter final : public BlockWriter {
  public:
-  ResponseWriter(Json body, ToolOrigins tools)
+  ResponseWriter(JsonView body, ToolOrigins tools)
       : settings_(Settings(body)), tools_(std::move(tools)) {}
 
   std::string ErrorEvents(const Status& error) override {
@@ -218,7 +219,7 @@ class ResponseWriter final : public BlockWriter {
 
 }  // namespace
 
-GenerationCall ParseResponse(Json body) {
+GenerationCall ParseResponse(JsonView body) {
   for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
     if (body[name].given()) {
       body[name].Fail("is not supported, as nothing is stored; send the whole input each time");
@@ -228,7 +229,7 @@ GenerationCall ParseResponse(Json body) {
   RefuseField(body["top_logprobs"], "0");
   RefuseField(body["context_management"], "[]");
   RefuseField(body["reasoning"]["mode"], "\"standard\"");
-  for (const Json part : body["include"].Items(kMaxMessages)) {
+  for (const JsonView part : body["include"].Items(kMaxMessages)) {
     if (part.String().ends_with("logprobs")) {
       part.Fail("asks for logprobs, which only the completions routes give");
     }

@@ -13,8 +13,6 @@ namespace {
 using Format = OutputFormat::Kind;
 
 constexpr std::string_view kBillingStamp = "x-anthropic-billing-header:";
-constexpr size_t kMaxInputTokens = size_t{1} << 20;
-constexpr size_t kMaxFormatChoices = size_t{1} << 16;
 
 // Other servers' fields that would change the answer, each with the values at which it does not.
 constexpr std::pair<std::string_view, std::string_view> kUnsupported[] = {
@@ -64,7 +62,7 @@ constexpr std::pair<std::string_view, std::string_view> kUnsupported[] = {
     {"xtc_probability", "0"},
 };
 
-void ReadLogitBias(Json biases, SamplingFields& sampling) {
+void ReadLogitBias(JsonView biases, SamplingFields& sampling) {
   for (const auto& [key, bias] : biases.Members(kMaxLogitBiases)) {
     TokenId id = 0;
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
@@ -76,26 +74,23 @@ void ReadLogitBias(Json biases, SamplingFields& sampling) {
   std::ranges::sort(sampling.logit_bias);
 }
 
-SamplingFields ReadSampling(Json body) {
+SamplingFields ReadSampling(JsonView body) {
   SamplingFields sampling;
-  sampling.temperature = body["temperature"].Float();
-  if (body["top_k"].given()) sampling.top_k = ReadTokenLimit(body["top_k"]).value_or(0);
-  sampling.top_p = body["top_p"].Float();
-  // OpenAI takes 0, which keeps the likeliest token alone.
-  if (sampling.top_p == 0) {
-    sampling.top_p = 1;
-    sampling.top_k = 1;
+  for (const SamplingField& field : kSamplingFields) {
+    JsonView value = body[field.name];
+    if (field.name == "repetition_penalty") value = value.Or(body["repeat_penalty"]);
+    sampling[field.name] = field.is_whole() ? std::optional<double>(value.Int())
+                                            : std::optional<double>(value.Float());
   }
-  sampling.min_p = body["min_p"].Float();
-  sampling.repetition_penalty = body["repetition_penalty"].Or(body["repeat_penalty"]).Float();
-  if (sampling.repetition_penalty.value_or(1) != 1) RefuseField(body["repeat_last_n"], "-1");
-  sampling.presence_penalty = body["presence_penalty"].Float();
-  sampling.frequency_penalty = body["frequency_penalty"].Float();
+  if (sampling["top_k"] == -1) sampling["top_k"] = 0;
+  // OpenAI takes 0, which keeps the likeliest token alone.
+  if (sampling["top_p"] == 0) sampling["top_p"] = sampling["top_k"] = 1;
+  if (sampling["repetition_penalty"].value_or(1) != 1) RefuseField(body["repeat_last_n"], "-1");
   ReadLogitBias(body["logit_bias"], sampling);
   return sampling;
 }
 
-void SetFormat(Json field, Format kind, GenerationRequest& request) {
+void SetFormat(JsonView field, Format kind, GenerationRequest& request) {
   if (!field.given()) return;
   OutputFormat& format = request.output_format;
   if (format.kind != Format::kText) field.Fail("is a second output format; give only one");
@@ -106,37 +101,27 @@ void SetFormat(Json field, Format kind, GenerationRequest& request) {
     format.source = field.is_string() ? field.String() : field.Text();
 }
 
-void ReadGuidedFormats(Json body, GenerationRequest& request) {
-  const Json outputs = body["structured_outputs"];
+void ReadGuidedFormats(JsonView body, GenerationRequest& request) {
+  const JsonView outputs = body["structured_outputs"];
   RefuseField(outputs["grammar"]);
   RefuseField(outputs["structural_tag"]);
   if (outputs["json_object"].Bool().value_or(false)) {
     SetFormat(outputs["json_object"], Format::kJsonObject, request);
   }
-  for (const Json schema : {outputs["json"], body["guided_json"], body["json_schema"]}) {
+  for (const JsonView schema : {outputs["json"], body["guided_json"], body["json_schema"]}) {
     SetFormat(schema, Format::kJsonSchema, request);
   }
-  for (const Json regex : {outputs["regex"], body["guided_regex"]}) {
+  for (const JsonView regex : {outputs["regex"], body["guided_regex"]}) {
     SetFormat(regex, Format::kRegex, request);
   }
-  for (const Json choice : {outputs["choice"], body["guided_choice"]}) {
+  for (const JsonView choice : {outputs["choice"], body["guided_choice"]}) {
     SetFormat(choice, Format::kChoice, request);
   }
 }
 
-ChatMessage ToMessage(const Turn& turn) {
-  const JsonText fields = Object({
-      {"name", If(!turn.name.empty(), turn.name)},
-      {"reasoning_content", If(!turn.reasoning.empty(), turn.reasoning)},
-      {"tool_calls", If(!turn.tool_calls.empty(), turn.tool_calls)},
-      {"tool_call_id", If(!turn.tool_call_id.empty(), turn.tool_call_id)},
-  });
-  return {turn.role, turn.text, fields.text() == "{}" ? "" : fields.text()};
-}
-
 }  // namespace
 
-GenerationRequest ReadCommonFields(Json body) {
+GenerationRequest ReadCommonFields(JsonView body) {
   for (const auto& [name, harmless] : kUnsupported) RefuseField(body[name], harmless);
   GenerationRequest request;
   request.model = body["model"].String();
@@ -156,7 +141,7 @@ GenerationRequest ReadCommonFields(Json body) {
   return request;
 }
 
-void RefuseField(Json field, std::string_view harmless) {
+void RefuseField(JsonView field, std::string_view harmless) {
   const std::string text = field.Text();
   for (const std::string& value :
        std::vector<std::string>(absl::StrSplit(std::string(harmless), '|'))) {
@@ -165,43 +150,29 @@ void RefuseField(Json field, std::string_view harmless) {
   field.Fail("is not supported");
 }
 
-std::optional<int> ReadTokenLimit(Json limit) {
+std::optional<int> ReadTokenLimit(JsonView limit) {
   const std::optional<int> tokens = limit.Int();
   return tokens == -1 ? std::nullopt : tokens;
 }
 
-std::vector<std::string> ReadStrings(Json strings, size_t max_items) {
+std::vector<std::string> ReadStrings(JsonView strings, size_t max_items) {
   if (strings.is_string()) return {strings.String()};
   std::vector<std::string> read;
-  for (const Json item : strings.Items(max_items)) read.push_back(item.Required().String());
+  for (const JsonView item : strings.Items(max_items)) read.push_back(item.Required().String());
   return read;
 }
 
-std::vector<TokenId> ReadTokenIds(Json ids, size_t max_items) {
+std::vector<TokenId> ReadTokenIds(JsonView ids, size_t max_items) {
   std::vector<TokenId> read;
-  for (const Json id : ids.Items(max_items)) read.push_back(id.Required().Int().value_or(0));
+  for (const JsonView id : ids.Items(max_items)) read.push_back(id.Required().Int().value_or(0));
   return read;
 }
 
-std::vector<TextOrTokens> ReadInputs(Json inputs, size_t max_inputs) {
-  if (inputs.Required().is_string()) return {inputs.String()};
-  const std::vector<Json> items = inputs.Items(kMaxInputTokens);
-  if (items.empty()) inputs.Fail("is empty");
-  if (items.empty() || items[0].is_number())
-    return {TextOrTokens(ReadTokenIds(inputs, kMaxInputTokens))};
-  std::vector<TextOrTokens> read;
-  for (const Json item : inputs.Items(max_inputs)) {
-    read.push_back(item.is_array() ? TextOrTokens(ReadTokenIds(item, kMaxInputTokens))
-                                   : TextOrTokens(item.Required().String()));
-  }
-  return read;
-}
-
-void ReadOutputFormat(Json format, GenerationRequest& request) {
+void ReadOutputFormat(JsonView format, GenerationRequest& request) {
   if (!format.given()) return;
   const std::string type = format["type"].Required().OneOf({"text", "json_object", "json_schema"});
   if (type == "text") return;
-  const Json schema =
+  const JsonView schema =
       format["json_schema"].given() ? format["json_schema"]["schema"].Required() : format["schema"];
   if (type == "json_schema" || schema.given()) {
     request.output_format.strict = format["json_schema"].Or(format)["strict"].Bool().value_or(true);
@@ -210,64 +181,42 @@ void ReadOutputFormat(Json format, GenerationRequest& request) {
   SetFormat(format, Format::kJsonObject, request);
 }
 
-void Turn::AddCall(Json id, const std::string& function_name, const JsonText& arguments) {
-  tool_calls.push_back(
-      Object({{"id", If(id.given(), id.String())},
-              {"type", "function"},
-              {"function", Object({{"name", function_name}, {"arguments", arguments}})}}));
-}
-
 void AppendPart(const std::string& part, std::string& text) {
-  if (!text.empty() && !part.empty()) text += '\n';
+  if (!text.empty() && !part.empty()) text += kBetweenParts;
   text += part;
 }
 
-std::string ReadTextPart(Json part) {
+Content ReadPart(JsonView part) {
   if (part.is_string()) return part.String();
   const std::string type = part["type"].Required().OneOf(
       {"text", "input_text", "output_text", "reasoning_text", "summary_text", "refusal"});
   return part[type == "refusal" ? "refusal" : "text"].Required().String();
 }
 
-std::string ReadText(Json content) {
+Content ReadContent(JsonView content) {
   if (!content.is_array()) return content.String();
-  std::string text;
-  for (const Json part : content.Items(kMaxMessages)) AppendPart(ReadTextPart(part), text);
-  return text;
+  Content parts;
+  for (const JsonView part : content.Items(kMaxMessages))
+    parts.Append(ReadPart(part), kBetweenParts);
+  return parts;
 }
 
-std::string ReadRole(Json role) {
-  const std::string name = role.Required().String();
-  return name == "developer" ? "system" : name;
-}
-
-ChatPrompt MakeChat(const std::vector<Turn>& turns, Json body) {
-  ChatPrompt chat;
-  for (const Turn& turn : turns) chat.messages.push_back(ToMessage(turn));
+ChatPrompt MakeChat(std::vector<ChatMessage> turns, JsonView body) {
   // Claude Code's first line changes from request to request, and is not meant for the model.
-  if (!turns.empty() && turns[0].role == "system" && turns[0].text.starts_with(kBillingStamp)) {
-    std::string& text = chat.messages[0].content;
-    text.erase(0, std::min(text.find('\n'), text.size() - 1) + 1);
+  if (!turns.empty() && turns[0].role == "system") {
+    if (const std::string text = turns[0].content.Text(); text.starts_with(kBillingStamp)) {
+      turns[0].content = text.substr(std::min(text.find('\n'), text.size() - 1) + 1);
+    }
   }
+  ChatPrompt chat{std::move(turns)};
   chat.continue_final_message = body["continue_final_message"].Bool().value_or(false);
   chat.options.add_generation_prompt =
       body["add_generation_prompt"].Bool().value_or(!chat.continue_final_message);
-  chat.options.variables_json = body["chat_template_kwargs"].ObjectText();
+  chat.options.variables = body["chat_template_kwargs"].ObjectCopy();
   chat.thinking.budget_tokens =
       ReadTokenLimit(body["thinking_token_budget"].Or(body["thinking_budget_tokens"]));
   chat.thinking.enabled = body["enable_thinking"].Bool();
   return chat;
-}
-
-void ReadEffort(Json effort, ChatPrompt& chat) {
-  chat.thinking.effort = effort.String();
-  if (effort.given()) chat.thinking.enabled = chat.thinking.effort != "none";
-}
-
-void ReadVerbosity(Json verbosity, GenerationRequest& request) {
-  if (verbosity.given() && verbosity.OneOf({"low", "medium", "high"}) != "medium") {
-    request.warnings.emplace_back("verbosity is passed over; ask for a length in the prompt");
-  }
 }
 
 }  // namespace ropewalk::http

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "server/http/http_server.h"
 
 namespace ropewalk {
@@ -12,5 +15,17 @@ class ModelRegistry;
 HttpRouter StatusRoutes(const ModelRegistry& models, Metrics& metrics);
 
 bool IsProbe(std::string_view path);
+
+// Which web pages may use a port. A browser sends any page's requests to any address, loopback too,
+// so on a server without keys this is all that stands between a page and the model.
+
+struct OriginPolicy {
+  std::vector<std::string> allowed;  // "*", or as browsers spell them
+  bool has_keys = false;
+  bool loopback = false;
+};
+
+// Refuses what the policy does not allow, answers preflights, and adds CORS headers to the rest.
+HttpRouter GuardOrigins(OriginPolicy policy, HttpRouter router);
 
 }  // namespace ropewalk

@@ -4,15 +4,12 @@
 #include <utility>
 
 #include "server/core/limits.h"
-#include "server/http/request_fields.h"
+#include "server/http/json_text.h"
 
 namespace ropewalk::http {
 namespace {
 
-using Form = ToolOrigin::Form;
-using Mode = ToolChoice::Mode;
-
-// How the types start of the tools that OpenAI or Anthropic would run itself.
+// How the types start of hosted tools.
 constexpr std::string_view kHosted[] = {"advisor",
                                         "code_execution",
                                         "code_interpreter",
@@ -25,197 +22,81 @@ constexpr std::string_view kHosted[] = {"advisor",
                                         "web_search"};
 constexpr size_t kMaxToolWarnings = 16;
 
-bool IsHosted(Json tool) {
+std::string Definition(const Tool& tool) {
+  return Object({{"name", tool.name},
+                 {"description", If(tool.description.has_value(), tool.description)},
+                 {"parameters",
+                  If(!tool.parameters.empty(), JsonText::Raw(tool.parameters.root().Text()))},
+                 {"strict", If(tool.strict, true)}})
+      .text();
+}
+
+}  // namespace
+
+bool IsHosted(JsonView tool) {
   const std::string type = tool["type"].String();
   if (type == kSearchTool && tool["execution"].String() == "client") return false;
   return std::ranges::any_of(kHosted, [&](auto start) { return type.starts_with(start); });
 }
 
-std::string InSpace(const std::string& space, const std::string& name) {
-  return space.empty() ? name : space + "." + name;
-}
-
-// Of an entry of allowed_tools, or of a tool_choice that names one tool.
-std::string ChosenName(Json choice) {
-  if (choice["type"].OneOf({"function", "custom", kSearchTool}) == kSearchTool) return kSearchTool;
-  return FunctionName(choice["function"].Or(choice));
-}
-
-}  // namespace
-
-std::string FunctionName(Json call) {
-  return InSpace(call["namespace"].String(), call["name"].Required().String());
-}
-
-std::string ToolSet::Add(ToolOrigin origin, Json tool, const std::string& description,
-                         const JsonText& parameters, bool in_history) {
-  std::string name = InSpace(origin.space, origin.name);
-  const JsonText function =
-      Object({{"name", name},
-              {"description", If(tool["description"].given() || !description.empty(), description)},
-              {"parameters", parameters},
-              {"strict", If(tool["strict"].Bool().value_or(false), true)}});
-  const bool added = origins_.insert_or_assign(name, std::move(origin)).second;
-  if (!added && in_history) {
-    Entry& entry = *std::ranges::find(entries_, name, &Entry::name);
-    entry.introduced = entry.introduced && entry.function.text() == function.text();
-    entry.function = function;
-  } else if (entries_.size() == kMaxTools) {
-    tool.Fail(fmt::format("is past the {} tools that are allowed", kMaxTools));
-    if (added) origins_.erase(name);
-  } else {
-    entries_.push_back(
-        {name, function, in_history || tool["defer_loading"].Bool().value_or(false)});
+bool ToolSet::Add(JsonView given, const std::string& name, const std::string& description,
+                  JsonDocument parameters, bool in_history) {
+  Tool tool{name, {}, std::move(parameters), given["strict"].Bool().value_or(false)};
+  if (given["description"].given() || !description.empty()) tool.description = description;
+  if (const auto place = places_.find(name); place != places_.end() && in_history) {
+    Entry& entry = entries_[place->second];
+    entry.introduced = entry.introduced && Definition(entry.tool) == Definition(tool);
+    entry.tool = std::move(tool);
+    return true;
   }
-  return name;
+  if (entries_.size() == kMaxTools) {
+    given.Fail(fmt::format("is past the {} tools that are allowed", kMaxTools));
+    return false;
+  }
+  places_.emplace(name, entries_.size());
+  entries_.push_back(
+      {std::move(tool), in_history || given["defer_loading"].Bool().value_or(false)});
+  return true;
 }
 
-void ToolSet::PassOver(const std::string& type) {
+bool ToolSet::PassOver(JsonView tool) {
+  if (!IsHosted(tool)) return false;
+  const std::string type = tool["type"].String();
   searches_here_ = searches_here_ || type.starts_with(kSearchTool);
-  if (warnings_.size() >= kMaxToolWarnings) return;
-  warnings_.insert(
-      fmt::format("the tool of type {} is passed over, as this server runs none", Excerpt(type)));
+  Warn(fmt::format("the tool of type {} is passed over, as this server runs none", Excerpt(type)));
+  return true;
 }
 
-void ToolSet::AddChatTool(Json tool) {
-  tool["type"].OneOf({"function"});
-  const Json function = tool["function"].Required();
-  Add({.name = function["name"].Required().String()}, function, function["description"].String(),
-      JsonText::Raw(function["parameters"].ObjectText()), /*in_history=*/false);
+void ToolSet::Warn(std::string warning) {
+  if (warnings_.size() < kMaxToolWarnings) warnings_.insert(std::move(warning));
 }
 
-std::string ToolSet::AddInSpace(Json tool, const std::string& space, std::string about,
-                                bool in_history) {
-  const std::string type = tool["type"].Required().OneOf({"function", "custom", kSearchTool});
-  ToolOrigin origin{Form::kSearch, kSearchTool, space};
-  if (type != kSearchTool) {
-    origin = {type == "custom" ? Form::kCustom : Form::kFunction, tool["name"].Required().String(),
-              space};
-  }
-  AppendPart(tool["description"].String(), about);
-  if (origin.form != Form::kCustom) {
-    return Add(origin, tool, about, JsonText::Raw(tool["parameters"].ObjectText()), in_history);
-  }
-  const Json format = tool["format"];
-  const bool has_grammar = format["type"].OneOf({"text", "grammar"}) == "grammar";
-  const std::string syntax =
-      has_grammar ? format["syntax"].Required().OneOf({"lark", "regex"}) : "";
-  const std::string definition = has_grammar ? format["definition"].Required().String() : "";
-  if (syntax == "lark" && warnings_.size() < kMaxToolWarnings) {
-    warnings_.insert(fmt::format("the Lark grammar of the tool \"{}\" is shown, and not enforced",
-                                 Excerpt(origin.name)));
-  }
-  const JsonText input =
-      Object({{"type", "string"},
-              {"description",
-               has_grammar ? fmt::format("Text under this {} grammar:\n{}", syntax, definition)
-                           : "Free text"},
-              {"pattern", If(syntax == "regex", "^(?:" + definition + ")$")}});
-  return Add(origin, tool, about,
-             Object({{"type", "object"},
-                     {"properties", Object({{kCustomInput, input}})},
-                     {"required", Array({kCustomInput})}}),
-             in_history);
-}
-
-std::vector<std::string> ToolSet::AddResponsesTool(Json tool, bool in_history) {
-  if (IsHosted(tool)) {
-    PassOver(tool["type"].String());
-    return {};
-  }
-  if (tool["type"].String() != "namespace") return {AddInSpace(tool, "", "", in_history)};
-  const std::string space = tool["name"].Required().String();
-  if (space.size() >= kMaxToolNameLength) {
-    tool["name"].Fail(fmt::format("must be shorter than {} characters", kMaxToolNameLength));
-    return {};
-  }
-  std::string about = tool["description"].String();  // told once, with the first tool
-  std::vector<std::string> names;
-  for (const Json inner : tool["tools"].Required().Items(kMaxTools)) {
-    names.push_back(AddInSpace(inner, space, std::exchange(about, ""), in_history));
-  }
-  return names;
-}
-
-std::vector<std::string> ToolSet::AddAnthropicTool(Json tool, bool in_history) {
-  if (IsHosted(tool)) {
-    PassOver(tool["type"].String());
-    return {};
-  }
-  tool["type"].OneOf({"custom"});
-  std::string description = tool["description"].String();
-  if (const Json examples = tool["input_examples"]; !examples.Items().empty()) {
-    AppendPart("Examples of its arguments: " + examples.Text(), description);
-  }
-  return {Add({.name = tool["name"].Required().String()}, tool, description,
-              JsonText::Raw(tool["input_schema"].Required().ObjectText()), in_history)};
-}
-
-std::string ToolSet::Introduce(const std::string& name, Json cause) {
-  const auto entry = std::ranges::find(entries_, name, &Entry::name);
-  if (entry == entries_.end()) {
+std::string ToolSet::Introduce(const std::string& name, JsonView cause) {
+  const auto place = places_.find(name);
+  if (place == places_.end()) {
     cause.Fail(fmt::format("names \"{}\", which is not one of the tools", Excerpt(name)));
     return "";
   }
   withdrawn_.erase(name);
+  Entry& entry = entries_[place->second];
   // Each definition is written out once, so that a short request cannot make a long prompt.
-  if (std::exchange(entry->introduced, true)) return "You can call the tool " + name + " again.";
-  return "You can now call this tool: " + entry->function.text();
+  if (std::exchange(entry.introduced, true)) return "You can call the tool " + name + " again.";
+  return "You can now call this tool: " + Definition(entry.tool);
 }
 
-void ToolSet::ReadOpenAiChoice(Json body) {
-  choice_.parallel = body["parallel_tool_calls"].Bool().value_or(true);
-  Json mode = body["tool_choice"];
-  if (mode.is_object() && mode["type"].String() != "allowed_tools") {
-    choice_.mode = Mode::kNamed;
-    choice_.name = ChosenName(mode);
-    return;
-  }
-  if (mode.is_object()) {
-    const Json allowed = mode["allowed_tools"].Or(mode);
-    mode = allowed["mode"];
-    choice_.allowed.emplace();
-    for (const Json tool : allowed["tools"].Required().Items(kMaxTools)) {
-      if (tool["type"].String() == "namespace") {
-        const std::string space = tool["name"].Required().String();
-        for (const auto& [name, origin] : origins_) {
-          if (origin.space == space) choice_.allowed->insert(name);
-        }
-      } else if (!IsHosted(tool) || origins_.contains(tool["type"].String())) {
-        choice_.allowed->insert(ChosenName(tool));
-      }
-    }
-  }
-  const std::string word = mode.OneOf({"auto", "none", "required"});
-  choice_.mode = word == "none" ? Mode::kNone : word == "required" ? Mode::kRequired : Mode::kAuto;
-}
-
-void ToolSet::ReadAnthropicChoice(Json given) {
-  if (!given.given()) return;
-  const std::string type = given["type"].Required().OneOf({"auto", "any", "tool", "none"});
-  if (type == "any") choice_.mode = Mode::kRequired;
-  if (type == "none") choice_.mode = Mode::kNone;
-  if (type == "tool") choice_ = {Mode::kNamed, given["name"].Required().String()};
-  choice_.parallel = !given["disable_parallel_tool_use"].Bool().value_or(false);
-}
-
-ToolOrigins ToolSet::Finish(GenerationRequest& request) && {
-  std::vector<JsonText> tools;
-  std::set<std::string> offered;
-  for (const Entry& entry : entries_) {
-    const bool chosen = choice_.mode == Mode::kNamed && choice_.name == entry.name;
-    if (entry.deferred && !entry.introduced && !searches_here_ && !chosen) continue;
-    tools.push_back(Object({{"type", "function"},
-                            {"function", entry.function},
-                            {kDeferredTool, If(entry.deferred && entry.introduced, true)}}));
-    if (!withdrawn_.contains(entry.name)) offered.insert(entry.name);
-  }
-  if (!withdrawn_.empty()) choice_.allowed = std::move(offered);
+void ToolSet::Finish(ToolChoice choice, GenerationRequest& request) && {
   auto& chat = std::get<ChatPrompt>(request.prompt);
-  if (!tools.empty()) chat.options.tools_json = JsonText(tools).text();
-  chat.tool_choice = std::move(choice_);
+  std::set<std::string> offered;
+  for (auto& [tool, deferred, introduced] : entries_) {
+    const bool chosen = choice.mode == ToolChoice::Mode::kNamed && choice.name == tool.name;
+    if (deferred && !introduced && !searches_here_ && !chosen) continue;
+    if (!withdrawn_.contains(tool.name)) offered.insert(tool.name);
+    tool.deferred = deferred && introduced;
+    chat.options.tools.push_back(std::move(tool));
+  }
+  if (!withdrawn_.empty()) choice.allowed = std::move(offered);
+  chat.tool_choice = std::move(choice);
   request.warnings.insert(request.warnings.end(), warnings_.begin(), warnings_.end());
-  return std::move(origins_);
 }
 
 }  // namespace ropewalk::http

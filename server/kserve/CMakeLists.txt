@@ -2,10 +2,10 @@
 ropewalk_proto_library(kserve_proto ${PROJECT_SOURCE_DIR} MESSAGES_ONLY server/kserve/inference.proto)
 
 ropewalk_library(kserve_messages
-  SOURCES tensors.cc text_model.cc text_settings.cc
+  SOURCES tensors.cc text_model.cc
   DEPS ropewalk_kserve_proto ropewalk_server_core nlohmann_json::nlohmann_json)
 
 ropewalk_library(kserve
-  SOURCES infer_stream.cc inference.cc kserve_service.cc module_model.cc
+  SOURCES inference.cc kserve_service.cc module_model.cc
   DEPS ropewalk_kserve_messages ropewalk_server_rpc ropewalk_server_tensor)
 target_link_libraries(ropewalk PRIVATE ropewalk_kserve)

@@ -67,4 +67,7 @@ class Inference : public std::enable_shared_from_this<Inference> {
   std::shared_ptr<EventStream> generation_;  // set once
 };
 
+// ModelStreamInfer. Its requests run side by side, and each is admitted and counted as a call.
+void ServeInferStream(const Call& call);
+
 }  // namespace ropewalk::kserve

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/kserve/infer_stream.h"
 #include "server/kserve/inference.h"
 #include "server/kserve/inference.pb.h"
 #include "server/kserve/module_model.h"

@@ -39,20 +39,15 @@ class TextAnswer {
   // Moves what has been added since the last call into `response`.
   void Flush(inference::ModelInferResponse& response);
 
-  CallSummary summary() const { return {header_.model, header_.prompt_tokens, tokens_}; }
+  CallSummary summary() const {
+    return {unsent_.header->model, unsent_.header->prompt_tokens, tokens_};
+  }
 
  private:
-  struct Choice {
-    std::string text;
-    std::string finish_reason;
-    uint32_t tokens = 0;
-  };
-
   std::string echo_;
   std::vector<size_t> outputs_;
   int choice_count_;  // not checked until the first event
-  GenerationHeader header_;
-  std::vector<Choice> choices_;
+  GenerationEvent unsent_;
   size_t bytes_ = 0;
   int tokens_ = 0;
 };

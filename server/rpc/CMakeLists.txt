@@ -3,8 +3,7 @@ ropewalk_proto_library(standard_proto ${GRPC_PROTO_DIR} MESSAGES_ONLY
   grpc/health/v1/health.proto grpc/reflection/v1alpha/reflection.proto)
 
 ropewalk_library(server_rpc
-  SOURCES
-    call.cc footprint.cc grpc_connection.cc grpc_stream.cc grpc_wire.cc rpc_server.cc
-    generation_service.cc messages.cc model_service.cc standard_services.cc
+  SOURCES call.cc generation_service.cc grpc_connection.cc grpc_stream.cc grpc_wire.cc messages.cc
+          model_service.cc rpc_server.cc standard_services.cc
   DEPS ropewalk_server_net ropewalk_proto ropewalk_standard_proto absl::synchronization
        PkgConfig::NGHTTP2 ZLIB::ZLIB)

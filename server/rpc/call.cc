@@ -2,8 +2,8 @@
 
 #include <google/protobuf/descriptor.h>
 
-#include "server/rpc/footprint.h"
 #include "server/rpc/grpc_stream.h"
+#include "server/rpc/grpc_wire.h"
 
 namespace ropewalk {
 namespace {

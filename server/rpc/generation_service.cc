@@ -3,7 +3,6 @@
 #include <map>
 #include <utility>
 
-#include "client/cpp/add_piece.h"
 #include "server/embedding/embedding_rpc.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/services.h"
@@ -11,10 +10,11 @@
 namespace ropewalk {
 namespace {
 
-// Adds a stream's messages up. Log-probabilities are kept in their wire form, a tenth of the size.
+// A whole answer. Log-probabilities are kept in their wire form, a tenth of the size.
 class GatheredAnswer {
  public:
-  Status Add(v1::GenerateStreamResponse message, const CallMemory& memory) {
+  Status Add(const GenerationEvent& event, const CallMemory& memory) {
+    v1::GenerateStreamResponse message = ToProto(event);
     const size_t bytes = message.ByteSizeLong();
     bytes_ += bytes;
     if (bytes_ > kMaxWholeAnswerBytes) {
@@ -23,35 +23,38 @@ class GatheredAnswer {
     }
     // A string may have room for as much again.
     RW_RETURN_IF_ERROR(memory.Hold(2 * static_cast<int64_t>(bytes)));
+    Append(event, rest_);
+    rest_.prompt_logprobs.clear();
     v1::GenerateResponse prompt;
     prompt.mutable_prompt_logprobs()->Swap(message.mutable_prompt_logprobs());
     prompt.AppendToString(&prompt_scores_);
     for (v1::Choice& choice : *message.mutable_choices()) {
+      rest_.choices[choice.index()].logprobs = std::vector<SpelledLogprob>();
       v1::Choice scored;
       scored.mutable_logprobs()->Swap(choice.mutable_logprobs());
       scored.AppendToString(&scores_[choice.index()]);
     }
-    AddPiece(message, rest_);
     return OkStatus();
   }
 
-  // Messages that follow each other on the wire are read as one.
+  // Messages that follow each other on the wire are read as one, and a GenerateResponse has the
+  // fields of a stream's message.
   std::string Take() {
+    v1::GenerateStreamResponse rest = ToProto(std::exchange(rest_, {}));
     google::protobuf::UnknownFieldSet choices;
-    for (const v1::Choice& choice : rest_.choices()) {
+    for (const v1::Choice& choice : rest.choices()) {
       std::string& scores = scores_[choice.index()];
       choice.AppendToString(&scores);
       choices.AddLengthDelimited(v1::GenerateResponse::kChoicesFieldNumber)->swap(scores);
     }
-    rest_.clear_choices();
-    v1::GenerateResponse::GetReflection()->MutableUnknownFields(&rest_)->Swap(&choices);
-    rest_.AppendToString(&prompt_scores_);
-    rest_.Clear();
+    rest.clear_choices();
+    v1::GenerateStreamResponse::GetReflection()->MutableUnknownFields(&rest)->Swap(&choices);
+    rest.AppendToString(&prompt_scores_);
     return std::move(prompt_scores_);
   }
 
  private:
-  v1::GenerateResponse rest_;
+  GenerationEvent rest_;
   std::string prompt_scores_;
   std::map<int, std::string> scores_;
   size_t bytes_ = 0;
@@ -69,6 +72,7 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
         [payload, deadline = call_.deadline()]() -> StatusOr<GenerationRequest> {
           RW_ASSIGN_OR_RETURN(const auto message, payload.Parse<v1::GenerateRequest>());
           RW_ASSIGN_OR_RETURN(GenerationRequest request, FromProto(message));
+          RW_RETURN_IF_ERROR(payload.memory.Hold(IndexBytes(request.prompt)));
           request.deadline = deadline;
           return request;
         });
@@ -89,14 +93,13 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
     for (const ChoicePiece& piece : event.choices) {
       summary_.completion_tokens += static_cast<int>(piece.token_ids.size());
     }
-    v1::GenerateStreamResponse message = ToProto(event);
     if (!streams_) {
-      RW_RETURN_IF_ERROR(answer_.Add(std::move(message), call_.caller().memory));
+      RW_RETURN_IF_ERROR(answer_.Add(event, call_.caller().memory));
       event.usage ? call_.Reply(answer_.Take(), summary_) : AwaitEvent();
     } else if (event.usage) {
-      call_.Reply(message, summary_);
+      call_.Reply(ToProto(event), summary_);
     } else {
-      call_.Write(message, [self = shared_from_this()] { self->AwaitEvent(); });
+      call_.Write(ToProto(event), [self = shared_from_this()] { self->AwaitEvent(); });
     }
     return OkStatus();
   }

@@ -3,12 +3,17 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/status.h"
 #include "server/core/call_memory.h"
+
+namespace google::protobuf {
+class Descriptor;
+}
 
 namespace ropewalk {
 
@@ -35,5 +40,12 @@ Status MessageTooLarge(size_t max_bytes);
 // Takes gzip and deflate. The result is held in `memory` as it grows.
 StatusOr<std::string> Inflate(std::string_view compressed, size_t max_bytes,
                               const CallMemory& memory);
+
+// About the most memory that parsing `wire` as this type takes. Two bytes can stand for a message
+// of hundreds, so the length alone says little.
+// Nothing if it is malformed. It must then not be parsed, since the parser reserves whatever length
+// a field claims.
+std::optional<int64_t> ParsedFootprint(const google::protobuf::Descriptor& type,
+                                       std::string_view wire);
 
 }  // namespace ropewalk

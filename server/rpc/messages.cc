@@ -1,11 +1,9 @@
 #include "server/rpc/messages.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/scratch.h"
-#include "runtime/text/grammar/json.h"
 #include "server/core/limits.h"
 #include "server/generation/prompt.h"
 
@@ -26,38 +24,34 @@ int EntriesToCopy(int entries, size_t limit) {
   return std::min(entries, static_cast<int>(limit) + 1);
 }
 
-std::string FieldsJson(const v1::ChatMessage& message) {
-  nlohmann::ordered_json fields;
-  for (const v1::ToolCall& call : message.tool_calls()) {
-    auto& added = fields["tool_calls"].emplace_back();
-    added["id"] = call.id();
-    added["type"] = "function";
-    added["function"]["name"] = call.name();
-    added["function"]["arguments"] = call.arguments_json();
-    if (fields["tool_calls"].size() > kMaxCallsInMessage) break;
+ChatMessage FromProto(const v1::ChatMessage& message) {
+  ChatMessage turn{message.role(), message.content(), message.reasoning(), message.name(),
+                   message.tool_call_id()};
+  for (int i = 0; i < EntriesToCopy(message.tool_calls_size(), kMaxCallsInMessage); ++i) {
+    const v1::ToolCall& call = message.tool_calls(i);
+    turn.calls.push_back({call.id(), call.name(), call.arguments_json()});
   }
-  if (!message.tool_call_id().empty()) fields["tool_call_id"] = message.tool_call_id();
-  if (!message.name().empty()) fields["name"] = message.name();
-  if (!message.reasoning().empty()) fields["reasoning_content"] = message.reasoning();
-  return fields.is_null() ? "" : fields.dump();
+  return turn;
 }
 
-StatusOr<std::string> ToolsJson(const v1::Chat& message) {
+Status ReadOptions(const v1::Chat& message, ChatOptions& options) {
+  if (message.has_add_generation_prompt())
+    options.add_generation_prompt = message.add_generation_prompt();
   RW_RETURN_IF_ERROR(CheckEntries("tools", message.tools_size(), kMaxTools));
-  nlohmann::ordered_json tools;
   for (const v1::Tool& tool : message.tools()) {
-    const std::string name = fmt::format("tools[{}].parameters_json", tools.size());
-    auto& added = tools.emplace_back();
-    added["type"] = "function";
-    auto& function = added["function"];
-    function["name"] = tool.name();
-    function["description"] = tool.description();
-    const std::string_view parameters = tool.parameters_json();
-    RW_ASSIGN_OR_RETURN(function["parameters"],
-                        grammar::ParseJson(parameters.empty() ? kNoParameters : parameters, name));
-    if (tool.strict()) function["strict"] = true;
+    const std::string name = fmt::format("tools[{}].parameters_json", options.tools.size());
+    const std::string_view text = tool.parameters_json();
+    RW_ASSIGN_OR_RETURN(JsonDocument parameters,
+                        ReadEmbeddedJson(text.empty() ? kNoParameters : text, name));
+    options.tools.push_back(
+        {tool.name(), tool.description(), std::move(parameters), tool.strict()});
   }
-  return tools.is_null() ? "" : tools.dump();
+  const std::string& variables = message.template_variables_json();
+  if (variables.empty()) return OkStatus();
+  RW_RETURN_IF_ERROR(ScratchMeter::Need(JsonDocument::BytesFor(variables)));
+  // The template has its own limit on depth.
+  options.variables = JsonDocument(variables, {"the template's variables", SIZE_MAX});
+  return options.variables.status();
 }
 
 StatusOr<ToolChoice> FromProto(const v1::ToolChoice& message) {
@@ -76,15 +70,10 @@ StatusOr<ToolChoice> FromProto(const v1::ToolChoice& message) {
 StatusOr<ChatPrompt> FromProto(const v1::Chat& message) {
   ChatPrompt chat;
   for (int i = 0; i < EntriesToCopy(message.messages_size(), kMaxMessages); ++i) {
-    const v1::ChatMessage& turn = message.messages(i);
-    chat.messages.push_back({turn.role(), turn.content(), FieldsJson(turn)});
-  }
-  if (message.has_add_generation_prompt()) {
-    chat.options.add_generation_prompt = message.add_generation_prompt();
+    chat.messages.push_back(FromProto(message.messages(i)));
   }
   chat.continue_final_message = message.continue_final_message();
-  chat.options.variables_json = message.template_variables_json();
-  RW_ASSIGN_OR_RETURN(chat.options.tools_json, ToolsJson(message));
+  RW_RETURN_IF_ERROR(ReadOptions(message, chat.options));
   RW_ASSIGN_OR_RETURN(chat.tool_choice, FromProto(message.tool_choice()));
   const v1::Thinking& thinking = message.thinking();
   if (thinking.has_enabled()) chat.thinking.enabled = thinking.enabled();
@@ -106,13 +95,13 @@ OutputFormat FromProto(const v1::OutputFormat& message) {
 
 SamplingFields FromProto(const v1::Sampling& message) {
   SamplingFields sampling;
-  if (message.has_temperature()) sampling.temperature = message.temperature();
-  if (message.has_top_k()) sampling.top_k = message.top_k();
-  if (message.has_top_p()) sampling.top_p = message.top_p();
-  if (message.has_min_p()) sampling.min_p = message.min_p();
-  if (message.has_repetition_penalty()) sampling.repetition_penalty = message.repetition_penalty();
-  if (message.has_presence_penalty()) sampling.presence_penalty = message.presence_penalty();
-  if (message.has_frequency_penalty()) sampling.frequency_penalty = message.frequency_penalty();
+  const google::protobuf::Reflection& fields = *v1::Sampling::GetReflection();
+  for (const SamplingField& field : kSamplingFields) {
+    const auto* number = v1::Sampling::GetDescriptor()->FindFieldByName(std::string(field.name));
+    if (!fields.HasField(message, number)) continue;
+    sampling[field.name] = field.is_whole() ? fields.GetInt32(message, number)
+                                            : double{fields.GetFloat(message, number)};
+  }
   for (const auto& [id, bias] : message.logit_bias()) sampling.logit_bias.emplace_back(id, bias);
   // A map's order changes from run to run.
   std::ranges::sort(sampling.logit_bias, {}, &std::pair<TokenId, float>::first);

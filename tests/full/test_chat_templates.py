@@ -91,18 +91,12 @@ CONVERSATIONS = {
 
 
 def to_request(source, messages, tools, variables, add_generation_prompt):
-    def split(message):
-        return {
-            "role": message["role"],
-            "fields_json": json.dumps({k: v for k, v in message.items() if k != "role"}),
-        }
-
     return {
         "template": source,
         "special_tokens": SPECIAL_TOKENS,
-        "messages": [split(message) for message in messages],
-        "tools_json": "" if tools is None else json.dumps(tools),
-        "variables_json": json.dumps(variables),
+        "messages": messages,
+        "tools": tools,
+        "variables": variables,
         "add_generation_prompt": add_generation_prompt,
         "now": int(NOW.timestamp()),
     }

@@ -6,7 +6,7 @@
 #include "runtime/text/gguf_conventions.h"
 #include "server/embedding/embedding_plan.h"
 #include "server/embedding/embedding_rpc.h"
-#include "server/http/routes.h"
+#include "server/http/openai.h"
 #include "tests/fuzz/message_text.h"
 #include "tests/fuzz/model_checks.h"
 #include "tests/fuzz/target.h"
@@ -63,7 +63,7 @@ StatusOr<EmbeddingRequest> ReadRequest(std::string_view protocol, std::string_vi
     RW_ASSIGN_OR_RETURN(const Payload payload, AsSent<v1::RerankRequest>(body));
     return ParseRerank(payload);
   }
-  http::JsonDocument document(body);
+  JsonDocument document(body);
   EmbeddingRequest request;
   write =
       (protocol == "rerank" ? http::ParseRerank : http::ParseEmbeddings)(document.root(), request);

@@ -5,7 +5,8 @@
 #include "runtime/engine/token_constraint.h"
 #include "runtime/engine/validate.h"
 #include "server/generation/request_plan.h"
-#include "server/http/generation_api.h"
+#include "server/http/anthropic_messages.h"
+#include "server/http/openai.h"
 #include "server/kserve/text_model.h"
 #include "server/rpc/messages.h"
 #include "tests/fuzz/message_text.h"
@@ -62,7 +63,7 @@ StatusOr<Requests> Parse(std::string_view protocol, std::string_view body) {
       {"responses", http::ParseResponse},
       {"messages", http::ParseAnthropicMessage}};
   if (const auto route = kRoutes.find(protocol); route != kRoutes.end()) {
-    http::JsonDocument document(body);
+    JsonDocument document(body);
     Requests requests = route->second(document.root()).requests;
     RW_RETURN_IF_ERROR(document.status());
     return requests;

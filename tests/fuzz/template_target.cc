@@ -1,5 +1,5 @@
-// An input is a chat template, then a message's text, its further fields, the tools and the
-// template's variables.
+// An input is a chat template, then a message's text, its call's arguments, a tool's
+// parameters and the template's variables.
 #include <fstream>
 
 #include "runtime/text/chat_template.h"
@@ -16,12 +16,15 @@ bool Run(std::string_view input) {
   const std::vector<std::string_view> parts = SplitParts(input, 5);
   const auto parsed = ChatTemplate::Parse(parts[0], {{"bos_token", "<s>"}});
   if (!Accepted(parsed.status())) return false;
-  const auto prompt = parsed->Render(
-      {{"system", "Be brief."}, {"user", std::string(parts[1]), std::string(parts[2])}},
-      {.tools_json = std::string(parts[3]),
-       .variables_json = std::string(parts[4]),
-       .now = std::chrono::system_clock::time_point(),
-       .limits = kLimits});
+  const auto prompt =
+      parsed->Render({{"system", "Be brief."},
+                      {.role = "user",
+                       .content = std::string(parts[1]),
+                       .calls = {{"1", "f", std::string(parts[2])}}}},
+                     {.tools = {{"f", {}, JsonDocument(parts[3], {.max_depth = SIZE_MAX})}},
+                      .variables = JsonDocument(parts[4], {.max_depth = SIZE_MAX}),
+                      .now = std::chrono::system_clock::time_point(),
+                      .limits = kLimits});
   if (!Accepted(prompt.status())) return false;
 
   Require(ValidateUtf8(prompt->text, "the prompt").ok(), "a prompt is UTF-8");
@@ -38,12 +41,12 @@ std::vector<std::string> Seeds() {
   const std::string chat =
       "{{ bos_token }}{% for t in tools %}{{ t | tojson(indent=1) }}{% endfor %}"
       "{% for m in messages %}<|{{ m.role }}|>{{ m.content.split('</think>')[-1] | trim }}"
-      "{% for c in m.tool_calls %}{{ c.arguments }}{% endfor %}{% endfor %}{{ think }}";
+      "{% for c in m.tool_calls %}{{ c.function.arguments }}{% endfor %}{% endfor %}{{ think }}";
   std::vector<std::string> seeds = {JoinParts({
       chat,
       "a</think> é ",
-      R"({"tool_calls":[{"arguments":{"x":[1.5,null,"\u00e9"]}}]})",
-      R"([{"name":"f","parameters":{"items":{}}}])",
+      R"({"x":[1.5,null,"\u00e9"]})",
+      R"({"items":{}})",
       R"({"think":false})",
   })};
   // The interpreter's own cases reach every tag, filter and method.

@@ -46,8 +46,8 @@ def main():
     request = {
         "special_tokens": {"bos_token": "<s>"},
         "messages": MESSAGES,
-        "tools_json": json.dumps(TOOLS),
-        "variables_json": json.dumps(VARIABLES),
+        "tools": TOOLS,
+        "variables": VARIABLES,
         "add_generation_prompt": True,
         "now": int((NOW - NOW.replace(1970, 1, 1, 0)).total_seconds()),
     }

@@ -7,20 +7,17 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/saved_text.h"
 
 namespace ropewalk {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr std::streamsize kMaxJsonBytes = 8 << 20;
-constexpr int kMaxJsonDepth = 128;
 
 // A flag's value is JSON if it starts with a bracket, and otherwise names a file of it.
-StatusOr<Json> ReadJson(std::string_view flag, const std::string& value) {
+StatusOr<JsonDocument> ReadJson(std::string_view flag, const std::string& value) {
   std::string text = value;
   const size_t start = value.find_first_not_of(" \t\r\n");
   if (start == std::string::npos || (value[start] != '{' && value[start] != '[')) {
@@ -32,35 +29,22 @@ StatusOr<Json> ReadJson(std::string_view flag, const std::string& value) {
     if (!file.eof()) return NotFound("{}: cannot read {}: {}", flag, value, std::strerror(errno));
     RW_ASSIGN_OR_RETURN(text, FromSavedText(text));
   }
-  int deepest = 0;
-  const auto watch = [&deepest](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-    deepest = std::max(deepest, depth);
-    return deepest <= kMaxJsonDepth;
-  };
-  try {
-    Json json = Json::parse(text, watch);
-    if (deepest <= kMaxJsonDepth) return json;
-    return InvalidArgument("{} is nested more than {} deep", flag, kMaxJsonDepth);
-  } catch (const Json::exception& error) {
-    return InvalidArgument("{} is not valid JSON: {}", flag, error.what());
-  }
+  JsonDocument document(text, {.what = flag, .max_depth = 128, .may_quote = true});
+  RW_RETURN_IF_ERROR(document.status());
+  return document;
 }
 
-Status AddTools(const Json& tools, v1::Chat& chat) {
-  if (!tools.is_array()) return InvalidArgument("--tools must be a JSON array");
-  try {
-    for (const Json& entry : tools) {
-      const Json& function = entry.contains("function") ? entry["function"] : entry;
-      v1::Tool& tool = *chat.add_tools();
-      tool.set_name(function.at("name").get<std::string>());
-      tool.set_description(function.value("description", ""));
-      if (function.contains("parameters")) tool.set_parameters_json(function["parameters"].dump());
-      tool.set_strict(function.value("strict", false));
-    }
-  } catch (const Json::exception& error) {
-    return InvalidArgument("--tools: tool {}: {}", chat.tools_size() - 1, error.what());
+Status AddTools(const JsonDocument& tools, v1::Chat& chat) {
+  if (!tools.root().is_array()) return InvalidArgument("--tools must be a JSON array");
+  for (const JsonView entry : tools.root().Items()) {
+    const JsonView function = entry["function"].Or(entry);
+    v1::Tool& tool = *chat.add_tools();
+    tool.set_name(function["name"].Required().String());
+    tool.set_description(function["description"].String());
+    if (function["parameters"].present()) tool.set_parameters_json(function["parameters"].Text());
+    tool.set_strict(function["strict"].Bool().value_or(false));
   }
-  return OkStatus();
+  return WithContext(tools.status(), "--tools");
 }
 
 void SetToolChoice(const std::string& word, v1::ToolChoice& choice) {
@@ -89,7 +73,7 @@ StatusOr<v1::Chat> ChatFlags::Start() const {
   chat.set_template_variables_json(template_variables);
   if (system) AddMessage(chat, "system", *system);
   if (tools) {
-    RW_ASSIGN_OR_RETURN(const Json list, ReadJson("--tools", *tools));
+    RW_ASSIGN_OR_RETURN(const JsonDocument list, ReadJson("--tools", *tools));
     RW_RETURN_IF_ERROR(AddTools(list, chat));
   }
   if (tool_choice) SetToolChoice(*tool_choice, *chat.mutable_tool_choice());
@@ -117,8 +101,8 @@ Status FormatFlags::Fill(v1::OutputFormat& format) const {
   }
   if (json_object) format.set_json_object(true);
   if (json_schema) {
-    RW_ASSIGN_OR_RETURN(const Json schema, ReadJson("--json-schema", *json_schema));
-    format.set_json_schema(schema.dump());
+    RW_ASSIGN_OR_RETURN(const JsonDocument schema, ReadJson("--json-schema", *json_schema));
+    format.set_json_schema(schema.root().Text());
   }
   if (no_strict) format.set_strict(false);
   if (regex) format.set_regex(*regex);
@@ -133,17 +117,19 @@ void AddMessage(v1::Chat& chat, const std::string& role, const std::string& cont
 }
 
 void SamplingFlags::AddTo(std::vector<Option>& options) {
+  options.push_back(
+      {"--max-tokens", &max_tokens, "Most tokens to generate (default: until the model stops)"});
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const SamplingField& field = kSamplingFields[i];
+    std::string flag = fmt::format("--{}", field.name);
+    std::ranges::replace(flag, '_', '-');
+    const OptionTarget target =
+        field.is_whole() ? OptionTarget(&fields[i].emplace<1>()) : &fields[i].emplace<0>();
+    options.push_back({flag, target, std::string(field.help)});
+  }
   options.insert(
       options.end(),
-      {{"--max-tokens", &max_tokens, "Most tokens to generate (default: until the model stops)"},
-       {"--temperature", &temperature, "0 is greedy (default, here and below: the model's own)"},
-       {"--top-k", &top_k, "Keep this many of the likeliest tokens; 0 keeps all"},
-       {"--top-p", &top_p, "Keep the likeliest tokens that add up to this probability"},
-       {"--min-p", &min_p, "Drop tokens below this share of the likeliest one's probability"},
-       {"--repetition-penalty", &repetition_penalty, "Above 1 discourages any token seen so far"},
-       {"--presence-penalty", &presence_penalty, "Taken from the logit of a token in the output"},
-       {"--frequency-penalty", &frequency_penalty, "The same, for each time that it is there"},
-       {"--logit-bias", &logit_bias, "ID=BIAS, added to that token's logit; may be repeated"},
+      {{"--logit-bias", &logit_bias, "ID=BIAS, added to that token's logit; may be repeated"},
        {"--seed", &seed, "The same seed gives the same answer (default: drawn by the server)"},
        {"--stop", &stop, "End before this text; may be repeated"},
        {"--stop-token-id", &stop_token_ids, "End at this token; may be repeated"},
@@ -172,13 +158,15 @@ StatusOr<v1::GenerateRequest> SamplingFlags::MakeRequest() const {
   }
 
   v1::Sampling& sampling = *request.mutable_sampling();
-  if (temperature) sampling.set_temperature(*temperature);
-  if (top_k) sampling.set_top_k(*top_k);
-  if (top_p) sampling.set_top_p(*top_p);
-  if (min_p) sampling.set_min_p(*min_p);
-  if (repetition_penalty) sampling.set_repetition_penalty(*repetition_penalty);
-  if (presence_penalty) sampling.set_presence_penalty(*presence_penalty);
-  if (frequency_penalty) sampling.set_frequency_penalty(*frequency_penalty);
+  const google::protobuf::Reflection& setter = *v1::Sampling::GetReflection();
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const auto* number =
+        v1::Sampling::GetDescriptor()->FindFieldByName(std::string(kSamplingFields[i].name));
+    if (const auto* real = std::get_if<0>(&fields[i]); real && *real)
+      setter.SetFloat(&sampling, number, **real);
+    if (const auto* whole = std::get_if<1>(&fields[i]); whole && *whole)
+      setter.SetInt32(&sampling, number, **whole);
+  }
   if (seed) sampling.set_seed(*seed);
   for (const std::string& text : logit_bias) {
     const size_t equals = text.find('=');

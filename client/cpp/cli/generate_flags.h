@@ -1,13 +1,16 @@
 // The flags that fill in a GenerateRequest. The server checks their ranges.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/command_line.h"
 #include "ropewalk/v1/generation.pb.h"
+#include "runtime/text/sampling_params.h"
 
 namespace ropewalk {
 
@@ -48,13 +51,9 @@ struct SamplingFlags {
   StatusOr<v1::GenerateRequest> MakeRequest() const;
 
   std::optional<int> max_tokens;
-  std::optional<double> temperature;
-  std::optional<int> top_k;
-  std::optional<double> top_p;
-  std::optional<double> min_p;
-  std::optional<double> repetition_penalty;
-  std::optional<double> presence_penalty;
-  std::optional<double> frequency_penalty;
+  // One for each of kSamplingFields.
+  std::array<std::variant<std::optional<double>, std::optional<int>>, std::size(kSamplingFields)>
+      fields;
   std::vector<std::string> logit_bias;
   std::optional<uint64_t> seed;
   std::vector<std::string> stop;

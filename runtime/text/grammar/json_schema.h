@@ -1,7 +1,12 @@
 #pragma once
 
+#include <map>
+#include <string>
+#include <string_view>
+
 #include "runtime/text/grammar/json.h"
-#include "runtime/text/grammar/notation.h"
+#include "runtime/text/grammar/schema_scalars.h"
+#include "runtime/text/grammar/spelling.h"
 
 namespace ropewalk::grammar {
 
@@ -18,5 +23,16 @@ struct SchemaOptions {
 
 // The values that are valid under the schema. Call it with nothing declared and not yet defined.
 Expr SchemaExpr(Notation& notation, const Json& schema, const SchemaOptions& options = {});
+
+// For each property of an object, the set of JsonTypes that its grammar may give it.
+struct PropertyTypes {
+  unsigned Of(std::string_view key) const;
+
+  std::map<std::string, unsigned, std::less<>> declared;
+  unsigned others = 0;
+};
+
+// If the schema is too complex to tell, any property may have any type.
+PropertyTypes FindPropertyTypes(const Json& schema, Budget& budget);
 
 }  // namespace ropewalk::grammar

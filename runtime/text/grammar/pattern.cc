@@ -5,8 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "runtime/text/grammar/pattern_syntax.h"
-
 namespace ropewalk::grammar {
 namespace {
 

@@ -1,9 +1,9 @@
-#include "runtime/text/grammar/pattern_syntax.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
+#include "runtime/text/grammar/pattern.h"
 #include "runtime/text/utf8.h"
 
 namespace ropewalk::grammar {

@@ -4,9 +4,8 @@
 #include <iterator>
 #include <utility>
 
-#include "runtime/text/grammar/schema_negation.h"
+#include "runtime/text/grammar/schema_containers.h"
 #include "runtime/text/grammar/schema_scalars.h"
-#include "runtime/text/grammar/schema_shapes.h"
 
 namespace ropewalk::grammar {
 namespace {

@@ -64,4 +64,11 @@ const Json& OfTypes(SchemaDocument& document, unsigned types, Json keywords);
 const Json& ShapeOf(SchemaDocument& document, const Json& container);
 const Json& Lacking(SchemaDocument& document, const std::string& key, unsigned types);
 
+// A value misses a schema if it breaks one of the keywords, so an exclusion is a kind of anyOf.
+
+// Settles one or more of a flattened case's exclusions. No value of the results fits those, but not
+// every way to miss them is there: an array misses `items` by its first item, and an object misses
+// a rule for properties by one that is declared.
+std::vector<Case> SplitByExclusion(SchemaDocument& document, Case own);
+
 }  // namespace ropewalk::grammar

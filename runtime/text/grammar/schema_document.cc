@@ -9,7 +9,6 @@
 
 #include "runtime/text/grammar/grammar.h"
 #include "runtime/text/grammar/pattern.h"
-#include "runtime/text/grammar/string_formats.h"
 #include "runtime/text/utf8.h"
 
 namespace ropewalk::grammar {
@@ -279,6 +278,11 @@ const Dfa* SchemaDocument::FormatLanguage(const Json& schema) {
   if (known == nullptr) return nullptr;
   Dfa language = CompilePattern(known->written, Match::kWhole, budget_);
   return &(formats_[name] = std::move(language));
+}
+
+StatusOr<Json> ParseJson(std::string_view text, std::string_view what) {
+  RW_ASSIGN_OR_RETURN(const JsonDocument document, ReadEmbeddedJson(text, what));
+  return document.root().Tree();
 }
 
 }  // namespace ropewalk::grammar

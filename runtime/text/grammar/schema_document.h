@@ -16,6 +16,15 @@
 
 namespace ropewalk::grammar {
 
+// A `format` of JSON Schema, between two regular expressions.
+struct StringFormat {
+  std::string written;   // all that it matches whole is valid, but it may leave out rare spellings
+  std::string possible;  // it finds a match in all that is valid
+};
+
+// Null for any other name, which by the standard is only a note.
+const StringFormat* FindFormat(std::string_view name);
+
 // A value has to satisfy each of these.
 using Schemas = std::vector<const Json*>;
 

@@ -1,11 +1,11 @@
-#include "runtime/text/grammar/schema_negation.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "runtime/text/grammar/schema_cases.h"
+#include "runtime/text/grammar/schema_containers.h"
+#include "runtime/text/grammar/schema_document.h"
 #include "runtime/text/grammar/schema_scalars.h"
-#include "runtime/text/grammar/schema_shapes.h"
-#include "runtime/text/grammar/string_formats.h"
 
 namespace ropewalk::grammar {
 namespace {

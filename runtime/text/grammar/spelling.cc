@@ -1,5 +1,6 @@
 #include "runtime/text/grammar/spelling.h"
 
+#include <nlohmann/json.hpp>
 #include <string>
 
 #include "runtime/text/characters.h"
@@ -145,6 +146,23 @@ Expr Speller::Bracketed(std::string_view brackets, Expr inside, bool may_be_empt
   return builder_.Sequence({builder_.Text(brackets.substr(0, 1)),
                             may_be_empty ? builder_.Optional(spaced) : spaced,
                             builder_.Text(brackets.substr(1))});
+}
+
+std::vector<std::string> Notation::Spellings(const Json& value) { return {value.dump()}; }
+
+Expr Notation::Key(const std::string& name) {
+  Expr& key = keys_[name];
+  if (key == kNever)
+    key = builder().Sequence({builder().Text(Json(name).dump()), speller_.colon()});
+  return key;
+}
+
+Expr Notation::KeyIn(const Dfa& names) {
+  return builder().Sequence({speller_.JsonString(names), speller_.colon()});
+}
+
+Expr Notation::Object(Expr properties, bool may_be_empty) {
+  return speller_.Bracketed("{}", properties, may_be_empty);
 }
 
 }  // namespace ropewalk::grammar

@@ -1,7 +1,8 @@
-#include "runtime/text/grammar/string_formats.h"
 
 #include <algorithm>
 #include <map>
+
+#include "runtime/text/grammar/schema_document.h"
 
 namespace ropewalk::grammar {
 namespace {

@@ -6,7 +6,6 @@
 #include <span>
 #include <string_view>
 
-#include "runtime/text/jinja/arguments.h"
 #include "runtime/text/jinja/objects.h"
 #include "runtime/text/jinja/value.h"
 

@@ -4,9 +4,8 @@
 #include <charconv>
 
 #include "runtime/text/jinja/access.h"
-#include "runtime/text/jinja/arithmetic.h"
 #include "runtime/text/jinja/builtins.h"
-#include "runtime/text/jinja/compare.h"
+#include "runtime/text/jinja/operators.h"
 
 namespace ropewalk::jinja {
 namespace {

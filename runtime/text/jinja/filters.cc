@@ -4,11 +4,10 @@
 #include <string>
 
 #include "runtime/text/jinja/access.h"
-#include "runtime/text/jinja/arithmetic.h"
 #include "runtime/text/jinja/builtins.h"
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/format.h"
 #include "runtime/text/jinja/json.h"
+#include "runtime/text/jinja/operators.h"
 #include "runtime/text/jinja/repr.h"
 #include "runtime/text/jinja/strings.h"
 #include "runtime/text/jinja/unicode.h"

@@ -1,11 +1,10 @@
-#include "runtime/text/jinja/format.h"
 
 #include <algorithm>
 #include <cmath>
 #include <string>
 
-#include "runtime/text/jinja/arithmetic.h"
 #include "runtime/text/jinja/error.h"
+#include "runtime/text/jinja/operators.h"
 #include "runtime/text/jinja/repr.h"
 #include "runtime/text/jinja/strings.h"
 #include "runtime/text/jinja/unicode.h"

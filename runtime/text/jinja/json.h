@@ -3,12 +3,13 @@
 #include <optional>
 #include <string_view>
 
+#include "base/json.h"
 #include "runtime/text/jinja/value.h"
 
 namespace ropewalk::jinja {
 
-// Reads JSON from a request, so every string and key is marked. `what` names it in errors.
-Value ReadJson(std::string_view json, std::string_view what);
+// JSON is from a request, so every string and key is marked. `what` names it in errors.
+Value FromJson(JsonView json, std::string_view what, int depth = 0);
 
 struct JsonStyle {
   bool ensure_ascii = false;

@@ -1,10 +1,10 @@
-#include "runtime/text/jinja/parser.h"
 
 #include <algorithm>
 #include <initializer_list>
 #include <utility>
 
 #include "runtime/text/jinja/expression_parser.h"
+#include "runtime/text/jinja/syntax.h"
 #include "runtime/text/jinja/unicode.h"
 
 namespace ropewalk::jinja {

@@ -1,11 +1,10 @@
-#include "runtime/text/jinja/renderer.h"
 
 #include "runtime/text/jinja/access.h"
 #include "runtime/text/jinja/error.h"
 #include "runtime/text/jinja/evaluator.h"
-#include "runtime/text/jinja/loop.h"
+#include "runtime/text/jinja/objects.h"
 #include "runtime/text/jinja/repr.h"
-#include "runtime/text/jinja/scopes.h"
+#include "runtime/text/jinja/syntax.h"
 
 namespace ropewalk::jinja {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "runtime/text/jinja/objects.h"
@@ -96,5 +97,11 @@ struct Program {
   Block body;
   std::vector<Text> names;
 };
+
+// Throws Error.
+Program Parse(std::string_view source);
+
+// Runs a template's statements. The thread must have a Budget. Throws Error.
+Text Render(const Program& program, const Dict& variables);
 
 }  // namespace ropewalk::jinja

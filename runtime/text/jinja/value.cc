@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/text/jinja/compare.h"
 #include "runtime/text/jinja/error.h"
+#include "runtime/text/jinja/operators.h"
 #include "runtime/text/jinja/repr.h"
 
 namespace ropewalk::jinja {

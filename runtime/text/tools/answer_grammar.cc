@@ -1,12 +1,15 @@
 #include "runtime/text/tools/answer_grammar.h"
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
+
+#include <algorithm>
 #include <utility>
 
 #include "runtime/text/grammar/json_schema.h"
 #include "runtime/text/grammar/pattern.h"
+#include "runtime/text/tools/answer_syntax.h"
 #include "runtime/text/tools/call_grammar.h"
-#include "runtime/text/tools/harmony.h"
 #include "runtime/text/tools/raw_text.h"
 #include "runtime/text/utf8.h"
 
@@ -27,13 +30,10 @@ std::string_view Subject(const AnswerSpec& spec) {
   return spec.format.kind == Kind::kJsonSchema ? "the JSON Schema" : "the tools";
 }
 
-template <typename Texts>
-std::string AnyOfPattern(const Texts& texts) {
-  std::string pattern;
-  for (const auto& text : texts) {
-    pattern.append(pattern.empty() ? "" : "|").append(grammar::EscapePattern(text));
-  }
-  return "(" + pattern + ")";
+std::string AnyOfPattern(const std::vector<std::string_view>& texts) {
+  std::vector<std::string> patterns(texts.size());
+  std::ranges::transform(texts, patterns.begin(), grammar::EscapePattern);
+  return fmt::format("({})", fmt::join(patterns, "|"));
 }
 
 class AnswerBuilder {
@@ -195,7 +195,7 @@ std::string AnswerSpec::Key() const {
   add(format.strict ? "strict" : "");
   add(tool_choice.name);
   for (const std::string& choice : format.choices) add(choice);
-  for (const Tool& tool : tools) {
+  for (const CallableTool& tool : tools) {
     add(tool.name);
     add(tool.strict ? "strict" : "");
     add(tool.parameters_json);
@@ -211,7 +211,7 @@ void ChooseOpeners(AnswerSpec& spec) {
   syntax.calls_come_first = syntax.style == CallStyle::kLlama || spec.format.kind != Kind::kText;
   if (syntax.style != CallStyle::kQwenXml) return;
   grammar::Budget budget;
-  for (const Tool& tool : spec.tools) {
+  for (const CallableTool& tool : spec.tools) {
     // What is wrong with a schema is reported when it is compiled.
     const StatusOr<grammar::Json> schema = grammar::ParseJson(tool.parameters_json, tool.name);
     if (schema.ok()) syntax.parameter_types[tool.name] = FindPropertyTypes(*schema, budget);

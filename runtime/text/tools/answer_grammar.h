@@ -15,7 +15,7 @@ struct AnswerSpec {
   std::string Key() const;
 
   OutputFormat format;
-  std::vector<Tool> tools;
+  std::vector<CallableTool> tools;
   ToolChoice tool_choice;
   AnswerSyntax syntax;
 };

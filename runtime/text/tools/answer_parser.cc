@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "runtime/text/tools/harmony.h"
+#include "runtime/text/tools/answer_syntax.h"
 
 namespace ropewalk {
 namespace {

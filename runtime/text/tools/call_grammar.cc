@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "runtime/text/grammar/json_schema.h"
+#include "runtime/text/tools/answer_syntax.h"
 #include "runtime/text/tools/gemma_arguments.h"
-#include "runtime/text/tools/harmony.h"
 
 namespace ropewalk {
 
@@ -49,7 +49,7 @@ Expr CallGrammar::AnyArguments() {
   return any_arguments_;
 }
 
-Expr CallGrammar::Arguments(const Tool& tool) {
+Expr CallGrammar::Arguments(const CallableTool& tool) {
   subject_ = fmt::format("the parameters of the tool \"{}\"", tool.name);
   const Expr arguments = grammar::SchemaExpr(
       NotationFor(spec_.syntax.TypesOf(tool.name)), ParseSchema(tool.parameters_json),
@@ -63,7 +63,7 @@ template <typename Head>
 Expr CallGrammar::AnyTool(const Head& head) {
   const ToolChoice& choice = spec_.tool_choice;
   std::vector<Expr> options;
-  for (const Tool& tool : spec_.tools) {
+  for (const CallableTool& tool : spec_.tools) {
     if (choice.mode == ToolChoice::Mode::kNamed && tool.name != choice.name) continue;
     options.push_back(b_.Sequence({head(tool), Arguments(tool)}));
   }
@@ -71,7 +71,8 @@ Expr CallGrammar::AnyTool(const Head& head) {
 }
 
 Expr CallGrammar::NameAndArguments(Expr between) {
-  return AnyTool([&](const Tool& tool) { return b_.Sequence({b_.Text(tool.name), between}); });
+  return AnyTool(
+      [&](const CallableTool& tool) { return b_.Sequence({b_.Text(tool.name), between}); });
 }
 
 Expr CallGrammar::OneOrMore(Expr call, Expr separator) {
@@ -93,7 +94,7 @@ Expr CallGrammar::CallObject(Expr after) {
 
 // Spelled just as its openers are, since the parser knows it by those.
 Expr CallGrammar::LlamaCall() {
-  const Expr call = AnyTool([this](const Tool& tool) {
+  const Expr call = AnyTool([this](const CallableTool& tool) {
     std::vector<Expr> starts;
     for (const std::string& start : LlamaCallStarts(tool)) starts.push_back(b_.Text(start));
     return b_.Sequence({b_.Choice(starts), speller_.colon()});
@@ -136,7 +137,7 @@ Expr CallGrammar::AfterOpener() {
     }
     case CallStyle::kHarmony: {  // a call ends the turn
       HarmonyHeaders headers(b_, spec_.syntax.reasoning == Reasoning::kMayOpen);
-      return AnyTool([&](const Tool& tool) { return headers.Call(tool.name); });
+      return AnyTool([&](const CallableTool& tool) { return headers.Call(tool.name); });
     }
     case CallStyle::kLlama:  // its template takes one call in a turn
       return LlamaCall();

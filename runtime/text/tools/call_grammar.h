@@ -30,7 +30,7 @@ class CallGrammar {
 
   grammar::Notation& NotationFor(const grammar::PropertyTypes& types);
   Expr AnyArguments();
-  Expr Arguments(const Tool& tool);
+  Expr Arguments(const CallableTool& tool);
   // One of the tools that may be called: what `head` gives for it, and then its arguments.
   template <typename Head>
   Expr AnyTool(const Head& head);

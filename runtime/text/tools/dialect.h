@@ -2,9 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/json.h"
 
 namespace ropewalk {
 
@@ -64,8 +65,8 @@ inline constexpr std::string_view kEfforts[] = {"none", "minimal", "low", "mediu
                                                 "high", "xhigh",   "max"};
 
 struct ChatDialect {
-  bool known = false;          // false if the template rendered not even the simplest chat
-  std::string variables_json;  // that its probes were rendered with
+  bool known = false;      // false if the template rendered not even the simplest chat
+  JsonDocument variables;  // that its probes were rendered with
   CallStyle style = CallStyle::kQwen;
   // If not, tools have to be written into the messages' text.
   bool renders_tools = false;

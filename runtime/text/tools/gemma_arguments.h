@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/text/grammar/notation.h"
+#include "runtime/text/grammar/spelling.h"
 #include "runtime/text/tools/dialect.h"
 #include "runtime/text/tools/raw_text.h"
 

@@ -1,23 +1,34 @@
 #include "runtime/text/tools/history.h"
 
 #include <absl/strings/ascii.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "runtime/text/grammar/json.h"
 #include "runtime/text/tools/answer_syntax.h"
+#include "runtime/text/tools/chat.h"
 #include "runtime/text/tools/template_probes.h"
-#include "runtime/text/tools/tool_list.h"
 #include "runtime/text/tools/turn_order.h"
+#include "runtime/text/utf8.h"
 
 namespace ropewalk {
 namespace {
 
-using grammar::Json;
-using grammar::ParseJson;
+ptrdiff_t Rank(std::string_view effort) {
+  return std::ranges::find(kEfforts, effort) - std::begin(kEfforts);
+}
+
+// Of two that are as near, the greater.
+std::string_view Nearest(const std::vector<std::string_view>& taken, std::string_view effort) {
+  return *std::ranges::min_element(taken.rbegin(), taken.rend(), {}, [&](std::string_view other) {
+    return std::abs(Rank(other) - Rank(effort));
+  });
+}
 
 constexpr std::string_view kHowToCall =
     "To call a tool, write its name and its arguments like this:\n"
@@ -28,77 +39,44 @@ constexpr size_t kMaxProbedRoles = 16;
 // Of a call's id or name, which each of its results may repeat.
 constexpr size_t kMaxLabelBytes = 256;
 
-void FitId(CallStyle style, Json& id) {
-  const std::string text = id.is_string() ? id.get<std::string>() : "";
+void FitId(CallStyle style, std::string& id) {
   if (CallTags(style).front() != kMistralCall) {
-    id = text.size() <= kMaxLabelBytes ? text : CallIdFrom(text, /*length=*/24);
-  } else if (text.size() != kMistralIdLength || !std::ranges::all_of(text, absl::ascii_isalnum)) {
-    id = CallIdFrom(text, kMistralIdLength);
+    if (id.size() > kMaxLabelBytes) id = CallIdFrom(id, /*length=*/24);
+  } else if (id.size() != kMistralIdLength || !std::ranges::all_of(id, absl::ascii_isalnum)) {
+    id = CallIdFrom(id, kMistralIdLength);
   }
 }
 
-Status FitCall(CallStyle style, Json& call) {
-  if (!call.contains("function") || !call["function"].contains("name") ||
-      !call["function"]["name"].is_string()) {
-    return InvalidArgument("a tool call has no function name");
+Status FitMessage(CallStyle style, ChatMessage& message) {
+  if (message.role == "developer") message.role = "system";
+  if (message.tool_call_id == "") message.tool_call_id.reset();
+  if (message.tool_call_id) FitId(style, *message.tool_call_id);
+  if (message.calls.size() > kMaxCallsInMessage) {
+    return InvalidArgument("tool_calls must be a list of at most {}", kMaxCallsInMessage);
   }
-  if (call["function"]["name"].get_ref<const std::string&>().size() > kMaxLabelBytes) {
-    return InvalidArgument("a tool call's name has over {} bytes", kMaxLabelBytes);
+  for (ToolCall& call : message.calls) {
+    if (message.role != "assistant") return InvalidArgument("only an assistant makes tool calls");
+    if (call.name.size() > kMaxLabelBytes) {
+      return InvalidArgument("a tool call's name has over {} bytes", kMaxLabelBytes);
+    }
+    FitId(style, call.id);
   }
-  FitId(style, call["id"]);
-  Json& arguments = call["function"]["arguments"];
-  if (arguments.is_null() || arguments == "") arguments = Json::object();
-  if (arguments.is_object()) return OkStatus();
-  const std::string text = arguments.is_string() ? arguments.get<std::string>() : arguments.dump();
-  // A call that was cut short stays in the history, and the model should see what went wrong.
-  StatusOr<Json> parsed = ParseJson(text, "it");
-  arguments =
-      parsed.ok() && parsed->is_object() ? *std::move(parsed) : Json{{"invalid_arguments", text}};
   return OkStatus();
 }
 
-StatusOr<ChatTurn> ReadTurn(const ChatDialect& dialect, ChatMessage message) {
-  ChatTurn turn{message.role == "developer" ? "system" : message.role, std::move(message.content)};
-  if (message.fields_json.empty()) return turn;
-  Json& fields = turn.fields;
-  RW_ASSIGN_OR_RETURN(fields, ParseJson(message.fields_json, "it"));
-  if (!fields.is_object()) return InvalidArgument("its fields must be a JSON object");
-  // Templates join the content to other text, and take any list of calls for at least one.
-  if (fields.contains("content") && fields["content"].is_null()) fields.erase("content");
-  if (fields.contains("tool_call_id")) FitId(dialect.style, fields["tool_call_id"]);
-  if (fields.contains("tool_calls") && !fields["tool_calls"].empty()) {
-    Json& calls = fields["tool_calls"];
-    if (!calls.is_array() || calls.size() > kMaxCallsInMessage) {
-      return InvalidArgument("tool_calls must be a list of at most {}", kMaxCallsInMessage);
-    }
-    if (turn.role != "assistant") return InvalidArgument("only an assistant makes tool calls");
-    calls.swap(turn.calls);
-  }
-  fields.erase("tool_calls");
-  for (Json& call : turn.calls) RW_RETURN_IF_ERROR(FitCall(dialect.style, call));
-  return turn;
-}
-
 // Harmony's template has its own name for reasoning, and refuses both that and text before a call.
-void MoveToThinking(ChatTurn& turn) {
-  const Json reasoning = turn.fields.value("reasoning_content", Json());
-  if (!reasoning.is_string()) return;
-  std::string thinking = reasoning;
-  if (!turn.calls.empty()) AppendParagraph(std::exchange(turn.content, ""), thinking);
-  turn.fields["thinking"] = std::move(thinking);
-}
-
-ChatMessage WriteTurn(ChatTurn turn) {
-  if (!turn.calls.empty()) turn.fields["tool_calls"] = std::move(turn.calls);
-  return {std::move(turn.role), std::move(turn.content),
-          turn.fields.empty() ? "" : turn.fields.dump()};
+void MoveToThinking(ChatMessage& turn) {
+  if (turn.reasoning.empty()) return;
+  turn.thinking = turn.reasoning;
+  if (!turn.calls.empty())
+    turn.thinking.Append(std::exchange(turn.content, {}), kBetweenParagraphs);
 }
 
 void QuoteUnknownRoles(const ChatTemplate& chat_template, const ChatDialect& dialect,
                        bool uses_tools, ChatTurns& turns) {
   std::map<std::string, bool> shown = {{"system", true}, {"user", true}, {"assistant", true}};
   if (uses_tools) shown["tool"] = true;
-  for (ChatTurn& turn : turns) {
+  for (ChatMessage& turn : turns) {
     if (!shown.contains(turn.role)) {
       // Templates that print any role may still have their own ideas about results.
       shown[turn.role] =
@@ -113,17 +91,19 @@ void QuoteUnknownRoles(const ChatTemplate& chat_template, const ChatDialect& dia
 void WriteCallsAsText(ChatTurns& turns) {
   ChatTurns written;
   bool after_result = false;
-  for (ChatTurn& turn : turns) {
-    for (const Json& call : std::exchange(turn.calls, {})) {
-      turn.content +=
-          fmt::format("{}{}\n{{\"name\": {}, \"arguments\": {}}}\n{}",
-                      turn.content.empty() ? "" : "\n", kQwenCall, call["function"]["name"].dump(),
-                      call["function"]["arguments"].dump(), kQwenCallEnd);
+  for (ChatMessage& turn : turns) {
+    for (const ToolCall& call : std::exchange(turn.calls, {})) {
+      turn.content.Append(fmt::format("{}\n{{\"name\": {}, \"arguments\": {}}}\n{}", kQwenCall,
+                                      JsonTree(call.name).dump(),
+                                      call.ParsedArguments().root().Tree().dump(), kQwenCallEnd),
+                          "\n");
     }
     const bool is_result = turn.role == "tool";
-    if (is_result) turn = {"user", "<tool_response>\n" + turn.content + "\n</tool_response>"};
+    if (is_result)
+      turn = {"user",
+              Content("<tool_response>\n").Append(turn.content).Append("\n</tool_response>")};
     if (std::exchange(after_result, is_result) && turn.role == "user") {
-      written.back().content += "\n" + turn.content;
+      written.back().content.Append("\n").Append(std::move(turn.content));
     } else {
       written.push_back(std::move(turn));
     }
@@ -131,32 +111,29 @@ void WriteCallsAsText(ChatTurns& turns) {
   turns = std::move(written);
 }
 
-void WriteToolsAsText(const Json& tools, ChatTurns& turns) {
+void WriteToolsAsText(const std::vector<Tool>& tools, ChatTurns& turns) {
   std::string text = "You can use these tools:\n";
-  for (const Json& tool : tools) text += tool["function"].dump() + "\n";
+  for (const Tool& tool : tools) {
+    JsonTree function = {{"name", tool.name}};
+    if (tool.description) function["description"] = *tool.description;
+    if (!tool.parameters.empty()) function["parameters"] = tool.parameters.root().Tree();
+    if (tool.strict) function["strict"] = true;
+    text += function.dump() + "\n";
+  }
   text.append("\n").append(kHowToCall);
   if (turns.empty() || turns.front().role != "system") turns.insert(turns.begin(), {"system"});
-  AppendParagraph(text, turns.front().content);
-}
-
-// Those that the chat itself introduces are left out, so that adding one keeps the cached prefix.
-StatusOr<Json> ToolsToShow(std::string_view tools_json) {
-  RW_ASSIGN_OR_RETURN(Json tools, ParseJson(tools_json.empty() ? "[]" : tools_json, "tools"));
-  auto& list = tools.get_ref<Json::array_t&>();
-  const auto deferred = [](const Json& tool) { return tool.contains(kDeferredTool); };
-  if (!std::ranges::all_of(list, deferred)) std::erase_if(list, deferred);
-  for (Json& tool : list) tool.erase(kDeferredTool);
-  return tools;
+  turns.front().content.Append(std::move(text), kBetweenParagraphs);
 }
 
 // Has only what every template can print. The descriptions keep what the rest said.
-Json PlainParameters(const Json& schema) {
-  Json plain = {{"type", "object"}, {"properties", Json::object()}, {"required", Json::array()}};
+JsonTree PlainParameters(const JsonTree& schema) {
+  JsonTree plain = {
+      {"type", "object"}, {"properties", JsonTree::object()}, {"required", JsonTree::array()}};
   if (!schema.contains("properties") || !schema["properties"].is_object()) return plain;
-  auto& properties = plain["properties"].get_ref<Json::object_t&>();
-  for (const auto& [name, value] : schema["properties"].get_ref<const Json::object_t&>()) {
+  auto& properties = plain["properties"].get_ref<JsonTree::object_t&>();
+  for (const auto& [name, value] : schema["properties"].get_ref<const JsonTree::object_t&>()) {
     const bool typed = value.contains("type") && value["type"].is_string();
-    Json property = {{"type", typed ? value["type"] : "object"}, {"description", value.dump()}};
+    JsonTree property = {{"type", typed ? value["type"] : "object"}, {"description", value.dump()}};
     if (property["type"] == "array") property["items"] = {{"type", "object"}};
     properties.emplace_back(name, std::move(property));
   }
@@ -167,36 +144,55 @@ Json PlainParameters(const Json& schema) {
 }
 
 // Simplifies the tools that the template fails on, and says whether there were any.
-bool SimplifyTools(const ChatTemplate& chat_template, const ChatDialect& dialect, Json& tools) {
-  const auto renders = [&](const Json& tool) {
-    return RendersTools(chat_template, dialect, Json::array({tool}).dump());
-  };
+bool SimplifyTools(const ChatTemplate& chat_template, const ChatDialect& dialect,
+                   std::vector<Tool>& tools) {
   bool changed = false;
-  for (Json& tool : tools) {
-    if (renders(tool)) continue;
+  for (Tool& tool : tools) {
+    if (RendersTool(chat_template, dialect, tool)) continue;
     changed = true;
-    Json& function = tool["function"];
-    if (function["description"].is_null()) function["description"] = "";
-    if (!renders(tool)) function["parameters"] = PlainParameters(function["parameters"]);
+    if (!tool.description) tool.description = "";
+    if (RendersTool(chat_template, dialect, tool)) continue;
+    const std::string plain = PlainParameters(tool.parameters.root().Tree()).dump();
+    tool.parameters = JsonDocument(plain, {.max_depth = SIZE_MAX});
   }
   return changed;
 }
 
 }  // namespace
 
-StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDialect& dialect,
-                                std::vector<ChatMessage> messages, ChatOptions options) {
-  ChatTurns turns;
-  for (ChatMessage& message : messages) {
-    StatusOr<ChatTurn> turn = ReadTurn(dialect, std::move(message));
-    if (!turn.ok()) return WithContext(turn.status(), fmt::format("messages[{}]", turns.size()));
-    turns.push_back(*std::move(turn));
+Status SetThinkingVariables(const ChatDialect& dialect, std::optional<bool> enabled,
+                            std::string_view effort, ChatOptions& options) {
+  options.thinking = enabled;
+  // Harmony has no way to say that the model should not think. Others would think at any effort.
+  const bool harmony = dialect.style == CallStyle::kHarmony;
+  if (enabled == false && (effort.empty() || !harmony)) {
+    const bool takes_none = harmony || std::ranges::count(dialect.efforts, "none") > 0;
+    effort = takes_none && !options.variables.root()["reasoning_effort"].present() ? "none" : "";
   }
-  RW_ASSIGN_OR_RETURN(Json tools, ToolsToShow(options.tools_json));
+  if (!effort.empty() && !dialect.efforts.empty()) {
+    if (Rank(effort) == std::ssize(kEfforts)) {
+      return InvalidArgument("the reasoning effort is \"{}\", but must be one of {}",
+                             RepairUtf8(effort.substr(0, 40)), fmt::join(kEfforts, ", "));
+    }
+    options.effort = Nearest(dialect.efforts, effort);
+  }
+  return OkStatus();
+}
+
+StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDialect& dialect,
+                                ChatTurns turns, ChatOptions options) {
+  for (size_t i = 0; i < turns.size(); ++i) {
+    const Status fitted = FitMessage(dialect.style, turns[i]);
+    if (!fitted.ok()) return WithContext(fitted, fmt::format("messages[{}]", i));
+  }
+  // Those that the chat itself introduces are left out, so that adding one keeps the cached prefix.
+  std::vector<Tool>& tools = options.tools;
+  if (!std::ranges::all_of(tools, &Tool::deferred))
+    std::erase_if(tools, std::mem_fn(&Tool::deferred));
   const bool has_calls = std::ranges::any_of(turns, [](auto& t) { return !t.calls.empty(); });
   const bool uses_tools = has_calls || !tools.empty();
   if (!tools.empty() && !dialect.renders_tools) WriteToolsAsText(std::exchange(tools, {}), turns);
-  options.tools_json = !tools.empty() ? tools.dump() : dialect.needs_tool_list ? "[]" : "";
+  options.lists_no_tools = dialect.needs_tool_list;
   const TurnRules& rules = tools.empty() ? dialect.without_tools : dialect.with_tools;
 
   if (uses_tools) MatchResults(turns);
@@ -206,12 +202,9 @@ StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDia
   ArrangeTurns(rules, turns);
   if (dialect.embeds_results) EmbedResults(turns);
 
-  messages.clear();
-  for (ChatTurn& turn : turns) messages.push_back(WriteTurn(std::move(turn)));
-  StatusOr<MarkedText> prompt = chat_template.Render(messages, options);
+  StatusOr<MarkedText> prompt = chat_template.Render(turns, options);
   if (prompt.ok() || !SimplifyTools(chat_template, dialect, tools)) return prompt;
-  options.tools_json = tools.dump();
-  return chat_template.Render(messages, options);
+  return chat_template.Render(turns, options);
 }
 
 }  // namespace ropewalk

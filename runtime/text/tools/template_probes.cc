@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/text/tools/harmony.h"
+#include "runtime/text/tools/answer_syntax.h"
 #include "runtime/text/tools/history.h"
 
 namespace ropewalk {
@@ -16,12 +16,8 @@ constexpr ReasoningTags kReasoningTags[] = {{"<think>", "</think>", "\n\n"},
                                             {"[THINK]", "[/THINK]", ""},
                                             {"<|channel>thought", "<channel|>", "", true}};
 
-constexpr std::string_view kSampleTools = R"([{"type": "function", "function": {
-  "name": "sample", "description": "Sample-description", "parameters": {"type": "object",
-  "properties": {"x": {"type": "integer", "description": "A number"}}, "required": ["x"]}}}])";
-constexpr std::string_view kSampleCall = R"({"tool_calls": [{"id": "a1b2c3d4e", "type": "function",
-  "function": {"name": "sample", "arguments": {"x": 1}}}]})";
-constexpr std::string_view kSampleResult = R"({"tool_call_id": "a1b2c3d4e", "name": "sample"})";
+constexpr std::string_view kSampleParameters = R"({"type": "object",
+  "properties": {"x": {"type": "integer", "description": "A number"}}, "required": ["x"]})";
 
 // The sample's call in each style, without spaces.
 constexpr std::pair<std::string_view, CallStyle> kCalls[] = {
@@ -56,11 +52,11 @@ constexpr Lesson kLessons[] = {{&TurnRules::calls, "uct uctau uctct"},
                                {&TurnRules::unanswered_calls, "ucu ucau ucct"}};
 
 // Real templates need a hundredth of this, and a model's load waits for it.
-ChatOptions ForProbe(const ChatDialect& dialect, std::string_view tools_json = "") {
-  return {
-      .tools_json = std::string(tools_json.empty() && dialect.needs_tool_list ? "[]" : tools_json),
-      .variables_json = dialect.variables_json,
-      .limits = {.steps = 1'000'000, .memory_bytes = size_t{16} << 20}};
+ChatOptions ForProbe(const ChatDialect& dialect, std::vector<Tool> tools = {}) {
+  return {.tools = std::move(tools),
+          .lists_no_tools = dialect.needs_tool_list,
+          .variables = dialect.variables,
+          .limits = {.steps = 1'000'000, .memory_bytes = size_t{16} << 20}};
 }
 
 bool Has(std::string_view text, std::string_view part) {
@@ -82,17 +78,15 @@ class Sample {
       return Say(letter == 's' ? "system" : letter == 'u' ? "user" : "assistant");
     }
     if (letter == 't') {
-      Say("tool").messages_.back().fields_json =
-          fmt::format(R"({{"tool_call_id": "{}"}})", Id(results_++));
+      Say("tool").messages_.back().tool_call_id = Id(results_++);
       return *this;
     }
     ChatMessage& message = messages_.emplace_back(ChatMessage{"assistant"});
     if (letter == 'e') return *this;
     if (letter == 'x') message.content = Mark(/*in_order=*/false);
     results_ = calls_;
-    std::string calls = Call();
-    if (letter == 'd') calls += "," + Call();
-    message.fields_json = fmt::format(R"({{"tool_calls": [{}]}})", calls);
+    message.calls.push_back(Call());
+    if (letter == 'd') message.calls.push_back(Call());
     return *this;
   }
 
@@ -116,10 +110,8 @@ class Sample {
     return marks_.emplace_back(fmt::format("Sample{}text", marks_.size()), in_order).first;
   }
 
-  std::string Call() {
-    return fmt::format(R"({{"id": "{}", "type": "function", "function": )"
-                       R"({{"name": "sample", "arguments": {{"x": "{}"}}}}}})",
-                       Id(calls_++), Mark(/*in_order=*/false));
+  ToolCall Call() {
+    return {Id(calls_++), "sample", fmt::format(R"({{"x": "{}"}})", Mark(/*in_order=*/false))};
   }
 
   std::vector<ChatMessage> messages_;
@@ -130,8 +122,8 @@ class Sample {
 
 class Prober {
  public:
-  Prober(const ChatTemplate& chat_template, const std::string& variables_json)
-      : template_(chat_template), dialect_{.variables_json = variables_json} {}
+  Prober(const ChatTemplate& chat_template, const JsonDocument& variables)
+      : template_(chat_template), dialect_{.variables = variables} {}
 
   ChatDialect Learn() && {
     dialect_.known = Shows("u", plain_);
@@ -155,11 +147,11 @@ class Prober {
   }
 
   void LearnStyle() {
-    const StatusOr<MarkedText> rendered =
-        template_.Render({{"user", "Question"},
-                          {"assistant", "", std::string(kSampleCall)},
-                          {"tool", "2", std::string(kSampleResult)}},
-                         with_tools_);
+    const StatusOr<MarkedText> rendered = template_.Render(
+        {{"user", "Question"},
+         {.role = "assistant", .calls = {{"a1b2c3d4e", "sample", R"({"x": 1})"}}},
+         {.role = "tool", .content = "2", .name = "sample", .tool_call_id = "a1b2c3d4e"}},
+        with_tools_);
     std::string text = rendered.ok() ? rendered->text : "";
     std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
     for (const auto& [call, style] : kCalls) {
@@ -180,9 +172,9 @@ class Prober {
       dialect_.efforts = {"low", "medium", "high"};  // its template prints any word
     } else if (Has(source, "reasoning_effort")) {
       ChatOptions options = plain_;
+      options.variables = JsonDocument(R"({"enable_thinking": true})");
       for (const std::string_view effort : kEfforts) {
-        options.variables_json =
-            fmt::format(R"({{"enable_thinking": true, "reasoning_effort": "{}"}})", effort);
+        options.effort = effort;
         if (Shows("u", options)) dialect_.efforts.push_back(effort);
       }
     }
@@ -203,13 +195,14 @@ class Prober {
   const ChatTemplate& template_;
   ChatDialect dialect_;
   const ChatOptions plain_ = ForProbe(dialect_);
-  const ChatOptions with_tools_ = ForProbe(dialect_, kSampleTools);
+  const ChatOptions with_tools_ =
+      ForProbe(dialect_, {{"sample", "Sample-description", JsonDocument(kSampleParameters)}});
 };
 
 }  // namespace
 
-ChatDialect DetectDialect(const ChatTemplate& chat_template, const std::string& variables_json) {
-  return Prober(chat_template, variables_json).Learn();
+ChatDialect DetectDialect(const ChatTemplate& chat_template, const JsonDocument& variables) {
+  return Prober(chat_template, variables).Learn();
 }
 
 bool IgnoresMessages(const ChatTemplate& chat_template) {
@@ -228,9 +221,8 @@ bool ShowsRole(const ChatTemplate& chat_template, const ChatDialect& dialect,
   });
 }
 
-bool RendersTools(const ChatTemplate& chat_template, const ChatDialect& dialect,
-                  std::string_view tools_json) {
-  return chat_template.Render({{"user", "Question"}}, ForProbe(dialect, tools_json)).ok();
+bool RendersTool(const ChatTemplate& chat_template, const ChatDialect& dialect, const Tool& tool) {
+  return chat_template.Render({{"user", "Question"}}, ForProbe(dialect, {tool})).ok();
 }
 
 }  // namespace ropewalk

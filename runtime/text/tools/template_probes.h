@@ -9,16 +9,14 @@
 
 namespace ropewalk {
 
-// `variables_json` is for a template that renders nothing without a request's own.
-ChatDialect DetectDialect(const ChatTemplate& chat_template,
-                          const std::string& variables_json = "");
+// `variables` is for a template that renders nothing without a request's own.
+ChatDialect DetectDialect(const ChatTemplate& chat_template, const JsonDocument& variables = {});
 
 // Whether it renders a user's message, and leaves the text out.
 bool IgnoresMessages(const ChatTemplate& chat_template);
 
 bool ShowsRole(const ChatTemplate& chat_template, const ChatDialect& dialect,
                const std::string& role);
-bool RendersTools(const ChatTemplate& chat_template, const ChatDialect& dialect,
-                  std::string_view tools_json);
+bool RendersTool(const ChatTemplate& chat_template, const ChatDialect& dialect, const Tool& tool);
 
 }  // namespace ropewalk

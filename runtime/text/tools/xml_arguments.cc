@@ -1,6 +1,7 @@
 #include "runtime/text/tools/xml_arguments.h"
 
 #include <absl/strings/ascii.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -42,11 +43,11 @@ struct PythonWord {
 constexpr PythonWord kPythonWords[] = {{"None", "null"}, {"True", "true"}, {"False", "false"}};
 
 std::string TypedPattern(unsigned types) {
-  std::string pattern;
+  std::vector<std::string_view> patterns;
   for (const TypedForm& form : kTypedForms) {
-    if ((types & form.type) != 0) pattern.append(pattern.empty() ? "" : "|").append(form.pattern);
+    if ((types & form.type) != 0) patterns.push_back(form.pattern);
   }
-  return pattern;
+  return fmt::format("{}", fmt::join(patterns, "|"));
 }
 
 bool MayBeTyped(char first, unsigned types) {

@@ -7,8 +7,8 @@
 #include <memory>
 #include <string>
 
-#include "runtime/text/grammar/notation.h"
-#include "runtime/text/grammar/property_types.h"
+#include "runtime/text/grammar/json_schema.h"
+#include "runtime/text/grammar/spelling.h"
 #include "runtime/text/tools/raw_text.h"
 
 namespace ropewalk {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "runtime/text/characters.h"
-#include "runtime/text/regex.h"
+#include "runtime/text/pre_tokenizer.h"
 #include "tests/runtime/text/grammar/matching.h"
 
 namespace ropewalk::grammar {

@@ -7,7 +7,6 @@
 #include <set>
 #include <thread>
 
-#include "runtime/text/grammar/grammar_cache.h"
 #include "tests/runtime/text/grammar/matching.h"
 
 namespace ropewalk::grammar {
@@ -130,7 +129,7 @@ TEST(Matcher, WhatOthersLeftBehindChangesNoOutcome) {
 
 TEST(GrammarCache, CompilesOnceKeepsTheNewestAndHoldsNoLockMeanwhile) {
   const auto tokenizer = Tokenizer::FromMetadata(SmallVocabulary({})).value();
-  GrammarCache cache(*tokenizer, tokenizer->vocab_size());
+  GrammarCache cache(*tokenizer, tokenizer->vocab_size(), GrammarCache::kMaxBytes);
   int compiled = 0;
   const auto compile = [&] {
     ++compiled;

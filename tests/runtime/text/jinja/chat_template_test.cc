@@ -91,31 +91,45 @@ TEST(ChatTemplateMarks, SurviveEveryOperation) {
 }
 
 TEST(ChatTemplateMarks, CoverTheKeysAndStringsOfToolsFieldsAndVariables) {
-  EXPECT_EQ(Show(Render("{{ tools | tojson }} {{ v }} {{ messages[0] }}",
-                        {{"assistant", "unused", R"({"content": null, "tool_calls": ["f"]})"}},
-                        {.tools_json = R"([{"keys": "é<b>", "items": 1}])",
-                         .variables_json = R"({"v": {"k": "\n"}})"})),
-            R"([{"«keys»": "«é<b>»", "«items»": 1}] {'«k»': '«\n»'} )"
-            "{'role': 'assistant', 'content': None, '«tool_calls»': ['«f»']}");
+  EXPECT_EQ(
+      Show(Render("{{ tools | tojson }} {{ v }} {{ messages[0] }}",
+                  {{.role = "assistant", .reasoning = "r", .calls = {{"1", "f", R"({"x": "y"})"}}}},
+                  {.tools = {{"f", {}, JsonDocument(R"({"keys": "é<b>", "items": 1})")}},
+                   .variables = JsonDocument(R"({"v": {"k": "\n"}})")})),
+      R"([{"«type»": "«function»", "«function»": {"«name»": "«f»", )"
+      R"("«parameters»": {"«keys»": "«é<b>»", "«items»": 1}}}] {'«k»': '«\n»'} )"
+      "{'role': 'assistant', 'content': '', '«reasoning_content»': '«r»', '«tool_calls»': "
+      "[{'«id»': '«1»', '«type»': '«function»', '«function»': "
+      "{'«name»': '«f»', '«arguments»': {'«x»': '«y»'}}}]}");
+}
+
+TEST(ChatTemplate, ShowsIntegersOfAnySizeWhereverTheyCome) {
+  const std::string big = R"({"n": 18446744073709551617})";
+  EXPECT_EQ(Show(Render("{{ tools[0].function.parameters.n }} {{ n }} "
+                        "{{ messages[0].tool_calls[0].function.arguments.n }}",
+                        {{.role = "assistant", .calls = {{"1", "f", big}}}},
+                        {.tools = {{"f", {}, JsonDocument(big)}},
+                         .variables = JsonDocument(big),
+                         .thinking = true})),
+            "«18446744073709551617» «18446744073709551617» «18446744073709551617»");
 }
 
 TEST(ChatTemplate, RefusesVariablesThatWouldReplaceItsOwn) {
   for (const std::string name : {"messages", "tools", "add_generation_prompt", "eos_token",
                                  "bos_token", "image_token", "raise_exception"}) {
-    EXPECT_TRUE(Fails(Render("", {}, {.variables_json = "{\"" + name + "\": 1}"}),
+    EXPECT_TRUE(Fails(Render("", {}, {.variables = JsonDocument("{\"" + name + "\": 1}")}),
                       StatusCode::kInvalidArgument, "'" + name + "' is reserved"));
   }
 }
 
 TEST(ChatTemplate, NamesTheMalformedPartOfARequest) {
   constexpr StatusCode kInvalid = StatusCode::kInvalidArgument;
-  EXPECT_TRUE(Fails(Render("", {}, {.tools_json = "[1,"}), kInvalid, "tools is not valid JSON"));
-  EXPECT_TRUE(Fails(Render("", {}, {.tools_json = "{}"}), kInvalid, "tools must be a JSON array"));
-  EXPECT_TRUE(Fails(Render("", {}, {.variables_json = "[]"}), kInvalid, "must be a JSON object"));
+  EXPECT_TRUE(
+      Fails(Render("", {}, {.variables = JsonDocument("[]")}), kInvalid, "must be a JSON object"));
   EXPECT_TRUE(Fails(Render("", {{"user", "a\xff"}}), kInvalid, "messages[0].content is not valid"));
-  EXPECT_TRUE(Fails(Render("", {{"user", "", R"({"role": "x"})"}}), kInvalid, "second role"));
-  EXPECT_TRUE(Fails(Render("", {}, {.tools_json = Repeat("[", 100'000)}),
-                    StatusCode::kResourceExhausted, "tools is nested"));
+  const JsonDocument deep(Repeat("[", 100'000) + Repeat("]", 100'000), {.max_depth = SIZE_MAX});
+  EXPECT_TRUE(Fails(Render("", {}, {.tools = {{"f", {}, deep}}}), StatusCode::kResourceExhausted,
+                    "tools is nested"));
 }
 
 TEST(ChatTemplate, RaiseExceptionGivesTheTemplatesMessage) {
@@ -234,7 +248,7 @@ TEST(ChatTemplateLimits, AppendingToAStringOrListInALoopIsLinear) {
       "{% endfor %}{{ ns.text }}{{ ns.seen | length }}",
       messages, {.limits = {.steps = 5'000'000}});
   ASSERT_TRUE(result.ok()) << result.status();
-  EXPECT_TRUE(result->text == Repeat("<" + messages[0].content + ">", 8000) + "8000");
+  EXPECT_TRUE(result->text == Repeat("<" + messages[0].content.Text() + ">", 8000) + "8000");
   EXPECT_EQ(result->literal.size(), 8000);
 }
 

@@ -1,41 +1,28 @@
-// Renders a request that a Python script wrote as JSON.
+// Renders a request that a Python script wrote as JSON, whose chat may have any shape.
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "runtime/text/chat_template.h"
-#include "runtime/text/jinja/access.h"
+#include "runtime/text/jinja/json.h"
 
 namespace ropewalk::jinja {
 
-inline Value Field(const Value& object, std::string_view key) { return GetItem(object, Text(key)); }
-
-inline std::string StringOrEmpty(const Value& value) {
-  return value.text() ? std::string(value.text()->view()) : "";
-}
-
-inline StatusOr<MarkedText> RenderRequest(std::string_view source, const Value& request,
+inline StatusOr<MarkedText> RenderRequest(std::string_view source, JsonView request,
                                           Limits limits = {}) {
   ChatTemplate::SpecialTokens tokens;
-  const Value special_tokens = Field(request, "special_tokens");
-  for (const auto& [name, text] : special_tokens.AsDict().entries()) {
-    tokens[StringOrEmpty(name)] = StringOrEmpty(text);
-  }
-  std::vector<ChatMessage> messages;
-  for (const Value& message : Iterate(Field(request, "messages"))) {
-    messages.push_back({StringOrEmpty(Field(message, "role")),
-                        StringOrEmpty(Field(message, "content")),
-                        StringOrEmpty(Field(message, "fields_json"))});
-  }
-  const ChatOptions options{
-      .add_generation_prompt = Field(request, "add_generation_prompt").IsTrue(),
-      .tools_json = StringOrEmpty(Field(request, "tools_json")),
-      .variables_json = StringOrEmpty(Field(request, "variables_json")),
-      .now = std::chrono::system_clock::from_time_t(Field(request, "now").AsInteger()),
-      .limits = limits};
+  for (const auto& [name, text] : request["special_tokens"].Members())
+    tokens.emplace(name, text.String());
+  const ChatOptions options{.add_generation_prompt = *request["add_generation_prompt"].Bool(),
+                            .variables = request["variables"].ObjectCopy(),
+                            .now = std::chrono::system_clock::from_time_t(*request["now"].Int()),
+                            .limits = limits};
   RW_ASSIGN_OR_RETURN(const ChatTemplate parsed, ChatTemplate::Parse(source, tokens));
-  return parsed.Render(messages, options);
+  const auto bind = [&](Dict& variables) {
+    for (const char* name : {"messages", "tools"})
+      variables.Set(Text(name), FromJson(request[name], name));
+  };
+  return parsed.RenderValues(bind, options);
 }
 
 }  // namespace ropewalk::jinja

@@ -17,25 +17,24 @@ class JinjaOracle : public testing::Test {
   void SetUp() override {
     std::stringstream json;
     json << std::ifstream(ROPEWALK_SOURCE_DIR "/tests/runtime/text/jinja/expected.json").rdbuf();
-    const Value file = ReadJson(json.str(), "expected.json");
-    request_ = Field(file, "request");
-    cases_ = Iterate(Field(file, "cases"));
+    file_ = JsonDocument(json.str());
+    cases_ = file_.root()["cases"].Items();
     ASSERT_GT(cases_.size(), 100);
   }
 
-  std::string Source(size_t index) const { return StringOrEmpty((*cases_[index].list())[0]); }
+  std::string Source(size_t index) const { return cases_[index].Items()[0].String(); }
 
-  Value request_;
-  List cases_;
+  JsonDocument file_;
+  std::vector<JsonView> cases_;
 };
 
 TEST_F(JinjaOracle, RendersWhatTransformersRendersAndFailsWhereItFails) {
   for (size_t i = 0; i < cases_.size(); ++i) {
     SCOPED_TRACE(Source(i));
-    const Value& expected = (*cases_[i].list())[1];
-    const StatusOr<MarkedText> result = RenderRequest(Source(i), request_);
-    EXPECT_EQ(result.ok(), !expected.is_none()) << result.status();
-    EXPECT_EQ(result.ok() ? result->text : "", StringOrEmpty(expected));
+    const JsonView expected = cases_[i].Items()[1];
+    const StatusOr<MarkedText> result = RenderRequest(Source(i), file_.root()["request"]);
+    EXPECT_EQ(result.ok(), expected.given()) << result.status();
+    EXPECT_EQ(result.ok() ? result->text : "", expected.String());
   }
 }
 
@@ -66,7 +65,8 @@ TEST_F(JinjaOracle, MutatedTemplatesGiveAnErrorOrWellFormedText) {
         source.replace(at, removed, donor, from, random() % 12);
       }
     }
-    const StatusOr<MarkedText> result = RenderRequest(source, request_, {.steps = 20'000});
+    const StatusOr<MarkedText> result =
+        RenderRequest(source, file_.root()["request"], {.steps = 20'000});
     if (!result.ok()) {
       ASSERT_NE(Message(result.status()).find("chat template"), std::string::npos) << source;
       continue;

@@ -9,9 +9,8 @@
 namespace ropewalk::jinja {
 namespace {
 
-Text Answer(const Value& request) {
-  const StatusOr<MarkedText> result =
-      RenderRequest(StringOrEmpty(Field(request, "template")), request);
+Text Answer(JsonView request) {
+  const StatusOr<MarkedText> result = RenderRequest(request["template"].String(), request);
   Dict answer;
   if (result.ok()) {
     Vector<Value> ranges;
@@ -31,7 +30,7 @@ Text Answer(const Value& request) {
 
 int main() try {
   for (std::string line; std::getline(std::cin, line);) {
-    std::cout << ropewalk::jinja::Answer(ropewalk::jinja::ReadJson(line, "input")).view() << '\n';
+    std::cout << ropewalk::jinja::Answer(ropewalk::JsonDocument(line).root()).view() << '\n';
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
