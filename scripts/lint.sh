@@ -13,6 +13,7 @@ if [[ $1 == format ]]; then
 fi
 
 files '*.h' '*.c' '*.cc' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
+python3 scripts/check_layers.py
 ruff format --check
 ruff check
 files '*.py' ':!tests' | xargs -0 mypy
