@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _wire
 from ._op_messages import OperandWriter
 from ._operators import TensorLike
 from ._tensor import Tensor
+from ._tensor_session import TensorSession
 from ._tensor_types import TensorSpec, is_number, read_spec, to_array
 from ._tracing import ModuleTrace, PythonFunction
-
-if TYPE_CHECKING:
-    from ._tensor_client import TensorMethods
 
 
 class Module:
@@ -50,7 +48,7 @@ class Executable:
     It is freed when it is garbage collected, or when its client closes.
     """
 
-    def __init__(self, client: TensorMethods, reply: Any, module: Module) -> None:
+    def __init__(self, client: TensorSession, reply: Any, module: Module) -> None:
         self._client = client
         self.handle: str = reply.handle
         client._leases.hold(self.handle)
@@ -102,7 +100,7 @@ class Executable:
 
 
 def execute(
-    client: TensorMethods,
+    client: TensorSession,
     request: Any,
     replicas: Sequence[Sequence[Any]],
     specs: Sequence[TensorSpec],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,9 @@ from ._op_messages import (
     write_options,
 )
 from ._tensor import Tensor
+from ._tensor_session import TensorSession
 from ._tensor_types import Array, read_spec
 from ._tracing import ModuleTrace, spec_of
-
-if TYPE_CHECKING:
-    from ._tensor_client import TensorMethods
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Pending:
 class OpList:
     """Collects ops, and sends them together. Results that are not asked for are never stored."""
 
-    def __init__(self, client: TensorMethods, device: str | None, timeout: float | None) -> None:
+    def __init__(self, client: TensorSession, device: str | None, timeout: float | None) -> None:
         self._client = client
         self._device = device
         self._timeout = timeout

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ._errors import InvalidArgumentError
 from ._operators import TensorLike
-from ._tensor import Tensor
+from ._tensor import Tensor, upload
+from ._tensor_session import TensorSession
 from ._tensor_types import DTYPES, Array, is_number, to_array, type_name
-
-if TYPE_CHECKING:
-    from ._tensor_client import TensorMethods
 
 KEEP_NOTHING, KEEP_HANDLE, KEEP_DATA = 1, 2, 3
 
@@ -51,7 +49,7 @@ def typed_inputs(name: str, inputs: Sequence[Any], pending: Any = ()) -> list[An
 class OperandWriter:
     """Serves one request, and keeps the tensors that it names alive until it is dropped."""
 
-    def __init__(self, client: TensorMethods, timeout: float | None = None) -> None:
+    def __init__(self, client: TensorSession, timeout: float | None = None) -> None:
         self._client = client
         self._timeout = timeout
         self._inline_bytes = 0
@@ -67,7 +65,7 @@ class OperandWriter:
                 operand.data.spec.shape.extend(value.shape)
                 operand.data.data = value.tobytes()
                 return
-            value = self._client.tensor(value, device=device, timeout=self._timeout)
+            value = upload(self._client, value, None, device, self._timeout)
         if not isinstance(value, Tensor):
             raise TypeError(f"{value!r} was used outside the function that it was traced in")
         self._tensors.append(value)

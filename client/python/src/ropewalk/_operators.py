@@ -5,15 +5,13 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ._tensor_session import TensorSession
 from ._tensor_types import TensorSpec, is_bool, to_array, type_name
-
-if TYPE_CHECKING:
-    from ._tensor_client import TensorMethods
 
 Method = Callable[["TensorLike", Any], Any]
 
@@ -43,7 +41,7 @@ def _widened(mask: Any, other: Any) -> tuple[Any, Any]:
     return mask, other
 
 
-def _operate(client: TensorMethods, name: str, a: Any, b: Any) -> Any:
+def _operate(client: TensorSession, name: str, a: Any, b: Any) -> Any:
     masks = is_mask(a), is_mask(b)
     if masks == (True, False):
         a, b = _widened(a, b)
@@ -68,7 +66,7 @@ def _comparison(name: str) -> Method:
     return lambda self, other: self._compare(name, other)
 
 
-def _matmul(client: TensorMethods, a: Any, b: Any) -> Any:
+def _matmul(client: TensorSession, a: Any, b: Any) -> Any:
     if is_mask(a) and is_mask(b):
         return _matmul(client, client.apply("as_type", a, type="s32"), b) != 0
     left, right = (x.shape if isinstance(x, TensorLike) else np.shape(x) for x in (a, b))
@@ -92,7 +90,7 @@ class TensorLike:
     """
 
     __slots__ = ("_client", "_spec")
-    _client: TensorMethods
+    _client: TensorSession
     _spec: TensorSpec | None
     # Makes `array + tensor` call our operator.
     __array_ufunc__ = None

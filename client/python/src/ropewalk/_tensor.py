@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
-from ._operators import TensorLike
-from ._tensor_types import Array, TensorSpec, read_spec
+import grpc
+import numpy as np
+from numpy.typing import DTypeLike
 
-if TYPE_CHECKING:
-    from ._tensor_client import TensorMethods
+from . import _wire
+from ._errors import InternalError
+from ._operators import TensorLike, is_mask
+from ._tensor_session import TensorSession
+from ._tensor_types import Array, TensorSpec, bytes_of, is_bool, read_spec, to_array, type_name
+
+_CHUNK_BYTES = 1 << 20
 
 
 class Tensor(TensorLike):
@@ -16,7 +23,7 @@ class Tensor(TensorLike):
 
     __slots__ = ("__weakref__", "_message", "handle")
 
-    def __init__(self, client: TensorMethods, message: Any) -> None:
+    def __init__(self, client: TensorSession, message: Any) -> None:
         self._client = client
         self._message = message
         self._spec = None
@@ -36,7 +43,20 @@ class Tensor(TensorLike):
 
     def numpy(self, *, timeout: float | None = None) -> Array:
         """Downloads the elements."""
-        return self._client._download(self, timeout)
+        array = np.empty(self.shape, self.dtype)
+        data, at = bytes_of(array), 0
+        try:
+            for chunk in self._client._tensor_call(
+                "Get", _wire.message("GetRequest", handle=self.handle), timeout
+            ):
+                piece = np.frombuffer(chunk.data, np.uint8)
+                data[at : at + len(piece)] = piece
+                at += len(piece)
+        except grpc.RpcError as error:
+            raise self._client._error(error) from None
+        if at != len(data):
+            raise InternalError(f"the server sent {at} of the {len(data)} bytes of {self.spec}")
+        return array
 
     def item(self) -> Any:
         """The only element, as a Python number."""
@@ -44,7 +64,12 @@ class Tensor(TensorLike):
 
     def to(self, device: str, *, move: bool = False, timeout: float | None = None) -> Tensor:
         """A copy on `device`. With `move`, this tensor is freed."""
-        copy = self._client._transfer(self, device, move, timeout)
+        request = _wire.message(
+            "TransferRequest", handle=self.handle, device=device, free_source=move
+        )
+        self._client._leases.flush(timeout)
+        reply = self._client._tensor_call("Transfer", request, timeout)
+        copy = Tensor(self._client, reply.tensor)
         copy._as_mask(self.spec.is_mask)
         return copy
 
@@ -86,3 +111,27 @@ class Tensor(TensorLike):
 
     def __del__(self) -> None:
         self._client._leases.drop(self.handle)
+
+
+def upload(
+    client: TensorSession,
+    array: Any,
+    dtype: DTypeLike | None,
+    device: str | None,
+    timeout: float | None,
+) -> Tensor:
+    values = to_array(array, dtype)
+    data = bytes_of(values)
+    spec = {"type": type_name(values.dtype), "shape": values.shape}
+    first = _wire.message("PutRequest", spec=spec, device=device)
+    first.data = data[:_CHUNK_BYTES].tobytes()
+
+    def chunks() -> Iterator[Any]:
+        yield first
+        for at in range(_CHUNK_BYTES, len(data), _CHUNK_BYTES):
+            yield type(first)(data=data[at : at + _CHUNK_BYTES].tobytes())
+
+    client._leases.flush(timeout)
+    stored = Tensor(client, client._tensor_call("Put", chunks(), timeout).tensor)
+    stored._as_mask(is_mask(array) if dtype is None else is_bool(dtype))
+    return stored

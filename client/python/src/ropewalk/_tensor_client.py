@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import grpc
-import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _wire
-from ._connection import Connection
-from ._errors import InternalError, from_rpc_error
-from ._leases import Leases
 from ._module import Executable, Module, execute
 from ._op_list import OpList, one_or_tuple
 from ._op_messages import OperandWriter, first_device, typed_inputs, write_options
-from ._operators import is_mask
-from ._retries import unexpired
-from ._tensor import Tensor
-from ._tensor_types import Array, bytes_of, is_bool, to_array, type_name
+from ._tensor import Tensor, upload
+from ._tensor_session import TensorSession
 from ._tracing import ACTIVE, ModuleTrace, PythonFunction, spec_of
 
-_SERVICE = "TensorService"
-_CHUNK_BYTES = 1 << 20
 _ApplyRequest = type(_wire.message("ApplyRequest"))
-_STARTING_LEASES = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -42,11 +30,7 @@ class Device:
     is_default: bool
 
 
-class TensorMethods(Connection):
-    """Handles belong to one server, so these calls go to the first address and are not retried."""
-
-    _started_leases: Leases | None = None
-
+class TensorMethods(TensorSession):
     def tensor(
         self,
         array: Any,
@@ -56,21 +40,7 @@ class TensorMethods(Connection):
         timeout: float | None = None,
     ) -> Tensor:
         """Uploads anything that NumPy makes an array of. Booleans become a mask."""
-        values = to_array(array, dtype)
-        data = bytes_of(values)
-        spec = {"type": type_name(values.dtype), "shape": values.shape}
-        first = _wire.message("PutRequest", spec=spec, device=device)
-        first.data = data[:_CHUNK_BYTES].tobytes()
-
-        def chunks() -> Iterator[Any]:
-            yield first
-            for at in range(_CHUNK_BYTES, len(data), _CHUNK_BYTES):
-                yield type(first)(data=data[at : at + _CHUNK_BYTES].tobytes())
-
-        self._leases.flush(timeout)
-        stored = Tensor(self, self._tensor_call("Put", chunks(), timeout).tensor)
-        stored._as_mask(is_mask(array) if dtype is None else is_bool(dtype))
-        return stored
+        return upload(self, array, dtype, device, timeout)
 
     def weight(
         self, name: str, *, model: str | None = None, timeout: float | None = None
@@ -181,64 +151,3 @@ class TensorMethods(Connection):
             Device(d.id, d.name, d.description, d.quota_bytes, d.used_bytes, d.is_default)
             for d in reply.devices
         ]
-
-    def _download(self, tensor: Tensor, timeout: float | None) -> Array:
-        array = np.empty(tensor.shape, tensor.dtype)
-        data, at = bytes_of(array), 0
-        try:
-            for chunk in self._tensor_call(
-                "Get", _wire.message("GetRequest", handle=tensor.handle), timeout
-            ):
-                piece = np.frombuffer(chunk.data, np.uint8)
-                data[at : at + len(piece)] = piece
-                at += len(piece)
-        except grpc.RpcError as error:
-            raise self._error(error) from None
-        if at != len(data):
-            raise InternalError(f"the server sent {at} of the {len(data)} bytes of {tensor.spec}")
-        return array
-
-    def _transfer(self, tensor: Tensor, device: str, move: bool, timeout: float | None) -> Tensor:
-        request = _wire.message(
-            "TransferRequest", handle=tensor.handle, device=device, free_source=move
-        )
-        self._leases.flush(timeout)
-        return Tensor(self, self._tensor_call("Transfer", request, timeout).tensor)
-
-    def _free(self, handle: str) -> None:
-        self._leases.forget(handle)
-        self._tensor_call("Free", _wire.message("FreeRequest", handles=[handle]), None)
-
-    def _tensor_call(self, method: str, request: Any, timeout: float | None) -> Any:
-        try:
-            return self._pinned(_SERVICE, method)(
-                request,
-                timeout=unexpired(self.timeout if timeout is None else timeout),
-                metadata=self._metadata,
-            )
-        except grpc.RpcError as error:
-            raise self._error(error) from None
-
-    @property
-    def _leases(self) -> Leases:
-        return self._started_leases or self._start_leases()
-
-    def _start_leases(self) -> Leases:
-        methods = {name: self._pinned(_SERVICE, name) for name in ("Free", "Renew")}
-        metadata, address = self._metadata, self.address
-
-        def call(method: str, handles: list[str], timeout: float) -> Any:
-            request = _wire.message(f"{method}Request", handles=handles)
-            try:
-                return methods[method](request, timeout=timeout, metadata=metadata)
-            except grpc.RpcError as error:
-                raise from_rpc_error(error, address) from None
-
-        with _STARTING_LEASES:
-            self._started_leases = self._started_leases or Leases(call)
-        return self._started_leases
-
-    def _on_close(self) -> None:
-        if self._started_leases:
-            self._started_leases.close()
-        super()._on_close()

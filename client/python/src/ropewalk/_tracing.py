@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from . import _wire
 from ._errors import InvalidArgumentError
 from ._op_messages import OperandWriter, typed_inputs, write_options
 from ._operators import TensorLike, is_mask
+from ._tensor_session import TensorSession
 from ._tensor_types import TensorSpec, read_spec, to_array, write_spec
-
-if TYPE_CHECKING:
-    from ._tensor_client import TensorMethods
 
 PythonFunction = Callable[..., Any]
 
@@ -62,7 +60,7 @@ def spec_of(value: Any) -> TensorSpec:
 class ModuleTrace:
     """Collects functions. The server's own rules give each op's shape and type."""
 
-    def __init__(self, client: TensorMethods, num_replicas: int, timeout: float | None) -> None:
+    def __init__(self, client: TensorSession, num_replicas: int, timeout: float | None) -> None:
         self.client = client
         self.functions: list[Any] = []
         self.writer = OperandWriter(client, timeout)
