@@ -61,12 +61,23 @@ class Mutator {
   std::mt19937_64 random_{1};
 };
 
-using Fuzz = testing::TestWithParam<NamedTarget>;
+constexpr NamedTarget kTargets[] = {
+    {"gguf", GgufTarget},           {"safetensors", SafetensorsTarget},
+    {"tokenizer", TokenizerTarget}, {"template", TemplateTarget},
+    {"request", RequestTarget},     {"module", ModuleTarget},
+    {"http", HttpTarget},           {"grpc", GrpcTarget},
+    {"embedding", EmbeddingTarget}, {"settings", SettingsTarget}};
 
-TEST_P(Fuzz, SurvivesEditedSeedsAndPastFindings) {
+Target MakeAfresh(const NamedTarget& target) {
   std::filesystem::remove_all(ScratchFolder());
   std::filesystem::create_directory(ScratchFolder());
-  const Target target = GetParam().make();
+  return target.make();
+}
+
+using Fuzz = testing::TestWithParam<NamedTarget>;
+
+TEST_P(Fuzz, SurvivesEditedSeeds) {
+  const Target target = MakeAfresh(GetParam());
   // Otherwise the edits would try only the first check.
   EXPECT_GT(std::ranges::count_if(target.seeds, target.run) * 10, std::ssize(target.seeds) * 8)
       << LastRefusal();
@@ -76,23 +87,24 @@ TEST_P(Fuzz, SurvivesEditedSeedsAndPastFindings) {
   for (int i = 0; i < kMutants; ++i) accepted += target.run(mutator.Next()) ? 1 : 0;
   EXPECT_GT(accepted, 0);
   EXPECT_LT(accepted, kMutants);
-
-  std::error_code none;
-  const auto findings = std::filesystem::path(ROPEWALK_SOURCE_DIR) / "tests/fuzz/findings";
-  for (const auto& file : std::filesystem::directory_iterator(findings / GetParam().name, none)) {
-    target.run(ReadWholeFile(file, 1 << 20).value());
-  }
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    , Fuzz,
-    testing::Values(NamedTarget{"gguf", GgufTarget}, NamedTarget{"safetensors", SafetensorsTarget},
-                    NamedTarget{"tokenizer", TokenizerTarget},
-                    NamedTarget{"template", TemplateTarget}, NamedTarget{"request", RequestTarget},
-                    NamedTarget{"module", ModuleTarget}, NamedTarget{"http", HttpTarget},
-                    NamedTarget{"grpc", GrpcTarget}, NamedTarget{"embedding", EmbeddingTarget},
-                    NamedTarget{"settings", SettingsTarget}),
-    [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(, Fuzz, testing::ValuesIn(kTargets),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(PastFindings, AreAllReplayed) {
+  const auto findings = std::filesystem::path(ROPEWALK_SOURCE_DIR) / "tests/fuzz/findings";
+  int replayed = 0;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(findings)) {
+    if (file.is_directory()) continue;
+    const std::string folder = file.path().parent_path().filename();
+    const auto* target = std::ranges::find(kTargets, folder, &NamedTarget::name);
+    ASSERT_NE(target, std::end(kTargets)) << file << " is in no target's folder";
+    MakeAfresh(*target).run(ReadWholeFile(file, 1 << 20).value());
+    ++replayed;
+  }
+  EXPECT_GT(replayed, 0) << findings << " is empty";
+}
 
 }  // namespace
 }  // namespace ropewalk::fuzz
