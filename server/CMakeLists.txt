@@ -1,4 +1,4 @@
-add_executable(ropewalk main.cc model_file_commands.cc server.cc)
+add_executable(ropewalk server.cc)
 target_link_libraries(ropewalk PRIVATE
   ropewalk_client_commands ropewalk_engine ropewalk_server_http ropewalk_server_rpc
   ropewalk_server_settings)

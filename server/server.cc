@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "server/core/model_loader.h"
+#include "server/core/model_metrics.h"
 #include "server/http/http_port.h"
 #include "server/http/status_routes.h"
 #include "server/kserve/kserve_service.h"
@@ -15,7 +16,9 @@
 
 namespace ropewalk {
 
-Server::Server(ServerOptions options) : options_(std::move(options)) {}
+Server::Server(ServerOptions options)
+    : options_(std::move(options)),
+      metrics_([this](auto& families) { CollectModelMetrics(models_, families); }) {}
 
 // Calls that wait for a model must end before the ports can close.
 Server::~Server() { models_.StopLoading(); }

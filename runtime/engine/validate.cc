@@ -110,15 +110,14 @@ int MostKeptTokens(int context) {
 }
 
 Status ValidateOptions(const EngineOptions& options) {
-  RW_RETURN_IF_ERROR(InRange("--threads", options.threads, 0, 1024));
+  for (const auto& [option, flag, least, most] : kOptionRanges) {
+    RW_RETURN_IF_ERROR(InRange(flag, options.*option, least, most));
+  }
+  // Its upper bound is the model's, which the memory plan checks.
   RW_RETURN_IF_ERROR(InRange("--max-context", options.max_context, 0, kMaxInt));
   RW_RETURN_IF_ERROR(InRange("--kv-cache-size", options.kv_cache_bytes, 0, kMaxBytes));
   RW_RETURN_IF_ERROR(InRange("--spill-memory", options.spill_memory_bytes, 0, kMaxBytes / 2));
   RW_RETURN_IF_ERROR(InRange("--spill-dir-size", options.spill_folder_bytes, 0, kMaxBytes));
-  RW_RETURN_IF_ERROR(InRange("--draft-tokens", options.max_draft_tokens, 1, kMaxDraftTokens));
-  RW_RETURN_IF_ERROR(InRange("--max-batch-tokens", options.max_batch_tokens, 1, 65536));
-  RW_RETURN_IF_ERROR(InRange("--max-sequences", options.max_sequences, 1, 65536));
-  RW_RETURN_IF_ERROR(InRange("--max-queue", options.max_queue, 0, 1 << 20));
   if (!options.prefix_cache && (options.spill_memory_bytes > 0 || !options.spill_folder.empty())) {
     return InvalidArgument("--spill-memory and --spill-dir need the prefix cache, which is off");
   }

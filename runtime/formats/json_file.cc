@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "base/saved_text.h"
 #include "runtime/formats/file.h"
 
 namespace ropewalk {
@@ -50,9 +51,6 @@ StatusOr<nlohmann::json> ParseJson(std::string_view text) {
   if (std::ssize(text) > kMaxJsonBytes) {
     return InvalidArgument("JSON has {} bytes; the limit is {}", text.size(), kMaxJsonBytes);
   }
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    return InvalidArgument("JSON is in UTF-16; save it as UTF-8");
-  }
   RW_ASSIGN_OR_RETURN(const std::string screened, Screen(text));
   try {
     return nlohmann::json::parse(screened);
@@ -62,8 +60,15 @@ StatusOr<nlohmann::json> ParseJson(std::string_view text) {
   }
 }
 
+StatusOr<std::string> ReadSavedText(const std::filesystem::path& path, int64_t max_bytes) {
+  RW_ASSIGN_OR_RETURN(std::string bytes, ReadWholeFile(path, max_bytes));
+  StatusOr<std::string> text = DecodeSavedText(std::move(bytes));
+  if (!text.ok()) return WithContext(text.status(), path.string());
+  return text;
+}
+
 StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path) {
-  RW_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxJsonBytes));
+  RW_ASSIGN_OR_RETURN(const std::string text, ReadSavedText(path, kMaxJsonBytes));
   StatusOr<nlohmann::json> json = ParseJson(text);
   if (!json.ok()) return WithContext(json.status(), path.string());
   if (!json->is_object()) {

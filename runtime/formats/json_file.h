@@ -17,6 +17,9 @@ inline constexpr int64_t kMaxJsonValues = 8'000'000;
 
 StatusOr<nlohmann::json> ParseJson(std::string_view text);
 
+// ReadWholeFile, and then DecodeSavedText.
+StatusOr<std::string> ReadSavedText(const std::filesystem::path& path, int64_t max_bytes);
+
 // The file must hold an object. Errors name the file; a missing one is kNotFound.
 StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path);
 

@@ -5,4 +5,4 @@ ropewalk_library(server_settings
   DEPS ropewalk_devices ropewalk_models ropewalk_server_core absl::strings
        $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 target_sources(ropewalk PRIVATE
-  doctor_command.cc perplexity_command.cc serve_command.cc stop_signal.cc)
+  doctor_command.cc main.cc model_file_commands.cc perplexity_command.cc serve_command.cc)

@@ -1,5 +1,4 @@
 // Says what this machine offers and which device `--device auto` would take, and checks the GPUs.
-#include "server/cli/doctor_command.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -11,6 +10,7 @@
 #include "kernels/devices.h"
 #include "runtime/check/checked_device.h"
 #include "runtime/tensor/gpu_check.h"
+#include "server/cli/commands.h"
 
 namespace ropewalk {
 namespace {

@@ -1,15 +1,25 @@
-#include "server/cli/engine_settings.h"
-
+// The settings that say how a model is run.
 #include <absl/strings/ascii.h>
 
+#include <algorithm>
 #include <array>
 
 #include "kernels/devices.h"
+#include "runtime/engine/validate.h"
 #include "runtime/formats/hub.h"
 #include "runtime/models/config.h"
+#include "server/cli/setting_rows.h"
 
 namespace ropewalk {
 namespace {
+
+constexpr int kMaxFlagContext = 1 << 24;
+
+template <int EngineOptions::* kOption>
+Status ReadInRange(SettingValue value, EngineOptions& engine) {
+  constexpr OptionRange kRange = *std::ranges::find(kOptionRanges, kOption, &OptionRange::option);
+  return ReadInt(value, kRange.least, kRange.most, engine.*kOption);
+}
 
 Status ReadDevice(SettingValue value, EngineOptions& engine) {
   engine.device = absl::AsciiStrToLower(value);
@@ -55,27 +65,27 @@ Status ReadRopeNumber(SettingValue value, EngineOptions& engine) {
 }
 
 Status ReadRopeContext(SettingValue value, EngineOptions& engine) {
-  return ReadInt(value, 1, 1 << 24, engine.rope.original_context);
+  return ReadInt(value, 1, kMaxFlagContext, engine.rope.original_context);
 }
 
 constexpr Setting<EngineOptions> kSettings[] = {
     {"device", ReadDevice, "auto, cpu or cuda[:N] (default: auto, a GPU if there is one)"},
-    {"threads", IntMember<&EngineOptions::threads, 0, 1024>,
+    {"threads", ReadInRange<&EngineOptions::threads>,
      "Compute threads (default: the cores that the process may use)"},
-    {"max-context", IntMember<&EngineOptions::max_context, 0, 1 << 24>,
+    {"max-context", IntMember<&EngineOptions::max_context, 0, kMaxFlagContext>,
      "Tokens of prompt and output together (default: the model's own)"},
     {"kv-cache-size", SizeMember<&EngineOptions::kv_cache_bytes>,
      "Memory for the KV cache, such as 2GiB (default: planned from what is free)"},
     {"kv-type", ReadKvType, "f16, f32 or q8_0 (default: f16)"},
-    {"max-batch-tokens", IntMember<&EngineOptions::max_batch_tokens, 1, 1 << 16>,
+    {"max-batch-tokens", ReadInRange<&EngineOptions::max_batch_tokens>,
      "Tokens in one step (default: 512)"},
     {"stream-step-ms", ReadStreamStep,
      "While streams are open, cut prompts so that a step takes about this long; 0 is no limit "
      "(default: auto, from 25 to 100 by the model's speed)",
      kServeOnly},
-    {"max-sequences", IntMember<&EngineOptions::max_sequences, 1, 4096>,
+    {"max-sequences", ReadInRange<&EngineOptions::max_sequences>,
      "Sequences that run at once (default: 64)", kServeOnly},
-    {"max-queue", IntMember<&EngineOptions::max_queue, 0, 1 << 20>,
+    {"max-queue", ReadInRange<&EngineOptions::max_queue>,
      "Sequences that may wait; more are refused (default: 1024)", kServeOnly},
     {"prefix-cache", BoolMember<&EngineOptions::prefix_cache>,
      "Whether requests reuse the pages of a common prefix (default: on)", kServeOnly},
@@ -91,7 +101,7 @@ constexpr Setting<EngineOptions> kSettings[] = {
      "A smaller model with the same tokenizer to speculate with, or own for the model's "
      "prediction head (default: none)",
      kServeOnly},
-    {"draft-tokens", IntMember<&EngineOptions::max_draft_tokens, 1, kMaxDraftTokens>,
+    {"draft-tokens", ReadInRange<&EngineOptions::max_draft_tokens>,
      "The most tokens that a sequence guesses in a step (default: 15)", kServeOnly},
     {"rope-scaling", ReadRopeScaling,
      "none, linear, yarn, llama3 or longrope (default: the model's own)"},

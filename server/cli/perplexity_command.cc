@@ -1,6 +1,5 @@
 // Measures perplexity as llama-perplexity does, so that the two can be compared: the text is cut
 // into chunks of one context each, and the second half of each chunk is scored.
-#include "server/cli/perplexity_command.h"
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +12,7 @@
 #include "base/saved_text.h"
 #include "runtime/formats/file.h"
 #include "runtime/text/utf8.h"
+#include "server/cli/commands.h"
 #include "server/cli/settings.h"
 
 namespace ropewalk {
@@ -75,7 +75,7 @@ EngineRequest ChunkRequest(const Tokenizer& tokenizer, std::span<const TokenId> 
 StatusOr<std::string> ReadText(const std::string& path, bool exact) {
   RW_ASSIGN_OR_RETURN(std::string text, ReadWholeFile(path, kMaxTextBytes));
   if (!exact) {
-    StatusOr<std::string> decoded = DecodeSavedText(text);
+    StatusOr<std::string> decoded = DecodeSavedText(std::move(text));
     RW_RETURN_IF_ERROR(WithContext(decoded.status(), path));
     text = *std::move(decoded);
   }

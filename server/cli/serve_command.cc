@@ -1,14 +1,70 @@
-#include "server/cli/serve_command.h"
+#include <pthread.h>
 
+#include <atomic>
+#include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <memory>
+#include <thread>
 
+#include "server/cli/commands.h"
 #include "server/cli/settings.h"
-#include "server/cli/stop_signal.h"
 #include "server/server.h"
 
 namespace ropewalk {
 namespace {
+
+// timeout(1) and some wrappers deliver one signal twice: to the process and to its group.
+constexpr std::chrono::seconds kEchoTime{1};
+
+// Takes over SIGTERM, SIGINT and SIGHUP, which works for PID 1 too. The first asks the program to
+// stop, and a later one that is not SIGHUP ends it at once. Create it before any other thread, so
+// that all inherit its signal mask.
+class StopSignal {
+ public:
+  StopSignal();
+  ~StopSignal();
+
+  bool received() const { return received_; }
+  // Acts as the first signal would. Any thread may call it.
+  void Raise() {
+    received_ = true;
+    received_.notify_all();
+  }
+  void Wait() const { received_.wait(false); }
+
+ private:
+  std::atomic<bool> received_ = false;
+  std::atomic<bool> closing_ = false;
+  std::jthread thread_;
+};
+
+StopSignal::StopSignal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  // A blocked signal is kept even if it is ignored, which would undo nohup.
+  struct sigaction hangup = {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  thread_ = std::jthread([this, signals] {
+    int number = 0;
+    if (sigwait(&signals, &number) != 0 || closing_) return;
+    const auto first = std::chrono::steady_clock::now();
+    Raise();
+    while (sigwait(&signals, &number) == 0 && !closing_) {
+      if (number == SIGHUP) continue;
+      if (std::chrono::steady_clock::now() - first > kEchoTime) std::_Exit(128 + number);
+    }
+  });
+}
+
+StopSignal::~StopSignal() {
+  closing_ = true;
+  pthread_kill(thread_.native_handle(), SIGINT);
+}
 
 Status Serve(const Settings& settings, StopSignal& stop) {
   Server server(settings);

@@ -41,7 +41,7 @@ std::vector<std::string> ReadList(SettingValue value);
 // "1048576", "512MiB", "1.5 GB" or "4g". KB, MB, GB and TB are powers of 1000; the rest, of 1024.
 StatusOr<int64_t> ParseByteSize(std::string_view text);
 
-// Readers for a member: {"max-queue", IntMember<&EngineOptions::max_queue, 0, 100>, "Help"}.
+// Readers for a member: {"port", IntMember<&Options::port, 0, 65535>, "Help"}.
 template <auto kMember, int kLeast, int kMost, typename Target>
 Status IntMember(SettingValue value, Target& target) {
   return ReadInt(value, kLeast, kMost, target.*kMember);

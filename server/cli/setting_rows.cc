@@ -7,8 +7,6 @@
 #include <filesystem>
 #include <span>
 
-#include "server/cli/engine_settings.h"
-
 namespace ropewalk {
 namespace {
 
@@ -157,6 +155,20 @@ constexpr Setting<CredentialOptions> kCredentials[] = {
      "Require a key, and accept this one as an admin's"},
 };
 
+constexpr Setting<TensorSettings> kTensor[] = {
+    {"tensor-memory", SizeMember<&TensorSettings::memory_bytes>,
+     "What tensors may take on each device, such as 2GiB (default: half of a GPU's memory, and a "
+     "quarter of the machine's)"},
+    {"tensor-lease", SecondsMember<&TensorSettings::lease, 1, 7 * 24 * 3600>,
+     "Seconds after which a handle that nobody uses or renews is freed (default: 60)"},
+    {"tensor-workers", IntMember<&TensorSettings::workers, 1, 256>,
+     "Tensor calls that run at once, and as many compiles (default: 4)"},
+    {"tensor-queue", IntMember<&TensorSettings::max_queue, 0, 1 << 16>,
+     "Tensor calls that may wait; more are refused (default: 256)"},
+    {"cpu-devices", IntMember<&TensorSettings::cpu_devices, 1, 64>,
+     "Devices to split the CPU into, for replicas and partitions (default: 1)"},
+};
+
 Status ReadLogLevel(SettingValue value, Settings& settings) {
   const bool short_form = absl::AsciiStrToLower(value) == "warn";
   RW_ASSIGN_OR_RETURN(const int level, ReadWord(short_form ? "warning" : value,
@@ -201,8 +213,7 @@ std::vector<SettingRow> Collect() {
   Add<ServerOptions>(rows, kServer, kWholeServer, [](Settings& s) -> ServerOptions& { return s; });
   Add<CredentialOptions>(rows, kCredentials, kWholeServer,
                          [](Settings& s) -> auto& { return s.gate.credentials; });
-  Add<TensorSettings>(rows, kTensorSettings, kWholeServer,
-                      [](Settings& s) -> auto& { return s.tensor; });
+  Add<TensorSettings>(rows, kTensor, kWholeServer, [](Settings& s) -> auto& { return s.tensor; });
   Add<Settings>(rows, kDiagnostics, kProcess, [](Settings& s) -> auto& { return s; });
   return rows;
 }

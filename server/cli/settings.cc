@@ -11,7 +11,6 @@
 #include "base/trace.h"
 #include "server/cli/config_file.h"
 #include "server/cli/setting_rows.h"
-#include "server/cli/unused_settings.h"
 #include "server/core/limits.h"
 
 namespace ropewalk {

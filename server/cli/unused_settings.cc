@@ -1,5 +1,3 @@
-#include "server/cli/unused_settings.h"
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 

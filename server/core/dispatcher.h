@@ -10,9 +10,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "base/fair_pool.h"
 #include "base/status.h"
-#include "base/worker_pool.h"
+#include "base/task_pool.h"
 #include "server/core/caller.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
@@ -57,7 +56,7 @@ class Dispatcher {
 
  private:
   std::shared_ptr<EventStream> Open(CallMemory memory);
-  FairPool& LaneFor(size_t bytes) { return bytes > kLargeRequestBytes ? large_ : small_; }
+  TaskPool& LaneFor(size_t bytes) { return bytes > kLargeRequestBytes ? large_ : small_; }
 
   ModelRegistry& models_;
   Metrics& metrics_;
@@ -67,9 +66,9 @@ class Dispatcher {
   std::unordered_set<EventStream*> open_;
 
   // One thread takes a whole step's output in one wake-up; the compute threads need the cores.
-  WorkerPool output_{"rw-output", 1};
-  FairPool small_{"rw-input", 2};
-  FairPool large_{"rw-large-input", 1};
+  TaskPool output_{"rw-output", 1};
+  TaskPool small_{"rw-input", 2};
+  TaskPool large_{"rw-large-input", 1};
 };
 
 }  // namespace ropewalk

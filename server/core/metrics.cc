@@ -11,8 +11,6 @@
 #include <mutex>
 #include <utility>
 
-#include "server/core/model_metrics.h"
-
 namespace ropewalk {
 namespace {
 
@@ -87,7 +85,8 @@ struct Metrics::Series {
   std::list<std::function<void()>> updates;
 };
 
-Metrics::Metrics() : series_(std::make_unique<Series>()) {
+Metrics::Metrics(Collector collector)
+    : series_(std::make_unique<Series>()), collector_(std::move(collector)) {
   Gauge("build_info", "Always 1.", {{"version", ROPEWALK_VERSION}}).Set(1);
 }
 
@@ -175,13 +174,13 @@ void Metrics::OnDrafts(int drafted, int accepted) {
 
 void Metrics::OnContextShift(int dropped_tokens) { series_->dropped.Increment(dropped_tokens); }
 
-std::string Metrics::Scrape(const ModelRegistry& models) {
+std::string Metrics::Scrape() {
   {
     const std::lock_guard lock(series_->updates_mutex);
     for (const auto& update : series_->updates) update();
   }
   std::vector<prometheus::MetricFamily> families = series_->registry.Collect();
-  CollectModelMetrics(models, families);
+  if (collector_) collector_(families);
   return prometheus::TextSerializer().Serialize(families);
 }
 

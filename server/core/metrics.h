@@ -13,6 +13,7 @@ namespace prometheus {
 class Counter;
 class Gauge;
 class Histogram;
+struct MetricFamily;
 }  // namespace prometheus
 
 namespace ropewalk {
@@ -26,8 +27,10 @@ std::string OutcomeName(absl::StatusCode code);
 class Metrics final : public EngineObserver {
  public:
   using Labels = std::map<std::string, std::string>;
+  // Adds series that are read at each scrape, and not kept in between.
+  using Collector = std::function<void(std::vector<prometheus::MetricFamily>&)>;
 
-  Metrics();
+  explicit Metrics(Collector collector = nullptr);
   ~Metrics() override;
 
   // The series ropewalk_NAME with these labels, made on first use. A client chooses no label.
@@ -59,12 +62,14 @@ class Metrics final : public EngineObserver {
   void OnDrafts(int drafted, int accepted) override;
   void OnContextShift(int dropped_tokens) override;
 
-  // Reads the gauges from `models`, and returns everything in Prometheus's text format.
-  std::string Scrape(const ModelRegistry& models);
+  // Everything, in Prometheus's text format.
+  std::string Scrape();
+  std::string Scrape(const ModelRegistry& /*unused*/) { return Scrape(); }
 
  private:
   struct Series;
   std::unique_ptr<Series> series_;
+  const Collector collector_;
 };
 
 }  // namespace ropewalk

@@ -59,13 +59,6 @@ Status ModelRegistry::Start(const std::vector<ModelOptions>& models, int64_t mem
   return OkStatus();
 }
 
-void ModelRegistry::Add(ModelHandle model) {
-  const Lock lock(mutex_);
-  const ModelOptions options = {.name = model->name};
-  Install(options, std::move(model));
-  started_ = true;
-}
-
 void ModelRegistry::StopLoading() {
   {
     const Lock lock(mutex_);

@@ -52,8 +52,6 @@ class ModelRegistry {
   // Called once.
   Status Start(const std::vector<ModelOptions>& models, int64_t memory_budget, Loader loader,
                int64_t request_memory = 0);
-  // In place of Start, for a model that is already loaded.
-  void Add(ModelHandle model);
   // Abandons the load in progress and fails those that wait. No receiver runs once it returns.
   void StopLoading();
 

@@ -8,23 +8,20 @@
 
 namespace ropewalk {
 
-Status BoundedPool::Submit(const std::string& holder, std::function<Status()> work,
-                           std::function<void(const Status&)> finish) {
-  if (!tasks_.Take(holder, 1)) {
-    return WithRetryHint(
-        ResourceExhausted(
-            "{} tensor calls are running or waiting{}; retry later or raise --tensor-queue",
-            tasks_.HeldBy(holder), ShareNote(holder)),
-        kOverloadRetryHint);
-  }
-  pool_.Post(holder, [this, holder, work = std::move(work), finish = std::move(finish)]() mutable {
+Status SubmitTensorWork(TaskPool& pool, const std::string& holder, std::function<Status()> work,
+                        std::function<void(const Status&)> finish) {
+  const auto status = std::make_shared<Status>();
+  Task paid = [holder, status, work = std::move(work)] {
     const tensor::Payer payer(holder);
-    // What the work held is given back before its caller hears.
-    const Status status = std::exchange(work, nullptr)();
-    tasks_.GiveBack(holder, 1);
-    finish(status);
-  });
-  return OkStatus();
+    *status = work();
+  };
+  Task answer = [status, finish = std::move(finish)] { finish(*status); };
+  if (pool.TryPost(holder, std::move(paid), std::move(answer))) return OkStatus();
+  return WithRetryHint(
+      ResourceExhausted(
+          "{} tensor calls are running or waiting{}; retry later or raise --tensor-queue",
+          pool.places().HeldBy(holder), ShareNote(holder)),
+      kOverloadRetryHint);
 }
 
 }  // namespace ropewalk

@@ -2,12 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <future>
-#include <latch>
-#include <string>
-
-#include "base/fair_pool.h"
-
 namespace ropewalk {
 namespace {
 
@@ -31,22 +25,6 @@ TEST(Shares, ASpareIsKeptFromWhoeverNamesIt) {
   EXPECT_TRUE(shares.Take("", 75, /*spare=*/25));
   EXPECT_TRUE(shares.Take("", 25));
   EXPECT_FALSE(shares.Take("a", 1));
-}
-
-TEST(FairPool, OneHoldersLongTasksLeaveThreadsForAnother) {
-  std::latch release(1);
-  std::string order;
-  {
-    FairPool pool("test", 1);
-    pool.Post("hog", [&] { release.wait(); });
-    for (const char letter : {'a', 'b', 'c'}) pool.Post("hog", [&, letter] { order += letter; });
-    std::promise<void> ran;
-    pool.Post("plain", [&] { ran.set_value(); });
-    ran.get_future().wait();
-    EXPECT_EQ(pool.waiting(), 3);
-    release.count_down();
-  }
-  EXPECT_EQ(order, "abc");
 }
 
 }  // namespace

@@ -38,9 +38,12 @@ StatusOr<ChoicePiece> ReadToEnd(const Stream& stream) {
 class DispatcherTest : public testing::Test {
  protected:
   DispatcherTest() {
-    auto engine = std::make_unique<ScriptedEngine>();
-    engine_ = engine.get();
-    models_.Add(AssembleModel("scripted", ByteTokenizer(), std::move(engine)));
+    const auto load = [this](const ModelOptions& options) -> StatusOr<ModelHandle> {
+      auto engine = std::make_unique<ScriptedEngine>();
+      engine_ = engine.get();
+      return AssembleModel(options.name, ByteTokenizer(), std::move(engine));
+    };
+    EXPECT_EQ(models_.Start({{.name = "scripted"}}, 0, load), OkStatus());
   }
 
   Stream Generate(GenerationRequest request = {}) {

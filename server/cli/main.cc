@@ -3,10 +3,7 @@
 #include "base/command_line.h"
 #include "base/system.h"
 #include "client/cpp/commands.h"
-#include "server/cli/doctor_command.h"
-#include "server/cli/perplexity_command.h"
-#include "server/cli/serve_command.h"
-#include "server/model_file_commands.h"
+#include "server/cli/commands.h"
 
 int main(int argc, char** argv) {
   ropewalk::ShareFreedMemory();

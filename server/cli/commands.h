@@ -1,3 +1,4 @@
+// The program's commands, apart from the client's.
 #pragma once
 
 #include "base/command_line.h"
@@ -6,6 +7,10 @@
 namespace ropewalk {
 
 Command ServeCommand();
+Command QuantizeCommand();
+Command InspectCommand();
+Command PerplexityCommand();
+Command DoctorCommand();
 
 // For a client command's `--model`: a server in this process, with no ports.
 StatusOr<LocalServer> StartLocalServer(const LocalServerOptions& options);

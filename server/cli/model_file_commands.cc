@@ -1,5 +1,4 @@
-#include "server/model_file_commands.h"
-
+// The commands that work on model files and need no server.
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -10,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/system.h"
+#include "runtime/engine/validate.h"
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/describe.h"
 #include "runtime/formats/gguf_writer.h"
@@ -17,6 +17,7 @@
 #include "runtime/formats/progress.h"
 #include "runtime/formats/quantize.h"
 #include "runtime/text/gguf_export.h"
+#include "server/cli/commands.h"
 
 namespace ropewalk {
 namespace {
@@ -24,7 +25,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder, or a hub id";
-constexpr int kMaxThreads = 1024;
 
 struct InspectArguments {
   std::string model;
