@@ -72,6 +72,9 @@ NAMESPACES = {
     "client/cpp/cli": "ropewalk::cli",
     "client/cpp/tensor": "ropewalk::remote",
 }
+# Code that is compiled once for each instruction set fills in this folder's table, so it is all in
+# one namespace for each set, under this folder's.
+SIMD = "kernels/cpu/simd"
 ROOTS = ("base", "kernels", "runtime", "client/cpp", "server")
 SUFFIXES = (".h", ".cc", ".cu", ".inc")
 MAX_FILES = 40
@@ -104,8 +107,7 @@ def includes(sources: Sources) -> Iterator[tuple[str, str]]:
 def foreign_namespaces(path: str, text: str) -> Iterator[str]:
     own = namespace_of(dirname(path))
     for name in NAMESPACE.findall(FORWARD_DECLARATIONS.sub("", re.sub(r"//.*", "", text))):
-        # Highway compiles a file once for each instruction set, in a namespace of that name.
-        if name.removesuffix("::HWY_NAMESPACE") != own:
+        if name not in (own, namespace_of(SIMD) + "::HWY_NAMESPACE"):
             yield f"{path} opens namespace {name}, but its folder's is {own}"
 
 

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from scripts.check_layers import MAX_FILES, cycles, problems
+from scripts.check_layers import MAX_FILES, SIMD, cycles, namespace_of, problems
 
 PACKAGE = Path(__file__).parents[2] / "client/python/src/ropewalk"
 LAYERS = ["base", "runtime/low", "runtime/high"]
 TREE = {
     "base/a.h": "namespace ropewalk {\n}\n",
-    "runtime/low/b.h": '#include "base/a.h"\nnamespace ropewalk::low::HWY_NAMESPACE {\n}\n',
+    "runtime/low/b.h": '#include "base/a.h"\nnamespace ropewalk::low {\n}\n',
+    "runtime/low/simd.cc": f"namespace {namespace_of(SIMD)}::HWY_NAMESPACE {{\n}}\n",
     "runtime/high/c.h": '#include "runtime/low/b.h"\n'
     "namespace grpc {\nclass Channel;  // heavy\n}\n"
     "namespace ropewalk::high {\nnamespace {\n}\n}\n",
