@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "base/system.h"
-#include "kernels/cpu/arena.h"
-#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/memory.h"
+#include "kernels/thread_pool.h"
 
 namespace ropewalk {
 namespace {

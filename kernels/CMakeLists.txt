@@ -1,9 +1,11 @@
 # These files spend their time in the optimizer, and are tuned one by one.
 set(CMAKE_UNITY_BUILD OFF)
 
-ropewalk_library(dtype SOURCES dtype.cc DEPS ropewalk_base)
+# Layers, lowest first. numeric/ and ops/ have only headers.
+ropewalk_library(dtype SOURCES quant/dtype.cc DEPS ropewalk_base)
+ropewalk_library(kernels
+  SOURCES device.cc slices.cc thread_pool.cc
+  DEPS ropewalk_dtype absl::function_ref)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
-ropewalk_library(devices SOURCES devices.cc DEPS ropewalk_cpu ${CMAKE_DL_LIBS})
-add_subdirectory(tensor)
-add_subdirectory(tensor/heavy)
+ropewalk_library(devices SOURCES discovery/devices.cc DEPS ropewalk_cpu ${CMAKE_DL_LIBS})

@@ -1,4 +1,4 @@
-// The interface between models and a device: memory, copies, and the ops that layers need.
+// The ops that a model's layers need, on a Device.
 //
 // Every op gives each row a result that depends on that row alone, to the bit: not on how many
 // rows there are, on threads or on addresses.
@@ -7,17 +7,16 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
-#include <string>
 
 #include "base/status.h"
-#include "kernels/delta_rule.h"
+#include "kernels/device.h"
 #include "kernels/dtype.h"
 #include "kernels/experts.h"
 #include "kernels/graph_counts.h"
 #include "kernels/operands.h"
+#include "kernels/ops/delta_rule.h"
 #include "kernels/sampling.h"
 #include "kernels/step.h"
 
@@ -25,9 +24,6 @@ namespace ropewalk {
 
 // Raised whenever a change to any kernel alters a result's bits. It is part of the fingerprint.
 inline constexpr int kNumericsVersion = 2;
-
-// Fills `out` with whole rows as GGUF stores them. May be called from several threads at once.
-using RowReader = std::function<Status(int64_t first_row, std::span<std::byte> out)>;
 
 // The most that any later call will ask for.
 struct ScratchLimits {
@@ -42,37 +38,28 @@ struct ScratchLimits {
   int expert_slots() const { return expert_rows() * experts.used; }
 };
 
-struct DeviceInfo {
-  std::string device;  // "cpu" or "cuda:0"
-  std::string name;    // of a GPU, or of the CPU's instruction set
-  // Devices that agree in this give the same bits.
-  std::string numerics;
-  int threads = 0;
-  int64_t memory_bytes = 0;
-  // What a plan leaves free: for the program and its requests, or on a GPU for code and graphs.
-  int64_t reserve_bytes = 0;
-  // Whether the memory is the model's alone, and not shared with the rest of the machine.
-  bool dedicated_memory = false;
-};
-
 // One thread uses a backend at a time. Ops allocate nothing. They may be put off until the next
 // copy, Sample or EndStep, and if one fails, EndStep says so from then on.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual const DeviceInfo& info() const = 0;
+  Device& device() const { return device_; }
+  const DeviceInfo& info() const { return device_.info(); }
   virtual GraphCounts graph_counts() const { return {}; }
 
-  // The reserve is part of it.
-  virtual int64_t FreeMemory() const = 0;
-  // Whether that is less for what the process's other models or tensors hold.
-  virtual bool SharesMemory() const { return false; }
-  // Zeroed, and aligned to 64 bytes.
-  virtual StatusOr<Buffer> Allocate(int64_t bytes) = 0;
-  virtual void Upload(std::span<const std::byte> host, void* device) = 0;
-  virtual void Download(const void* device, std::span<std::byte> host) = 0;
-  virtual StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, const RowReader& read) = 0;
+  int64_t FreeMemory() const { return device_.FreeMemory(); }
+  bool SharesMemory() const { return device_.SharesMemory(); }
+
+  // The device's lasting memory and copies, in order with the ops that have been put off.
+  virtual StatusOr<Buffer> Allocate(int64_t bytes) { return device_.AllocateLasting(bytes); }
+  virtual void Upload(std::span<const std::byte> host, void* to) {
+    device_.Upload(host, to).IgnoreError();
+  }
+  virtual void Download(const void* from, std::span<std::byte> host) {
+    device_.Download(from, host).IgnoreError();
+  }
+  StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, const RowReader& read);
 
   virtual int64_t ScratchBytes(const ScratchLimits& limits) const = 0;
   virtual Status ReserveScratch(const ScratchLimits& limits) = 0;
@@ -87,8 +74,9 @@ class Backend {
   virtual void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) = 0;
   // Moves row rows[i] of x to row i. `rows` is ascending.
   virtual void KeepRows(std::span<const int32_t> rows, Rows x) = 0;
+  virtual void MapRows(const RowOp& op) = 0;
   // `out` may be x.
-  virtual void Normalize(Rows x, const Norm& norm, Rows out) = 0;
+  void Normalize(Rows x, const Norm& norm, Rows out) { MapRows(NormOp{x, out, norm}); }
   // Several products of one input, which no output may overlap.
   virtual void MatMul(Rows x, std::span<const Projection> projections) = 0;
   // up.out = gating(gate(x)) * up(x). gate.out and both epilogues are not used.
@@ -99,7 +87,7 @@ class Backend {
   // `out` may be x, which has at most kMaxExpertRows.
   virtual void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) = 0;
   // In place. A `y` of width 1 gives its value to the whole row.
-  virtual void Change(Rows x, const Pointwise& change, Rows y = {}) = 0;
+  void Change(Rows x, const Pointwise& change, Rows y = {}) { MapRows(PointwiseOp{x, y, change}); }
 
   // Row i becomes the cosines, then the sines, of positions[i] times each frequency. Frequencies
   // are in device memory, as 64-bit fractions of a turn. All are multiplied by `magnitude`.
@@ -118,6 +106,15 @@ class Backend {
   // One task and one result for each row of logits.
   virtual void Sample(Rows logits, std::span<const SampleTask> tasks,
                       std::span<SampleResult> results) = 0;
+
+ protected:
+  explicit Backend(Device& device) : device_(device) {}
+
+ private:
+  friend class Device;
+
+  Device& device_;
+  std::unique_ptr<Device> kept_device_;  // unless the device keeps the backend
 };
 
 }  // namespace ropewalk

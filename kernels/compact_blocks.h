@@ -5,9 +5,8 @@
 #include <bit>
 #include <cstdint>
 
-#include "kernels/blocks.h"
-#include "kernels/dtype.h"
-#include "kernels/grid_blocks.h"
+#include "kernels/quant/blocks.h"
+#include "kernels/quant/grid_blocks.h"
 
 namespace ropewalk {
 
@@ -119,26 +118,12 @@ constexpr uint32_t FourValues(const Block& block, int first, const Grids& grids)
   }
 }
 
-// Calls visit with a null pointer to the type's block, if it is one of these or a grid block.
-template <typename Visit>
-void VisitCompactBlock(DType type, const Visit& visit) {
-  // clang-format off
-  switch (type) {
-    case DType::kQ2_K: return visit(static_cast<BlockQ2_K*>(nullptr));
-    case DType::kQ3_K: return visit(static_cast<BlockQ3_K*>(nullptr));
-    case DType::kIQ1_S: return visit(static_cast<BlockIQ1_S*>(nullptr));
-    case DType::kIQ1_M: return visit(static_cast<BlockIQ1_M*>(nullptr));
-    case DType::kIQ2_XXS: return visit(static_cast<BlockIQ2_XXS*>(nullptr));
-    case DType::kIQ2_XS: return visit(static_cast<BlockIQ2_XS*>(nullptr));
-    case DType::kIQ2_S: return visit(static_cast<BlockIQ2_S*>(nullptr));
-    case DType::kIQ3_XXS: return visit(static_cast<BlockIQ3_XXS*>(nullptr));
-    case DType::kIQ3_S: return visit(static_cast<BlockIQ3_S*>(nullptr));
-    case DType::kIQ4_NL: return visit(static_cast<BlockIQ4_NL*>(nullptr));
-    case DType::kIQ4_XS: return visit(static_cast<BlockIQ4_XS*>(nullptr));
-    case DType::kMXFP4: return visit(static_cast<BlockMXFP4*>(nullptr));
-    default: return;
-  }
-  // clang-format on
+// The same from 8 * `index` on.
+template <typename Block>
+constexpr uint64_t EightValues(const Block& block, int index, const Grids& grids) {
+  if constexpr (requires { block.Eight(0, grids); }) return block.Eight(index, grids);
+  return FourValues(block, 8 * index, grids) | uint64_t{FourValues(block, 8 * index + 4, grids)}
+                                                   << 32;
 }
 
 }  // namespace ropewalk

@@ -26,6 +26,8 @@ StatusOr<const CudaPlugin*> LoadCudaPlugin();
 // The index of the first GPU that can be used, or why there is none.
 StatusOr<int> FirstUsableGpu();
 
+StatusOr<std::unique_ptr<Device>> OpenGpu(DeviceOptions options);
+
 // "auto" takes a GPU if there is one, and logs why not. With 0 threads, it takes UsableCores().
 StatusOr<std::unique_ptr<Backend>> OpenDevice(std::string_view device, int threads);
 

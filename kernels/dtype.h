@@ -7,31 +7,22 @@
 
 namespace ropewalk {
 
-// The values are GGUF's type numbers.
+// The one list of types, each with GGUF's number for it. A type's values lie in a struct
+// Block<name>, and whatever works on weights reaches that through kernels/quant/block_types.h.
+// clang-format off
+#define RW_WRITABLE_DTYPES(X) \
+  X(F32, 0) X(F16, 1) X(BF16, 30) \
+  X(Q8_0, 8) X(Q4_0, 2) X(Q4_1, 3) X(Q5_0, 6) X(Q5_1, 7) X(Q4_K, 12) X(Q5_K, 13) X(Q6_K, 14)
+#define RW_DTYPES(X) \
+  RW_WRITABLE_DTYPES(X) \
+  X(Q2_K, 10) X(Q3_K, 11) X(IQ1_S, 19) X(IQ1_M, 29) X(IQ2_XXS, 16) X(IQ2_XS, 17) X(IQ2_S, 22) \
+  X(IQ3_XXS, 18) X(IQ3_S, 21) X(IQ4_NL, 20) X(IQ4_XS, 23) X(MXFP4, 39)
+// clang-format on
+
 enum class DType : uint32_t {
-  kF32 = 0,
-  kF16 = 1,
-  kQ4_0 = 2,
-  kQ4_1 = 3,
-  kQ5_0 = 6,
-  kQ5_1 = 7,
-  kQ8_0 = 8,
-  kQ2_K = 10,
-  kQ3_K = 11,
-  kQ4_K = 12,
-  kQ5_K = 13,
-  kQ6_K = 14,
-  kIQ2_XXS = 16,
-  kIQ2_XS = 17,
-  kIQ3_XXS = 18,
-  kIQ1_S = 19,
-  kIQ4_NL = 20,
-  kIQ3_S = 21,
-  kIQ2_S = 22,
-  kIQ4_XS = 23,
-  kIQ1_M = 29,
-  kBF16 = 30,
-  kMXFP4 = 39,
+#define RW_ENUMERATOR(name, number) k##name = (number),
+  RW_DTYPES(RW_ENUMERATOR)
+#undef RW_ENUMERATOR
 };
 
 struct DTypeInfo {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <variant>
 
 #include "kernels/dtype.h"
 #include "kernels/math.h"
@@ -72,6 +73,22 @@ struct Norm {
   bool centered = false;  // LayerNorm subtracts the mean; RmsNorm does not
   bool operator==(const Norm&) const = default;
 };
+
+struct NormOp {
+  Rows x, out;
+  Norm norm;
+  bool operator==(const NormOp&) const = default;
+};
+
+struct PointwiseOp {
+  Rows x, y;
+  Pointwise change;
+  bool operator==(const PointwiseOp&) const = default;
+};
+
+// The ops that work on each row of their `x` alone, and need no step and no scratch. A backend has
+// one function for each: MapRow in cpu/model, and LaunchOf in cuda/model.
+using RowOp = std::variant<NormOp, PointwiseOp>;
 
 enum class RopePairing { kNeighbours, kHalves };
 

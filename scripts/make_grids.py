@@ -1,6 +1,6 @@
 """Writes the code books of the IQ weight types, which are part of the GGUF format.
 
-python scripts/make_grids.py > kernels/grids.inc
+python scripts/make_grids.py > kernels/quant/grids.inc
 """
 
 import textwrap

@@ -18,7 +18,7 @@ PROGRAMS = "ropewalk", "gpu_test", "gpu_bench", "simt_test", "simt_bench", "libs
 SOURCES = (
     *("LICENSE", "pyproject.toml", "bench/make_shapes.py", "bench/comparison/*.py"),
     *("bench/gpu/*.py", "tests/e2e/**/*.py", "tests/simt/include/*.h"),
-    *("kernels/*.h", "kernels/*.inc", "kernels/cuda/*.h", "kernels/cuda/*.cu"),
+    *("kernels/**/*.h", "kernels/**/*.inc", "kernels/cuda/model/*.cu"),
 )
 PYTHON_PACKAGES = "ropewalk", "gguf"
 # NVIDIA's libraries and driver need the machine's own of these, which may be newer than ours.
@@ -54,7 +54,8 @@ def add_programs(build: Path, bundle: Path) -> None:
 def add_recipe(build: Path, bundle: Path, program: str, kernel_target: str) -> None:
     """What variants.py needs to compile a kernel as the build did, and to relink the program."""
     steps = output("ninja", "-C", build, "-t", "commands", f"bin/{program}").splitlines()
-    kernel_steps = [step for step in steps if re.search(rf"{kernel_target}\.dir\S*\.cu\.o", step)]
+    pattern = rf"{kernel_target}\.dir\S*/model/\w+\.cu\.o"
+    kernel_steps = [step for step in steps if re.search(pattern, step)]
     compiles = [shlex.split(step) for step in kernel_steps if " -c " in step]
     kept = r"-O|-std|-D|-f|-X|--fmad|--expt"
     inputs = [word for word in shlex.split(steps[-1]) if re.fullmatch(r"[^/-].*\.[oa]", word)]
@@ -94,7 +95,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, "gpu-bundle")
         add_programs(build, bundle)
-        add_recipe(build, bundle, "gpu_bench", "ropewalk_cuda_kernels")
+        add_recipe(build, bundle, "gpu_bench", "ropewalk_cuda_model")
         add_recipe(build, bundle, "simt_bench", "ropewalk_simt")
         add_scripts(bundle)
         with tarfile.open(archive, "w:gz", compresslevel=6) as tar:

@@ -15,7 +15,7 @@ KERNEL_TESTS = {
     "experts": "*/MixExperts.*",
     "sampling": "Sample.*",
     "models": "*/CudaModel.*",
-    "libraries": "HeavyKernels.*",
+    "libraries": "TensorKernels.*",
     "large": "PastFourGibibytes.*",
 }
 NEEDS_CHECKOUT = "Fragments.*"  # the simulator's own tables, against a file in tests/data
@@ -83,7 +83,7 @@ def plan(simulated: bool) -> list[Suite]:
         *benchmark("q4_k_m", "8b"),
         sanitized("memcheck"),
         gtest("libraries"),
-        pytest("tensor-ops", 75, "tests/e2e/tensor_ops", "tests/e2e/heavy", "-k", "cuda"),
+        pytest("tensor-ops", 75, "tests/e2e/tensor_ops", "tests/e2e/tensor_routines", "-k", "cuda"),
         gtest("large"),
         sanitized("racecheck"),
         sanitized("synccheck"),

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/cuda/blas.h"
-#include "kernels/cuda/errors.h"
+#include "kernels/cuda/common/errors.h"
 #include "kernels/cuda/graphs.h"
+#include "kernels/cuda/tensor/routines.h"
 #include "runtime/check/seeded.h"
 
 namespace ropewalk {
@@ -87,21 +87,21 @@ StatusOr<Timing> GpuTimer::Cublas(int size) {
   RW_ASSIGN_OR_RETURN(const Buffer operands, backend_.Allocate(4 * values));
   RW_ASSIGN_OR_RETURN(const Buffer result, backend_.Allocate(4 * values));
   FillWithHalves(backend_, operands.get(), 4 * values);
-  const heavy::Product product = {
-      .type = heavy::ProductType::kF16,
+  const tensor::MatrixProduct product = {
+      .type = tensor::Type::kF16,
       .m = size,
       .n = size,
       .k = size,
-      .a = heavy::ProductOperand::Dense(operands.get(), size, size),
-      .b = heavy::ProductOperand::Dense(operands.get() + 2 * values, size, size, true),
+      .a = tensor::ProductOperand::Dense(operands.get(), size, size),
+      .b = tensor::ProductOperand::Dense(operands.get() + 2 * values, size, size, true),
       .c = result.get(),
       .c_batch_stride = values,
       .c_row_stride = size};
-  cuda::Blas blas;
+  cuda::Libraries libraries(backend_.device(), stream_);
   RW_ASSIGN_OR_RETURN(const double seconds, Time([&] {
                         Status status;
                         for (int i = 0; i < kProducts; ++i) {
-                          status.Update(blas.Multiply(product, stream_));
+                          status.Update(libraries.Compute(product, {}));
                         }
                         return status;
                       }));

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/common/launch.h"
 
 namespace ropewalk {
 

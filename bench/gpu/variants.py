@@ -1,6 +1,6 @@
 """Builds variants of the kernels with nvcc alone, checks them, and times them side by side.
 
-A variant is a folder of edited copies of files in kernels/cuda.
+A variant is a folder of edited copies of files in kernels/cuda/model and kernels/cuda/common.
 """
 
 import argparse
@@ -44,9 +44,11 @@ def build(variant: Path, folder: Path, simulated: bool, architecture: str) -> Pa
     if not edited:
         raise RuntimeError(f"{variant} has no .cu or .h file")
     for path in edited:
-        if not (sources / path.name).exists():
+        places = [sources / part / path.name for part in ("model", "common")]
+        original = next(filter(Path.exists, places), None)
+        if original is None:
             raise RuntimeError(f"{path} stands for no file of kernels/cuda")
-        shutil.copy(path, sources)
+        shutil.copy(path, original)
     any_header = any(path.suffix == ".h" for path in edited)
     names = recipe["kernels"] if any_header else [path.name for path in edited]
 
@@ -55,7 +57,8 @@ def build(variant: Path, folder: Path, simulated: bool, architecture: str) -> Pa
     if simulated:
         compiler = ["g++"]
         flags += [f"-I{ROOT}/tests/simt/include", "-xc++"]
-    commands = [[*compiler, *flags, "-c", sources / n, "-o", folder / f"{n}.o"] for n in names]
+    model = sources / "model"
+    commands = [[*compiler, *flags, "-c", model / n, "-o", folder / f"{n}.o"] for n in names]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(call, commands))
 

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "kernels/cpu/simd_kernels.h"
-#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/simd/table.h"
+#include "kernels/thread_pool.h"
 
 namespace ropewalk {
 

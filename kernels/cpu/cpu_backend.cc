@@ -1,4 +1,4 @@
-// Cuts each op into independent pieces for the thread pool. The arithmetic is in kernels/cpu/simd.
+// Cuts each op into independent pieces for the thread pool. The arithmetic is in kernels/cpu/model.
 #include "kernels/cpu/cpu_backend.h"
 
 #include <algorithm>
@@ -6,73 +6,26 @@
 #include <optional>
 #include <vector>
 
-#include "base/system.h"
-#include "kernels/cpu/arena.h"
 #include "kernels/cpu/attention_tasks.h"
 #include "kernels/cpu/expert_mixer.h"
-#include "kernels/cpu/panels.h"
-#include "kernels/cpu/simd_kernels.h"
-#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/simd/panels.h"
+#include "kernels/cpu/simd/table.h"
+#include "kernels/thread_pool.h"
 
 namespace ropewalk {
 namespace {
 
 // Less work than this many values is not worth handing to another thread.
 constexpr int kValuesPerTask = 4 << 10;
-constexpr int64_t kBytesPerRead = 256 << 10;
-constexpr int64_t kReserveBytes = 128 << 20;
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(int threads, const SimdTarget& target)
-      : info_{"cpu", std::string(target.name), "cpu", threads, UsableMemory(), kReserveBytes},
-        simd_(*target.kernels),
-        pool_(ThreadPool::Shared(threads)),
+  CpuBackend(Device& device, const SimdKernels& simd)
+      : Backend(device),
+        simd_(simd),
+        pool_(ThreadPool::Shared(info().threads)),
         attention_(simd_, *pool_),
         experts_(simd_, *pool_) {}
-
-  const DeviceInfo& info() const override { return info_; }
-
-  int64_t FreeMemory() const override { return info_.memory_bytes - allocated_; }
-
-  StatusOr<Buffer> Allocate(int64_t bytes) override {
-    allocated_ += bytes;
-    return arena_.Allocate(bytes);
-  }
-
-  void Upload(std::span<const std::byte> host, void* device) override {
-    std::ranges::copy(host, static_cast<std::byte*>(device));
-  }
-
-  void Download(const void* device, std::span<std::byte> host) override {
-    std::copy_n(static_cast<const std::byte*>(device), host.size(), host.data());
-  }
-
-  StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, const RowReader& read) override {
-    Matrix matrix = {type, rows, columns};
-    const int64_t band_bytes = 2 * PanelBytes(matrix);
-    RW_ASSIGN_OR_RETURN(matrix.packed, Allocate(Bands(rows) * band_bytes));
-    const int64_t row_bytes = RowBytes(type, columns);
-    const int read_rows = kBandRows * DivideUp(kBytesPerRead, band_bytes);
-    // Reading may wait for a disk, which the models that are serving must not.
-    ThreadPool readers(pool_->threads());
-    std::vector<std::vector<std::byte>> staging(readers.threads());
-    std::vector<Status> errors(readers.threads());
-    readers.ParallelFor(DivideUp(rows, read_rows), [&](int piece, int thread) {
-      if (!errors[thread].ok()) return;
-      const int first = piece * read_rows;
-      const int end = std::min(first + read_rows, rows);
-      staging[thread].resize((end - first) * row_bytes);
-      errors[thread] = read(first, staging[thread]);
-      for (int row = first; row < end && errors[thread].ok(); row += kPanelRows) {
-        PackPanel(type, &staging[thread][(row - first) * row_bytes],
-                  std::min(kPanelRows, end - row), columns,
-                  Panel(matrix, row / kBandRows, row % kBandRows / kPanelRows));
-      }
-    });
-    for (const Status& error : errors) RW_RETURN_IF_ERROR(error);
-    return matrix;
-  }
 
   int64_t ScratchBytes(const ScratchLimits& limits) const override {
     return BlockBytes(limits) + pool_->threads() * SamplerBytes(limits) +
@@ -114,10 +67,9 @@ class CpuBackend final : public Backend {
     }
   }
 
-  void Normalize(Rows x, const Norm& norm, Rows out) override {
-    ForEachRow(x, [&](int row) {
-      for (int i = 0; i < x.width; i += norm.size) simd_.normalize(x[row] + i, norm, out[row] + i);
-    });
+  void MapRows(const RowOp& op) override {
+    ForEachRow(std::visit([](const auto& one) { return one.x; }, op),
+               [&](int row) { simd_.map_row(op, row); });
   }
 
   void MatMul(Rows x, std::span<const Projection> projections) override {
@@ -151,13 +103,6 @@ class CpuBackend final : public Backend {
 
   void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
     experts_.Mix(x, scores, experts, add, out);
-  }
-
-  void Change(Rows x, const Pointwise& change, Rows y) override {
-    ForEachRow(x, [&](int row) {
-      const float* other = y.width > 0 ? y[row] + change.first_column : nullptr;
-      simd_.change_row(x[row], x.width, change, other, y.width == 1);
-    });
   }
 
   void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies, Rows angles,
@@ -247,34 +192,19 @@ class CpuBackend final : public Backend {
     });
   }
 
-  DeviceInfo info_;
   const SimdKernels& simd_;
   std::shared_ptr<ThreadPool> pool_;
   AttentionTasks attention_;
   ExpertMixer experts_;
   std::optional<ThreadPool::Turn> step_turn_;
-  Arena arena_;
-  int64_t allocated_ = 0;
   Buffer scratch_;  // starts with the quantized input of a matmul
   std::vector<SamplerScratch> samplers_;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Backend>> MakeCpuBackend(int threads, std::string_view simd_target) {
-  const std::vector<SimdTarget> targets = SupportedSimdTargets();
-  if (targets.empty()) {
-    return FailedPrecondition(
-        "this CPU is too old: x86-64 needs AVX2 and FMA, and ARM needs dotprod");
-  }
-  std::string names;
-  for (const SimdTarget& target : targets) {
-    if (simd_target.empty() || simd_target == target.name) {
-      return std::make_unique<CpuBackend>(threads, target);
-    }
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", target.name);
-  }
-  return InvalidArgument("this CPU cannot run the SIMD target {}; it has {}", simd_target, names);
+std::unique_ptr<Backend> MakeCpuBackend(Device& device, const SimdKernels& simd) {
+  return std::make_unique<CpuBackend>(device, simd);
 }
 
 }  // namespace ropewalk

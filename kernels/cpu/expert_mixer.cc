@@ -124,8 +124,8 @@ void ExpertMixer::Mix(Rows x, Rows scores, const ExpertSet& experts, bool add, R
   pool_.ParallelFor(x.count, [&](int row, int) {
     if (!add) std::fill_n(out[row], out.width, 0.0F);
     for (int i = row * used; i < (row + 1) * used; ++i) {
-      simd_.change_row(out[row], out.width, {Pointwise::kAddScaled, weights_[i]}, wide[slot_of_[i]],
-                       /*one_value=*/false);
+      const Pointwise add_scaled = {Pointwise::kAddScaled, weights_[i]};
+      simd_.map_row(PointwiseOp{out.Slice(row, 1), wide.Slice(slot_of_[i], 1), add_scaled}, 0);
     }
   });
 }

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/cpu/simd_kernels.h"
-#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/simd/table.h"
+#include "kernels/thread_pool.h"
 
 namespace ropewalk {
 

@@ -1,27 +1,26 @@
 # tests/simt compiles the same files as host C++.
-set(kernel_files attention.cu attention_exact.cu delta_rule.cu embed.cu experts.cu matmul_floats.cu
-                 matmul_quantized.cu norm.cu pointwise.cu quantize.cu rope.cu sample.cu tiles.cu)
-set(host_files attention_plan.cc blas.cc cuda_backend.cc device_memory.cc devices.cc graphs.cc
-               queue.cc)
-set(ROPEWALK_CUDA_FILES ${kernel_files} ${host_files} rope_abi.cu CACHE INTERNAL "")
+file(GLOB model_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} model/*.cu)
+set(tensor_kernels tensor/items.cu tensor/product_integers.cu tensor/softmax.cu)
+set(tensor_files tensor/collectives.cc tensor/fft.cc tensor/linear_algebra.cc tensor/product.cc)
+set(host_files attention_plan.cc cuda_backend.cc cuda_device.cc graphs.cc queue.cc stream.cc)
+set(ROPEWALK_CUDA_FILES ${model_files} ${tensor_kernels} ${tensor_files} ${host_files} rope_abi.cu
+    CACHE INTERNAL "")
 
 if(NOT ROPEWALK_HAS_CUDA)
   return()
 endif()
 
-ropewalk_cuda_objects(ropewalk_cuda_kernels ${kernel_files})
-ropewalk_library(cuda_backend
-  SOURCES ${host_files} blas_library.cc $<TARGET_OBJECTS:ropewalk_cuda_kernels>
-  DEPS ropewalk_cpu CUDA::cudart_static)
-
-include(../tensor/cuda_files.cmake)
-ropewalk_cuda_objects(ropewalk_cuda_tensor_kernels ${TENSOR_CUDA_KERNELS})
+ropewalk_cuda_objects(ropewalk_cuda_model ${model_files})
+ropewalk_cuda_objects(ropewalk_cuda_tensor_kernels ${tensor_kernels})
 ropewalk_library(cuda_tensor
-  SOURCES ${TENSOR_CUDA_HOST} ${HEAVY_CUDA_REAL} $<TARGET_OBJECTS:ropewalk_cuda_tensor_kernels>
-  DEPS ropewalk_cuda_backend ${CMAKE_DL_LIBS})
+  SOURCES ${tensor_files} tensor/libraries.cc $<TARGET_OBJECTS:ropewalk_cuda_tensor_kernels>
+  DEPS ropewalk_kernels CUDA::cudart_static ${CMAKE_DL_LIBS})
+ropewalk_library(cuda_backend
+  SOURCES ${host_files} $<TARGET_OBJECTS:ropewalk_cuda_model>
+  DEPS ropewalk_cuda_tensor)
 
 add_library(ropewalk_cuda MODULE plugin.cc)
-target_link_libraries(ropewalk_cuda PRIVATE ropewalk_cuda_tensor)
+target_link_libraries(ropewalk_cuda PRIVATE ropewalk_cuda_backend)
 target_link_options(ropewalk_cuda PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
 set_target_properties(ropewalk_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ropewalk)

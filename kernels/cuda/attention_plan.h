@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/cuda/ops.h"
+#include "kernels/cuda/model/ops.h"
 
 namespace ropewalk::cuda {
 

@@ -6,14 +6,11 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/cpu/thread_pool.h"
 #include "kernels/cuda/attention_plan.h"
 #include "kernels/cuda/queue.h"
 
 namespace ropewalk::cuda {
 namespace {
-
-constexpr int64_t kBytesPerUpload = 32 << 20;
 
 // Where each part of the scratch memory starts.
 struct ScratchLayout {
@@ -42,25 +39,15 @@ struct StagedPlan {
 
 class GpuBackend final : public Backend {
  public:
-  GpuBackend(DeviceInfo info, std::shared_ptr<Queue> queue)
-      : info_(std::move(info)), queue_(std::move(queue)) {}
-
-  const DeviceInfo& info() const override { return info_; }
-
-  int64_t FreeMemory() const override {
-    return queue_->Bind().ok() ? queue_->memory().FreeBytes() : 0;
-  }
-
-  bool SharesMemory() const override { return queue_->memory().HasHoldersBesides(queue_.get()); }
+  GpuBackend(Device& device, std::shared_ptr<Queue> queue)
+      : Backend(device), queue_(std::move(queue)) {}
 
   GraphCounts graph_counts() const override { return queue_->graph_counts(); }
 
   StatusOr<Buffer> Allocate(int64_t bytes) override {
-    const int64_t size = std::max<int64_t>(bytes, 1);
-    RW_ASSIGN_OR_RETURN(Buffer held, queue_->Allocate(size));
-    std::byte* memory = held.get();
-    queue_->Check(cudaMemsetAsync(memory, 0, size, queue_->stream()), "clear memory");
+    RW_ASSIGN_OR_RETURN(Buffer held, device().AllocateLasting(bytes));
     RW_RETURN_IF_ERROR(queue_->status());
+    std::byte* memory = held.get();
     return Buffer(memory, [queue = queue_, held = std::move(held)](std::byte*) mutable {
       // Launches that have not run yet may use it.
       queue->Flush();
@@ -68,40 +55,12 @@ class GpuBackend final : public Backend {
     });
   }
 
-  void Upload(std::span<const std::byte> host, void* device) override {
-    Copy(device, host.data(), host.size(), cudaMemcpyHostToDevice);
+  void Upload(std::span<const std::byte> host, void* to) override {
+    if (EndStep().ok()) queue_->Check(device().Upload(host, to));
   }
 
-  void Download(const void* device, std::span<std::byte> host) override {
-    Copy(host.data(), device, host.size(), cudaMemcpyDeviceToHost);
-  }
-
-  StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, const RowReader& read) override {
-    const int64_t tile_bytes = RowTileBytes(type, columns);
-    const int tiles = DivideUp(rows, kTileRows);
-    Matrix matrix = {type, rows, columns};
-    RW_ASSIGN_OR_RETURN(matrix.packed, Allocate(tiles * tile_bytes));
-    ThreadPool pool(info_.threads);
-    std::vector<std::vector<std::byte>> stored(pool.threads());
-    std::vector<Status> errors(pool.threads());
-    std::vector<std::byte> packed;
-    const int tiles_per_upload = DivideUp(kBytesPerUpload, tile_bytes);
-    for (int first = 0; first < tiles; first += tiles_per_upload) {
-      const int count = std::min(tiles_per_upload, tiles - first);
-      packed.assign(count * tile_bytes, std::byte{0});
-      pool.ParallelFor(count, [&](int tile, int thread) {
-        if (!errors[thread].ok()) return;
-        const int first_row = (first + tile) * kTileRows;
-        const int row_count = std::min(kTileRows, rows - first_row);
-        stored[thread].resize(row_count * RowBytes(type, columns));
-        errors[thread] = read(first_row, stored[thread]);
-        PackRowTile(type, stored[thread].data(), row_count, columns, &packed[tile * tile_bytes]);
-      });
-      for (const Status& error : errors) RW_RETURN_IF_ERROR(error);
-      Upload(packed, matrix.packed.get() + first * tile_bytes);
-    }
-    RW_RETURN_IF_ERROR(queue_->status());
-    return matrix;
+  void Download(const void* from, std::span<std::byte> host) override {
+    if (EndStep().ok()) queue_->Check(device().Download(from, host));
   }
 
   int64_t ScratchBytes(const ScratchLimits& limits) const override {
@@ -160,8 +119,8 @@ class GpuBackend final : public Backend {
     queue_->Launch(cuda::KeepRows(queue_->Stage(rows), count, x));
   }
 
-  void Normalize(Rows x, const Norm& norm, Rows out) override {
-    queue_->Launch(cuda::Normalize(x, norm, out));
+  void MapRows(const RowOp& op) override {
+    queue_->Launch(std::visit([](const auto& one) { return LaunchOf(one); }, op));
   }
 
   void MatMul(Rows x, std::span<const Projection> projections) override {
@@ -197,10 +156,6 @@ class GpuBackend final : public Backend {
   void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
     cuda::MixExperts(x, scores, experts, add, out, scratch_.get() + scratch_layout_.experts,
                      [this](const KernelLaunch& launch) { queue_->Launch(launch); });
-  }
-
-  void Change(Rows x, const Pointwise& change, Rows y) override {
-    queue_->Launch(cuda::Change(x, change, y));
   }
 
   void RunDeltaRule(const Step& step, const DeltaRule& rule) override {
@@ -303,13 +258,6 @@ class GpuBackend final : public Backend {
             layout.type};
   }
 
-  void Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-    if (!EndStep().ok() || bytes == 0) return;
-    queue_->Check(cudaMemcpyAsync(to, from, bytes, kind, queue_->stream()), "copy");
-    queue_->Check(cudaStreamSynchronize(queue_->stream()), "finish a copy");
-  }
-
-  DeviceInfo info_;
   std::shared_ptr<Queue> queue_;
   ScratchLayout scratch_layout_{{}};
   Buffer scratch_;
@@ -331,25 +279,8 @@ class GpuBackend final : public Backend {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Backend>> MakeBackend(const CudaOptions& options) {
-  RW_ASSIGN_OR_RETURN(const std::vector<CudaDevice> devices, ListDevices());
-  if (options.device < 0 || options.device >= std::ssize(devices)) {
-    return NotFound("there is no cuda:{}; this machine has {} GPUs", options.device,
-                    devices.size());
-  }
-  const CudaDevice& device = devices[options.device];
-  RW_RETURN_IF_ERROR(device.usable);
-  RW_ASSIGN_OR_RETURN(std::shared_ptr<Queue> queue, Queue::Open(options));
-  DeviceInfo info = {
-      .device = fmt::format("cuda:{}", options.device),
-      .name = device.name,
-      // Tensor cores round sums of halves differently from one generation to the next.
-      .numerics = fmt::format("sm{}", device.capability),
-      .threads = options.threads,
-      .memory_bytes = device.memory_bytes,
-      .reserve_bytes = DeviceMemory::ReserveOf(device.memory_bytes),
-      .dedicated_memory = true};
-  return std::make_unique<GpuBackend>(std::move(info), std::move(queue));
+std::unique_ptr<Backend> MakeBackend(Device& device, std::shared_ptr<Queue> queue) {
+  return std::make_unique<GpuBackend>(device, std::move(queue));
 }
 
 }  // namespace ropewalk::cuda

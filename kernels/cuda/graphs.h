@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cuda/device_memory.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/common/launch.h"
+#include "kernels/cuda/stream.h"
 
 namespace ropewalk::cuda {
 

@@ -18,16 +18,16 @@ StatusOr<Buffer> AllocatePinned(size_t bytes) {
   return Buffer(static_cast<std::byte*>(memory), cudaFreeHost);
 }
 
-Queue::Queue(const CudaOptions& options)
+Queue::Queue(std::shared_ptr<Stream> stream, const DeviceOptions& options)
     : options_(options),
-      memory_(DeviceMemory::Of(options.device)),
-      graphs_(GraphCache::Of(options.device)) {}
+      owner_(std::move(stream)),
+      graphs_(GraphCache::Of(options.index)),
+      stream_(owner_->handle()) {}
 
-StatusOr<std::shared_ptr<Queue>> Queue::Open(const CudaOptions& options) {
-  std::shared_ptr<Queue> queue(new Queue(options));
-  RW_RETURN_IF_ERROR(queue->Bind());
-  queue->Check(cudaStreamCreateWithFlags(&queue->stream_, cudaStreamNonBlocking),
-               "create a stream");
+StatusOr<std::shared_ptr<Queue>> Queue::Open(std::shared_ptr<Stream> stream,
+                                             const DeviceOptions& options) {
+  RW_RETURN_IF_ERROR(stream->Bind());
+  std::shared_ptr<Queue> queue(new Queue(std::move(stream), options));
   queue->Check(cudaEventCreateWithFlags(&queue->finished_, cudaEventDisableTiming),
                "create an event");
   RW_RETURN_IF_ERROR(queue->status_);
@@ -36,23 +36,14 @@ StatusOr<std::shared_ptr<Queue>> Queue::Open(const CudaOptions& options) {
 }
 
 Queue::~Queue() {
-  Bind().IgnoreError();
+  owner_->Bind().IgnoreError();
   graphs_.Drop(this);
   staging_.clear();
   if (finished_ != nullptr) cudaEventDestroy(finished_);
-  if (stream_ != nullptr) cudaStreamDestroy(stream_);
-}
-
-Status Queue::Bind() const { return ToStatus(cudaSetDevice(options_.device), "select the device"); }
-
-StatusOr<Buffer> Queue::Allocate(int64_t bytes) {
-  RW_RETURN_IF_ERROR(Bind());
-  return memory_.Allocate(
-      this, bytes, [bytes](void** memory) { return cudaMalloc(memory, bytes); }, cudaFree);
 }
 
 Status Queue::AddStaging(size_t size) {
-  const StatusOr<Buffer> device = Allocate(static_cast<int64_t>(size));
+  const StatusOr<Buffer> device = owner_->Allocate(static_cast<int64_t>(size));
   if (staging_.empty()) RW_RETURN_IF_ERROR(device.status());
   RW_ASSIGN_OR_RETURN(const Buffer host, AllocatePinned(size));
   // A step must not fail for want of room, and kernels can read pinned memory over the bus.
@@ -103,7 +94,7 @@ bool Queue::Replay() {
 }
 
 void Queue::Flush(const void* from, std::span<std::byte> to) {
-  status_.Update(Bind());
+  status_.Update(owner_->Bind());
   for (Staging& staging : staging_) {
     const size_t used = std::exchange(staging.used, 0);
     if (used == 0 || staging.device == staging.host || !status_.ok()) continue;

@@ -14,29 +14,23 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/errors.h"
+#include "kernels/cuda/common/errors.h"
 #include "kernels/cuda/graphs.h"
-#include "kernels/cuda_plugin.h"
 
 namespace ropewalk::cuda {
 
 // The first error sticks, and nothing runs after it.
 class Queue {
  public:
-  static StatusOr<std::shared_ptr<Queue>> Open(const CudaOptions& options);
+  static StatusOr<std::shared_ptr<Queue>> Open(std::shared_ptr<Stream> stream,
+                                               const DeviceOptions& options);
   ~Queue();
 
-  // Makes the device current on this thread.
-  Status Bind() const;
-  cudaStream_t stream() const { return stream_; }
   const Status& status() const { return status_; }
-  void Check(cudaError_t error, const char* doing) { status_.Update(ToStatus(error, doing)); }
+  void Check(const Status& status) { status_.Update(status); }
+  void Check(cudaError_t error, const char* doing) { Check(ToStatus(error, doing)); }
 
   const GraphCounts& graph_counts() const { return graph_counts_; }
-
-  // Not cleared. The queue holds it in the device's account.
-  StatusOr<Buffer> Allocate(int64_t bytes);
-  DeviceMemory& memory() const { return memory_; }
 
   // Returns where the values will be on the device, from the next Flush until the one after.
   template <typename T>
@@ -59,14 +53,14 @@ class Queue {
     size_t used = 0;
   };
 
-  explicit Queue(const CudaOptions& options);
+  Queue(std::shared_ptr<Stream> stream, const DeviceOptions& options);
   const void* StageBytes(std::span<const std::byte> bytes);
   Status AddStaging(size_t size);
   void KeepOneStaging();
   bool Replay();
 
-  const CudaOptions options_;
-  DeviceMemory& memory_;
+  const DeviceOptions options_;
+  const std::shared_ptr<Stream> owner_;  // of stream_
   GraphCache& graphs_;
   cudaStream_t stream_ = nullptr;
   cudaEvent_t finished_ = nullptr;

@@ -1,8 +1,8 @@
 // The C functions of kernels/rope.h.
 #include <algorithm>
 
-#include "kernels/cuda/device.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/common/launch.h"
+#include "kernels/cuda/common/warp.h"
 #include "kernels/rope.h"
 
 namespace ropewalk::cuda {

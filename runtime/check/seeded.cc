@@ -4,8 +4,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/half.h"
+#include "kernels/numeric/half.h"
 #include "kernels/operands.h"
+#include "kernels/quant/block_types.h"
 #include "runtime/formats/codec.h"
 
 namespace ropewalk {
@@ -13,13 +14,13 @@ namespace {
 
 // Where a block's f16 fields are.
 std::vector<int> HalfOffsets(DType type) {
-  const int end = Info(type).block_bytes;
-  if (type == DType::kQ6_K || type == DType::kQ3_K) return {end - 2};
-  if (type == DType::kQ2_K) return {end - 4, end - 2};
-  if (type == DType::kIQ1_M || type == DType::kMXFP4) return {};
-  const bool has_min =
-      type == DType::kQ4_1 || type == DType::kQ5_1 || type == DType::kQ4_K || type == DType::kQ5_K;
-  return has_min ? std::vector{0, 2} : std::vector{0};
+  std::vector<int> offsets;
+  VisitBlock(type, [&]<typename Block>(Block*) {
+    if constexpr (requires { &Block::d; }) offsets.push_back(offsetof(Block, d));
+    if constexpr (requires { &Block::m; }) offsets.push_back(offsetof(Block, m));
+    if constexpr (requires { &Block::dmin; }) offsets.push_back(offsetof(Block, dmin));
+  });
+  return offsets;
 }
 
 }  // namespace

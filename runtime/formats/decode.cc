@@ -1,8 +1,7 @@
 #include <cstring>
 
-#include "kernels/compact_blocks.h"
-#include "kernels/half.h"
-#include "runtime/formats/block_types.h"
+#include "kernels/numeric/half.h"
+#include "kernels/quant/block_types.h"
 #include "runtime/formats/codec.h"
 
 namespace ropewalk {
@@ -70,8 +69,7 @@ void Decode(const BlockQ6_K& block, float* out) {
   for (int g = 0; g < 16; ++g) DecodeCentered<16>(block, 16 * g, d * block.scales[g], 32, out);
 }
 
-template <typename Block>
-  requires(Block::kGroupSize > 0)
+template <CompactBlock Block>
 void Decode(const Block& block, float* out) {
   for (int first = 0; first < Block::kSize; first += 4) {
     const int group = first / Block::kGroupSize;
@@ -86,14 +84,13 @@ void Decode(const Block& block, float* out) {
 }  // namespace
 
 void DecodeValues(DType type, const std::byte* bytes, std::span<float> values) {
-  const auto decode_all = [&]<typename Block>(Block block) {
+  VisitBlock(type, [&]<typename Block>(Block*) {
+    Block block;
     for (size_t i = 0; i < values.size() / Block::kSize; ++i) {
       std::memcpy(&block, bytes + i * sizeof(Block), sizeof(Block));
       Decode(block, &values[i * Block::kSize]);
     }
-  };
-  VisitBlockType(type, decode_all);
-  VisitCompactBlock(type, [&]<typename Block>(Block*) { decode_all(Block{}); });
+  });
 }
 
 }  // namespace ropewalk

@@ -4,10 +4,10 @@
 #include <cstring>
 #include <numeric>
 
-#include "kernels/half.h"
-#include "runtime/formats/block_types.h"
+#include "kernels/numeric/half.h"
+#include "kernels/quant/block_types.h"
+#include "kernels/quant/scale_search.h"
 #include "runtime/formats/codec.h"
-#include "runtime/formats/scale_search.h"
 
 namespace ropewalk {
 namespace {
@@ -176,19 +176,25 @@ void Encode(const float* value, const float* /*importance*/, BlockBF16& block) {
   block.bits = FloatToBFloat(*value);
 }
 
+template <typename Block>
+void EncodeBlocks(std::span<const float> values, std::byte* bytes,
+                  std::span<const float> importance) {
+  std::array<float, Block::kSize> equal;
+  equal.fill(1);
+  const std::span<const float> columns = importance.empty() ? equal : importance;
+  for (size_t i = 0; i < values.size() / Block::kSize; ++i) {
+    Block block = {};
+    Encode(&values[i * Block::kSize], &columns[i * Block::kSize % columns.size()], block);
+    std::memcpy(bytes + i * sizeof(Block), &block, sizeof(Block));
+  }
+}
+
 }  // namespace
 
 void EncodeValues(DType type, std::span<const float> values, std::byte* bytes,
                   std::span<const float> importance) {
-  VisitBlockType(type, [&]<typename Block>(const Block& zeroed) {
-    std::array<float, Block::kSize> equal;
-    equal.fill(1);
-    const std::span<const float> columns = importance.empty() ? equal : importance;
-    for (size_t i = 0; i < values.size() / Block::kSize; ++i) {
-      Block block = zeroed;
-      Encode(&values[i * Block::kSize], &columns[i * Block::kSize % columns.size()], block);
-      std::memcpy(bytes + i * sizeof(Block), &block, sizeof(Block));
-    }
+  VisitBlock(type, [&]<typename Block>(Block*) {
+    if constexpr (!CompactBlock<Block>) EncodeBlocks<Block>(values, bytes, importance);
   });
 }
 

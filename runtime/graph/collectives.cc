@@ -1,9 +1,8 @@
-#include "runtime/graph/collectives.h"
-
+#include <set>
 #include <vector>
 
+#include "runtime/graph/executable.h"
 #include "runtime/graph/module_ops.h"
-#include "runtime/tensor/heavy/collectives.h"
 #include "runtime/tensor/movement.h"
 
 namespace ropewalk::graph {
@@ -11,11 +10,32 @@ namespace {
 
 using tensor::Collective;
 
-// Empty where NCCL does not apply, and copies must do.
+// Each result is on its input's device, and kGather stacks the inputs along a new first axis. It is
+// empty where NCCL does not apply, and copies must do.
 StatusOr<std::vector<Tensor>> TryNccl(Collective kind, std::span<const Tensor> inputs) {
-  if (inputs.size() < 2) return std::vector<Tensor>();
-  StatusOr<std::vector<Tensor>> results = tensor::CollectOnGpus(kind, inputs);
-  if (absl::IsUnavailable(results.status())) return std::vector<Tensor>();
+  std::set<int> gpus;
+  for (const Tensor& input : inputs) {
+    if (input.device().is_gpu()) gpus.insert(input.device().index());
+  }
+  std::vector<Tensor> results;
+  if (gpus.size() != inputs.size() || gpus.size() < 2 || inputs[0].bytes() == 0) return results;
+  Spec spec = inputs[0].spec();
+  if (kind == Collective::kGather) spec.shape.insert(spec.shape.begin(), std::ssize(inputs));
+  std::vector<Device::Member> members;
+  for (const Tensor& input : inputs) {
+    if (input.spec() != inputs[0].spec()) {
+      return InvalidArgument("a collective was given both {} and {}", ToString(inputs[0].spec()),
+                             ToString(input.spec()));
+    }
+    RW_ASSIGN_OR_RETURN(results.emplace_back(), Tensor::Allocate(input.device(), spec));
+    members.push_back({&input.device(), input.data(), results.back().data()});
+  }
+  const Status queued = inputs[0].device().Collect(kind, spec.type, inputs[0].elements(), members);
+  if (absl::IsUnavailable(queued)) return std::vector<Tensor>();
+  RW_RETURN_IF_ERROR(queued);
+  // Waiting keeps any rank from freeing memory, which stalls its GPU, while another has yet to
+  // start.
+  for (const Tensor& input : inputs) RW_RETURN_IF_ERROR(input.device().Wait());
   return results;
 }
 

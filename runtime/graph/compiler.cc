@@ -4,8 +4,6 @@
 #include <set>
 #include <utility>
 
-#include "runtime/graph/print.h"
-
 namespace ropewalk::graph {
 namespace {
 
@@ -88,18 +86,6 @@ int64_t HostBytes(const CompiledModule& compiled) {
 }
 
 }  // namespace
-
-Status Simplify(Module& module, const tensor::Context& context) {
-  RemoveDeadCode(module);
-  RW_RETURN_IF_ERROR(Inline(module));
-  for (Function& function : module.functions) {
-    MergeDuplicates(function);
-    RW_RETURN_IF_ERROR(RewriteMatmul(function));
-    RW_RETURN_IF_ERROR(FoldConstants(function, context));
-  }
-  RemoveDeadCode(module);
-  return OkStatus();
-}
 
 StatusOr<std::shared_ptr<const CompiledModule>> Compile(const SourceModule& source,
                                                         const CompileOptions& options,

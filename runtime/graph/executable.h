@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "runtime/graph/callable.h"
 #include "runtime/graph/compiler.h"
-#include "runtime/graph/observer.h"
+#include "runtime/graph/ir.h"
 
 namespace ropewalk::graph {
 
@@ -18,7 +18,7 @@ namespace ropewalk::graph {
 struct Placement {
   int replica = 0;
   int partition = 0;
-  tensor::Device* device = nullptr;
+  Device* device = nullptr;
   // The values that were set at load and that runs read.
   std::vector<std::pair<ValueId, Tensor>> resident;
 
@@ -47,9 +47,7 @@ class Executable {
   int device_id() const { return placements_.size() > 1 ? -1 : placements_[0].device->id(); }
   std::span<const Placement> placements() const { return placements_; }
   // Where a replica's results are left.
-  tensor::Device& device_of(int replica) const {
-    return *placements_[replica * num_partitions()].device;
-  }
+  Device& device_of(int replica) const { return *placements_[replica * num_partitions()].device; }
   // What a run allocates on each device, beside copies of arguments and the ops' own scratch.
   int64_t buffer_bytes() const {
     return compiled_->plan.arena_bytes + compiled_->plan.result_bytes;
@@ -80,6 +78,12 @@ class Executable {
 Options ShardSlice(const Node& node, const Spec& share, int partition);
 
 // Refuses what would pass the device's quota. `what` starts the error.
-Status CheckRoom(const tensor::Device& device, int64_t bytes, std::string_view what);
+Status CheckRoom(const Device& device, int64_t bytes, std::string_view what);
+
+// Ops over one tensor on each of several devices. Output i is on the device of input i.
+Status AllReduce(const tensor::Context& context, const Options& options,
+                 std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+Status AllGather(const tensor::Context& context, const Options& options,
+                 std::span<const Tensor> inputs, std::span<const Tensor> outputs);
 
 }  // namespace ropewalk::graph

@@ -2,7 +2,6 @@
 // behind it side by side, and CPU devices share the compute pool anyway.
 #include <utility>
 
-#include "runtime/graph/collectives.h"
 #include "runtime/graph/executable.h"
 #include "runtime/graph/module_ops.h"
 #include "runtime/tensor/movement.h"
@@ -184,7 +183,7 @@ StatusOr<std::vector<Tensors>> Executable::Run(std::span<const Tensors> argument
   return Execution(*this, context, observer).Run(arguments);
 }
 
-Status CheckRoom(const tensor::Device& device, int64_t bytes, std::string_view what) {
+Status CheckRoom(const Device& device, int64_t bytes, std::string_view what) {
   return bytes <= device.room_bytes() ? OkStatus() : device.NoRoom(bytes, what);
 }
 

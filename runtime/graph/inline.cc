@@ -4,7 +4,6 @@
 #include <set>
 #include <utility>
 
-#include "runtime/graph/limits.h"
 #include "runtime/graph/passes.h"
 
 namespace ropewalk::graph {

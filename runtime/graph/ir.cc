@@ -33,8 +33,8 @@ StatusOr<Value> OnlyElement(const tensor::Context& context, const Tensor& scalar
 
 }  // namespace
 
-tensor::Device& HostDevice() {
-  static const auto device = tensor::Device::MakeCpu(-1, 0, 1, tensor::kMaxBytes);
+Device& HostDevice() {
+  static const auto device = tensor::MakeCpuDevice(1, tensor::kMaxBytes);
   return *device;
 }
 

@@ -1,6 +1,7 @@
 // A checked module, which the passes rewrite.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -101,5 +102,22 @@ std::optional<tensor::ProgramStep> ConstantStep(const Node& node);
 
 // An op that the table is known to have.
 const tensor::Op& KnownOp(std::string_view name);
+
+// The op table's families, and then these.
+inline constexpr int kFusedFamily = tensor::kFamilyCount;
+inline constexpr int kCollectiveFamily = tensor::kFamilyCount + 1;
+inline constexpr int kObservedFamilies = tensor::kFamilyCount + 2;
+
+inline std::string_view FamilyName(int family) {
+  if (family == kFusedFamily) return "fused";
+  return family == kCollectiveFamily ? "collective" : Name(static_cast<tensor::Family>(family));
+}
+
+// Told of each op that ran, from any thread.
+class OpObserver {
+ public:
+  virtual ~OpObserver() = default;
+  virtual void OnOp(int family, std::chrono::duration<double> time) = 0;
+};
 
 }  // namespace ropewalk::graph

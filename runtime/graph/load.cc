@@ -134,12 +134,11 @@ StatusOr<std::shared_ptr<const Executable>> Executable::Load(
   const int partitions = compiled->options.num_partitions;
   const int count = compiled->options.num_replicas * partitions;
   for (int id = 0; id < count; ++id) {
-    RW_ASSIGN_OR_RETURN(tensor::Device * device,
-                        devices.Find(count == 1 ? device_id.value_or(0) : id));
+    RW_ASSIGN_OR_RETURN(Device * device, devices.Find(count == 1 ? device_id.value_or(0) : id));
     executable->placements_.push_back({id / partitions, id % partitions, device, {}});
   }
   // The compiled form is in the host's memory, and a quota must bound that too.
-  RW_ASSIGN_OR_RETURN(tensor::Device * cpu, devices.Find("cpu"));
+  RW_ASSIGN_OR_RETURN(Device * cpu, devices.Find("cpu"));
   RW_ASSIGN_OR_RETURN(executable->reservation_, cpu->Reserve(compiled->host_bytes));
 
   const Function& main = compiled->module.main();

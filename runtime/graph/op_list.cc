@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "runtime/graph/executable.h"
-#include "runtime/graph/limits.h"
 #include "runtime/graph/module_ops.h"
 
 namespace ropewalk::graph {
@@ -60,7 +59,7 @@ class OpListPlanner {
   Status AddOp(const SourceOp& op) {
     Ints inputs;
     Specs specs;
-    tensor::Device* device = source_.device;
+    Device* device = source_.device;
     for (const Operand& operand : op.inputs) {
       RW_ASSIGN_OR_RETURN(const int64_t slot, Resolve(operand));
       inputs.push_back(slot);
@@ -106,7 +105,7 @@ class OpListPlanner {
                            operand.index, results.size());
   }
 
-  Status AddStep(const tensor::Op* op, Options options, tensor::Device* device, const Ints& inputs,
+  Status AddStep(const tensor::Op* op, Options options, Device* device, const Ints& inputs,
                  const Specs& results) {
     if (std::ssize(list_.slots_) + std::ssize(results) > kMaxItems) {
       return InvalidArgument("the ops have over {} inputs and results", kMaxItems);
@@ -114,11 +113,11 @@ class OpListPlanner {
     const int at = static_cast<int>(list_.steps_.size());
     OpList::Step step{static_cast<int>(list_.last_steps_.size()), op, std::move(options), device,
                       inputs};
-    list_.tiny_ &= op != nullptr && IsLight(op->family) && device->gpu() == nullptr;
+    list_.tiny_ &= op != nullptr && IsLight(op->family) && !device->is_gpu();
     for (const int64_t input : inputs) {
       OpList::Slot& slot = list_.slots_[input];
       slot.last_reader = std::max(slot.last_reader, at);
-      list_.tiny_ &= slot.device == nullptr || slot.device->gpu() == nullptr;
+      list_.tiny_ &= slot.device == nullptr || !slot.device->is_gpu();
       CountElements(slot.spec);
     }
     for (const Spec& spec : results) {
@@ -138,7 +137,7 @@ class OpListPlanner {
 
   // Counts no more than a run will need, so that nothing is refused that would have fitted.
   Status CheckQuotas() const {
-    std::map<const tensor::Device*, int64_t> held;
+    std::map<const Device*, int64_t> held;
     std::vector<int64_t> charged(list_.slots_.size());
     for (int at = 0; at < std::ssize(list_.steps_); ++at) {
       const OpList::Step& step = list_.steps_[at];

@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 #include "runtime/graph/callable.h"
-#include "runtime/graph/observer.h"
+#include "runtime/graph/ir.h"
 
 namespace ropewalk::graph {
 
@@ -18,7 +18,7 @@ struct OpListSource {
   std::vector<Tensor> stored;
   std::vector<SourceFunction> functions;
   // Where all run. If null, each runs where its first input that is not a literal lies.
-  tensor::Device* device = nullptr;
+  Device* device = nullptr;
 };
 
 class OpList {
@@ -40,7 +40,7 @@ class OpList {
 
   struct Slot {
     Spec spec;
-    tensor::Device* device = nullptr;  // null for a literal
+    Device* device = nullptr;  // null for a literal
     Tensor value;
     int last_reader = -1;  // past the last step if it is kept
   };
@@ -49,7 +49,7 @@ class OpList {
     int source_op = 0;
     const tensor::Op* op = nullptr;  // null for a call of the option "function"
     Options options;
-    tensor::Device* device = nullptr;
+    Device* device = nullptr;
     tensor::Ints inputs;
     tensor::Ints outputs;
   };

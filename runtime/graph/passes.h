@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -57,5 +58,8 @@ StatusOr<BufferPlan> PlanBuffers(const Function& function);
 
 // Inlines, merges, rewrites, folds and removes dead code in every function.
 Status Simplify(Module& module, const tensor::Context& context);
+
+// The module as text, with main first, cut at kMaxTextBytes. `plan` is main's.
+std::string Print(const Module& module, const BufferPlan* plan = nullptr);
 
 }  // namespace ropewalk::graph

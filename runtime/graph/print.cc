@@ -1,8 +1,6 @@
-#include "runtime/graph/print.h"
-
 #include <fmt/format.h>
 
-#include "runtime/graph/limits.h"
+#include "runtime/graph/passes.h"
 
 namespace ropewalk::graph {
 namespace {

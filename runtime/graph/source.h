@@ -8,13 +8,31 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/tensor/device.h"
+#include "runtime/tensor/ops/table.h"
 #include "runtime/tensor/options.h"
 #include "runtime/tensor/tensor.h"
 
 namespace ropewalk::graph {
 
+// What a module may hold. docs/modules.md states each of these.
+inline constexpr size_t kMaxFunctions = 1024;
+inline constexpr size_t kMaxNameBytes = 64;
+inline constexpr size_t kMaxArguments = 4096;  // of a function, and as many results
+inline constexpr int kMaxCallDepth = 32;
+// Both hold before and after inlining. An item is an input, a result or an option's value.
+inline constexpr int64_t kMaxOps = 65'536;
+inline constexpr int64_t kMaxItems = int64_t{1} << 20;
+
+// Constant folding leaves larger values to be computed on the device.
+inline constexpr int64_t kMaxFoldedValueBytes = int64_t{64} << 10;
+inline constexpr int64_t kMaxFoldedBytes = int64_t{16} << 20;
+inline constexpr int64_t kFoldingScratchBytes = int64_t{64} << 20;
+
+inline constexpr size_t kMaxTextBytes = size_t{1} << 20;
+
 // Holds literals. It has no quota, since the limits on requests and on executables bound them.
-tensor::Device& HostDevice();
+Device& HostDevice();
 
 struct Operand {
   enum class Kind : uint8_t { kArgument, kResult, kLiteral, kBound };

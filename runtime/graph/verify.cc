@@ -5,7 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "runtime/graph/limits.h"
 #include "runtime/graph/module_ops.h"
 #include "runtime/graph/passes.h"
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/cpu/tensor/loops.h"
+
 namespace ropewalk::tensor {
 namespace {
 

@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "kernels/tensor/code.h"
+#include "kernels/ops/tensor/code.h"
 
 namespace ropewalk::tensor {
 

@@ -1,10 +1,6 @@
 // Where one caller's ops run, and when they must stop.
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
-#include <chrono>
-#include <cstdint>
 #include <functional>
 #include <utility>
 
@@ -16,36 +12,33 @@ namespace ropewalk::tensor {
 // Cheap to make. One thread uses it at a time.
 class Context {
  public:
-  using Clock = std::chrono::steady_clock;
+  using Clock = StopCondition::Clock;
 
-  // `cancelled` is polled between slices of work, on the caller's thread.
   explicit Context(Device& device, Clock::time_point deadline = Clock::time_point::max(),
                    std::function<bool()> cancelled = nullptr)
-      : device_(&device), deadline_(deadline), cancelled_(std::move(cancelled)) {}
+      : device_(&device), stop_{deadline, std::move(cancelled)} {}
 
   Device& device() const { return *device_; }
   // The same limits on another device.
-  Context On(Device& device) const { return Context(device, deadline_, cancelled_); }
+  Context On(Device& device) const { return Context(device, stop_.deadline, stop_.cancelled); }
 
   // Cancelled or DeadlineExceeded once the work should stop.
-  Status Check() const;
+  Status Check() const { return stop_.Check(); }
 
   // Counted against the device's quota.
   StatusOr<Tensor> Allocate(Spec spec) const { return Tensor::Allocate(*device_, std::move(spec)); }
 
-  // The rest is for the CPU. A body's `thread` is below this.
-  int threads() const;
-  // Calls body(begin, end, thread) on ranges that cover 0 to `count`, where an item takes about
-  // `item_nanos`. Under 50 microseconds of work runs on the caller alone. More takes turns on the
-  // compute pool, a few milliseconds at a time, with a Check before each. Ranges depend on the
-  // thread count, so results must not depend on ranges.
-  Status ParallelFor(int64_t count, double item_nanos,
-                     absl::FunctionRef<void(int64_t begin, int64_t end, int thread)> body) const;
+  // As the device's. Ranges of items depend on the thread count, so results must not.
+  template <typename T>
+  Status Run(const T& kernel, int64_t items, double cost) const {
+    return device_->Run(&kernel, items, cost, stop_);
+  }
+  Status Compute(const Routine& routine) const { return device_->Compute(routine, stop_); }
+  Slices slices() const { return device_->slices(stop_); }
 
  private:
   Device* device_;
-  Clock::time_point deadline_;
-  std::function<bool()> cancelled_;
+  StopCondition stop_;
 };
 
 }  // namespace ropewalk::tensor

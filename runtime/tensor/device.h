@@ -1,25 +1,16 @@
-// The devices that tensors live on, and the memory that each may hold.
+// The devices that tensors live on, and who pays for their memory.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/status.h"
-#include "kernels/operands.h"
-
-namespace ropewalk {
-class Shares;
-class ThreadPool;
-}  // namespace ropewalk
+#include "kernels/device.h"
 
 namespace ropewalk::tensor {
-
-class Gpu;
 
 // While it lives, the memory that this thread takes counts against the holder's share of each
 // device's quota. See Shares.
@@ -34,55 +25,8 @@ class Payer {
   std::string outer_;
 };
 
-// Thread-safe. It must outlive all use of its tensors, though they may be destroyed later.
-class Device {
- public:
-  // With 0 threads, it takes UsableCores(). CPU devices share the process's compute pool.
-  static std::unique_ptr<Device> MakeCpu(int id, int index, int threads, int64_t quota_bytes);
-  // A quota of 0 is half of the GPU's memory. Only the check itself uses an unchecked one.
-  static StatusOr<std::unique_ptr<Device>> OpenGpu(int id, int index, int64_t quota_bytes,
-                                                   bool checked = true);
-  ~Device();
-
-  int id() const { return id_; }                     // its place in the DeviceSet
-  int index() const { return index_; }               // among devices of its kind
-  const std::string& name() const { return name_; }  // "cpu:0" or "cuda:1"
-  const std::string& description() const { return description_; }
-  Gpu* gpu() const { return gpu_.get(); }           // null on the CPU
-  ThreadPool* pool() const { return pool_.get(); }  // null on a GPU
-
-  // On a GPU, the first call for an op compares its kernels with the CPU's, and a failure stands.
-  // Allocate does so for the basic ops.
-  Status RequireChecked(std::string_view op);
-
-  int64_t quota_bytes() const;
-  int64_t held_bytes() const;
-  // What this thread's Payer may still take, and the error that says so of `what`.
-  int64_t room_bytes() const;
-  Status NoRoom(int64_t bytes, std::string_view what) const;
-  // Not cleared, and aligned to 64 bytes. It counts against the quota until it is dropped.
-  StatusOr<Buffer> Allocate(int64_t bytes);
-  // Counts memory that was allocated some other way, until the result is dropped.
-  StatusOr<std::shared_ptr<void>> Reserve(int64_t bytes);
-
-  // These wait for the device's earlier work, and report its errors.
-  Status Upload(std::span<const std::byte> host, void* device);
-  Status Download(const void* device, std::span<std::byte> host);
-  Status Wait();
-
- private:
-  class Verdicts;
-  Device();
-
-  int id_ = 0;
-  int index_ = 0;
-  std::string name_;
-  std::string description_;
-  std::shared_ptr<Gpu> gpu_;
-  std::shared_ptr<ThreadPool> pool_;
-  std::shared_ptr<Shares> memory_;      // also each buffer's, which may outlive the device
-  std::unique_ptr<Verdicts> verdicts_;  // null if nothing is checked
-};
+// One of no DeviceSet, for a CPU that is known to do.
+std::unique_ptr<Device> MakeCpuDevice(int threads, int64_t quota_bytes);
 
 struct DeviceSetOptions {
   // As --device. "cpu" leaves the GPUs out; "cuda:N" puts that one first.
@@ -96,6 +40,8 @@ struct DeviceSetOptions {
 
 // The usable GPUs, then the CPU devices. The first is the default. If that is a GPU whose basic ops
 // fail their check, it is refused, or with "auto" all GPUs are left out.
+//
+// A GPU compares an op's kernels with the CPU's when they are first needed, and a failure stands.
 class DeviceSet {
  public:
   static StatusOr<std::unique_ptr<DeviceSet>> Open(const DeviceSetOptions& options);

@@ -1,8 +1,7 @@
 #include "runtime/tensor/function.h"
 
+#include "runtime/tensor/code_builder.h"
 #include "runtime/tensor/launch.h"
-#include "runtime/tensor/ops/families.h"
-#include "runtime/tensor/ops/lowering.h"
 
 namespace ropewalk::tensor {
 
@@ -32,7 +31,7 @@ StatusOr<Program> Program::Compile(std::span<const Type> inputs,
       }
       operands.push_back(values[operand]);
     }
-    const StatusOr<Term> result = Lower(builder, op, operands, step.options);
+    const StatusOr<Term> result = op.lower(builder, op, operands, step.options);
     RW_RETURN_IF_ERROR(WithContext(result.status(), op.name));
     values.push_back(*result);
   }

@@ -9,27 +9,28 @@ constexpr int kOutput = ElementwiseKernel::kOutput;
 // A launch does so many folds at most, so that a long reduction can be stopped.
 constexpr int64_t kFoldsPerLaunch = 256;
 
-double Nanos(const Instruction& step) {
+// About the CPU's cycles.
+double Cost(const Instruction& step) {
   using enum Opcode;
   const Opcode opcode = step.opcode;
   const bool calls = opcode < kAdd || opcode == kAtan2 || opcode == kPow || opcode == kQuotient ||
                      opcode == kRemainder;
-  if (IsComplex(step.type)) return calls ? 40 : 2;
+  if (IsComplex(step.type)) return calls ? 120 : 6;
   const bool vectorized = opcode == kExp || opcode == kLog || opcode == kTanh ||
                           opcode == kSigmoid || opcode == kSqrt || opcode == kRsqrt ||
                           opcode == kSin || opcode == kCos || opcode == kErf;
-  if (opcode == kAbs || opcode == kNegate) return 0.1;
-  return !calls ? 0.1 : vectorized && WideType(step.type) == Type::kF32 ? 0.5 : 6;
+  if (opcode == kAbs || opcode == kNegate) return 0.3;
+  return !calls ? 0.3 : vectorized && WideType(step.type) == Type::kF32 ? 1.5 : 18;
 }
 
-double ItemNanos(const ElementwiseKernel& kernel) {
-  double nanos = 0.2;
+double ItemCost(const ElementwiseKernel& kernel) {
+  double cost = 0.6;
   for (int i = 0; i < kernel.code.inputs; ++i) {
     const int64_t stride = kernel.walk.InnerStride(i);
-    nanos += stride == 0 ? 0.02 : stride == 1 ? 0.2 : 2;
+    cost += stride == 0 ? 0.06 : stride == 1 ? 0.6 : 6;
   }
-  for (int i = 0; i < kernel.code.length; ++i) nanos += Nanos(kernel.code.instructions[i]);
-  return nanos;
+  for (int i = 0; i < kernel.code.length; ++i) cost += Cost(kernel.code.instructions[i]);
+  return cost;
 }
 
 Status Explain(const Fault& fault) {
@@ -48,15 +49,16 @@ Status Explain(const Fault& fault) {
 
 Status LaunchFolds(const Context& context, ElementwiseKernel& kernel) {
   const int64_t folds = kernel.folds.count();
-  const double nanos = ItemNanos(kernel);
+  const double cost = ItemCost(kernel);
   for (kernel.first_fold = 0; kernel.first_fold < folds; kernel.first_fold = kernel.end_fold) {
     if (kernel.first_fold > 0) {
       RW_RETURN_IF_ERROR(context.device().Wait());
       RW_RETURN_IF_ERROR(context.Check());
     }
     kernel.end_fold = std::min(folds, kernel.first_fold + kFoldsPerLaunch);
-    RW_RETURN_IF_ERROR(Launch(context, kernel, kernel.walk.count(),
-                              nanos * static_cast<double>(kernel.end_fold - kernel.first_fold)));
+    RW_RETURN_IF_ERROR(
+        context.Run(kernel, kernel.walk.count(),
+                    cost * static_cast<double>(kernel.end_fold - kernel.first_fold)));
   }
   return OkStatus();
 }
@@ -66,12 +68,12 @@ Status LaunchFolds(const Context& context, ElementwiseKernel& kernel) {
 StatusOr<Fault> CatchFault(const Context& context, absl::FunctionRef<Status(Fault*)> launch) {
   Fault fault;
   Device& device = context.device();
-  if (device.gpu() == nullptr) {
+  if (!device.is_gpu()) {
     RW_RETURN_IF_ERROR(launch(&fault));
     return fault;
   }
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(&fault, 1));
-  RW_ASSIGN_OR_RETURN(const Buffer buffer, device.gpu()->Allocate(sizeof(Fault)));
+  RW_ASSIGN_OR_RETURN(const Buffer buffer, device.AllocateBrief(sizeof(Fault)));
   RW_RETURN_IF_ERROR(device.Upload(bytes, buffer.get()));
   RW_RETURN_IF_ERROR(launch(reinterpret_cast<Fault*>(buffer.get())));
   RW_RETURN_IF_ERROR(device.Download(buffer.get(), bytes));

@@ -1,4 +1,4 @@
-// Runs kernels on a context's device.
+// Runs code for the register machine on a context's device.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -6,20 +6,10 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/tensor/code.h"
-#include "kernels/tensor/gpu.h"
+#include "kernels/ops/tensor/code.h"
 #include "runtime/tensor/context.h"
 
 namespace ropewalk::tensor {
-
-// An item takes the CPU about `item_nanos`.
-template <typename Kernel>
-Status Launch(const Context& context, const Kernel& kernel, int64_t count, double item_nanos) {
-  if (count == 0) return OkStatus();
-  if (Gpu* gpu = context.device().gpu()) return gpu->Launch(Kernel::kId, &kernel, count);
-  return context.ParallelFor(
-      count, item_nanos, [&](int64_t begin, int64_t end, int) { RunRange(kernel, begin, end); });
-}
 
 // Gives `launch` a cleared Fault in the device's memory, and reads it back.
 StatusOr<Fault> CatchFault(const Context& context, absl::FunctionRef<Status(Fault*)> launch);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/tensor/copy.h"
+#include "kernels/ops/tensor/copy.h"
 #include "runtime/tensor/code_builder.h"
 #include "runtime/tensor/launch.h"
 
@@ -29,7 +29,7 @@ Status CopyStrided(const Context& context, std::span<const int64_t> shape, const
   const bool in_runs = kernel.walk.sizes[kernel.walk.rank - 1] >= 16 &&
                        std::abs(kernel.walk.InnerStride(CopyKernel::kFrom)) <= 1 &&
                        kernel.walk.InnerStride(CopyKernel::kTo) == 1;
-  return Launch(context, kernel, count, in_runs ? 0.08 * kernel.size : 1);
+  return context.Run(kernel, count, in_runs ? 0.24 * kernel.size : 3);
 }
 
 Status PermuteInto(const Context& context, const Tensor& tensor, std::span<const int64_t> axes,
@@ -74,6 +74,45 @@ Status Fill(const Context& context, double value, const Tensor& to) {
   CodeBuilder builder;
   const Term term = builder.Convert(builder.Constant(Type::kF64, value), to.type());
   return RunCode(context, builder.Finish(term), {}, to);
+}
+
+bool Moves(std::span<const int64_t> shape, std::span<const int64_t> axes) {
+  int64_t last = -1;
+  for (const int64_t axis : axes) {
+    if (shape[axis] == 1) continue;
+    if (axis < last) return true;
+    last = axis;
+  }
+  return false;
+}
+
+StatusOr<Tensor> Arrange(const Context& context, const Tensor& tensor,
+                         std::span<const int64_t> axes, Type type) {
+  RW_ASSIGN_OR_RETURN(const Tensor permuted, Permute(context, tensor, axes));
+  return Convert(context, permuted, type);
+}
+
+Status Produce(const Context& context, const Spec& working, std::span<const int64_t> axes,
+               const Tensor& out, absl::FunctionRef<Status(const Tensor&)> fill) {
+  const bool moves = Moves(working.shape, axes);
+  if (!moves && working.type == out.type()) return fill(out.View(working));
+  RW_ASSIGN_OR_RETURN(Tensor result, context.Allocate(working));
+  RW_RETURN_IF_ERROR(fill(result));
+  if (!moves) return ConvertInto(context, result.Reshaped(out.shape()), out);
+  RW_ASSIGN_OR_RETURN(result, Convert(context, result, out.type()));
+  return PermuteInto(context, result, axes, out);
+}
+
+Ints MovedToEnd(int axis, int rank) {
+  Ints axes = AllAxes(rank, Ints{axis});
+  axes.push_back(axis);
+  return axes;
+}
+
+Ints Inverse(std::span<const int64_t> axes) {
+  Ints inverse(axes.size());
+  for (int64_t i = 0; i < std::ssize(axes); ++i) inverse[axes[i]] = i;
+  return inverse;
 }
 
 }  // namespace ropewalk::tensor

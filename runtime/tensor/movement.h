@@ -36,4 +36,20 @@ Status ConvertInto(const Context& context, const Tensor& from, const Tensor& to)
 // Sets every element to the number, converted as by as_type.
 Status Fill(const Context& context, double value, const Tensor& to);
 
+// Whether permuting by `axes` would move any element.
+bool Moves(std::span<const int64_t> shape, std::span<const int64_t> axes);
+
+// Permutes and converts, sharing the tensor's storage if neither changes anything.
+StatusOr<Tensor> Arrange(const Context& context, const Tensor& tensor,
+                         std::span<const int64_t> axes, Type type);
+
+// Has `fill` write a tensor of spec `working`, whose permutation by `axes`, converted, is `out`.
+// That tensor is `out` itself where it can be. No axes means no permutation.
+Status Produce(const Context& context, const Spec& working, std::span<const int64_t> axes,
+               const Tensor& out, absl::FunctionRef<Status(const Tensor&)> fill);
+
+// The axes that move `axis` to the end, and the axes that undo a permutation.
+Ints MovedToEnd(int axis, int rank);
+Ints Inverse(std::span<const int64_t> axes);
+
 }  // namespace ropewalk::tensor

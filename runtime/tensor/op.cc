@@ -1,39 +1,11 @@
 #include "runtime/tensor/op.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "base/printable.h"
-#include "runtime/tensor/heavy/heavy_ops.h"
-#include "runtime/tensor/ops/families.h"
 
 namespace ropewalk::tensor {
 namespace {
-
-struct Table {
-  Table() {
-    for (const auto add :
-         {AddElementwiseOps, AddCreateOps, AddRandomOps, AddMoveOps, AddReduceOps, AddIndexOps,
-          AddShapeOps, AddSliceOps, AddOrderOps, AddWindowOps, AddFunctionOps, AddHeavyOps}) {
-      add(ops);
-    }
-    std::vector<Op> added = std::exchange(ops, {});
-    for (int family = 0; family < kFamilyCount; ++family) {
-      for (const Op& op : added) {
-        if (op.family == static_cast<Family>(family)) ops.push_back(op);
-      }
-    }
-    for (const Op& op : ops) by_name[op.name] = &op;
-  }
-
-  std::vector<Op> ops;
-  std::unordered_map<std::string_view, const Op*> by_name;
-};
-
-const Table& TheTable() {
-  static const auto* const table = new Table;
-  return *table;
-}
 
 std::string SpecText(const Spec& spec) { return ToString(spec); }
 std::string SpecText(const Tensor& tensor) { return ToString(tensor.spec()); }
@@ -76,6 +48,17 @@ Status Prepare(const Context& context, const Op& op, std::span<const Tensor> inp
   return OkStatus();
 }
 
+StatusOr<Tensors> ApplyInspect(const Context& context, const Op& op, std::span<const Tensor> inputs,
+                               const Options& options) {
+  RW_RETURN_IF_ERROR(CheckForm(op, inputs.size(), options));
+  RW_ASSIGN_OR_RETURN(const int64_t limit, options.GetInt("limit", 50));
+  RW_ASSIGN_OR_RETURN(const std::string text, Inspect(inputs[0], limit));
+  RW_ASSIGN_OR_RETURN(Tensor output,
+                      Tensor::FromBytes(context.device(), {Type::kU8, {std::ssize(text)}},
+                                        std::as_bytes(std::span(text))));
+  return Tensors{std::move(output)};
+}
+
 }  // namespace
 
 std::string_view Name(Family family) {
@@ -83,14 +66,6 @@ std::string_view Name(Family family) {
       "create", "move",  "unary",  "binary",  "ternary",        "reduce",   "index",
       "shape",  "order", "window", "product", "linear_algebra", "function", "model"};
   return kNames[static_cast<int>(family)];
-}
-
-std::span<const Op> AllOps() { return TheTable().ops; }
-
-StatusOr<const Op*> FindOp(std::string_view name) {
-  const auto& by_name = TheTable().by_name;
-  if (const auto found = by_name.find(name); found != by_name.end()) return found->second;
-  return InvalidArgument("there is no op \"{}\"", Printable(name.substr(0, 64)));
 }
 
 Status CheckForm(const Op& op, int64_t inputs, const Options& options) {
@@ -124,6 +99,10 @@ Status Evaluate(const Context& context, const Op& op, std::span<const Tensor> in
   if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.elements() == 0; })) {
     return OkStatus();
   }
+  if (op.family == Family::kProduct || op.family == Family::kLinearAlgebra ||
+      op.family == Family::kModel) {
+    RW_RETURN_IF_ERROR(InCall(context.device().RequireChecked(op.name), op, inputs));
+  }
   return InCall(op.evaluate({op, inputs, options, outputs, context}), op, inputs);
 }
 
@@ -144,13 +123,6 @@ StatusOr<Tensors> Apply(const Context& context, const Op& op, std::span<const Te
   if (op.Is(kView)) return Tensors{inputs[0].View(std::move(specs[0]))};
   RW_RETURN_IF_ERROR(Evaluate(context, op, inputs, options, outputs));
   return outputs;
-}
-
-StatusOr<Tensor> Apply(const Context& context, std::string_view name,
-                       std::initializer_list<Tensor> inputs, const Options& options) {
-  RW_ASSIGN_OR_RETURN(const Op* op, FindOp(name));
-  RW_ASSIGN_OR_RETURN(Tensors outputs, Apply(context, *op, inputs, options));
-  return std::move(outputs[0]);
 }
 
 }  // namespace ropewalk::tensor

@@ -1,9 +1,8 @@
-// The op table. Eager calls, the compiler and the reference page all come from it.
+// What an op is, and how one is checked and run.
 #pragma once
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -35,7 +34,9 @@ inline constexpr int kFamilyCount = 14;
 // "unary", "linear_algebra": fit for a metric's label.
 std::string_view Name(Family family);
 
+class CodeBuilder;
 struct Op;
+struct Term;
 
 // What a shape and type rule sees. The count of inputs and the options' names have been checked.
 struct Signature {
@@ -64,8 +65,6 @@ enum Trait : uint8_t {
   kTakesPacked = 4,
 };
 
-inline constexpr int kAnyCount = 1 << 16;
-
 struct OptionDoc {
   std::string_view name;
   std::string_view fallback;  // for the manual; empty if the option is required
@@ -75,23 +74,26 @@ struct Op {
   std::string_view name;
   Family family = Family::kCreate;
   std::string_view inputs;  // for the manual and for errors: "tensor, indices"
-  int min_inputs = 1;
-  int max_inputs = 1;
   std::vector<OptionDoc> options;
   std::string_view doc;  // one line of Markdown
   // Errors of both are given the op's name and inputs by their caller.
   StatusOr<Specs> (*infer)(const Signature&) = nullptr;
+  // Null for `inspect`, whose output's size depends on values.
   Status (*evaluate)(const Call&) = nullptr;
   uint8_t traits = 0;
   // Tells apart the ops that share `infer` and `evaluate`.
   int variant = 0;
+  int min_inputs = 0;
+  int max_inputs = 0;
+  // Writes a kElementwise op as code. This is also its type rule.
+  StatusOr<Term> (*lower)(CodeBuilder&, const Op&, std::span<const Term> inputs,
+                          const Options&) = nullptr;
 
   bool Is(Trait trait) const { return (traits & trait) != 0; }
 };
 
-// Ordered by family.
-std::span<const Op> AllOps();
-StatusOr<const Op*> FindOp(std::string_view name);
+// The count of inputs, and the names of the options.
+Status CheckForm(const Op& op, int64_t inputs, const Options& options);
 
 // Checks a call and gives its outputs' specs, which are valid. It touches no device.
 StatusOr<Specs> Infer(const Op& op, std::span<const Spec> inputs, const Options& options);
@@ -104,11 +106,5 @@ Status Evaluate(const Context& context, const Op& op, std::span<const Tensor> in
 // Infers, brings the inputs to the context's device, allocates and evaluates.
 StatusOr<Tensors> Apply(const Context& context, const Op& op, std::span<const Tensor> inputs,
                         const Options& options);
-// The first output of the op of that name.
-StatusOr<Tensor> Apply(const Context& context, std::string_view name,
-                       std::initializer_list<Tensor> inputs, const Options& options = {});
-
-// The table as Markdown, for docs/tensor-ops.md.
-std::string OpReference();
 
 }  // namespace ropewalk::tensor

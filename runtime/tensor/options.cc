@@ -220,4 +220,13 @@ StatusOr<const Function*> Options::GetFunction(std::string_view name) const {
   return Refuse(name, value, "a function of a module");
 }
 
+StatusOr<int64_t> GetIntWithin(const Options& options, std::string_view name, int64_t fallback,
+                               int64_t lowest, int64_t highest) {
+  RW_ASSIGN_OR_RETURN(const int64_t value, options.GetInt(name, fallback));
+  if (value >= lowest && value <= highest) return value;
+  if (lowest == highest)
+    return InvalidArgument("{} is {}, but must be {} here", name, value, lowest);
+  return InvalidArgument("{} is {}, but must be from {} to {}", name, value, lowest, highest);
+}
+
 }  // namespace ropewalk::tensor

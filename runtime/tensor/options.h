@@ -93,4 +93,8 @@ class Options {
   std::vector<Entry> entries_;
 };
 
+// An option that must lie from `lowest` to `highest`.
+StatusOr<int64_t> GetIntWithin(const Options& options, std::string_view name, int64_t fallback,
+                               int64_t lowest, int64_t highest);
+
 }  // namespace ropewalk::tensor

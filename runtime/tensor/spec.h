@@ -11,7 +11,7 @@
 
 #include "base/status.h"
 #include "kernels/dtype.h"
-#include "kernels/tensor/type.h"
+#include "kernels/ops/tensor/type.h"
 
 namespace ropewalk::tensor {
 

@@ -1,12 +1,30 @@
 #include "runtime/tensor/tensor.h"
 
-#include "kernels/tensor/gpu.h"
+#include <algorithm>
+#include <vector>
+
+#include "kernels/ops/tensor/elements.h"
 
 namespace ropewalk::tensor {
 namespace {
 
 Status RefuseWeight(const Spec& spec) {
   return InvalidArgument("{} is a model's packed weight; dequantize it first", ToString(spec));
+}
+
+constexpr int64_t kMostElements = 10000;
+
+std::string ElementText(Type type, const std::byte* data, int64_t index) {
+  return VisitType(type, [&](auto element) {
+    const auto value = Load(element, data, index);
+    if constexpr (ComplexNumber<typename decltype(element)::Wide>) {
+      if (type == Type::kC128) return fmt::format("{}{:+}i", value.real(), value.imag());
+      return fmt::format("{}{:+}i", static_cast<float>(value.real()),
+                         static_cast<float>(value.imag()));
+    } else {
+      return fmt::format("{}", value);
+    }
+  });
 }
 
 }  // namespace
@@ -78,7 +96,7 @@ StatusOr<Tensor> Tensor::To(Device& target) const {
   if (&target == &device()) return *this;
   if (spec_.packed) {
     // The CPU's devices share its memory.
-    if (target.gpu() == nullptr && device().gpu() == nullptr) {
+    if (!target.is_gpu() && !device().is_gpu()) {
       return FromMatrix(target, storage_->packed.matrix);
     }
     return InvalidArgument("{} is packed for {}, and cannot move to {}; dequantize it first",
@@ -94,14 +112,33 @@ Status Tensor::CopyTo(const Tensor& to) const {
   const auto size = static_cast<size_t>(bytes());
   RW_RETURN_IF_ERROR(to.CheckRange(size, 0));
   if (size == 0 || to.data_ == data_) return OkStatus();
-  Gpu* target = to.device().gpu();
-  if (device().gpu() == nullptr) return to.Write({data_, size});
-  if (target == nullptr) return Read({to.data_, size});
-  if (target == device().gpu()) return target->Copy(data_, device().index(), to.data_, size);
-  // Each GPU has its own stream. The source must be written before the copy, and kept until after.
-  RW_RETURN_IF_ERROR(device().Wait());
-  RW_RETURN_IF_ERROR(target->Copy(data_, device().index(), to.data_, size));
-  return target->Wait();
+  return to.device().Copy(device(), data_, to.data_, size);
+}
+
+StatusOr<std::string> Inspect(const Tensor& tensor, int64_t limit) {
+  if (limit < 1 || limit > kMostElements) {
+    return InvalidArgument("the limit must be from 1 to {}, but is {}", kMostElements, limit);
+  }
+  std::string text = ToString(tensor.spec());
+  if (tensor.spec().packed) return text;
+  if (tensor.elements() == 0) return text + " []";
+  const int64_t shown = std::min(limit, tensor.elements());
+  std::vector<std::byte> bytes(shown * SizeOf(tensor.type()));
+  RW_RETURN_IF_ERROR(tensor.Read(bytes));
+
+  const Ints strides = StridesOf(tensor.shape());
+  text += " " + std::string(tensor.rank(), '[');
+  for (int64_t index = 0;;) {
+    text += ElementText(tensor.type(), bytes.data(), index++);
+    int ended = 0;
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      ended += index % (strides[axis] * tensor.shape()[axis]) == 0 ? 1 : 0;
+    }
+    text.append(ended, ']');
+    if (index == tensor.elements()) return text;
+    if (index == shown) return text + ", ..." + std::string(tensor.rank() - ended, ']');
+    text += ", " + std::string(ended, '[');
+  }
 }
 
 }  // namespace ropewalk::tensor

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/status.h"
-#include "runtime/tensor/device.h"
+#include "kernels/device.h"
 #include "runtime/tensor/spec.h"
 
 namespace ropewalk::tensor {

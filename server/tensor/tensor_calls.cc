@@ -193,7 +193,7 @@ StatusOr<v1::ExecuteResponse> Answer(const TensorCall& call, const v1::ExecuteRe
 StatusOr<v1::TransferResponse> Answer(const TensorCall& call, const v1::TransferRequest& request) {
   const Handles handles = call.handles();
   RW_ASSIGN_OR_RETURN(const Tensor source, handles.FindTensor(request.handle()));
-  RW_ASSIGN_OR_RETURN(tensor::Device * device, call.host.FindDevice(request.device()));
+  RW_ASSIGN_OR_RETURN(Device * device, call.host.FindDevice(request.device()));
   RW_ASSIGN_OR_RETURN(const Tensor copy, source.To(*device));
   RW_RETURN_IF_ERROR(device->Wait());
   RW_RETURN_IF_ERROR(call.context.Check());
@@ -241,11 +241,11 @@ StatusOr<v1::ListDevicesResponse> Answer(const TensorCall& call,
   v1::ListDevicesResponse reply;
   reply.set_lease_seconds(call.handles().lease_seconds());
   for (int id = 0; id < call.host.devices().size(); ++id) {
-    const tensor::Device& device = call.host.devices()[id];
+    const Device& device = call.host.devices()[id];
     v1::TensorDevice& message = *reply.add_devices();
     message.set_id(id);
     message.set_name(device.name());
-    message.set_description(device.description());
+    message.set_description(device.info().name);
     message.set_quota_bytes(device.quota_bytes());
     message.set_used_bytes(device.held_bytes());
     message.set_is_default(id == 0);

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "runtime/graph/executable.h"
-#include "runtime/tensor/heavy/weights.h"
 #include "server/core/limits.h"
 #include "server/core/metrics.h"
 #include "server/core/model_registry.h"
@@ -43,7 +42,7 @@ class TensorHost::Series final : public graph::OpObserver {
   void Update(const TensorHost& host) {
     const std::lock_guard lock(mutex_);
     for (int id = 0; id < host.devices().size(); ++id) {
-      const tensor::Device& device = host.devices()[id];
+      const Device& device = host.devices()[id];
       const Metrics::Labels labels = {{"device", device.name()}};
       Set("tensor_bytes", "Memory that tensors and executables hold.", device.held_bytes(), labels);
       Set("tensor_quota_bytes", "The most that they may hold.", device.quota_bytes(), labels);
@@ -89,7 +88,7 @@ TensorHost::TensorHost(const TensorSettings& settings, std::unique_ptr<tensor::D
 
 TensorHost::~TensorHost() = default;
 
-StatusOr<tensor::Device*> TensorHost::FindDevice(std::string_view name) const {
+StatusOr<Device*> TensorHost::FindDevice(std::string_view name) const {
   if (name.empty()) return &devices()[0];
   return devices_->Find(name);
 }
@@ -118,8 +117,11 @@ StatusOr<tensor::Tensor> TensorHost::OpenWeight(std::string_view model_name,
     return FailedPrecondition("{} is an encoder, whose weights cannot be opened", model->name);
   }
   RW_ASSIGN_OR_RETURN(Matrix matrix, model->engine->FindWeight(name));
-  RW_ASSIGN_OR_RETURN(tensor::Device * device, devices_->Find(model->engine->info().device));
-  return tensor::OpenWeight(*device, std::move(matrix), std::move(model));
+  RW_ASSIGN_OR_RETURN(Device * device, devices_->Find(model->engine->info().device));
+  // The matrix is not copied, and goes first, while its model still lives.
+  const auto held =
+      std::make_shared<std::pair<ModelHandle, Matrix>>(std::move(model), std::move(matrix));
+  return tensor::Tensor::FromMatrix(*device, {held, &held->second});
 }
 
 Status TensorHost::Publish(const std::string& name, ExecutablePtr executable) {

@@ -10,6 +10,7 @@
 
 #include "base/status.h"
 #include "runtime/tensor/context.h"
+#include "runtime/tensor/device.h"
 #include "server/tensor/bounded_pool.h"
 #include "server/tensor/handle_store.h"
 #include "server/tensor/tensor_settings.h"
@@ -45,7 +46,7 @@ class TensorHost {
 
   const tensor::DeviceSet& devices() const { return *devices_; }
   // An empty name is the default device.
-  StatusOr<tensor::Device*> FindDevice(std::string_view name) const;
+  StatusOr<Device*> FindDevice(std::string_view name) const;
   HandleStore& handles() { return handles_; }
   graph::OpObserver* observer() const;
 

@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "runtime/graph/limits.h"
 #include "server/core/limits.h"
 
 namespace ropewalk {
@@ -92,7 +91,7 @@ void WriteSpec(const Spec& spec, v1::TensorSpec& message) {
   if (spec.packed) message.set_packed(PackedName(*spec.packed));
 }
 
-StatusOr<Tensor> ReadTensor(const v1::TensorData& message, tensor::Device& device) {
+StatusOr<Tensor> ReadTensor(const v1::TensorData& message, Device& device) {
   RW_ASSIGN_OR_RETURN(Spec spec, ReadPlainSpec(message.spec()));
   if (spec.bytes() != std::ssize(message.data())) {
     return InvalidArgument("{} takes {} bytes, but {} were sent", ToString(spec), spec.bytes(),

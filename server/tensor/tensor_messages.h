@@ -24,7 +24,7 @@ StatusOr<tensor::Spec> ReadSpec(const v1::TensorSpec& message);
 StatusOr<tensor::Spec> ReadPlainSpec(const v1::TensorSpec& message);
 void WriteSpec(const tensor::Spec& spec, v1::TensorSpec& message);
 
-StatusOr<tensor::Tensor> ReadTensor(const v1::TensorData& message, tensor::Device& device);
+StatusOr<tensor::Tensor> ReadTensor(const v1::TensorData& message, Device& device);
 
 // Reads the parts of one request. Each stored tensor that they name becomes one bound operand.
 class SourceReader {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "server/tensor/tensor_calls.h"
-#include "server/tensor/tensor_streams.h"
 
 namespace ropewalk {
 namespace {

@@ -1,5 +1,3 @@
-#include "server/tensor/tensor_streams.h"
-
 #include <algorithm>
 #include <optional>
 #include <span>
@@ -8,6 +6,7 @@
 #include "runtime/graph/executable.h"
 #include "server/tensor/tensor_host.h"
 #include "server/tensor/tensor_messages.h"
+#include "server/tensor/tensor_service.h"
 
 namespace ropewalk {
 namespace {
@@ -16,8 +15,8 @@ constexpr int64_t kGetChunkBytes = int64_t{1} << 20;
 
 // A copy to or from a GPU waits for its queued work, which the port's thread must not do. Nor does
 // it have the time for a large one.
-void CopyNowOrSoon(const Call& call, const tensor::Device& device, size_t bytes, Task copy) {
-  if (device.gpu() == nullptr && bytes <= Dispatcher::kLargeRequestBytes) return copy();
+void CopyNowOrSoon(const Call& call, const Device& device, size_t bytes, Task copy) {
+  if (!device.is_gpu() && bytes <= Dispatcher::kLargeRequestBytes) return copy();
   call.server().tensors->copy_pool().Post(call.caller().holder, std::move(copy));
 }
 
@@ -29,7 +28,7 @@ class Upload : public std::enable_shared_from_this<Upload> {
     call_.Read([this, self = shared_from_this()](std::optional<Payload> payload) {
       if (!payload) return End(Store());
       // The default device is a GPU if there is any.
-      const tensor::Device& device = device_ != nullptr ? *device_ : host_.devices()[0];
+      const Device& device = device_ != nullptr ? *device_ : host_.devices()[0];
       CopyNowOrSoon(call_, device, payload->size(), [this, self, payload = *payload] {
         const Status status = Take(payload);
         status.ok() ? ReadChunk() : End(status);
@@ -82,7 +81,7 @@ class Upload : public std::enable_shared_from_this<Upload> {
   const Call call_;
   TensorHost& host_;
   tensor::Spec spec_;
-  tensor::Device* device_ = nullptr;
+  Device* device_ = nullptr;
   std::optional<tensor::Tensor> tensor_;
   int64_t received_ = 0;
 };

@@ -2,7 +2,7 @@
 
 #include "tests/simt/simulator.h"
 
-namespace ropewalk::heavy {
+namespace ropewalk::tensor {
 
 std::shared_ptr<void> SecondSimulatedDevice() {
   simt::SetDeviceCount(2);
@@ -12,4 +12,4 @@ std::shared_ptr<void> SecondSimulatedDevice() {
           }};
 }
 
-}  // namespace ropewalk::heavy
+}  // namespace ropewalk::tensor

@@ -10,7 +10,7 @@ import pytest
 
 from tests.e2e.model_files import BIN
 
-OBJECTS = BIN.parent / "kernels/cuda/CMakeFiles/ropewalk_cuda_kernels.dir"
+OBJECTS = BIN.parent / "kernels/cuda/CMakeFiles/ropewalk_cuda_model.dir/model"
 WIDE_LOAD = r"LDG\.E\.128"
 # A kernel's file, the number of its variants, and what each must hold.
 HOT_KERNELS = {

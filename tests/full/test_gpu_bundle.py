@@ -131,7 +131,7 @@ def on_host(archive, tmp_path):
 
 
 def variant(bundle, name, right, wrong):
-    text = (bundle / "kernels/cuda/norm.cu").read_text()
+    text = (bundle / "kernels/cuda/model/norm.cu").read_text()
     assert text.count(right) == 1
     (bundle.parent / name).mkdir()
     (bundle.parent / name / "norm.cu").write_text(text.replace(right, wrong))

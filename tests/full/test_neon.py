@@ -18,8 +18,10 @@ FLAGS = [
     *("-DHWY_COMPILE_ONLY_STATIC", "-DHWY_BASELINE_TARGETS=HWY_NEON", "-idirafter", "/usr/include"),
 ]
 SOURCES = [
-    *ROOT.glob("kernels/cpu/simd/*.cc"),
-    *(ROOT / "kernels" / name for name in ("dtype.cc", "cpu/panels.cc", "cpu/simd_targets.cc")),
+    *ROOT.glob("kernels/cpu/model/*.cc"),
+    *ROOT.glob("kernels/cpu/simd_*.cc"),
+    *(ROOT / "kernels/cpu/tensor" / name for name in ("product_block.cc", "softmax_run.cc")),
+    *(ROOT / "kernels" / name for name in ("quant/dtype.cc", "cpu/simd/panels.cc")),
     ROOT / "tests/kernels/simd_digests.cc",
 ]
 

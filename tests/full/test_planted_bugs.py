@@ -21,70 +21,70 @@ MATMUL, ATTENTION = "*/MatMul.*/Q4_K", "*/Attention.*/4Over1By64F16"
 # A file, a piece of it, what takes its place, and the tests to run.
 BUGS = {
     "dropped barrier before the segments' sums are read": (
-        "matmul_quantized.cu",
+        "model/matmul_quantized.cu",
         "sums[i / 4][i % 4];\n  __syncthreads();",
         "sums[i / 4][i % 4];",
         MATMUL,
     ),
     "missing copy wait": (
-        "matmul_quantized.cu",
+        "model/matmul_quantized.cu",
         "WaitForCopies();",
         "if (chunk + 1 == p.chunks) WaitForCopies();",
         MATMUL,
     ),
     "copy into the stage in use": (
-        "matmul_quantized.cu",
+        "model/matmul_quantized.cu",
         "stages[(chunk + 1) % 2]",
         "stages[chunk % 2]",
         MATMUL,
     ),
     "wrong fragment index": (
-        "matmul_quantized.cu",
+        "model/matmul_quantized.cu",
         "scales_[g][i / 2]",
         "scales_[g][i % 2]",
         MATMUL,
     ),
     "sum order that depends on the batch": (
-        "matmul_quantized.cu",
+        "model/matmul_quantized.cu",
         "Min(chunk + p.segment_chunks(), p.chunks)",
         "p.chunks",
         MATMUL,
     ),
-    "misaligned load": ("quantize.cu", "p.x[token] + column)", "p.x[token] + column + 2)", MATMUL),
+    "misaligned load": ("model/quantize.cu", "p.x[token] + column)", "p.x[token] + column + 2)", MATMUL),
     "row padding read as data": (
-        "matmul_floats.cu",
+        "model/matmul_floats.cu",
         "column + i < p.x.width ? x.values[i] : 0.0F",
         "x.values[i]",
         "*/MatMul.*/F16",
     ),
     "out-of-range page": (
-        "attention.cu",
+        "model/attention.cu",
         "work.run, first, blockIdx.y",
         "work.run, first + kPageTokens, blockIdx.y",
         ATTENTION,
     ),
-    "stale values multiplied by zero": ("attention.cu", "end - first_slot", "8", ATTENTION),
-    "causal mask off by one": ("attention.cu", "i < seen.end ?", "i <= seen.end ?", ATTENTION),
+    "stale values multiplied by zero": ("model/attention.cu", "end - first_slot", "8", ATTENTION),
+    "causal mask off by one": ("model/attention.cu", "i < seen.end ?", "i <= seen.end ?", ATTENTION),
     "dropped barrier between rotation and store": (
-        "rope.cu",
+        "model/rope.cu",
         "return;\n  __syncthreads();",
         "return;",
         ATTENTION,
     ),
     "divergent barrier": (
-        "rope.cu",
+        "model/rope.cu",
         "if (!is_key) return;",
         "if (!is_key || Thread() >= p.rope.angles.width / 2) return;",
         ATTENTION,
     ),
-    "too little shared memory": ("norm.cu", "sizeof(Slots)", "sizeof(float)", "Normalize.*"),
+    "too little shared memory": ("model/norm.cu", "sizeof(Slots)", "sizeof(float)", "Normalize.*"),
     "dropped barrier after clearing the histogram": (
-        "sample.cu",
+        "model/sample.cu",
         "scratch.bins[bin] = {};\n      __syncthreads();",
         "scratch.bins[bin] = {};",
         "Sample.*",
     ),
-    "wrong leading dimension": ("blas.cc", "size(a.leading)", "size(p.k)", "HeavyKernels.Match*"),
+    "wrong leading dimension": ("tensor/product.cc", "size(a.leading)", "size(p.k)", "TensorKernels.Match*"),
     "results read before the wait": (
         "queue.cc",
         "cudaEventSynchronize(finished_)",
@@ -104,7 +104,7 @@ BUGS = {
         "*Batched*/qwen2",
     ),
     "lost carry between a mass's words": (
-        "sample.cu",
+        "model/sample.cu",
         "(more >> 32) + carry",
         "(more >> 32)",
         "Sample.*",
@@ -179,7 +179,7 @@ def test_a_planted_bug_is_caught(bug, tmp_path):
     assert not passes(build_with(CUDA / file, text.replace(right, wrong), tmp_path), tests)
 
     arguments, env = serving(tmp_path)
-    if file == "blas.cc":
+    if file == "tensor/product.cc":
         # No model uses cuBLAS, which is checked when it is loaded.
         with pytest.raises(
             ropewalk.FailedPreconditionError, match="failed its check in the kernel"
@@ -191,6 +191,6 @@ def test_a_planted_bug_is_caught(bug, tmp_path):
 
 
 def test_the_same_build_passes_with_no_bug(tmp_path):
-    program = build_with(CUDA / "norm.cu", (CUDA / "norm.cu").read_text(), tmp_path)
+    program = build_with(CUDA / "model/norm.cu", (CUDA / "model/norm.cu").read_text(), tmp_path)
     assert passes(program, ":".join({tests for _, _, _, tests in BUGS.values()}))
     assert multiply(*serving(tmp_path)) == [[2, 2], [2, 2]]

@@ -11,6 +11,7 @@
 
 #include "runtime/graph/executable.h"
 #include "runtime/tensor/op.h"
+#include "runtime/tensor/ops/table.h"
 #include "server/tensor/tensor_messages.h"
 #include "tests/fuzz/target.h"
 

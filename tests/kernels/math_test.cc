@@ -6,7 +6,7 @@
 #include <numbers>
 #include <random>
 
-#include "kernels/half.h"
+#include "kernels/numeric/half.h"
 #include "kernels/sampling.h"
 
 namespace ropewalk {

@@ -64,10 +64,10 @@ class Digests {
     const Rows x = Random(1, 101);
     for (const Pointwise::Op op : {Pointwise::kScale, Pointwise::kSoftCap, Pointwise::kAddScaled,
                                    Pointwise::kMultiply, Pointwise::kTimesSigmoid}) {
-      simd_.change_row(x.data, x.width, {op, 1.7F}, Random(1, 101).data, /*one_value=*/false);
+      simd_.map_row(PointwiseOp{x, Random(1, 101), {op, 1.7F}}, 0);
       Print("pointwise", x);
     }
-    simd_.normalize(x.data, {101, Random(1, 101).data, nullptr, 1e-5F, true}, x.data);
+    simd_.map_row(NormOp{x, x, {101, Random(1, 101).data, nullptr, 1e-5F, true}}, 0);
     Print("norm", x);
   }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <complex>
 
-#include "kernels/cuda/blas.h"
-#include "kernels/half.h"
+#include "kernels/cuda/tensor/libraries.h"
+#include "kernels/numeric/half.h"
 #include "tests/simt/lapack.h"
 #include "tests/simt/memory.h"
 #include "tests/simt/simulator.h"

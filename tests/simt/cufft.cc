@@ -7,7 +7,7 @@
 #include <numbers>
 #include <vector>
 
-#include "kernels/tensor/heavy/cuda/fourier.h"
+#include "kernels/cuda/tensor/libraries.h"
 #include "tests/simt/lapack.h"
 #include "tests/simt/simulator.h"
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "kernels/tensor/heavy/cuda/solver.h"
+#include "kernels/cuda/tensor/libraries.h"
 #include "tests/simt/lapack.h"
 #include "tests/simt/simulator.h"
 

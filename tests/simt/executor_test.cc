@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "kernels/cuda/device.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/common/launch.h"
+#include "kernels/cuda/common/warp.h"
 #include "tests/simt/simulator.h"
 
 namespace ropewalk::cuda {

@@ -2,7 +2,6 @@
 #include <gmock/gmock.h>
 
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/tensor/cuda_gpu.h"
 #include "tests/simt/simulator.h"
 #include "tests/support/engine_harness.h"
 
@@ -26,7 +25,7 @@ class FullCard : public testing::Test {
   std::vector<Buffer> FillWithTensors() {
     std::vector<Buffer> tensors;
     for (int64_t bytes = 64 << 20; bytes >= 1024;) {
-      StatusOr<Buffer> tensor = gpu_->Allocate(bytes);
+      StatusOr<Buffer> tensor = gpu_->AllocateBrief(bytes);
       if (tensor.ok()) {
         tensors.push_back(*std::move(tensor));
       } else {
@@ -37,7 +36,7 @@ class FullCard : public testing::Test {
     return tensors;
   }
 
-  std::shared_ptr<tensor::Gpu> gpu_ = tensor::OpenCudaGpu(0);
+  std::unique_ptr<Device> gpu_ = cuda::Open({}).value();
 };
 
 TEST_F(FullCard, TwoHundredBatchSizesInARowAreServed) {
@@ -115,7 +114,7 @@ TEST_F(FullCard, AContextIsCutForTheCardButNeverForOtherModelsOrTensors) {
     EXPECT_EQ(Load(model, {.max_context = 640}).value()->info().max_context, 640);
   }
   {
-    const Buffer tensor = gpu_->Allocate(4 << 20).value();
+    const Buffer tensor = gpu_->AllocateBrief(4 << 20).value();
     EXPECT_THAT(refusal(), testing::HasSubstr("that other models and tensors leave"));
   }
   EXPECT_EQ(Load(model, {}).value()->info().max_context, alone);

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/half.h"
-#include "kernels/tensor/heavy/cuda/collectives.h"
+#include "kernels/cuda/tensor/libraries.h"
+#include "kernels/numeric/half.h"
 #include "tests/simt/memory.h"
 #include "tests/simt/simulator.h"
 

@@ -6,7 +6,6 @@
 #include <string>
 
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/tensor/cuda_gpu.h"
 #include "tests/simt/simulator.h"
 
 namespace ropewalk {
@@ -26,14 +25,13 @@ StatusOr<std::vector<CudaDevice>> ListSimulatedDevices() {
   return cuda::ListDevices();
 }
 
-StatusOr<std::unique_ptr<Backend>> MakeSimulatedBackend(const CudaOptions& options) {
+StatusOr<std::unique_ptr<Device>> OpenSimulatedDevice(const DeviceOptions& options) {
   RW_RETURN_IF_ERROR(ListSimulatedDevices().status());
-  return cuda::MakeBackend(options);
+  return cuda::Open(options);
 }
 
 }  // namespace
 }  // namespace ropewalk
 
 extern "C" const ropewalk::CudaPlugin ropewalk_cuda_plugin = {
-    ROPEWALK_VERSION, ropewalk::ListSimulatedDevices, ropewalk::MakeSimulatedBackend,
-    ropewalk::tensor::OpenCudaGpu};
+    ROPEWALK_VERSION, ropewalk::ListSimulatedDevices, ropewalk::OpenSimulatedDevice};

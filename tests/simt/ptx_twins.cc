@@ -1,6 +1,6 @@
 // Host twins of the functions in kernels/cuda/ptx.h, and of the warp shuffle.
-#include "kernels/cuda/ptx.h"
-#include "kernels/half.h"
+#include "kernels/cuda/common/ptx.h"
+#include "kernels/numeric/half.h"
 #include "tests/simt/executor.h"
 #include "tests/simt/fragments.h"
 #include "tests/simt/memory.h"

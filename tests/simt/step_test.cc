@@ -92,7 +92,8 @@ TEST_F(SimulatedStep, ThePoolIsSizedFromFreeMemoryAndTooLittleIsRefused) {
 }
 
 TEST_F(SimulatedStep, InputsThatOutgrowTheStagingBufferAllArrive) {
-  const std::shared_ptr<cuda::Queue> queue = cuda::Queue::Open({}).value();
+  const std::shared_ptr<cuda::Queue> queue =
+      cuda::Queue::Open(std::make_shared<cuda::Stream>(0), {}).value();
   for (const bool first_is_read : {false, true}) {
     const std::vector<int> large(3 << 20, 42);
     const int* staged[] = {queue->Stage<int>({{7}}), queue->Stage<int>(large) + large.size() - 1};

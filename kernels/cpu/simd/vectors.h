@@ -1,6 +1,6 @@
 // Vector types and float helpers for the instruction set being compiled.
 //
-// Files in this folder are compiled once for each set. They include standard headers first, and
+// Files that include this are compiled once for each set. They include standard headers first, and
 // put their own code between HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE, so that no shared inline
 // function is compiled for an instruction set that the CPU may lack.
 #pragma once

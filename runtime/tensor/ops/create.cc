@@ -69,35 +69,14 @@ StatusOr<Specs> InferFromBinary(const Signature& call) {
 
 }  // namespace
 
-void AddCreateOps(std::vector<Op>& table) {
+void AddCreateOps(OpRows& table) {
   // Not a view, since a u8 tensor need not be aligned for a wider type.
-  table.push_back({"from_binary",
-                   Family::kCreate,
-                   "bytes",
-                   1,
-                   1,
-                   {{"type"}},
-                   "A vector read from a u8 tensor, little-endian.",
-                   InferFromBinary,
-                   CopyBytes});
-  table.push_back({"iota",
-                   Family::kCreate,
-                   "",
-                   0,
-                   0,
-                   {{"shape"}, {"type", "s32"}, {"axis", "flattened"}},
-                   "Each element's index along the axis.",
-                   InferIota,
-                   EvaluateIota});
-  table.push_back({"eye",
-                   Family::kCreate,
-                   "",
-                   0,
-                   0,
-                   {{"shape"}, {"type", "s32"}},
-                   "1 where the last two indexes are equal, and 0 elsewhere.",
-                   InferEye,
-                   EvaluateEye});
+  table.Add("from_binary", Family::kCreate, "bytes", {{"type"}},
+            "A vector read from a u8 tensor, little-endian.", InferFromBinary, CopyBytes);
+  table.Add("iota", Family::kCreate, "", {{"shape"}, {"type", "s32"}, {"axis", "flattened"}},
+            "Each element's index along the axis.", InferIota, EvaluateIota);
+  table.Add("eye", Family::kCreate, "", {{"shape"}, {"type", "s32"}},
+            "1 where the last two indexes are equal, and 0 elsewhere.", InferEye, EvaluateEye);
 }
 
 }  // namespace ropewalk::tensor

@@ -1,9 +1,10 @@
 // The ops that a Program can hold.
 #include <array>
 
+#include "kernels/cpu/tensor/loops.h"
+#include "runtime/tensor/code_builder.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/ops/families.h"
-#include "runtime/tensor/ops/lowering.h"
 
 namespace ropewalk::tensor {
 namespace {
@@ -166,32 +167,6 @@ StatusOr<Shape> InferShape(const Signature& call) {
   return shape;
 }
 
-template <typename Input, typename GetType>
-StatusOr<Term> LowerCall(CodeBuilder& builder, const Op& op, std::span<const Input> inputs,
-                         const Options& options, GetType type_of) {
-  Term terms[3];
-  for (size_t i = 0; i < inputs.size(); ++i)
-    terms[i] = builder.Input(std::invoke(type_of, inputs[i]));
-  return Lower(builder, op, std::span(terms, inputs.size()), options);
-}
-
-StatusOr<Specs> InferElementwise(const Signature& call) {
-  CodeBuilder builder;
-  RW_ASSIGN_OR_RETURN(const Term result,
-                      LowerCall(builder, call.op, call.inputs, call.options, &Spec::type));
-  RW_ASSIGN_OR_RETURN(Shape shape, InferShape(call));
-  return One(result.type, std::move(shape));
-}
-
-Status EvaluateElementwise(const Call& call) {
-  CodeBuilder builder;
-  RW_ASSIGN_OR_RETURN(const Term result,
-                      LowerCall(builder, call.op, call.inputs, call.options, &Tensor::type));
-  return RunCode(call.context, builder.Finish(result), call.inputs, call.outputs[0]);
-}
-
-}  // namespace
-
 StatusOr<Term> Lower(CodeBuilder& builder, const Op& op, std::span<const Term> inputs,
                      const Options& options) {
   const auto opcode = static_cast<Opcode>(op.variant & 0xFF);
@@ -225,27 +200,55 @@ StatusOr<Term> Lower(CodeBuilder& builder, const Op& op, std::span<const Term> i
   }
 }
 
-void AddElementwiseOps(std::vector<Op>& table) {
-  const auto add = [&](std::string_view name, Family family, std::string_view inputs, int count,
-                       int variant, std::string_view doc, std::vector<OptionDoc> options = {}) {
-    table.push_back({name, family, inputs, count, count, std::move(options), doc, InferElementwise,
-                     EvaluateElementwise, kElementwise, variant});
+template <typename Input, typename GetType>
+StatusOr<Term> LowerCall(CodeBuilder& builder, const Op& op, std::span<const Input> inputs,
+                         const Options& options, GetType type_of) {
+  Term terms[3];
+  for (size_t i = 0; i < inputs.size(); ++i)
+    terms[i] = builder.Input(std::invoke(type_of, inputs[i]));
+  return Lower(builder, op, std::span(terms, inputs.size()), options);
+}
+
+StatusOr<Specs> InferElementwise(const Signature& call) {
+  CodeBuilder builder;
+  RW_ASSIGN_OR_RETURN(const Term result,
+                      LowerCall(builder, call.op, call.inputs, call.options, &Spec::type));
+  RW_ASSIGN_OR_RETURN(Shape shape, InferShape(call));
+  return One(result.type, std::move(shape));
+}
+
+Status EvaluateElementwise(const Call& call) {
+  CodeBuilder builder;
+  RW_ASSIGN_OR_RETURN(const Term result,
+                      LowerCall(builder, call.op, call.inputs, call.options, &Tensor::type));
+  return RunCode(call.context, builder.Finish(result), call.inputs, call.outputs[0]);
+}
+
+}  // namespace
+
+void AddElementwiseOps(OpRows& table) {
+  const auto add = [&](std::string_view name, Family family, std::string_view inputs, int variant,
+                       std::string_view doc, std::vector<OptionDoc> options = {}) {
+    table
+        .Add(name, family, inputs, std::move(options), doc, InferElementwise, EvaluateElementwise,
+             kElementwise, variant)
+        .lower = Lower;
   };
   for (const Row& row : kUnaryRows) {
-    add(row.name, Family::kUnary, "x", 1, Variant(row.rule, row.opcode), row.doc);
+    add(row.name, Family::kUnary, "x", Variant(row.rule, row.opcode), row.doc);
   }
   for (const Row& row : kBinaryRows) {
-    add(row.name, Family::kBinary, "a, b", 2, Variant(row.rule, row.opcode), row.doc);
+    add(row.name, Family::kBinary, "a, b", Variant(row.rule, row.opcode), row.doc);
   }
-  add("clip", Family::kTernary, "tensor, min, max", 3, Variant(kClip),
+  add("clip", Family::kTernary, "tensor, min, max", Variant(kClip),
       "`min(max(tensor, min), max)`. The bounds are scalars. Not complex.");
-  add("select", Family::kTernary, "predicate, on_true, on_false", 3, Variant(kChoice),
+  add("select", Family::kTernary, "predicate, on_true, on_false", Variant(kChoice),
       "`on_true` where the predicate is not zero. It has the predicate's shape, unless that is a "
       "scalar.");
-  add("constant", Family::kCreate, "", 0, Variant(kLiteral),
+  add("constant", Family::kCreate, "", Variant(kLiteral),
       "One number everywhere, converted as by `as_type`. A complex one is `[re, im]`.",
       {{"shape"}, {"type", "s32"}, {"scalar"}});
-  add("as_type", Family::kShape, "tensor", 1, Variant(kConversion),
+  add("as_type", Family::kShape, "tensor", Variant(kConversion),
       "Integers wrap. A float becomes an integer by truncating and saturating, and NaN becomes 0. "
       "An imaginary part is dropped.",
       {{"type"}});

@@ -1,31 +1,44 @@
-// Each file in this folder adds its rows to the op table.
+// What the files of this folder share. Each adds its rows to the op table.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "runtime/tensor/op.h"
+#include "runtime/tensor/movement.h"
+#include "runtime/tensor/ops/table.h"
 
 namespace ropewalk::tensor {
 
-void AddCreateOps(std::vector<Op>& table);
-void AddElementwiseOps(std::vector<Op>& table);
-void AddFunctionOps(std::vector<Op>& table);
-void AddIndexOps(std::vector<Op>& table);
-void AddMoveOps(std::vector<Op>& table);
-void AddOrderOps(std::vector<Op>& table);
-void AddRandomOps(std::vector<Op>& table);
-void AddReduceOps(std::vector<Op>& table);
-void AddShapeOps(std::vector<Op>& table);
-void AddSliceOps(std::vector<Op>& table);
-void AddWindowOps(std::vector<Op>& table);
+struct OpRows {
+  // The names of the inputs also give their count. The last may end in " (optional)", a list that
+  // starts with "optionally " may be left out, and "tensors" is one or more.
+  Op& Add(std::string_view name, Family family, std::string_view inputs,
+          std::vector<OptionDoc> options, std::string_view doc, decltype(Op::infer) infer,
+          decltype(Op::evaluate) evaluate, uint8_t traits = 0, int variant = 0);
 
-// The count of inputs, and the names of the options.
-Status CheckForm(const Op& op, int64_t inputs, const Options& options);
+  std::vector<Op> ops;
+};
 
-// The one op whose output's size depends on values, and which so has no `evaluate`.
-StatusOr<Tensors> ApplyInspect(const Context& context, const Op& op, std::span<const Tensor> inputs,
-                               const Options& options);
+void AddAttentionOp(OpRows& table);
+void AddConvOp(OpRows& table);
+void AddCreateOps(OpRows& table);
+void AddElementwiseOps(OpRows& table);
+void AddFftOps(OpRows& table);
+void AddFunctionOps(OpRows& table);
+void AddIndexOps(OpRows& table);
+void AddLayerOps(OpRows& table);
+void AddLinearAlgebraOps(OpRows& table);
+void AddMoveOps(OpRows& table);
+void AddOrderOps(OpRows& table);
+void AddProductOps(OpRows& table);
+void AddQuantizedOps(OpRows& table);
+void AddRandomOps(OpRows& table);
+void AddReduceOps(OpRows& table);
+void AddRescaleOp(OpRows& table);
+void AddRopeOps(OpRows& table);
+void AddShapeOps(OpRows& table);
+void AddSliceOps(OpRows& table);
+void AddWindowOps(OpRows& table);
 
 // Fills the output with the first bytes of the first input.
 Status CopyBytes(const Call& call);
@@ -58,5 +71,23 @@ struct AroundAxis {
 
 // The `type` option of an op that gives places along an axis of `length`.
 StatusOr<Type> GetIndexType(const Options& options, int64_t length);
+
+// `config` has low, high and interior amounts for each axis in turn.
+StatusOr<Shape> PaddedShape(const Shape& shape, std::span<const int64_t> config);
+
+// Writes the tensor's elements where they belong in `padded`, and leaves the rest as it is.
+Status PlaceInPadding(const Context& context, const Tensor& tensor, std::span<const int64_t> config,
+                      const Tensor& padded);
+
+// Adds or puts a block of `updates` at each of the s64 `offsets` of the target, in order. Blocks at
+// different offsets do not overlap.
+Status Scatter(const Context& context, const Tensor& offsets, const Tensor& updates,
+               std::span<const int64_t> block_shape, std::span<const int64_t> block_strides,
+               bool add, const Tensor& target);
+
+// Sorts each row of `values`, seen as `rows`, along its middle axis. The result is s64, and holds a
+// SortEntry for each of [outer, inner, length].
+StatusOr<Tensor> SortRows(const Context& context, const Tensor& values, const AroundAxis& rows,
+                          bool descending);
 
 }  // namespace ropewalk::tensor

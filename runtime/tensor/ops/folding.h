@@ -1,7 +1,7 @@
 // What reductions over axes and over windows share.
 #pragma once
 
-#include "kernels/tensor/code.h"
+#include "kernels/ops/tensor/code.h"
 #include "runtime/tensor/op.h"
 
 namespace ropewalk::tensor {

@@ -1,11 +1,10 @@
 // Ops that follow a tensor of indices.
 #include <algorithm>
 
-#include "kernels/tensor/indexing.h"
+#include "kernels/ops/tensor/indexing.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/movement.h"
-#include "runtime/tensor/ops/scatter.h"
-#include "runtime/tensor/ops/sorting.h"
+#include "runtime/tensor/ops/families.h"
 
 namespace ropewalk::tensor {
 namespace {
@@ -29,7 +28,7 @@ StatusOr<Tensor> FindOffsets(const Context& context, const Tensor& indices, int6
   std::ranges::copy(Pick(StridesOf(shape), axes), kernel.strides);
   RW_ASSIGN_OR_RETURN(const Fault fault, CatchFault(context, [&](Fault* place) {
                         kernel.fault = place;
-                        return Launch(context, kernel, count, 1 + kernel.width);
+                        return context.Run(kernel, count, 3 + 3 * kernel.width);
                       }));
   if (fault.cause == 0) return offsets;
   const int64_t axis = axes[fault.cause - 1];
@@ -50,7 +49,7 @@ CopyKernel Gathering(const Call& call, const Tensor& offsets) {
 Status LaunchGather(const Call& call, const CopyKernel& kernel) {
   const bool in_runs = kernel.walk.InnerStride(CopyKernel::kTable) == 0 &&
                        kernel.walk.sizes[kernel.walk.rank - 1] >= 16;
-  return Launch(call.context, kernel, call.outputs[0].elements(), in_runs ? 0.1 * kernel.size : 4);
+  return call.context.Run(kernel, call.outputs[0].elements(), in_runs ? 0.3 * kernel.size : 12);
 }
 
 // The axes that the last axis of the indices addresses.
@@ -182,57 +181,34 @@ Status Scatter(const Context& context, const Tensor& offsets, const Tensor& upda
   for (size_t axis = 0; axis < block_shape.size(); ++axis) {
     kernel.block.AddAxis(block_shape[axis], {block_strides[axis]});
   }
-  if (context.device().gpu() != nullptr) {
-    RW_ASSIGN_OR_RETURN(const Tensor order,
+  Tensor order;
+  if (context.device().is_gpu()) {
+    RW_ASSIGN_OR_RETURN(order,
                         SortRows(context, offsets, AroundAxis(Shape{kernel.count}, 0), false));
     kernel.order = order.data<SortEntry>();
-    return Launch(context, kernel, items, 0);
   }
-  // One thread in order is quicker than sorting for several.
-  constexpr int64_t kItemsPerTurn = 1 << 18;
-  for (int64_t begin = 0; begin < items; begin += kItemsPerTurn) {
-    const int64_t end = std::min(items, begin + kItemsPerTurn);
-    RW_RETURN_IF_ERROR(context.ParallelFor(
-        1, 6.0 * (end - begin), [&](int64_t, int64_t, int) { RunRange(kernel, begin, end); }));
-  }
-  return OkStatus();
+  return context.Run(kernel, items, 18);
 }
 
-void AddIndexOps(std::vector<Op>& table) {
+void AddIndexOps(OpRows& table) {
   constexpr Family kFamily = Family::kIndex;
   const std::vector<OptionDoc> axes = {{"axes", "the first ones"}};
-  table.push_back({"gather", kFamily, "tensor, indices", 2, 2, axes,
-                   "The slice at each tuple of indices. The tuples lie along the last axis, and "
-                   "address `axes`.",
-                   InferGather, EvaluateGather});
-  table.push_back({"take",
-                   kFamily,
-                   "tensor, indices",
-                   2,
-                   2,
-                   {{"axis", "0"}},
-                   "The slice at each index. The indices' axes take the place of `axis`.",
-                   InferTake,
-                   EvaluateTake,
-                   0,
-                   kWholeSlices});
-  table.push_back({"take_along_axis",
-                   kFamily,
-                   "tensor, indices",
-                   2,
-                   2,
-                   {{"axis", "0"}},
-                   "The element at each index along the axis. The other axes have equal sizes.",
-                   InferTake,
-                   EvaluateTake,
-                   0,
-                   kAlongAxis});
-  table.push_back({"indexed_add", kFamily, "tensor, indices, updates", 3, 3, axes,
-                   "Adds each update, in order, where `gather` would read it.", InferIndexed,
-                   EvaluateIndexed, 0, kAccumulate});
-  table.push_back({"indexed_put", kFamily, "tensor, indices, updates", 3, 3, axes,
-                   "Puts each update where `gather` would read it. The last one to a place wins.",
-                   InferIndexed, EvaluateIndexed, 0, kPut});
+  table.Add("gather", kFamily, "tensor, indices", axes,
+            "The slice at each tuple of indices. The tuples lie along the last axis, and "
+            "address `axes`.",
+            InferGather, EvaluateGather);
+  table.Add("take", kFamily, "tensor, indices", {{"axis", "0"}},
+            "The slice at each index. The indices' axes take the place of `axis`.", InferTake,
+            EvaluateTake, 0, kWholeSlices);
+  table.Add("take_along_axis", kFamily, "tensor, indices", {{"axis", "0"}},
+            "The element at each index along the axis. The other axes have equal sizes.", InferTake,
+            EvaluateTake, 0, kAlongAxis);
+  table.Add("indexed_add", kFamily, "tensor, indices, updates", axes,
+            "Adds each update, in order, where `gather` would read it.", InferIndexed,
+            EvaluateIndexed, 0, kAccumulate);
+  table.Add("indexed_put", kFamily, "tensor, indices, updates", axes,
+            "Puts each update where `gather` would read it. The last one to a place wins.",
+            InferIndexed, EvaluateIndexed, 0, kPut);
 }
 
 }  // namespace ropewalk::tensor

@@ -58,62 +58,24 @@ Status CopyBytes(const Call& call) {
   const Tensor& output = call.outputs[0];
   if (input.data() == output.data()) return OkStatus();
   const Spec bytes = {Type::kU8, {output.bytes()}};
-  if (call.context.device().gpu() != nullptr) return input.View(bytes).CopyTo(output);
+  if (call.context.device().is_gpu()) return input.View(bytes).CopyTo(output);
   return CopyStrided(call.context, bytes.shape, {input.View(bytes), {1}},
                      {output.View(bytes), {1}});
 }
 
-StatusOr<Tensors> ApplyInspect(const Context& context, const Op& op, std::span<const Tensor> inputs,
-                               const Options& options) {
-  RW_RETURN_IF_ERROR(CheckForm(op, inputs.size(), options));
-  RW_ASSIGN_OR_RETURN(const int64_t limit, options.GetInt("limit", 50));
-  RW_ASSIGN_OR_RETURN(const std::string text, Inspect(inputs[0], limit));
-  RW_ASSIGN_OR_RETURN(Tensor output,
-                      Tensor::FromBytes(context.device(), {Type::kU8, {std::ssize(text)}},
-                                        std::as_bytes(std::span(text))));
-  return Tensors{std::move(output)};
-}
-
-void AddMoveOps(std::vector<Op>& table) {
-  table.push_back({"copy",
-                   Family::kMove,
-                   "tensor",
-                   1,
-                   1,
-                   {},
-                   "The same values in memory of their own.",
-                   InferCopy,
-                   CopyBytes});
-  table.push_back({"to_binary",
-                   Family::kMove,
-                   "tensor",
-                   1,
-                   1,
-                   {{"limit", "all"}},
-                   "The bytes of the first `limit` elements, as a u8 vector.",
-                   InferToBinary,
-                   CopyBytes});
-  table.push_back({"to_batched",
-                   Family::kMove,
-                   "tensor",
-                   1,
-                   1,
-                   {{"batch_size"}, {"leftover", "`repeat`, or `discard`"}},
-                   "One output for each batch of rows. `repeat` fills the last from the start.",
-                   InferToBatched,
-                   EvaluateToBatched});
-  table.push_back(
-      {"inspect",
-       Family::kMove,
-       "tensor",
-       1,
-       1,
-       {{"limit", "50"}},
-       "The type, the shape and the first `limit` elements, as text in a u8 vector. Not "
-       "in modules.",
-       InferInspect,
-       nullptr,
-       kTakesPacked});
+void AddMoveOps(OpRows& table) {
+  table.Add("copy", Family::kMove, "tensor", {}, "The same values in memory of their own.",
+            InferCopy, CopyBytes);
+  table.Add("to_binary", Family::kMove, "tensor", {{"limit", "all"}},
+            "The bytes of the first `limit` elements, as a u8 vector.", InferToBinary, CopyBytes);
+  table.Add("to_batched", Family::kMove, "tensor",
+            {{"batch_size"}, {"leftover", "`repeat`, or `discard`"}},
+            "One output for each batch of rows. `repeat` fills the last from the start.",
+            InferToBatched, EvaluateToBatched);
+  table.Add("inspect", Family::kMove, "tensor", {{"limit", "50"}},
+            "The type, the shape and the first `limit` elements, as text in a u8 vector. Not "
+            "in modules.",
+            InferInspect, nullptr, kTakesPacked);
 }
 
 }  // namespace ropewalk::tensor

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "kernels/tensor/copy.h"
-#include "kernels/tensor/sort.h"
+#include "kernels/ops/tensor/copy.h"
+#include "kernels/ops/tensor/sort.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/movement.h"
-#include "runtime/tensor/ops/sorting.h"
+#include "runtime/tensor/ops/families.h"
 
 namespace ropewalk::tensor {
 namespace {
@@ -54,7 +54,7 @@ Status EvaluateSort(const Call& call) {
   kernel.walk.AddAxis(outer, {length * inner, length * inner, 2 * inner * length});
   kernel.walk.AddAxis(length, {0, inner, 2});
   kernel.walk.AddAxis(inner, {1, 1, 2 * length});
-  return Launch(call.context, kernel, output.elements(), 4);
+  return call.context.Run(kernel, output.elements(), 12);
 }
 
 }  // namespace
@@ -68,27 +68,27 @@ StatusOr<Tensor> SortRows(const Context& context, const Tensor& values, const Ar
   RW_ASSIGN_OR_RETURN(Tensor spare, rows.length > kRun ? context.Allocate(spec) : Tensor());
   const SortRunsKernel first = {
       values.data(), sorted.data<SortEntry>(), rows.length, rows.inner, values.type(), descending};
-  RW_RETURN_IF_ERROR(Launch(context, first, count * DivideUp(rows.length, kRun), 8 * kRun));
-  const int64_t longest_piece = context.device().gpu() != nullptr ? kRun : 4096;
+  RW_RETURN_IF_ERROR(context.Run(first, count * DivideUp(rows.length, kRun), 24 * kRun));
+  const int64_t longest_piece = context.device().is_gpu() ? kRun : 4096;
   for (int64_t run = kRun; run < rows.length; run *= 2) {
     const int64_t piece = std::min(2 * run, longest_piece);
     const MergeRunsKernel merge = {sorted.data<SortEntry>(), spare.data<SortEntry>(), rows.length,
                                    run, piece};
-    RW_RETURN_IF_ERROR(Launch(context, merge, count * DivideUp(rows.length, piece), 3.0 * piece));
+    RW_RETURN_IF_ERROR(context.Run(merge, count * DivideUp(rows.length, piece), 9.0 * piece));
     std::swap(sorted, spare);
   }
   return sorted;
 }
 
-void AddOrderOps(std::vector<Op>& table) {
+void AddOrderOps(OpRows& table) {
   std::vector<OptionDoc> options = {
       {"axis", "0"}, {"direction", "`asc`, or `desc`"}, {"stable", "ignored"}};
-  table.push_back({"sort", Family::kOrder, "tensor", 1, 1, options,
-                   "A stable sort along the axis, with NaN as the largest value. Not complex.",
-                   InferSort, EvaluateSort, 0, kValues});
+  table.Add("sort", Family::kOrder, "tensor", options,
+            "A stable sort along the axis, with NaN as the largest value. Not complex.", InferSort,
+            EvaluateSort, 0, kValues);
   options.push_back({"type", "s32"});
-  table.push_back({"argsort", Family::kOrder, "tensor", 1, 1, options,
-                   "Where each element of `sort` came from.", InferSort, EvaluateSort, 0, kPlaces});
+  table.Add("argsort", Family::kOrder, "tensor", options, "Where each element of `sort` came from.",
+            InferSort, EvaluateSort, 0, kPlaces);
 }
 
 }  // namespace ropewalk::tensor

@@ -1,4 +1,4 @@
-#include "kernels/tensor/random.h"
+#include "kernels/ops/tensor/random.h"
 
 #include <cmath>
 
@@ -106,38 +106,22 @@ Status EvaluateRandom(const Call& call) {
   }
   RW_ASSIGN_OR_RETURN(RandomKernel kernel, Plan(call.op, options, output.type()));
   kernel.output = output.data();
-  return Launch(call.context, kernel, output.bytes() / SizeOf(kernel.type),
-                kernel.normal ? 40 : 10);
+  return call.context.Run(kernel, output.bytes() / SizeOf(kernel.type), kernel.normal ? 120 : 30);
 }
 
 }  // namespace
 
-void AddRandomOps(std::vector<Op>& table) {
-  table.push_back(
-      {"random_uniform",
-       Family::kCreate,
-       "optionally min, max",
-       0,
-       2,
-       {{"shape"}, {"type", "f32"}, {"seed", "0"}, {"min", "0"}, {"max", "1"}},
-       "Numbers from `min` up to, but not including, `max`. The bounds are scalar inputs "
-       "or options.",
-       InferRandom,
-       EvaluateRandom,
-       0,
-       kUniform});
-  table.push_back({"random_normal",
-                   Family::kCreate,
-                   "optionally mu, sigma",
-                   0,
-                   2,
-                   {{"shape"}, {"type", "f32"}, {"seed", "0"}, {"mu", "0"}, {"sigma", "1"}},
-                   "Normal numbers of mean `mu` and deviation `sigma`, which are scalar inputs or "
-                   "options. Not integers.",
-                   InferRandom,
-                   EvaluateRandom,
-                   0,
-                   kNormal});
+void AddRandomOps(OpRows& table) {
+  table.Add("random_uniform", Family::kCreate, "optionally min, max",
+            {{"shape"}, {"type", "f32"}, {"seed", "0"}, {"min", "0"}, {"max", "1"}},
+            "Numbers from `min` up to, but not including, `max`. The bounds are scalar inputs "
+            "or options.",
+            InferRandom, EvaluateRandom, 0, kUniform);
+  table.Add("random_normal", Family::kCreate, "optionally mu, sigma",
+            {{"shape"}, {"type", "f32"}, {"seed", "0"}, {"mu", "0"}, {"sigma", "1"}},
+            "Normal numbers of mean `mu` and deviation `sigma`, which are scalar inputs or "
+            "options. Not integers.",
+            InferRandom, EvaluateRandom, 0, kNormal);
 }
 
 }  // namespace ropewalk::tensor

@@ -216,31 +216,22 @@ StatusOr<Type> GetIndexType(const Options& options, int64_t length) {
                          length, Name(type));
 }
 
-void AddReduceOps(std::vector<Op>& table) {
+void AddReduceOps(OpRows& table) {
   int variant = 0;
   for (const Reduction& reduction : kReductions) {
-    table.push_back({reduction.name,
-                     Family::kReduce,
-                     "tensor",
-                     1,
-                     1,
-                     {{"axes", "all"}, {"keep_axes", "false"}},
-                     reduction.doc,
-                     InferReduction,
-                     EvaluateReduction,
-                     0,
-                     variant++});
+    table.Add(reduction.name, Family::kReduce, "tensor", {{"axes", "all"}, {"keep_axes", "false"}},
+              reduction.doc, InferReduction, EvaluateReduction, 0, variant++);
   }
   const std::vector<OptionDoc> options = {{"axis", "flattened"},
                                           {"keep_axis", "false"},
                                           {"tie_break", "`low`, or `high`"},
                                           {"type", "s32"}};
-  table.push_back({"argmax", Family::kReduce, "tensor", 1, 1, options,
-                   "The index of the largest element, or of a NaN. Not complex.", InferSearch,
-                   EvaluateSearch, 0, static_cast<int>(Opcode::kMax)});
-  table.push_back({"argmin", Family::kReduce, "tensor", 1, 1, options,
-                   "The index of the smallest element, or of a NaN. Not complex.", InferSearch,
-                   EvaluateSearch, 0, static_cast<int>(Opcode::kMin)});
+  table.Add("argmax", Family::kReduce, "tensor", options,
+            "The index of the largest element, or of a NaN. Not complex.", InferSearch,
+            EvaluateSearch, 0, static_cast<int>(Opcode::kMax));
+  table.Add("argmin", Family::kReduce, "tensor", options,
+            "The index of the smallest element, or of a NaN. Not complex.", InferSearch,
+            EvaluateSearch, 0, static_cast<int>(Opcode::kMin));
 }
 
 }  // namespace ropewalk::tensor

@@ -168,74 +168,27 @@ Status EvaluateConcatenate(const Call& call) {
 
 }  // namespace
 
-void AddShapeOps(std::vector<Op>& table) {
+void AddShapeOps(OpRows& table) {
   constexpr Family kFamily = Family::kShape;
-  table.push_back({"bitcast",
-                   kFamily,
-                   "tensor",
-                   1,
-                   1,
-                   {{"type"}},
-                   "The same bits as another real type of the same width.",
-                   InferBitcast,
-                   CopyBytes,
-                   kView});
-  table.push_back({"reshape",
-                   kFamily,
-                   "tensor",
-                   1,
-                   1,
-                   {{"shape"}},
-                   "The same elements in another shape, of which one size may be `auto`.",
-                   InferReshape,
-                   CopyBytes,
-                   kView});
-  table.push_back({"squeeze",
-                   kFamily,
-                   "tensor",
-                   1,
-                   1,
-                   {{"axes", "all of size 1"}},
-                   "Drops axes of size 1.",
-                   InferSqueeze,
-                   CopyBytes,
-                   kView});
-  table.push_back({"transpose",
-                   kFamily,
-                   "tensor",
-                   1,
-                   1,
-                   {{"axes", "reversed"}},
-                   "Axis `i` of the result is axis `axes[i]` of the tensor.",
-                   InferTranspose,
-                   EvaluateTranspose});
-  table.push_back({"broadcast",
-                   kFamily,
-                   "tensor",
-                   1,
-                   1,
-                   {{"shape"}, {"axes", "the last ones"}},
-                   "Repeats the tensor to fill the shape. `axes` says where each of its axes goes.",
-                   InferBroadcast,
-                   EvaluateBroadcast});
-  table.push_back({"reverse",
-                   kFamily,
-                   "tensor",
-                   1,
-                   1,
-                   {{"axes", "all"}},
-                   "Reverses the order along the axes.",
-                   InferReverse,
-                   EvaluateReverse});
-  table.push_back({"concatenate",
-                   kFamily,
-                   "tensors",
-                   1,
-                   kAnyCount,
-                   {{"axis", "0"}},
-                   "Joins tensors along the axis, in their promoted type.",
-                   InferConcatenate,
-                   EvaluateConcatenate});
+  table.Add("bitcast", kFamily, "tensor", {{"type"}},
+            "The same bits as another real type of the same width.", InferBitcast, CopyBytes,
+            kView);
+  table.Add("reshape", kFamily, "tensor", {{"shape"}},
+            "The same elements in another shape, of which one size may be `auto`.", InferReshape,
+            CopyBytes, kView);
+  table.Add("squeeze", kFamily, "tensor", {{"axes", "all of size 1"}}, "Drops axes of size 1.",
+            InferSqueeze, CopyBytes, kView);
+  table.Add("transpose", kFamily, "tensor", {{"axes", "reversed"}},
+            "Axis `i` of the result is axis `axes[i]` of the tensor.", InferTranspose,
+            EvaluateTranspose);
+  table.Add("broadcast", kFamily, "tensor", {{"shape"}, {"axes", "the last ones"}},
+            "Repeats the tensor to fill the shape. `axes` says where each of its axes goes.",
+            InferBroadcast, EvaluateBroadcast);
+  table.Add("reverse", kFamily, "tensor", {{"axes", "all"}}, "Reverses the order along the axes.",
+            InferReverse, EvaluateReverse);
+  table.Add("concatenate", kFamily, "tensors", {{"axis", "0"}},
+            "Joins tensors along the axis, in their promoted type.", InferConcatenate,
+            EvaluateConcatenate);
 }
 
 }  // namespace ropewalk::tensor

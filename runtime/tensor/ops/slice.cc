@@ -3,7 +3,6 @@
 
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/families.h"
-#include "runtime/tensor/ops/padding.h"
 
 namespace ropewalk::tensor {
 namespace {
@@ -136,36 +135,17 @@ Status PlaceInPadding(const Context& context, const Tensor& tensor, std::span<co
   return CopyStrided(context, kept, from, to);
 }
 
-void AddSliceOps(std::vector<Op>& table) {
-  table.push_back({"slice",
-                   Family::kIndex,
-                   "tensor",
-                   1,
-                   1,
-                   {{"start_indices"}, {"lengths"}, {"strides", "1"}},
-                   "A block of `lengths`, before striding. Its start is clamped so that it fits.",
-                   InferSlice,
-                   EvaluateSlice});
-  table.push_back({"put_slice",
-                   Family::kIndex,
-                   "tensor, slice",
-                   2,
-                   2,
-                   {{"start_indices"}},
-                   "The tensor with a block replaced. Its start is clamped so that it fits.",
-                   InferPutSlice,
-                   EvaluatePutSlice});
-  table.push_back(
-      {"pad",
-       Family::kShape,
-       "tensor, value",
-       2,
-       2,
-       {{"padding_config"}},
-       "Adds `[low, high, interior]` copies of a scalar to each axis. A negative `low` or "
-       "`high` removes elements.",
-       InferPad,
-       EvaluatePad});
+void AddSliceOps(OpRows& table) {
+  table.Add("slice", Family::kIndex, "tensor", {{"start_indices"}, {"lengths"}, {"strides", "1"}},
+            "A block of `lengths`, before striding. Its start is clamped so that it fits.",
+            InferSlice, EvaluateSlice);
+  table.Add("put_slice", Family::kIndex, "tensor, slice", {{"start_indices"}},
+            "The tensor with a block replaced. Its start is clamped so that it fits.",
+            InferPutSlice, EvaluatePutSlice);
+  table.Add("pad", Family::kShape, "tensor, value", {{"padding_config"}},
+            "Adds `[low, high, interior]` copies of a scalar to each axis. A negative `low` or "
+            "`high` removes elements.",
+            InferPad, EvaluatePad);
 }
 
 }  // namespace ropewalk::tensor

@@ -4,8 +4,6 @@
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/families.h"
 #include "runtime/tensor/ops/folding.h"
-#include "runtime/tensor/ops/padding.h"
-#include "runtime/tensor/ops/scatter.h"
 
 namespace ropewalk::tensor {
 namespace {
@@ -166,10 +164,10 @@ Status Fold(const Context& context, const Code& code, const Tensor& tensor, cons
   return RunCode(context, code, folding.shape, inputs, inputs[1], folding.fold_shape);
 }
 
-void AddWindowOps(std::vector<Op>& table) {
+void AddWindowOps(OpRows& table) {
   const auto add = [&](std::string_view name, Opcode opcode, std::string_view doc) {
-    table.push_back({name, Family::kWindow, "tensor", 1, 1, WindowOptions(), doc, InferWindow,
-                     EvaluateWindow, 0, static_cast<int>(opcode)});
+    table.Add(name, Family::kWindow, "tensor", WindowOptions(), doc, InferWindow, EvaluateWindow, 0,
+              static_cast<int>(opcode));
   };
   add("window_sum", Opcode::kAdd, "Each window's sum, in the tensor's type.");
   add("window_max", Opcode::kMax, "Each window's largest element, or NaN. Not complex.");
@@ -178,14 +176,13 @@ void AddWindowOps(std::vector<Op>& table) {
 
   std::vector<OptionDoc> undilated = WindowOptions();
   undilated.pop_back();
-  table.push_back({"window_scatter_max", Family::kWindow, "tensor, source, init_value", 3, 3,
-                   undilated,
-                   "`init_value` everywhere, plus each window's source element at the place of its "
-                   "last maximum. Padding holds `init_value`. Not complex.",
-                   InferWindowScatter, EvaluateWindowScatter, 0, static_cast<int>(Opcode::kMax)});
-  table.push_back({"window_scatter_min", Family::kWindow, "tensor, source, init_value", 3, 3,
-                   undilated, "The same at each window's last minimum.", InferWindowScatter,
-                   EvaluateWindowScatter, 0, static_cast<int>(Opcode::kMin)});
+  table.Add("window_scatter_max", Family::kWindow, "tensor, source, init_value", undilated,
+            "`init_value` everywhere, plus each window's source element at the place of its "
+            "last maximum. Padding holds `init_value`. Not complex.",
+            InferWindowScatter, EvaluateWindowScatter, 0, static_cast<int>(Opcode::kMax));
+  table.Add("window_scatter_min", Family::kWindow, "tensor, source, init_value", undilated,
+            "The same at each window's last minimum.", InferWindowScatter, EvaluateWindowScatter, 0,
+            static_cast<int>(Opcode::kMin));
 }
 
 }  // namespace ropewalk::tensor

@@ -128,33 +128,20 @@ Status EvaluateWindowReduce(const Call& call) {
 
 }  // namespace
 
-void AddFunctionOps(std::vector<Op>& table) {
+void AddFunctionOps(OpRows& table) {
   const OptionDoc type = {"type", "the function's"};
-  table.push_back({"map",
-                   Family::kFunction,
-                   "tensor",
-                   1,
-                   1,
-                   {{"function"}, type},
-                   "`function(x)` of each element.",
-                   InferMap,
-                   EvaluateOverAxes});
-  table.push_back(
-      {"reduce",
-       Family::kFunction,
-       "tensor, accumulator",
-       2,
-       2,
-       {{"function"}, {"axes", "all"}, {"keep_axes", "false"}, type},
-       "Folds `accumulator = function(x, accumulator)` over the axes, in row-major order.",
-       InferReduce,
-       EvaluateOverAxes});
+  table.Add("map", Family::kFunction, "tensor", {{"function"}, type},
+            "`function(x)` of each element.", InferMap, EvaluateOverAxes);
+  table.Add("reduce", Family::kFunction, "tensor, accumulator",
+            {{"function"}, {"axes", "all"}, {"keep_axes", "false"}, type},
+            "Folds `accumulator = function(x, accumulator)` over the axes, in row-major order.",
+            InferReduce, EvaluateOverAxes);
   std::vector<OptionDoc> options = WindowOptions();
   options.insert(options.begin(), {"function"});
   options.push_back(type);
-  table.push_back({"window_reduce", Family::kFunction, "tensor, accumulator", 2, 2, options,
-                   "The same fold over each window. Padding holds the first accumulator.",
-                   InferWindowReduce, EvaluateWindowReduce});
+  table.Add("window_reduce", Family::kFunction, "tensor, accumulator", options,
+            "The same fold over each window. Padding holds the first accumulator.",
+            InferWindowReduce, EvaluateWindowReduce);
 }
 
 }  // namespace ropewalk::tensor

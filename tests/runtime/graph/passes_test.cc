@@ -1,7 +1,6 @@
 #include <random>
 
 #include "runtime/graph/compiler.h"
-#include "runtime/graph/limits.h"
 #include "tests/runtime/graph/source_builder.h"
 
 namespace ropewalk::graph {

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "runtime/graph/passes.h"
-#include "runtime/graph/print.h"
 
 namespace ropewalk::graph {
 

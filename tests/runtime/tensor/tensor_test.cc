@@ -11,8 +11,10 @@
 #include <sstream>
 #include <thread>
 
-#include "kernels/cpu/thread_pool.h"
+#include "kernels/thread_pool.h"
+#include "runtime/tensor/device.h"
 #include "runtime/tensor/function.h"
+#include "runtime/tensor/ops/table.h"
 
 namespace ropewalk::tensor {
 namespace {
@@ -45,7 +47,7 @@ class TensorTest : public testing::Test {
     return Must(Apply(context, "as_type", {normal}, {{"type", type}}));
   }
 
-  std::unique_ptr<Device> device = Device::MakeCpu(0, 0, 1, 64 << 20);
+  std::unique_ptr<Device> device = MakeCpuDevice(1, 64 << 20);
   Context context{*device};
 };
 
@@ -163,7 +165,7 @@ TEST_F(TensorTest, OurOwnF32FunctionsAreWithinThreeUnitsInTheLastPlace) {
 
 TEST_F(TensorTest, ASumIsAccurateAndTheSameOnAnyNumberOfThreads) {
   const Tensor x = Random({701, 1499}, Type::kF32, 2);
-  const std::unique_ptr<Device> threaded = Device::MakeCpu(0, 0, 3, 64 << 20);
+  const std::unique_ptr<Device> threaded = MakeCpuDevice(3, 64 << 20);
   for (const Ints& axes : {Ints{0}, Ints{1}, Ints{0, 1}}) {
     EXPECT_EQ(BytesOf(Must(Apply(context, "sum", {x}, {{"axes", axes}}))),
               BytesOf(Must(Apply(Context(*threaded), "sum", {x}, {{"axes", axes}}))));
@@ -188,7 +190,7 @@ TEST_F(TensorTest, LongWorkStopsBetweenTurns) {
 }
 
 TEST_F(TensorTest, ASmallOpDoesNotWaitForThePool) {
-  const ThreadPool::Turn model_step(*device->pool());
+  const ThreadPool::Turn model_step(*ThreadPool::Shared(1));
   std::thread([&] {
     EXPECT_TRUE(Apply(context, "sum", {Random({100}, Type::kF32, 4)}).ok());
   }).join();

@@ -1,0 +1,345 @@
+// Quantized weights times int8 activations. An output is a sum over blocks, in order, of an exact
+// integer dot product times the two scales. Tiling changes which outputs are in flight together,
+// and never the arithmetic of one.
+#include <concepts>
+#include <cstddef>
+#include <cstring>
+#include <initializer_list>
+
+#include "kernels/cpu/model/unpack.h"
+#include "kernels/cpu/simd/dot.h"
+#include "kernels/cpu/simd/entry_points.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ropewalk::HWY_NAMESPACE {
+namespace {
+
+// A register tile is kTileRows by kTileTokens.
+constexpr int kTileRows = 2 * kLanes;
+constexpr int kTileTokens = kRegisters == 16 ? 4 : 6;
+// With 32 registers, a tile's float sums fit beside its integer dot products.
+constexpr bool kSumsInRegisters = kRegisters > 16;
+
+// A single token needs more rows in flight to keep the multipliers busy.
+constexpr int TileRows(int tokens) {
+  return tokens == 1 && !kSumsInRegisters ? HWY_MIN(2 * kTileRows, kBandRows) : kTileRows;
+}
+
+// How a unit's unpacked codes are multiplied. Many units share one kind, and so one tiled kernel.
+template <bool kSignedCodes, int kDotZero, int kGroup, bool kMin>
+struct DotKind {
+  static constexpr bool kSigned = kSignedCodes;
+  static constexpr int kZero = kDotZero;  // what the dot product takes off each code
+  static constexpr int kGroups = 32 / kGroup;
+  static constexpr bool kHasMin = kMin;
+};
+
+template <typename Unit, typename Codes>
+constexpr bool kHasCodes = requires(Unit unit) {
+  { unit.codes[0] } -> std::same_as<Codes&>;
+};
+
+template <typename Unit>
+constexpr bool kHasSignedCodes =
+    kIsFileUnit<Unit> || kHasCodes<Unit, EightBitCodes> || kHasCodes<Unit, Iq4Codes>;
+
+// Five-bit codes are always centred, to fit 16-bit sums.
+template <typename Unit>
+using KindOf = DotKind<kHasSignedCodes<Unit>,
+                       kHasSignedCodes<Unit>           ? kSignedZero
+                       : kHasCodes<Unit, FiveBitCodes> ? 16
+                                                       : Unit::kZero,
+                       Unit::kGroupSize, Unit::kHasMin>;
+
+template <typename Kind>
+HWY_INLINE Ints StartDot(const ActivationBlock& block, int group) {
+  if constexpr (Kind::kZero == 8) return hn::Set(kI32, block.less_8);
+  if constexpr (Kind::kZero == 16) return hn::Set(kI32, block.less_16);
+  if constexpr (Kind::kZero == 32) return hn::Set(kI32, block.half_less_32[group]);
+  if constexpr (Kind::kZero == 128) {
+    return hn::Set(kI32, Kind::kGroups == 1 ? block.less_128 : 4 * block.half_less_32[group]);
+  }
+  return hn::Zero(kI32);
+}
+
+// The sum of a group's activations.
+template <typename Kind>
+HWY_INLINE Floats GroupSum(const ActivationBlock& block, int group) {
+  if constexpr (Kind::kGroups == 1) return hn::Set(kF32, block.sum);
+  const Ints less_32 = DotTotal(hn::Set(kI32, block.half_less_32[group]));
+  return hn::Mul(hn::ConvertTo(kF32, less_32), hn::Set(kF32, block.scale * (-1.0F / 32)));
+}
+
+template <typename Unit>
+HWY_INLINE void UnpackDotScales(const PackedChunk<Unit>& chunk, ChunkScales& out) {
+  chunk.UnpackScalesTo(out);
+  if constexpr (Unit::kHasMin && kHasCodes<Unit, FiveBitCodes>) {
+    // The minimum gives back what centring took.
+    for (int block = 0; block < chunk.blocks(); ++block) {
+      for (int row = 0; row < kBandRows; ++row) {
+        out.mins[block][row] += KindOf<Unit>::kZero * out.scales[block][row];
+      }
+    }
+  }
+}
+
+// A tile's running sums, by token and vector of rows.
+struct SumsInMemory {
+  HWY_INLINE Floats Get(int t, int v) const {
+    return hn::Load(kF32, first + t * kBandRows + v * kLanes);
+  }
+  HWY_INLINE void Set(int t, int v, Floats sum) const {
+    hn::Store(sum, kF32, first + t * kBandRows + v * kLanes);
+  }
+  float* first;
+};
+
+template <int kTokens>
+struct SumsInRegisters {
+  // An implicit constructor would not be compiled for the instruction set.
+  HWY_INLINE SumsInRegisters() {}
+  HWY_INLINE Floats Get(int t, int v) const { return sums[t][v]; }
+  HWY_INLINE void Set(int t, int v, Floats sum) { sums[t][v] = sum; }
+  Floats sums[kTokens][kTileRows / kLanes];
+};
+
+template <int kTokens, typename From, typename To>
+HWY_INLINE void CopySums(const From& from, To& to) {
+  RW_UNROLL
+  for (int t = 0; t < kTokens; ++t) {
+    RW_UNROLL
+    for (int v = 0; v < kTileRows / kLanes; ++v) to.Set(t, v, from.Get(t, v));
+  }
+}
+
+// Adds one block's share to kRows rows of kTokens tokens. `activations` is the first token's chunk.
+template <typename Kind, int kRows, int kTokens, typename Source, typename Sums>
+HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int block, int first_row,
+                         const ActivationBlock* activations, Sums& sums) {
+  constexpr int kVectors = kRows / kLanes;
+  constexpr int kGroups = Kind::kGroups;
+  constexpr int kGroupSteps = 8 / kGroups;
+  const auto of = [&](int t) RW_INLINE_LAMBDA -> const ActivationBlock& {
+    return activations[t * kChunkBlocks + block];
+  };
+  RW_UNROLL
+  for (int group = 0; group < kGroups; ++group) {
+    Ints dots[kTokens][kVectors];
+    RW_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      RW_UNROLL
+      for (int v = 0; v < kVectors; ++v) dots[t][v] = StartDot<Kind>(of(t), group);
+    }
+    RW_UNROLL
+    for (int s = 0; s < kGroupSteps; ++s) {
+      const int step = group * kGroupSteps + s;
+      Words codes[kVectors];
+      RW_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        codes[v] = source.Codes(block, step, first_row + v * kLanes);
+      }
+      RW_UNROLL
+      for (int t = 0; t < kTokens; ++t) {
+        const Ints four = BroadcastWord(of(t).codes + 4 * step);
+        RW_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          dots[t][v] = Kind::kSigned ? SignedDotAdd(dots[t][v], codes[v], four)
+                                     : DotAdd(dots[t][v], codes[v], four);
+        }
+      }
+    }
+    RW_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      const Floats token_scale = hn::Set(kF32, of(t).scale);
+      const Floats token_sum = GroupSum<Kind>(of(t), group);
+      RW_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const int row = first_row + v * kLanes;
+        const Floats dot = hn::ConvertTo(kF32, Kind::kSigned ? dots[t][v] : DotTotal(dots[t][v]));
+        const Floats scale = hn::Load(kF32, &scales.scales[block * kGroups + group][row]);
+        Floats sum = hn::MulAdd(dot, hn::Mul(scale, token_scale), sums.Get(t, v));
+        if constexpr (Kind::kHasMin) {
+          sum = hn::MulAdd(hn::Load(kF32, &scales.mins[block * kGroups + group][row]), token_sum,
+                           sum);
+        }
+        sums.Set(t, v, sum);
+      }
+    }
+  }
+}
+
+// Keeps a fixed way ahead in both panels, a few lines at a time, so that memory is never idle and
+// never asked for more than it can queue. Past a panel's end lies the next band's.
+class Prefetcher {
+ public:
+  // In bytes ahead: where lines are asked for, and where they move on to the first-level cache.
+  // If the two are equal, lines go straight there.
+  struct Leads {
+    int far, near;
+  };
+
+  // A chunk's lines are spread over so many passes through its blocks.
+  template <typename Unit>
+  HWY_INLINE Prefetcher(const PackedChunk<Unit>& chunk, int passes, Leads leads)
+      : next_(reinterpret_cast<const char*>(chunk.panels[0]) + leads.far),
+        end_(next_),
+        to_second_panel_((chunk.panels[1] - chunk.panels[0]) * sizeof(Unit)),
+        step_bytes_(RoundUp(DivideUp(PackedChunk<Unit>::kBytes, passes * kChunkBlocks), 64)),
+        to_near_(leads.near - leads.far) {}
+
+  HWY_INLINE void Allow(int bytes) { end_ += bytes; }
+  // For so many blocks of one pass.
+  HWY_INLINE void Step(int blocks) {
+    for (const char* stop = HWY_MIN(next_ + blocks * step_bytes_, end_); next_ < stop;
+         next_ += 64) {
+      for (const char* line : {next_, next_ + to_second_panel_}) {
+        if (to_near_ != 0) PrefetchFar(line);
+        __builtin_prefetch(line + to_near_);
+      }
+    }
+  }
+
+ private:
+  const char* next_;
+  const char* end_;
+  ptrdiff_t to_second_panel_;
+  int step_bytes_;
+  int to_near_;
+};
+
+// Unpacks codes for one tile, and keeps them for the others.
+template <typename Unit>
+struct KeepingCodes {
+  HWY_INLINE Words Codes(int block, int step, int row) const {
+    const Words codes = chunk.Codes(block, step, row);
+    hn::Store(codes, kU32, &kept.words[block][step][row]);
+    return codes;
+  }
+  const PackedChunk<Unit> chunk;
+  UnpackedCodes& kept;
+};
+
+// What a tile of tokens needs of one chunk, beside its codes.
+struct Tile {
+  const ChunkScales& scales;
+  int blocks;
+  const ActivationBlock* activations;
+  float (*sums)[kBandRows];
+};
+
+template <typename Kind, int kTokens, typename Source, typename BeforeBlock>
+HWY_INLINE void AddRows(const Source& source, const Tile& tile, const BeforeBlock& before_block) {
+  constexpr int kRows = TileRows(kTokens);
+  const auto add_blocks = [&](int row, auto& sums) RW_INLINE_LAMBDA {
+    for (int block = 0; block < tile.blocks; ++block) {
+      before_block();
+      AddBlock<Kind, kRows, kTokens>(source, tile.scales, block, row, tile.activations, sums);
+    }
+  };
+  for (int row = 0; row < kBandRows; row += kRows) {
+    const SumsInMemory stored = {&tile.sums[0][row]};
+    if constexpr (kSumsInRegisters) {
+      SumsInRegisters<kTokens> held;
+      CopySums<kTokens>(stored, held);
+      add_blocks(row, held);
+      CopySums<kTokens>(held, stored);
+    } else {
+      add_blocks(row, stored);
+    }
+  }
+}
+
+template <typename Kind, int kTokens>
+HWY_NOINLINE void AddUnpacked(const UnpackedCodes& codes, const ChunkScales& scales, int blocks,
+                              const ActivationBlock* activations, float (*sums)[kBandRows]) {
+  AddRows<Kind, kTokens>(codes, {scales, blocks, activations, sums}, [] {});
+}
+
+template <typename Unit, int kTokens, typename Source>
+HWY_INLINE void AddPacked(const Source& source, const Tile& tile, Prefetcher& prefetcher) {
+  AddRows<KindOf<Unit>, kTokens>(source, tile, [&]() RW_INLINE_LAMBDA { prefetcher.Step(1); });
+}
+
+template <typename Unit, int kTokens>
+HWY_INLINE Prefetcher::Leads LeadsForOneTile() {
+#if HWY_TARGET == HWY_AVX3_DL
+  // A Zen 5, the first AMD core with VP2INTERSECT, does better if each line is asked for once.
+  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect")) {
+    return {.far = kPrefetchBytes, .near = kPrefetchBytes};
+  }
+#endif
+  // A Zen 3 does better with a short lead, if the chunk is one unit and so is read in order. The
+  // scales of smaller units are read first, from all over the chunk.
+  constexpr bool kShortLead =
+      HWY_TARGET == HWY_AVX2 && kTokens == 1 && PackedChunk<Unit>::kUnitBlocks == kChunkBlocks;
+  return {.far = kShortLead ? 1024 : kPrefetchBytes, .near = 512};
+}
+
+// For one tile of tokens, codes go from the panels straight to registers.
+template <typename Unit, int kTokens>
+HWY_NOINLINE void MultiplyFew(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
+  Prefetcher prefetcher(chunk, kBandRows / TileRows(kTokens), LeadsForOneTile<Unit, kTokens>());
+  ChunkScales scales;
+  for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
+    prefetcher.Allow(chunk.bytes());
+    UnpackDotScales(chunk, scales);
+    AddPacked<Unit, kTokens>(chunk, {scales, chunk.blocks(), input.Chunk(c, 0), sums.values},
+                             prefetcher);
+  }
+}
+
+// For more, the first tile keeps what it unpacks, which costs only ports that would be idle.
+template <typename Unit>
+HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
+  const int tokens = input.x.count;
+  const int tiles = DivideUp(tokens, kTileTokens);
+  // The tile that unpacks steps in each of its passes, and the others once.
+  const int passes = kIsFileUnit<Unit> ? tiles : kBandRows / kTileRows + tiles - 1;
+  Prefetcher prefetcher(chunk, passes, {.far = kPrefetchBytes, .near = tiles == 1 ? 512 : 2304});
+  ChunkScales scales;
+  UnpackedCodes codes;
+  for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
+    prefetcher.Allow(chunk.bytes());
+    UnpackDotScales(chunk, scales);
+    if constexpr (kIsFileUnit<Unit>) {
+      codes.Fill(chunk);
+    } else {
+      AddPacked<Unit, kTileTokens>(KeepingCodes<Unit>{chunk, codes},
+                                   {scales, chunk.blocks(), input.Chunk(c, 0), sums.values},
+                                   prefetcher);
+    }
+    for (int t = kIsFileUnit<Unit> ? 0 : kTileTokens, size = 0; t < tokens; t += size) {
+      // A last tile of one or two tokens would leave the multipliers idle, so two share them.
+      const int left = tokens - t;
+      size = left >= 2 * kTileTokens ? kTileTokens : left > kTileTokens ? (left + 1) / 2 : left;
+      prefetcher.Step(kChunkBlocks);
+      WithConstant<kTileTokens>(size, [&](auto count) RW_INLINE_LAMBDA {
+        AddUnpacked<KindOf<Unit>, count>(codes, scales, chunk.blocks(), input.Chunk(c, t),
+                                         sums.values + t);
+      });
+    }
+  }
+}
+
+template <typename Unit>
+void Multiply(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
+  if constexpr (!kIsFileUnit<Unit>) {
+    if (input.x.count <= kTileTokens) {
+      return WithConstant<kTileTokens>(input.x.count, [&](auto count) RW_INLINE_LAMBDA {
+        MultiplyFew<Unit, count>(chunk, input, sums);
+      });
+    }
+  }
+  MultiplyMany(chunk, input, sums);
+}
+
+}  // namespace
+
+void MultiplyQuantized(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums) {
+  std::memset(sums.values, 0, input.x.count * sizeof(sums.values[0]));
+  VisitUnit(matrix.type,
+            [&]<typename Unit>(Unit*) { Multiply(PackedChunk<Unit>(matrix, band), input, sums); });
+}
+
+}  // namespace ropewalk::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,30 @@
+// Tiles of the compact weight types, whose blocks stay as they are in the file. Each lane decodes
+// the codes of its own fragments.
+#pragma once
+
+#include "kernels/cuda/model/tiles.h"
+#include "kernels/quant/grids.h"
+
+namespace ropewalk::cuda {
+
+static __device__ const Grids kDeviceGrids = grids::kExpanded;
+
+template <typename Block>
+struct FileTile {
+  RW_DEVICE const Block& BlockAt(int row, int column) const {
+    return blocks[row][column / Block::kSize];
+  }
+  RW_DEVICE uint32_t Codes(int row, int column) const {
+    return FourValues(BlockAt(row, column), column % Block::kSize, kDeviceGrids);
+  }
+  RW_DEVICE float Scale(int row, int column) const {
+    return BlockAt(row, column).Scale(column % Block::kSize / Block::kGroupSize);
+  }
+  RW_DEVICE float Min(int row, int column) const {
+    return BlockAt(row, column).Min(column % Block::kSize / Block::kGroupSize);
+  }
+
+  Block blocks[kTileRows][kChunkColumns / Block::kSize];
+};
+
+}  // namespace ropewalk::cuda

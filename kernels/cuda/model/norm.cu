@@ -1,0 +1,47 @@
+// LayerNorm and RmsNorm. A block takes one run of values, and its size depends on the run's alone.
+#include <algorithm>
+
+#include "kernels/cuda/common/warp.h"
+#include "kernels/cuda/model/ops.h"
+
+namespace ropewalk::cuda {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+struct Slots {
+  float values[kMaxThreads / kWarp];
+};
+
+__global__ void __launch_bounds__(kMaxThreads) NormKernel(NormOp p) {
+  const int size = p.norm.size;
+  const int threads = blockDim.x;
+  const float* x = p.x[blockIdx.x] + blockIdx.y * size;
+  float* out = p.out[blockIdx.x] + blockIdx.y * size;
+  float* slots = Shared<Slots>().values;
+
+  float mean = 0;
+  if (p.norm.centered) {
+    for (int i = Thread(); i < size; i += threads) mean += x[i];
+    mean = BlockReduce(mean, Plus(), slots) / static_cast<float>(size);
+  }
+  float squares = 0;
+  for (int i = Thread(); i < size; i += threads) squares = fmaf(x[i] - mean, x[i] - mean, squares);
+  const float variance = BlockReduce(squares, Plus(), slots) / static_cast<float>(size);
+  const float scale = 1 / sqrtf(variance + p.norm.epsilon);
+  for (int i = Thread(); i < size; i += threads) {
+    const float value = (x[i] - mean) * scale * p.norm.weight[i];
+    out[i] = p.norm.bias != nullptr ? value + p.norm.bias[i] : value;
+  }
+}
+
+}  // namespace
+
+template <>
+KernelLaunch LaunchOf(const NormOp& op) {
+  const Grid grid = {op.x.count, op.x.width / op.norm.size};
+  const int threads = std::min(RoundUp(DivideUp(op.norm.size, 4), kWarp), kMaxThreads);
+  return {{"norm", {}, op.x.count, op.x.width}, NormKernel, grid, threads, op, sizeof(Slots)};
+}
+
+}  // namespace ropewalk::cuda

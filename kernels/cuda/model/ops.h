@@ -1,0 +1,174 @@
+// What the .cu files offer: mostly each op's kernels, as launches for the queue. A launch's
+// pointers are to device memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "kernels/cuda/common/launch.h"
+#include "kernels/experts.h"
+#include "kernels/operands.h"
+#include "kernels/ops/delta_rule.h"
+#include "kernels/sampling.h"
+#include "kernels/step.h"
+
+namespace ropewalk::cuda {
+
+inline constexpr int kTileRows = 16;
+
+// The bytes that 16 packed rows take.
+int64_t RowTileBytes(DType type, int columns);
+// Packs up to 16 rows, stored as in a GGUF file, into zeroed host memory.
+void PackRowTile(DType type, const std::byte* rows, int row_count, int columns, std::byte* packed);
+
+KernelLaunch Embed(const Matrix& table, const int32_t* ids, bool add, Rows out);
+// `rows` has `count` entries.
+KernelLaunch KeepRows(const int32_t* rows, int count, Rows x);
+// The file of each RowOp defines its own.
+template <typename Op>
+KernelLaunch LaunchOf(const Op& op);
+
+// One weight matrix of a product, and where its results go.
+struct MatMulTarget {
+  const std::byte* weights = nullptr;
+  const float* bias = nullptr;
+  float* out = nullptr;
+  int rows = 0;
+  Epilogue epilogue = Epilogue::kStore;
+  bool gated = false;  // `out` is the gate of the result, in place of the epilogue
+  Gating gating = Gating::kSilu;
+  bool operator==(const MatMulTarget&) const = default;
+};
+
+// Has each tile of eight tokens multiplied by one expert's part of a target.
+struct TileExperts {
+  const int32_t* of_tile = nullptr;  // null: there are no experts; -1: the tile is empty
+  int64_t expert_bytes = 0;
+  bool operator==(const TileExperts&) const = default;
+
+  KernelLabel Label(DType type, Rows x, int rows) const {
+    return {of_tile != nullptr ? "experts" : "matmul", type, x.count, x.width, rows};
+  }
+
+  // Returns whether the tile has tokens.
+  RW_HOST_DEVICE bool Select(int tile, MatMulTarget& target) const {
+    if (of_tile == nullptr) return true;
+    const int expert = of_tile[tile];
+    if (expert < 0) return false;
+    target.weights += expert * expert_bytes;
+    if (target.bias != nullptr) target.bias += expert * Rows::Stride(target.rows);
+    return true;
+  }
+};
+
+inline constexpr int kMaxFusedTargets = 3;
+
+int64_t QuantizedBytes(int tokens, int columns);
+KernelLaunch Quantize(Rows x, std::byte* quantized);
+// The targets' weights all have this type.
+KernelLaunch MultiplyQuantized(DType type, Rows x, const std::byte* quantized,
+                               std::span<const MatMulTarget> targets, TileExperts experts = {});
+KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target,
+                            TileExperts experts = {});
+
+int64_t ExpertScratchBytes(int tokens, int width, const ExpertShape& shape);
+// As Backend::MixExperts, with that much scratch `memory`.
+void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out,
+                std::byte* memory, const std::function<void(const KernelLaunch&)>& launch);
+
+// A StateRun. Its lists start at these places in StatePool::pages, and -1 is null.
+struct StateLink {
+  int32_t tokens, from, to;
+};
+
+// A sequence's links.
+struct StateChain {
+  int32_t first_row, first_link, end_link;
+};
+
+struct StatePool {
+  StateLayout layout;
+  std::byte* pool = nullptr;
+  int64_t page_bytes = 0;
+  const StateChain* chains = nullptr;
+  const StateLink* links = nullptr;
+  const PageId* pages = nullptr;
+  bool operator==(const StatePool&) const = default;
+};
+
+KernelLaunch RunDeltaRule(const DeltaRule& rule, const StatePool& states, int sequences);
+
+// One layer's part of the KV cache.
+struct KvLayer {
+  std::byte* first_head = nullptr;  // in page 0
+  const PageId* pages = nullptr;    // all sequences' page tables, end to end
+  int64_t page_bytes = 0;
+  int64_t head_bytes = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+  int stored_dim = 0;
+  int window = 0;
+  DType type = DType::kF16;
+  bool operator==(const KvLayer&) const = default;
+};
+
+// A run's place in the KV cache.
+struct RunPlace {
+  int32_t table;  // where its table starts in KvLayer::pages; dropped pages have no entries
+  int32_t kept, dropped, run_end;  // as in Sight
+
+  constexpr Sight SightIn(const KvLayer& kv) const { return {kept, dropped, kv.window, run_end}; }
+};
+
+// One row of the batch.
+struct TokenPlace {
+  int32_t position;
+  RunPlace run;
+};
+
+KernelLaunch RopeAngles(const int32_t* positions, const uint64_t* frequencies, Rows angles,
+                        float magnitude);
+KernelLaunch RopeAndStore(const KvLayer& kv, const TokenPlace* places, const Rope& rope, Rows q,
+                          Rows k, Rows v);
+
+inline constexpr int kSegmentTokens = 128;
+inline constexpr int kTileQueries = 16;
+inline constexpr int kAttentionWarps = 4;
+
+// One warp's share of attention, for each KV head: some queries of a sequence, over some segments
+// of its keys. Query i is head i % group of token i / group.
+struct AttentionWork {
+  int32_t first_row, offset;  // of the run
+  RunPlace run;
+  int32_t first_query, queries;  // no queries: nothing to do
+  // Segments are counted through the kept span, and then on from the one at `recent_start`.
+  int32_t first_segment, end_segment;
+  int32_t recent_start;
+  // Where each segment's softmax state goes, in floats, or -1 to fold them and write the output.
+  int32_t states;
+};
+
+// Floats in the softmax states of one segment of `queries` queries, over all KV heads.
+int64_t SegmentStateFloats(const KvLayout& layout, int queries);
+
+struct AttentionArgs {
+  KvLayer kv;
+  Rows q, kept_q, out;
+  float* states = nullptr;
+  const float* sinks = nullptr;
+  bool operator==(const AttentionArgs&) const = default;
+};
+
+// `count` is a multiple of kAttentionWarps.
+KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count);
+// Folds the states that Attend left. Here each piece of work spans all of its sequence's segments.
+KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count);
+// For an f32 cache, which tensor cores would round.
+KernelLaunch AttendExactly(const AttentionArgs& args, const TokenPlace* places);
+
+// `scores` is scratch of the same shape as the logits.
+KernelLaunch Sample(Rows logits, const SampleTask* tasks, float* scores, SampleResult* results);
+
+}  // namespace ropewalk::cuda
