@@ -50,7 +50,12 @@ BUGS = {
         "p.chunks",
         MATMUL,
     ),
-    "misaligned load": ("model/quantize.cu", "p.x[token] + column)", "p.x[token] + column + 2)", MATMUL),
+    "misaligned load": (
+        "model/quantize.cu",
+        "p.x[token] + column)",
+        "p.x[token] + column + 2)",
+        MATMUL,
+    ),
     "row padding read as data": (
         "model/matmul_floats.cu",
         "column + i < p.x.width ? x.values[i] : 0.0F",
@@ -64,7 +69,12 @@ BUGS = {
         ATTENTION,
     ),
     "stale values multiplied by zero": ("model/attention.cu", "end - first_slot", "8", ATTENTION),
-    "causal mask off by one": ("model/attention.cu", "i < seen.end ?", "i <= seen.end ?", ATTENTION),
+    "causal mask off by one": (
+        "model/attention.cu",
+        "i < seen.end ?",
+        "i <= seen.end ?",
+        ATTENTION,
+    ),
     "dropped barrier between rotation and store": (
         "model/rope.cu",
         "return;\n  __syncthreads();",
@@ -84,7 +94,12 @@ BUGS = {
         "scratch.bins[bin] = {};",
         "Sample.*",
     ),
-    "wrong leading dimension": ("tensor/product.cc", "size(a.leading)", "size(p.k)", "TensorKernels.Match*"),
+    "wrong leading dimension": (
+        "tensor/product.cc",
+        "size(a.leading)",
+        "size(p.k)",
+        "TensorKernels.Match*",
+    ),
     "results read before the wait": (
         "queue.cc",
         "cudaEventSynchronize(finished_)",
