@@ -33,7 +33,7 @@ void MatMul(benchmark::State& state, DType type) {
   const StoredMatrix band(random, type, 32, kWidth);
   const auto repeat_band = [&](int64_t, std::span<std::byte> out) {
     for (size_t i = 0; i < out.size(); i += band.bytes.size())
-      std::copy_n(band.bytes.data(), std::min(band.bytes.size(), out.size() - i), &out[i]);
+      std::ranges::copy(band.bytes, &out[i]);
     return OkStatus();
   };
   std::vector<Matrix> matrices(24);

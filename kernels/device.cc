@@ -10,7 +10,6 @@
 namespace ropewalk {
 namespace {
 
-constexpr int64_t kBytesPerRead = 256 << 10;
 constexpr int64_t kMostLentValues = 16 << 20;
 
 }  // namespace
@@ -62,13 +61,10 @@ Status Device::Collect(tensor::Collective /*kind*/, tensor::Type /*type*/, int64
   return Unavailable("{} has no collectives", name_);
 }
 
-Status Device::ReadGroups(const Matrix& matrix, int first, int end, int group,
+Status Device::ReadGroups(const Matrix& matrix, int first, int end, int read_rows, int group,
                           const RowReader& read, const Slices& slices,
                           absl::FunctionRef<void(const std::byte*, int, int)> pack) {
   const int64_t row_bytes = RowBytes(matrix.type, matrix.columns);
-  const int64_t share = DivideUp(end - first, slices.threads());
-  const int64_t read_rows =
-      RoundUp<int64_t>(std::min(DivideUp(kBytesPerRead, row_bytes), share), group);
   std::mutex mutex;
   Status failure;
   const auto read_and_pack = [&](int64_t begin, int64_t stop) {
@@ -121,7 +117,7 @@ StatusOr<Matrix> Backend::LoadMatrix(DType type, int rows, int columns, const Ro
   RW_ASSIGN_OR_RETURN(matrix.packed, Allocate(device_.PackedBytes(matrix)));
   // Reading may wait for a disk, which the models that are serving must not.
   ThreadPool readers(info().threads);
-  RW_RETURN_IF_ERROR(device_.Pack(matrix, read, Slices(&readers)));
+  RW_RETURN_IF_ERROR(device_.Pack(matrix, read, Slices(&readers), /*read_bytes=*/0));
   return matrix;
 }
 

@@ -133,8 +133,11 @@ class Device {
   virtual Slices slices(const StopCondition& stop) const { return Slices(nullptr, &stop); }
 
   // Pack fills `matrix.packed`, of that many bytes, in the form that this device's backends take.
+  // It reads about `read_bytes` at a time, or with 0 in the device's own runs of rows. Those must
+  // never change, since a fingerprint is made of the hash of each read.
   virtual int64_t PackedBytes(const Matrix& matrix) const = 0;
-  virtual Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices) = 0;
+  virtual Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices,
+                      int64_t read_bytes) = 0;
 
   // The backend keeps the device.
   static StatusOr<std::unique_ptr<Backend>> OpenBackend(StatusOr<std::unique_ptr<Device>> device);
@@ -148,9 +151,9 @@ class Device {
   const DeviceOptions& options() const { return options_; }
   virtual StatusOr<std::unique_ptr<Backend>> MakeBackend() = 0;
 
-  // Reads the rows from `first` to `end` in parallel, and calls pack(stored, first row, count) for
-  // each `group` of them.
-  static Status ReadGroups(const Matrix& matrix, int first, int end, int group,
+  // Reads the rows from `first` to `end` in parallel, `read_rows` at a time, and calls
+  // pack(stored, first row, count) for each `group` of them.
+  static Status ReadGroups(const Matrix& matrix, int first, int end, int read_rows, int group,
                            const RowReader& read, const Slices& slices,
                            absl::FunctionRef<void(const std::byte*, int, int)> pack);
 

@@ -22,6 +22,7 @@ namespace ropewalk {
 namespace {
 
 constexpr int64_t kReserveBytes = 128 << 20;
+constexpr int64_t kLeastReadBytes = 256 << 10;
 // A kernel that costs less does not wait for the pool.
 constexpr double kInlineCost = 150e3;
 // Long enough for a kernel's blocks and tiles.
@@ -94,12 +95,14 @@ class CpuDevice final : public Device {
     return 2 * Bands(matrix.rows) * PanelBytes(matrix);
   }
 
-  Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices) override {
+  Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices,
+              int64_t read_bytes) override {
     for (int half = 0; half < 2 && matrix.rows % kBandRows != 0; ++half) {
       std::memset(Panel(matrix, matrix.rows / kBandRows, half), 0, PanelBytes(matrix));
     }
-    return ReadGroups(matrix, 0, matrix.rows, kPanelRows, read, slices,
-                      [&](const std::byte* stored, int row, int count) {
+    const int64_t bands = DivideUp(std::max(read_bytes, kLeastReadBytes), 2 * PanelBytes(matrix));
+    return ReadGroups(matrix, 0, matrix.rows, static_cast<int>(bands * kBandRows), kPanelRows, read,
+                      slices, [&](const std::byte* stored, int row, int count) {
                         PackPanel(matrix.type, stored, count, matrix.columns,
                                   Panel(matrix, row / kBandRows, row % kBandRows / kPanelRows));
                       });

@@ -101,14 +101,16 @@ class GpuDevice final : public Device {
   }
 
   // Packing is host code.
-  Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices) override {
+  Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices,
+              int64_t read_bytes) override {
     const int64_t tile_bytes = RowTileBytes(matrix.type, matrix.columns);
     const auto most_rows = static_cast<int>(DivideUp(kBytesPerUpload, tile_bytes) * kTileRows);
+    const auto read_rows = static_cast<int>((read_bytes / tile_bytes + 1) * kTileRows);
     std::vector<std::byte> packed;
     for (int first = 0; first < matrix.rows; first += most_rows) {
       const int rows = std::min(most_rows, matrix.rows - first);
       packed.assign(DivideUp(rows, kTileRows) * tile_bytes, std::byte{0});
-      RW_RETURN_IF_ERROR(ReadGroups(matrix, first, first + rows, kTileRows, read, slices,
+      RW_RETURN_IF_ERROR(ReadGroups(matrix, first, first + rows, read_rows, kTileRows, read, slices,
                                     [&](const std::byte* stored, int row, int count) {
                                       PackRowTile(matrix.type, stored, count, matrix.columns,
                                                   &packed[(row - first) / kTileRows * tile_bytes]);

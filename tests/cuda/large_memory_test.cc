@@ -68,8 +68,7 @@ TEST_F(PastFourGibibytes, TheLastRowsOfAMatrixAreEmbeddedAndMultiplied) {
     const auto rows = static_cast<int>(kFar / row_bytes / 16 * 16);
     const auto read = [&](int64_t first_row, std::span<std::byte> out) {
       std::ranges::fill(out, std::byte{0});
-      if (first_row + std::ssize(out) / row_bytes == rows)
-        std::ranges::copy(last.bytes, out.last(last.bytes.size()).begin());
+      if (first_row == rows - 16) std::ranges::copy(last.bytes, out.begin());
       return OkStatus();
     };
     const Matrix matrix = backend_->LoadMatrix(type, rows, kColumns, read).value();

@@ -18,6 +18,7 @@ namespace {
 
 constexpr int64_t kMaxMatrixRows = 1 << 24;
 constexpr int64_t kValuesPerCopy = 1 << 20;
+constexpr int64_t kBytesPerRead = 256 << 10;
 // A multiple of every block size, whose bytes are a multiple of 4.
 constexpr int64_t kValuesPerTask = 512;
 
@@ -84,7 +85,7 @@ StatusOr<std::shared_ptr<const Matrix>> Packed(const Context& context, const Ten
     const auto read = [&](int64_t first_row, std::span<std::byte> out) {
       return weight.Read(out, first_row * RowBytes(matrix.type, matrix.columns));
     };
-    RW_RETURN_IF_ERROR(device.Pack(matrix, read, context.slices()));
+    RW_RETURN_IF_ERROR(device.Pack(matrix, read, context.slices(), kBytesPerRead));
     slot.matrix = std::make_shared<Matrix>(std::move(matrix));
   }
   return slot.matrix;
