@@ -10,24 +10,25 @@ namespace {
 constexpr size_t kFirstStagingBytes = 4 << 20;
 constexpr size_t kLeastStagedBytes = 256;
 
-}  // namespace
-
+// Host memory that copies need not wait for.
 StatusOr<Buffer> AllocatePinned(size_t bytes) {
   void* memory = nullptr;
   RW_RETURN_IF_ERROR(ToStatus(cudaMallocHost(&memory, bytes), "allocate pinned memory"));
   return Buffer(static_cast<std::byte*>(memory), cudaFreeHost);
 }
 
-Queue::Queue(const CudaOptions& options)
-    : options_(options),
-      memory_(DeviceMemory::Of(options.device)),
-      graphs_(GraphCache::Of(options.device)) {}
+}  // namespace
 
-StatusOr<std::shared_ptr<Queue>> Queue::Open(const CudaOptions& options) {
-  std::shared_ptr<Queue> queue(new Queue(options));
-  RW_RETURN_IF_ERROR(queue->Bind());
-  queue->Check(cudaStreamCreateWithFlags(&queue->stream_, cudaStreamNonBlocking),
-               "create a stream");
+Queue::Queue(std::shared_ptr<Stream> stream, const DeviceOptions& options)
+    : options_(options),
+      owner_(std::move(stream)),
+      graphs_(GraphCache::Of(options.index)),
+      stream_(owner_->handle()) {}
+
+StatusOr<std::shared_ptr<Queue>> Queue::Open(std::shared_ptr<Stream> stream,
+                                             const DeviceOptions& options) {
+  RW_RETURN_IF_ERROR(stream->Bind());
+  std::shared_ptr<Queue> queue(new Queue(std::move(stream), options));
   for (Flight& flight : queue->flights_) {
     queue->Check(cudaEventCreateWithFlags(&flight.finished, cudaEventDisableTiming),
                  "create an event");
@@ -38,25 +39,16 @@ StatusOr<std::shared_ptr<Queue>> Queue::Open(const CudaOptions& options) {
 }
 
 Queue::~Queue() {
-  Bind().IgnoreError();
+  owner_->Bind().IgnoreError();
   graphs_.Drop(this);
   staging_.clear();
   for (const Flight& flight : flights_) {
     if (flight.finished != nullptr) cudaEventDestroy(flight.finished);
   }
-  if (stream_ != nullptr) cudaStreamDestroy(stream_);
-}
-
-Status Queue::Bind() const { return ToStatus(cudaSetDevice(options_.device), "select the device"); }
-
-StatusOr<Buffer> Queue::Allocate(int64_t bytes) {
-  RW_RETURN_IF_ERROR(Bind());
-  return memory_.Allocate(
-      this, bytes, [bytes](void** memory) { return cudaMalloc(memory, bytes); }, cudaFree);
 }
 
 Status Queue::AddStaging(size_t size) {
-  const StatusOr<Buffer> device = Allocate(static_cast<int64_t>(size));
+  const StatusOr<Buffer> device = owner_->Allocate(static_cast<int64_t>(size));
   if (staging_.empty()) RW_RETURN_IF_ERROR(device.status());
   RW_ASSIGN_OR_RETURN(const Buffer host, AllocatePinned(kFlights * size));
   // A step must not fail for want of room, and kernels can read pinned memory over the bus.
@@ -128,7 +120,7 @@ Graph Queue::Replay(const std::vector<KernelLaunch>& launches) {
 }
 
 Ticket Queue::Submit() {
-  status_.Update(Bind());
+  status_.Update(owner_->Bind());
   Flight& flight = Boarding();
   for (Staging& staging : staging_) {
     const size_t used = std::exchange(staging.used, 0);

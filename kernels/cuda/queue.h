@@ -15,29 +15,23 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/errors.h"
+#include "kernels/cuda/common/errors.h"
 #include "kernels/cuda/graphs.h"
-#include "kernels/cuda_plugin.h"
 
 namespace ropewalk::cuda {
 
 // The first error sticks, and nothing runs after it.
 class Queue {
  public:
-  static StatusOr<std::shared_ptr<Queue>> Open(const CudaOptions& options);
+  static StatusOr<std::shared_ptr<Queue>> Open(std::shared_ptr<Stream> stream,
+                                               const DeviceOptions& options);
   ~Queue();
 
-  // Makes the device current on this thread.
-  Status Bind() const;
-  cudaStream_t stream() const { return stream_; }
   const Status& status() const { return status_; }
-  void Check(cudaError_t error, const char* doing) { status_.Update(ToStatus(error, doing)); }
+  void Check(const Status& status) { status_.Update(status); }
+  void Check(cudaError_t error, const char* doing) { Check(ToStatus(error, doing)); }
 
   const GraphCounts& graph_counts() const { return graph_counts_; }
-
-  // Not cleared. The queue holds it in the device's account.
-  StatusOr<Buffer> Allocate(int64_t bytes);
-  DeviceMemory& memory() const { return memory_; }
 
   // Returns where the values will be on the device, from the next Submit until the one after.
   template <typename T>
@@ -84,7 +78,7 @@ class Queue {
     Graph graph;
   };
 
-  explicit Queue(const CudaOptions& options);
+  Queue(std::shared_ptr<Stream> stream, const DeviceOptions& options);
   const void* StageBytes(std::span<const std::byte> bytes);
   Room TakeRoom(size_t bytes);
   std::byte* HostSide(const Staging& staging) const;
@@ -94,8 +88,8 @@ class Queue {
   Flight& Boarding();
   Graph Replay(const std::vector<KernelLaunch>& launches);
 
-  const CudaOptions options_;
-  DeviceMemory& memory_;
+  const DeviceOptions options_;
+  const std::shared_ptr<Stream> owner_;  // of stream_
   GraphCache& graphs_;
   cudaStream_t stream_ = nullptr;
   Status status_;
@@ -109,8 +103,5 @@ class Queue {
   int64_t misses_ = 0;  // of that list, running
   GraphCounts graph_counts_;
 };
-
-// Host memory that copies need not wait for.
-StatusOr<Buffer> AllocatePinned(size_t bytes);
 
 }  // namespace ropewalk::cuda

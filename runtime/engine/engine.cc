@@ -37,7 +37,7 @@ class BatchingEngine final : public Engine {
         pacer_(options_.stream_step_ms),
         speculator_(model_, open_, observer_),
         stepper_(*model_.runner, open_, *doorbell_),
-        overlaps_(options_.overlap_steps.value_or(model_.backend->info().asynchronous) &&
+        overlaps_(options_.overlap_steps.value_or(model_.backend->device().is_gpu()) &&
                   !speculator_.active()),
         pooling_calls_(
             options_.max_batch_tokens, max_sequences_,

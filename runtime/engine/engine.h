@@ -63,7 +63,7 @@ struct EngineOptions {
   std::function<StatusOr<std::unique_ptr<Backend>>()> make_backend;
   // Takes the place of `spill_folder`.
   std::shared_ptr<PageStore> spill_store;
-  // Whether a step is submitted before the last one's results are in. Unset: where that saves time.
+  // Whether a step is submitted before the last one's results are in. Unset: on a GPU.
   std::optional<bool> overlap_steps;
 
   int64_t ReserveOn(bool gpu) const { return gpu ? 0 : request_memory_bytes; }
