@@ -6,8 +6,8 @@
 #include <limits>
 #include <type_traits>
 
-#include "base/log_fields.h"
-#include "base/printable.h"
+#include "base/log.h"
+#include "base/text.h"
 
 namespace ropewalk {
 namespace {

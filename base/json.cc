@@ -12,7 +12,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "runtime/text/utf8.h"
+#include "base/utf8.h"
 
 namespace ropewalk {
 namespace {

@@ -7,8 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "base/log_fields.h"
-#include "base/printable.h"
+#include "base/text.h"
 
 namespace ropewalk {
 namespace {

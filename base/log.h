@@ -3,9 +3,12 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 
 namespace ropewalk {
 
@@ -28,5 +31,21 @@ inline constexpr Logger<LogLevel::kDebug> LogDebug;
 inline constexpr Logger<LogLevel::kInfo> LogInfo;
 inline constexpr Logger<LogLevel::kWarning> LogWarning;
 inline constexpr Logger<LogLevel::kError> LogError;
+
+// Log lines with named fields, and the choice between text and JSON.
+enum class LogFormat { kText, kJson };
+
+// Call it before other threads log.
+void SetLogFormat(LogFormat format);
+LogFormat GetLogFormat();
+bool LogEnabled(LogLevel level);
+
+struct LogField {
+  const char* name;
+  std::variant<std::string_view, int64_t, double> value;
+};
+
+// In JSON the fields follow `time`, `level` and `message`; in text they are name=value.
+void LogFields(LogLevel level, std::string_view message, std::span<const LogField> fields);
 
 }  // namespace ropewalk

@@ -3,7 +3,11 @@
 
 #include <absl/strings/cord.h>
 
+#include <chrono>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/status.h"
 
@@ -13,6 +17,19 @@ namespace ropewalk {
 inline Status WithPayload(Status error, const char* name, std::string_view value) {
   error.SetPayload(name, absl::Cord(absl::string_view(value.data(), value.size())));
   return error;
+}
+
+// Marks an error that passes with time, such as a full queue, and says how long to wait.
+inline constexpr char kRetryHintPayload[] = "ropewalk/retry-after-ms";
+
+inline Status WithRetryHint(Status error, std::chrono::milliseconds wait) {
+  return WithPayload(std::move(error), kRetryHintPayload, std::to_string(wait.count()));
+}
+
+inline std::optional<std::chrono::milliseconds> RetryHint(const Status& status) {
+  const auto payload = status.GetPayload(kRetryHintPayload);
+  if (!payload) return std::nullopt;
+  return std::chrono::milliseconds(std::stoll(std::string(*payload)));
 }
 
 }  // namespace ropewalk

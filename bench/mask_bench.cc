@@ -6,8 +6,8 @@
 #include <ctime>
 
 #include "runtime/models/open.h"
+#include "runtime/text/chat/answer_grammar.h"
 #include "runtime/text/grammar/matcher.h"
-#include "runtime/text/tools/answer_grammar.h"
 
 namespace ropewalk {
 namespace {

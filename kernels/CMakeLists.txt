@@ -2,10 +2,10 @@
 set(CMAKE_UNITY_BUILD OFF)
 
 # Layers, lowest first. numeric/ and ops/ have only headers.
-ropewalk_library(dtype SOURCES quant/dtype.cc DEPS ropewalk_base)
+add_subdirectory(quant)
 ropewalk_library(kernels
   SOURCES device.cc slices.cc thread_pool.cc
-  DEPS ropewalk_dtype absl::function_ref)
+  DEPS ropewalk_quant absl::function_ref)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
 ropewalk_library(devices SOURCES discovery/devices.cc DEPS ropewalk_cpu ${CMAKE_DL_LIBS})

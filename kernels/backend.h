@@ -12,13 +12,13 @@
 
 #include "base/status.h"
 #include "kernels/device.h"
-#include "kernels/dtype.h"
-#include "kernels/experts.h"
-#include "kernels/graph_counts.h"
-#include "kernels/operands.h"
 #include "kernels/ops/delta_rule.h"
-#include "kernels/sampling.h"
-#include "kernels/step.h"
+#include "kernels/ops/experts.h"
+#include "kernels/ops/graph_counts.h"
+#include "kernels/ops/operands.h"
+#include "kernels/ops/sampling.h"
+#include "kernels/ops/step.h"
+#include "kernels/quant/dtype.h"
 
 namespace ropewalk {
 

@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "kernels/operands.h"
+#include "kernels/ops/operands.h"
 #include "kernels/ops/tensor/kernel.h"
 #include "kernels/ops/tensor/routines.h"
 #include "kernels/ops/tensor/type.h"

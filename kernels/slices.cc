@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 #include "kernels/thread_pool.h"
 
 namespace ropewalk {

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "base/log.h"
-#include "server/core/model_loader.h"
-#include "server/core/model_metrics.h"
-#include "server/http/http_port.h"
-#include "server/http/status_routes.h"
+#include "server/grpc/services.h"
+#include "server/http_port.h"
 #include "server/kserve/kserve_service.h"
-#include "server/rpc/services.h"
+#include "server/registry/model_loader.h"
+#include "server/registry/model_metrics.h"
+#include "server/rest/status_routes.h"
 #include "server/tensor/tensor_host.h"
 #include "server/tensor/tensor_service.h"
 

@@ -6,12 +6,12 @@
 #include <optional>
 
 #include "base/status.h"
-#include "server/core/dispatcher.h"
-#include "server/core/gate.h"
-#include "server/core/metrics.h"
-#include "server/core/model_registry.h"
+#include "server/access/gate.h"
+#include "server/api/dispatcher.h"
+#include "server/grpc/rpc_server.h"
+#include "server/metrics/metrics.h"
 #include "server/net/port.h"
-#include "server/rpc/rpc_server.h"
+#include "server/registry/model_registry.h"
 #include "server/server_options.h"
 
 namespace ropewalk {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "server/core/gate.h"
-#include "server/core/model_options.h"
-#include "server/core/model_sources.h"
+#include "server/access/gate.h"
+#include "server/registry/model_options.h"
+#include "server/registry/model_sources.h"
 #include "server/tensor/tensor_settings.h"
 
 namespace ropewalk {

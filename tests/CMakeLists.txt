@@ -5,9 +5,12 @@ add_custom_target(core_tests)
 
 foreach(folder
     support base kernels simt cuda runtime/formats runtime/quantize runtime/nn runtime/hub
-    runtime/text runtime/text/jinja
-    runtime/text/grammar runtime/tensor runtime/tensor/heavy runtime/graph runtime/models
-    runtime/engine client client/tensor server server/generation server/http fuzz)
+    runtime/text/tokenizer runtime/text/jinja
+    runtime/text/grammar runtime/tensor  runtime/tensor/graph runtime/models
+    runtime/engine client client/tensor server/access server/api server/rest fuzz
+    runtime/text/chat
+    server/cli
+    server/registry)
   add_subdirectory(${folder})
 endforeach()
 

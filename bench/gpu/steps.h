@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "bench/gpu/timer.h"
-#include "runtime/models/config.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
 

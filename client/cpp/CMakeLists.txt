@@ -7,6 +7,6 @@ ropewalk_library(client_bench
   DEPS ropewalk_client CURL::libcurl nlohmann_json::nlohmann_json)
 
 ropewalk_library(client_commands
-  SOURCES commands.cc cli/bench_command.cc cli/connection.cc cli/generate_commands.cc
+  SOURCES cli/commands.cc cli/bench_command.cc cli/connection.cc cli/generate_commands.cc
           cli/generate_flags.cc cli/output.cc
-  DEPS ropewalk_client_bench ropewalk_json)
+  DEPS ropewalk_client_bench ropewalk_base)

@@ -16,7 +16,7 @@
 #include <random>
 #include <utility>
 
-#include "base/retry_hint.h"
+#include "base/status_payload.h"
 
 namespace ropewalk {
 namespace {

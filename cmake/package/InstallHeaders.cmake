@@ -3,7 +3,6 @@
 cmake_policy(VERSION 3.22)
 
 file(GLOB pending RELATIVE ${source} ${source}/client/cpp/*.h ${source}/client/cpp/tensor/*.h)
-list(REMOVE_ITEM pending client/cpp/commands.h)
 set(done "")
 while(pending)
   list(POP_FRONT pending header)

@@ -9,7 +9,7 @@ function(ropewalk_simd_sources library)
   foreach(target ${simd_targets})
     set(objects ${library}_${target})
     add_library(${objects} OBJECT ${ARGN})
-    target_link_libraries(${objects} PRIVATE ropewalk_dtype hwy::hwy)
+    target_link_libraries(${objects} PRIVATE ropewalk_quant hwy::hwy)
     target_compile_definitions(${objects} PRIVATE
       HWY_COMPILE_ONLY_STATIC HWY_WANT_AVX3_DL HWY_BASELINE_TARGETS=HWY_${target})
     if(NOT ROPEWALK_SANITIZE)
@@ -19,7 +19,7 @@ function(ropewalk_simd_sources library)
   endforeach()
 endfunction()
 
-ropewalk_library(cpu_simd SOURCES simd/panels.cc DEPS ropewalk_dtype)
+ropewalk_library(cpu_simd SOURCES simd/panels.cc DEPS ropewalk_quant)
 set_source_files_properties(simd/panels.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 ropewalk_library(cpu_model DEPS ropewalk_cpu_simd)

@@ -9,7 +9,7 @@
 #include "base/system.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/memory.h"
-#include "kernels/cpu/simd_kernels.h"
+#include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/tensor/loops.h"
 #include "kernels/cpu/tensor/routines.h"
 #include "kernels/ops/tensor/indexing.h"

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "base/status.h"
-#include "kernels/operands.h"
+#include "kernels/ops/operands.h"
 
 namespace ropewalk {
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/simd_kernels.h"
+#include "kernels/cpu/simd_targets.h"
 
 #if defined(__aarch64__)
 #include <sys/auxv.h>

@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "base/status.h"
-#include "kernels/operands.h"
+#include "kernels/ops/operands.h"
 
 namespace ropewalk::cuda {
 

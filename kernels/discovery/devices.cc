@@ -1,4 +1,4 @@
-#include "kernels/devices.h"
+#include "kernels/discovery/devices.h"
 
 #include <dlfcn.h>
 

@@ -6,7 +6,7 @@
 // Prompts take the same steps token by token, so no cut changes a bit.
 #pragma once
 
-#include "kernels/operands.h"
+#include "kernels/ops/operands.h"
 
 namespace ropewalk {
 

@@ -2,8 +2,8 @@
 // so one that lacks a case does not build.
 #pragma once
 
-#include "kernels/compact_blocks.h"
-#include "kernels/dtype.h"
+#include "kernels/quant/compact_blocks.h"
+#include "kernels/quant/dtype.h"
 
 namespace ropewalk {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 
 namespace ropewalk {
 

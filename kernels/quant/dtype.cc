@@ -1,8 +1,8 @@
-#include "kernels/dtype.h"
+#include "kernels/quant/dtype.h"
 
 #include <array>
 
-#include "kernels/compact_blocks.h"
+#include "kernels/quant/compact_blocks.h"
 #include "kernels/quant/grids.h"
 
 namespace ropewalk {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "kernels/devices.h"
+#include "kernels/discovery/devices.h"
 
 namespace ropewalk {
 namespace {

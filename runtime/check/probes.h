@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "kernels/step.h"
+#include "kernels/ops/step.h"
 #include "runtime/check/rig.h"
 #include "runtime/formats/checkpoint.h"
 

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "kernels/numeric/half.h"
-#include "kernels/operands.h"
+#include "kernels/ops/operands.h"
 #include "kernels/quant/block_types.h"
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
 
 namespace ropewalk {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/dtype.h"
+#include "kernels/quant/dtype.h"
 
 namespace ropewalk {
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/sampling.h"
+#include "kernels/ops/sampling.h"
 #include "runtime/engine/batch.h"
 #include "runtime/engine/mailbox.h"
 #include "runtime/engine/pooling.h"

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "runtime/engine/engine.h"
-#include "runtime/models/config.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
 

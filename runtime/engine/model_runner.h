@@ -13,7 +13,7 @@
 #include "kernels/backend.h"
 #include "runtime/engine/batch.h"
 #include "runtime/engine/engine.h"
-#include "runtime/models/config.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
 

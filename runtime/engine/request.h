@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/sampling_params.h"
 #include "base/status.h"
 #include "runtime/models/embedding_usage.h"
-#include "runtime/text/sampling_params.h"
 
 namespace ropewalk {
 

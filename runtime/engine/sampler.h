@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "kernels/sampling.h"
+#include "kernels/ops/sampling.h"
 #include "runtime/engine/request.h"
 
 namespace ropewalk {

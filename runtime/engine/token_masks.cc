@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 
 namespace ropewalk {
 namespace {

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/fair_pool.h"
+#include "base/task_pool.h"
 #include "runtime/engine/mailbox.h"
 #include "runtime/engine/token_constraint.h"
 
@@ -74,7 +74,7 @@ class MaskWorkers {
 
  private:
   Doorbell& engine_;
-  std::optional<FairPool> pool_;
+  std::optional<TaskPool> pool_;
 };
 
 }  // namespace ropewalk

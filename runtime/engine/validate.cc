@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "kernels/step.h"
+#include "kernels/ops/step.h"
 #include "runtime/engine/overflow.h"
 
 namespace ropewalk {

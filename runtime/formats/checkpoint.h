@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "kernels/dtype.h"
+#include "kernels/quant/dtype.h"
 #include "runtime/formats/metadata.h"
 
 namespace ropewalk {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "base/printable.h"
+#include "base/text.h"
 #include "runtime/formats/progress.h"
 
 namespace ropewalk {

@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 #include "runtime/formats/gguf_reader.h"
 
 namespace ropewalk {

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/formats/file.h"
+#include "base/file.h"
 #include "runtime/formats/tensor_file.h"
 
 namespace ropewalk {

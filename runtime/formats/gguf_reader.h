@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/file.h"
 #include "base/status.h"
-#include "runtime/formats/file.h"
 #include "runtime/formats/metadata.h"
 #include "runtime/formats/tensor_file.h"
 

@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "kernels/math.h"
-#include "runtime/formats/file.h"
+#include "base/file.h"
+#include "kernels/numeric/math.h"
 #include "runtime/formats/gguf_reader.h"
 
 namespace ropewalk {

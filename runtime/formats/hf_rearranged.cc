@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/compact_blocks.h"
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
+#include "kernels/quant/compact_blocks.h"
 
 namespace ropewalk {
 namespace {

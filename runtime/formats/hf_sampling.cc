@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "base/sampling_params.h"
 #include "runtime/formats/json_file.h"
-#include "runtime/text/sampling_params.h"
 
 namespace ropewalk {
 

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/file.h"
 #include "runtime/formats/embedding_keys.h"
-#include "runtime/formats/file.h"
 #include "runtime/formats/hf_config.h"
 #include "runtime/formats/json_file.h"
 
@@ -27,7 +27,7 @@ struct SentenceModule {
 // Empty if there is no modules.json.
 StatusOr<std::vector<SentenceModule>> ListModules(const std::filesystem::path& folder) {
   std::vector<SentenceModule> modules;
-  const StatusOr<std::string> text = ReadWholeFile(folder / kModulesFile, kMaxModulesBytes);
+  const StatusOr<std::string> text = ReadSavedText(folder / kModulesFile, kMaxModulesBytes);
   if (absl::IsNotFound(text.status())) return modules;
   RW_RETURN_IF_ERROR(text.status());
   const StatusOr<nlohmann::json> list = ParseJson(*text);

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "base/saved_text.h"
-#include "runtime/formats/file.h"
+#include "base/file.h"
+#include "base/text.h"
 
 namespace ropewalk {
 namespace {

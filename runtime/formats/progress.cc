@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "base/log.h"
-#include "base/printable.h"
+#include "base/text.h"
 
 namespace ropewalk {
 

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/file.h"
 #include "base/status.h"
 #include "runtime/formats/checkpoint.h"
-#include "runtime/formats/file.h"
 
 namespace ropewalk {
 

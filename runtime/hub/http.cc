@@ -10,7 +10,7 @@
 #include <ctime>
 #include <utility>
 
-#include "base/retry_hint.h"
+#include "base/status_payload.h"
 
 namespace ropewalk {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/formats/hub.h"
+#include "runtime/hub/hub.h"
 
 #include <fmt/ranges.h>
 
@@ -11,10 +11,10 @@
 #include "base/log.h"
 #include "runtime/formats/gguf_reader.h"
 #include "runtime/formats/hf_sentence_files.h"
-#include "runtime/formats/hub_files.h"
 #include "runtime/formats/safetensors.h"
 #include "runtime/hub/hub_cache.h"
 #include "runtime/hub/hub_client.h"
+#include "runtime/hub/hub_files.h"
 
 namespace ropewalk {
 namespace {

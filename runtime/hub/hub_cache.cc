@@ -4,7 +4,7 @@
 #include <span>
 #include <system_error>
 
-#include "runtime/formats/file.h"
+#include "base/file.h"
 #include "runtime/formats/json_file.h"
 
 namespace ropewalk {

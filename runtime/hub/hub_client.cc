@@ -15,11 +15,11 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/printable.h"
-#include "base/retry_hint.h"
-#include "runtime/formats/hub_files.h"
+#include "base/status_payload.h"
+#include "base/text.h"
 #include "runtime/formats/json_file.h"
 #include "runtime/formats/progress.h"
+#include "runtime/hub/hub_files.h"
 
 namespace ropewalk {
 namespace {

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "base/status.h"
-#include "runtime/formats/file.h"
 #include "runtime/formats/gguf_reader.h"
-#include "runtime/formats/hub.h"
 #include "runtime/hub/http.h"
+#include "runtime/hub/hub.h"
 #include "runtime/hub/hub_cache.h"
 
 namespace ropewalk {

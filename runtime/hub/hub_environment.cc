@@ -6,9 +6,10 @@
 #include <array>
 #include <cstdlib>
 
-#include "runtime/formats/file.h"
-#include "runtime/formats/hub.h"
+#include "base/file.h"
+#include "runtime/formats/json_file.h"
 #include "runtime/hub/http.h"
+#include "runtime/hub/hub.h"
 
 namespace ropewalk {
 namespace {
@@ -68,7 +69,7 @@ std::string DefaultHubToken() {
   if (Switch({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) {
-    token = ReadWholeFile(PathVariable({"HF_TOKEN_PATH"}, HfHome() / "token"), 65536).value_or("");
+    token = ReadSavedText(PathVariable({"HF_TOKEN_PATH"}, HfHome() / "token"), 65536).value_or("");
   }
   constexpr const char* kSpace = " \t\r\n";
   token.erase(token.find_last_not_of(kSpace) + 1);

@@ -1,4 +1,4 @@
-#include "runtime/formats/hub_files.h"
+#include "runtime/hub/hub_files.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
@@ -10,7 +10,7 @@
 #include <map>
 #include <optional>
 
-#include "runtime/formats/file.h"
+#include "base/file.h"
 #include "runtime/formats/gguf_reader.h"
 #include "runtime/formats/hf_checkpoint.h"
 #include "runtime/formats/hf_sentence_files.h"

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/step.h"
+#include "kernels/ops/step.h"
 
 namespace ropewalk {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/models/config.h"
+#include "runtime/models/model.h"
 #include "runtime/nn/layers.h"
 #include "runtime/nn/rotary.h"
 

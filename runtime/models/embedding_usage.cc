@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 #include "runtime/formats/embedding_keys.h"
 #include "runtime/nn/weight_store.h"
 

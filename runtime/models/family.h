@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/models/config.h"
 #include "runtime/models/hf_builder.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 #include "runtime/models/decoder_config.h"
 
 namespace ropewalk {
@@ -16,10 +16,10 @@ Status CheckOverrides(const RopeOverrides& overrides) {
     if (value == 0 || (value >= 1 && value <= most)) return OkStatus();
     return InvalidArgument("{} is {}, but must be from 1 to {}", flag, value, most);
   };
-  RW_RETURN_IF_ERROR(check("--rope-factor", overrides.factor, kMaxFactor));
-  RW_RETURN_IF_ERROR(check("--rope-alpha", overrides.alpha, kMaxFactor));
-  RW_RETURN_IF_ERROR(check("--rope-base", overrides.base, kMaxBase));
-  return check("--rope-original-context", overrides.original_context, kMaxModelContext);
+  RW_RETURN_IF_ERROR(check("--rope-factor", overrides.factor, RopeOverrides::kMaxFactor));
+  RW_RETURN_IF_ERROR(check("--rope-alpha", overrides.alpha, RopeOverrides::kMaxFactor));
+  RW_RETURN_IF_ERROR(check("--rope-base", overrides.base, RopeOverrides::kMaxBase));
+  return check("--rope-original-context", overrides.original_context, RopeOverrides::kMaxContext);
 }
 
 int Extended(int context, double factor) {

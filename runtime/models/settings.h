@@ -21,6 +21,10 @@ inline constexpr int kMaxVocabSize = 1 << 22;
 
 // RoPE settings that take the place of the model's own. Empty or 0 leaves a setting as it is.
 struct RopeOverrides {
+  static constexpr int64_t kMaxFactor = 1'000'000;  // and alpha
+  static constexpr int64_t kMaxBase = 1'000'000'000'000;
+  static constexpr int kMaxContext = 1 << 24;
+
   std::string scaling;  // none, linear, yarn, llama3 or longrope
   double factor = 0;
   double base = 0;

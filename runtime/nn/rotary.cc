@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 
 namespace ropewalk {
 namespace {

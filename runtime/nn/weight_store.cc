@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
 
 namespace ropewalk {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
 #include "runtime/formats/embedding_keys.h"
 
 namespace ropewalk {

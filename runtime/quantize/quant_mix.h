@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "kernels/dtype.h"
+#include "kernels/quant/dtype.h"
 #include "runtime/formats/checkpoint.h"
 
 namespace ropewalk {

@@ -1,4 +1,4 @@
-#include "runtime/formats/quantize.h"
+#include "runtime/quantize/quantize.h"
 
 #include <fmt/format.h>
 
@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "base/log.h"
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
 #include "runtime/formats/tensor_file.h"
 #include "runtime/quantize/quant_mix.h"
 

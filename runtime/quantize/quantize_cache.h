@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 #include "runtime/formats/checkpoint.h"
-#include "runtime/formats/quantize.h"
+#include "runtime/quantize/quantize.h"
 
 namespace ropewalk {
 

@@ -10,8 +10,8 @@
 #include <string_view>
 
 #include "base/status.h"
-#include "kernels/dtype.h"
 #include "kernels/ops/tensor/type.h"
+#include "kernels/quant/dtype.h"
 
 namespace ropewalk::tensor {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/command_line.h"
-#include "client/cpp/commands.h"
+#include "client/cpp/cli/commands.h"
 
 namespace ropewalk {
 

@@ -11,8 +11,8 @@
 #include <sstream>
 #include <utility>
 
-#include "base/saved_text.h"
-#include "runtime/formats/file.h"
+#include "base/file.h"
+#include "base/text.h"
 
 namespace ropewalk {
 namespace {

@@ -6,10 +6,10 @@
 #include <string>
 
 #include "base/system.h"
-#include "kernels/cpu/simd_kernels.h"
-#include "kernels/devices.h"
+#include "kernels/cpu/simd_targets.h"
+#include "kernels/discovery/devices.h"
 #include "runtime/check/checked_device.h"
-#include "runtime/tensor/gpu_check.h"
+#include "runtime/tensor/devices/gpu_check.h"
 #include "server/cli/commands.h"
 
 namespace ropewalk {

@@ -4,16 +4,14 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/devices.h"
+#include "kernels/discovery/devices.h"
 #include "runtime/engine/validate.h"
-#include "runtime/formats/hub.h"
-#include "runtime/models/config.h"
+#include "runtime/hub/hub.h"
+#include "runtime/models/model.h"
 #include "server/cli/setting_rows.h"
 
 namespace ropewalk {
 namespace {
-
-constexpr int kMaxFlagContext = 1 << 24;
 
 template <int EngineOptions::* kOption>
 Status ReadInRange(SettingValue value, EngineOptions& engine) {
@@ -59,20 +57,20 @@ Status ReadRopeScaling(SettingValue value, EngineOptions& engine) {
   return ReadWord(value, {"none", "linear", "yarn", "llama3", "longrope"}).status();
 }
 
-template <double RopeOverrides::* kMember>
+template <double RopeOverrides::* kMember, int64_t kMost = RopeOverrides::kMaxFactor>
 Status ReadRopeNumber(SettingValue value, EngineOptions& engine) {
-  return ReadNumber(value, 1, 1e12, engine.rope.*kMember);
+  return ReadNumber(value, 1, kMost, engine.rope.*kMember);
 }
 
 Status ReadRopeContext(SettingValue value, EngineOptions& engine) {
-  return ReadInt(value, 1, kMaxFlagContext, engine.rope.original_context);
+  return ReadInt(value, 1, RopeOverrides::kMaxContext, engine.rope.original_context);
 }
 
 constexpr Setting<EngineOptions> kSettings[] = {
     {"device", ReadDevice, "auto, cpu or cuda[:N] (default: auto, a GPU if there is one)"},
     {"threads", ReadInRange<&EngineOptions::threads>,
      "Compute threads (default: the cores that the process may use)"},
-    {"max-context", IntMember<&EngineOptions::max_context, 0, kMaxFlagContext>,
+    {"max-context", IntMember<&EngineOptions::max_context, 0, 1 << 24>,
      "Tokens of prompt and output together (default: the model's own)"},
     {"kv-cache-size", SizeMember<&EngineOptions::kv_cache_bytes>,
      "Memory for the KV cache, such as 2GiB (default: planned from what is free)"},
@@ -108,7 +106,8 @@ constexpr Setting<EngineOptions> kSettings[] = {
     {"rope-factor", ReadRopeNumber<&RopeOverrides::factor>,
      "How many times longer the scaling makes the context"},
     {"rope-original-context", ReadRopeContext, "The context before scaling"},
-    {"rope-base", ReadRopeNumber<&RopeOverrides::base>, "The base of RoPE's frequencies"},
+    {"rope-base", ReadRopeNumber<&RopeOverrides::base, RopeOverrides::kMaxBase>,
+     "The base of RoPE's frequencies"},
     {"rope-alpha", ReadRopeNumber<&RopeOverrides::alpha>, "NTK scaling of that base"},
 };
 

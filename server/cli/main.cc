@@ -2,7 +2,7 @@
 
 #include "base/command_line.h"
 #include "base/system.h"
-#include "client/cpp/commands.h"
+#include "client/cpp/cli/commands.h"
 #include "server/cli/commands.h"
 
 int main(int argc, char** argv) {

@@ -13,10 +13,10 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/describe.h"
 #include "runtime/formats/gguf_writer.h"
-#include "runtime/formats/hub.h"
 #include "runtime/formats/progress.h"
-#include "runtime/formats/quantize.h"
-#include "runtime/text/gguf_export.h"
+#include "runtime/hub/hub.h"
+#include "runtime/quantize/quantize.h"
+#include "runtime/text/tokenizer/gguf_export.h"
 #include "server/cli/commands.h"
 
 namespace ropewalk {

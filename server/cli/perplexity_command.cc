@@ -9,9 +9,9 @@
 #include <span>
 #include <utility>
 
-#include "base/saved_text.h"
-#include "runtime/formats/file.h"
-#include "runtime/text/utf8.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/utf8.h"
 #include "server/cli/commands.h"
 #include "server/cli/settings.h"
 

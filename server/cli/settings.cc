@@ -7,11 +7,11 @@
 #include <set>
 #include <utility>
 
-#include "base/nearest_name.h"
+#include "base/text.h"
 #include "base/trace.h"
+#include "server/access/limits.h"
 #include "server/cli/config_file.h"
 #include "server/cli/setting_rows.h"
-#include "server/core/limits.h"
 
 namespace ropewalk {
 namespace {

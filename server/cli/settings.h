@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "base/command_line.h"
-#include "base/log_fields.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "server/cli/setting.h"
-#include "server/core/model_loader.h"
+#include "server/registry/model_loader.h"
 #include "server/server_options.h"
 
 namespace ropewalk {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/nearest_name.h"
+#include "base/text.h"
+#include "server/access/limits.h"
 #include "server/cli/setting_rows.h"
-#include "server/core/limits.h"
 
 namespace ropewalk {
 namespace {

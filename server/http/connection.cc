@@ -4,8 +4,8 @@
 #include <iterator>
 #include <utility>
 
-#include "base/retry_hint.h"
-#include "server/core/limits.h"
+#include "base/status_payload.h"
+#include "server/access/limits.h"
 
 namespace ropewalk {
 namespace {

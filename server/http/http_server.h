@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "server/core/caller.h"
+#include "server/access/caller.h"
 #include "server/net/port.h"
 
 namespace ropewalk {

@@ -7,11 +7,11 @@
 #include <string>
 
 #include "base/status.h"
-#include "server/core/call_record.h"
-#include "server/generation/event_stream.h"
+#include "server/api/call_record.h"
+#include "server/api/event_stream.h"
+#include "server/grpc/call.h"
 #include "server/kserve/inference.pb.h"
 #include "server/kserve/text_model.h"
-#include "server/rpc/call.h"
 
 namespace ropewalk::kserve {
 

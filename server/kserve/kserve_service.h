@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/rpc/call.h"
+#include "server/grpc/call.h"
 
 namespace ropewalk {
 

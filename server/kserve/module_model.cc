@@ -6,8 +6,8 @@
 #include <memory>
 #include <utility>
 
-#include "runtime/graph/executable.h"
-#include "server/core/limits.h"
+#include "runtime/tensor/graph/executable.h"
+#include "server/access/limits.h"
 #include "server/kserve/tensors.h"
 #include "server/tensor/tensor_host.h"
 
@@ -139,8 +139,8 @@ Status RunModule(const ServiceContext& server, const Caller& caller,
   run->response.set_model_name(request.model_name());
 
   const tensor::Context context(run->module->device_of(0), deadline, std::move(cancelled));
-  return server.tensors->compute_pool().Submit(
-      caller.holder,
+  return SubmitTensorWork(
+      server.tensors->compute_pool(), caller.holder,
       [run, context, observer = server.tensors->observer()] {
         return run->Compute(context, observer);
       },

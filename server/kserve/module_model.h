@@ -8,8 +8,8 @@
 
 #include "base/status.h"
 #include "runtime/engine/request.h"
-#include "server/core/caller.h"
-#include "server/core/service_context.h"
+#include "server/access/caller.h"
+#include "server/api/service_context.h"
 #include "server/kserve/inference.pb.h"
 
 namespace ropewalk::kserve {

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "server/core/limits.h"
+#include "server/access/limits.h"
 
 namespace ropewalk::kserve {
 namespace {

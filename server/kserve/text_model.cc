@@ -15,8 +15,8 @@
 
 #include "base/json.h"
 #include "base/status.h"
-#include "server/core/limits.h"
-#include "server/generation/generation_request.h"
+#include "server/access/limits.h"
+#include "server/api/generation_request.h"
 #include "server/kserve/tensors.h"
 
 namespace ropewalk::kserve {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/status.h"
-#include "server/core/call_record.h"
-#include "server/generation/generation_request.h"
+#include "server/api/call_record.h"
+#include "server/api/generation_request.h"
 #include "server/kserve/inference.pb.h"
 
 namespace ropewalk::kserve {

@@ -12,8 +12,8 @@
 
 #include "base/shares.h"
 #include "base/status.h"
-#include "base/worker_pool.h"
-#include "server/listen_address.h"
+#include "base/task_pool.h"
+#include "server/net/listen_address.h"
 
 namespace ropewalk {
 

@@ -1,7 +1,7 @@
 # The first links no gRPC, so its tests can run under ThreadSanitizer.
 ropewalk_library(server_tensor
-  SOURCES bounded_pool.cc handle_store.cc tensor_host.cc
-  DEPS ropewalk_graph ropewalk_server_core)
+  SOURCES handle_store.cc tensor_host.cc
+  DEPS ropewalk_graph ropewalk_server_registry)
 
 ropewalk_library(server_tensor_calls
   SOURCES tensor_calls.cc tensor_messages.cc
@@ -9,5 +9,5 @@ ropewalk_library(server_tensor_calls
 
 ropewalk_library(server_tensor_rpc
   SOURCES tensor_service.cc tensor_streams.cc
-  DEPS ropewalk_server_tensor_calls ropewalk_server_rpc)
+  DEPS ropewalk_server_tensor_calls ropewalk_server_grpc)
 target_link_libraries(ropewalk PRIVATE ropewalk_server_tensor_rpc)

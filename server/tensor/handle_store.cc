@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "server/core/limits.h"
+#include "server/access/limits.h"
 
 namespace ropewalk {
 namespace {

@@ -17,7 +17,7 @@
 #include "base/shares.h"
 #include "base/status.h"
 #include "runtime/tensor/tensor.h"
-#include "server/core/caller.h"
+#include "server/access/caller.h"
 
 namespace ropewalk {
 

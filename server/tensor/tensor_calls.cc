@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "runtime/graph/executable.h"
-#include "runtime/graph/module_ops.h"
+#include "runtime/tensor/graph/executable.h"
+#include "runtime/tensor/graph/module_ops.h"
 #include "server/tensor/tensor_messages.h"
 
 namespace ropewalk {

@@ -5,8 +5,8 @@
 
 #include "base/status.h"
 #include "ropewalk/v1/tensor.pb.h"
-#include "runtime/graph/op_list.h"
-#include "server/core/caller.h"
+#include "runtime/tensor/graph/op_list.h"
+#include "server/access/caller.h"
 #include "server/tensor/tensor_host.h"
 
 namespace ropewalk {

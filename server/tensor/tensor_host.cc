@@ -5,10 +5,12 @@
 
 #include <utility>
 
-#include "runtime/graph/executable.h"
-#include "server/core/limits.h"
-#include "server/core/metrics.h"
-#include "server/core/model_registry.h"
+#include "base/status_payload.h"
+#include "runtime/tensor/devices/device_set.h"
+#include "runtime/tensor/graph/executable.h"
+#include "server/access/limits.h"
+#include "server/metrics/metrics.h"
+#include "server/registry/model_registry.h"
 
 namespace ropewalk {
 namespace {
@@ -153,6 +155,22 @@ std::vector<std::string> TensorHost::PublishedNames() const {
   names.reserve(published_.size());
   for (const auto& [name, executable] : published_) names.push_back(name);
   return names;
+}
+
+Status SubmitTensorWork(TaskPool& pool, const std::string& holder, std::function<Status()> work,
+                        std::function<void(const Status&)> finish) {
+  const auto status = std::make_shared<Status>();
+  Task paid = [holder, status, work = std::move(work)] {
+    const tensor::Payer payer(holder);
+    *status = work();
+  };
+  Task answer = [status, finish = std::move(finish)] { finish(*status); };
+  if (pool.TryPost(holder, std::move(paid), std::move(answer))) return OkStatus();
+  return WithRetryHint(
+      ResourceExhausted(
+          "{} tensor calls are running or waiting{}; retry later or raise --tensor-queue",
+          pool.places().HeldBy(holder), ShareNote(holder)),
+      kOverloadRetryHint);
 }
 
 }  // namespace ropewalk

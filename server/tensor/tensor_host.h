@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "base/status.h"
+#include "base/task_pool.h"
 #include "runtime/tensor/context.h"
-#include "runtime/tensor/device.h"
-#include "server/tensor/bounded_pool.h"
+#include "runtime/tensor/devices/device_set.h"
 #include "server/tensor/handle_store.h"
 #include "server/tensor/tensor_settings.h"
 
@@ -51,10 +51,10 @@ class TensorHost {
   graph::OpObserver* observer() const;
 
   // For ops and executions.
-  BoundedPool& compute_pool() { return compute_pool_; }
-  BoundedPool& compile_pool() { return compile_pool_; }
+  TaskPool& compute_pool() { return compute_pool_; }
+  TaskPool& compile_pool() { return compile_pool_; }
   // For moving bytes and for bookkeeping, which must not wait behind the other two.
-  FairPool& copy_pool() { return copy_pool_; }
+  TaskPool& copy_pool() { return copy_pool_; }
 
   // Tenants do not share cached results.
   StatusOr<Compiled> Compile(const graph::SourceModule& source,
@@ -85,10 +85,14 @@ class TensorHost {
   mutable std::mutex mutex_;
   std::map<std::string, ExecutablePtr> published_;
   // Their tasks use all of the above.
-  BoundedPool compute_pool_;
-  BoundedPool compile_pool_;
-  FairPool copy_pool_{"tensor-copy", 2};
+  TaskPool compute_pool_;
+  TaskPool compile_pool_;
+  TaskPool copy_pool_{"tensor-copy", 2};
   std::shared_ptr<void> on_scrape_;
 };
+
+// TaskPool::TryPost for a tensor call. The holder pays for the tensors that `work` makes.
+Status SubmitTensorWork(TaskPool& pool, const std::string& holder, std::function<Status()> work,
+                        std::function<void(const Status&)> finish);
 
 }  // namespace ropewalk

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "server/core/limits.h"
+#include "server/access/limits.h"
 
 namespace ropewalk {
 namespace {

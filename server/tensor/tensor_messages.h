@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 #include "ropewalk/v1/tensor.pb.h"
-#include "runtime/graph/source.h"
+#include "runtime/tensor/graph/source.h"
 #include "server/tensor/handle_store.h"
 
 namespace ropewalk {

@@ -35,10 +35,10 @@ auto ParseAndAnswer(const Call& call, const Payload& payload) {
 
 // `work` returns the reply or an error.
 template <typename Work>
-void RunOn(BoundedPool& pool, const Call& call, Work work) {
+void RunOn(TaskPool& pool, const Call& call, Work work) {
   const auto reply = std::make_shared<decltype(work())>();
-  const Status queued = pool.Submit(
-      call.caller().holder,
+  const Status queued = SubmitTensorWork(
+      pool, call.caller().holder,
       [call, reply, work = std::move(work)] {
         RW_RETURN_IF_ERROR(AsTensorCall(call).context.Check());
         *reply = work();
@@ -50,7 +50,7 @@ void RunOn(BoundedPool& pool, const Call& call, Work work) {
   if (!queued.ok()) call.Finish(queued);
 }
 
-template <typename Request, BoundedPool& (TensorHost::*kPool)()>
+template <typename Request, TaskPool& (TensorHost::*kPool)()>
 void AnswerOn(const Call& call, const Payload& payload) {
   RunOn((HostOf(call).*kPool)(), call, [=] { return ParseAndAnswer<Request>(call, payload); });
 }

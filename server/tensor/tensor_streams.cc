@@ -3,7 +3,7 @@
 #include <span>
 #include <utility>
 
-#include "runtime/graph/executable.h"
+#include "runtime/tensor/graph/executable.h"
 #include "server/tensor/tensor_host.h"
 #include "server/tensor/tensor_messages.h"
 #include "server/tensor/tensor_service.h"

@@ -10,8 +10,8 @@
 #include <semaphore>
 #include <thread>
 
+#include "client/cpp/cli/commands.h"
 #include "client/cpp/cli/output.h"
-#include "client/cpp/commands.h"
 #include "ropewalk/v1/generation.grpc.pb.h"
 #include "ropewalk/v1/model.grpc.pb.h"
 

@@ -6,7 +6,7 @@ from tests.e2e.client_tools import cli
 from tests.oracle.tokenizer_oracle import FAMILIES, ask, save
 
 PROMPT = "Résumé:\n\nA 😀\n"
-JSON_FILES = ["tokenizer_config.json"]
+JSON_FILES = ["tokenizer.json", "tokenizer_config.json"]
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "ropewalk/v1/embedding.pb.h"
-#include "runtime/text/gguf_conventions.h"
-#include "server/embedding/embedding_plan.h"
-#include "server/embedding/embedding_rpc.h"
-#include "server/http/openai.h"
+#include "runtime/text/tokenizer/gguf_conventions.h"
+#include "server/api/embedding_plan.h"
+#include "server/grpc/embedding_rpc.h"
+#include "server/openai/routes.h"
 #include "tests/fuzz/message_text.h"
 #include "tests/fuzz/model_checks.h"
 #include "tests/fuzz/target.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-#include "runtime/formats/file.h"
+#include "base/file.h"
 #include "tests/fuzz/target.h"
 
 namespace ropewalk::fuzz {

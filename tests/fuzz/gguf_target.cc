@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/formats/file.h"
+#include "base/file.h"
 #include "runtime/formats/gguf_writer.h"
 #include "tests/fuzz/model_checks.h"
 #include "tests/fuzz/target.h"

@@ -5,10 +5,10 @@
 
 #include "ropewalk/v1/generation.pb.h"
 #include "ropewalk/v1/tensor.pb.h"
-#include "server/core/gate.h"
-#include "server/rpc/grpc_connection.h"
-#include "server/rpc/grpc_wire.h"
-#include "server/rpc/standard_services.h"
+#include "server/access/gate.h"
+#include "server/grpc/grpc_connection.h"
+#include "server/grpc/grpc_wire.h"
+#include "server/grpc/standard_services.h"
 #include "tests/fuzz/scripted_port.h"
 #include "tests/fuzz/target.h"
 

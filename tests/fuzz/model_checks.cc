@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "runtime/formats/codec.h"
+#include "base/utf8.h"
+#include "kernels/quant/codec.h"
 #include "runtime/formats/describe.h"
-#include "runtime/models/config.h"
+#include "runtime/models/model.h"
 #include "runtime/models/open.h"
-#include "runtime/text/text_stream.h"
-#include "runtime/text/utf8.h"
+#include "runtime/text/tokenizer/text_stream.h"
 #include "tests/fuzz/target.h"
 
 namespace ropewalk::fuzz {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "runtime/text/tokenizer.h"
+#include "runtime/text/tokenizer/tokenizer.h"
 
 namespace ropewalk::fuzz {
 

@@ -9,7 +9,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "runtime/graph/executable.h"
+#include "runtime/tensor/graph/executable.h"
 #include "runtime/tensor/op.h"
 #include "runtime/tensor/ops/table.h"
 #include "server/tensor/tensor_messages.h"

@@ -4,14 +4,14 @@
 
 #include "runtime/engine/token_constraint.h"
 #include "runtime/engine/validate.h"
-#include "server/generation/request_plan.h"
-#include "server/http/anthropic_messages.h"
-#include "server/http/openai.h"
+#include "server/anthropic/messages.h"
+#include "server/api/request_plan.h"
+#include "server/grpc/messages.h"
 #include "server/kserve/text_model.h"
-#include "server/rpc/messages.h"
+#include "server/openai/routes.h"
 #include "tests/fuzz/message_text.h"
 #include "tests/fuzz/target.h"
-#include "tests/runtime/text/small_vocabulary.h"
+#include "tests/runtime/text/tokenizer/small_vocabulary.h"
 
 namespace ropewalk::fuzz {
 namespace {

@@ -3,10 +3,10 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
-#include "base/saved_text.h"
+#include "base/text.h"
+#include "server/access/api_keys.h"
 #include "server/cli/config_file.h"
 #include "server/cli/settings.h"
-#include "server/core/api_keys.h"
 #include "tests/fuzz/target.h"
 
 namespace ropewalk::fuzz {

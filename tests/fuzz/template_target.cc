@@ -2,8 +2,8 @@
 // parameters and the template's variables.
 #include <fstream>
 
-#include "runtime/text/chat_template.h"
-#include "runtime/text/utf8.h"
+#include "base/utf8.h"
+#include "runtime/text/chat/chat_template.h"
 #include "tests/fuzz/target.h"
 
 namespace ropewalk::fuzz {

@@ -1,5 +1,5 @@
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/simd_kernels.h"
+#include "kernels/cpu/simd_targets.h"
 #include "tests/kernels/conformance.h"
 
 namespace ropewalk {

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/simd_kernels.h"
+#include "kernels/cpu/simd_targets.h"
 #include "tests/kernels/scenarios.h"
 
 namespace ropewalk::tensor {

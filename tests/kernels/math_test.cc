@@ -1,4 +1,4 @@
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <random>
 
 #include "kernels/numeric/half.h"
-#include "kernels/sampling.h"
+#include "kernels/ops/sampling.h"
 
 namespace ropewalk {
 namespace {

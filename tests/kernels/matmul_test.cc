@@ -4,7 +4,7 @@
 #include <deque>
 #include <numeric>
 
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
 #include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 

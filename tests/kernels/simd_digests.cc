@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "kernels/cpu/simd_kernels.h"
+#include "kernels/cpu/simd_targets.h"
 
 namespace ropewalk {
 namespace {

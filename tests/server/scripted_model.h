@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/core/served_model.h"
+#include "server/registry/served_model.h"
 
 namespace ropewalk {
 

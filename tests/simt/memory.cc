@@ -8,7 +8,7 @@
 #include <map>
 #include <mutex>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 #include "tests/simt/executor.h"
 
 namespace ropewalk::simt {

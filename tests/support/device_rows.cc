@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
 
 namespace ropewalk {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "runtime/kv/kv_cache.h"
-#include "runtime/models/config.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
 

@@ -7,7 +7,7 @@
 #include <latch>
 #include <thread>
 
-#include "runtime/models/config.h"
+#include "runtime/models/model.h"
 #include "tests/support/engine_harness.h"
 #include "tests/support/slow_store.h"
 

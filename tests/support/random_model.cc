@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
 #include "tests/support/device_rows.h"
 
 namespace ropewalk {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/cpp/commands.h"
+#include "client/cpp/cli/commands.h"
 
 namespace ropewalk {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "client/cpp/cli/commands.h"
 #include "client/cpp/client.h"
-#include "client/cpp/commands.h"
 
 namespace ropewalk {
 

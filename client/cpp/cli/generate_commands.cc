@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "base/saved_text.h"
+#include "base/text.h"
 #include "client/cpp/add_piece.h"
 #include "client/cpp/cli/connection.h"
 #include "client/cpp/cli/generate_flags.h"

@@ -1,7 +1,7 @@
 // The commands that send the user's text to a model.
 #pragma once
 
-#include "client/cpp/commands.h"
+#include "client/cpp/cli/commands.h"
 
 namespace ropewalk {
 

@@ -9,7 +9,7 @@
 #include <fstream>
 
 #include "base/json.h"
-#include "base/saved_text.h"
+#include "base/text.h"
 
 namespace ropewalk {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/command_line.h"
+#include "base/sampling_params.h"
 #include "ropewalk/v1/generation.pb.h"
-#include "runtime/text/sampling_params.h"
 
 namespace ropewalk {
 

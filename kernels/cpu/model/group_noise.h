@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/simd/vectors.h"
-#include "kernels/sampling.h"
+#include "kernels/ops/sampling.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/simd/vectors.h"
-#include "kernels/step.h"
+#include "kernels/ops/step.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {

@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/simd/table.h"
 #include "kernels/cpu/simd/vectors.h"
-#include "kernels/sampling.h"
+#include "kernels/ops/sampling.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {

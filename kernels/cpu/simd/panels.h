@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/operands.h"
+#include "kernels/ops/operands.h"
 #include "kernels/quant/block_types.h"
 
 namespace ropewalk {

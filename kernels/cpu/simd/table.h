@@ -6,11 +6,11 @@
 #include <type_traits>
 
 #include "kernels/cpu/simd/panels.h"
-#include "kernels/operands.h"
 #include "kernels/ops/delta_rule.h"
+#include "kernels/ops/operands.h"
+#include "kernels/ops/sampling.h"
+#include "kernels/ops/step.h"
 #include "kernels/ops/tensor/routines.h"
-#include "kernels/sampling.h"
-#include "kernels/step.h"
 
 namespace ropewalk {
 

@@ -10,8 +10,8 @@
 
 #include <hwy/highway.h>
 
-#include "kernels/dtype.h"
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
+#include "kernels/quant/dtype.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::HWY_NAMESPACE {

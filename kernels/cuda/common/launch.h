@@ -8,7 +8,7 @@
 #include <optional>
 #include <type_traits>
 
-#include "kernels/dtype.h"
+#include "kernels/quant/dtype.h"
 
 namespace ropewalk::cuda {
 

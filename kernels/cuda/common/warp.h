@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/common/ptx.h"
-#include "kernels/operands.h"
+#include "kernels/ops/operands.h"
 
 #define RW_DEVICE __device__ __forceinline__
 

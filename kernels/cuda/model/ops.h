@@ -8,11 +8,11 @@
 #include <span>
 
 #include "kernels/cuda/common/launch.h"
-#include "kernels/experts.h"
-#include "kernels/operands.h"
 #include "kernels/ops/delta_rule.h"
-#include "kernels/sampling.h"
-#include "kernels/step.h"
+#include "kernels/ops/experts.h"
+#include "kernels/ops/operands.h"
+#include "kernels/ops/sampling.h"
+#include "kernels/ops/step.h"
 
 namespace ropewalk::cuda {
 

@@ -11,8 +11,8 @@
 #include <complex>
 #endif
 
-#include "kernels/math.h"
 #include "kernels/numeric/half.h"
+#include "kernels/numeric/math.h"
 #include "kernels/ops/tensor/type.h"
 
 #define RW_SCALAR RW_HOST_DEVICE inline

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <variant>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 
 namespace ropewalk::tensor {
 

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/ops/sampling.h"
 #include "kernels/ops/tensor/arithmetic.h"
 #include "kernels/ops/tensor/kernel.h"
-#include "kernels/sampling.h"
 
 namespace ropewalk::tensor {
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 #include "kernels/ops/tensor/routines.h"
 
 namespace ropewalk::tensor {

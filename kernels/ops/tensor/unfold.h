@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 
 namespace ropewalk::tensor {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/math.h"
+#include "kernels/numeric/math.h"
 #include "kernels/ops/tensor/type.h"
 
 namespace ropewalk::tensor {

@@ -14,9 +14,9 @@
 #include <system_error>
 #include <utility>
 
+#include "base/file.h"
 #include "base/log.h"
-#include "base/worker_pool.h"
-#include "runtime/formats/file.h"
+#include "base/task_pool.h"
 #include "runtime/kv/store/page_store.h"
 #include "runtime/kv/store/recency_list.h"
 
@@ -178,8 +178,8 @@ class FolderStore final : public PageStore {
   int64_t unwritten_bytes_ = 0;
 
   // One thread, so that changes reach the disk in order. Reads do not queue behind them.
-  WorkerPool writer_{"rw-spill", 1};
-  WorkerPool readers_{"rw-restore", kReadThreads};
+  TaskPool writer_{"rw-spill", 1};
+  TaskPool readers_{"rw-restore", kReadThreads};
 };
 
 Status FolderStore::Scan() {

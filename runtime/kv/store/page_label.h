@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "kernels/step.h"
+#include "kernels/ops/step.h"
 
 namespace ropewalk {
 

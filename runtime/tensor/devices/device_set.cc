@@ -1,4 +1,4 @@
-#include "runtime/tensor/device.h"
+#include "runtime/tensor/devices/device_set.h"
 
 #include <algorithm>
 #include <map>
@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/printable.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/devices.h"
-#include "runtime/tensor/gpu_check.h"
+#include "kernels/discovery/devices.h"
+#include "runtime/tensor/devices/gpu_check.h"
 
 namespace ropewalk::tensor {
 namespace {

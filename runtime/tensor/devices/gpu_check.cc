@@ -1,12 +1,12 @@
-#include "runtime/tensor/gpu_check.h"
+#include "runtime/tensor/devices/gpu_check.h"
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "kernels/devices.h"
+#include "kernels/discovery/devices.h"
 #include "runtime/check/seeded.h"
-#include "runtime/tensor/device.h"
+#include "runtime/tensor/devices/device_set.h"
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/table.h"
 

@@ -9,7 +9,7 @@
 #include <numeric>
 #include <vector>
 
-#include "runtime/formats/codec.h"
+#include "kernels/quant/codec.h"
 #include "runtime/tensor/ops/products.h"
 #include "runtime/tensor/ops/rows.h"
 

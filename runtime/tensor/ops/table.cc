@@ -4,7 +4,7 @@
 #include <cctype>
 #include <unordered_map>
 
-#include "base/printable.h"
+#include "base/text.h"
 #include "runtime/tensor/ops/families.h"
 
 namespace ropewalk::tensor {

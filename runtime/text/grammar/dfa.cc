@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "runtime/text/characters.h"
+#include "runtime/text/tokenizer/characters.h"
 
 namespace ropewalk::grammar {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/utf8.h"
 #include "runtime/text/grammar/pattern.h"
-#include "runtime/text/utf8.h"
 
 namespace ropewalk::grammar {
 namespace {

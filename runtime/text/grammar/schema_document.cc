@@ -7,9 +7,9 @@
 #include <set>
 #include <utility>
 
+#include "base/utf8.h"
 #include "runtime/text/grammar/grammar.h"
 #include "runtime/text/grammar/pattern.h"
-#include "runtime/text/utf8.h"
 
 namespace ropewalk::grammar {
 namespace {

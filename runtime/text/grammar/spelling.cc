@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "runtime/text/characters.h"
+#include "runtime/text/tokenizer/characters.h"
 
 namespace ropewalk::grammar {
 namespace {

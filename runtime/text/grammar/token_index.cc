@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/utf8.h"
 #include "runtime/text/grammar/spelling.h"
-#include "runtime/text/utf8.h"
 
 namespace ropewalk::grammar {
 namespace {

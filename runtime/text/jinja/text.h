@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "runtime/text/marked_text.h"
+#include "runtime/text/tokenizer/marked_text.h"
 
 namespace ropewalk::jinja {
 

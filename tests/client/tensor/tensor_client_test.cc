@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "client/cpp/tensor/function_builder.h"
-#include "server/core/gate.h"
-#include "server/rpc/rpc_server.h"
+#include "server/access/gate.h"
+#include "server/grpc/rpc_server.h"
 #include "server/tensor/tensor_host.h"
 #include "server/tensor/tensor_service.h"
 

@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
-#include "kernels/cpu/simd_kernels.h"
-#include "runtime/models/config.h"
+#include "kernels/cpu/simd_targets.h"
+#include "runtime/models/model.h"
 #include "tests/support/mixed_load.h"
 
 namespace ropewalk {

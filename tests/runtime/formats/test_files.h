@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
+#include "kernels/quant/codec.h"
 #include "runtime/formats/checkpoint.h"
-#include "runtime/formats/codec.h"
 
 namespace ropewalk {
 

@@ -1,4 +1,4 @@
-#include "runtime/formats/hub.h"
+#include "runtime/hub/hub.h"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "runtime/formats/hub_files.h"
+#include "runtime/hub/hub_files.h"
 #include "tests/runtime/formats/test_files.h"
 
 namespace ropewalk {

@@ -1,4 +1,4 @@
-#include "runtime/formats/quantize.h"
+#include "runtime/quantize/quantize.h"
 
 #include <cmath>
 #include <limits>

@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "kernels/thread_pool.h"
-#include "runtime/tensor/device.h"
+#include "runtime/tensor/devices/device_set.h"
 #include "runtime/tensor/function.h"
 #include "runtime/tensor/ops/table.h"
 

@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "runtime/text/characters.h"
-#include "runtime/text/pre_tokenizer.h"
+#include "runtime/text/tokenizer/characters.h"
+#include "runtime/text/tokenizer/pre_tokenizer.h"
 #include "tests/runtime/text/grammar/matching.h"
 
 namespace ropewalk::grammar {

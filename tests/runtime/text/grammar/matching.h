@@ -5,9 +5,9 @@
 #include <string_view>
 #include <utility>
 
+#include "runtime/text/chat/answer_grammar.h"
 #include "runtime/text/grammar/matcher.h"
-#include "runtime/text/tools/answer_grammar.h"
-#include "tests/runtime/text/small_vocabulary.h"
+#include "tests/runtime/text/tokenizer/small_vocabulary.h"
 
 namespace ropewalk::grammar {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "runtime/text/chat_template.h"
+#include "runtime/text/chat/chat_template.h"
 #include "runtime/text/jinja/json.h"
 
 namespace ropewalk::jinja {

@@ -1,8 +1,0 @@
-// Goes with the last include of it.
-#pragma once
-
-#include "base/task_pool.h"
-
-namespace ropewalk {
-using FairPool = TaskPool;
-}

@@ -1,0 +1,66 @@
+// Qwen's XML form gives each argument its own element. A string is written as it is, and any other
+// value as JSON, so only the tool's schema tells 12 from "12":
+//   <parameter=city>\nBergen\n</parameter>\n<parameter=days>\n[1, 2]\n</parameter>\n
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "runtime/text/chat/raw_text.h"
+#include "runtime/text/grammar/json_schema.h"
+#include "runtime/text/grammar/spelling.h"
+
+namespace ropewalk {
+
+inline constexpr std::string_view kXmlValueEnd = "\n</parameter>";
+
+// Never writes a string that XmlArguments would read as another of its parameter's types.
+class XmlNotation final : public grammar::Notation {
+ public:
+  explicit XmlNotation(grammar::Speller& speller);
+
+  // Call it before each tool's schema is compiled. `types` must last until that is done.
+  void SetTypes(const grammar::PropertyTypes& types) { types_ = &types; }
+
+  grammar::Expr Key(const std::string& name) override;
+  grammar::Expr KeyIn(const grammar::Dfa& names) override;
+  grammar::Expr Separator() override { return value_end_; }
+  grammar::Expr Object(grammar::Expr properties, bool may_be_empty) override;
+  Notation& Inside(const std::string* key) override;
+
+ private:
+  const grammar::PropertyTypes* types_ = nullptr;
+  Notation json_;
+  std::map<unsigned, std::unique_ptr<Notation>> values_;  // by their types
+  RawText keys_;
+  grammar::Expr key_start_;
+  grammar::Expr key_end_;
+  grammar::Expr value_end_;
+};
+
+// Turns one call's arguments into JSON as they arrive. A value that may turn out to be no string is
+// held back until its end.
+class XmlArguments {
+ public:
+  // `types` must outlive it.
+  explicit XmlArguments(const grammar::PropertyTypes& types) : types_(&types) {}
+
+  // Appends to `json`. True at the tag that ends the function.
+  bool Read(char c, std::string& json);
+
+ private:
+  enum class Place { kOutside, kValue, kString };
+
+  void StartValue(std::string_view key, std::string& json);
+  void ReadValue(char c, std::string& json);
+
+  const grammar::PropertyTypes* types_;
+  Place place_ = Place::kOutside;
+  RawTextReader value_{kXmlValueEnd};
+  unsigned value_types_ = 0;
+  bool has_values_ = false;
+  std::string held_;  // a line between values, or a value
+};
+
+}  // namespace ropewalk

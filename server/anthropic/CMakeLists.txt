@@ -1,0 +1,1 @@
+ropewalk_library(server_anthropic SOURCES messages.cc DEPS ropewalk_server_rest)

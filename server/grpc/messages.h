@@ -1,0 +1,19 @@
+// Between the API's messages and the plain types of server/registry.
+#pragma once
+
+#include "base/status.h"
+#include "ropewalk/v1/generation.pb.h"
+#include "server/api/generation_request.h"
+#include "server/registry/served_model.h"
+
+namespace ropewalk {
+
+StatusOr<GenerationRequest> FromProto(const v1::GenerateRequest& message);
+
+v1::GenerateStreamResponse ToProto(const GenerationEvent& event);
+
+StatusOr<v1::TokenizeResponse> Answer(const ServedModel& model, const v1::TokenizeRequest& request);
+StatusOr<v1::DetokenizeResponse> Answer(const ServedModel& model,
+                                        const v1::DetokenizeRequest& request);
+
+}  // namespace ropewalk

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "base/status.h"
+#include "server/api/service_context.h"
+#include "server/http/http_server.h"
+#include "server/rest/status_routes.h"
+
+namespace ropewalk {
+
+// Serves the probes, the metrics, and OpenAI's and Anthropic's routes, with the gate's TLS.
+StatusOr<std::unique_ptr<Port>> StartHttpPort(const ListenAddress& address,
+                                              const ServiceContext& server,
+                                              const OriginPolicy& origins);
+
+}  // namespace ropewalk

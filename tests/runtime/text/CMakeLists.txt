@@ -1,5 +1,0 @@
-add_executable(tokenizer_driver tokenizer_driver.cc)
-target_link_libraries(tokenizer_driver PRIVATE ropewalk_text)
-target_compile_options(tokenizer_driver PRIVATE -O1)
-
-ropewalk_test(text CORE SOURCES text_stream_test.cc tokenizer_test.cc DEPS ropewalk_text)

@@ -1,1 +1,0 @@
-ropewalk_test(http_json CORE SOURCES json_test.cc DEPS ropewalk_server_http)

@@ -1,0 +1,1 @@
+ropewalk_test(server_registry CORE SOURCES model_registry_test.cc DEPS ropewalk_server_registry)
