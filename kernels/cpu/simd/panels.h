@@ -153,6 +153,7 @@ struct UnitMXFP4 : CompactUnit<BlockMXFP4, 16> {
 // Any compact block can stay as it is, and be decoded row by row. One with a code book has to.
 template <typename FileBlock>
 struct FileUnit : CompactUnit<FileBlock, 0> {
+  static_assert(FileBlock::kSize == 32 || FileBlock::kSize == 256);
   FileBlock rows[kPanelRows];
 };
 
