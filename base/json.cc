@@ -19,11 +19,6 @@ namespace {
 
 constexpr char kFieldPayload[] = "ropewalk/field";
 
-std::string Shortened(std::string_view text) {
-  constexpr size_t kMaxBytes = 80;
-  return Utf8Stream().Push(text.substr(0, kMaxBytes)) + (text.size() > kMaxBytes ? "..." : "");
-}
-
 template <typename Number>
 std::optional<Number> ParseSpelling(std::string_view text) {
   Number number{};
@@ -161,7 +156,7 @@ std::string JsonDocument::PathOf(uint32_t node) const {
     for (; nodes_[child].end <= node; child = nodes_[child].end) ++index;
     path += nodes_[parent].kind == Kind::kArray
                 ? fmt::format("[{}]", index)
-                : (path.empty() ? "" : ".") + Shortened(TextOf(child - 1));
+                : (path.empty() ? "" : ".") + Excerpt(TextOf(child - 1));
     parent = child;
   }
   return path;
@@ -284,7 +279,7 @@ std::optional<float> JsonView::Float() const {
   if (!Expect(Kind::kNumber)) return std::nullopt;
   const std::optional<double> value = ParseSpelling<double>(document_->TextOf(node_));
   if (value && std::abs(*value) <= std::numeric_limits<float>::max()) return *value;
-  Fail(fmt::format("is {}, which is out of range", Shortened(Text())));
+  Fail(fmt::format("is {}, which is out of range", Excerpt(Text())));
   return std::nullopt;
 }
 
@@ -293,7 +288,7 @@ std::optional<int> JsonView::Int() const {
   if (const auto value = ParseWhole(document_->TextOf(node_), std::numeric_limits<int>::max())) {
     return static_cast<int>(*value);
   }
-  Fail(fmt::format("is {}, but must be a whole number of 32 bits", Shortened(Text())));
+  Fail(fmt::format("is {}, but must be a whole number of 32 bits", Excerpt(Text())));
   return std::nullopt;
 }
 
@@ -302,20 +297,27 @@ std::optional<uint64_t> JsonView::Bits() const {
   if (const auto value = ParseSpelling<uint64_t>(document_->TextOf(node_))) return value;
   if (const auto value = ParseSpelling<int64_t>(document_->TextOf(node_))) return *value;
   if (const auto value = ParseWhole(document_->TextOf(node_), 0x1p53 - 1)) return *value;
-  Fail(fmt::format("is {}, but must be a whole number of 64 bits", Shortened(Text())));
+  Fail(fmt::format("is {}, but must be a whole number of 64 bits", Excerpt(Text())));
   return std::nullopt;
 }
 
 std::string JsonView::OneOf(std::initializer_list<std::string_view> names) const {
   if (!Expect(Kind::kString)) return "";
   if (std::ranges::count(names, document_->TextOf(node_)) > 0) return String();
-  Fail(fmt::format(R"(is "{}", but this server takes only "{}")", Shortened(String()),
+  Fail(fmt::format(R"(is "{}", but this server takes only "{}")", Excerpt(String()),
                    fmt::join(names, R"(", ")")));
   return "";
 }
 
 JsonDocument JsonView::ObjectCopy() const {
   return Expect(Kind::kObject) ? JsonDocument(*this) : JsonDocument();
+}
+
+std::string JsonView::ObjectText() const {
+  if (!ObjectCopy().CheckKeys("it").ok()) {
+    Fail(fmt::format("has an object with more than {} keys", kMaxJsonKeys));
+  }
+  return Text();
 }
 
 std::string JsonView::Text() const {

@@ -102,6 +102,8 @@ class JsonView {
   std::optional<uint64_t> Bits() const;
   std::string OneOf(std::initializer_list<std::string_view> names) const;
   JsonDocument ObjectCopy() const;
+  // For ReadEmbeddedJson, so it also fails if there are too many keys.
+  std::string ObjectText() const;
 
   // As JSON text; "null" if it is not given.
   std::string Text() const;

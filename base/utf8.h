@@ -31,4 +31,10 @@ class Utf8Stream {
   std::string pending_;
 };
 
+// The start of `text` as valid UTF-8, for quoting what a client sent.
+inline std::string Excerpt(std::string_view text, size_t max_bytes = 80) {
+  if (text.size() <= max_bytes) return RepairUtf8(text);
+  return Utf8Stream().Push(text.substr(0, max_bytes)) + "...";
+}
+
 }  // namespace ropewalk

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ctime>
 
-#include "runtime/models/open.h"
+#include "runtime/models/model.h"
 #include "runtime/text/chat/answer_grammar.h"
 #include "runtime/text/grammar/matcher.h"
 

@@ -14,7 +14,6 @@
 #include "kernels/device.h"
 #include "kernels/ops/delta_rule.h"
 #include "kernels/ops/experts.h"
-#include "kernels/ops/graph_counts.h"
 #include "kernels/ops/operands.h"
 #include "kernels/ops/sampling.h"
 #include "kernels/ops/step.h"
@@ -95,7 +94,9 @@ class Backend {
   // `out` may be x, which has at most kMaxExpertRows.
   virtual void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) = 0;
   // In place. A `y` of width 1 gives its value to the whole row.
-  void Change(Rows x, const Pointwise& change, Rows y = {}) { MapRows(PointwiseOp{x, y, change}); }
+  void ApplyPointwise(Rows x, const Pointwise& change, Rows y = {}) {
+    MapRows(PointwiseOp{x, y, change});
+  }
 
   // Row i becomes the cosines, then the sines, of positions[i] times each frequency. Frequencies
   // are in device memory, as 64-bit fractions of a turn. All are multiplied by `magnitude`.

@@ -1,22 +1,7 @@
-add_executable(ropewalk server.cc http_port.cc)
-target_link_libraries(ropewalk PRIVATE ropewalk_client_commands ropewalk_engine ropewalk_server_http
-  ropewalk_server_grpc ropewalk_server_cli ropewalk_server_anthropic ropewalk_server_rest
-  ropewalk_server_openai)
-install(TARGETS ropewalk)
-if(TARGET ropewalk_cuda)
-  add_dependencies(ropewalk ropewalk_cuda)
-endif()
-
-add_subdirectory(registry)
-add_subdirectory(api)
-add_subdirectory(net)
-add_subdirectory(http)
-add_subdirectory(grpc)
+foreach(folder metrics access registry api net http rest openai anthropic grpc tensor kserve)
+  add_subdirectory(${folder})
+endforeach()
+ropewalk_library(server
+  SOURCES http_port.cc server.cc
+  DEPS ropewalk_kserve ropewalk_server_anthropic ropewalk_server_openai ropewalk_server_tensor_rpc)
 add_subdirectory(cli)
-add_subdirectory(tensor)
-add_subdirectory(kserve)
-add_subdirectory(access)
-add_subdirectory(anthropic)
-add_subdirectory(metrics)
-add_subdirectory(openai)
-add_subdirectory(rest)

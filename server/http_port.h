@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/status.h"
-#include "server/api/service_context.h"
+#include "server/api/dispatcher.h"
 #include "server/http/http_server.h"
 #include "server/rest/status_routes.h"
 

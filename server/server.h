@@ -1,20 +1,44 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
-
+#include <string>
+#include <vector>
 #include "base/status.h"
 #include "server/access/gate.h"
 #include "server/api/dispatcher.h"
 #include "server/grpc/rpc_server.h"
 #include "server/metrics/metrics.h"
 #include "server/net/port.h"
+#include "server/registry/model_options.h"
 #include "server/registry/model_registry.h"
-#include "server/server_options.h"
+#include "server/tensor/tensor_settings.h"
 
 namespace ropewalk {
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int grpc_port = 50051;
+  int http_port = 8000;
+  std::optional<int> status_port;
+  std::chrono::seconds max_connection_age{0};
+  GateOptions gate;
+  std::vector<std::string> allowed_origins;
+
+  // What the top-level settings say. Other models, listed or loaded by RPC, start from these.
+  ModelOptions model;
+  std::vector<ModelOptions> models;  // all that are configured; the first is the default
+  int64_t memory_budget = 0;
+  ModelSources sources;
+  TensorSettings tensor;
+
+  std::chrono::seconds shutdown_delay{0};
+  std::chrono::seconds drain_timeout{120};
+};
 
 // Puts the parts together. Call one of the Listen methods, then Load. Not thread-safe.
 class Server {

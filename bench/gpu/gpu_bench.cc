@@ -12,7 +12,7 @@
 #include "bench/gpu/steps.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "runtime/check/checked_device.h"
-#include "runtime/models/open.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
 namespace {

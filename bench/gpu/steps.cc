@@ -6,7 +6,7 @@
 
 #include "base/system.h"
 #include "kernels/cuda/cuda_backend.h"
-#include "runtime/check/seeded.h"
+#include "runtime/check/rig.h"
 
 namespace ropewalk {
 namespace {

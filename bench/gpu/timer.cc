@@ -6,7 +6,7 @@
 #include "kernels/cuda/common/errors.h"
 #include "kernels/cuda/graphs.h"
 #include "kernels/cuda/tensor/routines.h"
-#include "runtime/check/seeded.h"
+#include "runtime/check/rig.h"
 
 namespace ropewalk {
 

@@ -9,4 +9,4 @@ ropewalk_library(client_bench
 ropewalk_library(client_commands
   SOURCES cli/commands.cc cli/bench_command.cc cli/connection.cc cli/generate_commands.cc
           cli/generate_flags.cc cli/output.cc
-  DEPS ropewalk_client_bench ropewalk_base)
+  DEPS ropewalk_client_bench)

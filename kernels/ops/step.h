@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-
 #include "kernels/numeric/math.h"
 #include "kernels/quant/dtype.h"
 
@@ -151,6 +150,16 @@ struct Sight {
     const int end = run_end > 0 ? run_end : position + 1;
     return KeySpan{window > 0 ? position + 1 - window : 0, end}.Within(kept + dropped, end);
   }
+};
+
+// How a GPU's kernels have been started.
+struct GraphCounts {
+  // Lists of launches, of which most steps have one.
+  int64_t replayed = 0;
+  int64_t single = 0;
+  // Graphs.
+  int64_t built = 0;
+  int64_t failed = 0;
 };
 
 }  // namespace ropewalk

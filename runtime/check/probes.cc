@@ -38,7 +38,8 @@ void ProbeRows(Rig& rig) {
   for (const Pointwise::Op op : {Pointwise::kScale, Pointwise::kSoftCap, Pointwise::kAddScaled,
                                  Pointwise::kMultiply, Pointwise::kTimesSigmoid}) {
     const Rows x = rig.RandomRows(6, 300);
-    rig.Run([&](Backend& backend) { backend.Change(x, {op, 1.5F, /*first_column=*/3}, y); });
+    rig.Run(
+        [&](Backend& backend) { backend.ApplyPointwise(x, {op, 1.5F, /*first_column=*/3}, y); });
     rig.Keep(x);
   }
   rig.Begin("keep rows", 0);
@@ -59,7 +60,7 @@ void ProbeGraphs(Rig& rig) {
     rig.Run([&](Backend& backend) {
       backend.BeginStep({.sequences = std::span(sequences).first(count)});
       backend.Embed(*table, std::span(ids).first(count), /*add=*/false, out.Slice(0, count));
-      backend.Change(out.Slice(0, count), {Pointwise::kScale, 2});
+      backend.ApplyPointwise(out.Slice(0, count), {Pointwise::kScale, 2});
     });
     rig.Keep(out.Slice(0, count));
   }

@@ -1,11 +1,91 @@
 #include "runtime/check/rig.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <utility>
+#include "kernels/numeric/half.h"
+#include "kernels/ops/operands.h"
+#include "kernels/quant/block_types.h"
+#include "kernels/quant/codec.h"
 
 namespace ropewalk {
+
+namespace {
+
+// Where a block's f16 fields are.
+std::vector<int> HalfOffsets(DType type) {
+  std::vector<int> offsets;
+  VisitBlock(type, [&]<typename Block>(Block*) {
+    if constexpr (requires { &Block::d; }) offsets.push_back(offsetof(Block, d));
+    if constexpr (requires { &Block::m; }) offsets.push_back(offsetof(Block, m));
+    if constexpr (requires { &Block::dmin; }) offsets.push_back(offsetof(Block, dmin));
+  });
+  return offsets;
+}
+
+}  // namespace
+
+// Not the standard distributions, whose values differ from one library to the next.
+std::vector<float> Normal(Random& random, size_t count, float deviation) {
+  std::vector<float> values(count);
+  for (float& value : values) {
+    double sum = -1.5;
+    for (int i = 0; i < 3; ++i) sum += static_cast<double>(random()) * 0x1p-32;
+    value = static_cast<float>(2 * sum * deviation);
+  }
+  return values;
+}
+
+int Between(Random& random, int least, int most) {
+  return least + static_cast<int>(random() % (most - least + 1));
+}
+
+std::vector<float> ExactActivations(Random& random, int count) {
+  std::vector<float> x(count);
+  for (int first = 0; first < count; first += 32) {
+    const float scale = std::ldexp(1.0F, Between(random, -9, -5));
+    for (int i = first; i < std::min(first + 32, count); ++i) {
+      x[i] = scale * static_cast<float>(i == first ? 127 : Between(random, -127, 127));
+    }
+  }
+  return x;
+}
+
+std::vector<float> PadRows(std::span<const float> values, int width) {
+  const auto count = static_cast<int>(values.size() / width);
+  std::vector<float> padded(count * Rows::Stride(width), NAN);
+  for (int row = 0; row < count; ++row) {
+    std::copy_n(&values[row * width], width, &padded[row * Rows::Stride(width)]);
+  }
+  return padded;
+}
+
+std::vector<std::byte> RandomWeights(Random& random, DType type, int rows, int columns) {
+  std::vector<std::byte> bytes(rows * RowBytes(type, columns));
+  if (IsQuantized(type)) {
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+    TameScales(random, type, bytes);
+  } else {
+    EncodeValues(type, Normal(random, int64_t{rows} * columns, 0.05F), bytes.data());
+  }
+  return bytes;
+}
+
+void TameScales(Random& random, DType type, std::span<std::byte> blocks) {
+  const int block_bytes = Info(type).block_bytes;
+  const std::vector<int> offsets = HalfOffsets(type);
+  for (size_t block = 0; block < blocks.size(); block += block_bytes) {
+    for (const int offset : offsets) {
+      const uint16_t half = FloatToHalf(Normal(random, 1, 0.002F)[0]);
+      std::memcpy(&blocks[block + offset], &half, sizeof(half));
+    }
+    if (type == DType::kMXFP4) blocks[block] = static_cast<std::byte>(Between(random, 117, 122));
+    // The top nibble of its scale.
+    std::byte& last = blocks[block + block_bytes - 1];
+    if (type == DType::kIQ1_M) last = (last & std::byte{0x8F}) | std::byte{0x10};
+  }
+}
 
 std::byte* Rig::PutBytes(std::span<const std::byte> bytes) {
   StatusOr<Buffer> buffer = backend_.Allocate(std::ssize(bytes));

@@ -1,4 +1,4 @@
-#include "runtime/engine/draft_model.h"
+#include "runtime/engine/drafters.h"
 
 #include <algorithm>
 #include <utility>

@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "base/status.h"
-#include "kernels/ops/graph_counts.h"
 #include "kernels/ops/operands.h"
+#include "kernels/ops/step.h"
 #include "runtime/engine/request.h"
 #include "runtime/formats/checkpoint.h"
 #include "runtime/models/embedding_usage.h"

@@ -9,7 +9,6 @@
 
 #include "base/log.h"
 #include "runtime/check/checked_device.h"
-#include "runtime/engine/memory_plan.h"
 #include "runtime/engine/validate.h"
 
 namespace ropewalk {

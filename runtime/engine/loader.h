@@ -1,13 +1,39 @@
 // Puts a model, and its draft model if it has one, on a device within the memory that there is.
 #pragma once
 
+#include <cstdint>
 #include <memory>
-
+#include "base/status.h"
+#include "runtime/engine/engine.h"
 #include "runtime/engine/mailbox.h"
 #include "runtime/engine/model_runner.h"
 #include "runtime/kv/kv_cache.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
+
+// Fits a model and its KV cache into a device before anything is allocated.
+struct MemoryNeeds {
+  int64_t available = 0;
+  int64_t weights = 0;
+  int64_t buffers = 0;     // activations, logits and scratch
+  int64_t reserve = 0;     // as DeviceInfo::reserve_bytes
+  bool dedicated = false;  // as DeviceInfo::dedicated_memory
+  bool shared = false;     // as Backend::SharesMemory
+  // What a draft model's KV cache takes for each kPageTokens tokens in the model's.
+  int64_t draft_run_bytes = 0;
+};
+
+struct MemoryPlan {
+  int kv_pages = 0;
+  // One sequence of this length always fits in the pool.
+  int max_context = 0;
+  int64_t total_bytes = 0;
+};
+
+// What does not fit is refused, with the figures.
+StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& options,
+                                const MemoryNeeds& needs);
 
 struct LoadedModel {
   std::unique_ptr<Backend> backend;

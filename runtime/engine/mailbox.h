@@ -1,15 +1,20 @@
-// The two places where the engine's thread meets its callers' threads.
+// Where the engine's thread meets its callers' threads.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
-
+#include <string>
+#include "base/status.h"
 #include "runtime/engine/engine.h"
 
 namespace ropewalk {
+
+// The two places where the engine's thread meets its callers' threads.
 
 // Wakes the engine when it has nothing to compute. A ring is remembered until it is waited for.
 class Doorbell {
@@ -43,6 +48,30 @@ class Mailbox final : public RequestHandle {
   bool reader_told_ = false;
   std::atomic<bool> cancelled_ = false;
   std::atomic<bool> full_ = false;
+};
+
+// Bounds the open requests, and keeps any one tenant from taking every place in the queue.
+class QueueShares {
+ public:
+  QueueShares(int max_sequences, int max_queue, int64_t max_tokens = INT64_MAX)
+      : max_sequences_(max_sequences), max_queue_(max_queue), max_tokens_(max_tokens) {}
+
+  // A tenant may have as many requests, and tokens, waiting as there is room left for. The nameless
+  // one, of a server without API keys, may have them all.
+  Status Enter(const std::string& tenant, int64_t tokens = 0);
+  void Leave(const std::string& tenant, int64_t tokens = 0);
+
+ private:
+  struct Held {
+    int requests = 0;
+    int64_t tokens = 0;
+  };
+
+  int max_sequences_;
+  int max_queue_;
+  int64_t max_tokens_;
+  Held total_;
+  std::map<std::string, Held> open_;
 };
 
 }  // namespace ropewalk

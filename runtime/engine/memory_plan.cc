@@ -1,9 +1,9 @@
-#include "runtime/engine/memory_plan.h"
+#include "runtime/engine/loader.h"
 
 #include <algorithm>
 #include <string>
 
-#include "runtime/engine/shortfall.h"
+#include "runtime/engine/errors.h"
 #include "runtime/kv/kv_cache.h"
 
 namespace ropewalk {

@@ -1,4 +1,4 @@
-#include "runtime/engine/own_drafts.h"
+#include "runtime/engine/drafters.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "runtime/engine/prompt_lookup.h"
+#include "runtime/engine/drafters.h"
 
 #include <algorithm>
 #include <bit>

@@ -6,10 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/engine/draft_model.h"
+#include "runtime/engine/drafters.h"
 #include "runtime/engine/loader.h"
-#include "runtime/engine/own_drafts.h"
-#include "runtime/engine/prompt_lookup.h"
 #include "runtime/engine/scheduler.h"
 
 namespace ropewalk {

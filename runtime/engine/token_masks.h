@@ -12,7 +12,7 @@
 
 #include "base/task_pool.h"
 #include "runtime/engine/mailbox.h"
-#include "runtime/engine/token_constraint.h"
+#include "runtime/engine/request.h"
 
 namespace ropewalk {
 

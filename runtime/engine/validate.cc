@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "kernels/ops/step.h"
-#include "runtime/engine/overflow.h"
+#include "runtime/engine/errors.h"
 
 namespace ropewalk {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "kernels/numeric/math.h"
-#include "runtime/formats/gguf_reader.h"
+#include "runtime/formats/gguf.h"
 
 namespace ropewalk {
 namespace {

@@ -1,11 +1,11 @@
-#include "runtime/formats/gguf_reader.h"
+#include "runtime/formats/gguf.h"
 
 #include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "base/file.h"
-#include "runtime/formats/tensor_file.h"
+#include "runtime/formats/checkpoint.h"
 
 namespace ropewalk {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/formats/gguf_writer.h"
+#include "runtime/formats/gguf.h"
 
 #include <algorithm>
 #include <string>
@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "kernels/numeric/math.h"
-#include "runtime/formats/gguf_reader.h"
 
 namespace ropewalk {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/formats/hf_sampling.h"
+#include "runtime/formats/hf_side_files.h"
 
 #include <algorithm>
 #include <limits>

@@ -1,4 +1,4 @@
-#include "runtime/formats/hf_sentence_files.h"
+#include "runtime/formats/hf_side_files.h"
 
 #include <fmt/format.h>
 

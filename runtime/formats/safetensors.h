@@ -11,7 +11,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
-#include "runtime/formats/tensor_file.h"
+#include "runtime/formats/checkpoint.h"
 
 namespace ropewalk {
 

@@ -1,4 +1,4 @@
-#include "runtime/formats/tensor_file.h"
+#include "runtime/formats/checkpoint.h"
 
 #include <fmt/format.h>
 

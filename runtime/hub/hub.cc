@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/log.h"
-#include "runtime/formats/gguf_reader.h"
-#include "runtime/formats/hf_sentence_files.h"
+#include "runtime/formats/gguf.h"
+#include "runtime/formats/hf_side_files.h"
 #include "runtime/formats/safetensors.h"
 #include "runtime/hub/hub_cache.h"
 #include "runtime/hub/hub_client.h"

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/status.h"
-#include "runtime/models/open.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
 

@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
-#include "runtime/formats/gguf_reader.h"
+#include "runtime/formats/gguf.h"
 #include "runtime/hub/http.h"
 #include "runtime/hub/hub.h"
 #include "runtime/hub/hub_cache.h"

@@ -11,9 +11,9 @@
 #include <optional>
 
 #include "base/file.h"
-#include "runtime/formats/gguf_reader.h"
+#include "runtime/formats/gguf.h"
 #include "runtime/formats/hf_checkpoint.h"
-#include "runtime/formats/hf_sentence_files.h"
+#include "runtime/formats/hf_side_files.h"
 #include "runtime/formats/safetensors.h"
 
 namespace ropewalk {

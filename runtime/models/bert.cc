@@ -7,9 +7,9 @@
 
 #include "base/trace.h"
 #include "runtime/formats/embedding_keys.h"
-#include "runtime/formats/hf_sentence_files.h"
+#include "runtime/formats/hf_side_files.h"
 #include "runtime/models/family.h"
-#include "runtime/nn/attention.h"
+#include "runtime/nn/mixers.h"
 
 namespace ropewalk {
 namespace {

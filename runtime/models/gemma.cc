@@ -113,7 +113,7 @@ struct GemmaExperts {
     experts.Mix(pass, normed, normed, /*add=*/false);
     after_mlp.Forward(pass, branch, branch);
     after_experts.Forward(pass, normed, normed);
-    pass.backend.Change(branch, {Pointwise::kAddScaled}, normed);
+    pass.backend.ApplyPointwise(branch, {Pointwise::kAddScaled}, normed);
   }
 
   RmsNorm router_norm;
@@ -153,7 +153,7 @@ struct GemmaBlock {
 
   static void AddBranch(const Pass& pass, const NormLayer& norm, Rows branch, Rows x) {
     norm.Forward(pass, branch, branch);
-    pass.backend.Change(x, {Pointwise::kAddScaled}, branch);
+    pass.backend.ApplyPointwise(x, {Pointwise::kAddScaled}, branch);
   }
 
   void Attend(const Pass& pass, const GemmaRows& rows) const {
@@ -172,11 +172,11 @@ struct GemmaBlock {
     if (input) {
       const Rows gated = pass[input->gated];
       input->gate.Forward(pass, x, gated, Epilogue::kGelu);
-      pass.backend.Change(gated, {Pointwise::kMultiply, 1, input->first_column}, inputs);
+      pass.backend.ApplyPointwise(gated, {Pointwise::kMultiply, 1, input->first_column}, inputs);
       input->output.Forward(pass, gated, branch);
       AddBranch(pass, input->after, branch, x);
     }
-    if (scale != 1) pass.backend.Change(x, {Pointwise::kScale, scale});
+    if (scale != 1) pass.backend.ApplyPointwise(x, {Pointwise::kScale, scale});
   }
 
   NormLayer attention_norm;
@@ -200,11 +200,11 @@ struct LayerInputs {
 
   void Forward(const Pass& pass, Rows x, Rows out) const {
     projection.Forward(pass, x, out);
-    pass.backend.Change(out, {Pointwise::kScale, 1 / Root(x.width)});
+    pass.backend.ApplyPointwise(out, {Pointwise::kScale, 1 / Root(x.width)});
     norm.Forward(pass, out, out);
     table.Forward(pass, pass.step.token_ids, pass[looked_up]);
-    pass.backend.Change(out, {Pointwise::kAddScaled, Root(width)}, pass[looked_up]);
-    pass.backend.Change(out, {Pointwise::kScale, 1 / Root(2)});
+    pass.backend.ApplyPointwise(out, {Pointwise::kAddScaled, Root(width)}, pass[looked_up]);
+    pass.backend.ApplyPointwise(out, {Pointwise::kScale, 1 / Root(2)});
   }
 
   int width;
@@ -256,7 +256,7 @@ class Gemma final : public Model {
 
   void Logits(const Pass& pass, Rows hidden, Rows logits) const override {
     output_.Forward(pass, hidden, logits);
-    if (logit_cap_ > 0) pass.backend.Change(logits, {Pointwise::kSoftCap, logit_cap_});
+    if (logit_cap_ > 0) pass.backend.ApplyPointwise(logits, {Pointwise::kSoftCap, logit_cap_});
   }
 
  private:

@@ -6,8 +6,7 @@
 #include <utility>
 
 #include "runtime/formats/embedding_keys.h"
-#include "runtime/formats/hf_sampling.h"
-#include "runtime/formats/hf_sentence_files.h"
+#include "runtime/formats/hf_side_files.h"
 
 namespace ropewalk {
 namespace {

@@ -1,11 +1,12 @@
 // All that the engine and the server see of a model, whatever its family.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
-
 #include "base/status.h"
+#include "runtime/formats/hf_checkpoint.h"
 #include "runtime/models/embedding_usage.h"
 #include "runtime/models/settings.h"
 #include "runtime/nn/pass.h"
@@ -58,5 +59,14 @@ StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint,
 StatusOr<ModelJob> ReadModelJob(const Checkpoint& checkpoint);
 
 StatusOr<std::unique_ptr<Model>> LoadModel(const ModelConfig& config, WeightStore& store);
+
+// Opens a model's files. A folder needs its family to be read as GGUF.
+
+// Opens a GGUF file (any part of a split one) or a Hugging Face folder.
+StatusOr<std::unique_ptr<Checkpoint>> OpenCheckpoint(const std::filesystem::path& path);
+
+// A config.json may speak of a prediction head that was not saved, so the caller says if one was.
+StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder,
+                              bool has_prediction_head = false);
 
 }  // namespace ropewalk

@@ -1,4 +1,4 @@
-#include "runtime/models/open.h"
+#include "runtime/models/model.h"
 
 #include <fmt/format.h>
 #include <strings.h>
@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-#include "runtime/formats/gguf_reader.h"
+#include "runtime/formats/gguf.h"
 #include "runtime/formats/json_file.h"
 #include "runtime/models/family.h"
 

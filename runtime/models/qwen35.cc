@@ -7,8 +7,8 @@
 
 #include "runtime/models/family.h"
 #include "runtime/models/transformer.h"
-#include "runtime/nn/delta_net.h"
 #include "runtime/nn/experts.h"
+#include "runtime/nn/mixers.h"
 
 namespace ropewalk {
 namespace {
@@ -67,8 +67,8 @@ class SharedAndRouted final : public Mixer {
     routed_.Forward(pass, x, out, add);
     gate_.Forward(pass, x, opening);
     shared_.Forward(pass, x, shared, /*add=*/false);
-    pass.backend.Change(shared, {Pointwise::kTimesSigmoid}, opening);
-    pass.backend.Change(out, {Pointwise::kAddScaled}, shared);
+    pass.backend.ApplyPointwise(shared, {Pointwise::kTimesSigmoid}, opening);
+    pass.backend.ApplyPointwise(out, {Pointwise::kAddScaled}, shared);
   }
 
  private:

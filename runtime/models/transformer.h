@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runtime/models/decoder_config.h"
-#include "runtime/nn/attention.h"
+#include "runtime/nn/mixers.h"
 
 namespace ropewalk {
 

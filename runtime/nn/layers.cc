@@ -29,7 +29,7 @@ void Embedding::Forward(const Pass& pass, std::span<const int32_t> ids, Rows out
 
 void TokenEmbedding::Forward(const Pass& pass, Rows out) const {
   embedding_.Forward(pass, pass.step.token_ids, out);
-  if (gain_ != 1) pass.backend.Change(out, {Pointwise::kScale, gain_});
+  if (gain_ != 1) pass.backend.ApplyPointwise(out, {Pointwise::kScale, gain_});
   for (const auto& [first_row, values] : pass.given) {
     pass.backend.Upload(std::as_bytes(std::span(values)), out[first_row]);
   }

@@ -1,4 +1,4 @@
-#include "runtime/quantize/quant_mix.h"
+#include "runtime/quantize/quantize.h"
 
 #include <algorithm>
 #include <charconv>

@@ -15,8 +15,7 @@
 
 #include "base/log.h"
 #include "kernels/quant/codec.h"
-#include "runtime/formats/tensor_file.h"
-#include "runtime/quantize/quant_mix.h"
+#include "runtime/formats/checkpoint.h"
 
 namespace ropewalk {
 namespace {

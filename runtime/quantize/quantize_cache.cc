@@ -1,7 +1,7 @@
 // An entry is NAME-SOURCE-OWN.gguf, of three hashes: of the model's path and the type, of the
 // model's weights, and of the entry's own. Sizes and times prove nothing, since image builds and
 // copies set them. A new entry replaces the others of its NAME.
-#include "runtime/quantize/quantize_cache.h"
+#include "runtime/quantize/quantize.h"
 
 #include <xxhash.h>
 
@@ -12,8 +12,7 @@
 #include <vector>
 
 #include "base/log.h"
-#include "runtime/formats/gguf_reader.h"
-#include "runtime/formats/gguf_writer.h"
+#include "runtime/formats/gguf.h"
 
 namespace ropewalk {
 namespace {

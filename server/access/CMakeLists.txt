@@ -1,3 +1,3 @@
 ropewalk_library(server_access
   SOURCES api_keys.cc caller.cc credentials.cc gate.cc tls_material.cc
-  DEPS ropewalk_server_metrics absl::strings OpenSSL::SSL prometheus-cpp::core)
+  DEPS ropewalk_server_metrics OpenSSL::SSL)

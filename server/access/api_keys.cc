@@ -1,4 +1,4 @@
-#include "server/access/api_keys.h"
+#include "server/access/credentials.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>

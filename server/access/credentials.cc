@@ -9,7 +9,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "server/access/api_keys.h"
 #include "server/metrics/metrics.h"
 
 namespace ropewalk {

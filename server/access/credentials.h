@@ -1,16 +1,58 @@
 #pragma once
 
 #include <condition_variable>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
-
 #include "base/status.h"
-#include "server/access/tls_material.h"
+#include "server/access/caller.h"
 
 namespace ropewalk {
+
+// Holds only SHA-256 digests, so the time that a look-up takes says nothing about a key. No error
+// quotes a key.
+class ApiKeys {
+ public:
+  struct Holder {
+    std::string name;
+    Role role = Role::kUser;
+    Grants grants;
+  };
+
+  // `key` is the secret itself, or "sha256:" and its digest in hex.
+  Status Add(Holder holder, std::string_view key);
+  // Lines of `NAME KEY [user|admin] [weights] [priority]`, of which there must be one. A # starts a
+  // comment.
+  Status AddLines(std::string_view text);
+
+  // Null for an unknown key.
+  const Holder* Find(std::string_view key) const;
+  bool has_several_names() const { return has_several_names_; }
+  size_t size() const { return by_digest_.size(); }
+
+ private:
+  Status AddLine(std::string_view line);
+
+  std::map<std::string, Holder> by_digest_;
+  bool has_several_names_ = false;
+};
+
+// What both ports need for TLS, in PEM.
+struct TlsMaterial {
+  std::string certificate_chain;
+  std::string private_key;
+  std::string client_ca;   // if not empty, every client must show a certificate that it signed
+  int64_t generation = 0;  // rises with each reload
+  int64_t expiry_unix_seconds = 0;
+};
+
+// Checks that a handshake could use the material today, and fills in the expiry.
+Status CheckTlsMaterial(TlsMaterial& material);
 
 class ApiKeys;
 class Metrics;

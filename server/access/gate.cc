@@ -6,7 +6,7 @@
 
 #include "base/status_payload.h"
 #include "base/system.h"
-#include "server/access/api_keys.h"
+#include "server/access/credentials.h"
 #include "server/access/limits.h"
 #include "server/metrics/metrics.h"
 

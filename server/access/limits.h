@@ -38,10 +38,4 @@ inline Status CheckEntries(std::string_view field, size_t entries, size_t limit)
   return InvalidArgument("{} has more than the {} entries allowed", field, limit);
 }
 
-// The start of `text` as valid UTF-8, for quoting what a client sent.
-inline std::string Excerpt(std::string_view text, size_t max_bytes = 80) {
-  if (text.size() <= max_bytes) return RepairUtf8(text);
-  return Utf8Stream().Push(text.substr(0, max_bytes)) + "...";
-}
-
 }  // namespace ropewalk

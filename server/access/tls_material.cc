@@ -1,4 +1,4 @@
-#include "server/access/tls_material.h"
+#include "server/access/credentials.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

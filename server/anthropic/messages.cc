@@ -84,7 +84,7 @@ void ReadMessage(JsonView message, ToolSet& tools, std::vector<ChatMessage>& tur
       AppendPart(block["thinking"].String(), turn.reasoning);
     } else if (type == "tool_use") {
       turn.calls.push_back({block["id"].Required().String(), block["name"].Required().String(),
-                            block["input"].Required().ObjectCopy().root().Text()});
+                            block["input"].Required().ObjectText()});
     } else if (type == "tool_result") {
       turns.push_back({.role = "tool",
                        .content = ReadResult(block, tools),

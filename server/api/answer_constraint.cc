@@ -1,4 +1,4 @@
-#include "server/api/answer_constraint.h"
+#include "server/api/request_plan.h"
 
 #include <utility>
 

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "server/access/caller.h"
-#include "server/api/service_context.h"
+#include "server/api/dispatcher.h"
 
 namespace ropewalk {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/api/answer_constraint.h"
+#include "server/api/request_plan.h"
 
 namespace ropewalk {
 namespace {

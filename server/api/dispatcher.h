@@ -9,7 +9,6 @@
 #include <string_view>
 #include <unordered_set>
 #include <utility>
-
 #include "base/status.h"
 #include "base/task_pool.h"
 #include "server/access/caller.h"
@@ -69,6 +68,21 @@ class Dispatcher {
   TaskPool output_{"rw-output", 1};
   TaskPool small_{"rw-input", 2};
   TaskPool large_{"rw-large-input", 1};
+};
+
+class Dispatcher;
+class Gate;
+class Metrics;
+class ModelRegistry;
+class TensorHost;
+
+// What the gRPC services and the HTTP routes work with. All of it outlives them.
+struct ServiceContext {
+  ModelRegistry& models;
+  Dispatcher& dispatcher;
+  Metrics& metrics;
+  Gate& gate;
+  TensorHost* tensors = nullptr;
 };
 
 }  // namespace ropewalk

@@ -9,8 +9,8 @@
 
 #include "base/status.h"
 #include "server/api/call_record.h"
-#include "server/api/embedding_plan.h"
-#include "server/api/service_context.h"
+#include "server/api/dispatcher.h"
+#include "server/api/embedding_request.h"
 #include "server/registry/served_model.h"
 
 namespace ropewalk {

@@ -1,10 +1,10 @@
-#include "server/api/embedding_plan.h"
+#include "server/api/embedding_request.h"
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "runtime/engine/overflow.h"
+#include "runtime/engine/errors.h"
 #include "server/access/limits.h"
 
 namespace ropewalk {

@@ -3,12 +3,14 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
-
+#include "base/status.h"
 #include "runtime/engine/request.h"
+#include "server/registry/served_model.h"
 
 namespace ropewalk {
 
@@ -43,5 +45,20 @@ struct EmbeddingResult {
   Vectors vectors;                   // for embeddings
   std::vector<RankedInput> ranking;  // for a query; best first
 };
+
+// A request, checked against its model and tokenized.
+struct EmbeddingPlan {
+  PoolingRequest work;
+  std::shared_ptr<const EmbeddingUsage> usage;
+  bool normalize = false;
+  int dimensions = 0;
+  int top_n = 0;
+  EmbeddingResult result;  // without vectors or ranking
+
+  // Turns the model's outputs into the answer. It does not need `work.inputs`.
+  EmbeddingResult Finish(Vectors outputs) const;
+};
+
+StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingRequest& request);
 
 }  // namespace ropewalk

@@ -1,4 +1,4 @@
-#include "server/api/prompt.h"
+#include "server/api/request_plan.h"
 
 #include <algorithm>
 #include <optional>

@@ -9,8 +9,6 @@
 #include "runtime/engine/validate.h"
 #include "runtime/text/chat/answer_grammar.h"
 #include "server/access/limits.h"
-#include "server/api/answer_constraint.h"
-#include "server/api/prompt.h"
 #include "server/registry/generation_support.h"
 
 namespace ropewalk {

@@ -1,13 +1,60 @@
 #pragma once
 
+#include <chrono>
+#include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
-
+#include <vector>
 #include "base/status.h"
+#include "runtime/engine/request.h"
+#include "runtime/text/chat/answer_syntax.h"
+#include "runtime/text/grammar/matcher.h"
 #include "server/api/generation_request.h"
 #include "server/registry/served_model.h"
 
 namespace ropewalk {
+
+// What all the choices of a request go by, besides their grammar.
+struct AnswerRules {
+  AnswerSyntax syntax;
+  // The special tokens that are the syntax's tags. Others have no text, and no grammar allows them.
+  std::map<TokenId, std::string> tag_tokens;
+  std::vector<TokenId> end_tokens;   // the model's, which are allowed nowhere else than at an end
+  std::vector<TokenId> stop_tokens;  // those that end this output
+  std::optional<int> reasoning_budget;
+  std::vector<TokenId> closing_tokens;  // spell the tag that ends the reasoning
+};
+
+// Keeps an output to a grammar, and closes its reasoning when the budget is spent.
+StatusOr<std::shared_ptr<const TokenConstraint>> MakeConstraint(
+    std::shared_ptr<grammar::CompiledGrammar> grammar, std::shared_ptr<const AnswerRules> rules);
+
+// Between a client's text and a model's tokens. These can be slow, so they run on worker threads.
+struct EncodedChat {
+  std::vector<TokenId> ids;
+  std::vector<CallableTool> tools;  // that may be called
+  ChatDialect dialect;
+  Reasoning reasoning = Reasoning::kNone;  // where the prompt leaves it
+};
+
+// Checks a chat, renders it with the model's template and tokenizes it.
+StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat,
+                                 std::optional<std::chrono::system_clock::time_point> now = {});
+
+// How many of the chat's `ids` come before its first turn, and hold its instructions and tools.
+int CountInstructions(const ServedModel& model, const ChatPrompt& chat,
+                      std::optional<std::chrono::system_clock::time_point> now,
+                      std::span<const TokenId> ids);
+
+// `options` apply to raw text alone.
+StatusOr<std::vector<TokenId>> EncodePrompt(const ServedModel& model, const Prompt& prompt,
+                                            EncodeOptions options = {});
+
+// Refuses an id that neither the tokenizer nor the model has.
+StatusOr<std::string> DecodeTokens(const ServedModel& model, std::span<const TokenId> ids,
+                                   DecodeOptions options);
 
 struct AnswerRules;
 namespace grammar {

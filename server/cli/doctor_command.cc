@@ -9,7 +9,7 @@
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/discovery/devices.h"
 #include "runtime/check/checked_device.h"
-#include "runtime/tensor/devices/gpu_check.h"
+#include "runtime/tensor/devices/device_set.h"
 #include "server/cli/commands.h"
 
 namespace ropewalk {

@@ -12,11 +12,11 @@
 #include "runtime/engine/validate.h"
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/describe.h"
-#include "runtime/formats/gguf_writer.h"
+#include "runtime/formats/gguf.h"
 #include "runtime/formats/progress.h"
 #include "runtime/hub/hub.h"
 #include "runtime/quantize/quantize.h"
-#include "runtime/text/tokenizer/gguf_export.h"
+#include "runtime/text/tokenizer/gguf_conventions.h"
 #include "server/cli/commands.h"
 
 namespace ropewalk {

@@ -11,8 +11,8 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "server/cli/setting.h"
-#include "server/registry/model_loader.h"
-#include "server/server_options.h"
+#include "server/registry/model_options.h"
+#include "server/server.h"
 
 namespace ropewalk {
 

@@ -3,7 +3,7 @@ ropewalk_proto_library(standard_proto ${GRPC_PROTO_DIR} MESSAGES_ONLY
   grpc/health/v1/health.proto grpc/reflection/v1alpha/reflection.proto)
 
 ropewalk_library(server_grpc
-  SOURCES call.cc generation_service.cc grpc_connection.cc grpc_stream.cc grpc_wire.cc messages.cc
-          model_service.cc rpc_server.cc standard_services.cc embedding_rpc.cc
-  DEPS ropewalk_server_net ropewalk_proto ropewalk_standard_proto absl::synchronization
-       PkgConfig::NGHTTP2 ZLIB::ZLIB ropewalk_server_api)
+  SOURCES call.cc embedding_rpc.cc generation_service.cc grpc_connection.cc grpc_stream.cc
+          grpc_wire.cc messages.cc model_service.cc rpc_server.cc standard_services.cc
+  DEPS ropewalk_proto ropewalk_server_api ropewalk_server_net ropewalk_standard_proto
+       absl::synchronization PkgConfig::NGHTTP2 ZLIB::ZLIB)

@@ -1,4 +1,4 @@
-#include "server/grpc/embedding_rpc.h"
+#include "server/grpc/messages.h"
 
 #include <utility>
 

@@ -3,7 +3,6 @@
 #include <map>
 #include <utility>
 
-#include "server/grpc/embedding_rpc.h"
 #include "server/grpc/messages.h"
 #include "server/grpc/services.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/scratch.h"
 #include "server/access/limits.h"
-#include "server/api/prompt.h"
+#include "server/api/request_plan.h"
 
 namespace ropewalk {
 namespace {

@@ -3,7 +3,9 @@
 
 #include "base/status.h"
 #include "ropewalk/v1/generation.pb.h"
+#include "server/api/embedding_request.h"
 #include "server/api/generation_request.h"
+#include "server/grpc/call.h"
 #include "server/registry/served_model.h"
 
 namespace ropewalk {
@@ -15,5 +17,12 @@ v1::GenerateStreamResponse ToProto(const GenerationEvent& event);
 StatusOr<v1::TokenizeResponse> Answer(const ServedModel& model, const v1::TokenizeRequest& request);
 StatusOr<v1::DetokenizeResponse> Answer(const ServedModel& model,
                                         const v1::DetokenizeRequest& request);
+
+// GenerationService's Embed and Rerank.
+StatusOr<EmbeddingRequest> ParseEmbed(const Payload& payload);
+StatusOr<EmbeddingRequest> ParseRerank(const Payload& payload);
+
+void ServeEmbed(const Call& call, const Payload& request);
+void ServeRerank(const Call& call, const Payload& request);
 
 }  // namespace ropewalk

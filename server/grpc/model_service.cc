@@ -4,7 +4,7 @@
 
 #include "ropewalk/v1/model.pb.h"
 #include "server/grpc/services.h"
-#include "server/registry/model_sources.h"
+#include "server/registry/model_options.h"
 
 namespace ropewalk {
 namespace {

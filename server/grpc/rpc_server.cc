@@ -12,7 +12,7 @@
 
 #include "base/log.h"
 #include "server/access/gate.h"
-#include "server/grpc/standard_services.h"
+#include "server/grpc/services.h"
 
 namespace ropewalk {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/grpc/standard_services.h"
+#include "server/grpc/services.h"
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/descriptor.pb.h>

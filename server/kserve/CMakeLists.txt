@@ -3,9 +3,8 @@ ropewalk_proto_library(kserve_proto ${PROJECT_SOURCE_DIR} MESSAGES_ONLY server/k
 
 ropewalk_library(kserve_messages
   SOURCES tensors.cc text_model.cc
-  DEPS ropewalk_kserve_proto nlohmann_json::nlohmann_json ropewalk_server_api)
+  DEPS ropewalk_kserve_proto ropewalk_server_api)
 
 ropewalk_library(kserve
   SOURCES inference.cc kserve_service.cc module_model.cc
   DEPS ropewalk_kserve_messages ropewalk_server_grpc ropewalk_server_tensor)
-target_link_libraries(ropewalk PRIVATE ropewalk_kserve)

@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "runtime/engine/request.h"
 #include "server/access/caller.h"
-#include "server/api/service_context.h"
+#include "server/api/dispatcher.h"
 #include "server/kserve/inference.pb.h"
 
 namespace ropewalk::kserve {

@@ -1,3 +1,1 @@
-ropewalk_library(server_metrics
-  SOURCES metrics.cc
-  DEPS ropewalk_engine absl::strings OpenSSL::SSL prometheus-cpp::core)
+ropewalk_library(server_metrics SOURCES metrics.cc DEPS ropewalk_engine prometheus-cpp::core)

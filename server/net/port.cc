@@ -18,7 +18,7 @@
 #include <thread>
 
 #include "base/log.h"
-#include "server/access/tls_material.h"
+#include "server/access/credentials.h"
 
 namespace ropewalk {
 namespace {

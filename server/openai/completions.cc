@@ -6,7 +6,7 @@
 
 #include "base/utf8.h"
 #include "server/access/limits.h"
-#include "server/api/prompt.h"
+#include "server/api/request_plan.h"
 #include "server/openai/completion_writer.h"
 #include "server/openai/input.h"
 #include "server/openai/routes.h"

@@ -78,9 +78,11 @@ ChatMessage ReadChatMessage(JsonView message) {
   for (const JsonView call : message["tool_calls"].Items(kMaxMessages)) {
     const JsonView function = call["function"].Required();
     const JsonView arguments = function["arguments"];
-    turn.calls.push_back(
-        {call["id"].String(), function["name"].Required().String(),
-         arguments.is_string() || !arguments.given() ? arguments.String() : arguments.Text()});
+    const bool is_text = arguments.is_string() || !arguments.given();
+    turn.calls.push_back({call["id"].String(), function["name"].Required().String(),
+                          is_text                 ? arguments.String()
+                          : arguments.is_object() ? arguments.ObjectText()
+                                                  : arguments.Text()});
   }
   return turn;
 }

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/status_payload.h"
 #include "base/system.h"
-#include "runtime/engine/shortfall.h"
+#include "runtime/engine/errors.h"
 #include "server/access/limits.h"
 #include "server/registry/model_registry.h"
 

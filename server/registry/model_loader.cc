@@ -1,4 +1,4 @@
-#include "server/registry/model_loader.h"
+#include "server/registry/model_options.h"
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -10,8 +10,7 @@
 #include "base/text.h"
 #include "runtime/hub/hub.h"
 #include "runtime/models/model.h"
-#include "runtime/models/open.h"
-#include "runtime/quantize/quantize_cache.h"
+#include "runtime/quantize/quantize.h"
 #include "runtime/text/chat/template_probes.h"
 #include "runtime/text/grammar/json.h"
 

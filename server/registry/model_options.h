@@ -1,12 +1,16 @@
+// Where a model comes from, and how it is loaded.
 #pragma once
 
 #include <chrono>
 #include <optional>
 #include <string>
-
+#include <string_view>
+#include <vector>
+#include "base/status.h"
 #include "runtime/engine/engine.h"
 #include "runtime/quantize/quantize.h"
 #include "server/registry/sampling_fields.h"
+#include "server/registry/served_model.h"
 
 namespace ropewalk {
 
@@ -29,5 +33,29 @@ struct ModelOptions {
 
 // What clients call the model.
 std::string ModelName(const ModelOptions& options);
+
+// Where LoadModel may read from. With neither, models cannot be loaded or unloaded by RPC.
+struct ModelSources {
+  std::string folder;
+  // "owner/name" or "owner/*". Either allows main, or with "@REVISION" or "@*" those revisions.
+  std::vector<std::string> hub_ids;
+
+  bool enabled() const { return !folder.empty() || !hub_ids.empty(); }
+
+  // Turns a client's `source` into a path inside the folder, or an allowed hub id. No error says
+  // anything about a file outside the folder.
+  StatusOr<std::string> Confine(std::string_view source) const;
+};
+
+// Whether `pattern` can be one of ModelSources::hub_ids.
+bool IsHubPattern(std::string_view pattern);
+
+// Downloads the model if need be. `observer` may be null, and otherwise outlives the model.
+StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options,
+                                      EngineObserver* observer = nullptr);
+
+// What the model is made for, if its files are on this machine and can be read. It loads no
+// weights.
+std::optional<ModelJob> PeekAtJob(const ModelOptions& options);
 
 }  // namespace ropewalk

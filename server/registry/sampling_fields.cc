@@ -10,7 +10,7 @@
 #include <type_traits>
 
 #include "runtime/engine/validate.h"
-#include "runtime/formats/hf_sampling.h"
+#include "runtime/formats/hf_side_files.h"
 #include "server/access/limits.h"
 
 namespace ropewalk {

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/scratch.h"
 #include "base/status_payload.h"
-#include "runtime/engine/overflow.h"
+#include "runtime/engine/errors.h"
 #include "server/access/limits.h"
 #include "server/api/dispatcher.h"
 

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/status.h"
 #include "server/api/call_record.h"
-#include "server/api/service_context.h"
+#include "server/api/dispatcher.h"
 #include "server/http/http_server.h"
 #include "server/rest/json_text.h"
 

@@ -8,7 +8,7 @@
 #include "server/access/limits.h"
 #include "server/api/dispatcher.h"
 #include "server/api/event_stream.h"
-#include "server/api/prompt.h"
+#include "server/api/request_plan.h"
 
 namespace ropewalk::http {
 namespace {

@@ -10,4 +10,3 @@ ropewalk_library(server_tensor_calls
 ropewalk_library(server_tensor_rpc
   SOURCES tensor_service.cc tensor_streams.cc
   DEPS ropewalk_server_tensor_calls ropewalk_server_grpc)
-target_link_libraries(ropewalk PRIVATE ropewalk_server_tensor_rpc)

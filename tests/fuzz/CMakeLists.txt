@@ -23,14 +23,13 @@ fuzz_target(gguf GgufTarget ropewalk_fuzz_model_checks)
 fuzz_target(safetensors SafetensorsTarget ropewalk_fuzz_model_checks)
 fuzz_target(tokenizer TokenizerTarget ropewalk_fuzz_model_checks)
 fuzz_target(template TemplateTarget ropewalk_chat ropewalk_tokenizer)
-fuzz_target(request RequestTarget ropewalk_engine ropewalk_kserve_messages ropewalk_server_http
-  ropewalk_server_grpc ropewalk_server_anthropic ropewalk_server_rest ropewalk_server_openai)
+fuzz_target(request RequestTarget ropewalk_kserve_messages ropewalk_server_anthropic
+  ropewalk_server_grpc ropewalk_server_openai)
 fuzz_target(module ModuleTarget ropewalk_server_tensor_calls nlohmann_json::nlohmann_json)
-fuzz_target(http HttpTarget ropewalk_server_http ropewalk_server_anthropic ropewalk_server_rest
-  ropewalk_server_openai)
+fuzz_target(http HttpTarget ropewalk_server_rest)
 fuzz_target(grpc GrpcTarget ropewalk_proto_tensor ropewalk_server_grpc)
-fuzz_target(embedding EmbeddingTarget ropewalk_fuzz_model_checks ropewalk_server_http
-  ropewalk_server_grpc ropewalk_server_anthropic ropewalk_server_rest ropewalk_server_openai)
+fuzz_target(embedding EmbeddingTarget ropewalk_fuzz_model_checks ropewalk_server_grpc
+  ropewalk_server_openai)
 fuzz_target(settings SettingsTarget ropewalk_server_cli)
 
 # So that the ordinary build compiles and lints it too.

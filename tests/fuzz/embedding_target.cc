@@ -4,8 +4,8 @@
 
 #include "ropewalk/v1/embedding.pb.h"
 #include "runtime/text/tokenizer/gguf_conventions.h"
-#include "server/api/embedding_plan.h"
-#include "server/grpc/embedding_rpc.h"
+#include "server/api/embedding_request.h"
+#include "server/grpc/messages.h"
 #include "server/openai/routes.h"
 #include "tests/fuzz/message_text.h"
 #include "tests/fuzz/model_checks.h"

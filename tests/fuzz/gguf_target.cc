@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/file.h"
-#include "runtime/formats/gguf_writer.h"
+#include "runtime/formats/gguf.h"
 #include "tests/fuzz/model_checks.h"
 #include "tests/fuzz/target.h"
 

@@ -8,7 +8,7 @@
 #include "server/access/gate.h"
 #include "server/grpc/grpc_connection.h"
 #include "server/grpc/grpc_wire.h"
-#include "server/grpc/standard_services.h"
+#include "server/grpc/services.h"
 #include "tests/fuzz/scripted_port.h"
 #include "tests/fuzz/target.h"
 

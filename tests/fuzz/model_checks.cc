@@ -6,7 +6,6 @@
 #include "kernels/quant/codec.h"
 #include "runtime/formats/describe.h"
 #include "runtime/models/model.h"
-#include "runtime/models/open.h"
 #include "runtime/text/tokenizer/text_stream.h"
 #include "tests/fuzz/target.h"
 

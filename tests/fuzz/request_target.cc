@@ -2,7 +2,7 @@
 // queue, and then through its grammar, if it has one.
 #include <map>
 
-#include "runtime/engine/token_constraint.h"
+#include "runtime/engine/request.h"
 #include "runtime/engine/validate.h"
 #include "server/anthropic/messages.h"
 #include "server/api/request_plan.h"

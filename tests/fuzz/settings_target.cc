@@ -4,7 +4,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "base/text.h"
-#include "server/access/api_keys.h"
+#include "server/access/credentials.h"
 #include "server/cli/config_file.h"
 #include "server/cli/settings.h"
 #include "tests/fuzz/target.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "runtime/check/seeded.h"
+#include "runtime/check/rig.h"
 
 namespace ropewalk {
 

@@ -9,7 +9,7 @@
 
 #include "runtime/engine/engine.h"
 #include "runtime/engine/mailbox.h"
-#include "runtime/engine/token_constraint.h"
+#include "runtime/engine/request.h"
 #include "tests/support/device_rows.h"
 #include "tests/support/random_model.h"
 

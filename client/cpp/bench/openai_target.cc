@@ -18,7 +18,7 @@ constexpr size_t kExcerptBytes = 300;
 constexpr long kConnectSeconds = 20;
 constexpr long kHttpOk = 200;
 
-std::string Excerpt(std::string_view text) {
+std::string AsciiExcerpt(std::string_view text) {
   std::string excerpt(text.substr(0, kExcerptBytes));
   std::replace_if(
       excerpt.begin(), excerpt.end(), [](char c) { return !absl::ascii_isprint(c); }, ' ');
@@ -120,7 +120,7 @@ class OpenAiTarget : public Target {
     const CURLcode result = curl_easy_perform(curl_);
 
     if (const long code = transfer.HttpStatus(); code != 0 && code != kHttpOk) {
-      return Unavailable("{} answered HTTP {}: {}", url_, code, Excerpt(transfer.error_body));
+      return Unavailable("{} answered HTTP {}: {}", url_, code, AsciiExcerpt(transfer.error_body));
     }
     RW_RETURN_IF_ERROR(transfer.status);
     if (result != CURLE_OK) return Unavailable("{}: {}", url_, curl_easy_strerror(result));
@@ -159,8 +159,8 @@ Status CompletionReader::ReadLine(std::string_view line) {
 Status CompletionReader::ReadEvent(const std::string& data) {
   if (data == "[DONE]") return OkStatus();
   const Json event = Json::parse(data, nullptr, /*allow_exceptions=*/false);
-  if (!event.is_object()) return DataLoss("an event is not a JSON object: {}", Excerpt(data));
-  if (!Member(event, "error").is_null()) return Internal("the server sent {}", Excerpt(data));
+  if (!event.is_object()) return DataLoss("an event is not a JSON object: {}", AsciiExcerpt(data));
+  if (!Member(event, "error").is_null()) return Internal("the server sent {}", AsciiExcerpt(data));
 
   if (const Json& choices = Member(event, "choices"); choices.is_array() && !choices.empty()) {
     // A token may have no text, but an empty last piece only brings the finish reason.

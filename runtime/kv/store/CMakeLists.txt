@@ -1,2 +1,2 @@
 ropewalk_library(kv_store SOURCES folder_store.cc memory_store.cc page_label.cc
-  DEPS ropewalk_formats OpenSSL::Crypto PkgConfig::XXHASH)
+  DEPS ropewalk_base OpenSSL::Crypto PkgConfig::XXHASH)

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/discovery/devices.h"
-#include "runtime/tensor/devices/gpu_check.h"
 
 namespace ropewalk::tensor {
 namespace {

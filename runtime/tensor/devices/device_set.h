@@ -3,12 +3,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
 #include "base/status.h"
 #include "kernels/device.h"
+#include "runtime/check/checked_device.h"
 
 namespace ropewalk::tensor {
 
@@ -55,5 +56,11 @@ class DeviceSet {
  private:
   std::vector<std::unique_ptr<Device>> devices_;
 };
+
+// Compares a GPU's tensor kernels, and NVIDIA's libraries, with the CPU's on seeded inputs.
+
+// Checks the kernels of `op`, of kBasicOps, or of all. It uses a device of its own, and so no one's
+// quota. A finding is Unavailable if its library is not installed.
+StatusOr<std::vector<Finding>> CheckOps(int gpu, std::optional<std::string_view> op);
 
 }  // namespace ropewalk::tensor

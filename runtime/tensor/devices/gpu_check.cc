@@ -1,12 +1,11 @@
-#include "runtime/tensor/devices/gpu_check.h"
+#include "runtime/tensor/devices/device_set.h"
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "kernels/discovery/devices.h"
-#include "runtime/check/seeded.h"
-#include "runtime/tensor/devices/device_set.h"
+#include "runtime/check/rig.h"
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/table.h"
 

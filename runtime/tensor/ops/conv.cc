@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "kernels/ops/tensor/unfold.h"
-#include "runtime/tensor/ops/products.h"
+#include "runtime/tensor/ops/families.h"
 
 namespace ropewalk::tensor {
 namespace {

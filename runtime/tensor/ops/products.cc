@@ -1,5 +1,5 @@
 // dot, linear and matmul.
-#include "runtime/tensor/ops/products.h"
+#include "runtime/tensor/ops/families.h"
 
 #include <algorithm>
 

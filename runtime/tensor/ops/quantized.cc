@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "kernels/quant/codec.h"
-#include "runtime/tensor/ops/products.h"
+#include "runtime/tensor/ops/families.h"
 #include "runtime/tensor/ops/rows.h"
 
 namespace ropewalk::tensor {

@@ -8,8 +8,7 @@
 
 #include "base/utf8.h"
 #include "runtime/text/chat/answer_syntax.h"
-#include "runtime/text/chat/call_grammar.h"
-#include "runtime/text/chat/raw_text.h"
+#include "runtime/text/chat/arguments.h"
 #include "runtime/text/grammar/json_schema.h"
 #include "runtime/text/grammar/pattern.h"
 

@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "runtime/text/chat/answer_syntax.h"
-#include "runtime/text/chat/gemma_arguments.h"
-#include "runtime/text/chat/xml_arguments.h"
+#include "runtime/text/chat/arguments.h"
 
 namespace ropewalk {
 

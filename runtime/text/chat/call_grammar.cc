@@ -1,10 +1,10 @@
-#include "runtime/text/chat/call_grammar.h"
+#include "runtime/text/chat/answer_grammar.h"
 
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "runtime/text/chat/answer_syntax.h"
-#include "runtime/text/chat/gemma_arguments.h"
+#include "runtime/text/chat/arguments.h"
 #include "runtime/text/grammar/json_schema.h"
 
 namespace ropewalk {

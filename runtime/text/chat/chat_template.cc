@@ -5,8 +5,7 @@
 
 #include "runtime/text/jinja/builtins.h"
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/json.h"
-#include "runtime/text/jinja/repr.h"
+#include "runtime/text/jinja/operations.h"
 #include "runtime/text/jinja/syntax.h"
 #include "runtime/text/jinja/unicode.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/text/chat/gemma_arguments.h"
+#include "runtime/text/chat/arguments.h"
 
 #include <absl/strings/ascii.h>
 

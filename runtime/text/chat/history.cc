@@ -14,7 +14,6 @@
 #include "runtime/text/chat/answer_syntax.h"
 #include "runtime/text/chat/chat.h"
 #include "runtime/text/chat/template_probes.h"
-#include "runtime/text/chat/turn_order.h"
 
 namespace ropewalk {
 namespace {

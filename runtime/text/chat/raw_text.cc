@@ -1,4 +1,4 @@
-#include "runtime/text/chat/raw_text.h"
+#include "runtime/text/chat/arguments.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "runtime/text/chat/turn_order.h"
+#include "runtime/text/chat/history.h"
 
 #include <algorithm>
 #include <map>

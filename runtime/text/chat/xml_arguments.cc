@@ -1,4 +1,4 @@
-#include "runtime/text/chat/xml_arguments.h"
+#include "runtime/text/chat/arguments.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/ranges.h>

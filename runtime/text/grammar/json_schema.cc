@@ -6,7 +6,6 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/text/grammar/numbers.h"
 #include "runtime/text/grammar/pattern.h"
 #include "runtime/text/grammar/schema_cases.h"
 #include "runtime/text/grammar/schema_containers.h"

@@ -1,4 +1,4 @@
-#include "runtime/text/grammar/numbers.h"
+#include "runtime/text/grammar/pattern.h"
 
 #include <algorithm>
 #include <string>

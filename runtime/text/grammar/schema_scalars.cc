@@ -9,7 +9,7 @@
 #include <set>
 #include <utility>
 
-#include "runtime/text/grammar/numbers.h"
+#include "runtime/text/grammar/pattern.h"
 
 namespace ropewalk::grammar {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/text/jinja/access.h"
+#include "runtime/text/jinja/operations.h"
 
 #include <algorithm>
 #include <limits>

@@ -1,9 +1,8 @@
 #include "runtime/text/jinja/evaluator.h"
 
-#include "runtime/text/jinja/access.h"
 #include "runtime/text/jinja/builtins.h"
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/operators.h"
+#include "runtime/text/jinja/operations.h"
 
 namespace ropewalk::jinja {
 

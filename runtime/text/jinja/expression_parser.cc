@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "runtime/text/jinja/access.h"
 #include "runtime/text/jinja/builtins.h"
-#include "runtime/text/jinja/operators.h"
+#include "runtime/text/jinja/operations.h"
 
 namespace ropewalk::jinja {
 namespace {

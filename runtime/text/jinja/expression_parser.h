@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/lexer.h"
-#include "runtime/text/jinja/repr.h"
+#include "runtime/text/jinja/operations.h"
 #include "runtime/text/jinja/syntax.h"
 
 namespace ropewalk::jinja {

@@ -4,9 +4,7 @@
 #include <string>
 
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/operators.h"
-#include "runtime/text/jinja/repr.h"
-#include "runtime/text/jinja/strings.h"
+#include "runtime/text/jinja/operations.h"
 #include "runtime/text/jinja/unicode.h"
 
 namespace ropewalk::jinja {

@@ -1,4 +1,4 @@
-#include "runtime/text/jinja/json.h"
+#include "runtime/text/jinja/operations.h"
 
 #include <absl/strings/numbers.h>
 
@@ -7,8 +7,6 @@
 
 #include "runtime/text/jinja/error.h"
 #include "runtime/text/jinja/objects.h"
-#include "runtime/text/jinja/operators.h"
-#include "runtime/text/jinja/repr.h"
 #include "runtime/text/jinja/unicode.h"
 
 namespace ropewalk::jinja {

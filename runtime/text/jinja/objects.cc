@@ -5,8 +5,7 @@
 #include <limits>
 
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/operators.h"
-#include "runtime/text/jinja/repr.h"
+#include "runtime/text/jinja/operations.h"
 
 namespace ropewalk::jinja {
 

@@ -1,14 +1,11 @@
-#include "runtime/text/jinja/operators.h"
+#include "runtime/text/jinja/operations.h"
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <map>
 
-#include "runtime/text/jinja/access.h"
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/repr.h"
-#include "runtime/text/jinja/strings.h"
 
 namespace ropewalk::jinja {
 namespace {

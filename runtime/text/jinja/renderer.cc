@@ -1,9 +1,8 @@
 
-#include "runtime/text/jinja/access.h"
 #include "runtime/text/jinja/error.h"
 #include "runtime/text/jinja/evaluator.h"
 #include "runtime/text/jinja/objects.h"
-#include "runtime/text/jinja/repr.h"
+#include "runtime/text/jinja/operations.h"
 #include "runtime/text/jinja/syntax.h"
 
 namespace ropewalk::jinja {

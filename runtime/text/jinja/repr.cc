@@ -1,11 +1,10 @@
-#include "runtime/text/jinja/repr.h"
+#include "runtime/text/jinja/operations.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "runtime/text/jinja/error.h"
 #include "runtime/text/jinja/objects.h"
-#include "runtime/text/jinja/strings.h"
 #include "runtime/text/jinja/unicode.h"
 
 namespace ropewalk::jinja {

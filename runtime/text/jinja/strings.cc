@@ -1,4 +1,4 @@
-#include "runtime/text/jinja/strings.h"
+#include "runtime/text/jinja/operations.h"
 
 #include <algorithm>
 #include <cstring>

@@ -2,13 +2,36 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
-
 #include "runtime/text/jinja/objects.h"
 #include "runtime/text/jinja/value.h"
 
 namespace ropewalk::jinja {
+
+struct Token {
+  enum Kind {
+    kData,        // text outside the tags
+    kPrintBegin,  // {{
+    kPrintEnd,
+    kTagBegin,  // {%
+    kTagEnd,
+    kName,
+    kOperator,
+    kString,  // with its escapes decoded
+    kInteger,
+    kFloat,
+    kEnd,
+  };
+
+  Kind kind;
+  std::string text;
+  int line;
+};
+
+// Drops comments and whitespace as Jinja does with trim_blocks and lstrip_blocks. Ends with kEnd.
+std::vector<Token> Lex(std::string_view source);
 
 // A variable's index in Program::names.
 using Symbol = int;

@@ -1,9 +1,7 @@
 // Jinja's tests: what may follow `is`. The comparison operators are among them.
-#include "runtime/text/jinja/access.h"
 #include "runtime/text/jinja/builtins.h"
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/operators.h"
-#include "runtime/text/jinja/repr.h"
+#include "runtime/text/jinja/operations.h"
 #include "runtime/text/jinja/unicode.h"
 
 namespace ropewalk::jinja {

@@ -4,8 +4,7 @@
 #include <array>
 
 #include "runtime/text/jinja/error.h"
-#include "runtime/text/jinja/operators.h"
-#include "runtime/text/jinja/repr.h"
+#include "runtime/text/jinja/operations.h"
 
 namespace ropewalk::jinja {
 namespace {

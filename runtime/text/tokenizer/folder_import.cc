@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
-#include "runtime/formats/hf_sampling.h"
+#include "runtime/formats/hf_side_files.h"
 #include "runtime/formats/json_file.h"
 #include "runtime/text/tokenizer/tokenizer.h"
 #include "runtime/text/tokenizer/tokenizer_json.h"

@@ -3,10 +3,10 @@
 
 #include <array>
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string_view>
 #include <utility>
-
 #include "base/status.h"
 #include "runtime/formats/metadata.h"
 #include "runtime/text/tokenizer/tokenizer_spec.h"
@@ -78,5 +78,9 @@ Status ReadGgufWordPiece(const Metadata& metadata, TokenizerSpec& spec);
 
 // Writes all but the tokens, and respells the spec's pieces for writing.
 Status WriteGgufWordPiece(TokenizerSpec& spec, Metadata& out);
+
+// Sets tokenizer.ggml.* and tokenizer.chat_template from a Hugging Face folder, padding the
+// vocabulary to `vocab_size`, the model's number of rows. What GGUF cannot express is an error.
+Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size, Metadata& metadata);
 
 }  // namespace ropewalk

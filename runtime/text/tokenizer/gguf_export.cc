@@ -1,11 +1,10 @@
-#include "runtime/text/tokenizer/gguf_export.h"
+#include "runtime/text/tokenizer/gguf_conventions.h"
 
 #include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "runtime/text/tokenizer/gguf_conventions.h"
 #include "runtime/text/tokenizer/tokenizer.h"
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 #include "runtime/text/tokenizer/vocabulary.h"

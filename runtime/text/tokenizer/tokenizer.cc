@@ -5,7 +5,6 @@
 
 #include "base/scratch.h"
 #include "base/utf8.h"
-#include "runtime/text/tokenizer/added_tokens.h"
 #include "runtime/text/tokenizer/bpe.h"
 #include "runtime/text/tokenizer/normalizer.h"
 #include "runtime/text/tokenizer/pre_tokenizer.h"

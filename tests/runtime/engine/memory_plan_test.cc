@@ -1,4 +1,4 @@
-#include "runtime/engine/memory_plan.h"
+#include "runtime/engine/loader.h"
 
 #include <gmock/gmock.h>
 

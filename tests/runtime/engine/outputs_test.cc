@@ -3,7 +3,7 @@
 #include <future>
 #include <numeric>
 
-#include "runtime/engine/prompt_lookup.h"
+#include "runtime/engine/drafters.h"
 #include "tests/runtime/engine/engine_fixture.h"
 
 namespace ropewalk {

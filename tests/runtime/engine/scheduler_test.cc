@@ -6,7 +6,6 @@
 #include <deque>
 #include <map>
 
-#include "runtime/engine/pacer.h"
 #include "tests/support/device_rows.h"
 
 namespace ropewalk {

@@ -1,7 +1,6 @@
 #include <sys/stat.h>
 
-#include "runtime/formats/gguf_reader.h"
-#include "runtime/formats/gguf_writer.h"
+#include "runtime/formats/gguf.h"
 #include "tests/runtime/formats/test_files.h"
 
 namespace ropewalk {

@@ -7,7 +7,7 @@
 
 #include "runtime/engine/loader.h"
 #include "runtime/engine/scheduler.h"
-#include "runtime/models/open.h"
+#include "runtime/models/model.h"
 
 namespace ropewalk {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/formats/json_file.h"
-#include "runtime/models/open.h"
+#include "runtime/models/model.h"
 #include "tests/runtime/formats/test_files.h"
 
 namespace ropewalk {

@@ -3,8 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/formats/gguf_reader.h"
-#include "runtime/formats/gguf_writer.h"
+#include "runtime/formats/gguf.h"
 #include "tests/runtime/formats/test_files.h"
 
 namespace ropewalk {

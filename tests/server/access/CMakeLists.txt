@@ -1,1 +1,1 @@
-ropewalk_test(server_core CORE SOURCES access_test.cc DEPS ropewalk_server_registry)
+ropewalk_test(server_access CORE SOURCES access_test.cc DEPS ropewalk_server_registry)

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "server/access/api_keys.h"
 #include "server/access/caller.h"
+#include "server/access/credentials.h"
 
 namespace ropewalk {
 namespace {

@@ -1,3 +1,3 @@
-ropewalk_test(answer CORE
+ropewalk_test(server_api CORE
   SOURCES answer_test.cc dispatcher_test.cc styles_test.cc
-  DEPS ropewalk_server_registry ropewalk_server_api)
+  DEPS ropewalk_server_api)

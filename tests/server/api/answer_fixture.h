@@ -6,8 +6,8 @@
 #include <set>
 
 #include "runtime/text/chat/answer_grammar.h"
-#include "server/api/answer_constraint.h"
 #include "server/api/choice_decoder.h"
+#include "server/api/request_plan.h"
 #include "tests/runtime/text/grammar/matching.h"
 
 namespace ropewalk {

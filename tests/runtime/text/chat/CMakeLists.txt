@@ -1,1 +1,1 @@
-ropewalk_test(text_chat CORE SOURCES chat_template_test.cc DEPS ropewalk_chat)
+ropewalk_test(chat CORE SOURCES chat_template_test.cc DEPS ropewalk_chat)

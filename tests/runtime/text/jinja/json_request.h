@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "runtime/text/chat/chat_template.h"
-#include "runtime/text/jinja/json.h"
+#include "runtime/text/jinja/operations.h"
 
 namespace ropewalk::jinja {
 

@@ -5,7 +5,7 @@
 #include <random>
 #include <sstream>
 
-#include "runtime/text/jinja/json.h"
+#include "runtime/text/jinja/operations.h"
 #include "runtime/text/jinja/unicode.h"
 #include "tests/runtime/text/jinja/json_request.h"
 

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <string>
 
-#include "runtime/text/jinja/json.h"
+#include "runtime/text/jinja/operations.h"
 #include "tests/runtime/text/jinja/json_request.h"
 
 namespace ropewalk::jinja {

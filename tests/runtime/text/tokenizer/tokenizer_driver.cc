@@ -7,8 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/formats/gguf_writer.h"
-#include "runtime/text/tokenizer/gguf_export.h"
+#include "runtime/formats/gguf.h"
+#include "runtime/models/model.h"
+#include "runtime/text/tokenizer/gguf_conventions.h"
 #include "runtime/text/tokenizer/text_stream.h"
 #include "runtime/text/tokenizer/tokenizer.h"
 

@@ -1,5 +1,6 @@
 // Comparisons with the `tokenizers` package are in tests/e2e/test_tokenizers.py.
 #include "runtime/text/tokenizer/tokenizer.h"
+#include "runtime/models/model.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

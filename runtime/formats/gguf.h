@@ -1,21 +1,22 @@
-// A GGUF model, in one file or split over several.
+// Reads and writes GGUF files.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
 #include "base/file.h"
 #include "base/status.h"
+#include "runtime/formats/checkpoint.h"
 #include "runtime/formats/metadata.h"
-#include "runtime/formats/tensor_file.h"
 
 namespace ropewalk {
 
+// A GGUF model, in one file or split over several.
 inline constexpr std::string_view kGgufMagic = "GGUF";
 inline constexpr int64_t kGgufDefaultAlignment = 32;
 inline constexpr int64_t kMaxGgufHeaderBytes = int64_t{256} << 20;
@@ -46,5 +47,20 @@ struct SplitName {
 };
 
 StatusOr<std::unique_ptr<Checkpoint>> OpenGguf(const std::filesystem::path& path);
+
+// Writes GGUF version 3.
+
+// Told how many bytes of tensor data are written, out of how many. An error ends the write.
+using WriteProgress = std::function<Status(int64_t done, int64_t total)>;
+
+// These keys describe how the source lay in its files, and would be untrue of the new one.
+inline bool IsLayoutKey(std::string_view key) {
+  return key == "general.alignment" || key.starts_with("split.");
+}
+
+// Writes the other `metadata` and the tensors of `source` as one file, which appears whole or not
+// at all.
+Status WriteGguf(const std::filesystem::path& path, const Metadata& metadata,
+                 const Checkpoint& source, const WriteProgress& progress = {});
 
 }  // namespace ropewalk

@@ -1,5 +1,4 @@
-// Marks the error of a model that does not fit with what it lacks, so that others are unloaded for
-// it only if that would help.
+// Errors that carry figures.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +6,33 @@
 #include <sstream>
 #include <string>
 #include <utility>
-
 #include "base/status_payload.h"
 
 namespace ropewalk {
 
+// Marks the error for an input that the context cannot hold, which each API words in its own way.
+struct Overflow {
+  int64_t tokens = 0;
+  int64_t context = 0;
+};
+
+inline constexpr char kOverflowPayload[] = "ropewalk/overflow";
+
+inline Status WithOverflow(Status error, Overflow overflow) {
+  return WithPayload(std::move(error), kOverflowPayload,
+                     fmt::format("{} {}", overflow.tokens, overflow.context));
+}
+
+inline std::optional<Overflow> OverflowOf(const Status& error) {
+  const auto payload = error.GetPayload(kOverflowPayload);
+  if (!payload) return std::nullopt;
+  Overflow overflow;
+  std::istringstream(std::string(*payload)) >> overflow.tokens >> overflow.context;
+  return overflow;
+}
+
+// Marks the error of a model that does not fit with what it lacks, so that others are unloaded for
+// it only if that would help.
 struct Shortfall {
   bool on_gpu = false;
   int64_t bytes = 0;
