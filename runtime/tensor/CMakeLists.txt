@@ -7,7 +7,7 @@ ropewalk_library(tensor_ops
           ops/layers.cc ops/linear_algebra.cc ops/move.cc ops/order.cc ops/products.cc
           ops/quantized.cc ops/random.cc ops/reduce.cc ops/rescale.cc ops/rope.cc ops/rows.cc
           ops/shape.cc ops/slice.cc ops/table.cc ops/window.cc ops/with_function.cc
-  DEPS ropewalk_tensor ropewalk_formats)
+  DEPS ropewalk_tensor ropewalk_formats absl::strings)
 
 ropewalk_library(tensor_devices
   SOURCES devices/device_set.cc devices/gpu_check.cc

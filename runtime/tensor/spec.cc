@@ -1,5 +1,7 @@
 #include "runtime/tensor/spec.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/printable.h"
@@ -52,11 +54,8 @@ StatusOr<Type> ParseType(std::string_view name) {
 
 std::string ToString(std::span<const int64_t> ints) {
   constexpr size_t kMostShown = 64;
-  std::string text = "[";
-  for (size_t i = 0; i < std::min(ints.size(), kMostShown); ++i) {
-    text += fmt::format("{}{}", i > 0 ? ", " : "", ints[i]);
-  }
-  return text + (ints.size() > kMostShown ? ", ...]" : "]");
+  return fmt::format("[{}{}]", fmt::join(ints.first(std::min(ints.size(), kMostShown)), ", "),
+                     ints.size() > kMostShown ? ", ..." : "");
 }
 
 std::string ToString(const Spec& spec) {

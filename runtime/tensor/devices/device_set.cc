@@ -1,5 +1,7 @@
 #include "runtime/tensor/device.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -123,16 +125,14 @@ StatusOr<Device*> DeviceSet::Find(int64_t id) const {
 }
 
 StatusOr<Device*> DeviceSet::Find(std::string_view name) const {
-  std::string names;
+  std::vector<std::string_view> names;
   for (const std::unique_ptr<Device>& device : devices_) {
     const std::string_view whole = device->name();
     if (name == whole || name == whole.substr(0, whole.find(':'))) return device.get();
-  }
-  for (const std::unique_ptr<Device>& device : devices_) {
-    names += (names.empty() ? "" : ", ") + device->name();
+    names.push_back(whole);
   }
   return InvalidArgument("there is no device \"{}\"; the devices are {}",
-                         Printable(name.substr(0, 64)), names);
+                         Printable(name.substr(0, 64)), fmt::join(names, ", "));
 }
 
 }  // namespace ropewalk::tensor

@@ -3,8 +3,11 @@
 // A quantized tensor is u8[..., blocks, block_bytes], and holds GGUF's blocks. No two formats have
 // blocks of one size, so the shape says which it is.
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -22,23 +25,18 @@ constexpr int64_t kBytesPerRead = 256 << 10;
 // A multiple of every block size, whose bytes are a multiple of 4.
 constexpr int64_t kValuesPerTask = 512;
 
-std::string Lowered(std::string_view text) {
-  std::string lowered(text);
-  for (char& c : lowered) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lowered;
-}
-
 StatusOr<DType> ReadFormat(const Options& options) {
   const Value* value = options.Find("format");
   if (value == nullptr) return DType::kQ8_0;
-  std::string names;
+  std::vector<std::string> names;
   for (const DTypeInfo& info : WritableDTypes()) {
     if (!IsQuantized(info.type)) continue;
     const auto* text = value->As<std::string>();
-    if (text != nullptr && Lowered(*text) == Lowered(info.name)) return info.type;
-    names += (names.empty() ? "" : ", ") + Lowered(info.name);
+    if (text != nullptr && absl::EqualsIgnoreCase(*text, std::string(info.name))) return info.type;
+    names.push_back(absl::AsciiStrToLower(std::string(info.name)));
   }
-  return InvalidArgument("format is {}, but must be one of {}", ToString(*value), names);
+  return InvalidArgument("format is {}, but must be one of {}", ToString(*value),
+                         fmt::join(names, ", "));
 }
 
 // What a quantized tensor or a model's weight stands for.
@@ -108,7 +106,7 @@ StatusOr<Specs> InferQuantize(const Signature& call) {
   Shape shape = call.inputs[0].shape;
   if (shape.empty() || shape.back() % info.block_size != 0) {
     return InvalidArgument("the last axis must be a multiple of {}, the block size of {}",
-                           info.block_size, Lowered(info.name));
+                           info.block_size, absl::AsciiStrToLower(std::string(info.name)));
   }
   shape.back() /= info.block_size;
   shape.push_back(info.block_bytes);
