@@ -51,9 +51,6 @@ class Backend {
   const DeviceInfo& info() const { return device_.info(); }
   virtual GraphCounts graph_counts() const { return {}; }
 
-  int64_t FreeMemory() const { return device_.FreeMemory(); }
-  bool SharesMemory() const { return device_.SharesMemory(); }
-
   // The device's lasting memory and copies, in order with the ops that have been put off.
   virtual StatusOr<Buffer> Allocate(int64_t bytes) { return device_.AllocateLasting(bytes); }
   virtual void Upload(std::span<const std::byte> host, void* to) {

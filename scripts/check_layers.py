@@ -67,6 +67,12 @@ LAYERS = [
 # The folders whose namespace does not follow from their path, such as those with installed headers.
 NAMESPACES = {
     "base": "ropewalk",
+    "kernels/numeric": "ropewalk",
+    "kernels/quant": "ropewalk",
+    "kernels/ops": "ropewalk",
+    "kernels/ops/tensor": "ropewalk::tensor",
+    "server/grpc": "ropewalk::server::rpc",
+    "server/tensor": "ropewalk::server::tensors",
     "client/cpp": "ropewalk",
     "client/cpp/bench": "ropewalk::bench",
     "client/cpp/cli": "ropewalk::cli",

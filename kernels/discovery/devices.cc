@@ -82,7 +82,7 @@ StatusOr<std::unique_ptr<Device>> OpenGpu(DeviceOptions options) {
   return plugin->open(options);
 }
 
-StatusOr<std::unique_ptr<Backend>> OpenDevice(std::string_view device, int threads) {
+StatusOr<std::unique_ptr<Backend>> OpenNamedBackend(std::string_view device, int threads) {
   RW_ASSIGN_OR_RETURN(const DeviceChoice choice, ParseDevice(device));
   if (threads == 0) threads = UsableCores();
   if (choice.kind == DeviceChoice::Kind::kCuda) {

@@ -29,6 +29,6 @@ StatusOr<int> FirstUsableGpu();
 StatusOr<std::unique_ptr<Device>> OpenGpu(DeviceOptions options);
 
 // "auto" takes a GPU if there is one, and logs why not. With 0 threads, it takes UsableCores().
-StatusOr<std::unique_ptr<Backend>> OpenDevice(std::string_view device, int threads);
+StatusOr<std::unique_ptr<Backend>> OpenNamedBackend(std::string_view device, int threads);
 
 }  // namespace ropewalk

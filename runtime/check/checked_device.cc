@@ -59,7 +59,7 @@ Status Verdict(std::string_view device, std::span<const Finding> findings) {
 }
 
 StatusOr<std::vector<Finding>> CheckKernels(Backend& gpu, const KernelUse& use) {
-  RW_ASSIGN_OR_RETURN(const std::unique_ptr<Backend> cpu, OpenDevice("cpu", 1));
+  RW_ASSIGN_OR_RETURN(const std::unique_ptr<Backend> cpu, OpenNamedBackend("cpu", 1));
   RW_RETURN_IF_ERROR(cpu->ReserveScratch(ProbeScratch()));
   if (Status status = gpu.ReserveScratch(ProbeScratch()); !status.ok()) {
     return std::vector<Finding>{{"clear memory", std::move(status)}};
@@ -85,19 +85,19 @@ StatusOr<std::vector<Finding>> CheckKernels(Backend& gpu, const KernelUse& use) 
   return findings;
 }
 
-StatusOr<std::unique_ptr<Backend>> OpenCheckedDevice(std::string_view device, int threads,
-                                                     const KernelUse& use) {
+StatusOr<std::unique_ptr<Backend>> OpenCheckedBackend(std::string_view device, int threads,
+                                                      const KernelUse& use) {
   RW_ASSIGN_OR_RETURN(const DeviceChoice choice, ParseDevice(device));
-  StatusOr<std::unique_ptr<Backend>> opened = OpenDevice(device, threads);
+  StatusOr<std::unique_ptr<Backend>> opened = OpenNamedBackend(device, threads);
   if (opened.ok() && (*opened)->info().device == "cpu") return opened;
   Status checked = opened.ok() ? CheckAndClose(*std::move(opened), use) : opened.status();
-  if (checked.ok()) return OpenDevice(device, threads);
+  if (checked.ok()) return OpenNamedBackend(device, threads);
   // A full card is no reason to change devices: an idle model may give its room up.
   if (choice.kind != DeviceChoice::Kind::kAuto || absl::IsResourceExhausted(checked)) {
     return checked;
   }
   LogError("using the CPU: {}", Message(checked));
-  return OpenDevice("cpu", threads);
+  return OpenNamedBackend("cpu", threads);
 }
 
 }  // namespace ropewalk

@@ -35,9 +35,9 @@ Status Verdict(std::string_view device, std::span<const Finding> findings);
 // scratch memory, so that backend is good for nothing else.
 StatusOr<std::vector<Finding>> CheckKernels(Backend& gpu, const KernelUse& use);
 
-// As OpenDevice. A GPU that fails the check is refused, or with "auto" logged and passed over for
-// the CPU.
-StatusOr<std::unique_ptr<Backend>> OpenCheckedDevice(std::string_view device, int threads,
-                                                     const KernelUse& use);
+// As OpenNamedBackend. A GPU that fails the check is refused, or with "auto" logged and passed over
+// for the CPU.
+StatusOr<std::unique_ptr<Backend>> OpenCheckedBackend(std::string_view device, int threads,
+                                                      const KernelUse& use);
 
 }  // namespace ropewalk

@@ -90,7 +90,7 @@ EngineInfo Describe(const LoadedModel& model, const MemoryPlan& plan) {
           .kv_cache_bytes = cache_pages * layout.page_bytes(),
           .kv_cache_tokens = cache_pages / layout.groups * kPageTokens,
           .device_memory_bytes = device.memory_bytes,
-          .device_memory_used_bytes = device.memory_bytes - model.backend->FreeMemory(),
+          .device_memory_used_bytes = device.memory_bytes - model.backend->device().FreeMemory(),
           .kv_type = layout.type,
           .memory_bytes = plan.total_bytes,
           .embedding = runner.weights().embedding,
@@ -129,12 +129,12 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
   Backend& backend = *model.backend;
   ModelRunner& runner = *model.runner;
   ScratchLimits scratch = runner.scratch_limits();
-  MemoryNeeds needs = {.available = backend.FreeMemory(),
+  MemoryNeeds needs = {.available = backend.device().FreeMemory(),
                        .weights = StoredBytes(checkpoint),
                        .buffers = runner.BufferBytes(),
                        .reserve = backend.info().reserve_bytes,
                        .dedicated = backend.info().dedicated_memory,
-                       .shared = backend.SharesMemory()};
+                       .shared = backend.device().SharesMemory()};
   if (draft != nullptr) {
     const ScratchLimits limits = model.draft->scratch_limits();
     scratch.matmul_columns = std::max(scratch.matmul_columns, limits.matmul_columns);
@@ -157,8 +157,8 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
     RW_RETURN_IF_ERROR(WithContext(model.draft->LoadWeights(*draft, options.abandon_load), kDraft));
   }
   // Packed weights may take more or less than the file's, so the pool is sized from what is left.
-  needs.weights = needs.available - backend.FreeMemory();
-  needs.shared |= backend.SharesMemory();
+  needs.weights = needs.available - backend.device().FreeMemory();
+  needs.shared |= backend.device().SharesMemory();
   RW_ASSIGN_OR_RETURN(const MemoryPlan plan, PlanMemory(runner.config(), options, needs));
   RW_RETURN_IF_ERROR(backend.ReserveScratch(scratch));
   RW_RETURN_IF_ERROR(runner.AllocateBuffers(plan.kv_pages));
@@ -197,9 +197,10 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, EngineOptions o
   }
 
   LoadedModel model;
-  RW_ASSIGN_OR_RETURN(model.backend, options.make_backend
-                                         ? options.make_backend()
-                                         : OpenCheckedDevice(options.device, options.threads, use));
+  RW_ASSIGN_OR_RETURN(model.backend,
+                      options.make_backend
+                          ? options.make_backend()
+                          : OpenCheckedBackend(options.device, options.threads, use));
   if (!config.causal) {
     if (!model.backend->info().dedicated_memory) options.kv_type = DType::kF32;
     // Each input of a full step may leave part of a page unused.

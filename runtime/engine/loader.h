@@ -19,7 +19,7 @@ struct MemoryNeeds {
   int64_t buffers = 0;     // activations, logits and scratch
   int64_t reserve = 0;     // as DeviceInfo::reserve_bytes
   bool dedicated = false;  // as DeviceInfo::dedicated_memory
-  bool shared = false;     // as Backend::SharesMemory
+  bool shared = false;     // as Device::SharesMemory
   // What a draft model's KV cache takes for each kPageTokens tokens in the model's.
   int64_t draft_run_bytes = 0;
 };

@@ -21,8 +21,6 @@ namespace ropewalk {
 using TokenId = int32_t;
 using Clock = std::chrono::steady_clock;
 
-class TokenConstraint;
-
 inline constexpr int kMaxTopLogprobs = 20;
 // Of prompt and output together, when the context shifts.
 inline constexpr int kMaxHistoryTokens = 1 << 24;
@@ -32,6 +30,28 @@ inline constexpr int kMaxCacheSaltBytes = 1024;
 struct ContextShift {
   // Rounded up to whole pages, and to at least one: models fall apart without their first tokens.
   int keep = 0;
+};
+
+// Limits which tokens a request may produce, such as to those of a grammar.
+
+// The state of one output, which must depend on the accepted tokens alone. One thread uses an
+// object at a time, and never the engine's, so a slow call delays no step. Clones may be used, and
+// destroyed, on other threads than the original.
+class TokenConstraint {
+ public:
+  virtual ~TokenConstraint() = default;
+
+  // Sets bit t % 32 of mask[t / 32] for each token t that may come next, with the end tokens if the
+  // output may end here. The mask arrives zeroed, and covers EngineInfo::vocab_size. An error, or a
+  // mask left empty, fails the request.
+  virtual Status FillMask(std::span<uint32_t> mask) = 0;
+  // Moves past a token. Each output token comes once and in order, resumed ones first; a stop token
+  // does not come. A token that is not allowed, as a resumed one may be, is InvalidArgument.
+  virtual Status Accept(int32_t token) = 0;
+  // Whether nothing may follow. The request then ends with FinishReason::kStop.
+  virtual bool IsComplete() const = 0;
+  // Speculation walks a copy through its drafts, up to once for each step.
+  virtual std::unique_ptr<TokenConstraint> Clone() const = 0;
 };
 
 struct EngineRequest {
@@ -105,28 +125,6 @@ struct EngineOutput {
   // Totals so far, which come with every output that is not empty.
   int cached_tokens = 0;   // of the prompt, that were not computed for this request
   int dropped_tokens = 0;  // that the newest token's logits did not see, by context shift
-};
-
-// Limits which tokens a request may produce, such as to those of a grammar.
-
-// The state of one output, which must depend on the accepted tokens alone. One thread uses an
-// object at a time, and never the engine's, so a slow call delays no step. Clones may be used, and
-// destroyed, on other threads than the original.
-class TokenConstraint {
- public:
-  virtual ~TokenConstraint() = default;
-
-  // Sets bit t % 32 of mask[t / 32] for each token t that may come next, with the end tokens if the
-  // output may end here. The mask arrives zeroed, and covers EngineInfo::vocab_size. An error, or a
-  // mask left empty, fails the request.
-  virtual Status FillMask(std::span<uint32_t> mask) = 0;
-  // Moves past a token. Each output token comes once and in order, resumed ones first; a stop token
-  // does not come. A token that is not allowed, as a resumed one may be, is InvalidArgument.
-  virtual Status Accept(int32_t token) = 0;
-  // Whether nothing may follow. The request then ends with FinishReason::kStop.
-  virtual bool IsComplete() const = 0;
-  // Speculation walks a copy through its drafts, up to once for each step.
-  virtual std::unique_ptr<TokenConstraint> Clone() const = 0;
 };
 
 }  // namespace ropewalk

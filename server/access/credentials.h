@@ -54,7 +54,6 @@ struct TlsMaterial {
 // Checks that a handshake could use the material today, and fills in the expiry.
 Status CheckTlsMaterial(TlsMaterial& material);
 
-class ApiKeys;
 class Metrics;
 
 // An empty string is a setting that was not given.

@@ -70,7 +70,6 @@ class Dispatcher {
   TaskPool large_{"rw-large-input", 1};
 };
 
-class Dispatcher;
 class Gate;
 class Metrics;
 class ModelRegistry;

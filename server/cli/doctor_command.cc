@@ -44,7 +44,7 @@ Status Examine() {
   DescribeGpus();
   const StatusOr<int> gpu = FirstUsableGpu();
   if (!gpu.ok()) Line("No GPU", Message(gpu.status()));
-  RW_ASSIGN_OR_RETURN(const auto backend, OpenDevice(gpu.ok() ? "auto" : "cpu", 1));
+  RW_ASSIGN_OR_RETURN(const auto backend, OpenNamedBackend(gpu.ok() ? "auto" : "cpu", 1));
   Line("Would run on", fmt::format("{} ({})", backend->info().device, backend->info().name));
   return OkStatus();
 }
@@ -69,7 +69,7 @@ void Print(const std::vector<Finding>& findings) {
 Status CheckGpu(int index) {
   const std::string device = fmt::format("cuda:{}", index);
   fmt::print("\n{:<8}{:<66}{:<9}{:<9}{}\n", device, "Kernel", "Off by", "Allowed", "Digest");
-  RW_ASSIGN_OR_RETURN(const auto backend, OpenDevice(device, 1));
+  RW_ASSIGN_OR_RETURN(const auto backend, OpenNamedBackend(device, 1));
   RW_ASSIGN_OR_RETURN(std::vector<Finding> findings,
                       CheckKernels(*backend, KernelUse::Everything()));
   Print(findings);

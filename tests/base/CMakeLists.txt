@@ -1,3 +1,3 @@
 ropewalk_test(base CORE
-  SOURCES text_test.cc shares_test.cc system_test.cc task_pool_test.cc
+  SOURCES json_test.cc shares_test.cc system_test.cc task_pool_test.cc text_test.cc
   DEPS ropewalk_base)

@@ -13,7 +13,7 @@ constexpr int64_t kFar = int64_t{9} << 29;
 class PastFourGibibytes : public testing::Test {
  protected:
   void SetUp() override {
-    if (backend_->FreeMemory() < kFar + (256 << 20)) {
+    if (backend_->device().FreeMemory() < kFar + (256 << 20)) {
       GTEST_SKIP() << "it needs 5 GiB of device memory; the simulator takes that from SIMT_MEMORY";
     }
     ASSERT_EQ(backend_->ReserveScratch({64, 4096, 1, 1}), OkStatus());

@@ -1,1 +1,1 @@
-ropewalk_test(server_rest CORE SOURCES json_test.cc DEPS ropewalk_server_rest)
+ropewalk_test(server_rest CORE SOURCES json_text_test.cc DEPS ropewalk_server_rest)

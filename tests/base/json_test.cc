@@ -1,23 +1,20 @@
+#include "base/json.h"
 
 #include <gtest/gtest.h>
 
-#include <limits>
 #include <nlohmann/json.hpp>
 
-#include "base/json.h"
-#include "server/rest/json_text.h"
-
-namespace ropewalk::http {
+namespace ropewalk {
 namespace {
 
-TEST(HttpJson, KeepsTheOrderOfKeysAndTheSpellingOfNumbers) {
+TEST(Json, KeepsTheOrderOfKeysAndTheSpellingOfNumbers) {
   JsonDocument document(R"({ "z": [1.50, -0, 1e2, 123456789012345678901234567890], "a": {},
                              "\u00e9\"": [[], null, true] })");
   EXPECT_EQ(document.root().Text(),
             R"({"z":[1.50,0,1e2,123456789012345678901234567890],"a":{},"é\"":[[],null,true]})");
 }
 
-TEST(HttpJson, TheFirstErrorStaysAndNamesItsPath) {
+TEST(Json, TheFirstErrorStaysAndNamesItsPath) {
   JsonDocument document(R"({"a": 1, "a": [{"b": [0]}, {"x": {"y": 1}, "b": [0, "c"]}]})");
   const JsonView root = document.root();
   EXPECT_EQ(root["a"].Items()[1]["b"].Items()[1].Int(), std::nullopt);
@@ -26,7 +23,7 @@ TEST(HttpJson, TheFirstErrorStaysAndNamesItsPath) {
   EXPECT_EQ(FaultyField(document.status()), "a[1].b[1]");
 }
 
-TEST(HttpJson, AWholeNumberMayHaveAFractionIfThatLosesNothing) {
+TEST(Json, AWholeNumberMayHaveAFractionIfThatLosesNothing) {
   JsonDocument document("[7.0, 18446744073709551615, 9007199254740993.0]");
   const std::vector<JsonView> items = document.root().Items();
   EXPECT_EQ(items[0].Int(), 7);
@@ -35,7 +32,7 @@ TEST(HttpJson, AWholeNumberMayHaveAFractionIfThatLosesNothing) {
   EXPECT_EQ(items[2].Bits(), std::nullopt);
 }
 
-TEST(HttpJson, NestsToTheLimitAndNoFurther) {
+TEST(Json, NestsToTheLimitAndNoFurther) {
   const auto nested = [](size_t depth) {
     return std::string(depth, '[') + std::string(depth, ']');
   };
@@ -43,7 +40,7 @@ TEST(HttpJson, NestsToTheLimitAndNoFurther) {
   EXPECT_FALSE(JsonDocument(nested(JsonRules().max_depth + 1)).status().ok());
 }
 
-TEST(HttpJson, ACopyOfAPartOutlastsItsDocument) {
+TEST(Json, ACopyOfAPartOutlastsItsDocument) {
   const JsonDocument copy =
       JsonDocument(R"({"a": "x", "b": {"c": [1.50, "d"], "e": {}}, "f": "y"})")
           .root()["b"]
@@ -51,30 +48,22 @@ TEST(HttpJson, ACopyOfAPartOutlastsItsDocument) {
   EXPECT_EQ(copy.root().Text(), R"({"c":[1.50,"d"],"e":{}})");
 }
 
-TEST(HttpJson, ATreeIsWhatTheLibraryReads) {
+TEST(Json, ATreeIsWhatTheLibraryReads) {
   const std::string text = R"({"z": 1, "a": [-1, 18446744073709551615, 18446744073709551616, 1e2,
     -1e-999, 4.9e-324, null, false, "\u0000"], "z": {"": {}}})";
   EXPECT_EQ(JsonDocument(text).root().Tree().dump(), JsonTree::parse(text).dump());
 }
 
-TEST(HttpJson, EmbeddedJsonHasKeysToTheLimitAndNoMore) {
+TEST(Json, EmbeddedJsonHasKeysToTheLimitAndNoMore) {
   std::string members = R"("0": 0)";
   for (size_t i = 1; i < kMaxJsonKeys; ++i) members += fmt::format(R"(, "{}": [0])", i);
   EXPECT_TRUE(ReadEmbeddedJson("[{" + members + "}]", "it").ok());
   EXPECT_EQ(Message(ReadEmbeddedJson("[{" + members + R"(, "": 0}])", "it").status()),
             "it has an object with more than 4096 keys");
-}
-
-TEST(HttpJson, AnEventIsOneLineWhateverItsText) {
-  EXPECT_EQ(ServerEvent("", "\n\r\\\xC2\x85\xE2\x80\xA8\xE2\x80\xA9\xE2\x80\xA6\xE2\x80"),
-            "data: \"\\n\\u000d\\\\\\u0085\\u2028\\u2029\xE2\x80\xA6\xEF\xBF\xBD\"\n\n");
-}
-
-TEST(HttpJson, WritesFloatsAsFloatsAndLeavesOutWhatIsOmitted) {
-  const JsonText floats = Array({1.0F, 0.1F, 1e-20F, std::numeric_limits<float>::infinity()});
-  EXPECT_EQ(Merged(Object({{"a", If(false, 1)}, {"b", floats}}), Object({{"c", Array()}})).text(),
-            R"({"b":[1.0,0.1,1e-20,null],"c":[]})");
+  JsonDocument call(R"({"input": {)" + members + R"(, "": 0}})");
+  call.root()["input"].ObjectText();
+  EXPECT_EQ(Message(call.status()), "input has an object with more than 4096 keys");
 }
 
 }  // namespace
-}  // namespace ropewalk::http
+}  // namespace ropewalk
