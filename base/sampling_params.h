@@ -9,6 +9,8 @@
 
 namespace ropewalk {
 
+using TokenId = int32_t;
+
 // Applied in this order: bias, penalties, temperature, top-k, top-p, min-p.
 struct SamplingParams {
   float temperature = 1;                              // 0 is greedy
@@ -18,8 +20,8 @@ struct SamplingParams {
   float repetition_penalty = 1;                       // above 0; counts the prompt and the output
   float presence_penalty = 0;                         // -2 to 2; counts the output
   float frequency_penalty = 0;                        // -2 to 2; counts the output
-  std::vector<std::pair<int32_t, float>> logit_bias;  // by token; -100 to 100
-  std::vector<int32_t> suppressed;  // never chosen, whatever their bias, while any other is allowed
+  std::vector<std::pair<TokenId, float>> logit_bias;  // by token; -100 to 100
+  std::vector<TokenId> suppressed;  // never chosen, whatever their bias, while any other is allowed
   uint64_t seed = 0;
   uint32_t choice = 0;  // which of a request's n samples this is
 };

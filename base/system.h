@@ -1,10 +1,13 @@
 // What the machine, and the cgroup that the process runs in, allow.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 
 namespace ropewalk {
+
+using Clock = std::chrono::steady_clock;
 
 // Physical cores in the affinity mask, capped by the cgroup's CPU quota rounded down; at least 1.
 // `root` stands for "/" in tests.

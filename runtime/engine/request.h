@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <climits>
 #include <cstdint>
 #include <functional>
@@ -14,12 +13,10 @@
 #include <vector>
 #include "base/sampling_params.h"
 #include "base/status.h"
+#include "base/system.h"
 #include "runtime/models/embedding_usage.h"
 
 namespace ropewalk {
-
-using TokenId = int32_t;
-using Clock = std::chrono::steady_clock;
 
 inline constexpr int kMaxTopLogprobs = 20;
 // Of prompt and output together, when the context shifts.

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/system.h"
+
 namespace ropewalk {
 
 // Such as "12 B" or "1.5 GiB".
@@ -22,8 +24,6 @@ class ProgressMeter {
   void Update(int64_t done, int64_t total);
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   std::string label_;
   bool enabled_;
   bool terminal_;

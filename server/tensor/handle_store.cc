@@ -74,7 +74,7 @@ void HandleStore::DropExpired(const std::stop_token& stop) {
 }
 
 StatusOr<std::vector<std::string>> Handles::Add(std::vector<Object> objects) const {
-  const auto expiry = HandleStore::Clock::now() + store_->lease_;
+  const auto expiry = Clock::now() + store_->lease_;
   std::vector<std::string> handles(objects.size());
   const std::lock_guard lock(store_->mutex_);
   if (std::ssize(objects) > store_->places_.RoomFor(holder_)) {

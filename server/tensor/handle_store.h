@@ -16,6 +16,7 @@
 
 #include "base/shares.h"
 #include "base/status.h"
+#include "base/system.h"
 #include "runtime/tensor/tensor.h"
 #include "server/access/caller.h"
 
@@ -43,8 +44,6 @@ class HandleStore {
 
  private:
   friend class Handles;
-  using Clock = std::chrono::steady_clock;
-
   struct Entry {
     Object object;
     std::string owner;
