@@ -16,8 +16,8 @@ constexpr int kWidth = 2048;
 constexpr int kHidden = 8192;
 constexpr int kVocabSize = 128256;
 
-std::unique_ptr<Backend> MakeBackend() {
-  std::unique_ptr<Backend> backend = MakeCpuBackend(UsableCores()).value();
+std::unique_ptr<kernels::Backend> MakeBackend() {
+  std::unique_ptr<kernels::Backend> backend = kernels::cpu::MakeCpuBackend(UsableCores()).value();
   backend->ReserveScratch({512, kHidden, kVocabSize, 1}).IgnoreError();
   return backend;
 }
@@ -29,7 +29,7 @@ benchmark::Counter PerSecond(double each_iteration) {
 // Arguments: tokens. There are enough matrices that none stays in the cache.
 void MatMul(benchmark::State& state, DType type) {
   const auto backend = MakeBackend();
-  Random random(1);
+  check::Random random(1);
   const StoredMatrix band(random, type, 32, kWidth);
   const auto repeat_band = [&](int64_t, std::span<std::byte> out) {
     for (size_t i = 0; i < out.size(); i += band.bytes.size())
@@ -40,7 +40,7 @@ void MatMul(benchmark::State& state, DType type) {
   for (Matrix& matrix : matrices)
     matrix = backend->LoadMatrix(type, kHidden, kWidth, repeat_band).value();
   const int tokens = static_cast<int>(state.range(0));
-  const DeviceRows x(*backend, Normal(random, tokens * kWidth), kWidth);
+  const DeviceRows x(*backend, check::Normal(random, tokens * kWidth), kWidth);
   const DeviceRows out(*backend, tokens, kHidden);
   size_t next = 0;
   while (state.KeepRunning()) {
@@ -54,7 +54,7 @@ void MatMul(benchmark::State& state, DType type) {
 // Arguments: tokens in the cache, and new tokens. Each iteration reads another layer.
 void Attention(benchmark::State& state) {
   const auto backend = MakeBackend();
-  Random random(1);
+  check::Random random(1);
   const int offset = static_cast<int>(state.range(0));
   const int tokens = static_cast<int>(state.range(1));
   const KvLayout layout = {1, 16, 8, 64, DType::kF16};
@@ -66,7 +66,7 @@ void Attention(benchmark::State& state) {
   const PageId* tables = table.data();
   const StepSequence sequence = {0, tokens, offset, &tables};
   const Step step = {.sequences = {&sequence, 1}, .kv = {layout, pool.get()}};
-  const DeviceRows q(*backend, Normal(random, tokens * kWidth), kWidth);
+  const DeviceRows q(*backend, check::Normal(random, tokens * kWidth), kWidth);
   const DeviceRows out(*backend, tokens, kWidth);
   int layer = 0;
   while (state.KeepRunning())
@@ -77,8 +77,8 @@ void Attention(benchmark::State& state) {
 
 void Sample(benchmark::State& state, const SampleTask& task) {
   const auto backend = MakeBackend();
-  Random random(1);
-  const DeviceRows logits(*backend, Normal(random, kVocabSize, 3), kVocabSize);
+  check::Random random(1);
+  const DeviceRows logits(*backend, check::Normal(random, kVocabSize, 3), kVocabSize);
   SampleResult result;
   while (state.KeepRunning()) {
     backend->Sample(*logits, {&task, 1}, {&result, 1});

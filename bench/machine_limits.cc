@@ -21,7 +21,7 @@ constexpr int kLoops = 1 << 21;
 
 // The best rate of several tries, where `work` is what one piece does.
 template <typename Piece>
-double BestRate(ThreadPool& pool, int pieces, double work, const Piece& piece) {
+double BestRate(kernels::ThreadPool& pool, int pieces, double work, const Piece& piece) {
   double best = 0;
   for (int attempt = 0; attempt < kTries; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
@@ -46,7 +46,7 @@ void ReadPiece(const std::byte* piece, int prefetch_bytes) {
   }
 }
 
-double BytesPerSecond(ThreadPool& pool, std::byte* buffer) {
+double BytesPerSecond(kernels::ThreadPool& pool, std::byte* buffer) {
   constexpr int kPieces = kBufferBytes / kPieceBytes;
   pool.ParallelFor(kPieces,
                    [&](int i, int) { std::memset(buffer + i * kPieceBytes, 1, kPieceBytes); });
@@ -103,13 +103,13 @@ Multiplier BestMultiplier() {
 #endif
 
 int Main(int threads) {
-  Arena arena;
+  kernels::cpu::Arena arena;
   const StatusOr<Buffer> buffer = arena.Allocate(kBufferBytes);
   if (threads < 1 || !buffer.ok()) {
     fmt::print(stderr, "machine_limits needs at least one thread, and 1 GiB of memory\n");
     return 1;
   }
-  ThreadPool pool(threads);
+  kernels::ThreadPool pool(threads);
   const Multiplier multiplier = BestMultiplier();
   const double operations = 2.0 * multiplier.vector_bytes * kChains * kLoops;
   fmt::print(R"({{"bytes_per_second": {:.0f}, "int8_per_second": {:.0f}, "instruction": "{}"}})"

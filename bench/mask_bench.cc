@@ -12,11 +12,11 @@
 namespace ropewalk {
 namespace {
 
-using Kind = OutputFormat::Kind;
+using Kind = grammar::OutputFormat::Kind;
 
 struct Case {
   std::string_view name;
-  AnswerSpec spec;
+  chat::AnswerSpec spec;
   std::string answer;
 };
 
@@ -37,8 +37,9 @@ std::vector<Case> Cases() {
       prose +
       R"(", "lines": [{"item": "Manila rope, 24 mm", "count": 12, "price": 84.5}, )"
       R"({"item": "Tarred marline", "count": 3, "price": 7.25}]})";
-  AnswerSpec tools{.tools = {{"place_order", order_schema}, {"now", R"({"properties": {}})"}}};
-  ChooseOpeners(tools);
+  chat::AnswerSpec tools{
+      .tools = {{"place_order", order_schema}, {"now", R"({"properties": {}})"}}};
+  chat::ChooseOpeners(tools);
   return {
       {"any JSON object", {{Kind::kJsonObject}}, order},
       {"order schema", {{Kind::kJsonSchema, order_schema}}, order},
@@ -78,8 +79,8 @@ StatusOr<Times> Follow(const std::shared_ptr<grammar::CompiledGrammar>& compiled
 }
 
 Status Run(const std::string& path) {
-  RW_ASSIGN_OR_RETURN(const auto checkpoint, OpenCheckpoint(path));
-  RW_ASSIGN_OR_RETURN(const auto tokenizer, Tokenizer::Load(*checkpoint));
+  RW_ASSIGN_OR_RETURN(const auto checkpoint, models::OpenCheckpoint(path));
+  RW_ASSIGN_OR_RETURN(const auto tokenizer, text::Tokenizer::Load(*checkpoint));
   double start = Microseconds();
   const auto index = std::make_shared<grammar::TokenIndex>(*tokenizer, tokenizer->vocab_size());
   fmt::print("{} tokens, indexed in {:.0f} ms\n\n", tokenizer->vocab_size(),
@@ -89,7 +90,7 @@ Status Run(const std::string& path) {
   for (const Case& one : Cases()) {
     RW_ASSIGN_OR_RETURN(const auto tokens, tokenizer->Encode(one.answer, {.add_special = false}));
     start = Microseconds();
-    RW_ASSIGN_OR_RETURN(grammar::Grammar rules, CompileAnswer(one.spec));
+    RW_ASSIGN_OR_RETURN(grammar::Grammar rules, chat::CompileAnswer(one.spec));
     const double compiling = Microseconds() - start;
     const auto compiled = std::make_shared<grammar::CompiledGrammar>(std::move(rules), index);
     RW_ASSIGN_OR_RETURN(const Times cold, Follow(compiled, tokens));

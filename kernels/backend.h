@@ -19,7 +19,7 @@
 #include "kernels/ops/step.h"
 #include "kernels/quant/dtype.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 
 // Raised whenever a change to any kernel alters a result's bits. It is part of the fingerprint.
 inline constexpr int kNumericsVersion = 2;
@@ -124,4 +124,4 @@ class Backend {
   std::unique_ptr<Device> kept_device_;  // unless the device keeps the backend
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

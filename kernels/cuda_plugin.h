@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "kernels/device.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 
 struct CudaDevice {
   std::string name;
@@ -30,4 +30,4 @@ struct CudaPlugin {
 
 inline constexpr char kCudaPluginSymbol[] = "ropewalk_cuda_plugin";
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

@@ -7,7 +7,7 @@
 #include "kernels/backend.h"
 #include "kernels/thread_pool.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 constexpr int64_t kMostLentValues = 16 << 20;
@@ -121,4 +121,4 @@ StatusOr<Matrix> Backend::LoadMatrix(DType type, int rows, int columns, const Ro
   return matrix;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/shares.h"
 #include "base/status.h"
 #include "kernels/ops/operands.h"
 #include "kernels/ops/tensor/kernel.h"
@@ -21,14 +22,14 @@
 #include "kernels/ops/tensor/type.h"
 #include "kernels/slices.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cuda::inline common {
+class KernelLaunch;
+}
+
+namespace ropewalk::kernels {
 
 class Backend;
 class Device;
-class Shares;
-namespace cuda {
-class KernelLaunch;
-}
 
 // Fills `out` with whole rows as GGUF stores them. May be called from several threads at once.
 using RowReader = std::function<Status(int64_t first_row, std::span<std::byte> out)>;
@@ -169,4 +170,4 @@ class Device {
   int lent_columns_ = 1024;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

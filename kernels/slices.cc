@@ -5,7 +5,7 @@
 #include "kernels/numeric/math.h"
 #include "kernels/thread_pool.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 // Less than this is not worth handing to another thread.
@@ -64,4 +64,4 @@ Status Slices::ForEachNested(int64_t items, double cost,
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

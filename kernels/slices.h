@@ -10,7 +10,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 
 class ThreadPool;
 
@@ -53,4 +53,4 @@ class Slices {
   const StopCondition* stop_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

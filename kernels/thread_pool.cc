@@ -5,7 +5,7 @@
 #include <chrono>
 #include <map>
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 constexpr uint32_t kOpen = 1U << 31;
@@ -121,4 +121,4 @@ void ThreadPool::Work(int thread) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 
 // Runs the iterations of a loop on several threads. Idle workers spin briefly and then sleep, and
 // a loop never waits for a worker that has not joined it, so too many threads cost little.
@@ -76,4 +76,4 @@ class ThreadPool {
   std::vector<std::thread> workers_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

@@ -67,11 +67,12 @@ LAYERS = [
 # The folders whose namespace does not follow from their path, such as those with installed headers.
 NAMESPACES = {
     "base": "ropewalk",
-    "kernels/numeric": "ropewalk",
-    "kernels/quant": "ropewalk",
-    "kernels/ops": "ropewalk",
-    "kernels/ops/tensor": "ropewalk::tensor",
-    "kernels/cuda/common": "ropewalk::kernels::cuda",
+    # Five are inline, since their names are everyday words. Their symbols are still their own.
+    "kernels/numeric": "ropewalk::inline numeric",
+    "kernels/quant": "ropewalk::inline quant",
+    "kernels/ops": "ropewalk::inline ops",
+    "kernels/ops/tensor": "ropewalk::tensor::inline portable",
+    "kernels/cuda/common": "ropewalk::kernels::cuda::inline common",
     "kernels/cpu/tensor": "ropewalk::kernels::cpu::tensors",
     "kernels/cuda/tensor": "ropewalk::kernels::cuda::tensors",
     "runtime/text/tokenizer": "ropewalk::text",
@@ -93,8 +94,8 @@ SUFFIXES = (".h", ".cc", ".cu", ".inc")
 MAX_FILES = 40
 
 INCLUDE = re.compile(r'^#include "(.+?)"', re.MULTILINE)
-FORWARD_DECLARATIONS = re.compile(r"namespace [\w:]+ \{(\s*(class|struct|extern) [^;{]+;)+\s*\}")
-NAMESPACE = re.compile(r"^namespace ([\w:]+) \{", re.MULTILINE)
+FORWARD_DECLARATIONS = re.compile(r"namespace [\w: ]+ \{(\s*(class|struct|extern) [^;{]+;)+\s*\}")
+NAMESPACE = re.compile(r"^namespace ([\w: ]+) \{", re.MULTILINE)
 
 Sources = Mapping[str, str]  # text by path
 

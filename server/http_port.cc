@@ -11,21 +11,21 @@
 #include "server/registry/model_registry.h"
 #include "server/rest/status_routes.h"
 
-namespace ropewalk {
+namespace ropewalk::server {
 namespace {
 
-using http::ApiCallPtr;
-using http::Dialect;
-using http::DialectOf;
-using http::JsonText;
-using http::Object;
+using rest::ApiCallPtr;
+using rest::Dialect;
+using rest::DialectOf;
+using rest::JsonText;
+using rest::Object;
 
 constexpr std::string_view kModelPathPrefix = "/v1/models/";
 
-using Listing = ModelRegistry::Listing;
+using Listing = registry::ModelRegistry::Listing;
 
 // A model's file does not say when it was made, so each has the time when the server started.
-const std::time_t kCreated = http::UnixSeconds();
+const std::time_t kCreated = rest::UnixSeconds();
 
 JsonText Describe(const Listing& listing, Dialect dialect) {
   const JsonText context = listing.model ? JsonText(listing.model->info().max_context) : nullptr;
@@ -49,7 +49,7 @@ JsonText Describe(const Listing& listing, Dialect dialect) {
                  {"max_input_tokens", context}});
 }
 
-std::vector<Listing> AvailableModels(const http::ApiCall& call) {
+std::vector<Listing> AvailableModels(const rest::ApiCall& call) {
   std::vector<Listing> models = call.server().models.Catalog();
   std::erase_if(models, [](const Listing& listing) { return !listing.available; });
   return models;
@@ -58,7 +58,7 @@ std::vector<Listing> AvailableModels(const http::ApiCall& call) {
 // GET /v1/models, which OpenAI's and Anthropic's clients both ask for.
 void ListModels(const ApiCallPtr& call) {
   const std::vector<Listing> models = AvailableModels(*call);
-  const JsonText data = http::ArrayOf(
+  const JsonText data = rest::ArrayOf(
       models, [&](const Listing& listing) { return Describe(listing, call->dialect()); });
   if (call->dialect() == Dialect::kOpenAi) {
     return call->Answer(Object({{"object", "list"}, {"data", data}}));
@@ -77,8 +77,8 @@ void GetModel(const ApiCallPtr& call) {
   call->Fail(NotFound("there is no model \"{}\"", Excerpt(name)));
 }
 
-template <void (*kHandler)(const ApiCallPtr&, http::GenerationParser),
-          http::GenerationParser kParse>
+template <void (*kHandler)(const ApiCallPtr&, rest::GenerationParser),
+          rest::GenerationParser kParse>
 void With(const ApiCallPtr& call) {
   kHandler(call, kParse);
 }
@@ -92,52 +92,53 @@ struct ApiRoute {
 
 constexpr ApiRoute kApiRoutes[] = {
     {"POST", "/v1/chat/completions", "ChatCompletions",
-     With<http::Generate, http::ParseChatCompletion>},
-    {"POST", "/v1/completions", "Completions", With<http::Generate, http::ParseCompletion>},
-    {"POST", "/v1/responses", "Responses", With<http::Generate, http::ParseResponse>},
+     With<rest::Generate, openai::ParseChatCompletion>},
+    {"POST", "/v1/completions", "Completions", With<rest::Generate, openai::ParseCompletion>},
+    {"POST", "/v1/responses", "Responses", With<rest::Generate, openai::ParseResponse>},
     {"POST", "/v1/responses/input_tokens", "CountTokens",
-     With<http::CountTokens, http::ParseResponse>},
-    {"POST", "/v1/messages", "Messages", With<http::Generate, http::ParseAnthropicMessage>},
+     With<rest::CountTokens, openai::ParseResponse>},
+    {"POST", "/v1/messages", "Messages", With<rest::Generate, anthropic::ParseAnthropicMessage>},
     {"POST", "/v1/messages/count_tokens", "CountTokens",
-     With<http::CountTokens, http::ParseAnthropicMessage>},
-    {"POST", "/v1/embeddings", "Embeddings", http::Embed},
-    {"POST", "/v1/rerank", "Rerank", http::Rerank},
-    {"POST", "/v2/rerank", "Rerank", http::Rerank},
-    {"POST", "/rerank", "Rerank", http::Rerank},
+     With<rest::CountTokens, anthropic::ParseAnthropicMessage>},
+    {"POST", "/v1/embeddings", "Embeddings", openai::Embed},
+    {"POST", "/v1/rerank", "Rerank", openai::Rerank},
+    {"POST", "/v2/rerank", "Rerank", openai::Rerank},
+    {"POST", "/rerank", "Rerank", openai::Rerank},
     {"GET", "/v1/models", "Models", ListModels},
     {"GET", kModelPathPrefix, "Models", GetModel},
 };
 
-HttpPlan WrongMethod(const HttpHead& head, std::string_view method) {
+http::HttpPlan WrongMethod(const http::HttpHead& head, std::string_view method) {
   const std::string allowed(method == "GET" ? "GET, HEAD" : method);
-  HttpResponse response =
-      ErrorResponse(DialectOf(head), InvalidArgument("this route takes {}", allowed));
+  http::HttpResponse response =
+      rest::ErrorResponse(DialectOf(head), InvalidArgument("this route takes {}", allowed));
   response.status = 405;
   response.headers.emplace_back("Allow", allowed);
   return {std::move(response)};
 }
 
-HttpPlan PlanCall(const ApiRoute& route, const HttpHead& head, const ServiceContext& server) {
-  const auto call = std::make_shared<http::ApiCall>(route.name, DialectOf(head), head, server);
+http::HttpPlan PlanCall(const ApiRoute& route, const http::HttpHead& head,
+                        const api::ServiceContext& server) {
+  const auto call = std::make_shared<rest::ApiCall>(route.name, DialectOf(head), head, server);
   if (const Status admitted = call->record().Admit(); !admitted.ok()) {
-    return {call->Refusal(admitted), IsSlowRefusal(admitted)};
+    return {call->Refusal(admitted), access::IsSlowRefusal(admitted)};
   }
-  return {.max_body_bytes = kMaxRequestBytes,
+  return {.max_body_bytes = access::kMaxRequestBytes,
           .handle =
-              [call, &route](std::string body, std::shared_ptr<HttpResponder> responder) {
+              [call, &route](std::string body, std::shared_ptr<http::HttpResponder> responder) {
                 call->Receive(std::move(body), std::move(responder));
                 route.handle(call);
               },
           .refuse =
               [call](int status, const Status& reason) {
-                HttpResponse response = call->Refusal(reason);
+                http::HttpResponse response = call->Refusal(reason);
                 response.status = status;
                 return response;
               },
           .caller = call->record().caller()};
 }
 
-HttpPlan Route(const HttpHead& head, const ServiceContext& server) {
+http::HttpPlan Route(const http::HttpHead& head, const api::ServiceContext& server) {
   for (const ApiRoute& route : kApiRoutes) {
     if (route.path.ends_with('/') ? !head.path.starts_with(route.path) : head.path != route.path) {
       continue;
@@ -145,19 +146,22 @@ HttpPlan Route(const HttpHead& head, const ServiceContext& server) {
     return head.method == route.method ? PlanCall(route, head, server)
                                        : WrongMethod(head, route.method);
   }
-  if (!head.path.starts_with("/v1/")) return StatusRoutes(server.models, server.metrics)(head);
-  return {ErrorResponse(DialectOf(head), NotFound("there is no route {}", Excerpt(head.path)))};
+  if (!head.path.starts_with("/v1/"))
+    return rest::StatusRoutes(server.models, server.metrics)(head);
+  return {
+      rest::ErrorResponse(DialectOf(head), NotFound("there is no route {}", Excerpt(head.path)))};
 }
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Port>> StartHttpPort(const ListenAddress& address,
-                                              const ServiceContext& server,
-                                              const OriginPolicy& origins) {
+StatusOr<std::unique_ptr<net::Port>> StartHttpPort(const net::ListenAddress& address,
+                                                   const api::ServiceContext& server,
+                                                   const rest::OriginPolicy& origins) {
   for (const ApiRoute& route : kApiRoutes) server.metrics.DeclareRpc(route.name);
-  return ServeHttp(
+  return http::ServeHttp(
       {address, [&gate = server.gate] { return gate.tls(); }, server.gate.memory()},
-      GuardOrigins(origins, [server](const HttpHead& head) { return Route(head, server); }));
+      rest::GuardOrigins(origins,
+                         [server](const http::HttpHead& head) { return Route(head, server); }));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server

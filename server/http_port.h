@@ -7,11 +7,11 @@
 #include "server/http/http_server.h"
 #include "server/rest/status_routes.h"
 
-namespace ropewalk {
+namespace ropewalk::server {
 
 // Serves the probes, the metrics, and OpenAI's and Anthropic's routes, with the gate's TLS.
-StatusOr<std::unique_ptr<Port>> StartHttpPort(const ListenAddress& address,
-                                              const ServiceContext& server,
-                                              const OriginPolicy& origins);
+StatusOr<std::unique_ptr<net::Port>> StartHttpPort(const net::ListenAddress& address,
+                                                   const api::ServiceContext& server,
+                                                   const rest::OriginPolicy& origins);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server

@@ -14,20 +14,20 @@
 #include "server/tensor/tensor_host.h"
 #include "server/tensor/tensor_service.h"
 
-namespace ropewalk {
+namespace ropewalk::server {
 
 Server::Server(ServerOptions options)
     : options_(std::move(options)),
-      metrics_([this](auto& families) { CollectModelMetrics(models_, families); }) {}
+      metrics_([this](auto& families) { registry::CollectModelMetrics(models_, families); }) {}
 
 // Calls that wait for a model must end before the ports can close.
 Server::~Server() { models_.StopLoading(); }
 
 Status Server::Prepare() {
   RW_RETURN_IF_ERROR(gate_.Configure(options_.gate, metrics_));
-  const EngineOptions& engine = options_.model.engine;
-  RW_ASSIGN_OR_RETURN(tensors_, TensorHost::Create(options_.tensor, engine.device, engine.threads,
-                                                   models_, metrics_));
+  const engine::EngineOptions& engine = options_.model.engine;
+  RW_ASSIGN_OR_RETURN(tensors_, tensors::TensorHost::Create(options_.tensor, engine.device,
+                                                            engine.threads, models_, metrics_));
   context_.tensors = tensors_.get();
   return OkStatus();
 }
@@ -36,16 +36,17 @@ Status Server::Listen() {
   RW_RETURN_IF_ERROR(Prepare());
   const std::string& host = options_.host;
   const bool loopback = host.starts_with("127.") || host == "::1" || host == "localhost";
-  const OriginPolicy origins = {options_.allowed_origins, gate_.key_count() > 0, loopback};
+  const rest::OriginPolicy origins = {options_.allowed_origins, gate_.key_count() > 0, loopback};
   if (options_.status_port) {
-    auto status = ServeHttp({ListenAddress{host, *options_.status_port}, nullptr, gate_.memory()},
-                            GuardOrigins(origins, StatusRoutes(models_, metrics_)));
+    auto status =
+        http::ServeHttp({net::ListenAddress{host, *options_.status_port}, nullptr, gate_.memory()},
+                        rest::GuardOrigins(origins, rest::StatusRoutes(models_, metrics_)));
     RW_RETURN_IF_ERROR(WithContext(status.status(), "--status-port"));
     status_ = *std::move(status);
-    LogInfo("listening for probes on {}", ListenAddress{host, status_->number()}.ToString());
+    LogInfo("listening for probes on {}", net::ListenAddress{host, status_->number()}.ToString());
   }
   RW_ASSIGN_OR_RETURN(http_, StartHttpPort({host, options_.http_port}, context_, origins));
-  RW_RETURN_IF_ERROR(StartRpc(ListenAddress{host, options_.grpc_port}));
+  RW_RETURN_IF_ERROR(StartRpc(net::ListenAddress{host, options_.grpc_port}));
   if (origins.has_keys) {
     LogInfo("calls need an API key; there are {}", gate_.key_count());
   } else if (!options_.gate.credentials.tls_client_ca.empty()) {
@@ -55,8 +56,8 @@ Status Server::Listen() {
         loopback ? LogLevel::kInfo : LogLevel::kWarning,
         fmt::format("there are no API keys, so whoever can reach {} may use this server", host));
   }
-  LogInfo("listening for gRPC on {}", ListenAddress{host, rpc_->port()}.ToString());
-  LogInfo("listening for HTTP on {}", ListenAddress{host, http_->number()}.ToString());
+  LogInfo("listening for gRPC on {}", net::ListenAddress{host, rpc_->port()}.ToString());
+  LogInfo("listening for HTTP on {}", net::ListenAddress{host, http_->number()}.ToString());
   return OkStatus();
 }
 
@@ -66,17 +67,17 @@ StatusOr<std::shared_ptr<grpc::Channel>> Server::ListenInProcess() {
   return rpc_->InProcessChannel();
 }
 
-Status Server::StartRpc(const std::optional<ListenAddress>& address) {
-  rpc_ = std::make_unique<RpcServer>(context_);
-  rpc_->Add(GenerationService());
-  rpc_->Add(ModelService(options_.sources, options_.model));
-  rpc_->Add(TensorService());
-  rpc_->Add(KServeService());
+Status Server::StartRpc(const std::optional<net::ListenAddress>& address) {
+  rpc_ = std::make_unique<rpc::RpcServer>(context_);
+  rpc_->Add(rpc::GenerationService());
+  rpc_->Add(rpc::ModelService(options_.sources, options_.model));
+  rpc_->Add(tensors::TensorService());
+  rpc_->Add(kserve::KServeService());
   return rpc_->Start(address, options_.max_connection_age);
 }
 
 Status Server::Load(const std::function<bool()>& abandon, const std::function<void()>& on_failure) {
-  const auto loader = [this, abandon, on_failure](ModelOptions model) {
+  const auto loader = [this, abandon, on_failure](registry::ModelOptions model) {
     // Later loads go on through the drain, for the requests that wait for them.
     if (!started_ && abandon) model.engine.abandon_load = abandon;
     model.engine.on_device_failure = [this, on_failure](const Status& error) {
@@ -84,11 +85,11 @@ Status Server::Load(const std::function<bool()>& abandon, const std::function<vo
       models_.Fail(error);
       if (on_failure) on_failure();
     };
-    return LoadServedModel(model, &metrics_);
+    return registry::LoadServedModel(model, &metrics_);
   };
-  std::vector<ModelOptions> models = options_.models;
-  for (ModelOptions& model : models) {
-    if (model.on_demand && models.size() > 1) model.made_for = PeekAtJob(model);
+  std::vector<registry::ModelOptions> models = options_.models;
+  for (registry::ModelOptions& model : models) {
+    if (model.on_demand && models.size() > 1) model.made_for = registry::PeekAtJob(model);
   }
   RW_RETURN_IF_ERROR(
       models_.Start(models, options_.memory_budget, loader, gate_.memory()->limit()));
@@ -114,4 +115,4 @@ void Server::Drain() {
   if (cut > 0) LogWarning("requests cut short: {}", cut);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server

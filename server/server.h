@@ -18,7 +18,7 @@
 #include "server/registry/model_registry.h"
 #include "server/tensor/tensor_settings.h"
 
-namespace ropewalk {
+namespace ropewalk::server {
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
@@ -26,15 +26,15 @@ struct ServerOptions {
   int http_port = 8000;
   std::optional<int> status_port;
   std::chrono::seconds max_connection_age{0};
-  GateOptions gate;
+  access::GateOptions gate;
   std::vector<std::string> allowed_origins;
 
   // What the top-level settings say. Other models, listed or loaded by RPC, start from these.
-  ModelOptions model;
-  std::vector<ModelOptions> models;  // all that are configured; the first is the default
+  registry::ModelOptions model;
+  std::vector<registry::ModelOptions> models;  // all that are configured; the first is the default
   int64_t memory_budget = 0;
-  ModelSources sources;
-  TensorSettings tensor;
+  registry::ModelSources sources;
+  tensors::TensorSettings tensor;
 
   std::chrono::seconds shutdown_delay{0};
   std::chrono::seconds drain_timeout{120};
@@ -63,20 +63,20 @@ class Server {
 
  private:
   Status Prepare();
-  Status StartRpc(const std::optional<ListenAddress>& address);
+  Status StartRpc(const std::optional<net::ListenAddress>& address);
 
   // Each uses those above it.
   const ServerOptions options_;
-  Metrics metrics_;
-  Gate gate_;
-  ModelRegistry models_;
-  Dispatcher dispatcher_{models_, metrics_};
-  std::unique_ptr<TensorHost> tensors_;
-  ServiceContext context_{models_, dispatcher_, metrics_, gate_};
-  std::unique_ptr<Port> status_;
-  std::unique_ptr<Port> http_;
-  std::unique_ptr<RpcServer> rpc_;
+  metrics::Metrics metrics_;
+  access::Gate gate_;
+  registry::ModelRegistry models_;
+  api::Dispatcher dispatcher_{models_, metrics_};
+  std::unique_ptr<tensors::TensorHost> tensors_;
+  api::ServiceContext context_{models_, dispatcher_, metrics_, gate_};
+  std::unique_ptr<net::Port> status_;
+  std::unique_ptr<net::Port> http_;
+  std::unique_ptr<rpc::RpcServer> rpc_;
   std::atomic<bool> started_ = false;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server

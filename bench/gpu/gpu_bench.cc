@@ -17,7 +17,7 @@
 namespace ropewalk {
 namespace {
 
-using cuda::KernelLaunch;
+using kernels::cuda::KernelLaunch;
 
 struct Arguments {
   std::string model;
@@ -58,7 +58,7 @@ std::vector<StepShape> StepsFor(bool small) {
 }
 
 std::string NameOf(const KernelLaunch& launch) {
-  const cuda::KernelLabel& label = launch.label();
+  const kernels::cuda::KernelLabel& label = launch.label();
   std::string name = label.kernel;
   if (label.type) name += fmt::format(" {}", Info(*label.type).name);
   if (label.tokens > 0) name += fmt::format(" {}x{}", label.tokens, label.columns);
@@ -101,11 +101,12 @@ Status TimeStep(StepRecorder& recorder, GpuTimer& timer, const StepShape& shape,
 }
 
 Status CheckAllKernels() {
-  RW_ASSIGN_OR_RETURN(const auto backend, cuda::MakeBackend({}));
-  RW_ASSIGN_OR_RETURN(const auto findings, CheckKernels(*backend, KernelUse::Everything()));
-  RW_RETURN_IF_ERROR(Verdict(backend->info().device, findings));
+  RW_ASSIGN_OR_RETURN(const auto backend, kernels::cuda::MakeBackend({}));
+  RW_ASSIGN_OR_RETURN(const auto findings,
+                      check::CheckKernels(*backend, check::KernelUse::Everything()));
+  RW_RETURN_IF_ERROR(check::Verdict(backend->info().device, findings));
   uint64_t digest = 0;
-  for (const Finding& each : findings) {
+  for (const check::Finding& each : findings) {
     digest = XXH3_64bits_withSeed(&each.digest, sizeof(each.digest), digest);
   }
   Print({{"digest", fmt::format("{:016x}", digest)}});
@@ -126,7 +127,7 @@ Status Measure(const Arguments& arguments) {
   if (steps.empty()) return InvalidArgument("--steps matches the whole name of no step");
   if (arguments.check) RW_RETURN_IF_ERROR(CheckAllKernels());
 
-  RW_ASSIGN_OR_RETURN(const auto checkpoint, OpenCheckpoint(arguments.model));
+  RW_ASSIGN_OR_RETURN(const auto checkpoint, models::OpenCheckpoint(arguments.model));
   RW_ASSIGN_OR_RETURN(const auto recorder, StepRecorder::Load(*checkpoint, steps));
   Print({{"card", recorder->backend().info().name}});
   RW_ASSIGN_OR_RETURN(const auto timer, GpuTimer::Open(recorder->backend(), arguments.small ? 1 : 5,

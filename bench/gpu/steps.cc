@@ -17,9 +17,9 @@ int PagesOfStream(const StepShape& shape) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const Checkpoint& checkpoint,
+StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const formats::Checkpoint& checkpoint,
                                                            std::span<const StepShape> steps) {
-  RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadModelConfig(checkpoint));
+  RW_ASSIGN_OR_RETURN(const models::ModelConfig config, models::ReadModelConfig(checkpoint));
   const KvLayout layout = config.needs.kv_layout(DType::kF16);
   if (layout.state.layers > 0 || layout.window > 0 || !config.causal) {
     return Unimplemented("only a model whose layers all attend to everything can be timed");
@@ -38,11 +38,11 @@ StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const Checkpoint& che
 
   std::unique_ptr<StepRecorder> recorder(new StepRecorder(config, rows));
   const auto keep = [&kept = recorder->launches_](const auto& launches) { kept = launches; };
-  RW_ASSIGN_OR_RETURN(recorder->backend_,
-                      cuda::MakeBackend({.threads = UsableCores(), .after_launches = keep}));
-  Backend& backend = *recorder->backend_;
-  WeightStore store(checkpoint, backend);
-  RW_ASSIGN_OR_RETURN(recorder->model_, LoadModel(config, store));
+  RW_ASSIGN_OR_RETURN(recorder->backend_, kernels::cuda::MakeBackend(
+                                              {.threads = UsableCores(), .after_launches = keep}));
+  kernels::Backend& backend = *recorder->backend_;
+  nn::WeightStore store(checkpoint, backend);
+  RW_ASSIGN_OR_RETURN(recorder->model_, models::LoadModel(config, store));
   RW_RETURN_IF_ERROR(backend.ReserveScratch(config.scratch_limits(rows, streams)));
   RW_RETURN_IF_ERROR(recorder->workspace_.Allocate(backend));
   RW_ASSIGN_OR_RETURN(recorder->logits_,
@@ -53,8 +53,8 @@ StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const Checkpoint& che
   return recorder;
 }
 
-StatusOr<std::vector<cuda::KernelLaunch>> StepRecorder::Record(const StepShape& shape) {
-  Random random(1);
+StatusOr<std::vector<kernels::cuda::KernelLaunch>> StepRecorder::Record(const StepShape& shape) {
+  check::Random random(1);
   std::vector<PageId> pages(shape.streams * PagesOfStream(shape));
   std::iota(pages.begin(), pages.end(), 0);
   std::ranges::shuffle(pages, random);
@@ -67,14 +67,14 @@ StatusOr<std::vector<cuda::KernelLaunch>> StepRecorder::Record(const StepShape& 
     tables[stream] = &pages[stream * PagesOfStream(shape)];
     sequences.push_back({stream * shape.tokens, shape.tokens, shape.depth, &tables[stream]});
     for (int token = 0; token < shape.tokens; ++token) {
-      ids.push_back(Between(random, 0, config_.vocab_size - 1));
+      ids.push_back(check::Between(random, 0, config_.vocab_size - 1));
       positions.push_back(shape.depth + token);
     }
     output_rows.push_back((stream + 1) * shape.tokens - 1);
   }
   const KvView kv = {config_.needs.kv_layout(DType::kF16), pool_.get()};
   const Rows logits = {reinterpret_cast<float*>(logits_.get()), shape.streams, config_.vocab_size};
-  const Pass pass = {*backend_, workspace_, {ids, positions, sequences, output_rows, kv}};
+  const nn::Pass pass = {*backend_, workspace_, {ids, positions, sequences, output_rows, kv}};
   model_->Logits(pass, model_->Forward(pass), logits);
   std::vector<SampleResult> results(shape.streams);
   backend_->Sample(logits, std::vector(shape.streams, shape.sampling), results);
@@ -85,8 +85,8 @@ StatusOr<std::vector<cuda::KernelLaunch>> StepRecorder::Record(const StepShape& 
   return launches_;
 }
 
-Timing StepRecorder::Cost(const StepShape& shape, const cuda::KernelLaunch& launch) const {
-  const cuda::KernelLabel& label = launch.label();
+Timing StepRecorder::Cost(const StepShape& shape, const kernels::cuda::KernelLaunch& launch) const {
+  const kernels::cuda::KernelLabel& label = launch.label();
   const std::string_view kernel = label.kernel;
   const double tokens = label.tokens;
   const double values = tokens * label.columns;
@@ -106,7 +106,7 @@ Timing StepRecorder::Cost(const StepShape& shape, const cuda::KernelLaunch& laun
   }
   if (kernel == "attention") {
     const double keys = shape.streams * (shape.depth + shape.tokens);
-    const Paged& cache = config_.needs.caches()[0];
+    const nn::Paged& cache = config_.needs.caches()[0];
     return {0, keys * 2 * cache.heads * cache.head_dim * sizeof(uint16_t),
             4 * values * (shape.depth + (shape.tokens + 1) / 2.0)};
   }

@@ -21,25 +21,25 @@ struct StepShape {
 class StepRecorder {
  public:
   // With room for each of the steps.
-  static StatusOr<std::unique_ptr<StepRecorder>> Load(const Checkpoint& checkpoint,
+  static StatusOr<std::unique_ptr<StepRecorder>> Load(const formats::Checkpoint& checkpoint,
                                                       std::span<const StepShape> steps);
 
-  Backend& backend() { return *backend_; }
+  kernels::Backend& backend() { return *backend_; }
 
   // The launches can be run again until the backend's next op.
-  StatusOr<std::vector<cuda::KernelLaunch>> Record(const StepShape& shape);
+  StatusOr<std::vector<kernels::cuda::KernelLaunch>> Record(const StepShape& shape);
   // The bytes and operations of one of them.
-  Timing Cost(const StepShape& shape, const cuda::KernelLaunch& launch) const;
+  Timing Cost(const StepShape& shape, const kernels::cuda::KernelLaunch& launch) const;
 
  private:
-  StepRecorder(ModelConfig config, int rows)
+  StepRecorder(models::ModelConfig config, int rows)
       : config_(std::move(config)), workspace_(config_.needs, rows) {}
 
-  ModelConfig config_;
-  std::vector<cuda::KernelLaunch> launches_;
-  std::unique_ptr<Backend> backend_;
-  std::unique_ptr<Model> model_;
-  Workspace workspace_;
+  models::ModelConfig config_;
+  std::vector<kernels::cuda::KernelLaunch> launches_;
+  std::unique_ptr<kernels::Backend> backend_;
+  std::unique_ptr<models::Model> model_;
+  nn::Workspace workspace_;
   Buffer logits_;
   Buffer pool_;
 };

@@ -10,18 +10,18 @@
 
 namespace ropewalk {
 
-using cuda::ToStatus;
+using kernels::cuda::ToStatus;
 
-void FillWithHalves(Backend& backend, std::byte* memory, int64_t bytes) {
-  Random random(1);
+void FillWithHalves(kernels::Backend& backend, std::byte* memory, int64_t bytes) {
+  check::Random random(1);
   const auto count = static_cast<int>(std::min<int64_t>(DivideUp<int64_t>(bytes, 2), 4 << 20));
-  const std::vector<std::byte> halves = RandomWeights(random, DType::kF16, 1, count);
+  const std::vector<std::byte> halves = check::RandomWeights(random, DType::kF16, 1, count);
   for (int64_t at = 0; at < bytes; at += std::ssize(halves)) {
     backend.Upload(std::span(halves).first(std::min(std::ssize(halves), bytes - at)), memory + at);
   }
 }
 
-StatusOr<std::unique_ptr<GpuTimer>> GpuTimer::Open(Backend& backend, int repeats,
+StatusOr<std::unique_ptr<GpuTimer>> GpuTimer::Open(kernels::Backend& backend, int repeats,
                                                    int64_t spill_bytes) {
   std::unique_ptr<GpuTimer> timer(new GpuTimer(backend, repeats, spill_bytes));
   RW_ASSIGN_OR_RETURN(timer->spill_, backend.Allocate(2 * spill_bytes));
@@ -63,15 +63,15 @@ StatusOr<double> GpuTimer::Time(const std::function<Status()>& start) {
   return milliseconds[1 + repeats_ / 2] / 1e3;
 }
 
-Status GpuTimer::Run(std::span<const cuda::KernelLaunch> launches) {
-  for (const cuda::KernelLaunch& launch : launches) {
+Status GpuTimer::Run(std::span<const kernels::cuda::KernelLaunch> launches) {
+  for (const kernels::cuda::KernelLaunch& launch : launches) {
     RW_RETURN_IF_ERROR(ToStatus(launch.Start(stream_), "start a kernel"));
   }
   return ToStatus(cudaStreamSynchronize(stream_), "run kernels");
 }
 
-StatusOr<double> GpuTimer::Seconds(std::span<const cuda::KernelLaunch> launches) {
-  const cuda::Graph graph = cuda::BuildGraph(launches);
+StatusOr<double> GpuTimer::Seconds(std::span<const kernels::cuda::KernelLaunch> launches) {
+  const kernels::cuda::Graph graph = kernels::cuda::BuildGraph(launches);
   if (graph == nullptr) return Internal("no graph of {} kernels could be built", launches.size());
   return Time([&] { return ToStatus(cudaGraphLaunch(graph.get(), stream_), "replay a graph"); });
 }
@@ -97,7 +97,7 @@ StatusOr<Timing> GpuTimer::Cublas(int size) {
       .c = result.get(),
       .c_batch_stride = values,
       .c_row_stride = size};
-  cuda::Libraries libraries(backend_.device(), stream_);
+  kernels::cuda::tensors::Libraries libraries(backend_.device(), stream_);
   RW_ASSIGN_OR_RETURN(const double seconds, Time([&] {
                         Status status;
                         for (int i = 0; i < kProducts; ++i) {

@@ -20,28 +20,28 @@ struct Timing {
 class GpuTimer {
  public:
   // `spill_bytes` is more than the card's caches hold.
-  static StatusOr<std::unique_ptr<GpuTimer>> Open(Backend& backend, int repeats,
+  static StatusOr<std::unique_ptr<GpuTimer>> Open(kernels::Backend& backend, int repeats,
                                                   int64_t spill_bytes);
   GpuTimer(const GpuTimer&) = delete;
   ~GpuTimer();
 
   // Untimed, one by one.
-  Status Run(std::span<const cuda::KernelLaunch> launches);
+  Status Run(std::span<const kernels::cuda::KernelLaunch> launches);
   // As one graph.
-  StatusOr<double> Seconds(std::span<const cuda::KernelLaunch> launches);
+  StatusOr<double> Seconds(std::span<const kernels::cuda::KernelLaunch> launches);
 
   // The two ceilings: a large copy, and cuBLAS on random f16 matrices of this size.
   StatusOr<Timing> Copy();
   StatusOr<Timing> Cublas(int size);
 
  private:
-  GpuTimer(Backend& backend, int repeats, int64_t spill_bytes)
+  GpuTimer(kernels::Backend& backend, int repeats, int64_t spill_bytes)
       : backend_(backend), repeats_(repeats), spill_bytes_(spill_bytes) {}
   Status StartCopy();
   // The median, after one run to warm up.
   StatusOr<double> Time(const std::function<Status()>& start);
 
-  Backend& backend_;
+  kernels::Backend& backend_;
   int repeats_;
   int64_t spill_bytes_;
   Buffer spill_;
@@ -51,6 +51,6 @@ class GpuTimer {
 };
 
 // Fills device memory with small random halves. Zeros would run faster than real data.
-void FillWithHalves(Backend& backend, std::byte* memory, int64_t bytes);
+void FillWithHalves(kernels::Backend& backend, std::byte* memory, int64_t bytes);
 
 }  // namespace ropewalk

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 
 void AttentionTasks::Reserve(int rows, std::byte* scratch) {
-  states_ = reinterpret_cast<SoftmaxState*>(scratch);
+  states_ = reinterpret_cast<simd::SoftmaxState*>(scratch);
   pieces_.reserve(rows);
   parts_.reserve(kStates);
 }
@@ -16,7 +16,7 @@ bool AttentionTasks::PlanParts(int kv_heads) {
   if (tasks >= 4 * threads || tasks % threads == 0) return false;
   parts_.clear();
   states_per_head_ = 0;
-  for (AttentionTask& piece : pieces_) {
+  for (simd::AttentionTask& piece : pieces_) {
     const int segments = piece.Segments();
     if ((states_per_head_ + int64_t{segments} * piece.rows) * kv_heads > kStates) return false;
     piece.states = states_ + states_per_head_;
@@ -24,7 +24,7 @@ bool AttentionTasks::PlanParts(int kv_heads) {
     states_per_head_ += segments * piece.rows;
     const int parts = std::min(threads, segments);
     for (int i = 0; i < parts; ++i) {
-      AttentionTask& part = parts_.emplace_back(piece);
+      simd::AttentionTask& part = parts_.emplace_back(piece);
       part.first_segment = segments * i / parts;
       part.end_segment = segments * (i + 1) / parts;
     }
@@ -39,26 +39,26 @@ void AttentionTasks::Run(const Step& step, KvSlot slot, Rows q, Rows out, Rows k
   pieces_.clear();
   for (const StepSequence& sequence : step.sequences) {
     const int rows = sequence.tokens * group;
-    for (int first = 0; first < rows; first += AttentionTask::kMaxRows) {
+    for (int first = 0; first < rows; first += simd::AttentionTask::kMaxRows) {
       pieces_.push_back({&step, &sequence, slot, sinks, group, /*kv_head=*/0, first,
-                         std::min(AttentionTask::kMaxRows, rows - first)});
+                         std::min(simd::AttentionTask::kMaxRows, rows - first)});
     }
   }
   const bool in_parts = PlanParts(kv_heads);
   // Heads are outermost, so that threads get equal shares and each keeps one head in its cache.
-  const auto for_each_head = [&](const std::vector<AttentionTask>& tasks, const auto& run) {
+  const auto for_each_head = [&](const std::vector<simd::AttentionTask>& tasks, const auto& run) {
     const int count = static_cast<int>(tasks.size());
     pool_.ParallelFor(kv_heads * count, [&](int index, int) {
-      AttentionTask task = tasks[index % count];
+      simd::AttentionTask task = tasks[index % count];
       task.kv_head = index / count;
       task.states = in_parts ? task.states + task.kv_head * states_per_head_ : nullptr;
       run(task);
     });
   };
   for_each_head(in_parts ? parts_ : pieces_,
-                [&](const AttentionTask& task) { simd_.attend(task, q, kept_q, out); });
+                [&](const simd::AttentionTask& task) { simd_.attend(task, q, kept_q, out); });
   if (!in_parts) return;
-  for_each_head(pieces_, [&](const AttentionTask& task) { simd_.fold_segments(task, out); });
+  for_each_head(pieces_, [&](const simd::AttentionTask& task) { simd_.fold_segments(task, out); });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

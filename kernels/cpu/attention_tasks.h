@@ -7,14 +7,14 @@
 #include "kernels/cpu/simd/table.h"
 #include "kernels/thread_pool.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 
 class AttentionTasks {
  public:
   static constexpr int kStates = 4096;
-  static constexpr int64_t kScratchBytes = kStates * sizeof(SoftmaxState);
+  static constexpr int64_t kScratchBytes = kStates * sizeof(simd::SoftmaxState);
 
-  AttentionTasks(const SimdKernels& simd, ThreadPool& pool) : simd_(simd), pool_(pool) {}
+  AttentionTasks(const simd::SimdKernels& simd, ThreadPool& pool) : simd_(simd), pool_(pool) {}
 
   void Reserve(int rows, std::byte* scratch);
   // As Backend::Attend.
@@ -24,12 +24,12 @@ class AttentionTasks {
   // Whether the pieces would leave threads idle, and there is room to cut their keys up too.
   bool PlanParts(int kv_heads);
 
-  const SimdKernels& simd_;
+  const simd::SimdKernels& simd_;
   ThreadPool& pool_;
-  SoftmaxState* states_ = nullptr;
+  simd::SoftmaxState* states_ = nullptr;
   int states_per_head_ = 0;
-  std::vector<AttentionTask> pieces_;  // of KV head 0
-  std::vector<AttentionTask> parts_;
+  std::vector<simd::AttentionTask> pieces_;  // of KV head 0
+  std::vector<simd::AttentionTask> parts_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

@@ -12,7 +12,7 @@
 #include "kernels/cpu/simd/table.h"
 #include "kernels/thread_pool.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 namespace {
 
 // Less work than this many values is not worth handing to another thread.
@@ -20,7 +20,7 @@ constexpr int kValuesPerTask = 4 << 10;
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Device& device, const SimdKernels& simd)
+  CpuBackend(Device& device, const simd::SimdKernels& simd)
       : Backend(device),
         simd_(simd),
         pool_(ThreadPool::Shared(info().threads)),
@@ -42,7 +42,7 @@ class CpuBackend final : public Backend {
       auto* floats = reinterpret_cast<float*>(next);
       float* maxima = floats + 2 * stride;
       samplers_.push_back({floats, floats + stride, maxima,
-                           reinterpret_cast<RankedToken*>(maxima + NoiseGroups(limits))});
+                           reinterpret_cast<simd::RankedToken*>(maxima + NoiseGroups(limits))});
     }
     attention_.Reserve(limits.rows, next);
     experts_.Reserve(limits, next + AttentionTasks::kScratchBytes);
@@ -82,29 +82,32 @@ class CpuBackend final : public Backend {
     int bands = 0;
     bool quantized = false;
     for (const Projection& projection : projections) {
-      bands += Bands(projection.weight->rows);
+      bands += simd::Bands(projection.weight->rows);
       quantized |= IsQuantized(projection.weight->type);
     }
-    ForEachBand(x, quantized, bands, [&](const MatMulInput& input, int first_token, int band) {
-      const Projection* projection = projections.data();
-      while (band >= Bands(projection->weight->rows)) band -= Bands(projection++->weight->rows);
-      BandSums sums;
-      simd_.Multiply(*projection->weight, band, input, sums);
-      simd_.finish_band(sums, band, ForTokens(*projection, first_token, input), {});
-    });
+    ForEachBand(x, quantized, bands,
+                [&](const simd::MatMulInput& input, int first_token, int band) {
+                  const Projection* projection = projections.data();
+                  while (band >= simd::Bands(projection->weight->rows))
+                    band -= simd::Bands(projection++->weight->rows);
+                  simd::BandSums sums;
+                  simd_.Multiply(*projection->weight, band, input, sums);
+                  simd_.finish_band(sums, band, ForTokens(*projection, first_token, input), {});
+                });
   }
 
   void GatedMatMul(Rows x, const Projection& gate, const Projection& up, Gating gating) override {
     const bool quantized = IsQuantized(gate.weight->type) || IsQuantized(up.weight->type);
-    const int bands = Bands(up.weight->rows);
-    ForEachBand(x, quantized, bands, [&](const MatMulInput& input, int first_token, int band) {
-      BandSums gate_sums;
-      BandSums up_sums;
-      simd_.Multiply(*gate.weight, band, input, gate_sums);
-      simd_.Multiply(*up.weight, band, input, up_sums);
-      simd_.finish_band(up_sums, band, ForTokens(up, first_token, input),
-                        {&gate_sums, gate.bias, gating});
-    });
+    const int bands = simd::Bands(up.weight->rows);
+    ForEachBand(x, quantized, bands,
+                [&](const simd::MatMulInput& input, int first_token, int band) {
+                  simd::BandSums gate_sums;
+                  simd::BandSums up_sums;
+                  simd_.Multiply(*gate.weight, band, input, gate_sums);
+                  simd_.Multiply(*up.weight, band, input, up_sums);
+                  simd_.finish_band(up_sums, band, ForTokens(up, first_token, input),
+                                    {&gate_sums, gate.bias, gating});
+                });
   }
 
   void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
@@ -154,17 +157,18 @@ class CpuBackend final : public Backend {
 
  private:
   static int64_t BlockBytes(const ScratchLimits& limits) {
-    return limits.rows * BlocksPerRow(limits.matmul_columns) * sizeof(ActivationBlock);
+    return limits.rows * simd::BlocksPerRow(limits.matmul_columns) * sizeof(simd::ActivationBlock);
   }
   static int64_t NoiseGroups(const ScratchLimits& limits) {
     return Rows::Stride(DivideUp(limits.vocab_size, kNoiseGroup));
   }
   static int64_t SamplerBytes(const ScratchLimits& limits) {
-    return Rows::Stride(limits.vocab_size) * (2 * sizeof(float) + sizeof(RankedToken)) +
+    return Rows::Stride(limits.vocab_size) * (2 * sizeof(float) + sizeof(simd::RankedToken)) +
            NoiseGroups(limits) * sizeof(float);
   }
 
-  static Projection ForTokens(Projection projection, int first_token, const MatMulInput& input) {
+  static Projection ForTokens(Projection projection, int first_token,
+                              const simd::MatMulInput& input) {
     projection.out = projection.out.Slice(first_token, input.x.count);
     return projection;
   }
@@ -181,13 +185,14 @@ class CpuBackend final : public Backend {
   template <typename Body>
   void ForEachBand(Rows x, bool quantize, int bands, const Body& body) {
     if (x.count == 0) return;
-    const int slices = DivideUp(x.count, kBandTokens);
+    const int slices = DivideUp(x.count, simd::kBandTokens);
     // Even slices, in whole register tiles.
     const int slice_tokens = RoundUp(DivideUp(x.count, slices), 8);
-    const auto input = [&](int slice) -> MatMulInput {
+    const auto input = [&](int slice) -> simd::MatMulInput {
       const int first = slice * slice_tokens;
       return {x.Slice(first, std::min(slice_tokens, x.count - first)),
-              reinterpret_cast<ActivationBlock*>(scratch_.get()) + first * BlocksPerRow(x.width)};
+              reinterpret_cast<simd::ActivationBlock*>(scratch_.get()) +
+                  first * simd::BlocksPerRow(x.width)};
     };
     if (quantize) {
       ForEachRow(
@@ -199,21 +204,21 @@ class CpuBackend final : public Backend {
     });
   }
 
-  const SimdKernels& simd_;
+  const simd::SimdKernels& simd_;
   std::shared_ptr<ThreadPool> pool_;
   AttentionTasks attention_;
   ExpertMixer experts_;
   std::optional<ThreadPool::Turn> step_turn_;
   Buffer scratch_;  // starts with the quantized input of a matmul
-  std::vector<SamplerScratch> samplers_;
+  std::vector<simd::SamplerScratch> samplers_;
   std::vector<int32_t> sampled_;
   int step_tasks_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeCpuBackend(Device& device, const SimdKernels& simd) {
+std::unique_ptr<Backend> MakeCpuBackend(Device& device, const simd::SimdKernels& simd) {
   return std::make_unique<CpuBackend>(device, simd);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

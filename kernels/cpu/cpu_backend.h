@@ -8,7 +8,7 @@
 #include "kernels/backend.h"
 #include "kernels/cpu/simd/table.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 
 StatusOr<std::unique_ptr<Device>> OpenCpu(const DeviceOptions& options);
 
@@ -20,6 +20,6 @@ inline StatusOr<std::unique_ptr<Backend>> MakeCpuBackend(int threads,
 }
 
 // For the device's own use.
-std::unique_ptr<Backend> MakeCpuBackend(Device& device, const SimdKernels& simd);
+std::unique_ptr<Backend> MakeCpuBackend(Device& device, const simd::SimdKernels& simd);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

@@ -18,7 +18,7 @@
 #include "kernels/ops/tensor/unfold.h"
 #include "kernels/thread_pool.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 namespace {
 
 constexpr int64_t kReserveBytes = 128 << 20;
@@ -30,7 +30,7 @@ constexpr double kRunCost = 375e3;
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(DeviceInfo info, const DeviceOptions& options, const SimdKernels& simd)
+  CpuDevice(DeviceInfo info, const DeviceOptions& options, const simd::SimdKernels& simd)
       : Device(std::move(info), options), simd_(simd), pool_(ThreadPool::Shared(options.threads)) {}
 
   int64_t FreeMemory() const override {
@@ -85,27 +85,31 @@ class CpuDevice final : public Device {
   }
 
   Status Compute(const tensor::Routine& routine, const StopCondition& stop) override {
-    const tensor::Workers workers = {*this, simd_, slices(stop)};
-    return std::visit([&](const auto& one) { return tensor::Compute(one, workers); }, routine);
+    const tensors::Workers workers = {*this, simd_, slices(stop)};
+    return std::visit([&](const auto& one) { return tensors::Compute(one, workers); }, routine);
   }
 
   Slices slices(const StopCondition& stop) const override { return Slices(pool_.get(), &stop); }
 
   int64_t PackedBytes(const Matrix& matrix) const override {
-    return 2 * Bands(matrix.rows) * PanelBytes(matrix);
+    return 2 * simd::Bands(matrix.rows) * simd::PanelBytes(matrix);
   }
 
   Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices,
               int64_t read_bytes) override {
-    for (int half = 0; half < 2 && matrix.rows % kBandRows != 0; ++half) {
-      std::memset(Panel(matrix, matrix.rows / kBandRows, half), 0, PanelBytes(matrix));
+    for (int half = 0; half < 2 && matrix.rows % simd::kBandRows != 0; ++half) {
+      std::memset(simd::Panel(matrix, matrix.rows / simd::kBandRows, half), 0,
+                  simd::PanelBytes(matrix));
     }
-    const int64_t bands = DivideUp(std::max(read_bytes, kLeastReadBytes), 2 * PanelBytes(matrix));
-    return ReadGroups(matrix, 0, matrix.rows, static_cast<int>(bands * kBandRows), kPanelRows, read,
-                      slices, [&](const std::byte* stored, int row, int count) {
-                        PackPanel(matrix.type, stored, count, matrix.columns,
-                                  Panel(matrix, row / kBandRows, row % kBandRows / kPanelRows));
-                      });
+    const int64_t bands =
+        DivideUp(std::max(read_bytes, kLeastReadBytes), 2 * simd::PanelBytes(matrix));
+    return ReadGroups(
+        matrix, 0, matrix.rows, static_cast<int>(bands * simd::kBandRows), simd::kPanelRows, read,
+        slices, [&](const std::byte* stored, int row, int count) {
+          simd::PackPanel(
+              matrix.type, stored, count, matrix.columns,
+              simd::Panel(matrix, row / simd::kBandRows, row % simd::kBandRows / simd::kPanelRows));
+        });
   }
 
  private:
@@ -114,9 +118,9 @@ class CpuDevice final : public Device {
   template <typename Kernel>
   void RunRange(const Kernel& kernel, int64_t begin, int64_t end) const {
     if constexpr (std::is_same_v<Kernel, tensor::ElementwiseKernel>) {
-      tensor::RunRange(kernel, begin, end, simd_.wide_vectors);
+      tensors::RunRange(kernel, begin, end, simd_.wide_vectors);
     } else if constexpr (std::is_same_v<Kernel, tensor::CopyKernel>) {
-      tensor::RunRange(kernel, begin, end);
+      tensors::RunRange(kernel, begin, end);
     } else if constexpr (tensor::RangeKernel<Kernel>) {
       kernel(begin, end);
     } else {
@@ -124,7 +128,7 @@ class CpuDevice final : public Device {
     }
   }
 
-  const SimdKernels& simd_;
+  const simd::SimdKernels& simd_;
   const std::shared_ptr<ThreadPool> pool_;
   mutable std::mutex mutex_;
   Arena arena_;
@@ -155,4 +159,4 @@ StatusOr<std::unique_ptr<Device>> OpenCpu(const DeviceOptions& options) {
                          fmt::join(names, ", "));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 namespace {
 
 // An expert's part of the biases.
@@ -17,16 +17,16 @@ const float* BiasOf(const ExpertMatrices& matrices, int expert, int outputs) {
 
 int64_t ExpertMixer::ScratchBytes(const ScratchLimits& limits) {
   const int64_t floats = Rows::Stride(limits.expert_width) + Rows::Stride(limits.experts.hidden);
-  const int64_t blocks = BlocksPerRow(std::max(limits.expert_width, limits.experts.hidden));
-  return limits.expert_slots() * (floats * sizeof(float) + blocks * sizeof(ActivationBlock));
+  const int64_t blocks = simd::BlocksPerRow(std::max(limits.expert_width, limits.experts.hidden));
+  return limits.expert_slots() * (floats * sizeof(float) + blocks * sizeof(simd::ActivationBlock));
 }
 
 void ExpertMixer::Reserve(const ScratchLimits& limits, std::byte* scratch) {
   const int slots = limits.expert_slots();
   wide_ = reinterpret_cast<float*>(scratch);
   hidden_ = wide_ + slots * Rows::Stride(limits.expert_width);
-  blocks_ =
-      reinterpret_cast<ActivationBlock*>(hidden_ + slots * Rows::Stride(limits.experts.hidden));
+  blocks_ = reinterpret_cast<simd::ActivationBlock*>(hidden_ +
+                                                     slots * Rows::Stride(limits.experts.hidden));
   chosen_.resize(slots);
   slot_of_.resize(slots);
   weights_.resize(slots);
@@ -53,7 +53,7 @@ void ExpertMixer::SortByExpert(int choices, int experts) {
   batches_.clear();
   for (int expert = 0, slot = 0; expert < experts; ++expert) {
     for (int left = std::exchange(next_slot_[expert], slot); left > 0;) {
-      const int slots = DivideUp(left, DivideUp(left, kBandTokens));
+      const int slots = DivideUp(left, DivideUp(left, simd::kBandTokens));
       batches_.push_back({expert, slot, slots});
       slot += slots;
       left -= slots;
@@ -62,21 +62,21 @@ void ExpertMixer::SortByExpert(int choices, int experts) {
   for (int i = 0; i < choices; ++i) slot_of_[i] = next_slot_[chosen_[i]]++;
 }
 
-MatMulInput ExpertMixer::InputOf(const Batch& batch, Rows slots) const {
+simd::MatMulInput ExpertMixer::InputOf(const Batch& batch, Rows slots) const {
   return {slots.Slice(batch.first_slot, batch.slots),
-          blocks_ + batch.first_slot * BlocksPerRow(slots.width)};
+          blocks_ + batch.first_slot * simd::BlocksPerRow(slots.width)};
 }
 
 void ExpertMixer::Quantize(Rows slots) const {
   pool_.ParallelFor(static_cast<int>(batches_.size()), [&](int index, int) {
-    const MatMulInput input = InputOf(batches_[index], slots);
+    const simd::MatMulInput input = InputOf(batches_[index], slots);
     for (int row = 0; row < input.x.count; ++row) simd_.quantize_row(input, row);
   });
 }
 
 template <typename Body>
 void ExpertMixer::ForEachBand(Rows slots, int outputs, const Body& body) const {
-  const int bands = Bands(outputs);
+  const int bands = simd::Bands(outputs);
   pool_.ParallelFor(static_cast<int>(batches_.size()) * bands, [&](int task, int) {
     const Batch& batch = batches_[task / bands];
     body(batch, InputOf(batch, slots), task % bands);
@@ -97,29 +97,32 @@ void ExpertMixer::Mix(Rows x, Rows scores, const ExpertSet& experts, bool add, R
 
   if (IsQuantized(experts.gate.weight->type) || IsQuantized(experts.up.weight->type))
     Quantize(wide);
-  ForEachBand(wide, hidden.width, [&](const Batch& batch, const MatMulInput& input, int band) {
-    const int stored_band = batch.expert * Bands(hidden.width) + band;
-    BandSums gate_sums;
-    BandSums up_sums;
-    simd_.Multiply(*experts.gate.weight, stored_band, input, gate_sums);
-    simd_.Multiply(*experts.up.weight, stored_band, input, up_sums);
-    const BandGate gate = {&gate_sums, BiasOf(experts.gate, batch.expert, hidden.width),
-                           experts.gating};
-    simd_.finish_band(up_sums, band,
-                      {experts.up.weight, BiasOf(experts.up, batch.expert, hidden.width),
-                       hidden.Slice(batch.first_slot, batch.slots)},
-                      gate);
-  });
+  ForEachBand(
+      wide, hidden.width, [&](const Batch& batch, const simd::MatMulInput& input, int band) {
+        const int stored_band = batch.expert * simd::Bands(hidden.width) + band;
+        simd::BandSums gate_sums;
+        simd::BandSums up_sums;
+        simd_.Multiply(*experts.gate.weight, stored_band, input, gate_sums);
+        simd_.Multiply(*experts.up.weight, stored_band, input, up_sums);
+        const simd::BandGate gate = {&gate_sums, BiasOf(experts.gate, batch.expert, hidden.width),
+                                     experts.gating};
+        simd_.finish_band(up_sums, band,
+                          {experts.up.weight, BiasOf(experts.up, batch.expert, hidden.width),
+                           hidden.Slice(batch.first_slot, batch.slots)},
+                          gate);
+      });
 
   if (IsQuantized(experts.down.weight->type)) Quantize(hidden);
-  ForEachBand(hidden, wide.width, [&](const Batch& batch, const MatMulInput& input, int band) {
-    BandSums sums;
-    simd_.Multiply(*experts.down.weight, batch.expert * Bands(wide.width) + band, input, sums);
-    simd_.finish_band(sums, band,
-                      {experts.down.weight, BiasOf(experts.down, batch.expert, wide.width),
-                       wide.Slice(batch.first_slot, batch.slots)},
-                      {});
-  });
+  ForEachBand(
+      hidden, wide.width, [&](const Batch& batch, const simd::MatMulInput& input, int band) {
+        simd::BandSums sums;
+        simd_.Multiply(*experts.down.weight, batch.expert * simd::Bands(wide.width) + band, input,
+                       sums);
+        simd_.finish_band(sums, band,
+                          {experts.down.weight, BiasOf(experts.down, batch.expert, wide.width),
+                           wide.Slice(batch.first_slot, batch.slots)},
+                          {});
+      });
 
   pool_.ParallelFor(x.count, [&](int row, int) {
     if (!add) std::fill_n(out[row], out.width, 0.0F);
@@ -130,4 +133,4 @@ void ExpertMixer::Mix(Rows x, Rows scores, const ExpertSet& experts, bool add, R
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

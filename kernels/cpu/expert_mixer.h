@@ -9,11 +9,11 @@
 #include "kernels/cpu/simd/table.h"
 #include "kernels/thread_pool.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 
 class ExpertMixer {
  public:
-  ExpertMixer(const SimdKernels& simd, ThreadPool& pool) : simd_(simd), pool_(pool) {}
+  ExpertMixer(const simd::SimdKernels& simd, ThreadPool& pool) : simd_(simd), pool_(pool) {}
 
   static int64_t ScratchBytes(const ScratchLimits& limits);
   void Reserve(const ScratchLimits& limits, std::byte* scratch);
@@ -29,17 +29,17 @@ class ExpertMixer {
 
   void Route(Rows scores, const ExpertSet& experts);
   void SortByExpert(int choices, int experts);
-  MatMulInput InputOf(const Batch& batch, Rows slots) const;
+  simd::MatMulInput InputOf(const Batch& batch, Rows slots) const;
   void Quantize(Rows slots) const;
   // Calls body(batch, its input, band) for each band of an expert's outputs.
   template <typename Body>
   void ForEachBand(Rows slots, int outputs, const Body& body) const;
 
-  const SimdKernels& simd_;
+  const simd::SimdKernels& simd_;
   ThreadPool& pool_;
   float* wide_ = nullptr;  // each slot's input, and then its output
   float* hidden_ = nullptr;
-  ActivationBlock* blocks_ = nullptr;
+  simd::ActivationBlock* blocks_ = nullptr;
 
   // For each of each token's choices, which are in order of expert.
   std::vector<int32_t> chosen_, slot_of_;
@@ -48,4 +48,4 @@ class ExpertMixer {
   std::vector<Batch> batches_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

@@ -16,7 +16,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
 #endif
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
@@ -154,4 +154,4 @@ Buffer AllocateRecycled(int64_t bytes, int64_t spare) {
   return {memory, [mapped](std::byte* freed) { Recycle(freed, mapped); }};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "kernels/ops/operands.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 
 // Hands out zeroed memory. Buffers share slabs, because a huge page of its own for the tail of each
 // weight would waste a megabyte a tensor. A slab is freed with its last buffer, and memory becomes
@@ -26,4 +26,4 @@ class Arena {
 // bytes stay kept beside the new block.
 Buffer AllocateRecycled(int64_t bytes, int64_t spare);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

@@ -2,7 +2,7 @@
 #include "kernels/cpu/simd/entry_points.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 void MapAnyRow(const RowOp& op, int row) {
   std::visit([row](const auto& one) { MapRow(one, row); }, op);
@@ -14,5 +14,5 @@ extern const SimdKernels kKernels = {
 #undef RW_KERNEL
     kLanes == 16};
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -4,17 +4,17 @@
 #include <sys/auxv.h>
 #endif
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 
 #if defined(__x86_64__)
 
-namespace N_AVX2 {
+namespace simd::N_AVX2 {
 extern const SimdKernels kKernels;
 }
-namespace N_AVX3 {
+namespace simd::N_AVX3 {
 extern const SimdKernels kKernels;
 }
-namespace N_AVX3_DL {
+namespace simd::N_AVX3_DL {
 extern const SimdKernels kKernels;
 }
 
@@ -29,23 +29,23 @@ std::vector<SimdTarget> SupportedSimdTargets() {
                     RW_HAS("vpclmulqdq");
 #undef RW_HAS
   std::vector<SimdTarget> targets;
-  if (vnni) targets.push_back({"AVX-512-VNNI", &N_AVX3_DL::kKernels});
-  if (avx512) targets.push_back({"AVX-512", &N_AVX3::kKernels});
-  if (avx2) targets.push_back({"AVX2", &N_AVX2::kKernels});
+  if (vnni) targets.push_back({"AVX-512-VNNI", &simd::N_AVX3_DL::kKernels});
+  if (avx512) targets.push_back({"AVX-512", &simd::N_AVX3::kKernels});
+  if (avx2) targets.push_back({"AVX2", &simd::N_AVX2::kKernels});
   return targets;
 }
 
 #else
 
-namespace N_NEON {
+namespace simd::N_NEON {
 extern const SimdKernels kKernels;
 }
 
 std::vector<SimdTarget> SupportedSimdTargets() {
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return {};
-  return {{"NEON", &N_NEON::kKernels}};
+  return {{"NEON", &simd::N_NEON::kKernels}};
 }
 
 #endif
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

@@ -6,14 +6,14 @@
 
 #include "kernels/cpu/simd/table.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu {
 
 struct SimdTarget {
   std::string_view name;
-  const SimdKernels* kernels;
+  const simd::SimdKernels* kernels;
 };
 
 // The instruction sets that this CPU can run, best first.
 std::vector<SimdTarget> SupportedSimdTargets();
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu

@@ -6,7 +6,7 @@
 
 #include "kernels/cuda/model/ops.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 
 struct AttentionPlan {
   // `group` is the number of query heads for each KV head. A sequence is split by segment only
@@ -14,8 +14,8 @@ struct AttentionPlan {
   void Make(const Step& step, int group, int window, int64_t state_floats);
 
   // Both are padded with empty pieces to a power of two, so that a graph outlasts a few segments.
-  std::vector<AttentionWork> work;
-  std::vector<AttentionWork> folds;
+  std::vector<model::AttentionWork> work;
+  std::vector<model::AttentionWork> folds;
 };
 
 // Entries in a run's table on the device.
@@ -23,9 +23,9 @@ inline int PagesOf(const StepSequence& run) {
   return DivideUp(run.offset + run.tokens - run.dropped, kPageTokens);
 }
 
-inline RunPlace PlaceOf(const Step& step, const StepSequence& run, int table) {
+inline model::RunPlace PlaceOf(const Step& step, const StepSequence& run, int table) {
   const Sight sight = Sight::Of(step, run, 0);
   return {table, sight.kept, sight.dropped, sight.run_end};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

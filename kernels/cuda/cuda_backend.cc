@@ -8,7 +8,7 @@
 #include "kernels/cuda/attention_plan.h"
 #include "kernels/cuda/queue.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 namespace {
 
 // Where each part of the scratch memory starts.
@@ -16,12 +16,12 @@ struct ScratchLayout {
   explicit ScratchLayout(const ScratchLimits& limits)
       : state_floats(std::min<int64_t>(int64_t{512} * limits.matmul_columns, 8 << 20)),
         quantized(state_floats * sizeof(float)),
-        scores(quantized + QuantizedBytes(limits.rows, limits.matmul_columns)),
+        scores(quantized + model::QuantizedBytes(limits.rows, limits.matmul_columns)),
         results(scores + limits.logit_rows * Rows::Stride(limits.vocab_size) * sizeof(float)),
         experts(RoundUp<int64_t>(
             results + std::max(limits.rows, limits.logit_rows) * sizeof(SampleResult), 256)),
         end(experts +
-            ExpertScratchBytes(limits.expert_rows(), limits.expert_width, limits.experts)) {}
+            model::ExpertScratchBytes(limits.expert_rows(), limits.expert_width, limits.experts)) {}
 
   // Attention's states come first. They grow with the model, as its heads do.
   int64_t state_floats;
@@ -31,9 +31,9 @@ struct ScratchLayout {
 // An AttentionPlan on the device.
 struct StagedPlan {
   int group = 0;
-  const AttentionWork* work = nullptr;
+  const model::AttentionWork* work = nullptr;
   int work_count = 0;
-  const AttentionWork* folds = nullptr;
+  const model::AttentionWork* folds = nullptr;
   int fold_count = 0;
 };
 
@@ -77,11 +77,11 @@ class GpuBackend final : public Backend {
     places_.clear();
     int table = 0;
     for (const StepSequence& sequence : step.sequences) {
-      const RunPlace run = PlaceOf(step, sequence, table);
+      const model::RunPlace run = PlaceOf(step, sequence, table);
       for (int i = 0; i < sequence.tokens; ++i) places_.push_back({sequence.offset + i, run});
       table += PagesOf(sequence);
     }
-    staged_places_ = queue_->Stage<TokenPlace>(places_);
+    staged_places_ = queue_->Stage<model::TokenPlace>(places_);
     pages_.clear();
     for (int group = 0; group < step.kv.layout.groups; ++group) {
       for (const StepSequence& sequence : step.sequences) {
@@ -112,30 +112,30 @@ class GpuBackend final : public Backend {
   Status Wait(Ticket ticket) override { return queue_->Wait(ticket); }
 
   void Embed(const Matrix& table, std::span<const int32_t> ids, bool add, Rows out) override {
-    queue_->Launch(cuda::Embed(table, queue_->Stage(ids), sampled(), add, out));
+    queue_->Launch(model::Embed(table, queue_->Stage(ids), sampled(), add, out));
   }
 
   void KeepRows(std::span<const int32_t> rows, Rows x) override {
     const int count = static_cast<int>(rows.size());
     if (count == 0 || rows.back() == count - 1) return;
-    queue_->Launch(cuda::KeepRows(queue_->Stage(rows), count, x));
+    queue_->Launch(model::KeepRows(queue_->Stage(rows), count, x));
   }
 
   void MapRows(const RowOp& op) override {
-    queue_->Launch(std::visit([](const auto& one) { return LaunchOf(one); }, op));
+    queue_->Launch(std::visit([](const auto& one) { return model::LaunchOf(one); }, op));
   }
 
   void MatMul(Rows x, std::span<const Projection> projections) override {
     if (std::ranges::any_of(projections,
                             [](const Projection& p) { return IsQuantized(p.weight->type); })) {
-      queue_->Launch(Quantize(x, quantized()));
+      queue_->Launch(model::Quantize(x, quantized()));
     }
     // Neighbours of one quantized type share a launch.
     for (size_t i = 0; i < projections.size();) {
       const DType type = projections[i].weight->type;
-      MatMulTarget targets[kMaxFusedTargets];
+      model::MatMulTarget targets[model::kMaxFusedTargets];
       size_t count = 0;
-      while (count < kMaxFusedTargets && i < projections.size() &&
+      while (count < model::kMaxFusedTargets && i < projections.size() &&
              projections[i].weight->type == type) {
         targets[count++] = TargetOf(projections[i++]);
       }
@@ -145,10 +145,10 @@ class GpuBackend final : public Backend {
 
   void GatedMatMul(Rows x, const Projection& gate, const Projection& up, Gating gating) override {
     if (IsQuantized(gate.weight->type) || IsQuantized(up.weight->type)) {
-      queue_->Launch(Quantize(x, quantized()));
+      queue_->Launch(model::Quantize(x, quantized()));
     }
-    const MatMulTarget opening = TargetOf({gate.weight, gate.bias, up.out});
-    MatMulTarget gated = TargetOf(up);
+    const model::MatMulTarget opening = TargetOf({gate.weight, gate.bias, up.out});
+    model::MatMulTarget gated = TargetOf(up);
     gated.gated = true;
     gated.gating = gating;
     LaunchProducts(gate.weight->type, x, {&opening, 1});
@@ -156,40 +156,42 @@ class GpuBackend final : public Backend {
   }
 
   void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
-    cuda::MixExperts(x, scores, experts, add, out, scratch_.get() + scratch_layout_.experts,
-                     [this](const KernelLaunch& launch) { queue_->Launch(launch); });
+    model::MixExperts(x, scores, experts, add, out, scratch_.get() + scratch_layout_.experts,
+                      [this](const KernelLaunch& launch) { queue_->Launch(launch); });
   }
 
   void RunDeltaRule(const Step& step, const DeltaRule& rule) override {
     queue_->Launch(
-        cuda::RunDeltaRule(rule, staged_states_, static_cast<int>(step.sequences.size())));
+        model::RunDeltaRule(rule, staged_states_, static_cast<int>(step.sequences.size())));
   }
 
   void RopeAngles(std::span<const int32_t> positions, const uint64_t* frequencies, Rows angles,
                   float magnitude) override {
-    queue_->Launch(cuda::RopeAngles(queue_->Stage(positions), frequencies, angles, magnitude));
+    queue_->Launch(model::RopeAngles(queue_->Stage(positions), frequencies, angles, magnitude));
   }
 
   void RopeAndStore(const Step& step, KvSlot slot, const Rope& rope, Rows q, Rows k,
                     Rows v) override {
-    queue_->Launch(cuda::RopeAndStore(LayerOf(step.kv, slot), staged_places_, rope, q, k, v));
+    queue_->Launch(model::RopeAndStore(LayerOf(step.kv, slot), staged_places_, rope, q, k, v));
   }
 
   void Attend(const Step& step, KvSlot slot, Rows q, Rows out, Rows kept_q,
               const float* sinks) override {
     const KvLayout& layout = step.kv.layout;
-    const AttentionArgs args = {
+    const model::AttentionArgs args = {
         LayerOf(step.kv, slot), q, kept_q, out, reinterpret_cast<float*>(scratch_.get()), sinks};
-    if (layout.type == DType::kF32) return queue_->Launch(AttendExactly(args, staged_places_));
+    if (layout.type == DType::kF32)
+      return queue_->Launch(model::AttendExactly(args, staged_places_));
     StagedPlan& staged = plans_[args.kv.window > 0 ? 1 : 0];
     if (const int group = q.width / layout.head_dim / layout.kv_heads; group != staged.group) {
       plan_.Make(step, group, args.kv.window, scratch_layout_.state_floats);
-      staged = {group, queue_->Stage<AttentionWork>(plan_.work),
-                static_cast<int>(plan_.work.size()), queue_->Stage<AttentionWork>(plan_.folds),
+      staged = {group, queue_->Stage<model::AttentionWork>(plan_.work),
+                static_cast<int>(plan_.work.size()),
+                queue_->Stage<model::AttentionWork>(plan_.folds),
                 static_cast<int>(plan_.folds.size())};
     }
-    queue_->Launch(cuda::Attend(args, staged.work, staged.work_count));
-    queue_->Launch(FoldSegments(args, staged.folds, staged.fold_count));
+    queue_->Launch(model::Attend(args, staged.work, staged.work_count));
+    queue_->Launch(model::FoldSegments(args, staged.folds, staged.fold_count));
   }
 
   void Sample(Rows logits, std::span<const SampleTask> tasks,
@@ -201,14 +203,14 @@ class GpuBackend final : public Backend {
     }
     SampleResult* device_results = sampled() + step_tasks_;
     step_tasks_ += logits.count;
-    queue_->Launch(cuda::Sample(logits, queue_->Stage<SampleTask>(tasks_),
-                                reinterpret_cast<float*>(scratch_.get() + scratch_layout_.scores),
-                                device_results));
+    queue_->Launch(model::Sample(logits, queue_->Stage<SampleTask>(tasks_),
+                                 reinterpret_cast<float*>(scratch_.get() + scratch_layout_.scores),
+                                 device_results));
     queue_->Fetch(device_results, std::as_writable_bytes(results));
   }
 
  private:
-  static MatMulTarget TargetOf(const Projection& projection) {
+  static model::MatMulTarget TargetOf(const Projection& projection) {
     return {projection.weight->packed.get(), projection.bias, projection.out.data,
             projection.weight->rows, projection.epilogue};
   }
@@ -218,9 +220,11 @@ class GpuBackend final : public Backend {
   }
   std::byte* quantized() const { return scratch_.get() + scratch_layout_.quantized; }
 
-  void LaunchProducts(DType type, Rows x, std::span<const MatMulTarget> targets) {
-    if (IsQuantized(type)) return queue_->Launch(MultiplyQuantized(type, x, quantized(), targets));
-    for (const MatMulTarget& target : targets) queue_->Launch(MultiplyFloats(type, x, target));
+  void LaunchProducts(DType type, Rows x, std::span<const model::MatMulTarget> targets) {
+    if (IsQuantized(type))
+      return queue_->Launch(model::MultiplyQuantized(type, x, quantized(), targets));
+    for (const model::MatMulTarget& target : targets)
+      queue_->Launch(model::MultiplyFloats(type, x, target));
   }
 
   void StageStates(const Step& step) {
@@ -243,12 +247,12 @@ class GpuBackend final : public Backend {
     staged_states_ = {layout.state,
                       step.kv.pool,
                       layout.page_bytes(),
-                      queue_->Stage<StateChain>(chains_),
-                      queue_->Stage<StateLink>(links_),
+                      queue_->Stage<model::StateChain>(chains_),
+                      queue_->Stage<model::StateLink>(links_),
                       queue_->Stage<PageId>(state_pages_)};
   }
 
-  KvLayer LayerOf(const KvView& kv, KvSlot slot) const {
+  model::KvLayer LayerOf(const KvView& kv, KvSlot slot) const {
     const KvLayout& layout = kv.layout;
     return {kv.pool + layout.head_bytes() * layout.kv_heads * slot.layer,
             staged_pages_ + pages_.size() / layout.groups * slot.group,
@@ -267,16 +271,16 @@ class GpuBackend final : public Backend {
   int step_tasks_ = 0;
 
   // The current step, on the host and where it will be on the device.
-  std::vector<TokenPlace> places_;
+  std::vector<model::TokenPlace> places_;
   std::vector<PageId> pages_;
   std::vector<SampleTask> tasks_;
-  std::vector<StateChain> chains_;
-  std::vector<StateLink> links_;
+  std::vector<model::StateChain> chains_;
+  std::vector<model::StateLink> links_;
   std::vector<PageId> state_pages_;
-  StatePool staged_states_;
+  model::StatePool staged_states_;
   AttentionPlan plan_;
   StagedPlan plans_[2];  // without a window, and with one
-  const TokenPlace* staged_places_ = nullptr;
+  const model::TokenPlace* staged_places_ = nullptr;
   const PageId* staged_pages_ = nullptr;
 };
 
@@ -286,4 +290,4 @@ std::unique_ptr<Backend> MakeBackend(Device& device, std::shared_ptr<Queue> queu
   return std::make_unique<GpuBackend>(device, std::move(queue));
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

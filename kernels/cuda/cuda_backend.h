@@ -7,7 +7,7 @@
 #include "kernels/backend.h"
 #include "kernels/cuda_plugin.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 
 class Queue;
 
@@ -23,4 +23,4 @@ inline StatusOr<std::unique_ptr<Backend>> MakeBackend(const DeviceOptions& optio
 // For the device's own use.
 std::unique_ptr<Backend> MakeBackend(Device& device, std::shared_ptr<Queue> queue);
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

@@ -13,7 +13,7 @@
 #include "kernels/cuda/tensor/launches.h"
 #include "kernels/cuda/tensor/routines.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 namespace {
 
 // The first with the int8 mma shapes and cp.async.
@@ -75,20 +75,20 @@ class GpuDevice final : public Device {
 
   Status Collect(tensor::Collective kind, tensor::Type type, int64_t count,
                  std::span<const Member> members) override {
-    std::vector<Rank> ranks;
+    std::vector<tensors::Rank> ranks;
     for (const Member& member : members) {
       Stream& stream = *static_cast<GpuDevice*>(member.device)->stream_;
       RW_RETURN_IF_ERROR(stream.Bind());
       ranks.push_back({member.device->index(), stream.handle(), member.from, member.to});
     }
-    return cuda::Collect(kind, type, count, ranks);
+    return tensors::Collect(kind, type, count, ranks);
   }
 
   Status Run(tensor::Kernel kernel, int64_t items, double /*cost*/,
              const StopCondition& /*stop*/) override {
     if (items == 0) return OkStatus();
     RW_RETURN_IF_ERROR(stream_->Bind());
-    return ToStatus(StartItems(kernel, items, stream_->handle()), "start a kernel");
+    return ToStatus(tensors::StartItems(kernel, items, stream_->handle()), "start a kernel");
   }
 
   Status Compute(const tensor::Routine& routine, const StopCondition& stop) override {
@@ -97,25 +97,29 @@ class GpuDevice final : public Device {
   }
 
   int64_t PackedBytes(const Matrix& matrix) const override {
-    return DivideUp(matrix.rows, kTileRows) * RowTileBytes(matrix.type, matrix.columns);
+    return DivideUp(matrix.rows, model::kTileRows) *
+           model::RowTileBytes(matrix.type, matrix.columns);
   }
 
   // Packing is host code.
   Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices,
               int64_t read_bytes) override {
-    const int64_t tile_bytes = RowTileBytes(matrix.type, matrix.columns);
-    const auto most_rows = static_cast<int>(DivideUp(kBytesPerUpload, tile_bytes) * kTileRows);
-    const auto read_rows = static_cast<int>((read_bytes / tile_bytes + 1) * kTileRows);
+    const int64_t tile_bytes = model::RowTileBytes(matrix.type, matrix.columns);
+    const auto most_rows =
+        static_cast<int>(DivideUp(kBytesPerUpload, tile_bytes) * model::kTileRows);
+    const auto read_rows = static_cast<int>((read_bytes / tile_bytes + 1) * model::kTileRows);
     std::vector<std::byte> packed;
     for (int first = 0; first < matrix.rows; first += most_rows) {
       const int rows = std::min(most_rows, matrix.rows - first);
-      packed.assign(DivideUp(rows, kTileRows) * tile_bytes, std::byte{0});
-      RW_RETURN_IF_ERROR(ReadGroups(matrix, first, first + rows, read_rows, kTileRows, read, slices,
-                                    [&](const std::byte* stored, int row, int count) {
-                                      PackRowTile(matrix.type, stored, count, matrix.columns,
-                                                  &packed[(row - first) / kTileRows * tile_bytes]);
+      packed.assign(DivideUp(rows, model::kTileRows) * tile_bytes, std::byte{0});
+      RW_RETURN_IF_ERROR(ReadGroups(matrix, first, first + rows, read_rows, model::kTileRows, read,
+                                    slices, [&](const std::byte* stored, int row, int count) {
+                                      model::PackRowTile(
+                                          matrix.type, stored, count, matrix.columns,
+                                          &packed[(row - first) / model::kTileRows * tile_bytes]);
                                     }));
-      RW_RETURN_IF_ERROR(Upload(packed, matrix.packed.get() + first / kTileRows * tile_bytes));
+      RW_RETURN_IF_ERROR(
+          Upload(packed, matrix.packed.get() + first / model::kTileRows * tile_bytes));
     }
     return OkStatus();
   }
@@ -132,13 +136,13 @@ class GpuDevice final : public Device {
   }
 
   Status Start(const tensor::Softmax& softmax, const StopCondition& /*stop*/) {
-    return Start(SoftmaxOfRuns(softmax.runs));
+    return Start(tensors::SoftmaxOfRuns(softmax.runs));
   }
 
   template <typename Routine>
   Status Start(const Routine& routine, const StopCondition& stop) {
     if constexpr (std::is_same_v<Routine, tensor::MatrixProduct>) {
-      if (IsInteger(routine.type)) return Start(MultiplyIntegers(routine));
+      if (IsInteger(routine.type)) return Start(tensors::MultiplyIntegers(routine));
     }
     const std::lock_guard lock(library_mutex_);
     if (!libraries_) libraries_.emplace(*this, stream_->handle());
@@ -147,7 +151,7 @@ class GpuDevice final : public Device {
 
   const std::shared_ptr<Stream> stream_;
   std::mutex library_mutex_;
-  std::optional<Libraries> libraries_;
+  std::optional<tensors::Libraries> libraries_;
 };
 
 }  // namespace
@@ -201,4 +205,4 @@ StatusOr<std::unique_ptr<Device>> Open(const DeviceOptions& options) {
   return std::make_unique<GpuDevice>(std::move(info), options);
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 namespace {
 
 constexpr size_t kMaxGraphs = 256;
@@ -71,4 +71,4 @@ void GraphCache::Drop(const void* owner) {
   entries_.remove_if([owner](const Entry& entry) { return entry.owner == owner; });
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

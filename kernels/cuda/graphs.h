@@ -12,7 +12,7 @@
 #include "kernels/cuda/common/launch.h"
 #include "kernels/cuda/stream.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 
 using Graph = std::shared_ptr<CUgraphExec_st>;
 
@@ -45,4 +45,4 @@ class GraphCache {
   std::list<Entry> entries_;  // most recently used first
 };
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

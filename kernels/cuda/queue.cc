@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 namespace {
 
 constexpr size_t kFirstStagingBytes = 4 << 20;
@@ -169,4 +169,4 @@ Status Queue::Wait(Ticket ticket) {
   return status_;
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

@@ -18,7 +18,7 @@
 #include "kernels/cuda/common/errors.h"
 #include "kernels/cuda/graphs.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 
 // The first error sticks, and nothing runs after it.
 class Queue {
@@ -104,4 +104,4 @@ class Queue {
   GraphCounts graph_counts_;
 };
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

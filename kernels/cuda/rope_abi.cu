@@ -5,7 +5,7 @@
 #include "kernels/cuda/common/warp.h"
 #include "kernels/rope.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 namespace {
 
 constexpr int kThreads = 128;
@@ -89,11 +89,11 @@ int32_t Start(void (*kernel)(Params), const Params& params, void* stream) {
 bool IsUsableBase(float value) { return value > 0 && value < INFINITY; }
 
 }  // namespace
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda
 
 int32_t cuda_rope_freqs(float* freqs, int32_t max_seq_len, int32_t head_dim, float base,
                         float alpha, void* stream) {
-  namespace cuda = ropewalk::cuda;
+  namespace cuda = ropewalk::kernels::cuda;
   if (freqs == nullptr) return ROPEWALK_ROPE_NULL_POINTER;
   if (max_seq_len < 0 || head_dim < 0 || head_dim % 2 != 0 ||
       0.5 * max_seq_len * head_dim > cuda::kMaxValues) {
@@ -110,7 +110,7 @@ int32_t cuda_rope_freqs(float* freqs, int32_t max_seq_len, int32_t head_dim, flo
 int32_t cuda_rope_qk(const float* q, const float* k, const float* freqs, float* q_out, float* k_out,
                      int32_t batch, int32_t seq_len, int32_t n_q_heads, int32_t n_kv_heads,
                      int32_t head_dim, int32_t offset, void* stream) {
-  namespace cuda = ropewalk::cuda;
+  namespace cuda = ropewalk::kernels::cuda;
   if (q == nullptr || k == nullptr || freqs == nullptr || q_out == nullptr || k_out == nullptr) {
     return ROPEWALK_ROPE_NULL_POINTER;
   }

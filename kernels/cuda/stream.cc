@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/common/errors.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 namespace {
 
 constexpr int64_t kDriverBytes = 128 << 20;
@@ -145,4 +145,4 @@ StatusOr<Buffer> Stream::AllocateInOrder(int64_t bytes) {
   return allocate();
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "kernels/ops/operands.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 
 // The one account of a card, which models, tensors and graphs all draw on. Models and tensors may
 // take all but a reserve. Of that, a hundredth of the card is for graphs, and the rest for what the
@@ -70,4 +70,4 @@ class Stream : public std::enable_shared_from_this<Stream> {
   cudaStream_t handle_ = nullptr;
 };
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

@@ -11,7 +11,7 @@
 #include "base/system.h"
 #include "kernels/cpu/cpu_backend.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::discovery {
 namespace {
 
 std::string_view Variable(const char* name) {
@@ -95,7 +95,7 @@ StatusOr<std::unique_ptr<Backend>> OpenNamedBackend(std::string_view device, int
     if (index.ok()) return Device::OpenBackend(OpenGpu({*index, threads}));
     LogInfo("using the CPU: {}", Message(index.status()));
   }
-  return MakeCpuBackend(threads);
+  return cpu::MakeCpuBackend(threads);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::discovery

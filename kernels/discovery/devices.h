@@ -9,7 +9,7 @@
 #include "kernels/backend.h"
 #include "kernels/cuda_plugin.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::discovery {
 
 struct DeviceChoice {
   enum class Kind { kAuto, kCpu, kCuda } kind = Kind::kAuto;
@@ -31,4 +31,4 @@ StatusOr<std::unique_ptr<Device>> OpenGpu(DeviceOptions options);
 // "auto" takes a GPU if there is one, and logs why not. With 0 threads, it takes UsableCores().
 StatusOr<std::unique_ptr<Backend>> OpenNamedBackend(std::string_view device, int threads);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::discovery

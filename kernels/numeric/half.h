@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-namespace ropewalk {
+namespace ropewalk::inline numeric {
 
 constexpr float HalfToFloat(uint16_t half) {
   const uint32_t sign = static_cast<uint32_t>(half & 0x8000) << 16;
@@ -38,4 +38,4 @@ constexpr uint16_t FloatToBFloat(float value) {
   return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline numeric

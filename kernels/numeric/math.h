@@ -23,7 +23,7 @@
 #define RW_KEEP_LOOP
 #endif
 
-namespace ropewalk {
+namespace ropewalk::inline numeric {
 
 inline constexpr double kLn2 = 0.6931471805599453;
 inline constexpr double kTwoPi = 6.283185307179586;
@@ -122,4 +122,4 @@ RW_HOST_DEVICE inline SinCos SinCosOfTurns(uint64_t angle) {
   return quadrant < 2 ? turned : SinCos{-turned.sin, -turned.cos};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline numeric

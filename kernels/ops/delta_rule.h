@@ -8,7 +8,7 @@
 
 #include "kernels/ops/operands.h"
 
-namespace ropewalk {
+namespace ropewalk::inline ops {
 
 inline constexpr int kMaxDeltaHeadDim = 256;
 inline constexpr int kMaxDeltaTaps = 8;
@@ -45,4 +45,4 @@ struct DeltaRule {
   }
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline ops

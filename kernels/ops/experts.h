@@ -5,7 +5,7 @@
 
 #include "kernels/ops/operands.h"
 
-namespace ropewalk {
+namespace ropewalk::inline ops {
 
 inline constexpr int kMaxExperts = 1024;
 inline constexpr int kMaxUsedExperts = 32;
@@ -54,4 +54,4 @@ RW_HOST_DEVICE inline void WeighExperts(const float* scores, const float* scales
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline ops

@@ -9,7 +9,7 @@
 #include "kernels/numeric/math.h"
 #include "kernels/quant/dtype.h"
 
-namespace ropewalk {
+namespace ropewalk::inline ops {
 
 // Device memory, freed with its last copy.
 using Buffer = std::shared_ptr<std::byte>;
@@ -103,4 +103,4 @@ struct Rope {
   bool operator==(const Rope&) const = default;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline ops

@@ -9,7 +9,7 @@
 
 #include "kernels/numeric/math.h"
 
-namespace ropewalk {
+namespace ropewalk::inline ops {
 
 inline constexpr int kMaxTopTokens = 20;
 
@@ -151,4 +151,4 @@ constexpr int64_t NucleusMass(int64_t total, float top_p) {
   return mass > 0 ? mass : 1;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline ops

@@ -7,7 +7,7 @@
 #include "kernels/numeric/math.h"
 #include "kernels/quant/dtype.h"
 
-namespace ropewalk {
+namespace ropewalk::inline ops {
 
 inline constexpr int kPageTokens = 32;
 inline constexpr int kMaxHeadDim = 512;
@@ -162,4 +162,4 @@ struct GraphCounts {
   int64_t failed = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline ops

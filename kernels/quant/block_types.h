@@ -5,7 +5,7 @@
 #include "kernels/quant/compact_blocks.h"
 #include "kernels/quant/dtype.h"
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 
 template <typename Block>
 concept FloatBlock = Block::kSize == 1;
@@ -34,4 +34,4 @@ void VisitQuantizedBlock(DType type, const Visit& visit) {
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

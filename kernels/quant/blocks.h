@@ -7,7 +7,7 @@
 
 #include "kernels/numeric/math.h"
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 
 // A float is a block of one value.
 struct BlockF32 {
@@ -143,4 +143,4 @@ static_assert(sizeof(BlockQ8_0) == 34 && sizeof(BlockQ4_0) == 18 && sizeof(Block
 static_assert(sizeof(BlockQ5_0) == 22 && sizeof(BlockQ5_1) == 24);
 static_assert(sizeof(BlockQ4_K) == 144 && sizeof(BlockQ5_K) == 176 && sizeof(BlockQ6_K) == 210);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

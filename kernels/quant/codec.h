@@ -6,7 +6,7 @@
 
 #include "kernels/quant/dtype.h"
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 
 // The number of values must be a multiple of the type's block size. `bytes` is aligned for float.
 void DecodeValues(DType type, const std::byte* bytes, std::span<float> values);
@@ -16,4 +16,4 @@ void DecodeValues(DType type, const std::byte* bytes, std::span<float> values);
 void EncodeValues(DType type, std::span<const float> values, std::byte* bytes,
                   std::span<const float> importance = {});
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

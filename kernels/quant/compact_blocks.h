@@ -8,7 +8,7 @@
 #include "kernels/quant/blocks.h"
 #include "kernels/quant/grid_blocks.h"
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 
 // What each four-bit code stands for, as signed bytes from the lowest up.
 struct Levels {
@@ -126,4 +126,4 @@ constexpr uint64_t EightValues(const Block& block, int index, const Grids& grids
                                                    << 32;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

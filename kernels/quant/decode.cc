@@ -4,7 +4,7 @@
 #include "kernels/quant/block_types.h"
 #include "kernels/quant/codec.h"
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 namespace {
 
 // Unrolled, so that the index arithmetic in Code folds away.
@@ -93,4 +93,4 @@ void DecodeValues(DType type, const std::byte* bytes, std::span<float> values) {
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

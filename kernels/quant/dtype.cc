@@ -5,7 +5,7 @@
 #include "kernels/quant/compact_blocks.h"
 #include "kernels/quant/grids.h"
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 namespace {
 
 #define RW_ROW(name, number) {DType::k##name, #name, Block##name::kSize, sizeof(Block##name)},
@@ -15,7 +15,7 @@ constexpr DTypeInfo kWritableTypes[] = {RW_WRITABLE_DTYPES(RW_ROW)};
 
 }  // namespace
 
-constinit const Grids kGrids = grids::kExpanded;
+constinit const Grids kGrids = kExpanded;
 
 std::span<const DTypeInfo> AllDTypes() { return kTypes; }
 
@@ -32,4 +32,4 @@ const DTypeInfo& Info(DType type) {
   return kTypes[kPlaces.at(static_cast<size_t>(type))];
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

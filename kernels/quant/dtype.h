@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 
 // The one list of types, each with GGUF's number for it. A type's values lie in a struct
 // Block<name>, and whatever works on weights reaches that through kernels/quant/block_types.h.
@@ -44,4 +44,4 @@ inline int64_t RowBytes(DType type, int64_t columns) {
   return columns / Info(type).block_size * Info(type).block_bytes;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

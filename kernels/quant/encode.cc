@@ -9,7 +9,7 @@
 #include "kernels/quant/codec.h"
 #include "kernels/quant/scale_search.h"
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 namespace {
 
 // NaN becomes `low`.
@@ -198,4 +198,4 @@ void EncodeValues(DType type, std::span<const float> values, std::byte* bytes,
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

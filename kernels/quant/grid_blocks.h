@@ -6,7 +6,7 @@
 
 #include "kernels/numeric/half.h"
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 
 struct Grids {
   uint64_t iq1[2048];  // 0x80 + 8 * level
@@ -140,4 +140,4 @@ static_assert(sizeof(BlockIQ1_S) == 50 && sizeof(BlockIQ1_M) == 56);
 static_assert(sizeof(BlockIQ2_XXS) == 66 && sizeof(BlockIQ2_XS) == 74 && sizeof(BlockIQ2_S) == 82);
 static_assert(sizeof(BlockIQ3_XXS) == 98 && sizeof(BlockIQ3_S) == 110);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

@@ -8,7 +8,7 @@
 
 #include "kernels/quant/grid_blocks.h"
 
-namespace ropewalk::grids {
+namespace ropewalk::inline quant {
 
 #include "kernels/quant/grids.inc"
 
@@ -43,4 +43,4 @@ constexpr Grids Make() {
 
 inline constexpr Grids kExpanded = Make();
 
-}  // namespace ropewalk::grids
+}  // namespace ropewalk::inline quant

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-namespace ropewalk {
+namespace ropewalk::inline quant {
 
 // value = scale * code + offset
 struct LevelRange {
@@ -145,4 +145,4 @@ class ScaleSearch {
   float min_, max_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::inline quant

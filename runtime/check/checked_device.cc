@@ -11,10 +11,10 @@
 #include "base/log.h"
 #include "kernels/discovery/devices.h"
 
-namespace ropewalk {
+namespace ropewalk::check {
 namespace {
 
-Status CheckAndClose(std::unique_ptr<Backend> gpu, const KernelUse& use) {
+Status CheckAndClose(std::unique_ptr<kernels::Backend> gpu, const KernelUse& use) {
   const auto start = std::chrono::steady_clock::now();
   const std::string device = fmt::format("{} ({})", gpu->info().device, gpu->info().name);
   RW_ASSIGN_OR_RETURN(const std::vector<Finding> findings, CheckKernels(*gpu, use));
@@ -58,8 +58,9 @@ Status Verdict(std::string_view device, std::span<const Finding> findings) {
   return OkStatus();
 }
 
-StatusOr<std::vector<Finding>> CheckKernels(Backend& gpu, const KernelUse& use) {
-  RW_ASSIGN_OR_RETURN(const std::unique_ptr<Backend> cpu, OpenNamedBackend("cpu", 1));
+StatusOr<std::vector<Finding>> CheckKernels(kernels::Backend& gpu, const KernelUse& use) {
+  RW_ASSIGN_OR_RETURN(const std::unique_ptr<kernels::Backend> cpu,
+                      kernels::discovery::OpenNamedBackend("cpu", 1));
   RW_RETURN_IF_ERROR(cpu->ReserveScratch(ProbeScratch()));
   if (Status status = gpu.ReserveScratch(ProbeScratch()); !status.ok()) {
     return std::vector<Finding>{{"clear memory", std::move(status)}};
@@ -85,19 +86,22 @@ StatusOr<std::vector<Finding>> CheckKernels(Backend& gpu, const KernelUse& use) 
   return findings;
 }
 
-StatusOr<std::unique_ptr<Backend>> OpenCheckedBackend(std::string_view device, int threads,
-                                                      const KernelUse& use) {
-  RW_ASSIGN_OR_RETURN(const DeviceChoice choice, ParseDevice(device));
-  StatusOr<std::unique_ptr<Backend>> opened = OpenNamedBackend(device, threads);
+StatusOr<std::unique_ptr<kernels::Backend>> OpenCheckedBackend(std::string_view device, int threads,
+                                                               const KernelUse& use) {
+  RW_ASSIGN_OR_RETURN(const kernels::discovery::DeviceChoice choice,
+                      kernels::discovery::ParseDevice(device));
+  StatusOr<std::unique_ptr<kernels::Backend>> opened =
+      kernels::discovery::OpenNamedBackend(device, threads);
   if (opened.ok() && (*opened)->info().device == "cpu") return opened;
   Status checked = opened.ok() ? CheckAndClose(*std::move(opened), use) : opened.status();
-  if (checked.ok()) return OpenNamedBackend(device, threads);
+  if (checked.ok()) return kernels::discovery::OpenNamedBackend(device, threads);
   // A full card is no reason to change devices: an idle model may give its room up.
-  if (choice.kind != DeviceChoice::Kind::kAuto || absl::IsResourceExhausted(checked)) {
+  if (choice.kind != kernels::discovery::DeviceChoice::Kind::kAuto ||
+      absl::IsResourceExhausted(checked)) {
     return checked;
   }
   LogError("using the CPU: {}", Message(checked));
-  return OpenNamedBackend("cpu", threads);
+  return kernels::discovery::OpenNamedBackend("cpu", threads);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::check

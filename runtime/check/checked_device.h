@@ -11,7 +11,7 @@
 #include "kernels/backend.h"
 #include "runtime/check/probes.h"
 
-namespace ropewalk {
+namespace ropewalk::check {
 
 struct Finding {
   std::string kernel;
@@ -33,11 +33,11 @@ Status Verdict(std::string_view device, std::span<const Finding> findings);
 
 // Goes on after a wrong result, and stops at a kernel that fails to run. It takes the backend's
 // scratch memory, so that backend is good for nothing else.
-StatusOr<std::vector<Finding>> CheckKernels(Backend& gpu, const KernelUse& use);
+StatusOr<std::vector<Finding>> CheckKernels(kernels::Backend& gpu, const KernelUse& use);
 
 // As OpenNamedBackend. A GPU that fails the check is refused, or with "auto" logged and passed over
 // for the CPU.
-StatusOr<std::unique_ptr<Backend>> OpenCheckedBackend(std::string_view device, int threads,
-                                                      const KernelUse& use);
+StatusOr<std::unique_ptr<kernels::Backend>> OpenCheckedBackend(std::string_view device, int threads,
+                                                               const KernelUse& use);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::check

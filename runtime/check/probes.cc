@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-namespace ropewalk {
+namespace ropewalk::check {
 namespace {
 
 // Tolerances. The first allows for f32 sums in another order, the second for tensor cores' f16
@@ -27,7 +27,7 @@ void ProbeRows(Rig& rig) {
       rig.Begin(fmt::format("{} of {}", centered ? "LayerNorm" : "RmsNorm", size), kReordered);
       const Rows x = rig.RandomRows(2, size * runs);
       const Rows gains = rig.RandomRows(2, size);
-      rig.Run([&](Backend& backend) {
+      rig.Run([&](kernels::Backend& backend) {
         backend.Normalize(x, {size, gains[0], centered ? gains[1] : nullptr, 1e-5F, centered}, x);
       });
       rig.Keep(x);
@@ -38,12 +38,13 @@ void ProbeRows(Rig& rig) {
   for (const Pointwise::Op op : {Pointwise::kScale, Pointwise::kSoftCap, Pointwise::kAddScaled,
                                  Pointwise::kMultiply, Pointwise::kTimesSigmoid}) {
     const Rows x = rig.RandomRows(6, 300);
-    rig.Run(
-        [&](Backend& backend) { backend.ApplyPointwise(x, {op, 1.5F, /*first_column=*/3}, y); });
+    rig.Run([&](kernels::Backend& backend) {
+      backend.ApplyPointwise(x, {op, 1.5F, /*first_column=*/3}, y);
+    });
     rig.Keep(x);
   }
   rig.Begin("keep rows", 0);
-  rig.Run([&](Backend& backend) { backend.KeepRows(std::array{1, 2, 5}, y); });
+  rig.Run([&](kernels::Backend& backend) { backend.KeepRows(std::array{1, 2, 5}, y); });
   rig.Keep(y.Slice(0, 3));
 }
 
@@ -57,7 +58,7 @@ void ProbeGraphs(Rig& rig) {
   const StepSequence sequences[] = {{0, 1, 0, &pages}, {1, 1, 0, &pages}};
   for (const int count : {1, 1, 1, 2, 2, 2, 1, 2}) {
     const int32_t ids[] = {Between(rig.random(), 0, 19), Between(rig.random(), 0, 19)};
-    rig.Run([&](Backend& backend) {
+    rig.Run([&](kernels::Backend& backend) {
       backend.BeginStep({.sequences = std::span(sequences).first(count)});
       backend.Embed(*table, std::span(ids).first(count), /*add=*/false, out.Slice(0, count));
       backend.ApplyPointwise(out.Slice(0, count), {Pointwise::kScale, 2});
@@ -83,7 +84,7 @@ void ProbeWeights(Rig& rig, DType type) {
   for (const int tokens : kBatchSizes) {
     rig.Begin(fmt::format("matmul {}, batch of {}", name, tokens), kReordered);
     const Rows out = rig.BlankRows(tokens, 21);
-    rig.Run([&](Backend& backend) {
+    rig.Run([&](kernels::Backend& backend) {
       backend.MatMul(x.Slice(0, tokens), std::array{Projection{first, bias.data, out}});
     });
     rig.Keep(out);
@@ -93,7 +94,7 @@ void ProbeWeights(Rig& rig, DType type) {
 
   rig.Begin(fmt::format("matmul {}, fused", name), kReordered);
   const Rows outs[] = {rig.RandomRows(3, 21), rig.BlankRows(3, 21), rig.BlankRows(3, 21)};
-  rig.Run([&](Backend& backend) {
+  rig.Run([&](kernels::Backend& backend) {
     const Projection projections[] = {{first, nullptr, outs[0], Epilogue::kAdd},
                                       {second, nullptr, outs[1], Epilogue::kGelu},
                                       {first, bias.data, outs[2], Epilogue::kGeluErf}};
@@ -103,7 +104,7 @@ void ProbeWeights(Rig& rig, DType type) {
 
   rig.Begin(fmt::format("matmul {}, gated", name), kReordered);
   for (const Gating gating : {Gating::kSilu, Gating::kGelu, Gating::kClamped}) {
-    rig.Run([&](Backend& backend) {
+    rig.Run([&](kernels::Backend& backend) {
       backend.GatedMatMul(x.Slice(0, 3), {first}, {second, bias.data, outs[0]}, gating);
     });
     rig.Keep(outs[0]);
@@ -111,7 +112,7 @@ void ProbeWeights(Rig& rig, DType type) {
 
   rig.Begin(fmt::format("embed {}", name), kReordered);
   const Rows embedded = rig.BlankRows(3, columns);
-  rig.Run([&](Backend& backend) {
+  rig.Run([&](kernels::Backend& backend) {
     backend.Embed(*first, std::array{20, 0, 9}, /*add=*/false, embedded);
     backend.Embed(*second, std::array{15, 16, 3}, /*add=*/true, embedded);
   });
@@ -135,7 +136,7 @@ void ProbeExperts(Rig& rig, DType type) {
   const Rows device_scores = rig.PutRows(scores, shape.count);
   const Rows x = rig.RandomRows(kTokens, size);
   const Rows out = rig.BlankRows(kTokens + 1, size);
-  rig.Run([&](Backend& backend) {
+  rig.Run([&](kernels::Backend& backend) {
     backend.MixExperts(x, device_scores, experts, /*add=*/false, out.Slice(0, kTokens));
     backend.MixExperts(x.Slice(0, 1), device_scores.Slice(0, 1), experts, /*add=*/false,
                        out.Slice(kTokens, 1));
@@ -186,7 +187,7 @@ class AttentionProbe {
     const PageId* table = kPages;
     const StepSequence run = {0, count, first, &table, dropped > 0 ? kPageTokens : 0, dropped};
     const Step step = {positions, positions, {&run, 1}, {}, kv_, causal_};
-    rig_.Run([&](Backend& backend) {
+    rig_.Run([&](kernels::Backend& backend) {
       backend.BeginStep(step);
       if (rotary > 0) {
         backend.RopeAngles(positions, turns, rope.angles);
@@ -258,7 +259,7 @@ void ProbeDeltaRule(Rig& rig, StateLayout state) {
     const StepSequence sequence = {
         .tokens = run.tokens, .page_tables = &table, .states = {&run, 1}};
     const Step step = {.sequences = {&sequence, 1}, .kv = kv};
-    rig.Run([&](Backend& backend) {
+    rig.Run([&](kernels::Backend& backend) {
       backend.BeginStep(step);
       backend.RunDeltaRule(step, rule);
     });
@@ -286,7 +287,7 @@ void ProbeSampling(Rig& rig) {
   SampleResult results[kSampledRows];
   rig.Begin("sample, tokens", 0);
   const Rows logits = rig.RandomRows(kSampledRows, kSampledVocab, 2);
-  rig.Run([&](Backend& backend) { backend.Sample(logits, tasks, results); });
+  rig.Run([&](kernels::Backend& backend) { backend.Sample(logits, tasks, results); });
   for (const SampleResult& result : results) rig.Keep(result.finite ? result.token : -1);
   for (int i = 0; i < tasks[0].top_tokens; ++i) rig.Keep(results[0].top_tokens[i]);
   rig.Begin("sample, log-probabilities", kReordered);
@@ -310,8 +311,8 @@ KernelUse KernelUse::Everything() {
   return use;
 }
 
-void KernelUse::AddWeights(const Checkpoint& checkpoint) {
-  for (const TensorInfo& tensor : checkpoint.tensors()) {
+void KernelUse::AddWeights(const formats::Checkpoint& checkpoint) {
+  for (const formats::TensorInfo& tensor : checkpoint.tensors()) {
     weights.insert(tensor.type);
     if (tensor.shape.size() > 2) expert_weights.insert(tensor.type);
   }
@@ -337,9 +338,9 @@ std::vector<Probe> ProbesFor(const KernelUse& use) {
   return probes;
 }
 
-ScratchLimits ProbeScratch() {
+kernels::ScratchLimits ProbeScratch() {
   return {AttentionProbe::kTokens, kProductColumns + 32, kSampledVocab, kSampledRows,
           kProbedExperts,          kProbedExperts.hidden};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::check

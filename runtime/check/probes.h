@@ -9,7 +9,7 @@
 #include "runtime/check/rig.h"
 #include "runtime/formats/checkpoint.h"
 
-namespace ropewalk {
+namespace ropewalk::check {
 
 struct AttentionKind {
   DType kv_type = DType::kF16;
@@ -23,7 +23,7 @@ struct AttentionKind {
 // What decides which kernels a model runs.
 struct KernelUse {
   static KernelUse Everything();
-  void AddWeights(const Checkpoint& checkpoint);
+  void AddWeights(const formats::Checkpoint& checkpoint);
 
   std::set<DType> weights;
   std::set<DType> expert_weights;
@@ -37,6 +37,6 @@ using Probe = std::function<void(Rig&)>;
 
 std::vector<Probe> ProbesFor(const KernelUse& use);
 // Enough for any probe.
-ScratchLimits ProbeScratch();
+kernels::ScratchLimits ProbeScratch();
 
-}  // namespace ropewalk
+}  // namespace ropewalk::check

@@ -9,7 +9,7 @@
 #include "kernels/quant/block_types.h"
 #include "kernels/quant/codec.h"
 
-namespace ropewalk {
+namespace ropewalk::check {
 
 namespace {
 
@@ -122,7 +122,7 @@ void Rig::Begin(std::string kernel, double tolerance) {
   results_.push_back({std::move(kernel), tolerance});
 }
 
-void Rig::Run(const std::function<void(Backend&)>& ops) {
+void Rig::Run(const std::function<void(kernels::Backend&)>& ops) {
   if (status_.ok()) {
     ops(backend_);
     status_.Update(backend_.EndStep());
@@ -132,7 +132,7 @@ void Rig::Run(const std::function<void(Backend&)>& ops) {
 
 std::vector<float> Rig::Read(Rows rows) {
   std::vector<float> padded(rows.count * Rows::Stride(rows.width));
-  Run([&](Backend& backend) {
+  Run([&](kernels::Backend& backend) {
     backend.Download(rows.data, std::as_writable_bytes(std::span(padded)));
   });
   std::vector<float> values;
@@ -157,4 +157,4 @@ void Rig::RequireSameBits(Rows rows, Rows earlier) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::check

@@ -11,7 +11,7 @@
 #include "kernels/backend.h"
 #include "kernels/quant/dtype.h"
 
-namespace ropewalk {
+namespace ropewalk::check {
 
 // Random data that is the same with any compiler and standard library.
 using Random = std::mt19937;
@@ -43,7 +43,7 @@ class Rig {
     std::vector<double> values;
   };
 
-  explicit Rig(Backend& backend) : backend_(backend) {}
+  explicit Rig(kernels::Backend& backend) : backend_(backend) {}
 
   Random& random() { return random_; }
   const std::vector<Result>& results() const { return results_; }
@@ -61,7 +61,7 @@ class Rig {
   // Starts a result. Whatever fails from here until the next one is laid to this kernel.
   void Begin(std::string kernel, double tolerance);
   // Runs the ops and waits.
-  void Run(const std::function<void(Backend&)>& ops);
+  void Run(const std::function<void(kernels::Backend&)>& ops);
   // These add to the result.
   void Keep(double value) { results_.back().values.push_back(value); }
   void Keep(Rows rows);
@@ -72,7 +72,7 @@ class Rig {
   std::byte* PutBytes(std::span<const std::byte> bytes);
   std::vector<float> Read(Rows rows);
 
-  Backend& backend_;
+  kernels::Backend& backend_;
   Random random_{1};
   Status status_;
   std::vector<Buffer> buffers_;
@@ -80,4 +80,4 @@ class Rig {
   std::vector<Result> results_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::check

@@ -2,20 +2,20 @@
 
 #include <algorithm>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 void Batch::Add(const Sequence& sequence, int first, int end) {
   const auto copy = [this](const PageId* begin, size_t count) {
     pages.insert(pages.end(), begin, begin + count);
     return static_cast<int>(pages.size() - count);
   };
-  const ShiftRule& shift = sequence.shift;
+  const kv::ShiftRule& shift = sequence.shift;
   const int omitted = shift.DroppedAt(first) / kPageTokens;
   const int kept = omitted > 0 ? shift.kept / kPageTokens : 0;
   Run run = {.first_table = static_cast<int>(tables.size()),
              .first_state = static_cast<int>(states.size()),
              .states = static_cast<int>(sequence.state_runs.size())};
-  for (const PageTable& table : sequence.tables) {
+  for (const kv::PageTable& table : sequence.tables) {
     tables.push_back(copy(table.pages.data(), kept));
     copy(table.pages.data() + kept + omitted, DivideUp(end, kPageTokens) - kept - omitted);
   }
@@ -59,4 +59,4 @@ Step StepMaker::Of(const Batch& batch, const KvView& kv) {
   return {batch.token_ids, batch.positions, runs_, batch.output_rows, kv};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

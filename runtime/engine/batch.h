@@ -9,11 +9,11 @@
 #include "runtime/kv/kv_cache.h"
 #include "runtime/nn/pass.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 using SequenceId = uint64_t;
 
-struct Sequence : KvSequence {
+struct Sequence : kv::KvSequence {
   SequenceId id = 0;
   // Guesses at the tokens that follow, which are computed with the last known one.
   std::vector<TokenId> drafts;
@@ -65,7 +65,7 @@ struct Batch {
   std::vector<int32_t> output_rows;
   // And these two a Pass's.
   std::vector<int32_t> token_types;
-  std::vector<GivenRows> given;
+  std::vector<nn::GivenRows> given;
 
   std::vector<Run> runs;
   std::vector<int> tables;  // where each starts in `pages`
@@ -84,4 +84,4 @@ class StepMaker {
   std::vector<StateRun> states_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -5,7 +5,7 @@
 
 #include "base/trace.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr double kWeight = 1.0 / 8;  // of each new hit or miss in a rate
@@ -29,7 +29,7 @@ DraftModel::DraftModel(ModelRunner& runner, const EngineOptions& options, int ta
 
 int DraftModel::DraftsWanted(const Generation& generation, Shadow& shadow,
                              DraftBudget& budget) const {
-  const ModelConfig& config = runner_.config();
+  const models::ModelConfig& config = runner_.config();
   int room = std::min(max_drafts_, generation.RoomForDrafts());
   if (!config.can_shift || generation.shift.context > config.context) {
     room = std::min(room, std::min(config.context, generation.shift.context) - generation.size());
@@ -147,4 +147,4 @@ void DraftModel::Remove(const Generation& generation) {
   shadows_.erase(found);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -11,7 +11,7 @@
 #include "runtime/engine/request.h"
 #include "runtime/engine/scheduler.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // Judges whether one more draft makes a step yield more tokens for its time.
 
@@ -130,7 +130,7 @@ class DraftModel {
   Status RunStep();
 
   ModelRunner& runner_;
-  KvCache cache_;
+  kv::KvCache cache_;
   int max_batch_tokens_;
   int max_drafts_;
   int target_vocab_size_;
@@ -141,4 +141,4 @@ class DraftModel {
   std::vector<Generation*> drafting_;  // one for each of its output rows
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

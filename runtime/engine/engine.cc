@@ -19,7 +19,7 @@
 #include "runtime/engine/stepper.h"
 #include "runtime/engine/validate.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr std::chrono::seconds kRetryAfter(1);
@@ -251,7 +251,7 @@ class BatchingEngine final : public Engine {
   }
 
   void ReportCacheEvents() {
-    const KvEvents events = cache_.TakeEvents();
+    const kv::KvEvents events = cache_.TakeEvents();
     if (events.evicted > 0) observer_.OnPagesEvicted(events.evicted);
     if (events.spilled > 0) observer_.OnPagesSpilled(events.spilled);
     if (events.restored > 0) observer_.OnPagesRestored(events.restored);
@@ -267,7 +267,7 @@ class BatchingEngine final : public Engine {
   // For the engine's thread alone.
   Generations open_;
   SequenceId next_id_ = 0;
-  KvCache& cache_;
+  kv::KvCache& cache_;
   Scheduler scheduler_;
   Pacer pacer_;
   Speculator speculator_;
@@ -291,11 +291,11 @@ class BatchingEngine final : public Engine {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Engine>> Engine::Load(const Checkpoint& checkpoint,
+StatusOr<std::unique_ptr<Engine>> Engine::Load(const formats::Checkpoint& checkpoint,
                                                const EngineOptions& options,
                                                EngineObserver* observer) {
   RW_ASSIGN_OR_RETURN(LoadedModel model, LoadOnDevice(checkpoint, options));
   return std::make_unique<BatchingEngine>(std::move(model), observer);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -16,10 +16,14 @@
 #include "runtime/models/embedding_usage.h"
 #include "runtime/models/settings.h"
 
-namespace ropewalk {
-
+namespace ropewalk::kernels {
 class Backend;
+}
+namespace ropewalk::kv::store {
 class PageStore;
+}
+
+namespace ropewalk::engine {
 
 inline constexpr int kMaxDraftTokens = 63;
 
@@ -40,7 +44,7 @@ struct EngineOptions {
   int64_t host_budget_bytes = 0;
   // What must be left of the host's memory for connections, requests and answers.
   int64_t request_memory_bytes = 0;
-  RopeOverrides rope;
+  models::RopeOverrides rope;
 
   bool prefix_cache = true;
   // Where evicted pages go: to host memory, to a folder, or to both. Models may share a folder.
@@ -50,7 +54,8 @@ struct EngineOptions {
 
   // Speculation, which changes no output.
   bool prompt_lookup = false;
-  std::function<StatusOr<std::unique_ptr<Checkpoint>>(const EngineOptions&)> open_draft_model;
+  std::function<StatusOr<std::unique_ptr<formats::Checkpoint>>(const EngineOptions&)>
+      open_draft_model;
   bool own_drafts = false;    // from the model's prediction head
   int max_draft_tokens = 15;  // for one sequence in one step
 
@@ -60,9 +65,9 @@ struct EngineOptions {
   // the error, and no more are taken.
   std::function<void(const Status&)> on_device_failure;
   // Takes the place of `device` and `threads`, and of the check of a GPU's kernels.
-  std::function<StatusOr<std::unique_ptr<Backend>>()> make_backend;
+  std::function<StatusOr<std::unique_ptr<kernels::Backend>>()> make_backend;
   // Takes the place of `spill_folder`.
-  std::shared_ptr<PageStore> spill_store;
+  std::shared_ptr<kv::store::PageStore> spill_store;
   // Whether a step is submitted before the last one's results are in. Unset: on a GPU.
   std::optional<bool> overlap_steps;
 
@@ -96,7 +101,8 @@ struct EngineInfo {
   int64_t device_memory_used_bytes = 0;
   DType kv_type = DType::kF16;
   int64_t memory_bytes = 0;  // what the model takes of a memory budget
-  std::shared_ptr<const EmbeddingUsage> embedding = std::make_shared<EmbeddingUsage>();
+  std::shared_ptr<const models::EmbeddingUsage> embedding =
+      std::make_shared<models::EmbeddingUsage>();
   bool can_shift = false;
   bool headless = false;  // it gives embeddings, but no logits
   bool encoder = false;  // a prompt is one chunk whose tokens all see each other, and is not cached
@@ -150,7 +156,7 @@ class RequestHandle {
 class Engine {
  public:
   // `observer` may be null, and otherwise outlives the engine. The checkpoint need not.
-  static StatusOr<std::unique_ptr<Engine>> Load(const Checkpoint& checkpoint,
+  static StatusOr<std::unique_ptr<Engine>> Load(const formats::Checkpoint& checkpoint,
                                                 const EngineOptions& options,
                                                 EngineObserver* observer = nullptr);
   virtual ~Engine() = default;
@@ -175,4 +181,4 @@ class Engine {
   }
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -8,7 +8,7 @@
 #include <utility>
 #include "base/status_payload.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // Marks the error for an input that the context cannot hold, which each API words in its own way.
 struct Overflow {
@@ -55,4 +55,4 @@ inline std::optional<Shortfall> ShortfallOf(const Status& status) {
   return lack;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

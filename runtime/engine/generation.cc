@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 static_assert(kMaxTopLogprobs <= kMaxTopTokens);
@@ -40,7 +40,7 @@ Generation::Generation(EngineRequest& request, const EngineInfo& engine, EngineO
   owner = fmt::format("{} {}{}", request.tenant.size(), request.tenant, request.cache_salt);
   tenant = std::move(request.tenant);
   if (request.context_shift) {
-    shift = {engine.max_context, ShiftRule::KeptFor(request.context_shift->keep)};
+    shift = {engine.max_context, kv::ShiftRule::KeptFor(request.context_shift->keep)};
   }
   const int room = (request.context_shift ? kMaxHistoryTokens : engine.max_context) - prompt_size;
   max_size_ = prompt_size + std::min(request.max_tokens.value_or(room), room);
@@ -233,4 +233,4 @@ void Generation::Publish() {
   if (mailbox_->Post(std::exchange(news_, {})) && on_output_) on_output_();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -16,7 +16,7 @@
 #include "runtime/engine/sampler.h"
 #include "runtime/engine/token_masks.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // Used by the engine's thread alone, once it is made.
 class Generation : public Sequence {
@@ -117,4 +117,4 @@ class Generation : public Sequence {
 // The open ones, in order of arrival.
 using Generations = std::map<SequenceId, std::unique_ptr<Generation>>;
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -11,26 +11,27 @@
 #include "runtime/check/checked_device.h"
 #include "runtime/engine/validate.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 // Models of one family pad the same vocabulary to different sizes.
 constexpr int kMostVocabPadding = 512;
 constexpr char kDraft[] = "the draft model";
 
-int64_t StoredBytes(const Checkpoint& checkpoint) {
+int64_t StoredBytes(const formats::Checkpoint& checkpoint) {
   int64_t bytes = 0;
-  for (const TensorInfo& tensor : checkpoint.tensors()) bytes += tensor.bytes();
+  for (const formats::TensorInfo& tensor : checkpoint.tensors()) bytes += tensor.bytes();
   return bytes;
 }
 
 // Drafts pay only while few sequences run, so a recurrent draft model gets states for a few.
 int DraftStatePages(const ModelRunner& draft) {
-  return 4 * kStatesToRun * draft.kv_layout().state_pages();
+  return 4 * kv::kStatesToRun * draft.kv_layout().state_pages();
 }
 
-StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig& target) {
-  RW_ASSIGN_OR_RETURN(ModelConfig config, ReadModelConfig(draft));
+StatusOr<models::ModelConfig> ReadDraftConfig(const formats::Checkpoint& draft,
+                                              const models::ModelConfig& target) {
+  RW_ASSIGN_OR_RETURN(models::ModelConfig config, models::ReadModelConfig(draft));
   if (!config.causal) return Unimplemented("it is an encoder");
   if (config.headless) return InvalidArgument("it has no output matrix");
   if (std::abs(config.vocab_size - target.vocab_size) > kMostVocabPadding) {
@@ -41,7 +42,7 @@ StatusOr<ModelConfig> ReadDraftConfig(const Checkpoint& draft, const ModelConfig
 }
 
 // A step holds any one input whole, and nothing is kept after it.
-void FitToEncoder(ModelConfig& config, EngineOptions& options) {
+void FitToEncoder(models::ModelConfig& config, EngineOptions& options) {
   int& longest = config.embedding.max_input_tokens;
   longest = std::min(options.max_context > 0 ? options.max_context : longest, config.context);
   options.max_context = longest;
@@ -54,10 +55,10 @@ void FitToEncoder(ModelConfig& config, EngineOptions& options) {
   options.spill_folder.clear();
 }
 
-void AddKernelUse(const Checkpoint& checkpoint, const ModelConfig& config, DType kv_type,
-                  KernelUse& use) {
+void AddKernelUse(const formats::Checkpoint& checkpoint, const models::ModelConfig& config,
+                  DType kv_type, check::KernelUse& use) {
   use.AddWeights(checkpoint);
-  for (const Paged& cache : config.needs.caches()) {
+  for (const nn::Paged& cache : config.needs.caches()) {
     use.attention.insert(
         {kv_type, cache.head_dim, cache.query_heads / cache.heads, cache.window > 0, cache.causal});
   }
@@ -69,13 +70,13 @@ std::string Fingerprint(const LoadedModel& model, std::string_view more = "") {
   const std::string settings =
       fmt::format("{} {} {}{}", model.runner->config().description, model.runner->weights().hash,
                   Info(model.info.kv_type).name, more);
-  return fmt::format("rw{}-{}-{:016x}", kNumericsVersion, model.backend->info().numerics,
+  return fmt::format("rw{}-{}-{:016x}", kernels::kNumericsVersion, model.backend->info().numerics,
                      XXH3_64bits(settings.data(), settings.size()));
 }
 
 EngineInfo Describe(const LoadedModel& model, const MemoryPlan& plan) {
   const ModelRunner& runner = *model.runner;
-  const DeviceInfo& device = model.backend->info();
+  const kernels::DeviceInfo& device = model.backend->info();
   const KvLayout& layout = runner.kv_layout();
   const bool encoder = !runner.config().causal;
   const int64_t cache_pages = encoder ? 0 : plan.kv_pages;
@@ -99,13 +100,13 @@ EngineInfo Describe(const LoadedModel& model, const MemoryPlan& plan) {
           .encoder = encoder};
 }
 
-StatusOr<std::unique_ptr<Spill>> OpenSpill(LoadedModel& model, const EngineOptions& options) {
+StatusOr<std::unique_ptr<kv::Spill>> OpenSpill(LoadedModel& model, const EngineOptions& options) {
   if (options.spill_memory_bytes > 0)
-    model.spill_memory = MakeMemoryStore(options.spill_memory_bytes);
+    model.spill_memory = kv::store::MakeMemoryStore(options.spill_memory_bytes);
   model.spill_folder = options.spill_store;
   if (model.spill_folder == nullptr && !options.spill_folder.empty()) {
-    RW_ASSIGN_OR_RETURN(model.spill_folder,
-                        OpenFolderStore(options.spill_folder, options.spill_folder_bytes));
+    RW_ASSIGN_OR_RETURN(model.spill_folder, kv::store::OpenFolderStore(options.spill_folder,
+                                                                       options.spill_folder_bytes));
   }
   std::vector stores = {model.spill_memory, model.spill_folder};
   std::erase(stores, nullptr);
@@ -118,17 +119,17 @@ StatusOr<std::unique_ptr<Spill>> OpenSpill(LoadedModel& model, const EngineOptio
   const auto upload = [&runner](std::span<const std::byte> bytes, PageId page) {
     runner.backend().Upload(bytes, runner.PageAddress(page));
   };
-  return std::make_unique<Spill>(SpillOptions{stores, runner.kv_layout().page_bytes(), download,
-                                              upload,
-                                              [doorbell = model.doorbell] { doorbell->Ring(); }});
+  return std::make_unique<kv::Spill>(
+      kv::SpillOptions{stores, runner.kv_layout().page_bytes(), download, upload,
+                       [doorbell = model.doorbell] { doorbell->Ring(); }});
 }
 
 // Plans the memory, loads the weights, and allocates the rest.
-StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, const Checkpoint* draft,
-                          const EngineOptions& options) {
-  Backend& backend = *model.backend;
+StatusOr<MemoryPlan> Fill(LoadedModel& model, const formats::Checkpoint& checkpoint,
+                          const formats::Checkpoint* draft, const EngineOptions& options) {
+  kernels::Backend& backend = *model.backend;
   ModelRunner& runner = *model.runner;
-  ScratchLimits scratch = runner.scratch_limits();
+  kernels::ScratchLimits scratch = runner.scratch_limits();
   MemoryNeeds needs = {.available = backend.device().FreeMemory(),
                        .weights = StoredBytes(checkpoint),
                        .buffers = runner.BufferBytes(),
@@ -136,7 +137,7 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
                        .dedicated = backend.info().dedicated_memory,
                        .shared = backend.device().SharesMemory()};
   if (draft != nullptr) {
-    const ScratchLimits limits = model.draft->scratch_limits();
+    const kernels::ScratchLimits limits = model.draft->scratch_limits();
     scratch.matmul_columns = std::max(scratch.matmul_columns, limits.matmul_columns);
     scratch.vocab_size = std::max(scratch.vocab_size, limits.vocab_size);
     scratch.experts = {std::max(scratch.experts.count, limits.experts.count),
@@ -173,22 +174,22 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const Checkpoint& checkpoint, cons
 
 }  // namespace
 
-StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, EngineOptions options) {
+StatusOr<LoadedModel> LoadOnDevice(const formats::Checkpoint& checkpoint, EngineOptions options) {
   RW_RETURN_IF_ERROR(ValidateOptions(options));
   RW_ASSIGN_OR_RETURN(
-      ModelConfig config,
-      ReadModelConfig(checkpoint, {options.rope, options.max_context, options.own_drafts}));
+      models::ModelConfig config,
+      models::ReadModelConfig(checkpoint, {options.rope, options.max_context, options.own_drafts}));
   if (!config.causal) FitToEncoder(config, options);
   if (options.own_drafts && !config.predicts) {
     return InvalidArgument("--draft-model is own, but this model has no prediction head");
   }
-  KernelUse use = {.samples = config.causal};
+  check::KernelUse use = {.samples = config.causal};
   AddKernelUse(checkpoint, config, options.kv_type, use);
 
-  std::unique_ptr<Checkpoint> draft;
-  StatusOr<ModelConfig> draft_config;
+  std::unique_ptr<formats::Checkpoint> draft;
+  StatusOr<models::ModelConfig> draft_config;
   if (options.open_draft_model) {
-    StatusOr<std::unique_ptr<Checkpoint>> opened = options.open_draft_model(options);
+    StatusOr<std::unique_ptr<formats::Checkpoint>> opened = options.open_draft_model(options);
     RW_RETURN_IF_ERROR(WithContext(opened.status(), kDraft));
     draft = *std::move(opened);
     draft_config = ReadDraftConfig(*draft, config);
@@ -200,7 +201,7 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, EngineOptions o
   RW_ASSIGN_OR_RETURN(model.backend,
                       options.make_backend
                           ? options.make_backend()
-                          : OpenCheckedBackend(options.device, options.threads, use));
+                          : check::OpenCheckedBackend(options.device, options.threads, use));
   if (!config.causal) {
     if (!model.backend->info().dedicated_memory) options.kv_type = DType::kF32;
     // Each input of a full step may leave part of a page unused.
@@ -212,7 +213,7 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, EngineOptions o
   if (draft != nullptr) {
     model.draft = std::make_unique<ModelRunner>(*model.backend, *draft_config, options);
   }
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Spill> spill, OpenSpill(model, options));
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<kv::Spill> spill, OpenSpill(model, options));
 
   RW_ASSIGN_OR_RETURN(const MemoryPlan plan, Fill(model, checkpoint, draft.get(), options));
   if (plan.max_context < (options.max_context > 0 ? options.max_context : config.context)) {
@@ -225,11 +226,11 @@ StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, EngineOptions o
   // Shifted pages depend on the context. A prediction head changes what pages hold, though no
   // output.
   const std::string page_kind = with_context + (config.predicts ? " with a head" : "");
-  model.cache = std::make_unique<KvCache>(
-      KvCacheOptions{plan.kv_pages, model.runner->windows(), options.prefix_cache, page_kind,
-                     std::move(spill), model.runner->kv_layout().state_pages()});
+  model.cache = std::make_unique<kv::KvCache>(
+      kv::KvCacheOptions{plan.kv_pages, model.runner->windows(), options.prefix_cache, page_kind,
+                         std::move(spill), model.runner->kv_layout().state_pages()});
   model.options = std::move(options);
   return model;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -10,7 +10,7 @@
 #include "runtime/kv/kv_cache.h"
 #include "runtime/models/model.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // Fits a model and its KV cache into a device before anything is allocated.
 struct MemoryNeeds {
@@ -32,21 +32,21 @@ struct MemoryPlan {
 };
 
 // What does not fit is refused, with the figures.
-StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& options,
+StatusOr<MemoryPlan> PlanMemory(const models::ModelConfig& config, const EngineOptions& options,
                                 const MemoryNeeds& needs);
 
 struct LoadedModel {
-  std::unique_ptr<Backend> backend;
+  std::unique_ptr<kernels::Backend> backend;
   std::unique_ptr<ModelRunner> runner;
-  std::unique_ptr<ModelRunner> draft;                     // optional
-  std::unique_ptr<KvCache> cache;                         // the runner's
-  std::shared_ptr<PageStore> spill_memory, spill_folder;  // both optional
+  std::unique_ptr<ModelRunner> draft;                                // optional
+  std::unique_ptr<kv::KvCache> cache;                                // the runner's
+  std::shared_ptr<kv::store::PageStore> spill_memory, spill_folder;  // both optional
   // Rung when pages have been read.
   std::shared_ptr<Doorbell> doorbell = std::make_shared<Doorbell>();
   EngineOptions options;  // as they apply to this model
   EngineInfo info;
 };
 
-StatusOr<LoadedModel> LoadOnDevice(const Checkpoint& checkpoint, EngineOptions options);
+StatusOr<LoadedModel> LoadOnDevice(const formats::Checkpoint& checkpoint, EngineOptions options);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -3,7 +3,7 @@
 #include <iterator>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 void Doorbell::Ring() {
   const std::lock_guard lock(mutex_);
@@ -68,4 +68,4 @@ void QueueShares::Leave(const std::string& tenant, int64_t tokens) {
   if (open_[tenant].requests == 0) open_.erase(tenant);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

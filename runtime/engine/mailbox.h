@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "runtime/engine/engine.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // The two places where the engine's thread meets its callers' threads.
 
@@ -74,4 +74,4 @@ class QueueShares {
   std::map<std::string, Held> open_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -6,7 +6,7 @@
 #include "runtime/engine/errors.h"
 #include "runtime/kv/kv_cache.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr int64_t kMaxPages = 1 << 24;
@@ -15,9 +15,9 @@ std::string Mebibytes(int64_t bytes) { return fmt::format("{:.1f} MiB", bytes / 
 
 // A run is one page in every group. Windowed groups need fewer pages, and leave theirs to others.
 int64_t RunsFor(const KvLayout& layout, int context) {
-  int64_t pages = int64_t{kStatesToRun} * layout.state_pages();
+  int64_t pages = int64_t{kv::kStatesToRun} * layout.state_pages();
   for (int group = 0; group < layout.groups; ++group) {
-    pages += MostPagesInReach(layout.window_of(group), context);
+    pages += kv::MostPagesInReach(layout.window_of(group), context);
   }
   return DivideUp<int64_t>(pages, layout.groups);
 }
@@ -33,7 +33,7 @@ int LongestContext(const KvLayout& layout, int64_t runs, int wanted) {
 
 }  // namespace
 
-StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& options,
+StatusOr<MemoryPlan> PlanMemory(const models::ModelConfig& config, const EngineOptions& options,
                                 const MemoryNeeds& needs) {
   if (options.max_context > config.context) {
     return InvalidArgument("--max-context is {}, but the model was trained for {} tokens",
@@ -88,4 +88,4 @@ StatusOr<MemoryPlan> PlanMemory(const ModelConfig& config, const EngineOptions& 
                     needs.weights + needs.buffers + runs * run_bytes};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

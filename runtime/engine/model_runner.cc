@@ -6,14 +6,15 @@
 #include "base/trace.h"
 #include "runtime/nn/weight_store.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr int kMaxLogitRows = 64;
 
 }  // namespace
 
-ModelRunner::ModelRunner(Backend& backend, ModelConfig config, const EngineOptions& options)
+ModelRunner::ModelRunner(kernels::Backend& backend, models::ModelConfig config,
+                         const EngineOptions& options)
     : backend_(backend),
       config_(std::move(config)),
       rows_(options.max_batch_tokens),
@@ -25,12 +26,12 @@ int64_t ModelRunner::LogitBytes() const {
   return logits_.count * Rows::Stride(logits_.width) * int64_t{sizeof(float)};
 }
 
-Status ModelRunner::LoadWeights(const Checkpoint& checkpoint,
+Status ModelRunner::LoadWeights(const formats::Checkpoint& checkpoint,
                                 const std::function<bool()>& abandon) {
-  WeightStore store(checkpoint, backend_, abandon);
-  const auto embedding = std::make_shared<EmbeddingUsage>(config_.embedding);
+  nn::WeightStore store(checkpoint, backend_, abandon);
+  const auto embedding = std::make_shared<models::EmbeddingUsage>(config_.embedding);
   embedding->LoadWeights(store);
-  RW_ASSIGN_OR_RETURN(model_, LoadModel(config_, store));
+  RW_ASSIGN_OR_RETURN(model_, models::LoadModel(config_, store));
   weights_ = {store.hash(), store.parameters(), store.bytes(), store.matrices(), embedding};
   return OkStatus();
 }
@@ -53,9 +54,9 @@ std::vector<int> ModelRunner::windows() const {
   return windows;
 }
 
-const Pass& ModelRunner::PassOver(const Batch& batch) {
+const nn::Pass& ModelRunner::PassOver(const Batch& batch) {
   return pass_.emplace(
-      Pass{backend_, workspace_, steps_.Of(batch, kv_), batch.token_types, batch.given});
+      nn::Pass{backend_, workspace_, steps_.Of(batch, kv_), batch.token_types, batch.given});
 }
 
 Rows ModelRunner::Logits(Rows hidden) {
@@ -65,7 +66,7 @@ Rows ModelRunner::Logits(Rows hidden) {
 }
 
 Rows ModelRunner::ReadPooled(Rows hidden, std::vector<float>& host) {
-  const bool ranks = config_.embedding.output == Pooling::kScore;
+  const bool ranks = config_.embedding.output == models::Pooling::kScore;
   const int width = ranks ? config_.logit_width : hidden.width;
   host.resize(hidden.count * Rows::Stride(width));
   const Rows read = {host.data(), hidden.count, width};
@@ -88,4 +89,4 @@ void ModelRunner::Sample(Rows hidden, std::span<const SampleTask> tasks,
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -15,28 +15,30 @@
 #include "runtime/engine/engine.h"
 #include "runtime/models/model.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 struct LoadedWeights {
   uint64_t hash = 0;
   int64_t parameters = 0;
   int64_t bytes = 0;
   std::map<std::string, Matrix> matrices;
-  std::shared_ptr<const EmbeddingUsage> embedding;
+  std::shared_ptr<const models::EmbeddingUsage> embedding;
 };
 
 class ModelRunner {
  public:
   // Allocates nothing, so that memory can be planned first.
-  ModelRunner(Backend& backend, ModelConfig config, const EngineOptions& options);
+  ModelRunner(kernels::Backend& backend, models::ModelConfig config, const EngineOptions& options);
 
   int64_t BufferBytes() const { return workspace_.bytes() + LogitBytes(); }
-  ScratchLimits scratch_limits() const { return config_.scratch_limits(rows_, logits_.count); }
-  Status LoadWeights(const Checkpoint& checkpoint, const std::function<bool()>& abandon);
+  kernels::ScratchLimits scratch_limits() const {
+    return config_.scratch_limits(rows_, logits_.count);
+  }
+  Status LoadWeights(const formats::Checkpoint& checkpoint, const std::function<bool()>& abandon);
   Status AllocateBuffers(int kv_pages);
 
-  Backend& backend() { return backend_; }
-  const ModelConfig& config() const { return config_; }
+  kernels::Backend& backend() { return backend_; }
+  const models::ModelConfig& config() const { return config_; }
   const LoadedWeights& weights() const { return weights_; }
   const KvLayout& kv_layout() const { return kv_.layout; }
   int kv_pages() const { return kv_pages_; }
@@ -61,21 +63,21 @@ class ModelRunner {
 
  private:
   int64_t LogitBytes() const;
-  const Pass& PassOver(const Batch& batch);
+  const nn::Pass& PassOver(const Batch& batch);
 
-  Backend& backend_;
-  ModelConfig config_;
+  kernels::Backend& backend_;
+  models::ModelConfig config_;
   int rows_;
-  std::unique_ptr<Model> model_;
+  std::unique_ptr<models::Model> model_;
   LoadedWeights weights_;
-  Workspace workspace_;
+  nn::Workspace workspace_;
   Buffer logits_memory_;
   Rows logits_;
   Buffer kv_memory_;
   KvView kv_;
   int kv_pages_ = 0;
   StepMaker steps_;
-  std::optional<Pass> pass_;  // the last
+  std::optional<nn::Pass> pass_;  // the last
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -4,7 +4,7 @@
 
 #include "base/trace.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr double kGuessWeight = 1.0 / 64;  // of each new hit or miss in the rate
@@ -54,4 +54,4 @@ void OwnDrafts::Propose(Generation& generation, DraftBudget& budget) {
     generation.AddDraft(guess.token);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -4,14 +4,16 @@
 #include <cmath>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
-Pooler::Pooler(Pooling pooling, int prompt_size, bool encoder)
-    : takes_max_(pooling == Pooling::kMax),
+Pooler::Pooler(models::Pooling pooling, int prompt_size, bool encoder)
+    : takes_max_(pooling == models::Pooling::kMax),
       sums_in_floats_(encoder),
-      first_(pooling == Pooling::kLast ? prompt_size - 1 : 0),
+      first_(pooling == models::Pooling::kLast ? prompt_size - 1 : 0),
       next_(first_),
-      end_(pooling == Pooling::kFirst || pooling == Pooling::kScore ? 1 : prompt_size) {}
+      end_(pooling == models::Pooling::kFirst || pooling == models::Pooling::kScore ? 1
+                                                                                    : prompt_size) {
+}
 
 bool Pooler::Add(std::span<const float> state) {
   if (next_++ == first_)
@@ -93,4 +95,4 @@ void PoolingCalls::OpenMore(Tenant& tenant) const {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

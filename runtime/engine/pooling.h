@@ -12,12 +12,12 @@
 
 #include "runtime/engine/mailbox.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // Turns the final hidden states of a prompt's tokens into one vector.
 class Pooler {
  public:
-  Pooler(Pooling pooling, int prompt_size, bool encoder);
+  Pooler(models::Pooling pooling, int prompt_size, bool encoder);
 
   // The token whose state is wanted next. States are added in order, so chunking changes no bit.
   int next() const { return next_; }
@@ -94,4 +94,4 @@ class PoolingCalls {
   int unopened_ = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr int kMostIndexed = 1 << 16;
@@ -72,4 +72,4 @@ PromptLookup::Guess PromptLookup::GuessAt(std::span<const TokenId> tokens, int d
   return {tokens[source_ + depth % (seen_ - source_)], hit_rates_[KindOf(match_length_ + depth)]};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

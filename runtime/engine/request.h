@@ -16,7 +16,7 @@
 #include "base/system.h"
 #include "runtime/models/embedding_usage.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 inline constexpr int kMaxTopLogprobs = 20;
 // Of prompt and output together, when the context shifts.
@@ -74,7 +74,7 @@ struct EngineRequest {
   // The state before any output. The engine works on a clone, so requests may share one.
   std::shared_ptr<const TokenConstraint> constraint;
   // If set, nothing is generated: the answer is the prompt's pooled final hidden state.
-  std::optional<Pooling> pooling;
+  std::optional<models::Pooling> pooling;
   int second_text = INT_MAX;  // in a cross-encoder's pair, the index of its first token
 };
 
@@ -86,7 +86,7 @@ struct PoolingInput {
 // Several prompts to pool. Each one's result depends on it alone, to the bit.
 struct PoolingRequest {
   std::vector<PoolingInput> inputs;
-  Pooling pooling = Pooling::kMean;
+  models::Pooling pooling = models::Pooling::kMean;
   std::string tenant;
   // May be null. Setting it ends the request before the next step.
   std::shared_ptr<const std::atomic<bool>> cancelled;
@@ -124,4 +124,4 @@ struct EngineOutput {
   int dropped_tokens = 0;  // that the newest token's logits did not see, by context shift
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 Sampler::Sampler(SamplingParams params, std::span<const TokenId> prompt)
     : params_(std::move(params)) {
@@ -75,4 +75,4 @@ SampleTask Sampler::Task(std::span<const TokenId> drafts) {
           .output_index = outputs_ + static_cast<uint32_t>(drafts.size())};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

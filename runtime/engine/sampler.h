@@ -7,7 +7,7 @@
 #include "kernels/ops/sampling.h"
 #include "runtime/engine/request.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // One request's side of sampling: it keeps the bias and the penalties as edits to the logits.
 class Sampler {
@@ -38,4 +38,4 @@ class Sampler {
   uint32_t outputs_ = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 // Prompts get this many tokens of a step however slow it is.
@@ -63,7 +63,7 @@ bool TakesTokensBefore(const Sequence& running, const Sequence& candidate) {
 
 }  // namespace
 
-Scheduler::Scheduler(KvCache& cache, int max_batch_tokens, int max_sequences)
+Scheduler::Scheduler(kv::KvCache& cache, int max_batch_tokens, int max_sequences)
     : cache_(cache), max_batch_tokens_(max_batch_tokens), max_sequences_(max_sequences) {}
 
 void Scheduler::Add(Sequence& sequence) {
@@ -207,13 +207,13 @@ void Scheduler::AdmitWaiting() {
 
 // Of the sequences that need the same page next, one computes it and the rest then find it cached.
 void Scheduler::ChooseSequences() {
-  std::vector<PageKey> underway;
+  std::vector<kv::store::PageKey> underway;
   for (Sequence* sequence : running_) {
     if (sequence->paused || sequence->blocked || sequence->waits_for_pages()) continue;
-    if (const std::optional<PageKey> page = cache_.NextPage(*sequence)) {
+    if (const std::optional<kv::store::PageKey> page = cache_.NextPage(*sequence)) {
       if (std::ranges::find(underway, *page) == underway.end()) {
         underway.push_back(*page);
-      } else if (KvCache::CanSkipNextPage(*sequence)) {
+      } else if (kv::KvCache::CanSkipNextPage(*sequence)) {
         continue;
       }
     }
@@ -275,4 +275,4 @@ void Scheduler::Extend(StepPlan::Chunk& chunk, int tokens) {
   sequence.share->served += added;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -11,7 +11,7 @@
 #include <vector>
 #include "runtime/engine/batch.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 struct StepPlan {
   // A run of a sequence's tokens, and perhaps its drafts, whose pages are ready for them.
@@ -49,7 +49,7 @@ class Scheduler {
   static constexpr int kLeadTokens = 256;
 
   // Any one sequence must fit in the cache, and max_sequences be at most max_batch_tokens.
-  Scheduler(KvCache& cache, int max_batch_tokens, int max_sequences);
+  Scheduler(kv::KvCache& cache, int max_batch_tokens, int max_sequences);
 
   // A sequence stays at its address until it is removed. Whenever Plan is called, it has a gap.
   void Add(Sequence& sequence);
@@ -79,7 +79,7 @@ class Scheduler {
   // Frees the sequence's pages. What is evicted before it runs again will be computed again.
   void Preempt(Sequence& victim);
 
-  KvCache& cache_;
+  kv::KvCache& cache_;
   int max_batch_tokens_;
   int max_sequences_;
   uint64_t clock_ = 0;
@@ -133,4 +133,4 @@ class Pacer {
   double rows_ = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 // What reading the weights costs a step, in rows. CPUs measure from 4 to 9, and the lowest is
@@ -79,4 +79,4 @@ void Speculator::Remove(const Generation& generation) {
   if (draft_model_) draft_model_->Remove(generation);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -10,7 +10,7 @@
 #include "runtime/engine/loader.h"
 #include "runtime/engine/scheduler.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 class Speculator {
  public:
@@ -45,4 +45,4 @@ class Speculator {
   std::optional<DraftModel> draft_model_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

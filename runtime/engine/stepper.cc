@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 Flight Stepper::Start(StepPlan& plan) {
   Flight flight = {.start = Clock::now()};
@@ -88,4 +88,4 @@ Status Stepper::Land(const Flight& flight) {
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -9,7 +9,7 @@
 #include "runtime/engine/scheduler.h"
 #include "runtime/engine/token_masks.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // A step that has been submitted. It must land before it is destroyed.
 struct Flight {
@@ -22,7 +22,7 @@ struct Flight {
   Batch batch;
   std::vector<Outputs> outputs;  // for each chunk
   Clock::time_point start;
-  Ticket ticket{};
+  kernels::Ticket ticket{};
   // Rows that are sampled from come before those that are pooled.
   std::vector<SampleResult> results;
   Rows pooled;
@@ -52,4 +52,4 @@ class Stepper {
   std::vector<SampleTask> tasks_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -5,7 +5,7 @@
 
 #include "kernels/numeric/math.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr int kMaskThreads = 4;
@@ -89,4 +89,4 @@ void MaskWorkers::Post(std::string_view tenant, std::shared_ptr<TokenMasks> job)
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

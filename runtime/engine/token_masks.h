@@ -14,7 +14,7 @@
 #include "runtime/engine/mailbox.h"
 #include "runtime/engine/request.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // One request's masks: for its next token, and for the token after each of its drafts.
 class TokenMasks {
@@ -77,4 +77,4 @@ class MaskWorkers {
   std::optional<TaskPool> pool_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

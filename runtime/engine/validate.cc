@@ -10,7 +10,7 @@
 #include "kernels/ops/step.h"
 #include "runtime/engine/errors.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr int kMaxInt = std::numeric_limits<int>::max();
@@ -154,7 +154,8 @@ Status ValidateRequest(const EngineRequest& request, const EngineInfo& engine) {
 
 Status ValidateRequest(const PoolingRequest& request, const EngineInfo& engine) {
   if (request.inputs.empty()) return InvalidArgument("the request has no input");
-  if ((request.pooling == Pooling::kScore) != (engine.embedding->output == Pooling::kScore)) {
+  if ((request.pooling == models::Pooling::kScore) !=
+      (engine.embedding->output == models::Pooling::kScore)) {
     return FailedPrecondition("a cross-encoder gives scores, and any other model vectors");
   }
   for (size_t i = 0; i < request.inputs.size(); ++i) {
@@ -164,4 +165,4 @@ Status ValidateRequest(const PoolingRequest& request, const EngineInfo& engine) 
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -3,7 +3,7 @@
 #include "base/status.h"
 #include "runtime/engine/engine.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 // The values that a whole-number option may take. The settings table reads them from here.
 struct OptionRange {
@@ -28,4 +28,4 @@ int MostKeptTokens(int context);
 Status ValidateRequest(const EngineRequest& request, const EngineInfo& engine);
 Status ValidateRequest(const PoolingRequest& request, const EngineInfo& engine);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -16,7 +16,7 @@
 #include "kernels/quant/dtype.h"
 #include "runtime/formats/metadata.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 struct TensorInfo {
   std::string name;
@@ -82,4 +82,4 @@ StatusOr<size_t> LocateRows(std::span<const TensorInfo> tensors, const TensorInf
 // A failed download often leaves a web page or a Git LFS pointer under a model file's name.
 Status CheckNotPlaceholder(const File& file);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "runtime/formats/progress.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
@@ -150,4 +150,4 @@ std::string DescribeAsJson(const Checkpoint& model, const std::filesystem::path&
   return Dump(out, 2) + '\n';
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -6,7 +6,7 @@
 
 #include "runtime/formats/checkpoint.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 // For people: long strings and arrays are cut short.
 std::string DescribeAsText(const Checkpoint& model, const std::filesystem::path& path,
@@ -16,4 +16,4 @@ std::string DescribeAsText(const Checkpoint& model, const std::filesystem::path&
 std::string DescribeAsJson(const Checkpoint& model, const std::filesystem::path& path,
                            bool list_tensors);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

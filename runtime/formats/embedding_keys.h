@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 inline constexpr std::string_view kPoolingKey = "pooling_type";
 enum GgufPooling : uint32_t {
@@ -41,4 +41,4 @@ inline std::string DenseTanhKey(int index) {
   return fmt::format("ropewalk.{}.tanh", DenseName(index));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -14,7 +14,7 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/metadata.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 // A GGUF model, in one file or split over several.
 inline constexpr std::string_view kGgufMagic = "GGUF";
@@ -63,4 +63,4 @@ inline bool IsLayoutKey(std::string_view key) {
 Status WriteGguf(const std::filesystem::path& path, const Metadata& metadata,
                  const Checkpoint& source, const WriteProgress& progress = {});
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -12,7 +12,7 @@
 #include "kernels/numeric/math.h"
 #include "runtime/formats/gguf.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
@@ -231,4 +231,4 @@ StatusOr<GgufHeader> ReadGgufHeader(const File& file, int64_t whole_size) {
   return header;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

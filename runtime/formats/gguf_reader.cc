@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "runtime/formats/checkpoint.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 struct Part {
@@ -126,4 +126,4 @@ StatusOr<std::unique_ptr<Checkpoint>> OpenGguf(const std::filesystem::path& path
   return checkpoint;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "kernels/numeric/math.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 constexpr int64_t kChunkBytes = 4 << 20;
@@ -95,4 +95,4 @@ Status WriteGguf(const std::filesystem::path& path, const Metadata& metadata,
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -15,7 +15,7 @@
 #include "runtime/formats/embedding_keys.h"
 #include "runtime/formats/safetensors.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 using Stored = Safetensors::Tensor;
@@ -248,4 +248,4 @@ StatusOr<std::unique_ptr<Checkpoint>> OpenHfFolder(const std::filesystem::path& 
   return checkpoint;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

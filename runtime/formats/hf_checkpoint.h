@@ -14,7 +14,7 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/hf_rearranged.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 inline constexpr std::string_view kHfConfigFile = "config.json";
 inline constexpr std::string_view kAdapterConfigFile = "adapter_config.json";
@@ -66,4 +66,4 @@ using HfModelReader = StatusOr<HfModel> (*)(const std::filesystem::path& folder,
 StatusOr<std::unique_ptr<Checkpoint>> OpenHfFolder(const std::filesystem::path& folder,
                                                    HfModelReader read);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -9,7 +9,7 @@
 
 #include "runtime/formats/json_file.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 using nlohmann::json;
 
@@ -141,4 +141,4 @@ Status ReadOptionalConfig(const std::filesystem::path& folder, std::string_view 
   return absl::IsNotFound(status) ? OkStatus() : status;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -14,7 +14,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 // Null counts as missing. A getter that fails records the error in `status`, unless an earlier one
 // is there, and returns a harmless value; so a translation reads straight through and is checked
@@ -62,4 +62,4 @@ Status ReadConfig(const std::filesystem::path& folder, std::string_view name,
 Status ReadOptionalConfig(const std::filesystem::path& folder, std::string_view name,
                           const std::function<void(const HfConfig&)>& read);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

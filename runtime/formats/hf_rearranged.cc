@@ -9,7 +9,7 @@
 #include "kernels/quant/codec.h"
 #include "kernels/quant/compact_blocks.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 // Gives the rows of a source, whatever its storage.
@@ -162,4 +162,4 @@ Status ReadRearranged(const Rearrangement& form, std::span<const Safetensors::Te
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

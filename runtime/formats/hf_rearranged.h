@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "runtime/formats/safetensors.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 struct Rearrangement {
   using IndexMap = std::function<int64_t(int64_t)>;
@@ -42,4 +42,4 @@ Status ReadRearranged(const Rearrangement& form, std::span<const Safetensors::Te
                       const Safetensors& stored, const TensorInfo& tensor, int64_t first_row,
                       std::span<std::byte> out);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

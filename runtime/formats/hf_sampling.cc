@@ -10,7 +10,7 @@
 #include "base/sampling_params.h"
 #include "runtime/formats/json_file.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 namespace {
 
@@ -85,4 +85,4 @@ Status ReadHfSampling(const std::filesystem::path& folder, Metadata& metadata) {
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -10,7 +10,7 @@
 #include "runtime/formats/hf_config.h"
 #include "runtime/formats/json_file.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 constexpr int64_t kMaxModulesBytes = 1 << 20;
@@ -169,4 +169,4 @@ Status ReadInputLimit(const std::filesystem::path& folder, HfModel& model) {
   return read(kSentenceInputFile, "max_seq_length");
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

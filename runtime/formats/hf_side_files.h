@@ -10,7 +10,7 @@
 #include "runtime/formats/hf_checkpoint.h"
 #include "runtime/formats/metadata.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 // Ours: the first of a folder's rules for choosing tokens that the engine cannot follow.
 inline constexpr std::string_view kUnsupportedRuleKey = "ropewalk.unsupported_generation_rule";
@@ -35,4 +35,4 @@ Status ReadSentenceModules(const std::filesystem::path& folder, HfModel& model);
 // Adds the longest input, if the folder's files give one.
 Status ReadInputLimit(const std::filesystem::path& folder, HfModel& model);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 size_t NonFiniteWordLength(std::string_view text) {
@@ -78,4 +78,4 @@ StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path) {
   return json;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

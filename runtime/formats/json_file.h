@@ -9,7 +9,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 inline constexpr int64_t kMaxJsonBytes = int64_t{100} << 20;
 inline constexpr int kMaxJsonDepth = 64;
@@ -23,4 +23,4 @@ StatusOr<std::string> ReadSavedText(const std::filesystem::path& path, int64_t m
 // The file must hold an object. Errors name the file; a missing one is kNotFound.
 StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -4,7 +4,7 @@
 #include <array>
 #include <type_traits>
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 template <typename T>
@@ -124,4 +124,4 @@ StatusOr<const std::vector<std::string>*> Metadata::GetStrings(std::string_view 
   return Get(*this, key, "an array of strings", Point<std::vector<std::string>>);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -11,7 +11,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 template <typename... T>
 using ScalarsAndArrays = std::variant<T..., std::vector<T>...>;
@@ -51,4 +51,4 @@ class Metadata {
   std::vector<Entry> entries_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 std::string FormatBytes(int64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
@@ -45,4 +45,4 @@ void ProgressMeter::Update(int64_t done, int64_t total) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

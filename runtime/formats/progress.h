@@ -8,7 +8,7 @@
 
 #include "base/system.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 // Such as "12 B" or "1.5 GiB".
 std::string FormatBytes(int64_t bytes);
@@ -33,4 +33,4 @@ class ProgressMeter {
   Clock::time_point shown_ = start_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -9,7 +9,7 @@
 
 #include "runtime/formats/json_file.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 using nlohmann::json;
@@ -155,4 +155,4 @@ StatusOr<Safetensors> OpenSafetensors(const std::filesystem::path& folder,
   return all;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

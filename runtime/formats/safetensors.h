@@ -13,7 +13,7 @@
 #include "base/status.h"
 #include "runtime/formats/checkpoint.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 inline constexpr std::string_view kSafetensorsFile = "model.safetensors";
 inline constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.json";
@@ -35,4 +35,4 @@ StatusOr<Safetensors> OpenSafetensors(const std::filesystem::path& folder,
 // The files that a folder's index names, each once. They all lie in the folder itself.
 StatusOr<std::vector<std::string>> ReadShardNames(const std::filesystem::path& folder);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 Status CheckShape(const TensorInfo& tensor) {
   constexpr int64_t kMaxValues = int64_t{1} << 40;
@@ -89,4 +89,4 @@ Status CheckNotPlaceholder(const File& file) {
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

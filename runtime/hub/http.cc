@@ -12,7 +12,7 @@
 
 #include "base/status_payload.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 namespace {
 
 constexpr int kMaxRedirects = 10;
@@ -231,4 +231,4 @@ StatusOr<HttpReply> HttpClient::SendOnce(const std::string& url, const HttpReque
   return std::move(transfer.response);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

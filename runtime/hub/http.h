@@ -11,7 +11,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 
 struct HttpSettings {
   std::string plain_proxy;  // for http://; libcurl reads the other proxy variables itself
@@ -65,4 +65,4 @@ class HttpClient {
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

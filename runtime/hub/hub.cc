@@ -16,7 +16,7 @@
 #include "runtime/hub/hub_client.h"
 #include "runtime/hub/hub_files.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 namespace {
 
 namespace fs = std::filesystem;
@@ -34,7 +34,7 @@ Status FetchAll(const Names& names, const Names& listing, const Fetch& fetch) {
 struct ModelPlan {
   fs::path path;  // to open
   Names weights;
-  std::optional<HfModel> folder_model;
+  std::optional<formats::HfModel> folder_model;
 };
 
 // Has `fetch` put all of the model but its weights in the snapshot.
@@ -43,15 +43,16 @@ StatusOr<ModelPlan> FetchSettings(const fs::path& snapshot, const Names& listing
   RW_ASSIGN_OR_RETURN(const ModelFiles files, ChooseModelFiles(listing, tag));
   if (!files.gguf_parts.empty()) return ModelPlan{snapshot / files.gguf_parts[0], files.gguf_parts};
   RW_RETURN_IF_ERROR(FetchAll(files.folder_files, listing, fetch));
-  RW_ASSIGN_OR_RETURN(const Names module_settings, ListModuleSettings(snapshot));
+  RW_ASSIGN_OR_RETURN(const Names module_settings, formats::ListModuleSettings(snapshot));
   RW_RETURN_IF_ERROR(FetchAll(module_settings, listing, fetch));
-  ModelPlan plan = {snapshot, {std::string(kSafetensorsFile)}};
-  RW_ASSIGN_OR_RETURN(plan.folder_model, ReadHfModel(snapshot));
-  if (files.folder_files.back() == kSafetensorsIndex) {
-    RW_ASSIGN_OR_RETURN(plan.weights, ReadShardNames(snapshot));
+  ModelPlan plan = {snapshot, {std::string(formats::kSafetensorsFile)}};
+  RW_ASSIGN_OR_RETURN(plan.folder_model, models::ReadHfModel(snapshot));
+  if (files.folder_files.back() == formats::kSafetensorsIndex) {
+    RW_ASSIGN_OR_RETURN(plan.weights, formats::ReadShardNames(snapshot));
   }
   for (const std::string& module : plan.folder_model->module_weights) {
-    plan.weights.insert(plan.weights.begin(), fmt::format("{}/{}", module, kSafetensorsFile));
+    plan.weights.insert(plan.weights.begin(),
+                        fmt::format("{}/{}", module, formats::kSafetensorsFile));
   }
   return plan;
 }
@@ -89,21 +90,21 @@ StatusOr<CachedModel> FromCache(const HubId& id, const HubCache& cache) {
   for (const std::string_view name : OptionalFolderFiles()) {
     if (!has(name) && !cache.IsKnownAbsent(commit, name)) cached.doubts.emplace_back(name);
   }
-  const bool embeds = plan.folder_model->is_bare || has(kSentenceInputFile);
-  if (embeds && std::ranges::count(cached.doubts, kModulesFile) > 0) {
+  const bool embeds = plan.folder_model->is_bare || has(formats::kSentenceInputFile);
+  if (embeds && std::ranges::count(cached.doubts, formats::kModulesFile) > 0) {
     return NotFound("the cached copy has no {}, which may say how this model pools its vectors",
-                    kModulesFile);
+                    formats::kModulesFile);
   }
   return cached;
 }
 
 // What can be known of a model before its weights are downloaded: its settings and tokenizer.
-class Outline final : public Checkpoint {
+class Outline final : public formats::Checkpoint {
  public:
   // For a GGUF model, whose parts are then added in order.
   Outline() = default;
   // Of a folder's tensors, it has the token embedding and those that config.json holds.
-  Outline(const std::filesystem::path& folder, const HfModel& model)
+  Outline(const std::filesystem::path& folder, const formats::HfModel& model)
       : metadata_(model.metadata), folder_(folder) {
     const auto size = [&](const char* key) { return metadata_.GetInt(model.Key(key)).value_or(1); };
     tensors_.push_back(
@@ -113,24 +114,24 @@ class Outline final : public Checkpoint {
     }
   }
 
-  Status Add(GgufHeader part) {
+  Status Add(formats::GgufHeader part) {
     if (metadata_.entries().empty()) metadata_ = std::move(part.metadata);
-    for (StoredTensor& tensor : part.tensors) tensors_.push_back(std::move(tensor.info));
-    if (std::ssize(tensors_) <= kMaxTensors) return OkStatus();
-    return InvalidArgument("the model has more than {} tensors", kMaxTensors);
+    for (formats::StoredTensor& tensor : part.tensors) tensors_.push_back(std::move(tensor.info));
+    if (std::ssize(tensors_) <= formats::kMaxTensors) return OkStatus();
+    return InvalidArgument("the model has more than {} tensors", formats::kMaxTensors);
   }
 
-  const Metadata& metadata() const override { return metadata_; }
-  std::span<const TensorInfo> tensors() const override { return tensors_; }
+  const formats::Metadata& metadata() const override { return metadata_; }
+  std::span<const formats::TensorInfo> tensors() const override { return tensors_; }
   std::optional<std::filesystem::path> folder() const override { return folder_; }
-  Status ReadRows(const TensorInfo& tensor, int64_t /*first_row*/,
+  Status ReadRows(const formats::TensorInfo& tensor, int64_t /*first_row*/,
                   std::span<std::byte> /*out*/) const override {
     return FailedPrecondition("{} has not been downloaded", tensor.name);
   }
 
  private:
-  Metadata metadata_;
-  std::vector<TensorInfo> tensors_;
+  formats::Metadata metadata_;
+  std::vector<formats::TensorInfo> tensors_;
   std::optional<std::filesystem::path> folder_;
 };
 
@@ -138,7 +139,7 @@ Status CheckBeforeDownload(const ModelPlan& plan, const std::string& commit,
                            const HubOptions& options, HubClient& client) {
   Outline outline = plan.folder_model ? Outline(plan.path, *plan.folder_model) : Outline();
   for (const std::string& part : plan.folder_model ? Names() : plan.weights) {
-    StatusOr<GgufHeader> header = client.ReadHeader(commit, part);
+    StatusOr<formats::GgufHeader> header = client.ReadHeader(commit, part);
     RW_RETURN_IF_ERROR(WithContext(header.status(), part));
     RW_RETURN_IF_ERROR(outline.Add(*std::move(header)));
   }
@@ -205,4 +206,4 @@ StatusOr<FoundModel> ResolveModel(std::string_view model, const HubOptions& opti
   return found;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "runtime/models/model.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 
 // What the environment says, read as huggingface_hub reads it.
 std::string DefaultHubEndpoint();
@@ -30,7 +30,7 @@ struct HubOptions {
   // Asked at least once a second. True ends the call with kCancelled; a later one resumes.
   std::function<bool()> cancelled;
   // May refuse a model before its weights are downloaded. Its rows cannot be read.
-  std::function<Status(const Checkpoint&)> check;
+  std::function<Status(const formats::Checkpoint&)> check;
 };
 
 struct FoundModel {
@@ -41,4 +41,4 @@ struct FoundModel {
 // `model` is a path or `owner/name[@REVISION][:TAG]`; a path that exists wins.
 StatusOr<FoundModel> ResolveModel(std::string_view model, const HubOptions& options = {});
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

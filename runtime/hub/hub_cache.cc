@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "runtime/formats/json_file.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 
 namespace fs = std::filesystem;
 
@@ -54,7 +54,8 @@ Status HubCache::SetCommit(const std::string& revision, const std::string& commi
 
 std::optional<std::vector<std::string>> HubCache::Listing(const std::string& commit) const {
   for (const char* kind : {"listings", "trees"}) {
-    const StatusOr<nlohmann::json> record = ReadJsonFile(folder_ / kind / (commit + ".json"));
+    const StatusOr<nlohmann::json> record =
+        formats::ReadJsonFile(folder_ / kind / (commit + ".json"));
     if (!record.ok() || !record->contains("files") || !record->at("files").is_object()) continue;
     std::vector<std::string> names;
     for (const auto& [name, details] : record->at("files").items()) {
@@ -105,4 +106,4 @@ Status HubCache::Link(const std::string& commit, const std::string& name,
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

@@ -15,7 +15,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 
 bool IsHexDigest(std::string_view text, size_t digits);
 inline bool IsCommit(std::string_view text) { return IsHexDigest(text, 40); }
@@ -50,4 +50,4 @@ class HubCache {
   std::filesystem::path locks_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

@@ -21,7 +21,7 @@
 #include "runtime/formats/progress.h"
 #include "runtime/hub/hub_files.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 namespace {
 
 constexpr size_t kMaxListingBytes = 16 << 20;
@@ -36,7 +36,7 @@ constexpr int64_t kMaxResponseBytes = 50'000'000'000;
 constexpr int64_t kRangeBytes = 10'000'000'000;
 
 StatusOr<Revision> ParseRevision(std::string_view text) {
-  RW_ASSIGN_OR_RETURN(const nlohmann::json info, ParseJson(text));
+  RW_ASSIGN_OR_RETURN(const nlohmann::json info, formats::ParseJson(text));
   const auto commit = info.find("sha");
   const auto siblings = info.find("siblings");
   if (commit == info.end() || !commit->is_string() || !IsCommit(commit->get<std::string>()) ||
@@ -107,19 +107,20 @@ Status HubClient::Download(const std::string& commit, const std::string& name) {
   return cache_.Link(commit, name, remote.etag);
 }
 
-StatusOr<GgufHeader> HubClient::ReadHeader(const std::string& commit, const std::string& name) {
+StatusOr<formats::GgufHeader> HubClient::ReadHeader(const std::string& commit,
+                                                    const std::string& name) {
   RW_ASSIGN_OR_RETURN(const RemoteFile remote, Find(commit, name));
   const std::filesystem::path path = cache_.Snapshot(commit) / name;
   if (std::error_code ignored; remote.size <= kFirstHeaderBytes || exists(path, ignored) ||
                                exists(cache_.Blob(remote.etag), ignored)) {
     RW_RETURN_IF_ERROR(Download(commit, name));
     RW_ASSIGN_OR_RETURN(const File whole, File::Open(path));
-    return ReadGgufHeader(whole, whole.size());
+    return formats::ReadGgufHeader(whole, whole.size());
   }
   RW_ASSIGN_OR_RETURN(File start, File::InMemory(name));
   for (int64_t bytes = kFirstHeaderBytes;; bytes *= 2) {
     RW_RETURN_IF_ERROR(FetchUpTo(remote, std::min(bytes, remote.size), start));
-    StatusOr<GgufHeader> header = ReadGgufHeader(start, remote.size);
+    StatusOr<formats::GgufHeader> header = formats::ReadGgufHeader(start, remote.size);
     if (!absl::IsOutOfRange(header.status())) return header;
   }
 }
@@ -177,8 +178,8 @@ Status HubClient::FetchBlob(const RemoteFile& remote) {
   const auto available = static_cast<int64_t>(space(blob.parent_path(), error).available);
   // Some network file systems report no space at all.
   if (!error && available > 0 && remote.size - partial.size() > available) {
-    return ResourceExhausted("it has {}, but {} has {} free", FormatBytes(remote.size),
-                             blob.parent_path().string(), FormatBytes(available));
+    return ResourceExhausted("it has {}, but {} has {} free", formats::FormatBytes(remote.size),
+                             blob.parent_path().string(), formats::FormatBytes(available));
   }
   const auto fetch = [&] {
     Status status = FetchUpTo(remote, remote.size, partial);
@@ -214,7 +215,7 @@ Status HubClient::FetchUpTo(const RemoteFile& remote, int64_t end, File& partial
 
 Status HubClient::FetchRange(const RemoteFile& remote, int64_t end, File& partial) {
   if (partial.size() == end) return OkStatus();
-  ProgressMeter meter("downloading " + remote.name, options_.progress);
+  formats::ProgressMeter meter("downloading " + remote.name, options_.progress);
   meter.Update(partial.size(), remote.size);
   bool first = true;
   HttpRequest request{.url = remote.url, .download = true, .first_byte = partial.size()};
@@ -301,4 +302,4 @@ Status HubClient::Pause(std::chrono::milliseconds wait) const {
   return Cancelled("cancelled");
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

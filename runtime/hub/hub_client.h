@@ -14,7 +14,7 @@
 #include "runtime/hub/hub.h"
 #include "runtime/hub/hub_cache.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 
 struct Revision {
   std::string commit;
@@ -32,7 +32,7 @@ class HubClient {
   // Resumes an earlier attempt. The file appears in the snapshot only once it is verified.
   Status Download(const std::string& commit, const std::string& name);
   // Fetches little more of a large GGUF file than its header.
-  StatusOr<GgufHeader> ReadHeader(const std::string& commit, const std::string& name);
+  StatusOr<formats::GgufHeader> ReadHeader(const std::string& commit, const std::string& name);
 
  private:
   struct RemoteFile {
@@ -63,4 +63,4 @@ class HubClient {
   HttpClient http_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

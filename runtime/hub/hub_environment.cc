@@ -11,7 +11,7 @@
 #include "runtime/hub/http.h"
 #include "runtime/hub/hub.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 namespace {
 
 // The first of the variables that is set and not empty.
@@ -69,7 +69,8 @@ std::string DefaultHubToken() {
   if (Switch({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) {
-    token = ReadSavedText(PathVariable({"HF_TOKEN_PATH"}, HfHome() / "token"), 65536).value_or("");
+    token = formats::ReadSavedText(PathVariable({"HF_TOKEN_PATH"}, HfHome() / "token"), 65536)
+                .value_or("");
   }
   constexpr const char* kSpace = " \t\r\n";
   token.erase(token.find_last_not_of(kSpace) + 1);
@@ -88,4 +89,4 @@ HttpSettings DefaultHttpSettings() {
           .stall_seconds = Seconds("HF_HUB_DOWNLOAD_TIMEOUT", 30)};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

@@ -16,17 +16,17 @@
 #include "runtime/formats/hf_side_files.h"
 #include "runtime/formats/safetensors.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 namespace {
 
 constexpr std::string_view kDefaultTag = "Q4_K_M";
 constexpr size_t kMaxRevisionBytes = 200;
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kOptionalFiles[] = {
-    "generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
-    "special_tokens_map.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja",
-    kAdapterConfigFile,        kModulesFile,          kSentenceInputFile,
-    kSentenceModelFile};
+    "generation_config.json",    "tokenizer.json",      "tokenizer_config.json",
+    "special_tokens_map.json",   "chat_template.jinja", "additional_chat_templates/tool_use.jinja",
+    formats::kAdapterConfigFile, formats::kModulesFile, formats::kSentenceInputFile,
+    formats::kSentenceModelFile};
 
 bool IsRepoName(std::string_view name) {
   const auto allowed = [](unsigned char c) {
@@ -88,8 +88,9 @@ GgufModels ListGgufModels(const std::vector<std::string>& listing) {
   GgufModels models;
   for (const std::string& name : listing) {
     if (!name.ends_with(kExtension) || HasTag(name, "mmproj")) continue;
-    if (const std::optional<SplitName> split = SplitName::Parse(name)) {
-      if (split->count >= 1 && split->count <= kMaxModelFiles) models.emplace(split->stem, name);
+    if (const std::optional<formats::SplitName> split = formats::SplitName::Parse(name)) {
+      if (split->count >= 1 && split->count <= formats::kMaxModelFiles)
+        models.emplace(split->stem, name);
     } else {
       models[name.substr(0, name.size() - kExtension.size())] = name;
     }
@@ -154,14 +155,16 @@ StatusOr<ModelFiles> ChooseModelFiles(const std::vector<std::string>& listing,
   const auto has = [&listing](std::string_view name) {
     return std::ranges::find(listing, name) != listing.end();
   };
-  const bool has_folder = has(kHfConfigFile) && (has(kSafetensorsFile) || has(kSafetensorsIndex));
+  const bool has_folder = has(formats::kHfConfigFile) &&
+                          (has(formats::kSafetensorsFile) || has(formats::kSafetensorsIndex));
   ModelFiles files;
   if (has_folder && tag.empty()) {
-    files.folder_files.emplace_back(kHfConfigFile);
+    files.folder_files.emplace_back(formats::kHfConfigFile);
     for (const std::string_view name : kOptionalFiles) {
       if (has(name)) files.folder_files.emplace_back(name);
     }
-    if (!has(kSafetensorsFile)) files.folder_files.emplace_back(kSafetensorsIndex);
+    if (!has(formats::kSafetensorsFile))
+      files.folder_files.emplace_back(formats::kSafetensorsIndex);
     return files;
   }
 
@@ -169,14 +172,15 @@ StatusOr<ModelFiles> ChooseModelFiles(const std::vector<std::string>& listing,
   if (models.empty() && has_folder) {
     return NotFound("there are no GGUF files; leave out :{0} and pass --quantize {0}", tag);
   }
-  if (models.empty() && has(kAdapterConfigFile)) {
+  if (models.empty() && has(formats::kAdapterConfigFile)) {
     return Unimplemented("it is an adapter, and those are not supported; merge it into its model");
   }
   if (models.empty()) {
-    return NotFound("there is no GGUF file, nor {} with {}", kHfConfigFile, kSafetensorsFile);
+    return NotFound("there is no GGUF file, nor {} with {}", formats::kHfConfigFile,
+                    formats::kSafetensorsFile);
   }
   RW_ASSIGN_OR_RETURN(const std::string file, ChooseGguf(models, tag));
-  const std::optional<SplitName> split = SplitName::Parse(file);
+  const std::optional<formats::SplitName> split = formats::SplitName::Parse(file);
   for (int number = 1; number <= (split ? split->count : 1); ++number) {
     const std::string& part = files.gguf_parts.emplace_back(split ? split->Part(number) : file);
     if (!has(part)) return NotFound("{} is missing", part);
@@ -184,4 +188,4 @@ StatusOr<ModelFiles> ChooseModelFiles(const std::vector<std::string>& listing,
   return files;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

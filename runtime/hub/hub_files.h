@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 
 struct HubId {
   std::string repo;      // owner/name
@@ -32,4 +32,4 @@ struct ModelFiles {
 StatusOr<ModelFiles> ChooseModelFiles(const std::vector<std::string>& listing,
                                       const std::string& tag);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

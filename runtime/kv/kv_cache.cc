@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ropewalk {
+namespace ropewalk::kv {
 namespace {
 
 // A chat's next turn repeats this one up to the end of its prompt or of its output, give or take a
@@ -66,16 +66,16 @@ int KvCache::PagesHeldAlone(const KvSequence& sequence) const {
   return alone;
 }
 
-PageLabel KvCache::LabelOf(KvSequence& sequence, int page, int group) const {
-  std::vector<PageKey>& parents = sequence.parents;
+store::PageLabel KvCache::LabelOf(KvSequence& sequence, int page, int group) const {
+  std::vector<store::PageKey>& parents = sequence.parents;
   const auto label_of = [&](int index, int in_group) {
-    PageLabel label = {parents[index], in_group,
-                       sequence.shift.Alters(index) ? sequence.shift.kept : 0};
+    store::PageLabel label = {parents[index], in_group,
+                              sequence.shift.Alters(index) ? sequence.shift.kept : 0};
     std::copy_n(sequence.tokens.begin() + int64_t{index} * kPageTokens, kPageTokens,
                 label.tokens.begin());
     return label;
   };
-  if (parents.empty()) parents.push_back(PageKey::Of(fingerprint_ + '\n' + sequence.owner));
+  if (parents.empty()) parents.push_back(store::PageKey::Of(fingerprint_ + '\n' + sequence.owner));
   for (int last = static_cast<int>(parents.size()) - 1; last < page; ++last) {
     parents.push_back(label_of(last, 0).Key());
   }
@@ -100,7 +100,7 @@ KvCache::PlacedLabels KvCache::LabelsInReach(KvSequence& sequence, int pages) co
 int KvCache::LongestPrefix(KvSequence& sequence, int limit, bool with_spill) const {
   if (!reuse_) return 0;
   const auto lacks = [&](int page, int group) {
-    const PageLabel label = LabelOf(sequence, page, group);
+    const store::PageLabel label = LabelOf(sequence, page, group);
     return pool_.Find(label) == kNoPage && !(with_spill && spill_->Has(label));
   };
   const auto first_hole = [&](int pages) {
@@ -131,7 +131,7 @@ void KvCache::Reuse(KvSequence& sequence) {
     if (pages == 0) return sequence.gathered.empty() ? void() : Release(sequence);
     const PlacedLabels labels = LabelsInReach(sequence, pages);
     std::vector<PageId> found;
-    std::vector<PageLabel> lacking;
+    std::vector<store::PageLabel> lacking;
     int needed = 0;
     for (const auto& [page, label] : labels) {
       const PageId id = pool_.Find(label);
@@ -197,7 +197,7 @@ PageId KvCache::Allocate() {
   return pool_.Allocate();
 }
 
-std::optional<PageKey> KvCache::NextPage(KvSequence& sequence) const {
+std::optional<store::PageKey> KvCache::NextPage(KvSequence& sequence) const {
   const int page = sequence.num_computed / kPageTokens;
   if (!reuse_ || page >= (sequence.size() - 1) / kPageTokens) return std::nullopt;
   return LabelOf(sequence, page, 0).Key();
@@ -239,7 +239,7 @@ void KvCache::Advance(KvSequence& sequence, int computed) {
 }
 
 void KvCache::Publish(KvSequence& sequence, int page, int group) {
-  const PageLabel label = LabelOf(sequence, page, group);
+  const store::PageLabel label = LabelOf(sequence, page, group);
   PageId& own = sequence.tables[group].pages[page];
   const PageId twin = pool_.Find(label);
   if (twin == kNoPage) return pool_.Label(own, label);
@@ -296,4 +296,4 @@ void KvCache::SaveForRestart() {
   if (spill_ != nullptr) spill_->SaveForRestart(pool_);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv

@@ -13,7 +13,7 @@
 #include "runtime/kv/reach.h"
 #include "runtime/kv/spill.h"
 
-namespace ropewalk {
+namespace ropewalk::kv {
 
 struct PageTable {
   std::vector<PageId> pages;  // by position; kNoPage where out of reach
@@ -41,11 +41,11 @@ struct KvSequence {
   int first_output = std::numeric_limits<int>::max();
 
   // The cache's own.
-  int num_computed = 0;           // tokens whose keys and values are done
-  int num_reused = 0;             // of the prompt, that were never computed for this sequence
-  int most_computed = 0;          // the highest that num_computed has been
-  std::vector<PageTable> tables;  // for each group
-  std::vector<PageKey> parents;   // of each page, as far as they have been needed
+  int num_computed = 0;                 // tokens whose keys and values are done
+  int num_reused = 0;                   // of the prompt, that were never computed for this sequence
+  int most_computed = 0;                // the highest that num_computed has been
+  std::vector<PageTable> tables;        // for each group
+  std::vector<store::PageKey> parents;  // of each page, as far as they have been needed
   // The first is at num_computed, unless that is 0. The rest are those of steps since, in order.
   std::vector<SavedState> states;
   std::vector<StateRun> state_runs;  // of the step that PlanStates last planned
@@ -94,7 +94,7 @@ class KvCache {
   // slow, the sequence waits for pages, and a later call goes on.
   void Reuse(KvSequence& sequence);
   // The page that the sequence computes next, if its tokens are all known and it will be cached.
-  std::optional<PageKey> NextPage(KvSequence& sequence) const;
+  std::optional<store::PageKey> NextPage(KvSequence& sequence) const;
   // Whether the sequence could skip that page, were another to compute it.
   static bool CanSkipNextPage(const KvSequence& sequence);
 
@@ -117,10 +117,10 @@ class KvCache {
   void SaveForRestart();
 
  private:
-  using PlacedLabels = std::vector<std::pair<int, PageLabel>>;
+  using PlacedLabels = std::vector<std::pair<int, store::PageLabel>>;
 
   int groups() const { return static_cast<int>(windows_.size()); }
-  PageLabel LabelOf(KvSequence& sequence, int page, int group) const;
+  store::PageLabel LabelOf(KvSequence& sequence, int page, int group) const;
   // Labels of what the token after the first `pages` pages reads, last page first.
   PlacedLabels LabelsInReach(KvSequence& sequence, int pages) const;
   // The most pages, up to `limit`, that the sequence can skip. 0 if it would gain nothing.
@@ -146,4 +146,4 @@ class KvCache {
   KvEvents events_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv

@@ -2,13 +2,13 @@
 
 #include <numeric>
 
-namespace ropewalk {
+namespace ropewalk::kv {
 
 PagePool::PagePool(int pages) : pages_(pages), free_(pages) {
   std::iota(free_.rbegin(), free_.rend(), 0);
 }
 
-PageId PagePool::Find(const PageLabel& label) const {
+PageId PagePool::Find(const store::PageLabel& label) const {
   const auto entry = index_.find(label);
   return entry == index_.end() ? kNoPage : entry->second;
 }
@@ -54,11 +54,11 @@ void PagePool::Unlink(PageId page) {
   --cached_;
 }
 
-void PagePool::Label(PageId page, const PageLabel& label) {
+void PagePool::Label(PageId page, const store::PageLabel& label) {
   pages_[page].label = &index_.emplace(label, page).first->first;
 }
 
-void PagePool::Discard(const PageLabel& label) {
+void PagePool::Discard(const store::PageLabel& label) {
   const auto entry = index_.find(label);
   if (entry == index_.end()) return;
   const PageId page = entry->second;
@@ -69,9 +69,9 @@ void PagePool::Discard(const PageLabel& label) {
   free_.push_back(page);
 }
 
-void PagePool::DiscardIfFleeting(const PageLabel& label) {
+void PagePool::DiscardIfFleeting(const store::PageLabel& label) {
   const PageId page = Find(label);
   if (page != kNoPage && pages_[page].references == 0 && !pages_[page].lasting) Discard(label);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv

@@ -6,7 +6,7 @@
 
 #include "runtime/kv/store/page_label.h"
 
-namespace ropewalk {
+namespace ropewalk::kv {
 
 inline constexpr PageId kNoPage = -1;
 
@@ -23,8 +23,8 @@ class PagePool {
   int used() const { return size() - available(); }
 
   int references(PageId page) const { return pages_[page].references; }
-  const PageLabel& label(PageId page) const { return *pages_[page].label; }
-  PageId Find(const PageLabel& label) const;
+  const store::PageLabel& label(PageId page) const { return *pages_[page].label; }
+  PageId Find(const store::PageLabel& label) const;
   // The cached page that the next Allocate would evict, or kNoPage.
   PageId NextEvicted() const { return free_.empty() ? oldest_ : kNoPage; }
   std::vector<PageId> CachedNewestFirst() const;
@@ -37,14 +37,14 @@ class PagePool {
   void ReleaseFleeting(PageId page);
 
   // The page must be used and have no label, and the label must be new.
-  void Label(PageId page, const PageLabel& label);
+  void Label(PageId page, const store::PageLabel& label);
   // No one finds the page any more. Its holders keep it.
-  void Discard(const PageLabel& label);
-  void DiscardIfFleeting(const PageLabel& label);
+  void Discard(const store::PageLabel& label);
+  void DiscardIfFleeting(const store::PageLabel& label);
 
  private:
   struct Page {
-    const PageLabel* label = nullptr;  // a key of index_
+    const store::PageLabel* label = nullptr;  // a key of index_
     int references = 0;
     bool lasting = false;
     // Links among the cached pages.
@@ -55,7 +55,7 @@ class PagePool {
   void Unlink(PageId page);
 
   std::vector<Page> pages_;
-  std::unordered_map<PageLabel, PageId, PageHash> index_;
+  std::unordered_map<store::PageLabel, PageId, store::PageHash> index_;
   // A stack, so that memory which was never needed is never touched.
   std::vector<PageId> free_;
   PageId oldest_ = kNoPage;
@@ -63,4 +63,4 @@ class PagePool {
   int cached_ = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv

@@ -6,7 +6,7 @@
 
 #include "kernels/ops/step.h"
 
-namespace ropewalk {
+namespace ropewalk::kv {
 
 // Context shift. What a token sees depends on its index alone, so a replay gives the same bits.
 struct ShiftRule {
@@ -64,4 +64,4 @@ constexpr int MostPagesInReach(int window, int tokens) {
   return window == 0 ? pages : std::min(pages, DivideUp(window, kPageTokens) + 2);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv

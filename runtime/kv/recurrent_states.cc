@@ -4,7 +4,7 @@
 
 #include "runtime/kv/kv_cache.h"
 
-namespace ropewalk {
+namespace ropewalk::kv {
 namespace {
 
 // A state is as large as a thousand tokens' keys and values, so far into a prompt few are kept.
@@ -69,7 +69,8 @@ void KvCache::PublishState(KvSequence& sequence, SavedState& state) {
   // An answer's older states would crowd everything else out.
   const int older = state.position - 2 * kNearInterval;
   for (int i = 0; i < state_pages_; ++i) {
-    const PageLabel label = LabelOf(sequence, state.position / kPageTokens - 1, groups() + i);
+    const store::PageLabel label =
+        LabelOf(sequence, state.position / kPageTokens - 1, groups() + i);
     if (pool_.Find(label) == kNoPage) pool_.Label(state.pages[i], label);
     if (older > sequence.prompt_size && older % kFarInterval != 0) {
       pool_.Discard(LabelOf(sequence, older / kPageTokens - 1, groups() + i));
@@ -93,4 +94,4 @@ int KvCache::SettleStates(KvSequence& sequence, int computed) {
   return sequence.states.empty() ? 0 : sequence.states[0].position;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::kv {
 namespace {
 
 constexpr std::chrono::seconds kMostTimeAtExit(5);
@@ -18,19 +18,19 @@ struct Header {
   std::array<char, 4> magic = {'R', 'W', 'K', 'V'};
   uint32_t version = kSpillVersion;
   uint64_t checksum = 0;
-  PageLabel label;
+  store::PageLabel label;
 
   bool operator==(const Header&) const = default;
 };
 
 // What a sound record with this page starts with.
-Header HeaderFor(const PageLabel& label, std::span<const std::byte> record) {
+Header HeaderFor(const store::PageLabel& label, std::span<const std::byte> record) {
   const std::span<const std::byte> page = record.subspan(sizeof(Header));
   return {.checksum = XXH3_64bits_withSeed(page.data(), page.size(), label.Key().high),
           .label = label};
 }
 
-bool IsSound(const PageLabel& label, std::span<const std::byte> record) {
+bool IsSound(const store::PageLabel& label, std::span<const std::byte> record) {
   Header header;
   std::memcpy(&header, record.data(), sizeof(header));
   return header == HeaderFor(label, record);
@@ -40,12 +40,12 @@ bool IsSound(const PageLabel& label, std::span<const std::byte> record) {
 
 int64_t Spill::RecordBytes() const { return options_.page_bytes + int64_t{sizeof(Header)}; }
 
-bool Spill::Has(const PageLabel& label) const {
-  const PageKey key = label.Key();
+bool Spill::Has(const store::PageLabel& label) const {
+  const store::PageKey key = label.Key();
   return std::ranges::any_of(options_.stores, [&](const auto& store) { return store->Has(key); });
 }
 
-PageRecord Spill::MakeRecord(const PageLabel& label, PageId page) const {
+store::PageRecord Spill::MakeRecord(const store::PageLabel& label, PageId page) const {
   auto record = std::make_shared<std::vector<std::byte>>(RecordBytes());
   if (!options_.download(page, std::span(*record).subspan(sizeof(Header)))) return nullptr;
   const Header header = HeaderFor(label, *record);
@@ -53,9 +53,9 @@ PageRecord Spill::MakeRecord(const PageLabel& label, PageId page) const {
   return record;
 }
 
-bool Spill::Save(const PageLabel& label, PageId page) {
-  const PageKey key = label.Key();
-  PageRecord record;
+bool Spill::Save(const store::PageLabel& label, PageId page) {
+  const store::PageKey key = label.Key();
+  store::PageRecord record;
   bool kept = false;
   for (const auto& store : options_.stores) {
     if (store->Capacity(RecordBytes()) == 0 || store->Touch(key)) continue;
@@ -66,10 +66,10 @@ bool Spill::Save(const PageLabel& label, PageId page) {
   return kept;
 }
 
-PageReads Spill::Read(std::span<const PageLabel> labels) {
+PageReads Spill::Read(std::span<const store::PageLabel> labels) {
   std::erase_if(reads_, [](const auto& entry) { return entry.second.expired(); });
   PageReads reads;
-  for (const PageLabel& label : labels) {
+  for (const store::PageLabel& label : labels) {
     const bool full = std::ssize(reads_) * RecordBytes() >= kMostBytesInReads;
     if (full && !reads.empty() && !reads_.contains(label)) break;
     std::weak_ptr<const PageRead>& known = reads_[label];
@@ -79,9 +79,9 @@ PageReads Spill::Read(std::span<const PageLabel> labels) {
   return reads;
 }
 
-std::shared_ptr<const PageRead> Spill::StartRead(const PageLabel& label) {
-  const PageKey key = label.Key();
-  PageStore* source = nullptr;
+std::shared_ptr<const PageRead> Spill::StartRead(const store::PageLabel& label) {
+  const store::PageKey key = label.Key();
+  store::PageStore* source = nullptr;
   for (const auto& store : options_.stores) {
     if (store->Touch(key) && source == nullptr) source = store.get();
   }
@@ -89,7 +89,7 @@ std::shared_ptr<const PageRead> Spill::StartRead(const PageLabel& label) {
   read->label = label;
   read->done = source == nullptr;
   if (source == nullptr) return read;
-  source->Read(key, RecordBytes(), [read, on_read = options_.on_read](PageRecord record) {
+  source->Read(key, RecordBytes(), [read, on_read = options_.on_read](store::PageRecord record) {
     if (record != nullptr && IsSound(read->label, *record)) read->record = std::move(record);
     read->done = true;
     on_read();
@@ -101,7 +101,7 @@ void Spill::Restore(const PageRead& read, PageId page) const {
   options_.upload(std::span(*read.record).subspan(sizeof(Header)), page);
 }
 
-void Spill::Remove(const PageLabel& label) {
+void Spill::Remove(const store::PageLabel& label) {
   reads_.erase(label);
   for (const auto& store : options_.stores) store->Remove(label.Key());
 }
@@ -110,12 +110,12 @@ void Spill::SaveForRestart(const PagePool& pool) {
   const auto deadline = std::chrono::steady_clock::now() + kMostTimeAtExit;
   for (const auto& store : options_.stores) {
     if (!store->lasts()) continue;
-    std::vector<PageKey> saved;
+    std::vector<store::PageKey> saved;
     for (const PageId page : pool.CachedNewestFirst()) {
       if (std::ssize(saved) >= store->Capacity(RecordBytes())) break;
-      const PageKey key = pool.label(page).Key();
+      const store::PageKey key = pool.label(page).Key();
       if (!store->Touch(key)) {
-        const PageRecord record = MakeRecord(pool.label(page), page);
+        const store::PageRecord record = MakeRecord(pool.label(page), page);
         if (record == nullptr || !store->WaitForRoom(deadline)) break;
         store->Write(key, record);
       }
@@ -126,4 +126,4 @@ void Spill::SaveForRestart(const PagePool& pool) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv

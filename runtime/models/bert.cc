@@ -11,7 +11,7 @@
 #include "runtime/models/family.h"
 #include "runtime/nn/mixers.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 struct BertConfig {
@@ -45,25 +45,25 @@ struct BertConfig {
 
 class Bert final : public Model {
  public:
-  Bert(const BertConfig& config, const WeightScope& root, bool ranks)
-      : x_(root.needs().AddScratch(Lifetime::kPass, config.width)[0]),
+  Bert(const BertConfig& config, const nn::WeightScope& root, bool ranks)
+      : x_(root.needs().AddScratch(nn::Lifetime::kPass, config.width)[0]),
         tokens_(root, config.vocab_size, config.width),
         positions_(root / "position_embd", config.positions, config.width),
         embedding_norm_(root / "token_embd_norm", config.width, config.norm_epsilon,
-                        Bias::kRequired) {
+                        nn::Bias::kRequired) {
     const int width = config.width;
-    Needs& needs = root.needs();
+    nn::Needs& needs = root.needs();
     if (config.token_types > 0) types_.emplace(root / "token_types", config.token_types, width);
     // Keys and values are needed only within a layer, so all layers use the same pages.
-    const PagedCache cache =
+    const nn::PagedCache cache =
         needs.AddCache({.heads = config.heads, .head_dim = width / config.heads, .causal = false});
     for (int layer = 0; layer < config.layers; ++layer) {
-      const WeightScope scope = root / "blk" / layer;
+      const nn::WeightScope scope = root / "blk" / layer;
       const auto square = [&](std::string_view name) {
-        return Linear(scope / name, width, width, Bias::kRequired);
+        return nn::Linear(scope / name, width, width, nn::Bias::kRequired);
       };
       const auto norm = [&](std::string_view name) {
-        return LayerNorm(scope / name, width, config.norm_epsilon, Bias::kRequired);
+        return nn::LayerNorm(scope / name, width, config.norm_epsilon, nn::Bias::kRequired);
       };
       blocks_.push_back({
           {needs,
@@ -71,19 +71,19 @@ class Bert final : public Model {
            cache},
           norm("attn_output_norm"),
           {needs,
-           {.up = Linear(scope / "ffn_up", width, config.hidden_width, Bias::kRequired),
-            .down = Linear(scope / "ffn_down", config.hidden_width, width, Bias::kRequired),
+           {.up = nn::Linear(scope / "ffn_up", width, config.hidden_width, nn::Bias::kRequired),
+            .down = nn::Linear(scope / "ffn_down", config.hidden_width, width, nn::Bias::kRequired),
             .gelu = Epilogue::kGeluErf}},
           norm("layer_output_norm"),
       });
     }
     if (!ranks) return;
-    if (root.Has("cls.weight")) pooler_.emplace(root / "cls", width, width, Bias::kIfPresent);
-    classifier_.emplace(root / "cls.output", width, 1, Bias::kIfPresent);
-    pooled_ = needs.AddScratch(Lifetime::kLayer, width)[0];
+    if (root.Has("cls.weight")) pooler_.emplace(root / "cls", width, width, nn::Bias::kIfPresent);
+    classifier_.emplace(root / "cls.output", width, 1, nn::Bias::kIfPresent);
+    pooled_ = needs.AddScratch(nn::Lifetime::kLayer, width)[0];
   }
 
-  Rows Forward(Pass pass) const override {
+  Rows Forward(nn::Pass pass) const override {
     const Rows x = pass[x_];
     pass.step.causal = false;
     pass.backend.BeginStep(pass.step);
@@ -107,7 +107,7 @@ class Bert final : public Model {
   }
 
   // Only for a ranker: classifier(tanh(pooler(first token))).
-  void Logits(const Pass& pass, Rows hidden, Rows logits) const override {
+  void Logits(const nn::Pass& pass, Rows hidden, Rows logits) const override {
     if (!pooler_) return classifier_->Forward(pass, hidden, logits);
     const Rows pooled = pass[pooled_].Slice(0, hidden.count);
     pooler_->Forward(pass, hidden, pooled);
@@ -121,19 +121,19 @@ class Bert final : public Model {
 
  private:
   struct Block {
-    Attention attention;
-    LayerNorm attention_norm;
-    Mlp mlp;
-    LayerNorm mlp_norm;
+    nn::Attention attention;
+    nn::LayerNorm attention_norm;
+    nn::Mlp mlp;
+    nn::LayerNorm mlp_norm;
   };
 
-  Scratch x_, pooled_;
-  TokenEmbedding tokens_;
-  Embedding positions_;
-  std::optional<Embedding> types_;
-  LayerNorm embedding_norm_;
+  nn::Scratch x_, pooled_;
+  nn::TokenEmbedding tokens_;
+  nn::Embedding positions_;
+  std::optional<nn::Embedding> types_;
+  nn::LayerNorm embedding_norm_;
   std::vector<Block> blocks_;
-  std::optional<Linear> pooler_, classifier_;
+  std::optional<nn::Linear> pooler_, classifier_;
 };
 
 ModelConfig ReadBert(ModelSettings& settings) {
@@ -144,7 +144,7 @@ ModelConfig ReadBert(ModelSettings& settings) {
     settings.Fail(Unimplemented("bert.attention.causal is true, which is not supported"));
   }
   // RoBERTa's pairs have a second separator between them. WordPiece's have one, whatever it says.
-  const Metadata& metadata = settings.metadata();
+  const formats::Metadata& metadata = settings.metadata();
   if (settings.Take(metadata.GetBool("tokenizer.ggml.add_sep_token", false)) && ranks &&
       metadata.GetString("tokenizer.ggml.model").value_or("") != "bert") {
     settings.Fail(Unimplemented("tokenizer.ggml.add_sep_token is supported only with WordPiece"));
@@ -157,7 +157,7 @@ ModelConfig ReadBert(ModelSettings& settings) {
           .context = config.positions,
           .headless = true,
           .embedding = usage,
-          .build = [config, ranks](const WeightScope& root) {
+          .build = [config, ranks](const nn::WeightScope& root) {
             return std::make_unique<Bert>(config, root, ranks);
           }};
 }
@@ -197,19 +197,20 @@ constexpr BertNames kDistilBertNames = {
      "ffn.lin1", "ffn.lin2", "output_layer_norm"},
     false};
 
-void SetActivation(const HfConfig& config, const char* key, HfModel& model) {
+void SetActivation(const formats::HfConfig& config, const char* key, formats::HfModel& model) {
   if (!config.Has(key)) return;
   const std::string name = config.Text(key, "");
   if (!name.ends_with(".Identity") && !name.ends_with(".Sigmoid")) config.Allow(key, {});
-  model.Set(kSigmoidKey, name.ends_with(".Sigmoid"));
+  model.Set(formats::kSigmoidKey, name.ends_with(".Sigmoid"));
 }
 
 void TranslateBertHead(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   const std::vector<std::string> classes = config.Texts("architectures");
   const std::string name = classes.empty() ? "BertModel" : classes[0];
   out.model.is_bare = name != "BertForSequenceClassification";
-  out.Set(kPoolingKey, uint32_t{out.model.is_bare ? kGgufPoolMean : kGgufPoolRank});
+  out.Set(formats::kPoolingKey,
+          uint32_t{out.model.is_bare ? formats::kGgufPoolMean : formats::kGgufPoolRank});
   if (out.model.is_bare) {
     if (name.ends_with("Model") || name.ends_with("ForMaskedLM") ||
         name.ends_with("ForPreTraining"))
@@ -218,7 +219,7 @@ void TranslateBertHead(HfBuilder& out) {
   }
   out.Add({"pooler.dense", "cls"}, true);
   out.Add({"classifier", "cls.output"}, true);
-  out.Set(kSigmoidKey, true);
+  out.Set(formats::kSigmoidKey, true);
   SetActivation(config, "sbert_ce_default_activation_function", out.model);
   SetActivation(config.Section("sentence_transformers"), "activation_fn", out.model);
   const size_t labels = config.Has("id2label") ? config.Section("id2label").Keys().size() : 2;
@@ -230,13 +231,13 @@ void TranslateBertHead(HfBuilder& out) {
 
 template <const BertNames& kNames>
 void TranslateBert(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   config.Allow(kNames.activation, {R"("gelu")"});
   config.Allow("position_embedding_type", {R"("absolute")"});
   config.Allow("is_decoder", {"false"});
   config.Allow("quantization_config", {});
   const uint32_t layers = config.Size(kNames.layers, {}, 1, kMaxHfLayers);
-  HfModel& model = out.model;
+  formats::HfModel& model = out.model;
   model.metadata.Set("general.architecture", std::string(model.architecture));
   out.Set("vocab_size", config.Size("vocab_size"));
   out.Set("block_count", layers);
@@ -266,13 +267,14 @@ void TranslateBert(HfBuilder& out) {
   TranslateBertHead(out);
 }
 
-Status ReadBertFolder(const std::filesystem::path& folder, HfModel& model) {
-  const auto read_ranker = [&](const HfConfig& file) {
+Status ReadBertFolder(const std::filesystem::path& folder, formats::HfModel& model) {
+  const auto read_ranker = [&](const formats::HfConfig& file) {
     SetActivation(file, "activation_fn", model);
   };
-  Status status = model.is_bare ? ReadSentenceModules(folder, model)
-                                : ReadOptionalConfig(folder, kSentenceModelFile, read_ranker);
-  if (status.ok()) status = ReadInputLimit(folder, model);
+  Status status =
+      model.is_bare ? formats::ReadSentenceModules(folder, model)
+                    : formats::ReadOptionalConfig(folder, formats::kSentenceModelFile, read_ranker);
+  if (status.ok()) status = formats::ReadInputLimit(folder, model);
   return WithContext(status, folder.string());
 }
 
@@ -287,4 +289,4 @@ extern const Family kBert = {
     ReadBertFolder,
     /*encoder=*/true};
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -8,7 +8,7 @@
 
 #include "runtime/formats/embedding_keys.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 // Switches that other runtimes honour in any architecture, and that change the arithmetic.
@@ -29,9 +29,9 @@ void RefuseOtherSwitches(ModelSettings& settings, bool has_experts) {
   settings.Count("expert_group_count", 0, 1, 1);
 }
 
-std::string DescribeScaling(const RopeConfig& rope) {
+std::string DescribeScaling(const nn::RopeConfig& rope) {
   // The weights' hash covers Llama 3's divisors.
-  if (rope.scaling == RopeScaling::kNone || rope.divisors == kLlama3Divisors) return "";
+  if (rope.scaling == nn::RopeScaling::kNone || rope.divisors == nn::kLlama3Divisors) return "";
   return fmt::format(" {} {} {} {} {} {} {} {}", static_cast<int>(rope.scaling), rope.divisors,
                      rope.factor, rope.original_context, rope.fast_turns, rope.slow_turns,
                      rope.truncate, rope.magnitude);
@@ -102,7 +102,7 @@ ModelConfig DecoderConfig::Summarize(ModelSettings& settings, std::string_view m
                        .context = context,
                        // Learned positions are added to the keys for good.
                        .can_shift = rope.dim > 0,
-                       .headless = settings.Flag(kHeadlessKey, false),
+                       .headless = settings.Flag(formats::kHeadlessKey, false),
                        .embedding = EmbeddingUsage::Read(settings, /*encoder=*/false)};
   std::string& text = model.description;
   text = fmt::format("{} {} {} {} {} {} {} {} {} {} {}{}", settings.architecture(), layers, width,
@@ -123,9 +123,9 @@ ModelConfig DecoderConfig::Summarize(ModelSettings& settings, std::string_view m
   return model;
 }
 
-NormLayer DecoderConfig::LoadNorm(const WeightScope& scope) const {
-  if (centered) return LayerNorm(scope, width, norm_epsilon, Bias::kRequired);
-  return RmsNorm(scope, width, norm_epsilon);
+nn::NormLayer DecoderConfig::LoadNorm(const nn::WeightScope& scope) const {
+  if (centered) return nn::LayerNorm(scope, width, norm_epsilon, nn::Bias::kRequired);
+  return nn::RmsNorm(scope, width, norm_epsilon);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -8,7 +8,7 @@
 #include "runtime/nn/layers.h"
 #include "runtime/nn/rotary.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 
 // What a family's files leave unsaid.
 struct DecoderKind {
@@ -31,7 +31,7 @@ struct DecoderConfig {
   ModelConfig Summarize(ModelSettings& settings, std::string_view more = "") const;
 
   bool Slides(int layer) const { return window > 0 && slides[layer]; }
-  NormLayer LoadNorm(const WeightScope& scope) const;
+  nn::NormLayer LoadNorm(const nn::WeightScope& scope) const;
 
   bool centered = false;
   int layers = 0;
@@ -46,11 +46,11 @@ struct DecoderConfig {
   int heads = 0;
   int kv_heads = 0;
   int head_dim = 0;
-  RopeConfig rope;
+  nn::RopeConfig rope;
   ExpertShape experts;
 };
 
 // From the metadata and from flags.
-RopeConfig ReadRopeConfig(ModelSettings& settings, int head_dim, int trained_context);
+nn::RopeConfig ReadRopeConfig(ModelSettings& settings, int head_dim, int trained_context);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -9,34 +9,37 @@
 #include "runtime/formats/embedding_keys.h"
 #include "runtime/nn/weight_store.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 constexpr int kMaxDenseSize = 16384;
 
 void ReadOutput(ModelSettings& settings, bool encoder, EmbeddingUsage& usage) {
-  const int64_t pooling = settings.Take(settings.metadata().GetInt(settings.Key(kPoolingKey), 0));
-  if (const uint32_t most = encoder ? kGgufPoolRank : kGgufPoolLast;
+  const int64_t pooling =
+      settings.Take(settings.metadata().GetInt(settings.Key(formats::kPoolingKey), 0));
+  if (const uint32_t most = encoder ? formats::kGgufPoolRank : formats::kGgufPoolLast;
       pooling < 0 || pooling > most) {
-    settings.Fail(InvalidArgument("{} is {}, but must be from 0 to {}{}", settings.Key(kPoolingKey),
-                                  pooling, most,
-                                  pooling == kGgufPoolRank ? "; only a BERT model can rank" : ""));
+    settings.Fail(InvalidArgument(
+        "{} is {}, but must be from 0 to {}{}", settings.Key(formats::kPoolingKey), pooling, most,
+        pooling == formats::kGgufPoolRank ? "; only a BERT model can rank" : ""));
   }
-  if (settings.Flag(kHeadlessKey, false) || encoder || pooling != 0)
+  if (settings.Flag(formats::kHeadlessKey, false) || encoder || pooling != 0)
     usage.made_for = ModelJob::kEmbed;
-  if (pooling == kGgufPoolMean || (encoder && pooling == 0)) usage.output = Pooling::kMean;
-  if (pooling == kGgufPoolFirst) usage.output = Pooling::kFirst;
-  if (settings.Flag(kMaxPoolingKey, false)) usage.output = Pooling::kMax;
-  if (pooling == kGgufPoolRank || (encoder && settings.HasTensor("cls.output.weight"))) {
+  if (pooling == formats::kGgufPoolMean || (encoder && pooling == 0)) usage.output = Pooling::kMean;
+  if (pooling == formats::kGgufPoolFirst) usage.output = Pooling::kFirst;
+  if (settings.Flag(formats::kMaxPoolingKey, false)) usage.output = Pooling::kMax;
+  if (pooling == formats::kGgufPoolRank || (encoder && settings.HasTensor("cls.output.weight"))) {
     usage.made_for = ModelJob::kRank;
     usage.output = Pooling::kScore;
   }
-  usage.sigmoid = encoder && settings.Flag(kSigmoidKey, false);
+  usage.sigmoid = encoder && settings.Flag(formats::kSigmoidKey, false);
 }
 
 void ReadDenseLayers(ModelSettings& settings, EmbeddingUsage& usage) {
-  for (int index = 0; index < kMaxDenseLayers && usage.made_for != ModelJob::kRank; ++index) {
-    const TensorInfo* matrix = settings.checkpoint().Find(DenseName(index) + ".weight");
+  for (int index = 0; index < formats::kMaxDenseLayers && usage.made_for != ModelJob::kRank;
+       ++index) {
+    const formats::TensorInfo* matrix =
+        settings.checkpoint().Find(formats::DenseName(index) + ".weight");
     if (matrix == nullptr) break;
     if (matrix->columns() != usage.size ||
         std::max(matrix->rows(), matrix->columns()) > kMaxDenseSize) {
@@ -44,8 +47,8 @@ void ReadDenseLayers(ModelSettings& settings, EmbeddingUsage& usage) {
           InvalidArgument("{}: expected {} columns and sizes of at most {}, found shape [{}]",
                           matrix->name, usage.size, kMaxDenseSize, fmt::join(matrix->shape, ", ")));
     }
-    usage.dense.push_back(
-        {usage.size, static_cast<int>(matrix->rows()), settings.Flag(DenseTanhKey(index), false)});
+    usage.dense.push_back({usage.size, static_cast<int>(matrix->rows()),
+                           settings.Flag(formats::DenseTanhKey(index), false)});
     usage.size = usage.dense.back().outputs;
   }
 }
@@ -70,7 +73,7 @@ std::vector<float> DenseLayer::Apply(const std::vector<float>& vector) const {
 }
 
 EmbeddingUsage EmbeddingUsage::Read(ModelSettings& settings, bool encoder) {
-  const Metadata& metadata = settings.metadata();
+  const formats::Metadata& metadata = settings.metadata();
   const auto count = [&](std::string_view name, int least, int most, int fallback) {
     const int64_t value = settings.Take(metadata.GetInt(settings.Key(name), fallback));
     return static_cast<int>(std::clamp<int64_t>(value, least, most));
@@ -79,13 +82,13 @@ EmbeddingUsage EmbeddingUsage::Read(ModelSettings& settings, bool encoder) {
   ReadOutput(settings, encoder, usage);
   usage.size = count("embedding_length", 0, INT_MAX, 0);
   ReadDenseLayers(settings, usage);
-  usage.dimensions = count(kDimensionsKey, 0, usage.size, 0);
-  usage.normalize = settings.Flag(kNormalizeKey, true);
-  usage.max_input_tokens = count(kMaxInputKey, 1, INT_MAX, INT_MAX);
+  usage.dimensions = count(formats::kDimensionsKey, 0, usage.size, 0);
+  usage.normalize = settings.Flag(formats::kNormalizeKey, true);
+  usage.max_input_tokens = count(formats::kMaxInputKey, 1, INT_MAX, INT_MAX);
   if (settings.choices().max_context > 0) usage.max_input_tokens = INT_MAX;
-  usage.refusal = settings.Take(metadata.GetString(settings.Key(kNoEmbeddingsKey), ""));
-  if (settings.Has(kPromptsKey)) {
-    const auto* prompts = settings.Take(metadata.GetStrings(settings.Key(kPromptsKey)));
+  usage.refusal = settings.Take(metadata.GetString(settings.Key(formats::kNoEmbeddingsKey), ""));
+  if (settings.Has(formats::kPromptsKey)) {
+    const auto* prompts = settings.Take(metadata.GetStrings(settings.Key(formats::kPromptsKey)));
     if (prompts != nullptr) usage.prompts = *prompts;
   }
   return usage;
@@ -95,21 +98,21 @@ float EmbeddingUsage::Score(float logit) const {
   return sigmoid ? static_cast<float>(HostSigmoid(logit)) : logit;
 }
 
-void EmbeddingUsage::LoadWeights(WeightStore& store) {
+void EmbeddingUsage::LoadWeights(nn::WeightStore& store) {
   for (int index = 0; index < std::ssize(dense); ++index) {
     DenseLayer& layer = dense[index];
     const std::vector<float> stored =
-        store.ReadValues(DenseName(index) + ".weight", {layer.outputs, layer.inputs});
+        store.ReadValues(formats::DenseName(index) + ".weight", {layer.outputs, layer.inputs});
     layer.weights.resize(stored.size());
     for (size_t i = 0; i < stored.size(); ++i) {
       layer.weights[i % layer.inputs * layer.outputs + i / layer.inputs] = stored[i];
     }
-    const std::string bias = DenseName(index) + ".bias";
+    const std::string bias = formats::DenseName(index) + ".bias";
     if (store.Has(bias)) layer.bias = store.ReadValues(bias, {layer.outputs});
     layer.bias.resize(layer.outputs);
     const auto finite = [](float value) { return std::isfinite(value); };
     if (!std::ranges::all_of(stored, finite) || !std::ranges::all_of(layer.bias, finite)) {
-      store.Fail(InvalidArgument("{} has a weight that is not finite", DenseName(index)));
+      store.Fail(InvalidArgument("{} has a weight that is not finite", formats::DenseName(index)));
     }
   }
 }
@@ -134,4 +137,4 @@ std::string EmbeddingUsage::Describe() const {
   return text;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -8,10 +8,9 @@
 #include <vector>
 
 #include "runtime/models/settings.h"
+#include "runtime/nn/weight_store.h"
 
-namespace ropewalk {
-
-class WeightStore;
+namespace ropewalk::models {
 
 // What is made of an input's hidden states. kScore is one value, from a cross-encoder's head.
 enum class Pooling { kMean, kFirst, kLast, kMax, kScore };
@@ -47,7 +46,7 @@ struct EmbeddingUsage {
   // Leaves the layers' weights empty.
   static EmbeddingUsage Read(ModelSettings& settings, bool encoder);
   // Errors are left in the store.
-  void LoadWeights(WeightStore& store);
+  void LoadWeights(nn::WeightStore& store);
 
   float Score(float logit) const;
   // What goes before this text.
@@ -57,4 +56,4 @@ struct EmbeddingUsage {
   std::string Describe() const;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -1,7 +1,7 @@
 // The one table of families.
 #include "runtime/models/family.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 
 extern const Family kBert, kGemma3, kGemma4, kGpt2, kGptOss, kLlama, kPhi3, kQwen2, kQwen3,
     kQwen3Moe, kQwen35, kQwen35Moe, kSmolLm3;
@@ -13,4 +13,4 @@ std::span<const Family* const> AllFamilies() {
   return kAll;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

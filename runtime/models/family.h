@@ -9,7 +9,7 @@
 #include "runtime/models/hf_builder.h"
 #include "runtime/models/model.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 
 // One way in which a config.json names the family.
 struct HfClass {
@@ -27,11 +27,12 @@ struct Family {
   ModelConfig (*read)(ModelSettings& settings);
   std::vector<HfClass> classes;
   // Adds what a folder's other files say.
-  Status (*read_folder)(const std::filesystem::path& folder, HfModel& model) = ReadDecoderFolder;
+  Status (*read_folder)(const std::filesystem::path& folder,
+                        formats::HfModel& model) = ReadDecoderFolder;
   // It never generates. It has too many classes to list, so `translate` judges their names.
   bool encoder = false;
 };
 
 std::span<const Family* const> AllFamilies();
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

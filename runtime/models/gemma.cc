@@ -11,7 +11,7 @@
 #include "runtime/models/transformer.h"
 #include "runtime/nn/experts.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 float Root(int size) { return std::sqrt(static_cast<float>(size)); }
@@ -47,7 +47,7 @@ struct GemmaConfig : DecoderConfig {
   }
 
   bool Stores(int layer) const { return layer < layers - shared_layers; }
-  Paged CacheOf(int layer) const {
+  nn::Paged CacheOf(int layer) const {
     if (Slides(layer)) return {sliding_kv_heads, sliding_head_dim, window, heads};
     return {kv_heads, head_dim, 0, heads};
   }
@@ -57,47 +57,49 @@ struct GemmaConfig : DecoderConfig {
   int shared_layers = 0;  // the last ones, which read the latest cache of their kind
   int sliding_kv_heads = 0;
   int sliding_head_dim = 0;
-  RopeConfig sliding_rope;
+  nn::RopeConfig sliding_rope;
   float score_scale = 0;
   float logit_cap = 0;
 };
 
-Attention::Parts LoadGemmaAttention(const GemmaConfig& config, const WeightScope& scope,
-                                    int layer) {
+nn::Attention::Parts LoadGemmaAttention(const GemmaConfig& config, const nn::WeightScope& scope,
+                                        int layer) {
   const int head_dim = config.CacheOf(layer).head_dim;
   const int kv_width = config.CacheOf(layer).heads * head_dim;
-  Attention::Parts parts = {
-      .query = Linear(scope / "attn_q", config.width, config.heads * head_dim, Bias::kIfPresent),
-      .output =
-          Linear(scope / "attn_output", config.heads * head_dim, config.width, Bias::kIfPresent),
+  nn::Attention::Parts parts = {
+      .query =
+          nn::Linear(scope / "attn_q", config.width, config.heads * head_dim, nn::Bias::kIfPresent),
+      .output = nn::Linear(scope / "attn_output", config.heads * head_dim, config.width,
+                           nn::Bias::kIfPresent),
       // Attention divides scores by the root of the head's size, which this gain undoes.
-      .query_norm = RmsNorm(scope.store(), scope.Name("attn_q_norm.weight"), head_dim,
-                            config.norm_epsilon, config.score_scale * Root(head_dim))};
+      .query_norm = nn::RmsNorm(scope.store(), scope.Name("attn_q_norm.weight"), head_dim,
+                                config.norm_epsilon, config.score_scale * Root(head_dim))};
   if (!config.Stores(layer)) {
     for (const char* unused : {"attn_k", "attn_v"}) scope.store().Skip(scope.Name(unused));
     return parts;
   }
-  parts.key.emplace(scope / "attn_k", config.width, kv_width, Bias::kIfPresent);
-  parts.key_norm = RmsNorm(scope / "attn_k_norm", head_dim, config.norm_epsilon);
+  parts.key.emplace(scope / "attn_k", config.width, kv_width, nn::Bias::kIfPresent);
+  parts.key_norm = nn::RmsNorm(scope / "attn_k_norm", head_dim, config.norm_epsilon);
   if (!config.is_gemma4 || scope.Has("attn_v.weight")) {
-    parts.value.emplace(scope / "attn_v", config.width, kv_width, Bias::kIfPresent);
+    parts.value.emplace(scope / "attn_v", config.width, kv_width, nn::Bias::kIfPresent);
   }
-  if (config.is_gemma4) parts.value_norm = RmsNorm(scope.store(), head_dim, config.norm_epsilon);
+  if (config.is_gemma4)
+    parts.value_norm = nn::RmsNorm(scope.store(), head_dim, config.norm_epsilon);
   return parts;
 }
 
-Mlp LoadGemmaMlp(const GemmaConfig& config, const WeightScope& scope, int layer) {
-  Mlp::Parts parts = LoadGatedMlp(scope, config.width, config.hidden_widths[layer]);
+nn::Mlp LoadGemmaMlp(const GemmaConfig& config, const nn::WeightScope& scope, int layer) {
+  nn::Mlp::Parts parts = LoadGatedMlp(scope, config.width, config.hidden_widths[layer]);
   parts.gating = Gating::kGelu;
   return {scope.needs(), std::move(parts)};
 }
 
 // The residual stream, a branch's input and output, and the embeddings of all layers.
-using GemmaRows = std::array<Scratch, 4>;
+using GemmaRows = std::array<nn::Scratch, 4>;
 
 // Experts beside the MLP. Each of the two has a norm of its own on the way out.
 struct GemmaExperts {
-  GemmaExperts(const GemmaConfig& config, const WeightScope& scope)
+  GemmaExperts(const GemmaConfig& config, const nn::WeightScope& scope)
       : router_norm(scope.store(), scope.Name("ffn_gate_inp.scale"), config.width,
                     config.norm_epsilon, 1 / Root(config.width)),
         norm(config.LoadNorm(scope / "pre_ffw_norm_2")),
@@ -106,7 +108,7 @@ struct GemmaExperts {
         after_experts(config.LoadNorm(scope / "post_ffw_norm_2")) {}
 
   // `branch` has the MLP's output.
-  void AddTo(const Pass& pass, Rows x, Rows normed, Rows branch) const {
+  void AddTo(const nn::Pass& pass, Rows x, Rows normed, Rows branch) const {
     router_norm.Forward(pass, x, normed);
     experts.Route(pass, normed);
     norm.Forward(pass, x, normed);
@@ -116,23 +118,23 @@ struct GemmaExperts {
     pass.backend.ApplyPointwise(branch, {Pointwise::kAddScaled}, normed);
   }
 
-  RmsNorm router_norm;
-  NormLayer norm;
-  Experts experts;
-  NormLayer after_mlp, after_experts;
+  nn::RmsNorm router_norm;
+  nn::NormLayer norm;
+  nn::Experts experts;
+  nn::NormLayer after_mlp, after_experts;
 };
 
 // Lets in the layer's own embedding of the token.
 struct LayerInputGate {
-  Linear gate, output;
-  NormLayer after;
-  Scratch gated;
+  nn::Linear gate, output;
+  nn::NormLayer after;
+  nn::Scratch gated;
   int first_column = 0;  // of that embedding
 };
 
 struct GemmaBlock {
-  GemmaBlock(const GemmaConfig& config, const WeightScope& scope, int layer,
-             const PagedCache& cache, const Rotation& rotation)
+  GemmaBlock(const GemmaConfig& config, const nn::WeightScope& scope, int layer,
+             const nn::PagedCache& cache, const nn::Rotation& rotation)
       : attention_norm(config.LoadNorm(scope / "attn_norm")),
         attention(scope.needs(), LoadGemmaAttention(config, scope, layer), cache, rotation),
         after_attention(config.LoadNorm(scope / "post_attention_norm")),
@@ -141,29 +143,29 @@ struct GemmaBlock {
         after_mlp(config.LoadNorm(scope / "post_ffw_norm")) {
     if (config.experts.count > 0) experts.emplace(config, scope);
     if (const int width = config.input_width; width > 0) {
-      input = {Linear(scope / "inp_gate", config.width, width, Bias::kNone),
-               Linear(scope / "proj", width, config.width, Bias::kNone),
+      input = {nn::Linear(scope / "inp_gate", config.width, width, nn::Bias::kNone),
+               nn::Linear(scope / "proj", width, config.width, nn::Bias::kNone),
                config.LoadNorm(scope / "post_norm"),
-               scope.needs().AddScratch(Lifetime::kLayer, width)[0], layer * width};
+               scope.needs().AddScratch(nn::Lifetime::kLayer, width)[0], layer * width};
     }
     if (const std::string name = scope.Name("layer_output_scale.weight"); scope.store().Has(name)) {
       for (const float value : scope.store().ReadValues(name, {1})) scale = value;
     }
   }
 
-  static void AddBranch(const Pass& pass, const NormLayer& norm, Rows branch, Rows x) {
+  static void AddBranch(const nn::Pass& pass, const nn::NormLayer& norm, Rows branch, Rows x) {
     norm.Forward(pass, branch, branch);
     pass.backend.ApplyPointwise(x, {Pointwise::kAddScaled}, branch);
   }
 
-  void Attend(const Pass& pass, const GemmaRows& rows) const {
+  void Attend(const nn::Pass& pass, const GemmaRows& rows) const {
     const auto [x, normed, branch, inputs] = pass[rows];
     attention_norm.Forward(pass, x, normed);
     attention.Forward(pass, normed, branch, /*add=*/false);
     AddBranch(pass, after_attention, branch, x);
   }
 
-  void FeedForward(const Pass& pass, const GemmaRows& rows) const {
+  void FeedForward(const nn::Pass& pass, const GemmaRows& rows) const {
     const auto [x, normed, branch, inputs] = pass[rows];
     mlp_norm.Forward(pass, x, normed);
     mlp.Forward(pass, normed, branch, /*add=*/false);
@@ -179,11 +181,11 @@ struct GemmaBlock {
     if (scale != 1) pass.backend.ApplyPointwise(x, {Pointwise::kScale, scale});
   }
 
-  NormLayer attention_norm;
-  Attention attention;
-  NormLayer after_attention, mlp_norm;
-  Mlp mlp;
-  NormLayer after_mlp;
+  nn::NormLayer attention_norm;
+  nn::Attention attention;
+  nn::NormLayer after_attention, mlp_norm;
+  nn::Mlp mlp;
+  nn::NormLayer after_mlp;
   std::optional<GemmaExperts> experts;
   std::optional<LayerInputGate> input;
   float scale = 1;
@@ -191,14 +193,15 @@ struct GemmaBlock {
 
 // A token's embedding for each layer: part looked up, and part projected from the main one.
 struct LayerInputs {
-  LayerInputs(const GemmaConfig& config, const WeightScope& root)
+  LayerInputs(const GemmaConfig& config, const nn::WeightScope& root)
       : width(config.input_width),
         table(root / "per_layer_token_embd", config.vocab_size, config.layers * width),
-        projection(root / "per_layer_model_proj", config.width, config.layers * width, Bias::kNone),
+        projection(root / "per_layer_model_proj", config.width, config.layers * width,
+                   nn::Bias::kNone),
         norm(root / "per_layer_proj_norm", width, config.norm_epsilon),
-        looked_up(root.needs().AddScratch(Lifetime::kLayer, config.layers * width)[0]) {}
+        looked_up(root.needs().AddScratch(nn::Lifetime::kLayer, config.layers * width)[0]) {}
 
-  void Forward(const Pass& pass, Rows x, Rows out) const {
+  void Forward(const nn::Pass& pass, Rows x, Rows out) const {
     projection.Forward(pass, x, out);
     pass.backend.ApplyPointwise(out, {Pointwise::kScale, 1 / Root(x.width)});
     norm.Forward(pass, out, out);
@@ -208,25 +211,25 @@ struct LayerInputs {
   }
 
   int width;
-  Embedding table;
-  Linear projection;
-  RmsNorm norm;
-  Scratch looked_up;
+  nn::Embedding table;
+  nn::Linear projection;
+  nn::RmsNorm norm;
+  nn::Scratch looked_up;
 };
 
 class Gemma final : public Model {
  public:
-  Gemma(const GemmaConfig& config, const WeightScope& root)
-      : rows_(root.needs().AddScratch(Lifetime::kPass, config.width, config.width, config.width,
+  Gemma(const GemmaConfig& config, const nn::WeightScope& root)
+      : rows_(root.needs().AddScratch(nn::Lifetime::kPass, config.width, config.width, config.width,
                                       config.layers * config.input_width)),
         tokens_(root, config.vocab_size, config.width, Root(config.width)),
-        rotaries_{Rotary(config.rope, root), Rotary(config.sliding_rope, root)},
+        rotaries_{nn::Rotary(config.rope, root), nn::Rotary(config.sliding_rope, root)},
         output_norm_(config.LoadNorm(root / "output_norm")),
         output_(LoadOutput(config, root, tokens_)),
         last_storing_layer_(config.layers - config.shared_layers - 1),
         logit_cap_(config.logit_cap) {
     if (config.input_width > 0) layer_inputs_.emplace(config, root);
-    std::array<PagedCache, 2> latest;
+    std::array<nn::PagedCache, 2> latest;
     for (int layer = 0; layer < config.layers; ++layer) {
       const bool slides = config.Slides(layer);
       if (config.Stores(layer)) latest[slides] = root.needs().AddCache(config.CacheOf(layer));
@@ -235,7 +238,7 @@ class Gemma final : public Model {
     }
   }
 
-  Rows Forward(Pass pass) const override {
+  Rows Forward(nn::Pass pass) const override {
     const auto& [x, normed, branch, inputs] = rows_;
     Begin(pass);
     tokens_.Forward(pass, pass[x]);
@@ -254,24 +257,24 @@ class Gemma final : public Model {
     return pass[normed];
   }
 
-  void Logits(const Pass& pass, Rows hidden, Rows logits) const override {
+  void Logits(const nn::Pass& pass, Rows hidden, Rows logits) const override {
     output_.Forward(pass, hidden, logits);
     if (logit_cap_ > 0) pass.backend.ApplyPointwise(logits, {Pointwise::kSoftCap, logit_cap_});
   }
 
  private:
-  void Begin(const Pass& pass) const {
+  void Begin(const nn::Pass& pass) const {
     pass.backend.BeginStep(pass.step);
-    for (const Rotary& rotary : rotaries_) rotary.Prepare(pass);
+    for (const nn::Rotary& rotary : rotaries_) rotary.Prepare(pass);
   }
 
   GemmaRows rows_;
-  TokenEmbedding tokens_;
-  std::array<Rotary, 2> rotaries_;  // the second is for the layers that slide
+  nn::TokenEmbedding tokens_;
+  std::array<nn::Rotary, 2> rotaries_;  // the second is for the layers that slide
   std::optional<LayerInputs> layer_inputs_;
   std::vector<GemmaBlock> blocks_;
-  NormLayer output_norm_;
-  Linear output_;
+  nn::NormLayer output_norm_;
+  nn::Linear output_;
   int last_storing_layer_;
   float logit_cap_;
 };
@@ -283,7 +286,9 @@ ModelConfig ReadGemma(ModelSettings& settings) {
       config.Summarize(settings, fmt::format(" sliding {} {} {} {} {}", config.sliding_rope.dim,
                                              config.sliding_rope.base, config.shared_layers,
                                              config.score_scale, config.logit_cap));
-  model.build = [config](const WeightScope& root) { return std::make_unique<Gemma>(config, root); };
+  model.build = [config](const nn::WeightScope& root) {
+    return std::make_unique<Gemma>(config, root);
+  };
   return model;
 }
 
@@ -295,13 +300,13 @@ constexpr std::pair<const char*, const char*> kGemmaNorms[] = {
     {"post_feedforward_layernorm", "post_ffw_norm"}};
 
 void SetGemmaBasics(HfBuilder& out, const std::vector<bool>& slides, uint32_t default_window) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   config.Allow("hidden_activation", {R"("gelu_pytorch_tanh")"});
   config.Allow("attn_logit_softcapping", {});
   config.Allow("use_bidirectional_attention", {"false", R"("vision")"});
   out.Set("attention.sliding_window", config.Size("sliding_window", default_window));
   out.Set("attention.sliding_window_pattern", slides);
-  const HfConfig rope = config.Section("rope_parameters").Section("sliding_attention");
+  const formats::HfConfig rope = config.Section("rope_parameters").Section("sliding_attention");
   rope.Allow("rope_type", {R"("default")"});
   out.Set("rope.freq_base_swa",
           rope.Positive("rope_theta", config.Positive("rope_local_base_freq", 10000)));
@@ -312,7 +317,7 @@ void SetGemmaBasics(HfBuilder& out, const std::vector<bool>& slides, uint32_t de
 
 // Only a share of the frequencies turn. The others are divided away.
 void SetProportionalRope(HfBuilder& out, uint32_t head_size) {
-  const HfConfig rope = out.config.Section("rope_parameters").Section("full_attention");
+  const formats::HfConfig rope = out.config.Section("rope_parameters").Section("full_attention");
   rope.Allow("rope_type", {R"("proportional")"});
   rope.Allow("factor", {"1.0", "1"});
   const float share = rope.Positive("partial_rotary_factor", rope.Has("rope_type") ? 1 : 0.25F);
@@ -325,7 +330,7 @@ void SetProportionalRope(HfBuilder& out, uint32_t head_size) {
 
 // Sets the heads of the layers that see everything, beside those of the sliding ones.
 void SetGlobalHeads(HfBuilder& out, const HfSizes& sizes, const std::vector<bool>& slides) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   constexpr uint32_t kLargestHead = 4096;
   uint32_t head_size = config.Size("global_head_dim", 512, 2, kLargestHead);
   uint32_t kv_heads = config.Flag("attention_k_eq_v", false)
@@ -334,7 +339,7 @@ void SetGlobalHeads(HfBuilder& out, const HfSizes& sizes, const std::vector<bool
   if (config.Has("per_layer_config")) {
     // Its keys are as wide as the last layer's number, and that layer sees everything.
     const std::string last = std::to_string(sizes.layers - 1);
-    const HfConfig own = config.Section("per_layer_config").Section(last.c_str());
+    const formats::HfConfig own = config.Section("per_layer_config").Section(last.c_str());
     head_size = own.Size("head_dim", std::min(sizes.head_size, kLargestHead), 2, kLargestHead);
     kv_heads = own.Size("num_key_value_heads", sizes.kv_heads);
   }
@@ -386,7 +391,7 @@ void AddGemma4Attention(HfBuilder& out, bool slides, bool stores) {
 // The unified models have neither inputs for each layer nor experts.
 template <bool kUnified>
 void TranslateGemma4(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   out.BeginDecoder();
   HfSizes defaults = kGemmaDefaults;
   if (kUnified) defaults.context = 262144;
@@ -425,15 +430,16 @@ void TranslateGemma4(HfBuilder& out) {
 }
 
 void TranslateGemma3(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   out.BeginDecoder(262208);
   const HfSizes sizes = out.SetSizes(kGemmaDefaults);
   const uint32_t period = config.Size("sliding_window_pattern", 6);
   SetGemmaBasics(out, out.LayersOfType("sliding_attention", sizes.layers, period), 4096);
   out.Set("feed_forward_length", config.Size("intermediate_size"));
   out.Set("attention.scale", 1 / std::sqrt(config.Positive("query_pre_attn_scalar", 256)));
-  const HfConfig rope = config.Has("rope_scaling") ? config.Section("rope_scaling")
-                                                   : RopeSection(config).Section("full_attention");
+  const formats::HfConfig rope = config.Has("rope_scaling")
+                                     ? config.Section("rope_scaling")
+                                     : RopeSection(config).Section("full_attention");
   TranslateRope(out, rope, sizes, {.base = 1e6});
 
   const bool bias = config.Flag("attention_bias", false);
@@ -465,4 +471,4 @@ extern const Family kGemma4 = {
      {"gemma4_unified", "Gemma4UnifiedForConditionalGeneration", "Gemma4UnifiedModel",
       TranslateGemma4<true>, true}}};
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -2,17 +2,17 @@
 #include "runtime/models/family.h"
 #include "runtime/models/transformer.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 TransformerBlock LoadGpt2Block(const BlockLoader& load) {
   const int width = load.config.width;
   const int hidden = load.config.hidden_width;
-  return {
-      {load.Norm("attn_norm"), load.MakeAttention(load.FusedProjections(Bias::kRequired))},
-      {load.Norm("ffn_norm"),
-       load.MakeMlp({.up = Linear(load.scope / "ffn_up", width, hidden, Bias::kRequired),
-                     .down = Linear(load.scope / "ffn_down", hidden, width, Bias::kRequired)})}};
+  return {{load.Norm("attn_norm"), load.MakeAttention(load.FusedProjections(nn::Bias::kRequired))},
+          {load.Norm("ffn_norm"),
+           load.MakeMlp(
+               {.up = nn::Linear(load.scope / "ffn_up", width, hidden, nn::Bias::kRequired),
+                .down = nn::Linear(load.scope / "ffn_down", hidden, width, nn::Bias::kRequired)})}};
 }
 
 ModelConfig ReadGpt2(ModelSettings& settings) {
@@ -21,7 +21,7 @@ ModelConfig ReadGpt2(ModelSettings& settings) {
 }
 
 void TranslateGpt2(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   out.BeginDecoder();
   config.Allow("activation_function",
                {R"("gelu_new")", R"("gelu_pytorch_tanh")", R"("gelu_fast")"});
@@ -29,7 +29,7 @@ void TranslateGpt2(HfBuilder& out) {
   config.Allow("scale_attn_by_inverse_layer_idx", {"false"});
   config.Allow("add_cross_attention", {"false"});
   const uint32_t layers = config.Size("n_layer", {}, 1, kMaxHfLayers);
-  const uint32_t width = config.Size("n_embd", {}, 1, HfConfig::kMaxSize / 4);
+  const uint32_t width = config.Size("n_embd", {}, 1, formats::HfConfig::kMaxSize / 4);
   const uint32_t heads = config.Size("n_head");
   if (width % heads != 0) {
     config.Fail(InvalidArgument("n_embd {} is not a multiple of n_head {}", width, heads));
@@ -66,4 +66,4 @@ void TranslateGpt2(HfBuilder& out) {
 extern const Family kGpt2 = {
     "gpt2", ReadGpt2, {{"gpt2", "GPT2LMHeadModel", "GPT2Model", TranslateGpt2}}};
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

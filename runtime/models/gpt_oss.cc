@@ -5,17 +5,18 @@
 #include "runtime/models/transformer.h"
 #include "runtime/nn/experts.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 TransformerBlock LoadGptOssBlock(const BlockLoader& load) {
   const DecoderConfig& config = load.config;
-  Attention::Parts attention = load.Projections();
+  nn::Attention::Parts attention = load.Projections();
   attention.sinks = load.scope.store().LoadVector(load.scope.Name("attn_sinks.weight"),
-                                                  RowRange::All(config.heads));
-  return {{load.Norm("attn_norm"), load.MakeAttention(std::move(attention))},
-          {load.Norm("post_attention_norm"),
-           std::make_unique<Experts>(load.scope, config.width, config.experts, Gating::kClamped)}};
+                                                  nn::RowRange::All(config.heads));
+  return {
+      {load.Norm("attn_norm"), load.MakeAttention(std::move(attention))},
+      {load.Norm("post_attention_norm"),
+       std::make_unique<nn::Experts>(load.scope, config.width, config.experts, Gating::kClamped)}};
 }
 
 ModelConfig ReadGptOss(ModelSettings& settings) {
@@ -28,8 +29,10 @@ ModelConfig ReadGptOss(ModelSettings& settings) {
 
 // The gate and the up projection take turns, row by row.
 void AddInterleavedExperts(HfBuilder& out, int64_t count, int64_t width, int64_t hidden) {
-  const auto add_matrix = [&](const char* from, const std::string& to, Rearrangement form) {
-    for (const auto storage : {Rearrangement::kMxfp4, Rearrangement::kTransposed}) {
+  const auto add_matrix = [&](const char* from, const std::string& to,
+                              formats::Rearrangement form) {
+    for (const auto storage :
+         {formats::Rearrangement::kMxfp4, formats::Rearrangement::kTransposed}) {
       form.storage = storage;
       out.Map(from, to + ".weight", form);
     }
@@ -40,20 +43,20 @@ void AddInterleavedExperts(HfBuilder& out, int64_t count, int64_t width, int64_t
     add_matrix("mlp.experts.gate_up_proj", name,
                {{count, 2 * hidden, width}, {count, hidden, width}, alternate});
     out.Map("mlp.experts.gate_up_proj_bias", name + ".bias",
-            Rearrangement{.source_shape = {count, 2 * hidden},
-                          .shape = {count, hidden},
-                          .column = alternate,
-                          .as_floats = true});
+            formats::Rearrangement{.source_shape = {count, 2 * hidden},
+                                   .shape = {count, hidden},
+                                   .column = alternate,
+                                   .as_floats = true});
   }
   add_matrix("mlp.experts.down_proj", "ffn_down_exps",
              {{count, width, hidden}, {count, width, hidden}});
-  out.Map(
-      "mlp.experts.down_proj_bias", "ffn_down_exps.bias",
-      Rearrangement{.source_shape = {count, width}, .shape = {count, width}, .as_floats = true});
+  out.Map("mlp.experts.down_proj_bias", "ffn_down_exps.bias",
+          formats::Rearrangement{
+              .source_shape = {count, width}, .shape = {count, width}, .as_floats = true});
 }
 
 void TranslateGptOss(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   out.BeginDecoder({}, "mxfp4");
   config.Allow("swiglu_limit", {"7.0", "7"});
   config.Allow("swiglu_alpha", {"1.702"});
@@ -71,7 +74,7 @@ void TranslateGptOss(HfBuilder& out) {
   if (!config.Has("rope_scaling") && !config.Has("rope_parameters")) {
     config.Fail(InvalidArgument("there is neither rope_parameters nor rope_scaling"));
   }
-  const HfConfig rope = RopeSection(config);
+  const formats::HfConfig rope = RopeSection(config);
   TranslateRope(out, rope, sizes, {.base = 150000});
   out.Set("rope.scaling.yarn_truncate", rope.Flag("truncate", true));
 
@@ -93,4 +96,4 @@ void TranslateGptOss(HfBuilder& out) {
 extern const Family kGptOss = {
     "gpt-oss", ReadGptOss, {{"gpt_oss", "GptOssForCausalLM", "GptOssModel", TranslateGptOss}}};
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -8,42 +8,42 @@
 #include "runtime/formats/embedding_keys.h"
 #include "runtime/formats/hf_side_files.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
-Rearrangement PlusOne(int64_t size) {
+formats::Rearrangement PlusOne(int64_t size) {
   return {.source_shape = {size}, .shape = {size}, .convert = [](float x) { return x + 1; }};
 }
 
 // A model that has a head is still of use for text when its embeddings cannot be made.
-Status ReadDecoderModules(const std::filesystem::path& folder, HfModel& model) {
-  if (std::error_code ignored; !exists(folder / kModulesFile, ignored)) return OkStatus();
-  HfModel embedder = model;
-  const Status read = ReadSentenceModules(folder, embedder);
+Status ReadDecoderModules(const std::filesystem::path& folder, formats::HfModel& model) {
+  if (std::error_code ignored; !exists(folder / formats::kModulesFile, ignored)) return OkStatus();
+  formats::HfModel embedder = model;
+  const Status read = formats::ReadSentenceModules(folder, embedder);
   if (absl::IsUnimplemented(read) && !model.is_bare) {
-    model.Set(kNoEmbeddingsKey, std::string(Message(read)));
+    model.Set(formats::kNoEmbeddingsKey, std::string(Message(read)));
     return OkStatus();
   }
   RW_RETURN_IF_ERROR(read);
   model = std::move(embedder);
-  return ReadInputLimit(folder, model);
+  return formats::ReadInputLimit(folder, model);
 }
 
 }  // namespace
 
-Status ReadDecoderFolder(const std::filesystem::path& folder, HfModel& model) {
+Status ReadDecoderFolder(const std::filesystem::path& folder, formats::HfModel& model) {
   RW_RETURN_IF_ERROR(WithContext(ReadDecoderModules(folder, model), folder.string()));
-  return ReadHfSampling(folder, model.metadata);
+  return formats::ReadHfSampling(folder, model.metadata);
 }
 
 void HfBuilder::BeginDecoder(std::optional<uint32_t> default_vocab_size, const char* quant_method) {
-  const HfConfig quantization = whole.Section("quantization_config");
+  const formats::HfConfig quantization = whole.Section("quantization_config");
   if (quant_method == nullptr || quantization.Text("quant_method", "") != quant_method) {
     quantization.Allow("quant_method", {});
     whole.Allow("quantization_config", {});
   }
   config.Allow("is_causal", {"true"});
-  if (model.is_bare) Set(kPoolingKey, uint32_t{kGgufPoolLast});
+  if (model.is_bare) Set(formats::kPoolingKey, uint32_t{formats::kGgufPoolLast});
   model.metadata.Set("general.architecture", std::string(model.architecture));
   Set("vocab_size", config.Size("vocab_size", default_vocab_size));
   model.may_tie = whole.Flag("tie_word_embeddings", config.Flag("tie_word_embeddings", true));
@@ -93,8 +93,8 @@ std::vector<bool> HfBuilder::LayersOfType(std::string_view type, uint32_t layers
   return has_type;
 }
 
-void HfBuilder::Add(const HfTensor& module, bool bias) {
-  HfTensor& weight = model.tensors.emplace_back(module);
+void HfBuilder::Add(const formats::HfTensor& module, bool bias) {
+  formats::HfTensor& weight = model.tensors.emplace_back(module);
   weight.stored_name += ".weight";
   weight.gguf_name += ".weight";
   if (!bias) return;
@@ -107,7 +107,8 @@ void HfBuilder::AddToLayer(std::string_view from, std::string_view to, bool bias
   Add({StoredName(from), fmt::format("blk.{}.{}", layer, to), false, rotary_heads}, bias);
 }
 
-void HfBuilder::Map(std::string_view from, std::string_view to, std::optional<Rearrangement> form) {
+void HfBuilder::Map(std::string_view from, std::string_view to,
+                    std::optional<formats::Rearrangement> form) {
   model.tensors.push_back({.stored_name = StoredName(from),
                            .gguf_name = fmt::format("blk.{}.{}", layer, to),
                            .form = std::move(form)});
@@ -141,19 +142,20 @@ void HfBuilder::AddMlp(const std::string& from, const std::string& suffix) {
 void HfBuilder::AddExperts(const std::string& from, int64_t count, int64_t width, int64_t hidden) {
   const auto add_each = [&](const char* part, const std::vector<int64_t>& shape) {
     Map(fmt::format("{}.{{}}.{}_proj.weight", from, part), fmt::format("ffn_{}_exps.weight", part),
-        Rearrangement{.source_shape = shape, .shape = shape, .storage = Rearrangement::kStacked});
+        formats::Rearrangement{
+            .source_shape = shape, .shape = shape, .storage = formats::Rearrangement::kStacked});
   };
   for (const int half : {0, 1}) {
     const char* part = half == 0 ? "gate" : "up";
     Map(from + ".gate_up_proj", fmt::format("ffn_{}_exps.weight", part),
-        Rearrangement{{count, 2 * hidden, width}, {count, hidden, width}, [=](int64_t row) {
-                        return row + (row / hidden + half) * hidden;
-                      }});
+        formats::Rearrangement{{count, 2 * hidden, width},
+                               {count, hidden, width},
+                               [=](int64_t row) { return row + (row / hidden + half) * hidden; }});
     add_each(part, {count, hidden, width});
   }
   Map(from + ".down_proj", "ffn_down_exps.weight",
-      Rearrangement{{count, width, hidden}, {count, width, hidden}});
+      formats::Rearrangement{{count, width, hidden}, {count, width, hidden}});
   add_each("down", {count, width, hidden});
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -11,7 +11,7 @@
 #include "runtime/formats/hf_checkpoint.h"
 #include "runtime/formats/hf_config.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 
 inline constexpr uint32_t kMaxHfLayers = 4096;
 // Sizes that are multiplied together are at most this.
@@ -34,7 +34,7 @@ struct RopeDefaults {
 };
 
 struct HfBuilder {
-  void Set(std::string_view key, MetadataValue value) { model.Set(key, std::move(value)); }
+  void Set(std::string_view key, formats::MetadataValue value) { model.Set(key, std::move(value)); }
   // Comes first in a decoder's translation. `quant_method` is one that the family can read.
   void BeginDecoder(std::optional<uint32_t> default_vocab_size = {},
                     const char* quant_method = nullptr);
@@ -45,7 +45,7 @@ struct HfBuilder {
   std::vector<bool> LayersOfType(std::string_view type, uint32_t layers, uint32_t period) const;
 
   // Adds a module's weight, and its bias if it has one. The names lack those suffixes.
-  void Add(const HfTensor& module, bool bias);
+  void Add(const formats::HfTensor& module, bool bias);
   // A small table, which GGUF holds as floats.
   void AddTable(const std::string& from, const std::string& to) {
     Add({.stored_name = from, .gguf_name = to, .as_floats = true}, false);
@@ -54,7 +54,8 @@ struct HfBuilder {
   void AddToLayer(std::string_view from, std::string_view to, bool bias = false,
                   int64_t rotary_heads = 0);
   // One tensor of `layer`, by its whole names.
-  void Map(std::string_view from, std::string_view to, std::optional<Rearrangement> form = {});
+  void Map(std::string_view from, std::string_view to,
+           std::optional<formats::Rearrangement> form = {});
   // A norm whose stored weights are one less than those it applies.
   void AddShiftedNorm(std::string_view from, std::string_view to, int64_t size);
   // The same, by whole names.
@@ -67,21 +68,21 @@ struct HfBuilder {
   void AddExperts(const std::string& from, int64_t count, int64_t width, int64_t hidden);
   std::string StoredName(std::string_view within_layer) const;
 
-  HfConfig whole;
-  HfConfig config;  // of the text model
+  formats::HfConfig whole;
+  formats::HfConfig config;  // of the text model
   bool has_prediction_head = false;
-  HfModel model;
+  formats::HfModel model;
   uint32_t layer = 0;
   std::string stored_layer;  // unless empty, in place of "layers.N"
 };
 
 // rope_scaling, or else rope_parameters.
-HfConfig RopeSection(const HfConfig& config);
+formats::HfConfig RopeSection(const formats::HfConfig& config);
 
-void TranslateRope(HfBuilder& out, const HfConfig& rope, const HfSizes& sizes,
+void TranslateRope(HfBuilder& out, const formats::HfConfig& rope, const HfSizes& sizes,
                    const RopeDefaults& defaults = {});
 
 // What sentence-transformers' files and generation_config.json say.
-Status ReadDecoderFolder(const std::filesystem::path& folder, HfModel& model);
+Status ReadDecoderFolder(const std::filesystem::path& folder, formats::HfModel& model);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

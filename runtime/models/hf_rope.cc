@@ -8,13 +8,13 @@
 
 #include "runtime/models/hf_builder.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 constexpr uint32_t kMaxHeadSize = 65536;
 
 // Long wavelengths are slowed by the whole factor, short ones not at all, and those between blend.
-std::vector<float> Llama3Divisors(const HfConfig& rope, double base, uint32_t dims) {
+std::vector<float> Llama3Divisors(const formats::HfConfig& rope, double base, uint32_t dims) {
   const double factor = rope.Positive("factor");
   const double low = rope.Positive("low_freq_factor", 1);
   const double high = rope.Positive("high_freq_factor", 4);
@@ -31,7 +31,7 @@ std::vector<float> Llama3Divisors(const HfConfig& rope, double base, uint32_t di
   return divisors;
 }
 
-float YarnMagnitude(const HfConfig& rope, float factor) {
+float YarnMagnitude(const formats::HfConfig& rope, float factor) {
   const auto magnitude = [&](float weight) {
     return 1 + 0.1 * weight * std::log(std::max(factor, 1.0F));
   };
@@ -41,19 +41,19 @@ float YarnMagnitude(const HfConfig& rope, float factor) {
 
 }  // namespace
 
-HfConfig RopeSection(const HfConfig& config) {
+formats::HfConfig RopeSection(const formats::HfConfig& config) {
   return config.Section(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
 }
 
-void TranslateRope(HfBuilder& out, const HfConfig& rope, const HfSizes& sizes,
+void TranslateRope(HfBuilder& out, const formats::HfConfig& rope, const HfSizes& sizes,
                    const RopeDefaults& defaults) {
-  const HfConfig& config = out.config;
-  HfModel& model = out.model;
+  const formats::HfConfig& config = out.config;
+  formats::HfModel& model = out.model;
   const uint32_t context = sizes.context;
-  const auto set = [&](std::string_view key, MetadataValue value) {
+  const auto set = [&](std::string_view key, formats::MetadataValue value) {
     out.Set(fmt::format("rope.{}", key), std::move(value));
   };
-  for (const HfConfig* place : {&config, &rope}) {
+  for (const formats::HfConfig* place : {&config, &rope}) {
     if (defaults.share == 0) place->Allow("partial_rotary_factor", {"1", "1.0"});
     place->Allow("rope_interleaved", {"false"});
   }
@@ -115,4 +115,4 @@ void TranslateRope(HfBuilder& out, const HfConfig& rope, const HfSizes& sizes,
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -5,7 +5,7 @@
 
 #include "runtime/nn/experts.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 ModelConfig ReadLlama(ModelSettings& settings) {
@@ -15,7 +15,7 @@ ModelConfig ReadLlama(ModelSettings& settings) {
 
 ModelConfig ReadQwen2(ModelSettings& settings) {
   return TransformerOf(settings, DecoderConfig(settings, {}), [](const auto& load) {
-    return LoadLlamaBlock(load, {.qkv_bias = Bias::kRequired});
+    return LoadLlamaBlock(load, {.qkv_bias = nn::Bias::kRequired});
   });
 }
 
@@ -28,7 +28,7 @@ ModelConfig ReadQwen3(ModelSettings& settings) {
 }
 
 void TranslateWindow(HfBuilder& out, const Dialect& dialect, uint32_t layers) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   std::vector<bool> slides = out.LayersOfType("sliding_attention", layers, 1);
   for (uint32_t i = 0; i < layers && config.Texts("layer_types").empty(); ++i) {
     slides[i] = i >= dialect.first_sliding_layer;
@@ -36,13 +36,13 @@ void TranslateWindow(HfBuilder& out, const Dialect& dialect, uint32_t layers) {
   const uint32_t sliding = std::ranges::count(slides, true);
   if (dialect.default_window == 0 || sliding == 0 || config.IsNull("sliding_window")) return;
   const uint32_t window = config.Size("sliding_window", dialect.default_window);
-  if (window == HfConfig::kMaxSize) return;
+  if (window == formats::HfConfig::kMaxSize) return;
   out.Set("attention.sliding_window", window);
   if (sliding < layers) out.Set("attention.sliding_window_pattern", slides);
 }
 
 void AddQwenExperts(HfBuilder& out, uint32_t width) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   const uint32_t experts = config.Size(
       config.Has("num_local_experts") ? "num_local_experts" : "num_experts", {}, 1, kMaxExperts);
   const uint32_t hidden = config.Size("moe_intermediate_size");
@@ -53,7 +53,7 @@ void AddQwenExperts(HfBuilder& out, uint32_t width) {
   out.AddExperts("mlp.experts", experts, width, hidden);
 }
 
-Dialect WithQwenWindow(const HfConfig& config, Dialect dialect) {
+Dialect WithQwenWindow(const formats::HfConfig& config, Dialect dialect) {
   dialect.default_window = config.Flag("use_sliding_window", false) ? 4096 : 0;
   dialect.first_sliding_layer = config.Size("max_window_layers", 28, 0);
   return dialect;
@@ -88,7 +88,7 @@ void TranslateQwen3(HfBuilder& out) {
 }
 
 void TranslateQwen3Moe(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   config.Allow("decoder_sparse_step", {"1"});
   config.Allow("mlp_only_layers", {"[]"});
   if (!config.Flag("norm_topk_prob", false)) {
@@ -110,7 +110,7 @@ TransformerBlock LoadLlamaBlock(const BlockLoader& load, const AttentionStyle& s
   TransformerBlock block = {{load.Norm("attn_norm"), load.MakeAttention(load.Projections(style))},
                             {load.Norm("ffn_norm")}};
   if (config.experts.count > 0) {
-    block.mlp.mixer = std::make_unique<Experts>(load.scope, config.width, config.experts);
+    block.mlp.mixer = std::make_unique<nn::Experts>(load.scope, config.width, config.experts);
   } else {
     block.mlp.mixer = load.MakeMlp(LoadGatedMlp(load.scope, config.width, config.hidden_width));
   }
@@ -118,7 +118,7 @@ TransformerBlock LoadLlamaBlock(const BlockLoader& load, const AttentionStyle& s
 }
 
 HfSizes TranslateDialect(HfBuilder& out, const Dialect& dialect) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   out.BeginDecoder();
   config.Allow("hidden_act", {R"("silu")", R"("swish")"});
   const HfSizes sizes = out.SetSizes(dialect.defaults);
@@ -165,4 +165,4 @@ extern const Family kQwen3Moe = {
     ReadQwen3<true>,
     {{"qwen3_moe", "Qwen3MoeForCausalLM", "Qwen3MoeModel", TranslateQwen3Moe}}};
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -4,7 +4,7 @@
 #include "runtime/models/family.h"
 #include "runtime/models/transformer.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 
 // How a family's folders differ from the others'.
 struct Dialect {
@@ -25,4 +25,4 @@ HfSizes TranslateDialect(HfBuilder& out, const Dialect& dialect);
 
 TransformerBlock LoadLlamaBlock(const BlockLoader& load, const AttentionStyle& style = {});
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

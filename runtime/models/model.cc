@@ -7,10 +7,10 @@
 
 #include "runtime/models/family.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
-StatusOr<const Family*> FamilyOf(const Checkpoint& checkpoint) {
+StatusOr<const Family*> FamilyOf(const formats::Checkpoint& checkpoint) {
   RW_ASSIGN_OR_RETURN(const auto name, checkpoint.metadata().GetString("general.architecture"));
   std::vector<std::string_view> names;
   for (const Family* family : AllFamilies()) {
@@ -23,7 +23,8 @@ StatusOr<const Family*> FamilyOf(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint, const ModelChoices& choices) {
+StatusOr<ModelConfig> ReadModelConfig(const formats::Checkpoint& checkpoint,
+                                      const ModelChoices& choices) {
   // An adapter's file has the architecture of the model that it is for.
   RW_ASSIGN_OR_RETURN(const auto kind, checkpoint.metadata().GetString("general.type", "model"));
   if (kind != "model") {
@@ -34,16 +35,16 @@ StatusOr<ModelConfig> ReadModelConfig(const Checkpoint& checkpoint, const ModelC
   ModelConfig config = family->read(settings);
   RW_RETURN_IF_ERROR(settings.status());
 
-  WeightStore plan(checkpoint);
-  config.build(WeightScope(plan));
+  nn::WeightStore plan(checkpoint);
+  config.build(nn::WeightScope(plan));
   RW_RETURN_IF_ERROR(plan.needs().Check());
   config.architecture = family->architecture;
   config.needs = plan.needs();
-  config.causal = std::ranges::all_of(config.needs.caches(), &Paged::causal);
+  config.causal = std::ranges::all_of(config.needs.caches(), &nn::Paged::causal);
   return config;
 }
 
-StatusOr<ModelJob> ReadModelJob(const Checkpoint& checkpoint) {
+StatusOr<ModelJob> ReadModelJob(const formats::Checkpoint& checkpoint) {
   RW_ASSIGN_OR_RETURN(const auto name, checkpoint.metadata().GetString("general.architecture"));
   const StatusOr<const Family*> family = FamilyOf(checkpoint);
   ModelSettings settings(checkpoint, name);
@@ -52,11 +53,11 @@ StatusOr<ModelJob> ReadModelJob(const Checkpoint& checkpoint) {
   return job;
 }
 
-StatusOr<std::unique_ptr<Model>> LoadModel(const ModelConfig& config, WeightStore& store) {
-  std::unique_ptr<Model> model = config.build(WeightScope(store));
+StatusOr<std::unique_ptr<Model>> LoadModel(const ModelConfig& config, nn::WeightStore& store) {
+  std::unique_ptr<Model> model = config.build(nn::WeightScope(store));
   RW_RETURN_IF_ERROR(store.Finish());
   if (config.needs.Covers(store.needs())) return model;
   return Internal("the layers of this {} model are not those planned for", config.architecture);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

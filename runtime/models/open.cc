@@ -11,25 +11,26 @@
 #include "runtime/formats/json_file.h"
 #include "runtime/models/family.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 // PEFT's files, which transformers would apply.
 Status RefuseAdapter(const std::filesystem::path& folder) {
-  if (std::error_code ignored; !exists(folder / kAdapterConfigFile, ignored)) return OkStatus();
+  if (std::error_code ignored; !exists(folder / formats::kAdapterConfigFile, ignored))
+    return OkStatus();
   return Unimplemented(
       "{} has {}, but adapters are not supported; merge it with PEFT's merge_and_unload(), or "
       "remove that file to serve the weights without it",
-      folder.string(), kAdapterConfigFile);
+      folder.string(), formats::kAdapterConfigFile);
 }
 
-bool NamesClass(const HfConfig& config, const char* name) {
+bool NamesClass(const formats::HfConfig& config, const char* name) {
   const std::vector<std::string> classes = config.Texts("architectures");
   return !classes.empty() && strcasecmp(classes[0].c_str(), name) == 0;
 }
 
 // Either name may be missing, but those that are given must agree.
-StatusOr<std::pair<const Family*, const HfClass*>> FindHfClass(const HfConfig& config) {
+StatusOr<std::pair<const Family*, const HfClass*>> FindHfClass(const formats::HfConfig& config) {
   const std::string type = config.Text("model_type", "");
   const std::vector<std::string> classes = config.Texts("architectures");
   if (type.empty() && classes.empty()) {
@@ -53,12 +54,13 @@ StatusOr<std::pair<const Family*, const HfClass*>> FindHfClass(const HfConfig& c
 
 }  // namespace
 
-StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder, bool has_prediction_head) {
+StatusOr<formats::HfModel> ReadHfModel(const std::filesystem::path& folder,
+                                       bool has_prediction_head) {
   RW_RETURN_IF_ERROR(RefuseAdapter(folder));
-  const std::string path = folder / kHfConfigFile;
-  RW_ASSIGN_OR_RETURN(const nlohmann::json object, ReadJsonFile(path));
+  const std::string path = folder / formats::kHfConfigFile;
+  RW_ASSIGN_OR_RETURN(const nlohmann::json object, formats::ReadJsonFile(path));
   Status status;
-  const HfConfig config(object, status);
+  const formats::HfConfig config(object, status);
   const auto found = FindHfClass(config);
   status.Update(found.status());
   RW_RETURN_IF_ERROR(WithContext(status, path));
@@ -75,26 +77,28 @@ StatusOr<HfModel> ReadHfModel(const std::filesystem::path& folder, bool has_pred
   return std::move(out.model);
 }
 
-StatusOr<std::unique_ptr<Checkpoint>> OpenCheckpoint(const std::filesystem::path& path) {
+StatusOr<std::unique_ptr<formats::Checkpoint>> OpenCheckpoint(const std::filesystem::path& path) {
   std::error_code ignored;
   if (is_directory(path, ignored)) {
-    if (!exists(path / kHfConfigFile, ignored)) {
+    if (!exists(path / formats::kHfConfigFile, ignored)) {
       RW_RETURN_IF_ERROR(RefuseAdapter(path));
       return NotFound("{} has no {}; give a Hugging Face folder, or the path of a GGUF file",
-                      path.string(), kHfConfigFile);
+                      path.string(), formats::kHfConfigFile);
     }
-    return OpenHfFolder(path, ReadHfModel);
+    return formats::OpenHfFolder(path, ReadHfModel);
   }
-  if (path.extension() != ".safetensors" && path.filename() != kHfConfigFile) return OpenGguf(path);
+  if (path.extension() != ".safetensors" && path.filename() != formats::kHfConfigFile)
+    return formats::OpenGguf(path);
 
   // A file that is certain to be part of its folder's model stands for the folder.
   const std::string name = path.filename();
   if (!exists(path, ignored)) return NotFound("{} does not exist", path.string());
-  if (name != kHfConfigFile && name != "model.safetensors" && !name.starts_with("model-0")) {
+  if (name != formats::kHfConfigFile && name != "model.safetensors" &&
+      !name.starts_with("model-0")) {
     return InvalidArgument("{}: give the folder that holds {} and model.safetensors", path.string(),
-                           kHfConfigFile);
+                           formats::kHfConfigFile);
   }
-  return OpenHfFolder(path.has_parent_path() ? path.parent_path() : ".", ReadHfModel);
+  return formats::OpenHfFolder(path.has_parent_path() ? path.parent_path() : ".", ReadHfModel);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

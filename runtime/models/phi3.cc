@@ -2,19 +2,19 @@
 // gate and the up projection.
 #include "runtime/models/llama.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 TransformerBlock LoadPhi3Block(const BlockLoader& load) {
   const int width = load.config.width;
   const int hidden = load.config.hidden_width;
   const auto half = [&](int first) {
-    return Linear(load.scope / "ffn_up", width, {first, hidden, 2 * hidden}, Bias::kNone);
+    return nn::Linear(load.scope / "ffn_up", width, {first, hidden, 2 * hidden}, nn::Bias::kNone);
   };
-  return {{load.Norm("attn_norm"), load.MakeAttention(load.FusedProjections(Bias::kNone))},
+  return {{load.Norm("attn_norm"), load.MakeAttention(load.FusedProjections(nn::Bias::kNone))},
           {load.Norm("ffn_norm"),
            load.MakeMlp({half(0), half(hidden),
-                         Linear(load.scope / "ffn_down", hidden, width, Bias::kNone)})}};
+                         nn::Linear(load.scope / "ffn_down", hidden, width, nn::Bias::kNone)})}};
 }
 
 ModelConfig ReadPhi3(ModelSettings& settings) {
@@ -25,7 +25,7 @@ void TranslatePhi3(HfBuilder& out) {
   TranslateDialect(out, {.defaults = {.context = 4096, .epsilon = 1e-5F},
                          .rope = {.share = 1},
                          .fused = true,
-                         .default_window = HfConfig::kMaxSize});
+                         .default_window = formats::HfConfig::kMaxSize});
 }
 
 }  // namespace
@@ -33,4 +33,4 @@ void TranslatePhi3(HfBuilder& out) {
 extern const Family kPhi3 = {
     "phi3", ReadPhi3, {{"phi3", "Phi3ForCausalLM", "Phi3Model", TranslatePhi3}}};
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -10,11 +10,11 @@
 #include "runtime/nn/experts.h"
 #include "runtime/nn/mixers.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
-DeltaNetShape ReadDeltaNet(ModelSettings& settings) {
-  DeltaNetShape shape;
+nn::DeltaNetShape ReadDeltaNet(ModelSettings& settings) {
+  nn::DeltaNetShape shape;
   StateLayout& state = shape.state;
   state.taps = settings.Count("ssm.conv_kernel", 1, kMaxDeltaTaps);
   state.head_dim = settings.Count("ssm.state_size", 32, kMaxDeltaHeadDim);
@@ -50,19 +50,19 @@ struct Qwen35Config : DecoderConfig {
 
   int draft_layers = 0;         // which follow the others in the file
   std::vector<bool> recurrent;  // for each of both
-  DeltaNetShape delta_net;
+  nn::DeltaNetShape delta_net;
 };
 
 // Experts, and an MLP for every token, whose output the sigmoid of a gate multiplies.
-class SharedAndRouted final : public Mixer {
+class SharedAndRouted final : public nn::Mixer {
  public:
-  SharedAndRouted(const DecoderConfig& config, const WeightScope& scope)
+  SharedAndRouted(const DecoderConfig& config, const nn::WeightScope& scope)
       : shared_(scope.needs(), LoadGatedMlp(scope, config.width, config.hidden_width, "_shexp")),
         routed_(scope, config.width, config.experts),
-        gate_(scope / "ffn_gate_inp_shexp", config.width, 1, Bias::kNone),
-        scratch_(scope.needs().AddScratch(Lifetime::kBranch, 1, config.width)) {}
+        gate_(scope / "ffn_gate_inp_shexp", config.width, 1, nn::Bias::kNone),
+        scratch_(scope.needs().AddScratch(nn::Lifetime::kBranch, 1, config.width)) {}
 
-  void Forward(const Pass& pass, Rows x, Rows out, bool add) const override {
+  void Forward(const nn::Pass& pass, Rows x, Rows out, bool add) const override {
     const auto [opening, shared] = pass[scratch_];
     routed_.Forward(pass, x, out, add);
     gate_.Forward(pass, x, opening);
@@ -72,40 +72,41 @@ class SharedAndRouted final : public Mixer {
   }
 
  private:
-  Mlp shared_;
-  Experts routed_;
-  Linear gate_;
-  std::array<Scratch, 2> scratch_;
+  nn::Mlp shared_;
+  nn::Experts routed_;
+  nn::Linear gate_;
+  std::array<nn::Scratch, 2> scratch_;
 };
 
 TransformerBlock LoadQwen35Block(const Qwen35Config& config, const BlockLoader& load) {
   const int width = config.width;
-  return {
-      {load.Norm("attn_norm"),
-       config.recurrent[load.layer]
-           ? std::make_unique<DeltaNet>(load.scope, width, config.delta_net, config.norm_epsilon)
-           : load.MakeAttention(load.Projections({.head_norms = true, .gated = true}))},
-      {load.Norm("post_attention_norm"),
-       config.experts.count > 0
-           ? std::make_unique<SharedAndRouted>(config, load.scope)
-           : load.MakeMlp(LoadGatedMlp(load.scope, width, config.hidden_width))}};
+  return {{load.Norm("attn_norm"),
+           config.recurrent[load.layer]
+               ? std::make_unique<nn::DeltaNet>(load.scope, width, config.delta_net,
+                                                config.norm_epsilon)
+               : load.MakeAttention(load.Projections({.head_norms = true, .gated = true}))},
+          {load.Norm("post_attention_norm"),
+           config.experts.count > 0
+               ? std::make_unique<SharedAndRouted>(config, load.scope)
+               : load.MakeMlp(LoadGatedMlp(load.scope, width, config.hidden_width))}};
 }
 
 // A further block, whose input is mixed from a final state and the token that follows it.
 struct PredictionHead {
   TransformerBlock block;
-  NormLayer token_norm, state_norm;
-  Linear from_token, from_state;
-  NormLayer output_norm;
-  Scratch states;  // of every row
+  nn::NormLayer token_norm, state_norm;
+  nn::Linear from_token, from_state;
+  nn::NormLayer output_norm;
+  nn::Scratch states;  // of every row
 };
 
 PredictionHead LoadPredictionHead(const Qwen35Config& config, const BlockLoader& load) {
-  WeightStore& store = load.scope.store();
+  nn::WeightStore& store = load.scope.store();
   // One matrix takes the token and the state side by side.
   const auto half = [&](int which) {
-    return Linear(store.needs(), store.LoadHalfOfColumns(load.scope.Name("nextn.eh_proj.weight"),
-                                                         config.width, which));
+    return nn::Linear(
+        store.needs(),
+        store.LoadHalfOfColumns(load.scope.Name("nextn.eh_proj.weight"), config.width, which));
   };
   // Drafts change no output, so they leave the fingerprint alone.
   const uint64_t hash = store.hash();
@@ -115,16 +116,16 @@ PredictionHead LoadPredictionHead(const Qwen35Config& config, const BlockLoader&
                          half(0),
                          half(1),
                          load.Norm("nextn.shared_head_norm"),
-                         store.needs().AddScratch(Lifetime::kPass, config.width)[0]};
+                         store.needs().AddScratch(nn::Lifetime::kPass, config.width)[0]};
   store.RestoreHash(hash);
   return head;
 }
 
 class Qwen35 final : public Transformer {
  public:
-  Qwen35(const Qwen35Config& config, const WeightScope& root, bool predicts)
+  Qwen35(const Qwen35Config& config, const nn::WeightScope& root, bool predicts)
       : Transformer(config, root, [&](const auto& load) { return LoadQwen35Block(config, load); }) {
-    const WeightScope blocks = root / "blk";
+    const nn::WeightScope blocks = root / "blk";
     const int first = config.layers;
     if (predicts) {
       head_ = LoadPredictionHead(config, {config, blocks / first, first, rotary_->rotation()});
@@ -133,7 +134,7 @@ class Qwen35 final : public Transformer {
       root.store().Skip((blocks / (first + i)).Name(""));
   }
 
-  Rows Forward(Pass pass) const override {
+  Rows Forward(nn::Pass pass) const override {
     if (!head_) return Transformer::Forward(pass);
     Begin(pass);
     for (const TransformerBlock& block : blocks_) Run(pass, block, /*last=*/false);
@@ -142,7 +143,7 @@ class Qwen35 final : public Transformer {
     return Normalize(pass, output_norm_);
   }
 
-  Rows Predict(Pass pass) const override {
+  Rows Predict(nn::Pass pass) const override {
     const Rows x = pass[x_];
     const Rows normed = pass[normed_];
     pass.backend.BeginStep(pass.step);
@@ -166,7 +167,7 @@ ModelConfig ReadQwen35(ModelSettings& settings) {
   // A state has seen every token, and cannot forget some.
   model.can_shift = false;
   model.predicts = settings.choices().predicts && config.draft_layers > 0;
-  model.build = [config, predicts = model.predicts](const WeightScope& root) {
+  model.build = [config, predicts = model.predicts](const nn::WeightScope& root) {
     return std::make_unique<Qwen35>(config, root, predicts);
   };
   return model;
@@ -177,7 +178,7 @@ struct DeltaSizes {
 
   // A folder has each key head's value heads side by side. In GGUF the key heads take turns.
   // Heads start at `first`, and are `size` apart.
-  Rearrangement::IndexMap HeadOrder(int64_t size, int64_t first = 0) const {
+  formats::Rearrangement::IndexMap HeadOrder(int64_t size, int64_t first = 0) const {
     return [*this, size, first](int64_t index) {
       if (index < first) return index;
       const int64_t head = (index - first) / size;
@@ -187,7 +188,7 @@ struct DeltaSizes {
 };
 
 DeltaSizes SetDeltaSizes(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   const uint32_t key_heads = config.Size("linear_num_key_heads", 16, 1, 1024);
   const uint32_t heads = config.Size("linear_num_value_heads", 32, 1, 1024);
   const uint32_t size = config.Size("linear_key_head_dim", 128, 1, 1024);
@@ -209,30 +210,30 @@ void AddDeltaNet(HfBuilder& out, const DeltaSizes& sizes, int64_t width) {
   const int64_t values = sizes.heads * sizes.head_size;
   const int64_t keys = 2 * sizes.key_heads * sizes.head_size;
   const auto add_rows = [&](const char* from, const char* to, int64_t rows,
-                            const Rearrangement::IndexMap& order) {
-    out.Map(from, to, Rearrangement{{rows, width}, {rows, width}, order});
+                            const formats::Rearrangement::IndexMap& order) {
+    out.Map(from, to, formats::Rearrangement{{rows, width}, {rows, width}, order});
   };
-  const Rearrangement::IndexMap mixed_order = sizes.HeadOrder(sizes.head_size, keys);
+  const formats::Rearrangement::IndexMap mixed_order = sizes.HeadOrder(sizes.head_size, keys);
   add_rows("linear_attn.in_proj_qkv.weight", "attn_qkv.weight", keys + values, mixed_order);
   add_rows("linear_attn.in_proj_z.weight", "attn_gate.weight", values,
            sizes.HeadOrder(sizes.head_size));
   add_rows("linear_attn.in_proj_a.weight", "ssm_alpha.weight", sizes.heads, sizes.HeadOrder(1));
   add_rows("linear_attn.in_proj_b.weight", "ssm_beta.weight", sizes.heads, sizes.HeadOrder(1));
   out.Map("linear_attn.conv1d.weight", "ssm_conv1d.weight",
-          Rearrangement{.source_shape = {keys + values, 1, sizes.taps},
-                        .shape = {keys + values, sizes.taps},
-                        .row = mixed_order,
-                        .as_floats = true});
-  Rearrangement each_head = {
+          formats::Rearrangement{.source_shape = {keys + values, 1, sizes.taps},
+                                 .shape = {keys + values, sizes.taps},
+                                 .row = mixed_order,
+                                 .as_floats = true});
+  formats::Rearrangement each_head = {
       .source_shape = {sizes.heads}, .shape = {sizes.heads}, .column = sizes.HeadOrder(1)};
   out.Map("linear_attn.dt_bias", "ssm_dt.bias", each_head);
   each_head.convert = [](float x) { return -BoundedExp(x); };
   out.Map("linear_attn.A_log", "ssm_a", each_head);
   out.AddToLayer("linear_attn.norm", "ssm_norm");
   out.Map("linear_attn.out_proj.weight", "ssm_out.weight",
-          Rearrangement{.source_shape = {width, values},
-                        .shape = {width, values},
-                        .column = sizes.HeadOrder(sizes.head_size)});
+          formats::Rearrangement{.source_shape = {width, values},
+                                 .shape = {width, values},
+                                 .column = sizes.HeadOrder(sizes.head_size)});
 }
 
 void AddGatedAttention(HfBuilder& out, int64_t head_size) {
@@ -256,7 +257,7 @@ void StartPredictionHead(HfBuilder& out, const HfSizes& sizes) {
 }
 
 void TranslateQwen35(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   out.BeginDecoder();
   config.Allow("hidden_act", {R"("silu")", R"("swish")"});
   const HfSizes sizes = out.SetSizes({.context = 32768, .head_size = 256});
@@ -310,4 +311,4 @@ extern const Family kQwen35Moe = {
      {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "Qwen3_5MoeModel", TranslateQwen35,
       true}}};
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

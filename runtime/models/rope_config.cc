@@ -5,7 +5,7 @@
 #include "kernels/numeric/math.h"
 #include "runtime/models/decoder_config.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 constexpr double kMaxFactor = 1e6;
@@ -39,16 +39,16 @@ double StoredFactor(ModelSettings& settings) {
 
 // Converters often leave the type out, and write only what it needs.
 std::string StoredType(ModelSettings& settings, double factor) {
-  if (settings.HasTensor(kLongDivisors)) return "longrope";
-  if (settings.HasTensor(kLlama3Divisors)) return "llama3";
+  if (settings.HasTensor(nn::kLongDivisors)) return "longrope";
+  if (settings.HasTensor(nn::kLlama3Divisors)) return "llama3";
   return settings.Take(settings.metadata().GetString(
       settings.Key("rope.scaling.type"), factor != 0 && factor != 1 ? "linear" : "none"));
 }
 
 double UsualYarnMagnitude(double factor) { return 1 + 0.1 * PortableLog(std::max(factor, 1.0)); }
 
-void ReadYarn(ModelSettings& settings, double stored_factor, RopeConfig& rope) {
-  rope.scaling = RopeScaling::kYarn;
+void ReadYarn(ModelSettings& settings, double stored_factor, nn::RopeConfig& rope) {
+  rope.scaling = nn::RopeScaling::kYarn;
   rope.fast_turns = settings.Number("rope.scaling.yarn_beta_fast", 1e-6, 1e6, 32);
   rope.slow_turns = settings.Number("rope.scaling.yarn_beta_slow", 1e-6, rope.fast_turns, 1);
   rope.truncate = settings.Flag("rope.scaling.yarn_truncate", true);
@@ -66,11 +66,11 @@ void ReadYarn(ModelSettings& settings, double stored_factor, RopeConfig& rope) {
 }
 
 // One set of factors serves every sequence, so that none changes as it grows.
-void ReadLongRope(ModelSettings& settings, RopeConfig& rope) {
+void ReadLongRope(ModelSettings& settings, nn::RopeConfig& rope) {
   const int max_context = settings.choices().max_context;
-  rope.scaling = RopeScaling::kDivisors;
+  rope.scaling = nn::RopeScaling::kDivisors;
   const bool is_long = (max_context > 0 ? max_context : rope.context) > rope.original_context;
-  rope.divisors = is_long ? kLongDivisors : kShortDivisors;
+  rope.divisors = is_long ? nn::kLongDivisors : nn::kShortDivisors;
   const double stretch = rope.factor > 1 ? rope.factor : 1.0 * rope.context / rope.original_context;
   const double usual =
       stretch <= 1 || rope.original_context == 1
@@ -79,7 +79,7 @@ void ReadLongRope(ModelSettings& settings, RopeConfig& rope) {
   rope.magnitude = settings.Number("rope.scaling.attn_factor", 0.01, 100, usual);
 }
 
-Status ReadScaling(ModelSettings& settings, RopeConfig& rope) {
+Status ReadScaling(ModelSettings& settings, nn::RopeConfig& rope) {
   const RopeOverrides& overrides = settings.choices().rope;
   const double stored_factor = StoredFactor(settings);
   const std::string stored_type = StoredType(settings, stored_factor);
@@ -99,13 +99,13 @@ Status ReadScaling(ModelSettings& settings, RopeConfig& rope) {
 
   if (type == "longrope") {
     ReadLongRope(settings, rope);
-    if (settings.HasTensor(kLongDivisors)) return OkStatus();
+    if (settings.HasTensor(nn::kLongDivisors)) return OkStatus();
     return InvalidArgument("LongRoPE needs the model's own factors, and it has no {}",
-                           kLongDivisors);
+                           nn::kLongDivisors);
   }
-  if (type == "llama3" && overrides.factor == 0 && settings.HasTensor(kLlama3Divisors)) {
-    rope.scaling = RopeScaling::kDivisors;
-    rope.divisors = kLlama3Divisors;
+  if (type == "llama3" && overrides.factor == 0 && settings.HasTensor(nn::kLlama3Divisors)) {
+    rope.scaling = nn::RopeScaling::kDivisors;
+    rope.divisors = nn::kLlama3Divisors;
     return OkStatus();
   }
   if (type != "linear" && type != "yarn" && type != "llama3") {
@@ -117,7 +117,7 @@ Status ReadScaling(ModelSettings& settings, RopeConfig& rope) {
   if (type == "yarn") {
     ReadYarn(settings, stored_factor, rope);
   } else {
-    rope.scaling = type == "linear" ? RopeScaling::kLinear : RopeScaling::kLlama3;
+    rope.scaling = type == "linear" ? nn::RopeScaling::kLinear : nn::RopeScaling::kLlama3;
   }
   rope.magnitude *= static_cast<float>(settings.Number("rope.scaling.attn_factor", 0.01, 100, 1));
   return OkStatus();
@@ -125,9 +125,9 @@ Status ReadScaling(ModelSettings& settings, RopeConfig& rope) {
 
 }  // namespace
 
-RopeConfig ReadRopeConfig(ModelSettings& settings, int head_dim, int trained_context) {
+nn::RopeConfig ReadRopeConfig(ModelSettings& settings, int head_dim, int trained_context) {
   const RopeOverrides& overrides = settings.choices().rope;
-  RopeConfig rope = {.context = trained_context};
+  nn::RopeConfig rope = {.context = trained_context};
   settings.Fail(CheckOverrides(overrides));
   if (!settings.status().ok()) return rope;
   rope.dim = settings.EvenCount("rope.dimension_count", head_dim, head_dim);
@@ -142,4 +142,4 @@ RopeConfig ReadRopeConfig(ModelSettings& settings, int head_dim, int trained_con
   return rope;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ropewalk {
+namespace ropewalk::models {
 
 std::string ModelSettings::Key(std::string_view name) const {
   return fmt::format("{}.{}", architecture_, name);
@@ -60,7 +60,7 @@ std::vector<bool> ModelSettings::Pattern(std::string_view name, int layers, int 
 }
 
 int ModelSettings::RowsOf(std::string_view tensor, int most) {
-  const TensorInfo* table = checkpoint_.Find(tensor);
+  const formats::TensorInfo* table = checkpoint_.Find(tensor);
   if (table == nullptr) {
     Fail(InvalidArgument("{}: the model has no such tensor", tensor));
   } else if (table->rows() < 1 || table->rows() > most) {
@@ -72,4 +72,4 @@ int ModelSettings::RowsOf(std::string_view tensor, int most) {
   return 1;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "runtime/formats/checkpoint.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 
 inline constexpr int kMaxModelContext = 1 << 30;
 inline constexpr int kMaxLayers = 1024;
@@ -44,12 +44,12 @@ struct ModelChoices {
 // straight through, and is checked once.
 class ModelSettings {
  public:
-  ModelSettings(const Checkpoint& checkpoint, std::string_view architecture,
+  ModelSettings(const formats::Checkpoint& checkpoint, std::string_view architecture,
                 ModelChoices choices = {})
       : checkpoint_(checkpoint), architecture_(architecture), choices_(std::move(choices)) {}
 
-  const Checkpoint& checkpoint() const { return checkpoint_; }
-  const Metadata& metadata() const { return checkpoint_.metadata(); }
+  const formats::Checkpoint& checkpoint() const { return checkpoint_; }
+  const formats::Metadata& metadata() const { return checkpoint_.metadata(); }
   const std::string& architecture() const { return architecture_; }
   const ModelChoices& choices() const { return choices_; }
 
@@ -83,10 +83,10 @@ class ModelSettings {
   template <typename T>
   T InRange(std::string_view name, StatusOr<T> value, T least, T most);
 
-  const Checkpoint& checkpoint_;
+  const formats::Checkpoint& checkpoint_;
   std::string architecture_;
   ModelChoices choices_;
   Status status_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

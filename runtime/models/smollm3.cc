@@ -6,7 +6,7 @@
 
 #include "runtime/models/llama.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 // Ours, as a Pattern. llama.cpp's converter writes none, and takes the period for granted.
@@ -28,7 +28,7 @@ ModelConfig ReadSmolLm3(ModelSettings& settings) {
 
 // Unless layer_types says otherwise, the layers that do not rotate are those that slide.
 void TranslateSmolLm3Window(HfBuilder& out, const std::vector<bool>& rotates) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   const bool is_on = config.Flag("use_sliding_window", false) && config.Has("sliding_window");
   std::vector<bool> slides = out.LayersOfType("sliding_attention", rotates.size(), 1);
   if (is_on && !config.Has("layer_types")) {
@@ -46,7 +46,7 @@ void TranslateSmolLm3Window(HfBuilder& out, const std::vector<bool>& rotates) {
 }
 
 void TranslateSmolLm3(HfBuilder& out) {
-  const HfConfig& config = out.config;
+  const formats::HfConfig& config = out.config;
   const bool bias = config.Flag("attention_bias", false);
   const uint32_t kv_heads = config.IsNull("num_key_value_heads") ? 0 : 4;
   const HfSizes sizes =
@@ -71,4 +71,4 @@ void TranslateSmolLm3(HfBuilder& out) {
 extern const Family kSmolLm3 = {
     "smollm3", ReadSmolLm3, {{"smollm3", "SmolLM3ForCausalLM", "SmolLM3Model", TranslateSmolLm3}}};
 
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -4,7 +4,7 @@
 
 #include "base/trace.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 Experts::Stack::Stack(const WeightScope& scope, int inputs, RowRange outputs)
     : weight(scope.store().LoadMatrix(scope.Name("weight"), outputs, inputs)),
@@ -44,4 +44,4 @@ void Experts::Mix(const Pass& pass, Rows x, Rows out, bool add) const {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

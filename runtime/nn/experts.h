@@ -2,7 +2,7 @@
 
 #include "runtime/nn/layers.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 // A router, and a gated MLP for each expert.
 class Experts final : public Mixer {
@@ -37,4 +37,4 @@ class Experts final : public Mixer {
   Scratch scores_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

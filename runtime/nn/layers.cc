@@ -4,7 +4,7 @@
 
 #include "base/trace.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 namespace {
 
 Buffer LoadBias(const WeightScope& scope, RowRange range, Bias bias) {
@@ -89,4 +89,4 @@ void Mlp::Forward(const Pass& pass, Rows x, Rows out, bool add) const {
   down.Forward(pass, hidden, out, StoreOrAdd(add));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

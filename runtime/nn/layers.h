@@ -10,7 +10,7 @@
 #include "runtime/nn/pass.h"
 #include "runtime/nn/weight_store.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 enum class Bias { kNone, kRequired, kIfPresent };
 
@@ -122,4 +122,4 @@ class Mlp final : public Mixer {
   Scratch hidden_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

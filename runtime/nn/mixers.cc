@@ -4,7 +4,7 @@
 #include <vector>
 #include "base/trace.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 Attention::Attention(Needs& needs, Parts parts, const PagedCache& cache, const Rotation& rotation)
     : parts_(std::move(parts)), cache_(cache), rotation_(rotation) {
@@ -98,4 +98,4 @@ void DeltaNet::Forward(const Pass& pass, Rows x, Rows out, bool add) const {
   output_.Forward(pass, rule.out, out, StoreOrAdd(add));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

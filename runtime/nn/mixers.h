@@ -6,7 +6,7 @@
 #include "runtime/nn/layers.h"
 #include "runtime/nn/rotary.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 // Self-attention with grouped heads, over the paged KV cache.
 class Attention final : public Mixer {
@@ -56,4 +56,4 @@ class DeltaNet final : public Mixer {
   std::array<Scratch, 5> scratch_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::nn {
 namespace {
 
 // Caches of one kind fill groups together. All groups share one pool, so their pages are of one
@@ -105,12 +105,12 @@ KvLayout Needs::kv_layout(DType type) const {
 
 std::vector<KvSlot> Needs::kv_slots() const { return Grouping(caches_).slots; }
 
-ScratchLimits Needs::scratch_limits(int rows, int logit_rows, int logit_width) const {
-  ScratchLimits limits = limits_;
+kernels::ScratchLimits Needs::scratch_limits(int rows, int logit_rows, int logit_width) const {
+  kernels::ScratchLimits limits = limits_;
   limits.rows = rows;
   limits.logit_rows = logit_rows;
   limits.vocab_size = logit_width;
   return limits;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "kernels/backend.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 // A key and a value for each position and head. The kernels take one size for both.
 struct Paged {
@@ -65,7 +65,7 @@ class Needs {
   std::vector<KvSlot> kv_slots() const;
   // In a row, with padding.
   int64_t floats(Lifetime lifetime) const { return floats_[static_cast<int>(lifetime)]; }
-  ScratchLimits scratch_limits(int rows, int logit_rows, int logit_width) const;
+  kernels::ScratchLimits scratch_limits(int rows, int logit_rows, int logit_width) const;
 
  private:
   Scratch Place(Lifetime lifetime, int64_t& next, int width);
@@ -73,7 +73,7 @@ class Needs {
   std::vector<Paged> caches_;
   std::vector<StateLayout> states_;
   std::array<int64_t, 3> floats_ = {};
-  ScratchLimits limits_;
+  kernels::ScratchLimits limits_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

@@ -1,6 +1,6 @@
 #include "runtime/nn/pass.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 Workspace::Workspace(const Needs& needs, int max_rows)
     : max_rows_(max_rows), slots_(needs.kv_slots()) {
@@ -10,7 +10,7 @@ Workspace::Workspace(const Needs& needs, int max_rows)
   }
 }
 
-Status Workspace::Allocate(Backend& backend) {
+Status Workspace::Allocate(kernels::Backend& backend) {
   RW_ASSIGN_OR_RETURN(memory_, backend.Allocate(bytes()));
   for (auto* list : {&token_ids_, &positions_, &output_rows_, &kept_positions_}) {
     list->reserve(max_rows_);
@@ -69,4 +69,4 @@ void Pass::KeepOutputRows(std::initializer_list<Scratch> carried) {
   token_types = {};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

@@ -11,7 +11,7 @@
 #include "kernels/backend.h"
 #include "runtime/nn/needs.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 // What a model's layers have declared, for steps of up to `max_rows`.
 class Workspace {
@@ -20,7 +20,7 @@ class Workspace {
   Workspace(const Needs& needs, int max_rows);
 
   int64_t bytes() const { return floats_ * max_rows_ * int64_t{sizeof(float)}; }
-  Status Allocate(Backend& backend);
+  Status Allocate(kernels::Backend& backend);
 
   Rows At(const Scratch& scratch, int rows) const;
   KvSlot SlotOf(const PagedCache& cache) const { return slots_[cache.index]; }
@@ -49,7 +49,7 @@ struct GivenRows {
 
 // What every layer is given. Its rows are those of `step`.
 struct Pass {
-  Backend& backend;
+  kernels::Backend& backend;
   Workspace& workspace;
   Step step;
   // For a model that has token types, each row's.
@@ -69,4 +69,4 @@ struct Pass {
   void KeepOutputRows(std::initializer_list<Scratch> carried);
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

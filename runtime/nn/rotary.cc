@@ -8,7 +8,7 @@
 
 #include "kernels/numeric/math.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 namespace {
 
 // How far pair `i` is along YaRN's ramp, from 0 (kept as it is) to 1 (slowed by the whole factor).
@@ -73,4 +73,4 @@ void Rotary::Prepare(const Pass& pass) const {
                           pass[rotation_.kept], magnitude_);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

@@ -6,7 +6,7 @@
 #include "runtime/nn/pass.h"
 #include "runtime/nn/weight_store.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 // kDivisors takes a divisor for each frequency from a tensor, as files do for Llama 3 and LongRoPE.
 enum class RopeScaling { kNone, kLinear, kYarn, kLlama3, kDivisors };
@@ -53,4 +53,4 @@ class Rotary {
   Rotation rotation_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

@@ -9,7 +9,7 @@
 
 #include "kernels/quant/codec.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 namespace {
 
 // Some programs write a matrix of one row as a vector.
@@ -20,13 +20,14 @@ std::span<const int64_t> Significant(std::span<const int64_t> shape) {
 
 }  // namespace
 
-WeightStore::WeightStore(const Checkpoint& checkpoint, Backend& backend,
+WeightStore::WeightStore(const formats::Checkpoint& checkpoint, kernels::Backend& backend,
                          std::function<bool()> abandon)
     : checkpoint_(checkpoint), backend_(&backend), abandon_(std::move(abandon)) {}
 
-const TensorInfo* WeightStore::Take(const std::string& name, const std::vector<int64_t>& shape) {
+const formats::TensorInfo* WeightStore::Take(const std::string& name,
+                                             const std::vector<int64_t>& shape) {
   if (!reads()) return nullptr;
-  const TensorInfo* tensor = checkpoint_.Find(name);
+  const formats::TensorInfo* tensor = checkpoint_.Find(name);
   if (tensor == nullptr) {
     Fail(InvalidArgument("{}: the model has no such tensor", name));
     return nullptr;
@@ -43,7 +44,8 @@ const TensorInfo* WeightStore::Take(const std::string& name, const std::vector<i
   return tensor;
 }
 
-Status WeightStore::Read(const TensorInfo& tensor, int64_t first_row, std::span<std::byte> out) {
+Status WeightStore::Read(const formats::TensorInfo& tensor, int64_t first_row,
+                         std::span<std::byte> out) {
   if (abandon_ && abandon_()) return Cancelled("the load was abandoned");
   RW_RETURN_IF_ERROR(checkpoint_.ReadRows(tensor, first_row, out));
   // A sum, so that the order in which threads read does not matter.
@@ -53,8 +55,8 @@ Status WeightStore::Read(const TensorInfo& tensor, int64_t first_row, std::span<
 }
 
 bool WeightStore::IsCopy(const std::string& original, const std::string& copy) {
-  const TensorInfo* first = checkpoint_.Find(original);
-  const TensorInfo* second = checkpoint_.Find(copy);
+  const formats::TensorInfo* first = checkpoint_.Find(original);
+  const formats::TensorInfo* second = checkpoint_.Find(copy);
   if (!reads() || first == nullptr || second == nullptr) return false;
   if (first->type != second->type || first->shape != second->shape) return false;
   constexpr int64_t kRowsPerRead = 64;
@@ -80,7 +82,7 @@ Matrix WeightStore::LoadMatrix(const std::string& name, RowRange rows, int colum
   shape.push_back(columns);
   // The limits on a model's settings keep this in range.
   const auto loaded_rows = static_cast<int>(rows.runs * rows.loaded_run());
-  const TensorInfo* tensor = Take(name, shape);
+  const formats::TensorInfo* tensor = Take(name, shape);
   if (tensor == nullptr) return {.rows = loaded_rows, .columns = columns};
   const int64_t row_bytes = RowBytes(tensor->type, columns);
   const auto read = [&](int64_t row, std::span<std::byte> out) {
@@ -108,7 +110,7 @@ Matrix WeightStore::LoadMatrix(const std::string& name, RowRange rows, int colum
 }
 
 Matrix WeightStore::LoadHalfOfColumns(const std::string& name, int size, int half) {
-  const TensorInfo* tensor = Take(name, {size, 2 * int64_t{size}});
+  const formats::TensorInfo* tensor = Take(name, {size, 2 * int64_t{size}});
   if (tensor == nullptr) return {.rows = size, .columns = size};
   if (size % Info(tensor->type).block_size != 0) {
     Fail(Unimplemented("{}: half a row is not whole blocks of {}", name, Info(tensor->type).name));
@@ -130,7 +132,7 @@ Matrix WeightStore::LoadHalfOfColumns(const std::string& name, int size, int hal
 
 std::vector<float> WeightStore::ReadValues(const std::string& name,
                                            const std::vector<int64_t>& shape) {
-  const TensorInfo* tensor = Take(name, shape);
+  const formats::TensorInfo* tensor = Take(name, shape);
   if (tensor == nullptr) return {};
   std::vector<std::byte> stored(tensor->bytes());
   Fail(WithContext(Read(*tensor, 0, stored), name));
@@ -156,7 +158,7 @@ Buffer WeightStore::UploadRow(std::vector<float> values) {
 }
 
 void WeightStore::Skip(std::string_view start) {
-  for (const TensorInfo& tensor : checkpoint_.tensors()) {
+  for (const formats::TensorInfo& tensor : checkpoint_.tensors()) {
     if (tensor.name.starts_with(start)) skipped_.insert(tensor.name);
   }
 }
@@ -172,11 +174,11 @@ Buffer WeightStore::Upload(std::span<const std::byte> bytes) {
 
 Status WeightStore::Finish() const {
   RW_RETURN_IF_ERROR(status_);
-  for (const TensorInfo& tensor : checkpoint_.tensors()) {
+  for (const formats::TensorInfo& tensor : checkpoint_.tensors()) {
     if (loaded_.contains(tensor.name) || skipped_.contains(tensor.name)) continue;
     return Unimplemented("{}: this tensor is not supported in this architecture", tensor.name);
   }
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

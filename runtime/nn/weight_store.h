@@ -15,7 +15,7 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/nn/needs.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 
 // Some rows of a tensor that holds several layers' weights: the same ones of each of its runs.
 struct RowRange {
@@ -44,9 +44,10 @@ inline const float* AsFloats(const Buffer& buffer) {
 class WeightStore {
  public:
   // `abandon` is polled between reads, and may be empty.
-  WeightStore(const Checkpoint& checkpoint, Backend& backend, std::function<bool()> abandon = {});
+  WeightStore(const formats::Checkpoint& checkpoint, kernels::Backend& backend,
+              std::function<bool()> abandon = {});
   // For planning: it reads nothing, and its matrices have only their sizes.
-  explicit WeightStore(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+  explicit WeightStore(const formats::Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
 
   // What the layers that were built from it have declared.
   Needs& needs() { return needs_; }
@@ -81,11 +82,11 @@ class WeightStore {
 
  private:
   bool reads() const { return backend_ != nullptr && status_.ok(); }
-  const TensorInfo* Take(const std::string& name, const std::vector<int64_t>& shape);
-  Status Read(const TensorInfo& tensor, int64_t first_row, std::span<std::byte> out);
+  const formats::TensorInfo* Take(const std::string& name, const std::vector<int64_t>& shape);
+  Status Read(const formats::TensorInfo& tensor, int64_t first_row, std::span<std::byte> out);
 
-  const Checkpoint& checkpoint_;
-  Backend* backend_ = nullptr;
+  const formats::Checkpoint& checkpoint_;
+  kernels::Backend* backend_ = nullptr;
   Needs needs_;
   std::function<bool()> abandon_;
   Status status_;
@@ -118,4 +119,4 @@ class WeightScope {
   std::string prefix_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

@@ -10,11 +10,11 @@
 #include "kernels/quant/codec.h"
 #include "runtime/formats/embedding_keys.h"
 
-namespace ropewalk {
+namespace ropewalk::quantize {
 namespace {
 
 // With tied embeddings, that is the token embedding.
-std::string_view OutputMatrixName(const Checkpoint& model) {
+std::string_view OutputMatrixName(const formats::Checkpoint& model) {
   return model.Find("output.weight") != nullptr ? "output.weight" : "token_embd.weight";
 }
 
@@ -34,25 +34,25 @@ int LayerOf(std::string_view name) {
   return layer;
 }
 
-ModelTraits TraitsOf(const Checkpoint& source) {
+ModelTraits TraitsOf(const formats::Checkpoint& source) {
   ModelTraits model;
-  for (const TensorInfo& tensor : source.tensors()) {
+  for (const formats::TensorInfo& tensor : source.tensors()) {
     model.layers = std::max(model.layers, int64_t{LayerOf(tensor.name)} + 1);
   }
   model.output = OutputMatrixName(source);
   // Eighty layers with grouped heads.
-  const TensorInfo* queries = source.Find("blk.0.attn_q.weight");
-  const TensorInfo* keys = source.Find("blk.0.attn_k.weight");
+  const formats::TensorInfo* queries = source.Find("blk.0.attn_q.weight");
+  const formats::TensorInfo* keys = source.Find("blk.0.attn_k.weight");
   model.is_70b =
       model.layers == 80 && queries != nullptr && keys != nullptr && keys->rows() < queries->rows();
   return model;
 }
 
-bool IsConvertible(const TensorInfo& tensor) {
+bool IsConvertible(const formats::TensorInfo& tensor) {
   const std::string& name = tensor.name;
   return tensor.rows() > 1 && name.ends_with("weight") && !name.ends_with("_norm.weight") &&
          !name.ends_with("ffn_gate_inp.weight") && !name.ends_with("ssm_conv1d.weight") &&
-         !name.starts_with(kDensePrefix) && name != "position_embd.weight" &&
+         !name.starts_with(formats::kDensePrefix) && name != "position_embd.weight" &&
          name != "token_types.weight";
 }
 
@@ -61,7 +61,7 @@ bool IsSensitiveLayer(int64_t layer, int64_t layers) {
   return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
 
-DType Preferred(const TensorInfo& tensor, DType base, const ModelTraits& model) {
+DType Preferred(const formats::TensorInfo& tensor, DType base, const ModelTraits& model) {
   const std::string& name = tensor.name;
   if (!IsQuantized(base) || base == DType::kQ8_0) return base;
   if (name == model.output) return DType::kQ6_K;
@@ -85,10 +85,10 @@ DType Fitting(DType type, int64_t columns) {
 
 }  // namespace
 
-std::vector<TensorInfo> ChooseTypes(const Checkpoint& source, DType base) {
+std::vector<formats::TensorInfo> ChooseTypes(const formats::Checkpoint& source, DType base) {
   const ModelTraits model = TraitsOf(source);
-  std::vector<TensorInfo> tensors(source.tensors().begin(), source.tensors().end());
-  for (TensorInfo& tensor : tensors) {
+  std::vector<formats::TensorInfo> tensors(source.tensors().begin(), source.tensors().end());
+  for (formats::TensorInfo& tensor : tensors) {
     if (!IsConvertible(tensor)) continue;
     tensor.type = Fitting(Preferred(tensor, base, model), tensor.columns());
   }
@@ -97,8 +97,9 @@ std::vector<TensorInfo> ChooseTypes(const Checkpoint& source, DType base) {
 
 // A column's input is about as large as the last norm's gain for it, and in GPT-2 a few gains are
 // ten times the rest. That is only half believed, since a small gain often tames a huge channel.
-StatusOr<std::vector<float>> ColumnImportance(const Checkpoint& model, const TensorInfo& matrix) {
-  const TensorInfo* norm = model.Find("output_norm.weight");
+StatusOr<std::vector<float>> ColumnImportance(const formats::Checkpoint& model,
+                                              const formats::TensorInfo& matrix) {
+  const formats::TensorInfo* norm = model.Find("output_norm.weight");
   if (matrix.name != OutputMatrixName(model) || norm == nullptr ||
       norm->shape != std::vector{matrix.columns()})
     return std::vector<float>();
@@ -113,4 +114,4 @@ StatusOr<std::vector<float>> ColumnImportance(const Checkpoint& model, const Ten
   return gains;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::quantize

@@ -17,7 +17,7 @@
 #include "kernels/quant/codec.h"
 #include "runtime/formats/checkpoint.h"
 
-namespace ropewalk {
+namespace ropewalk::quantize {
 namespace {
 
 struct Preset {
@@ -59,16 +59,16 @@ Status RunTasks(int64_t tasks, int threads, const std::function<Status(int64_t)>
   return OkStatus();
 }
 
-class QuantizedCheckpoint : public Checkpoint {
+class QuantizedCheckpoint : public formats::Checkpoint {
  public:
-  QuantizedCheckpoint(std::unique_ptr<Checkpoint> source, QuantPreset preset, int threads)
+  QuantizedCheckpoint(std::unique_ptr<formats::Checkpoint> source, QuantPreset preset, int threads)
       : source_(std::move(source)),
         threads_(threads),
         metadata_(source_->metadata()),
         tensors_(ChooseTypes(*source_, Describe(preset).base)) {
     metadata_.Set("general.file_type", static_cast<uint32_t>(preset));
     metadata_.Set("general.quantization_version", uint32_t{2});
-    const auto loses_twice = [](const TensorInfo& from, const TensorInfo& to) {
+    const auto loses_twice = [](const formats::TensorInfo& from, const formats::TensorInfo& to) {
       return from.type != to.type && IsQuantized(from.type) && IsQuantized(to.type);
     };
     if (!std::ranges::equal(source_->tensors(), tensors_, std::not_fn(loses_twice))) {
@@ -77,14 +77,15 @@ class QuantizedCheckpoint : public Checkpoint {
     }
   }
 
-  const Metadata& metadata() const override { return metadata_; }
-  std::span<const TensorInfo> tensors() const override { return tensors_; }
+  const formats::Metadata& metadata() const override { return metadata_; }
+  std::span<const formats::TensorInfo> tensors() const override { return tensors_; }
   std::optional<std::filesystem::path> folder() const override { return source_->folder(); }
 
-  Status ReadRows(const TensorInfo& tensor, int64_t first_row,
+  Status ReadRows(const formats::TensorInfo& tensor, int64_t first_row,
                   std::span<std::byte> out) const override {
-    RW_ASSIGN_OR_RETURN(const size_t i, LocateRows(tensors_, tensor, first_row, out.size()));
-    const TensorInfo& from = source_->tensors()[i];
+    RW_ASSIGN_OR_RETURN(const size_t i,
+                        formats::LocateRows(tensors_, tensor, first_row, out.size()));
+    const formats::TensorInfo& from = source_->tensors()[i];
     if (from.type == tensor.type) return source_->ReadRows(from, first_row, out);
 
     RW_ASSIGN_OR_RETURN(const std::vector<float> importance, ColumnImportance(*source_, from));
@@ -102,7 +103,7 @@ class QuantizedCheckpoint : public Checkpoint {
  private:
   static constexpr int64_t kValuesPerTask = 1 << 17;
 
-  Status Convert(const TensorInfo& from, int64_t first_row, int64_t rows, DType type,
+  Status Convert(const formats::TensorInfo& from, int64_t first_row, int64_t rows, DType type,
                  std::span<const float> importance, std::byte* out) const {
     std::vector<std::byte> stored(rows * RowBytes(from.type, from.columns()));
     RW_RETURN_IF_ERROR(source_->ReadRows(from, first_row, stored));
@@ -122,10 +123,10 @@ class QuantizedCheckpoint : public Checkpoint {
     return OkStatus();
   }
 
-  std::unique_ptr<Checkpoint> source_;
+  std::unique_ptr<formats::Checkpoint> source_;
   int threads_;
-  Metadata metadata_;
-  std::vector<TensorInfo> tensors_;
+  formats::Metadata metadata_;
+  std::vector<formats::TensorInfo> tensors_;
 };
 
 }  // namespace
@@ -143,9 +144,9 @@ StatusOr<QuantPreset> ParseQuantPreset(std::string_view name) {
 
 std::string_view QuantPresetName(QuantPreset preset) { return Describe(preset).name; }
 
-std::unique_ptr<Checkpoint> Quantized(std::unique_ptr<Checkpoint> source, QuantPreset preset,
-                                      int threads) {
+std::unique_ptr<formats::Checkpoint> Quantized(std::unique_ptr<formats::Checkpoint> source,
+                                               QuantPreset preset, int threads) {
   return std::make_unique<QuantizedCheckpoint>(std::move(source), preset, threads);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::quantize

@@ -11,18 +11,19 @@
 #include "kernels/quant/dtype.h"
 #include "runtime/formats/checkpoint.h"
 
-namespace ropewalk {
+namespace ropewalk::quantize {
 
 // Which type each tensor gets. A preset's name promises the size and the quality of the file that
 // llama-quantize makes, so the choices are the same.
 
 // The tensors of `source`, in order, with their new types. Most matrices get `base`; Q4_K and Q5_K
 // stand for the medium mixes.
-std::vector<TensorInfo> ChooseTypes(const Checkpoint& source, DType base);
+std::vector<formats::TensorInfo> ChooseTypes(const formats::Checkpoint& source, DType base);
 
 // For EncodeValues: which columns meet large activations, judged from the weights alone. Empty but
 // for the output matrix; in the layers such an estimate gains little.
-StatusOr<std::vector<float>> ColumnImportance(const Checkpoint& model, const TensorInfo& matrix);
+StatusOr<std::vector<float>> ColumnImportance(const formats::Checkpoint& model,
+                                              const formats::TensorInfo& matrix);
 
 // The values are those of GGUF's general.file_type.
 enum class QuantPreset : uint32_t {
@@ -45,8 +46,8 @@ std::string_view QuantPresetName(QuantPreset preset);
 
 // A view of `source` that encodes rows as they are read. Each ReadRows call uses up to `threads`
 // threads, and the bytes do not depend on how many.
-std::unique_ptr<Checkpoint> Quantized(std::unique_ptr<Checkpoint> source, QuantPreset preset,
-                                      int threads);
+std::unique_ptr<formats::Checkpoint> Quantized(std::unique_ptr<formats::Checkpoint> source,
+                                               QuantPreset preset, int threads);
 
 // Keeps what a load has quantized, so that the next start only reads it.
 struct QuantizeCache {
@@ -57,9 +58,8 @@ struct QuantizeCache {
 
 // Has the keys and tensors of Quantized(source, ...), where `source` was opened from `path`, but no
 // folder(). A cache that cannot be written is only a warning.
-StatusOr<std::unique_ptr<Checkpoint>> QuantizedOnce(const std::filesystem::path& path,
-                                                    std::unique_ptr<Checkpoint> source,
-                                                    QuantPreset preset, int threads,
-                                                    const QuantizeCache& cache);
+StatusOr<std::unique_ptr<formats::Checkpoint>> QuantizedOnce(
+    const std::filesystem::path& path, std::unique_ptr<formats::Checkpoint> source,
+    QuantPreset preset, int threads, const QuantizeCache& cache);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::quantize

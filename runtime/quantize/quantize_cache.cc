@@ -14,7 +14,7 @@
 #include "base/log.h"
 #include "runtime/formats/gguf.h"
 
-namespace ropewalk {
+namespace ropewalk::quantize {
 namespace {
 
 namespace fs = std::filesystem;
@@ -40,11 +40,12 @@ Status CheckCancelled(const QuantizeCache& cache) {
   return cache.cancelled && cache.cancelled() ? Cancelled("the load was abandoned") : OkStatus();
 }
 
-StatusOr<std::string> HashWeights(const Checkpoint& checkpoint, const QuantizeCache& cache) {
+StatusOr<std::string> HashWeights(const formats::Checkpoint& checkpoint,
+                                  const QuantizeCache& cache) {
   // Another release may quantize differently, and replicas must agree.
   uint64_t hash = XXH3_64bits(ROPEWALK_VERSION, sizeof(ROPEWALK_VERSION));
   std::vector<std::byte> bytes;
-  for (const TensorInfo& tensor : checkpoint.tensors()) {
+  for (const formats::TensorInfo& tensor : checkpoint.tensors()) {
     const std::string label = fmt::format("{} {}", tensor.name, Info(tensor.type).name);
     hash = XXH3_64bits_withSeed(label.data(), label.size(), hash);
     const int64_t row_bytes = RowBytes(tensor.type, tensor.columns());
@@ -59,22 +60,24 @@ StatusOr<std::string> HashWeights(const Checkpoint& checkpoint, const QuantizeCa
   return fmt::format("{:016x}", hash);
 }
 
-bool SameTensors(std::span<const TensorInfo> a, std::span<const TensorInfo> b) {
-  return std::ranges::equal(a, b, [](const TensorInfo& x, const TensorInfo& y) {
+bool SameTensors(std::span<const formats::TensorInfo> a, std::span<const formats::TensorInfo> b) {
+  return std::ranges::equal(a, b, [](const formats::TensorInfo& x, const formats::TensorInfo& y) {
     return x.name == y.name && x.type == y.type && x.shape == y.shape;
   });
 }
 
 struct Entry {
-  std::unique_ptr<Checkpoint> weights;
+  std::unique_ptr<formats::Checkpoint> weights;
   fs::path path;  // that its contents call for
 };
 
-StatusOr<Entry> OpenEntry(const fs::path& path, const std::string& stem, const Checkpoint& expected,
-                          const QuantizeCache& cache) {
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> kept, OpenGguf(path));
-  std::vector<Metadata::Entry> settings = expected.metadata().entries();
-  std::erase_if(settings, [](const Metadata::Entry& each) { return IsLayoutKey(each.first); });
+StatusOr<Entry> OpenEntry(const fs::path& path, const std::string& stem,
+                          const formats::Checkpoint& expected, const QuantizeCache& cache) {
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<formats::Checkpoint> kept, formats::OpenGguf(path));
+  std::vector<formats::Metadata::Entry> settings = expected.metadata().entries();
+  std::erase_if(settings, [](const formats::Metadata::Entry& each) {
+    return formats::IsLayoutKey(each.first);
+  });
   if (!SameTensors(kept->tensors(), expected.tensors()) || kept->metadata().entries() != settings) {
     return DataLoss("{} is not of this model", path.string());
   }
@@ -83,8 +86,9 @@ StatusOr<Entry> OpenEntry(const fs::path& path, const std::string& stem, const C
 }
 
 // Null if there is none that is whole.
-std::unique_ptr<Checkpoint> FindEntry(const std::string& stem, const Checkpoint& expected,
-                                      const QuantizeCache& cache) {
+std::unique_ptr<formats::Checkpoint> FindEntry(const std::string& stem,
+                                               const formats::Checkpoint& expected,
+                                               const QuantizeCache& cache) {
   for (const fs::path& path : ListFolder(cache.folder)) {
     if (!path.filename().string().starts_with(stem) || path.extension() != ".gguf") continue;
     StatusOr<Entry> entry = OpenEntry(path, stem, expected, cache);
@@ -93,13 +97,13 @@ std::unique_ptr<Checkpoint> FindEntry(const std::string& stem, const Checkpoint&
   return nullptr;
 }
 
-StatusOr<Entry> WriteEntry(const std::string& stem, const Checkpoint& weights,
+StatusOr<Entry> WriteEntry(const std::string& stem, const formats::Checkpoint& weights,
                            const QuantizeCache& cache) {
   std::error_code error;
   fs::create_directories(cache.folder, error);
   const fs::path unnamed = cache.folder / (stem + "new");
-  RW_RETURN_IF_ERROR(WriteGguf(unnamed, weights.metadata(), weights,
-                               [&](int64_t, int64_t) { return CheckCancelled(cache); }));
+  RW_RETURN_IF_ERROR(formats::WriteGguf(unnamed, weights.metadata(), weights,
+                                        [&](int64_t, int64_t) { return CheckCancelled(cache); }));
   RW_ASSIGN_OR_RETURN(Entry entry, OpenEntry(unnamed, stem, weights, cache));
   fs::rename(unnamed, entry.path, error);
   if (error) return Unavailable("cannot write {}: {}", entry.path.string(), error.message());
@@ -118,19 +122,18 @@ void RemoveOtherStates(const fs::path& entry, const std::string& source_name) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Checkpoint>> QuantizedOnce(const fs::path& path,
-                                                    std::unique_ptr<Checkpoint> source,
-                                                    QuantPreset preset, int threads,
-                                                    const QuantizeCache& cache) {
+StatusOr<std::unique_ptr<formats::Checkpoint>> QuantizedOnce(
+    const fs::path& path, std::unique_ptr<formats::Checkpoint> source, QuantPreset preset,
+    int threads, const QuantizeCache& cache) {
   std::error_code ignored;
   const std::string source_name = HashName(
       fmt::format("{} {}", fs::weakly_canonical(path, ignored).string(), QuantPresetName(preset)));
-  const Checkpoint& stored = *source;
-  std::unique_ptr<Checkpoint> view = Quantized(std::move(source), preset, threads);
+  const formats::Checkpoint& stored = *source;
+  std::unique_ptr<formats::Checkpoint> view = Quantized(std::move(source), preset, threads);
   if (SameTensors(stored.tensors(), view->tensors())) return view;
   RW_ASSIGN_OR_RETURN(const std::string source_hash, HashWeights(stored, cache));
   const std::string stem = fmt::format("{}-{}-", source_name, source_hash);
-  if (std::unique_ptr<Checkpoint> kept = FindEntry(stem, *view, cache)) {
+  if (std::unique_ptr<formats::Checkpoint> kept = FindEntry(stem, *view, cache)) {
     LogInfo("reading the {} weights kept in {}", QuantPresetName(preset), cache.folder.string());
     return kept;
   }
@@ -143,10 +146,10 @@ StatusOr<std::unique_ptr<Checkpoint>> QuantizedOnce(const fs::path& path,
   }
   if (absl::IsCancelled(written.status())) return written.status();
   // Our own write may have failed because another process finished first.
-  if (std::unique_ptr<Checkpoint> kept = FindEntry(stem, *view, cache)) return kept;
+  if (std::unique_ptr<formats::Checkpoint> kept = FindEntry(stem, *view, cache)) return kept;
   LogWarning("the converted weights are not kept for the next start: {}",
              Message(written.status()));
   return view;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::quantize

@@ -84,7 +84,7 @@ Term CodeBuilder::Convert(Term x, Type to) {
 }
 
 Term CodeBuilder::Apply(Opcode opcode, Term x, Term y) {
-  const Type result = Describe(opcode, x.type).result;
+  const Type result = kernels::cpu::tensors::Describe(opcode, x.type).result;
   const Term value = Append({opcode, x.type, x.id, y.id, x.id}, result);
   if (result != WideType(x.type)) return value;
   const bool picks = opcode == Opcode::kMin || opcode == Opcode::kMax;
@@ -133,7 +133,8 @@ Code CodeBuilder::Finish(Term result) const {
     } else {
       code.instructions[i] = {step.opcode,   step.type,     target,
                               place[step.x], place[step.y], place[step.flag]};
-      code.may_fault |= Describe(step.opcode, OperandType(code.instructions[i])).may_fault;
+      code.may_fault |=
+          kernels::cpu::tensors::Describe(step.opcode, OperandType(code.instructions[i])).may_fault;
       for (const int id : {step.x, step.y, step.flag}) release(id);
     }
     release(kFirstStep + i);

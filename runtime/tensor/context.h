@@ -12,15 +12,17 @@ namespace ropewalk::tensor {
 // Cheap to make. One thread uses it at a time.
 class Context {
  public:
-  using Clock = StopCondition::Clock;
+  using Clock = kernels::StopCondition::Clock;
 
-  explicit Context(Device& device, Clock::time_point deadline = Clock::time_point::max(),
+  explicit Context(kernels::Device& device, Clock::time_point deadline = Clock::time_point::max(),
                    std::function<bool()> cancelled = nullptr)
       : device_(&device), stop_{deadline, std::move(cancelled)} {}
 
-  Device& device() const { return *device_; }
+  kernels::Device& device() const { return *device_; }
   // The same limits on another device.
-  Context On(Device& device) const { return Context(device, stop_.deadline, stop_.cancelled); }
+  Context On(kernels::Device& device) const {
+    return Context(device, stop_.deadline, stop_.cancelled);
+  }
 
   // Cancelled or DeadlineExceeded once the work should stop.
   Status Check() const { return stop_.Check(); }
@@ -34,11 +36,11 @@ class Context {
     return device_->Run(&kernel, items, cost, stop_);
   }
   Status Compute(const Routine& routine) const { return device_->Compute(routine, stop_); }
-  Slices slices() const { return device_->slices(stop_); }
+  kernels::Slices slices() const { return device_->slices(stop_); }
 
  private:
-  Device* device_;
-  StopCondition stop_;
+  kernels::Device* device_;
+  kernels::StopCondition stop_;
 };
 
 }  // namespace ropewalk::tensor

@@ -7,11 +7,10 @@
 #include <vector>
 
 #include "base/status.h"
+#include "kernels/ops/tensor/code.h"
 #include "runtime/tensor/op.h"
 
 namespace ropewalk::tensor {
-
-struct Code;
 
 inline constexpr int kMaxProgramInputs = 8;
 inline constexpr int kMaxProgramSteps = 32;

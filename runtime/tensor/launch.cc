@@ -67,7 +67,7 @@ Status LaunchFolds(const Context& context, ElementwiseKernel& kernel) {
 
 StatusOr<Fault> CatchFault(const Context& context, absl::FunctionRef<Status(Fault*)> launch) {
   Fault fault;
-  Device& device = context.device();
+  kernels::Device& device = context.device();
   if (!device.is_gpu()) {
     RW_RETURN_IF_ERROR(launch(&fault));
     return fault;

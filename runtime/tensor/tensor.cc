@@ -29,7 +29,7 @@ std::string ElementText(Type type, const std::byte* data, int64_t index) {
 
 }  // namespace
 
-StatusOr<Tensor> Tensor::Allocate(Device& device, Spec spec) {
+StatusOr<Tensor> Tensor::Allocate(kernels::Device& device, Spec spec) {
   RW_RETURN_IF_ERROR(Validate(spec));
   if (spec.packed) return RefuseWeight(spec);
   StatusOr<Buffer> buffer = device.Allocate(spec.bytes());
@@ -43,7 +43,8 @@ StatusOr<Tensor> Tensor::Allocate(Device& device, Spec spec) {
   return tensor;
 }
 
-StatusOr<Tensor> Tensor::FromBytes(Device& device, Spec spec, std::span<const std::byte> bytes) {
+StatusOr<Tensor> Tensor::FromBytes(kernels::Device& device, Spec spec,
+                                   std::span<const std::byte> bytes) {
   RW_RETURN_IF_ERROR(Validate(spec));
   if (std::ssize(bytes) != spec.bytes()) {
     return InvalidArgument("{} takes {} bytes, but {} were given", ToString(spec), spec.bytes(),
@@ -54,7 +55,7 @@ StatusOr<Tensor> Tensor::FromBytes(Device& device, Spec spec, std::span<const st
   return tensor;
 }
 
-Tensor Tensor::FromMatrix(Device& device, std::shared_ptr<const Matrix> matrix) {
+Tensor Tensor::FromMatrix(kernels::Device& device, std::shared_ptr<const Matrix> matrix) {
   Tensor tensor;
   tensor.spec_ = {Type::kF32, {matrix->rows, matrix->columns}, matrix->type};
   tensor.storage_ = std::make_shared<Storage>();
@@ -92,7 +93,7 @@ Status Tensor::Read(std::span<std::byte> host, int64_t byte_offset) const {
   return device().Download(data_ + byte_offset, host);
 }
 
-StatusOr<Tensor> Tensor::To(Device& target) const {
+StatusOr<Tensor> Tensor::To(kernels::Device& target) const {
   if (&target == &device()) return *this;
   if (spec_.packed) {
     // The CPU's devices share its memory.

@@ -26,10 +26,11 @@ class Tensor {
   Tensor() = default;
 
   // Validates the spec. The elements are not cleared.
-  static StatusOr<Tensor> Allocate(Device& device, Spec spec);
-  static StatusOr<Tensor> FromBytes(Device& device, Spec spec, std::span<const std::byte> bytes);
+  static StatusOr<Tensor> Allocate(kernels::Device& device, Spec spec);
+  static StatusOr<Tensor> FromBytes(kernels::Device& device, Spec spec,
+                                    std::span<const std::byte> bytes);
   // A model's weight, of spec f32[rows, columns] with `packed` set. It counts against no quota.
-  static Tensor FromMatrix(Device& device, std::shared_ptr<const Matrix> matrix);
+  static Tensor FromMatrix(kernels::Device& device, std::shared_ptr<const Matrix> matrix);
 
   // Part of the same storage. It must fit, and be aligned to its elements' size.
   Tensor View(Spec spec, int64_t byte_offset = 0) const;
@@ -42,7 +43,7 @@ class Tensor {
   int rank() const { return spec_.rank(); }
   int64_t elements() const { return spec_.elements(); }
   int64_t bytes() const { return spec_.bytes(); }
-  Device& device() const { return *storage_->device; }
+  kernels::Device& device() const { return *storage_->device; }
   // In the device's memory.
   template <typename T = std::byte>
   T* data() const {
@@ -56,13 +57,13 @@ class Tensor {
   Status Read(std::span<std::byte> host, int64_t byte_offset = 0) const;
 
   // A copy on `device`, or the same tensor if it is there already.
-  StatusOr<Tensor> To(Device& device) const;
+  StatusOr<Tensor> To(kernels::Device& device) const;
   // Fills `to`, which has as many bytes and may be on any device.
   Status CopyTo(const Tensor& to) const;
 
  private:
   struct Storage {
-    Device* device = nullptr;
+    kernels::Device* device = nullptr;
     Buffer buffer;
     PackedSlot packed;
   };

@@ -13,7 +13,7 @@
 
 #include "base/text.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 namespace {
 
 constexpr size_t kMaxNameBytes = 64;
@@ -141,4 +141,4 @@ const ApiKeys::Holder* ApiKeys::Find(std::string_view key) const {
   return found == by_digest_.end() ? nullptr : &found->second;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

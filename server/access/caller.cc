@@ -11,7 +11,7 @@
 #include "base/status_payload.h"
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 namespace {
 
 constexpr size_t kMaxRequestIdBytes = 128;
@@ -113,4 +113,4 @@ CallMemory CallMemory::Part() const {
   return account_ != nullptr ? CallMemory(account_->budget, account_->holder) : CallMemory();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

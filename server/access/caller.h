@@ -10,7 +10,7 @@
 #include "base/shares.h"
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 
 // What a call makes the server hold, counted against its holder's share of --request-memory. Copies
 // are one account, which gives everything back when the last is gone. Thread-safe.
@@ -68,4 +68,4 @@ std::string RequestId(std::string_view given);
 // The four fields that W3C Trace Context defines, or nothing if `header` breaks its rules.
 std::string_view ValidTraceparent(std::string_view header);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

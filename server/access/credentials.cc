@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "server/metrics/metrics.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 namespace {
 
 constexpr int64_t kMaxFileBytes = 4 << 20;
@@ -39,7 +39,7 @@ Status AddOne(ApiKeys& keys, ApiKeys::Holder holder, std::string_view key) {
 
 }  // namespace
 
-Status Credentials::Load(const CredentialOptions& options, Metrics& metrics) {
+Status Credentials::Load(const CredentialOptions& options, metrics::Metrics& metrics) {
   options_ = options;
   metrics_ = &metrics;
   if (options.tls_cert.empty() != options.tls_key.empty()) {
@@ -130,4 +130,4 @@ void Credentials::CountReload(const Watched& files, const char* outcome, int cou
       .Increment(count);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

@@ -11,8 +11,9 @@
 #include <vector>
 #include "base/status.h"
 #include "server/access/caller.h"
+#include "server/metrics/metrics.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 
 // Holds only SHA-256 digests, so the time that a look-up takes says nothing about a key. No error
 // quotes a key.
@@ -54,8 +55,6 @@ struct TlsMaterial {
 // Checks that a handshake could use the material today, and fills in the expiry.
 Status CheckTlsMaterial(TlsMaterial& material);
 
-class Metrics;
-
 // An empty string is a setting that was not given.
 struct CredentialOptions {
   std::string tls_cert;
@@ -71,7 +70,7 @@ struct CredentialOptions {
 class Credentials {
  public:
   // Without this call there is no TLS and there are no keys. `metrics` outlives this object.
-  Status Load(const CredentialOptions& options, Metrics& metrics);
+  Status Load(const CredentialOptions& options, metrics::Metrics& metrics);
 
   // Each is null for the server's whole life, or never.
   std::shared_ptr<const TlsMaterial> tls() const;
@@ -95,7 +94,7 @@ class Credentials {
   void CountReload(const Watched& files, const char* outcome, int count);
 
   CredentialOptions options_;
-  Metrics* metrics_ = nullptr;
+  metrics::Metrics* metrics_ = nullptr;
   std::vector<Watched> watched_;
 
   mutable std::mutex mutex_;
@@ -106,4 +105,4 @@ class Credentials {
   std::jthread watcher_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

@@ -10,7 +10,7 @@
 #include "server/access/limits.h"
 #include "server/metrics/metrics.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 namespace {
 
 constexpr char kSlowPayload[] = "ropewalk/slow";
@@ -37,7 +37,7 @@ int64_t DefaultRequestMemory() {
 
 bool IsSlowRefusal(const Status& refusal) { return refusal.GetPayload(kSlowPayload).has_value(); }
 
-Status Gate::Configure(const GateOptions& options, Metrics& metrics) {
+Status Gate::Configure(const GateOptions& options, metrics::Metrics& metrics) {
   inside_ = std::make_unique<Shares>(options.max_streams);
   memory_ = std::make_shared<Shares>(options.request_memory > 0 ? options.request_memory
                                                                 : DefaultRequestMemory());
@@ -125,4 +125,4 @@ int Gate::Drain(std::chrono::milliseconds timeout) {
   return static_cast<int>(inside_->held());
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

@@ -10,7 +10,7 @@
 #include "server/access/caller.h"
 #include "server/access/credentials.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 
 struct GateOptions {
   CredentialOptions credentials;
@@ -26,7 +26,7 @@ bool IsSlowRefusal(const Status& refusal);
 class Gate {
  public:
   // Without this call, everybody comes in as an admin. `metrics` outlives the gate.
-  Status Configure(const GateOptions& options, Metrics& metrics);
+  Status Configure(const GateOptions& options, metrics::Metrics& metrics);
 
   // Null without TLS. Cheap enough to ask for each connection.
   std::shared_ptr<const TlsMaterial> tls() const { return credentials_.tls(); }
@@ -65,4 +65,4 @@ class Gate {
   std::shared_ptr<void> gauge_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

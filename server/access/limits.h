@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "base/utf8.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 
 inline constexpr size_t kMaxRequestBytes = size_t{8} << 20;
 inline constexpr size_t kMaxWholeAnswerBytes = size_t{64} << 20;
@@ -38,4 +38,4 @@ inline Status CheckEntries(std::string_view field, size_t entries, size_t limit)
   return InvalidArgument("{} has more than the {} entries allowed", field, limit);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 namespace {
 
 template <typename T, auto kFree>
@@ -76,4 +76,4 @@ Status CheckTlsMaterial(TlsMaterial& material) {
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

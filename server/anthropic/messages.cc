@@ -10,27 +10,29 @@
 #include "server/rest/request_fields.h"
 #include "server/rest/tool_set.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::anthropic {
 namespace {
 
-using Kind = Block::Kind;
+using rest::ArrayOf, rest::JsonText, rest::Merged, rest::NullUnless, rest::Object;
+
+using Kind = rest::Block::Kind;
 
 // Returns its name, unless it is passed over.
-std::optional<std::string> AddAnthropicTool(JsonView tool, ToolSet& tools, bool in_history) {
+std::optional<std::string> AddAnthropicTool(JsonView tool, rest::ToolSet& tools, bool in_history) {
   if (tools.PassOver(tool)) return std::nullopt;
   tool["type"].OneOf({"custom"});
   std::string description = tool["description"].String();
   if (const JsonView examples = tool["input_examples"]; !examples.Items().empty()) {
-    AppendPart("Examples of its arguments: " + examples.Text(), description);
+    rest::AppendPart("Examples of its arguments: " + examples.Text(), description);
   }
   std::string name = tool["name"].Required().String();
   tools.Add(tool, name, description, tool["input_schema"].Required().ObjectCopy(), in_history);
   return name;
 }
 
-ToolChoice ReadAnthropicChoice(JsonView given) {
-  using Mode = ToolChoice::Mode;
-  ToolChoice choice;
+chat::ToolChoice ReadAnthropicChoice(JsonView given) {
+  using Mode = chat::ToolChoice::Mode;
+  chat::ToolChoice choice;
   if (!given.given()) return choice;
   const std::string type = given["type"].Required().OneOf({"auto", "any", "tool", "none"});
   if (type == "any") choice.mode = Mode::kRequired;
@@ -40,21 +42,21 @@ ToolChoice ReadAnthropicChoice(JsonView given) {
   return choice;
 }
 
-Content ReadResult(JsonView result, ToolSet& tools) {
+chat::Content ReadResult(JsonView result, rest::ToolSet& tools) {
   const JsonView content = result["content"];
-  Content said = content.is_array() ? "" : content.String();
+  chat::Content said = content.is_array() ? "" : content.String();
   for (const JsonView block :
-       content.is_array() ? content.Items(kMaxMessages) : std::vector<JsonView>()) {
+       content.is_array() ? content.Items(access::kMaxMessages) : std::vector<JsonView>()) {
     const bool refers = block.is_object() && block["type"].String() == "tool_reference";
-    said.Append(
-        refers ? tools.Introduce(block["tool_name"].Required().String(), block) : ReadPart(block),
-        kBetweenParts);
+    said.Append(refers ? tools.Introduce(block["tool_name"].Required().String(), block)
+                       : rest::ReadPart(block),
+                rest::kBetweenParts);
   }
   const bool failed = result["is_error"].Bool().value_or(result["status"].String() == "failed");
-  return Content(failed ? "Error: " : "").Append(std::move(said));
+  return chat::Content(failed ? "Error: " : "").Append(std::move(said));
 }
 
-std::string ReadToolChange(bool adds, JsonView tool, ToolSet& tools) {
+std::string ReadToolChange(bool adds, JsonView tool, rest::ToolSet& tools) {
   const bool defines =
       tool["type"].Required().OneOf({"tool_reference", "tool_definition"}) == "tool_definition";
   const std::optional<std::string> name =
@@ -67,21 +69,21 @@ std::string ReadToolChange(bool adds, JsonView tool, ToolSet& tools) {
 }
 
 // Results of tools are turns of their own, and come before the rest of the user's message.
-void ReadMessage(JsonView message, ToolSet& tools, std::vector<ChatMessage>& turns) {
-  ChatMessage turn{message["role"].Required().OneOf({"user", "assistant", "system"})};
+void ReadMessage(JsonView message, rest::ToolSet& tools, std::vector<chat::ChatMessage>& turns) {
+  chat::ChatMessage turn{message["role"].Required().OneOf({"user", "assistant", "system"})};
   const JsonView content =
       turn.role == "system" ? message["content"] : message["content"].Required();
   const size_t turns_before = turns.size();
   if (!content.is_array()) turn.content = content.String();
   for (const JsonView block :
-       content.is_array() ? content.Items(kMaxMessages) : std::vector<JsonView>()) {
+       content.is_array() ? content.Items(access::kMaxMessages) : std::vector<JsonView>()) {
     const std::string type =
         block["type"].Required().OneOf({"text", "thinking", "redacted_thinking", "tool_use",
                                         "tool_result", "tool_addition", "tool_removal"});
     if (type == "text") {
-      turn.content.Append(ReadPart(block), kBetweenParts);
+      turn.content.Append(rest::ReadPart(block), rest::kBetweenParts);
     } else if (type == "thinking") {
-      AppendPart(block["thinking"].String(), turn.reasoning);
+      rest::AppendPart(block["thinking"].String(), turn.reasoning);
     } else if (type == "tool_use") {
       turn.calls.push_back({block["id"].Required().String(), block["name"].Required().String(),
                             block["input"].Required().ObjectText()});
@@ -91,14 +93,14 @@ void ReadMessage(JsonView message, ToolSet& tools, std::vector<ChatMessage>& tur
                        .tool_call_id = block["tool_use_id"].Required().String()});
     } else if (type != "redacted_thinking") {
       turn.content.Append(ReadToolChange(type == "tool_addition", block["tool"].Required(), tools),
-                          kBetweenParts);
+                          rest::kBetweenParts);
     }
   }
   const bool has_results = turns.size() > turns_before;
   if (turn.content.empty() && (has_results || turn.role == "system")) return;
   // Anthropic reads two messages in a row from the user as one.
   if (turn.role == "user" && !turns.empty() && turns.back().role == "user") {
-    turns.back().content.Append(std::move(turn.content), kBetweenParts);
+    turns.back().content.Append(std::move(turn.content), rest::kBetweenParts);
   } else {
     turns.push_back(std::move(turn));
   }
@@ -106,17 +108,17 @@ void ReadMessage(JsonView message, ToolSet& tools, std::vector<ChatMessage>& tur
 
 // We show the history as it is sent, but for the reasoning that a template leaves out.
 void RefuseEdits(JsonView management) {
-  for (const JsonView edit : management["edits"].Items(kMaxMessages)) {
+  for (const JsonView edit : management["edits"].Items(access::kMaxMessages)) {
     if (!edit["type"].String().starts_with("clear_thinking")) edit.Fail("is not supported");
   }
 }
 
-ChatPrompt ReadMessagesChat(JsonView body, ToolSet& tools) {
-  std::vector<ChatMessage> turns;
-  if (Content system = ReadContent(body["system"]); !system.empty()) {
+api::ChatPrompt ReadMessagesChat(JsonView body, rest::ToolSet& tools) {
+  std::vector<chat::ChatMessage> turns;
+  if (chat::Content system = rest::ReadContent(body["system"]); !system.empty()) {
     turns.push_back({"system", std::move(system)});
   }
-  const std::vector<JsonView> messages = body["messages"].Required().Items(kMaxMessages);
+  const std::vector<JsonView> messages = body["messages"].Required().Items(access::kMaxMessages);
   const auto after_users =
       std::ranges::find(messages.rbegin(), messages.rend(), "user", [](JsonView m) {
         return m["role"].String();
@@ -128,7 +130,7 @@ ChatPrompt ReadMessagesChat(JsonView body, ToolSet& tools) {
         (*message)["clear_at"].OneOf({"next_user_message", "never"}) == "next_user_message";
     if (!passing || message >= after_users) ReadMessage(*message, tools, turns);
   }
-  ChatPrompt chat = MakeChat(std::move(turns), body);
+  api::ChatPrompt chat = rest::MakeChat(std::move(turns), body);
   if (!chat.messages.empty() && chat.messages.back().role == "assistant") {
     chat.continue_final_message = true;
     chat.options.add_generation_prompt = false;
@@ -145,11 +147,11 @@ ChatPrompt ReadMessagesChat(JsonView body, ToolSet& tools) {
 }
 
 // Some clients drop thinking that has none. Nothing checks it when it comes back.
-std::string Signature(const Block& block) {
-  return block.content.empty() ? "" : CallIdFrom(block.content, /*length=*/32);
+std::string Signature(const rest::Block& block) {
+  return block.content.empty() ? "" : chat::CallIdFrom(block.content, /*length=*/32);
 }
 
-JsonText ContentBlock(const Block& block) {
+JsonText ContentBlock(const rest::Block& block) {
   if (block.kind == Kind::kText) return Object({{"type", "text"}, {"text", block.content}});
   if (block.kind == Kind::kReasoning) {
     return Object(
@@ -158,25 +160,25 @@ JsonText ContentBlock(const Block& block) {
   return Object({{"type", "tool_use"},
                  {"id", block.call_id},
                  {"name", block.name},
-                 {"input", ArgumentsObject(block)}});
+                 {"input", rest::ArgumentsObject(block)}});
 }
 
 // Anthropic counts cached tokens apart from the other input tokens.
-JsonText MessageUsage(const TokenUsage& usage) {
+JsonText MessageUsage(const api::TokenUsage& usage) {
   return Object({{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
                  {"cache_read_input_tokens", usage.cached_tokens},
                  {"cache_creation_input_tokens", 0},
                  {"output_tokens", usage.completion_tokens}});
 }
 
-std::string Event(std::string_view type, std::initializer_list<JsonMember> members = {}) {
-  return ServerEvent(type, Merged(Object({{"type", type}}), Object(members)));
+std::string Event(std::string_view type, std::initializer_list<rest::JsonMember> members = {}) {
+  return rest::ServerEvent(type, Merged(Object({{"type", type}}), Object(members)));
 }
 
-class MessageWriter final : public BlockWriter {
+class MessageWriter final : public rest::BlockWriter {
  public:
   std::string ErrorEvents(const Status& error) override {
-    return ServerEvent("error", ErrorBody(Dialect::kAnthropic, error));
+    return rest::ServerEvent("error", rest::ErrorBody(rest::Dialect::kAnthropic, error));
   }
 
  private:
@@ -184,12 +186,12 @@ class MessageWriter final : public BlockWriter {
     return Event("message_start", {{"message", Finished({header().prompt_tokens})}});
   }
 
-  std::string Open(const Block& block) override {
+  std::string Open(const rest::Block& block) override {
     return Event("content_block_start",
                  {{"index", block.index}, {"content_block", ContentBlock(block)}});
   }
 
-  std::string Fill(const Block& block, const std::string& more) override {
+  std::string Fill(const rest::Block& block, const std::string& more) override {
     constexpr std::pair<const char*, const char*> kDeltas[] = {
         {"thinking_delta", "thinking"},
         {"text_delta", "text"},
@@ -199,19 +201,19 @@ class MessageWriter final : public BlockWriter {
                  {{"index", block.index}, {"delta", Object({{"type", type}, {key, more}})}});
   }
 
-  std::string Close(const Block& block) override {
+  std::string Close(const rest::Block& block) override {
     std::string stop = Event("content_block_stop", {{"index", block.index}});
     if (block.kind != Kind::kReasoning) return stop;
     const JsonText delta = Object({{"type", "signature_delta"}, {"signature", Signature(block)}});
     return Event("content_block_delta", {{"index", block.index}, {"delta", delta}}) + stop;
   }
 
-  std::string End(const TokenUsage& usage) override {
+  std::string End(const api::TokenUsage& usage) override {
     return Event("message_delta", {{"delta", Ending()}, {"usage", MessageUsage(usage)}}) +
            Event("message_stop");
   }
 
-  JsonText Finished(const TokenUsage& usage) const override {
+  JsonText Finished(const api::TokenUsage& usage) const override {
     return Merged(Object({{"id", id_},
                           {"type", "message"},
                           {"role", "assistant"},
@@ -219,43 +221,43 @@ class MessageWriter final : public BlockWriter {
                           {"content", ArrayOf(blocks(), ContentBlock)},
                           {"usage", MessageUsage(usage)},
                           {"seed", header().seed},
-                          {"warnings", Warnings(header())}}),
+                          {"warnings", rest::Warnings(header())}}),
                   Ending());
   }
 
   JsonText Ending() const {
-    const bool by_string = finish_reason() == FinishReason::kStop && !stop_string().empty();
+    const bool by_string = finish_reason() == engine::FinishReason::kStop && !stop_string().empty();
     const char* reason = by_string ? "stop_sequence" : "end_turn";
-    if (finish_reason() == FinishReason::kLength) reason = "max_tokens";
-    if (finish_reason() == FinishReason::kToolCalls) reason = "tool_use";
+    if (finish_reason() == engine::FinishReason::kLength) reason = "max_tokens";
+    if (finish_reason() == engine::FinishReason::kToolCalls) reason = "tool_use";
     return Object({{"stop_reason", NullUnless(finish_reason().has_value(), reason)},
                    {"stop_sequence", NullUnless(by_string, stop_string())}});
   }
 
-  const std::string id_ = NewId("msg_");
+  const std::string id_ = rest::NewId("msg_");
 };
 
 }  // namespace
 
-GenerationCall ParseAnthropicMessage(JsonView body) {
-  RefuseField(body["mcp_servers"], "[]");
-  for (const char* name : {"compaction", "container", "thread"}) RefuseField(body[name]);
-  RefuseField(body["output_config"]["task_budget"]);
+rest::GenerationCall ParseAnthropicMessage(JsonView body) {
+  rest::RefuseField(body["mcp_servers"], "[]");
+  for (const char* name : {"compaction", "container", "thread"}) rest::RefuseField(body[name]);
+  rest::RefuseField(body["output_config"]["task_budget"]);
   RefuseEdits(body["context_management"]);
-  GenerationRequest request = ReadCommonFields(body);
-  ToolSet tools;
-  for (const JsonView tool : body["tools"].Items(kMaxMessages))
+  api::GenerationRequest request = rest::ReadCommonFields(body);
+  rest::ToolSet tools;
+  for (const JsonView tool : body["tools"].Items(access::kMaxMessages))
     AddAnthropicTool(tool, tools, /*in_history=*/false);
-  ToolChoice choice = ReadAnthropicChoice(body["tool_choice"]);
+  chat::ToolChoice choice = ReadAnthropicChoice(body["tool_choice"]);
   request.prompt = ReadMessagesChat(body, tools);
   std::move(tools).Finish(std::move(choice), request);
   request.max_tokens = body["max_tokens"].Int();
-  ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]), request);
+  rest::ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]), request);
 
-  GenerationCall call{.stream = body["stream"].Bool().value_or(false),
-                      .writer = std::make_unique<MessageWriter>()};
+  rest::GenerationCall call{.stream = body["stream"].Bool().value_or(false),
+                            .writer = std::make_unique<MessageWriter>()};
   call.requests.push_back(std::move(request));
   return call;
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::anthropic

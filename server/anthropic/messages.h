@@ -3,8 +3,8 @@
 
 #include "server/rest/generation_api.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::anthropic {
 
-GenerationCall ParseAnthropicMessage(JsonView body);
+rest::GenerationCall ParseAnthropicMessage(JsonView body);
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::anthropic

@@ -4,17 +4,17 @@
 
 #include "runtime/text/chat/answer_parser.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 using grammar::SetToken;
 
-class AnswerConstraint final : public TokenConstraint {
+class AnswerConstraint final : public engine::TokenConstraint {
  public:
   AnswerConstraint(grammar::Matcher matcher, std::shared_ptr<const AnswerRules> rules)
       : matcher_(std::move(matcher)), rules_(std::move(rules)) {
     if (rules_->reasoning_budget) {
-      reasoning_.emplace(std::shared_ptr<const AnswerSyntax>(rules_, &rules_->syntax));
+      reasoning_.emplace(std::shared_ptr<const chat::AnswerSyntax>(rules_, &rules_->syntax));
     }
   }
 
@@ -48,7 +48,7 @@ class AnswerConstraint final : public TokenConstraint {
     if (!reasoning_) return OkStatus();
     closed_ = OverBudget() && token == NextClosingToken() ? closed_ + 1 : 0;
     if (reasoning_->in_reasoning()) ++spent_;
-    AnswerParts unread;
+    chat::AnswerParts unread;
     reasoning_->Push(bytes, unread);
     if (reasoning_->past_reasoning()) reasoning_.reset();
     return OkStatus();
@@ -57,7 +57,7 @@ class AnswerConstraint final : public TokenConstraint {
   // Where there is a stop token, the output ends with one like any other.
   bool IsComplete() const override { return !matcher_.can_go_on() && rules_->stop_tokens.empty(); }
 
-  std::unique_ptr<TokenConstraint> Clone() const override {
+  std::unique_ptr<engine::TokenConstraint> Clone() const override {
     return std::make_unique<AnswerConstraint>(*this);
   }
 
@@ -76,17 +76,17 @@ class AnswerConstraint final : public TokenConstraint {
 
   grammar::Matcher matcher_;
   std::shared_ptr<const AnswerRules> rules_;
-  std::optional<AnswerParser> reasoning_;  // while there is a budget to watch
+  std::optional<chat::AnswerParser> reasoning_;  // while there is a budget to watch
   int spent_ = 0;
   size_t closed_ = 0;  // how many of the closing tokens have been written
 };
 
 }  // namespace
 
-StatusOr<std::shared_ptr<const TokenConstraint>> MakeConstraint(
+StatusOr<std::shared_ptr<const engine::TokenConstraint>> MakeConstraint(
     std::shared_ptr<grammar::CompiledGrammar> grammar, std::shared_ptr<const AnswerRules> rules) {
   RW_ASSIGN_OR_RETURN(grammar::Matcher matcher, grammar::Matcher::Start(std::move(grammar)));
   return std::make_shared<AnswerConstraint>(std::move(matcher), std::move(rules));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -6,7 +6,7 @@
 #include "server/access/gate.h"
 #include "server/metrics/metrics.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
 struct CallRecord::State {
   State(const char* rpc, const ServiceContext& server)
@@ -16,37 +16,38 @@ struct CallRecord::State {
   }
 
   const char* rpc;
-  Metrics& metrics;
-  Gate& gate;
+  metrics::Metrics& metrics;
+  access::Gate& gate;
   const Clock::time_point start = Clock::now();
-  Caller caller;
+  access::Caller caller;
   Status authenticated;
   bool inside = false;
 };
 
-CallRecord::CallRecord(const char* rpc, const HeaderLookup& header, const ServiceContext& server)
+CallRecord::CallRecord(const char* rpc, const access::HeaderLookup& header,
+                       const ServiceContext& server)
     : state_(std::make_shared<State>(rpc, server)) {
-  state_->caller.request_id = RequestId(header("x-request-id"));
-  state_->caller.traceparent = ValidTraceparent(header("traceparent"));
+  state_->caller.request_id = access::RequestId(header("x-request-id"));
+  state_->caller.traceparent = access::ValidTraceparent(header("traceparent"));
   state_->authenticated = server.gate.Authenticate(header, state_->caller);
 }
 
-Status CallRecord::Admit(Role needed) const {
+Status CallRecord::Admit(access::Role needed) const {
   RW_RETURN_IF_ERROR(Authorize(needed));
   if (state_->inside) return OkStatus();
   RW_RETURN_IF_ERROR(state_->gate.Enter(caller()));
   state_->inside = true;
-  return caller().memory.Hold(CallMemory::kCallBytes);
+  return caller().memory.Hold(access::CallMemory::kCallBytes);
 }
 
-Status CallRecord::Authorize(Role needed) const {
+Status CallRecord::Authorize(access::Role needed) const {
   RW_RETURN_IF_ERROR(state_->authenticated);
   if (caller().role >= needed) return OkStatus();
   return PermissionDenied("{} needs an admin key, and the key of \"{}\" is not one", state_->rpc,
                           caller().tenant);
 }
 
-const Caller& CallRecord::caller() const { return state_->caller; }
+const access::Caller& CallRecord::caller() const { return state_->caller; }
 
 void CallRecord::End(const Status& status, const CallSummary& summary) const {
   const double seconds = std::chrono::duration<double>(Clock::now() - state_->start).count();
@@ -56,7 +57,7 @@ void CallRecord::End(const Status& status, const CallSummary& summary) const {
   const LogLevel usual = GetLogFormat() == LogFormat::kJson ? LogLevel::kInfo : LogLevel::kDebug;
   const LogLevel level = absl::IsInternal(status) ? LogLevel::kError : usual;
   if (!LogEnabled(level)) return;
-  const std::string outcome = OutcomeName(status.code());
+  const std::string outcome = metrics::OutcomeName(status.code());
   std::vector<LogField> fields = {{"rpc", state_->rpc},
                                   {"outcome", outcome},
                                   {"seconds", seconds},
@@ -76,4 +77,4 @@ void CallRecord::End(const Status& status, const CallSummary& summary) const {
   LogFields(level, "call ended", fields);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

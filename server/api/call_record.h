@@ -7,7 +7,7 @@
 #include "server/access/caller.h"
 #include "server/api/dispatcher.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
 // What a call's log line says beyond who, how long and how it ended. Never a client's own text.
 struct CallSummary {
@@ -21,15 +21,15 @@ struct CallSummary {
 class CallRecord {
  public:
   // `rpc` is one of our own names, and outlives the call. `header` is used only here.
-  CallRecord(const char* rpc, const HeaderLookup& header, const ServiceContext& server);
+  CallRecord(const char* rpc, const access::HeaderLookup& header, const ServiceContext& server);
 
   // Every handler calls this once, before any work, and ends the call with its error: a missing or
   // wrong key, too low a role, shutdown, too many open calls, or no memory for them.
-  Status Admit(Role needed = Role::kUser) const;
+  Status Admit(access::Role needed = access::Role::kUser) const;
   // Only the key and the role, for a call that is answered at once even during shutdown.
-  Status Authorize(Role needed = Role::kUser) const;
+  Status Authorize(access::Role needed = access::Role::kUser) const;
 
-  const Caller& caller() const;
+  const access::Caller& caller() const;
 
   // Counts and logs the call, so call it once.
   void End(const Status& status, const CallSummary& summary = {}) const;
@@ -39,4 +39,4 @@ class CallRecord {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -5,22 +5,22 @@
 
 #include "server/api/request_plan.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 constexpr size_t kCallIdLength = 24;
 
 // The prompt is in it so that the turns of a chat with one seed get different ids.
-std::string CallSeed(const EngineRequest& request) {
+std::string CallSeed(const engine::EngineRequest& request) {
   const std::string_view prompt(reinterpret_cast<const char*>(request.prompt.data()),
                                 request.prompt.size() * sizeof(TokenId));
-  return fmt::format("{} {} {} ", CallIdFrom(prompt, kCallIdLength), request.sampling.seed,
+  return fmt::format("{} {} {} ", chat::CallIdFrom(prompt, kCallIdLength), request.sampling.seed,
                      request.sampling.choice);
 }
 
 }  // namespace
 
-SpelledLogprob Spell(const Tokenizer& tokenizer, const ScoredToken& token) {
+SpelledLogprob Spell(const text::Tokenizer& tokenizer, const engine::ScoredToken& token) {
   SpelledLogprob spelled{token.id, std::string(tokenizer.TokenBytes(token.id)), token.logprob};
   spelled.top.reserve(token.top.size());
   for (const auto& [id, logprob] : token.top)
@@ -28,7 +28,7 @@ SpelledLogprob Spell(const Tokenizer& tokenizer, const ScoredToken& token) {
   return spelled;
 }
 
-ChoiceDecoder::ChoiceDecoder(const Tokenizer& tokenizer, const RequestPlan& plan,
+ChoiceDecoder::ChoiceDecoder(const text::Tokenizer& tokenizer, const RequestPlan& plan,
                              const std::vector<std::string>& stop_strings)
     : tokenizer_(&tokenizer),
       rules_(plan.rules),
@@ -55,15 +55,15 @@ Status ChoiceDecoder::Resume(std::span<const TokenId> tokens) {
   return OkStatus();
 }
 
-StatusOr<ChoicePiece> ChoiceDecoder::Decode(const EngineOutput& output) {
+StatusOr<ChoicePiece> ChoiceDecoder::Decode(const engine::EngineOutput& output) {
   ChoicePiece piece{.index = index_};
-  for (const ScoredToken& token : output.tokens) {
+  for (const engine::ScoredToken& token : output.tokens) {
     has_new_tokens_ = true;
     piece.token_ids.push_back(token.id);
     if (logprobs_) piece.logprobs.push_back(Spell(*tokenizer_, token));
     Push(token.id, piece);
     if (stopped()) {
-      End(FinishReason::kStop, piece);
+      End(engine::FinishReason::kStop, piece);
       return piece;
     }
   }
@@ -72,7 +72,7 @@ StatusOr<ChoicePiece> ChoiceDecoder::Decode(const EngineOutput& output) {
     // Held-back text goes out with the last token. If that was resumed, the client has both.
     ChoicePiece sent;
     Finish(has_new_tokens_ ? piece : sent);
-    End(stopped() ? FinishReason::kStop : **output.end, piece);
+    End(stopped() ? engine::FinishReason::kStop : **output.end, piece);
   }
   return piece;
 }
@@ -90,37 +90,38 @@ void ChoiceDecoder::Push(TokenId id, ChoicePiece& piece) {
     bytes.remove_prefix(1);
   }
   const bool was_reasoning = parser_.in_reasoning();
-  AnswerParts parts;
+  chat::AnswerParts parts;
   parser_.Push(characters_.Push(bytes), parts);
   if (was_reasoning && parser_.in_reasoning()) ++reasoning_tokens_;
   Take(std::move(parts), piece);
 }
 
 void ChoiceDecoder::Finish(ChoicePiece& piece) {
-  AnswerParts parts;
+  chat::AnswerParts parts;
   parser_.Push(characters_.Finish(), parts);
   parser_.Finish(parts);
   Take(std::move(parts), piece);
   piece.text += stops_.Finish();
 }
 
-void ChoiceDecoder::Take(AnswerParts parts, ChoicePiece& piece) {
+void ChoiceDecoder::Take(chat::AnswerParts parts, ChoicePiece& piece) {
   piece.reasoning += parts.reasoning;
   piece.text += stops_.Push(parts.text);
   if (parts.calls.empty() || stops_.match()) return;
   piece.text += stops_.Finish();
-  for (ToolCallDelta& call : parts.calls) {
+  for (chat::ToolCallDelta& call : parts.calls) {
     if (!call.name.empty()) {
-      call.id = "call_" + CallIdFrom(call_seed_ + std::to_string(call.index), kCallIdLength);
+      call.id = "call_" + chat::CallIdFrom(call_seed_ + std::to_string(call.index), kCallIdLength);
     }
-    Append(call, piece.tool_calls);
+    chat::Append(call, piece.tool_calls);
   }
 }
 
-void ChoiceDecoder::End(FinishReason reason, ChoicePiece& piece) const {
+void ChoiceDecoder::End(engine::FinishReason reason, ChoicePiece& piece) const {
   piece.stop_string = stops_.match().value_or("");
   const bool called = parser_.calls() > 0 && !parser_.in_call() && !stops_.match();
-  piece.finish_reason = called && reason == FinishReason::kStop ? FinishReason::kToolCalls : reason;
+  piece.finish_reason =
+      called && reason == engine::FinishReason::kStop ? engine::FinishReason::kToolCalls : reason;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -13,9 +13,9 @@
 #include "server/api/generation_request.h"
 #include "server/api/request_plan.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
-SpelledLogprob Spell(const Tokenizer& tokenizer, const ScoredToken& token);
+SpelledLogprob Spell(const text::Tokenizer& tokenizer, const engine::ScoredToken& token);
 
 // Turns one choice's engine output into pieces: tokens become characters, those are split into
 // reasoning, text and calls, and the text is searched for stop strings. The sum of the pieces does
@@ -23,14 +23,14 @@ SpelledLogprob Spell(const Tokenizer& tokenizer, const ScoredToken& token);
 // tokenizer must outlive it.
 class ChoiceDecoder {
  public:
-  ChoiceDecoder(const Tokenizer& tokenizer, const RequestPlan& plan,
+  ChoiceDecoder(const text::Tokenizer& tokenizer, const RequestPlan& plan,
                 const std::vector<std::string>& stop_strings);
 
   // Takes up the state that the stream had after it sent `tokens`, held-back text included.
   Status Resume(std::span<const TokenId> tokens);
 
   // Call it until a piece has a finish reason.
-  StatusOr<ChoicePiece> Decode(const EngineOutput& output);
+  StatusOr<ChoicePiece> Decode(const engine::EngineOutput& output);
 
   // Whether a stop token or a stop string has ended the output.
   bool stopped() const { return saw_stop_token_ || stops_.match().has_value(); }
@@ -40,15 +40,15 @@ class ChoiceDecoder {
  private:
   void Push(TokenId id, ChoicePiece& piece);
   void Finish(ChoicePiece& piece);
-  void Take(AnswerParts parts, ChoicePiece& piece);
-  void End(FinishReason reason, ChoicePiece& piece) const;
+  void Take(chat::AnswerParts parts, ChoicePiece& piece);
+  void End(engine::FinishReason reason, ChoicePiece& piece) const;
   std::string_view Visible(TokenId id) const;
 
-  const Tokenizer* tokenizer_;
+  const text::Tokenizer* tokenizer_;
   std::shared_ptr<const AnswerRules> rules_;
   Utf8Stream characters_;
-  AnswerParser parser_;
-  StopMatcher stops_;
+  chat::AnswerParser parser_;
+  text::StopMatcher stops_;
   std::string call_seed_;  // the same for the same request, and for no other
   int index_;
   bool logprobs_;
@@ -58,4 +58,4 @@ class ChoiceDecoder {
   int reasoning_tokens_ = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -5,9 +5,9 @@
 
 #include "base/scratch.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
-void Dispatcher::Run(const Caller& caller, size_t request_bytes, Task task) {
+void Dispatcher::Run(const access::Caller& caller, size_t request_bytes, Task task) {
   Task metered = [scratch = caller.memory.Part(), task = std::move(task)] {
     const ScratchMeter meter([&scratch](int64_t bytes) { return scratch.GrowTo(bytes); });
     task();
@@ -15,10 +15,11 @@ void Dispatcher::Run(const Caller& caller, size_t request_bytes, Task task) {
   LaneFor(request_bytes).Post(caller.holder, std::move(metered));
 }
 
-void Dispatcher::WithModel(const Caller& caller, std::string_view name, size_t request_bytes,
-                           const ModelRegistry::Receiver& then, ModelJob job) {
+void Dispatcher::WithModel(const access::Caller& caller, std::string_view name,
+                           size_t request_bytes, const registry::ModelRegistry::Receiver& then,
+                           models::ModelJob job) {
   const auto later = [this, caller, request_bytes, then, job,
-                      named = !name.empty()](const StatusOr<ModelHandle>& model) {
+                      named = !name.empty()](const StatusOr<registry::ModelHandle>& model) {
     Run(caller, request_bytes, [this, caller, request_bytes, then, job, named, model] {
       if (named || !model.ok() || (*model)->made_for() == job) return then(model);
       // Now that its job is known, another may be the better choice.
@@ -28,8 +29,8 @@ void Dispatcher::WithModel(const Caller& caller, std::string_view name, size_t r
   if (auto found = models_.Acquire(name, later, job)) then(*std::move(found));
 }
 
-std::shared_ptr<EventStream> Dispatcher::Generate(const Caller& caller, size_t request_bytes,
-                                                  RequestParser parse) {
+std::shared_ptr<EventStream> Dispatcher::Generate(const access::Caller& caller,
+                                                  size_t request_bytes, RequestParser parse) {
   std::shared_ptr<EventStream> generation = Open(caller.memory);
   Run(caller, request_bytes, [this, generation, request_bytes, caller, parse = std::move(parse)] {
     if (generation->cancelled()) return;
@@ -38,7 +39,7 @@ std::shared_ptr<EventStream> Dispatcher::Generate(const Caller& caller, size_t r
     const auto request = std::make_shared<GenerationRequest>(*std::move(parsed));
     request->tenant = caller.tenant;
     request->outranks_tenants = caller.grants.priority;
-    const auto start = [generation, request](StatusOr<ModelHandle> model) {
+    const auto start = [generation, request](StatusOr<registry::ModelHandle> model) {
       if (generation->cancelled()) return;
       Status status = model.ok() ? generation->Start(*std::move(model), *request) : model.status();
       if (!status.ok()) generation->Cancel(std::move(status));
@@ -57,7 +58,7 @@ size_t Dispatcher::Drain(std::chrono::milliseconds timeout) {
   return open_.size();
 }
 
-std::shared_ptr<EventStream> Dispatcher::Open(CallMemory memory) {
+std::shared_ptr<EventStream> Dispatcher::Open(access::CallMemory memory) {
   std::shared_ptr<EventStream> generation(
       new EventStream(output_, metrics_, std::move(memory)), [this](auto* closed) {
         const std::unique_ptr<EventStream> deleted_after_unlocking(closed);
@@ -70,4 +71,4 @@ std::shared_ptr<EventStream> Dispatcher::Open(CallMemory memory) {
   return generation;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

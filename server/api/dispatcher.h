@@ -12,11 +12,16 @@
 #include "base/status.h"
 #include "base/task_pool.h"
 #include "server/access/caller.h"
+#include "server/access/gate.h"
 #include "server/api/event_stream.h"
 #include "server/metrics/metrics.h"
 #include "server/registry/model_registry.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
+class TensorHost;
+}
+
+namespace ropewalk::server::api {
 
 // Where every protocol hands over its calls, so that its I/O threads do no slow work. Large
 // requests, small requests and output each have their own threads, and so cannot delay each other.
@@ -27,22 +32,24 @@ class Dispatcher {
 
   using RequestParser = std::function<StatusOr<GenerationRequest>()>;
 
-  Dispatcher(ModelRegistry& models, Metrics& metrics) : models_(models), metrics_(metrics) {}
+  Dispatcher(registry::ModelRegistry& models, metrics::Metrics& metrics)
+      : models_(models), metrics_(metrics) {}
   // Stops the registry's loads, since requests that wait for one would come back here.
   ~Dispatcher() { models_.StopLoading(); }
 
   // Runs `task`, the work for a request of that size. The caller's memory bounds what may wait,
   // and the scratch that the task asks for.
-  void Run(const Caller& caller, size_t request_bytes, Task task);
+  void Run(const access::Caller& caller, size_t request_bytes, Task task);
 
   // For a task from Run. Calls `then` once with the model of that name or an error: at once, or on
   // a worker thread after the model has loaded. An empty name is the first model made for `job`.
-  void WithModel(const Caller& caller, std::string_view name, size_t request_bytes,
-                 const ModelRegistry::Receiver& then, ModelJob job = ModelJob::kGenerate);
+  void WithModel(const access::Caller& caller, std::string_view name, size_t request_bytes,
+                 const registry::ModelRegistry::Receiver& then,
+                 models::ModelJob job = models::ModelJob::kGenerate);
 
   // `parse` runs on a worker thread, or not at all if the generation is cancelled first. Every
   // error arrives through the generation.
-  std::shared_ptr<EventStream> Generate(const Caller& caller, size_t request_bytes,
+  std::shared_ptr<EventStream> Generate(const access::Caller& caller, size_t request_bytes,
                                         RequestParser parse);
   // For a request that came through no port, and so has no tenant.
   std::shared_ptr<EventStream> Generate(size_t request_bytes, RequestParser parse) {
@@ -54,11 +61,11 @@ class Dispatcher {
   size_t Drain(std::chrono::milliseconds timeout);
 
  private:
-  std::shared_ptr<EventStream> Open(CallMemory memory);
+  std::shared_ptr<EventStream> Open(access::CallMemory memory);
   TaskPool& LaneFor(size_t bytes) { return bytes > kLargeRequestBytes ? large_ : small_; }
 
-  ModelRegistry& models_;
-  Metrics& metrics_;
+  registry::ModelRegistry& models_;
+  metrics::Metrics& metrics_;
 
   std::mutex mutex_;
   std::condition_variable drained_;
@@ -70,18 +77,13 @@ class Dispatcher {
   TaskPool large_{"rw-large-input", 1};
 };
 
-class Gate;
-class Metrics;
-class ModelRegistry;
-class TensorHost;
-
 // What the gRPC services and the HTTP routes work with. All of it outlives them.
 struct ServiceContext {
-  ModelRegistry& models;
+  registry::ModelRegistry& models;
   Dispatcher& dispatcher;
-  Metrics& metrics;
-  Gate& gate;
-  TensorHost* tensors = nullptr;
+  metrics::Metrics& metrics;
+  access::Gate& gate;
+  tensors::TensorHost* tensors = nullptr;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -6,22 +6,23 @@
 #include "server/api/dispatcher.h"
 #include "server/metrics/metrics.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 // The tokens, here and in the model's queue, and the results.
 int64_t BytesHeldFor(const EmbeddingPlan& plan) {
-  const EmbeddingUsage& usage = *plan.usage;
+  const models::EmbeddingUsage& usage = *plan.usage;
   const int pooled = usage.dense.empty() ? 0 : usage.dense.front().inputs;
-  const int64_t floats = plan.work.pooling == Pooling::kScore ? 1 : std::max(pooled, usage.size);
+  const int64_t floats =
+      plan.work.pooling == models::Pooling::kScore ? 1 : std::max(pooled, usage.size);
   return 2 * int64_t{sizeof(TokenId)} * plan.result.prompt_tokens +
          std::ssize(plan.work.inputs) * (floats * int64_t{sizeof(float)} + 128);
 }
 
 }  // namespace
 
-EmbeddingJob::EmbeddingJob(const ServiceContext& server, const Caller& caller, size_t request_bytes,
-                           Done done)
+EmbeddingJob::EmbeddingJob(const ServiceContext& server, const access::Caller& caller,
+                           size_t request_bytes, Done done)
     : server_(server), caller_(caller), request_bytes_(request_bytes), done_(std::move(done)) {}
 
 void EmbeddingJob::Start(EmbeddingRequest request) {
@@ -29,18 +30,19 @@ void EmbeddingJob::Start(EmbeddingRequest request) {
   const auto held = std::make_shared<const EmbeddingRequest>(std::move(request));
   server_.dispatcher.WithModel(
       caller_, held->model, request_bytes_,
-      [self = shared_from_this(), held](const StatusOr<ModelHandle>& model) {
+      [self = shared_from_this(), held](const StatusOr<registry::ModelHandle>& model) {
         const Status status = model.ok() ? self->Submit(*model, *held) : model.status();
         if (!status.ok()) self->End(status);
       },
-      held->query ? ModelJob::kRank : ModelJob::kEmbed);
+      held->query ? models::ModelJob::kRank : models::ModelJob::kEmbed);
 }
 
-Status EmbeddingJob::Submit(const ModelHandle& model, const EmbeddingRequest& request) {
+Status EmbeddingJob::Submit(const registry::ModelHandle& model, const EmbeddingRequest& request) {
   RW_ASSIGN_OR_RETURN(plan_, PlanEmbedding(*model, request));
   RW_RETURN_IF_ERROR(caller_.memory.Hold(BytesHeldFor(plan_)));
-  PoolingRequest work = {std::move(plan_.work.inputs), plan_.work.pooling, caller_.tenant, ended_};
-  const auto on_outputs = [self = shared_from_this()](StatusOr<Vectors> outputs) {
+  engine::PoolingRequest work = {std::move(plan_.work.inputs), plan_.work.pooling, caller_.tenant,
+                                 ended_};
+  const auto on_outputs = [self = shared_from_this()](StatusOr<engine::Vectors> outputs) {
     self->OnOutputs(std::move(outputs));
   };
 
@@ -51,11 +53,11 @@ Status EmbeddingJob::Submit(const ModelHandle& model, const EmbeddingRequest& re
 }
 
 // This is the model's thread, which must not be the one to write out a large answer.
-void EmbeddingJob::OnOutputs(StatusOr<Vectors> outputs) {
+void EmbeddingJob::OnOutputs(StatusOr<engine::Vectors> outputs) {
   if (!outputs.ok()) return End(outputs.status());
   const size_t bytes = outputs->size() * outputs->front().size() * sizeof(float);
   const Task finish = [self = shared_from_this(),
-                       held = std::make_shared<Vectors>(*std::move(outputs))] {
+                       held = std::make_shared<engine::Vectors>(*std::move(outputs))] {
     self->End(self->plan_.Finish(std::move(*held)));
   };
   const std::lock_guard lock(mutex_);
@@ -67,7 +69,7 @@ void EmbeddingJob::OnOutputs(StatusOr<Vectors> outputs) {
 void EmbeddingJob::End(StatusOr<EmbeddingResult> result) {
   std::unique_lock lock(mutex_);
   const Done done = std::exchange(done_, nullptr);
-  const ModelHandle model = std::move(model_);
+  const registry::ModelHandle model = std::move(model_);
   *ended_ = true;
   lock.unlock();
   if (done) done(std::move(result));
@@ -77,4 +79,4 @@ CallSummary Summarize(const EmbeddingResult& result) {
   return {result.model, result.prompt_tokens};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

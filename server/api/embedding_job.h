@@ -13,7 +13,7 @@
 #include "server/api/embedding_request.h"
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
 // One call for embeddings or a ranking, on any protocol. Thread-safe.
 class EmbeddingJob : public std::enable_shared_from_this<EmbeddingJob> {
@@ -21,7 +21,8 @@ class EmbeddingJob : public std::enable_shared_from_this<EmbeddingJob> {
   // Called once. A result comes on a worker thread, and an error on any.
   using Done = std::function<void(StatusOr<EmbeddingResult>)>;
 
-  EmbeddingJob(const ServiceContext& server, const Caller& caller, size_t request_bytes, Done done);
+  EmbeddingJob(const ServiceContext& server, const access::Caller& caller, size_t request_bytes,
+               Done done);
 
   // Call it on a worker thread.
   void Start(EmbeddingRequest request);
@@ -29,22 +30,22 @@ class EmbeddingJob : public std::enable_shared_from_this<EmbeddingJob> {
   void Cancel(const Status& reason) { End(reason); }
 
  private:
-  Status Submit(const ModelHandle& model, const EmbeddingRequest& request);
-  void OnOutputs(StatusOr<Vectors> outputs);
+  Status Submit(const registry::ModelHandle& model, const EmbeddingRequest& request);
+  void OnOutputs(StatusOr<engine::Vectors> outputs);
   void End(StatusOr<EmbeddingResult> result);
 
   const ServiceContext server_;
-  const Caller caller_;
+  const access::Caller caller_;
   const size_t request_bytes_;
   EmbeddingPlan plan_;  // fixed before the model has the work
 
   std::mutex mutex_;
   Done done_;  // empty once the job has ended; the server may then be gone
-  ModelHandle model_;
+  registry::ModelHandle model_;
   const std::shared_ptr<std::atomic<bool>> ended_ = std::make_shared<std::atomic<bool>>(false);
 };
 
 // For the call's log line.
 CallSummary Summarize(const EmbeddingResult& result);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

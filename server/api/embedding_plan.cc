@@ -7,7 +7,7 @@
 #include "runtime/engine/errors.h"
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 using Tokens = std::vector<TokenId>;
@@ -15,7 +15,7 @@ using Tokens = std::vector<TokenId>;
 // Tokenizes inputs, and fits them to the model's context.
 class Framer {
  public:
-  Framer(const ServedModel& model, bool truncate)
+  Framer(const registry::ServedModel& model, bool truncate)
       : tokenizer_(*model.tokenizer),
         usage_(*model.info().embedding),
         context_(std::min(model.info().max_context, usage_.max_input_tokens)),
@@ -30,27 +30,27 @@ class Framer {
     return tokenizer_.Encode(text, {.add_special = false});
   }
 
-  StatusOr<PoolingInput> Single(const TextOrTokens& input) const {
+  StatusOr<engine::PoolingInput> Single(const TextOrTokens& input) const {
     if (const auto* ids = std::get_if<Tokens>(&input)) {
       RW_ASSIGN_OR_RETURN(const size_t room, Room(ids->size(), 0));
-      return PoolingInput{{ids->begin(), ids->begin() + room}};
+      return engine::PoolingInput{{ids->begin(), ids->begin() + room}};
     }
     const auto& given = std::get<std::string>(input);
     RW_ASSIGN_OR_RETURN(const Tokens text, Bare(std::string(usage_.PromptFor(given)) + given));
     RW_ASSIGN_OR_RETURN(const size_t room, Room(text.size(), before_.size() + after_.size()));
-    PoolingInput framed{before_};
+    engine::PoolingInput framed{before_};
     Add(text, room, framed);
     return framed;
   }
 
-  StatusOr<PoolingInput> Pair(const Tokens& query, const TextOrTokens& input) const {
+  StatusOr<engine::PoolingInput> Pair(const Tokens& query, const TextOrTokens& input) const {
     RW_ASSIGN_OR_RETURN(const Tokens document, Bare(std::get<std::string>(input)));
     RW_ASSIGN_OR_RETURN(const size_t room,
                         Room(query.size() + document.size(), before_.size() + 2 * after_.size()));
     // The shorter text keeps up to half of the room, and the longer has the rest.
     const size_t shorter = std::min({query.size(), document.size(), room / 2});
     const size_t for_query = query.size() <= document.size() ? shorter : room - shorter;
-    PoolingInput framed{before_};
+    engine::PoolingInput framed{before_};
     Add(query, for_query, framed);
     framed.second_text = static_cast<int>(framed.tokens.size());
     Add(document, room - for_query, framed);
@@ -63,28 +63,28 @@ class Framer {
     if (tokens + added == 0) return InvalidArgument("it is empty");
     if (tokens + added <= context_) return tokens;
     if (truncate_ && added < context_) return context_ - added;
-    return WithOverflow(
+    return engine::WithOverflow(
         InvalidArgument("it has {} tokens, but the context holds {}; shorten it or set truncate",
                         tokens + added, context_),
         {static_cast<int64_t>(tokens + added), static_cast<int64_t>(context_)});
   }
 
-  void Add(const Tokens& text, size_t count, PoolingInput& framed) const {
+  void Add(const Tokens& text, size_t count, engine::PoolingInput& framed) const {
     framed.tokens.insert(framed.tokens.end(), text.begin(), text.begin() + count);
     framed.tokens.insert(framed.tokens.end(), after_.begin(), after_.end());
   }
 
-  const Tokenizer& tokenizer_;
-  const EmbeddingUsage& usage_;
+  const text::Tokenizer& tokenizer_;
+  const models::EmbeddingUsage& usage_;
   const size_t context_;
   const bool truncate_;
   Tokens before_;
   Tokens after_;
 };
 
-Status Check(const ServedModel& model, const EmbeddingRequest& request) {
-  const EmbeddingUsage& usage = *model.info().embedding;
-  const bool ranks = usage.output == Pooling::kScore;
+Status Check(const registry::ServedModel& model, const EmbeddingRequest& request) {
+  const models::EmbeddingUsage& usage = *model.info().embedding;
+  const bool ranks = usage.output == models::Pooling::kScore;
   if (ranks != request.query.has_value()) {
     return FailedPrecondition(
         "{} {}", model.name,
@@ -95,14 +95,15 @@ Status Check(const ServedModel& model, const EmbeddingRequest& request) {
     return FailedPrecondition("{} gives no embeddings: {}", model.name, usage.refusal);
   }
   if (request.inputs.empty()) return InvalidArgument("the request has no input");
-  RW_RETURN_IF_ERROR(CheckEntries("the input", request.inputs.size(), kMaxEmbeddingInputs));
+  RW_RETURN_IF_ERROR(access::CheckEntries("the input", request.inputs.size(), kMaxEmbeddingInputs));
   if (request.dimensions < 0 || request.dimensions > usage.size) {
     return InvalidArgument("dimensions is {}, but must be from 1 to {}", request.dimensions,
                            usage.size);
   }
   if (request.top_n < 0) return InvalidArgument("top_n is {}, which is below 0", request.top_n);
-  const Pooling pooling = request.pooling.value_or(usage.output);
-  if (!model.info().encoder && (pooling == Pooling::kFirst || pooling == Pooling::kMax)) {
+  const models::Pooling pooling = request.pooling.value_or(usage.output);
+  if (!model.info().encoder &&
+      (pooling == models::Pooling::kFirst || pooling == models::Pooling::kMax)) {
     return InvalidArgument("{} generates text, so it pools by the mean or the last token only{}",
                            model.name,
                            request.pooling ? "" : "; its files ask for another pooling");
@@ -119,9 +120,10 @@ void ScaleToUnitLength(std::vector<float>& vector) {
 
 }  // namespace
 
-StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingRequest& request) {
+StatusOr<EmbeddingPlan> PlanEmbedding(const registry::ServedModel& model,
+                                      const EmbeddingRequest& request) {
   RW_RETURN_IF_ERROR(Check(model, request));
-  const EmbeddingUsage& usage = *model.info().embedding;
+  const models::EmbeddingUsage& usage = *model.info().embedding;
   EmbeddingPlan plan{.work = {.pooling = request.pooling.value_or(usage.output)},
                      .usage = model.info().embedding,
                      .normalize = request.normalize.value_or(usage.normalize),
@@ -131,7 +133,7 @@ StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingR
   const Framer framer(model, request.truncate);
   RW_ASSIGN_OR_RETURN(const Tokens query, framer.Bare(request.query.value_or("")));
   for (size_t i = 0; i < request.inputs.size(); ++i) {
-    StatusOr<PoolingInput> input =
+    StatusOr<engine::PoolingInput> input =
         request.query ? framer.Pair(query, request.inputs[i]) : framer.Single(request.inputs[i]);
     if (!input.ok()) {
       return WithContext(input.status(), request.query
@@ -144,9 +146,9 @@ StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingR
   return plan;
 }
 
-EmbeddingResult EmbeddingPlan::Finish(Vectors outputs) const {
+EmbeddingResult EmbeddingPlan::Finish(engine::Vectors outputs) const {
   EmbeddingResult finished = result;
-  if (work.pooling == Pooling::kScore) {
+  if (work.pooling == models::Pooling::kScore) {
     std::vector<RankedInput>& ranking = finished.ranking;
     for (int i = 0; i < std::ssize(outputs); ++i)
       ranking.push_back({i, usage->Score(outputs[i][0])});
@@ -156,7 +158,7 @@ EmbeddingResult EmbeddingPlan::Finish(Vectors outputs) const {
     return finished;
   }
   for (std::vector<float>& vector : outputs) {
-    for (const DenseLayer& layer : usage->dense) vector = layer.Apply(vector);
+    for (const models::DenseLayer& layer : usage->dense) vector = layer.Apply(vector);
     if (dimensions > 0) vector.resize(dimensions);
     if (normalize) ScaleToUnitLength(vector);
   }
@@ -164,4 +166,4 @@ EmbeddingResult EmbeddingPlan::Finish(Vectors outputs) const {
   return finished;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

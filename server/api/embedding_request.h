@@ -12,7 +12,7 @@
 #include "runtime/engine/request.h"
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
 inline constexpr size_t kMaxEmbeddingInputs = 2048;
 
@@ -24,7 +24,7 @@ struct EmbeddingRequest {
   bool truncate = false;
 
   // For embeddings.
-  std::optional<Pooling> pooling;
+  std::optional<models::Pooling> pooling;
   std::optional<bool> normalize;
   int dimensions = 0;
 
@@ -42,23 +42,24 @@ struct EmbeddingResult {
   std::string model;
   std::string fingerprint;
   int prompt_tokens = 0;
-  Vectors vectors;                   // for embeddings
+  engine::Vectors vectors;           // for embeddings
   std::vector<RankedInput> ranking;  // for a query; best first
 };
 
 // A request, checked against its model and tokenized.
 struct EmbeddingPlan {
-  PoolingRequest work;
-  std::shared_ptr<const EmbeddingUsage> usage;
+  engine::PoolingRequest work;
+  std::shared_ptr<const models::EmbeddingUsage> usage;
   bool normalize = false;
   int dimensions = 0;
   int top_n = 0;
   EmbeddingResult result;  // without vectors or ranking
 
   // Turns the model's outputs into the answer. It does not need `work.inputs`.
-  EmbeddingResult Finish(Vectors outputs) const;
+  EmbeddingResult Finish(engine::Vectors outputs) const;
 };
 
-StatusOr<EmbeddingPlan> PlanEmbedding(const ServedModel& model, const EmbeddingRequest& request);
+StatusOr<EmbeddingPlan> PlanEmbedding(const registry::ServedModel& model,
+                                      const EmbeddingRequest& request);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -6,7 +6,7 @@
 #include "runtime/text/grammar/matcher.h"
 #include "server/api/request_plan.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 // With 20 top log-probabilities each, this many tokens fit easily in a default client's 4 MiB.
@@ -19,27 +19,27 @@ constexpr int64_t kSequenceBytes = 4 << 10;
 constexpr int64_t kWaitingTokens = 256;
 
 // Each choice has a copy of the request.
-int64_t BytesOfChoice(const EngineRequest& request) {
+int64_t BytesOfChoice(const engine::EngineRequest& request) {
   const int64_t scores = request.logprobs || request.prompt_logprobs_from ? 1 : 0;
   return kSequenceBytes +
          kBytesPerToken * (std::ssize(request.prompt) + std::ssize(request.resumed)) +
          std::ssize(request.cache_salt) + kBytesPerToken * std::ssize(request.sampling.logit_bias) +
          kBytesPerToken * std::ssize(request.sampling.suppressed) +
-         kWaitingTokens * (scores + std::clamp(request.top_logprobs, 0, kMaxTopLogprobs)) *
+         kWaitingTokens * (scores + std::clamp(request.top_logprobs, 0, engine::kMaxTopLogprobs)) *
              int64_t{sizeof(SpelledLogprob)};
 }
 
 }  // namespace
 
-EventStream::EventStream(TaskPool& readers, Metrics& metrics, CallMemory memory)
+EventStream::EventStream(TaskPool& readers, metrics::Metrics& metrics, access::CallMemory memory)
     : wakeup_(std::make_shared<Wakeup>(readers)), metrics_(metrics), memory_(std::move(memory)) {}
 
 EventStream::~EventStream() { CancelChoices(); }
 
-Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
+Status EventStream::Start(registry::ModelHandle model, const GenerationRequest& request) {
   model_ = std::move(model);
   RW_ASSIGN_OR_RETURN(RequestPlan whole, PlanRequest(*model_, request));
-  EngineRequest& plan = whole.engine;
+  engine::EngineRequest& plan = whole.engine;
   usage_.prompt_tokens = static_cast<int>(plan.prompt.size());
   header_ = {model_->name,
              whole.fingerprint,
@@ -75,7 +75,7 @@ Status EventStream::Start(ModelHandle model, const GenerationRequest& request) {
 }
 
 Status EventStream::Submit(const RequestPlan& plan, const std::vector<std::string>& stop_strings) {
-  EngineRequest request = plan.engine;
+  engine::EngineRequest request = plan.engine;
   ChoiceDecoder decoder(*model_->tokenizer, plan, stop_strings);
   RW_RETURN_IF_ERROR(decoder.Resume(request.resumed));
   if (decoder.stopped()) {
@@ -84,7 +84,7 @@ Status EventStream::Submit(const RequestPlan& plan, const std::vector<std::strin
     request.max_tokens = std::min(request.max_tokens.value_or(resumed), resumed);
   }
   RW_ASSIGN_OR_RETURN(
-      std::shared_ptr<RequestHandle> handle,
+      std::shared_ptr<engine::RequestHandle> handle,
       model_->engine->Submit(std::move(request), [wakeup = wakeup_] { wakeup->Signal(); }));
   choices_.push_back({std::move(handle), std::move(decoder)});
   return OkStatus();
@@ -146,8 +146,8 @@ Status EventStream::Collect() {
 }
 
 Status EventStream::Collect(Choice& choice) {
-  const EngineOutput output = choice.handle->Read();
-  for (const ScoredToken& token : output.prompt) {
+  const engine::EngineOutput output = choice.handle->Read();
+  for (const engine::ScoredToken& token : output.prompt) {
     EventWithRoomFor(1).prompt_logprobs.push_back(Spell(*model_->tokenizer, token));
   }
   if (output.tokens.empty() && !output.end) return OkStatus();
@@ -156,7 +156,7 @@ Status EventStream::Collect(Choice& choice) {
   usage_.dropped_tokens = std::max(usage_.dropped_tokens, output.dropped_tokens);
 
   RW_ASSIGN_OR_RETURN(ChoicePiece piece, choice.decoder.Decode(output));
-  if (piece.finish_reason == FinishReason::kLength) RW_RETURN_IF_ERROR(cutoff_);
+  if (piece.finish_reason == engine::FinishReason::kLength) RW_RETURN_IF_ERROR(cutoff_);
   RW_RETURN_IF_ERROR(PayForGrowth(piece.token_ids.size()));
   choice.finished = piece.finish_reason.has_value();
   if (choice.finished) usage_.reasoning_tokens += choice.decoder.reasoning_tokens();
@@ -184,4 +184,4 @@ GenerationEvent& EventStream::EventWithRoomFor(size_t tokens) {
   return backlog_.back();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

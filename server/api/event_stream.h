@@ -15,7 +15,7 @@
 #include "server/metrics/metrics.h"
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
 // One request's stream of events. The reader pulls them, so one that stops asking stalls its own
 // sequences and nothing else. Thread-safe. Destroying it cancels what is left.
@@ -23,11 +23,11 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
  public:
   using Reader = std::function<void(const StatusOr<GenerationEvent>&)>;
 
-  EventStream(TaskPool& readers, Metrics& metrics, CallMemory memory);
+  EventStream(TaskPool& readers, metrics::Metrics& metrics, access::CallMemory memory);
   ~EventStream();
 
   // Tokenizes and queues the request. Called once, on a worker thread.
-  Status Start(ModelHandle model, const GenerationRequest& request);
+  Status Start(registry::ModelHandle model, const GenerationRequest& request);
 
   // Calls `reader` once, on a thread of `readers`, which it must not block. Ask again only after
   // that, and not after an error or an event with usage.
@@ -39,7 +39,7 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
 
  private:
   struct Choice {
-    std::shared_ptr<RequestHandle> handle;
+    std::shared_ptr<engine::RequestHandle> handle;
     ChoiceDecoder decoder;
     bool finished = false;
   };
@@ -54,8 +54,8 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
 
   // The engine's thread holds only this, so it can never be the one to unload its own model.
   const std::shared_ptr<Wakeup> wakeup_;
-  Metrics& metrics_;
-  const CallMemory memory_;
+  metrics::Metrics& metrics_;
+  const access::CallMemory memory_;
 
   mutable std::mutex mutex_;
   Status failure_;
@@ -63,7 +63,7 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
 
   // Start has these until it sets started_, and then the reader's thread does. The handles do not
   // change after that, so Cancel may use them.
-  ModelHandle model_;
+  registry::ModelHandle model_;
   std::vector<Choice> choices_;
   std::shared_ptr<const grammar::CompiledGrammar> grammar_;
   size_t grammar_bytes_ = 0;  // as last seen
@@ -75,4 +75,4 @@ class EventStream : public std::enable_shared_from_this<EventStream> {
   size_t tokens_in_last_event_ = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -1,6 +1,6 @@
 #include "server/api/generation_request.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
 size_t GenerationRequest::SettingsBytes() const {
   size_t bytes = output_format.source.size() + model.size() + cache_salt.size() +
@@ -15,7 +15,7 @@ int64_t IndexBytes(const Prompt& prompt) {
   const auto* chat = std::get_if<ChatPrompt>(&prompt);
   if (chat == nullptr) return 0;
   int64_t bytes = chat->options.variables.index_bytes();
-  for (const Tool& tool : chat->options.tools) bytes += tool.parameters.index_bytes();
+  for (const chat::Tool& tool : chat->options.tools) bytes += tool.parameters.index_bytes();
   return bytes;
 }
 
@@ -25,7 +25,7 @@ void Append(const ChoicePiece& piece, ChoicePiece& whole) {
   whole.reasoning += piece.reasoning;
   whole.token_ids.insert(whole.token_ids.end(), piece.token_ids.begin(), piece.token_ids.end());
   whole.logprobs.insert(whole.logprobs.end(), piece.logprobs.begin(), piece.logprobs.end());
-  for (const ToolCallDelta& delta : piece.tool_calls) Append(delta, whole.tool_calls);
+  for (const chat::ToolCallDelta& delta : piece.tool_calls) chat::Append(delta, whole.tool_calls);
   whole.finish_reason = piece.finish_reason;
   whole.stop_string = piece.stop_string;
 }
@@ -41,4 +41,4 @@ void Append(const GenerationEvent& event, GenerationEvent& whole) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -13,7 +13,7 @@
 #include "runtime/text/grammar/output_format.h"
 #include "server/registry/sampling_fields.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
 struct Thinking {
   std::optional<bool> enabled;  // unset: what the template does
@@ -22,9 +22,9 @@ struct Thinking {
 };
 
 struct ChatPrompt {
-  std::vector<ChatMessage> messages;
-  ChatOptions options;
-  ToolChoice tool_choice;
+  std::vector<chat::ChatMessage> messages;
+  chat::ChatOptions options;
+  chat::ToolChoice tool_choice;
   Thinking thinking;
   bool continue_final_message = false;  // wins over options.add_generation_prompt
 };
@@ -40,7 +40,7 @@ struct GenerationRequest {
   std::string model;
   Prompt prompt;
   std::optional<int> max_tokens;
-  SamplingFields sampling;
+  registry::SamplingFields sampling;
   std::optional<uint64_t> seed;
   int n = 1;
   std::vector<std::string> stop;
@@ -54,7 +54,7 @@ struct GenerationRequest {
   std::string fingerprint;
   int priority = 0;
   Clock::time_point deadline = Clock::time_point::max();
-  OutputFormat output_format;
+  grammar::OutputFormat output_format;
   std::optional<int> context_shift_keep;  // set to turn context shift on
   // In its place for a chat: keeps the instructions and tools, and does not shift if they are too
   // long.
@@ -82,10 +82,10 @@ struct ChoicePiece {
   std::string text;
   std::vector<TokenId> token_ids;
   std::vector<SpelledLogprob> logprobs;  // one for each token, if asked for
-  std::optional<FinishReason> finish_reason;
+  std::optional<engine::FinishReason> finish_reason;
   std::string reasoning;
-  std::vector<ToolCallDelta> tool_calls;  // at most one for each call
-  std::string stop_string;                // with the finish reason, if a stop string was the cause
+  std::vector<chat::ToolCallDelta> tool_calls;  // at most one for each call
+  std::string stop_string;  // with the finish reason, if a stop string was the cause
 };
 
 // Adds a choice's next piece to the sum of its earlier ones, in which call i is tool_calls[i].
@@ -119,4 +119,4 @@ struct GenerationEvent {
 // Adds a stream's next event to the sum of its earlier ones, in which choice i is choices[i].
 void Append(const GenerationEvent& event, GenerationEvent& whole);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -9,7 +9,7 @@
 #include "server/access/limits.h"
 #include "server/registry/generation_support.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 // Follows the last message's content through the template, so that the prompt can be cut there.
@@ -17,7 +17,7 @@ constexpr std::string_view kCutMark = "ROPEWALK-CONTINUES-HERE";
 
 Status CheckChat(const ChatPrompt& chat) {
   if (chat.messages.empty()) return InvalidArgument("the chat has no messages");
-  RW_RETURN_IF_ERROR(CheckEntries("messages", chat.messages.size(), kMaxMessages));
+  RW_RETURN_IF_ERROR(access::CheckEntries("messages", chat.messages.size(), access::kMaxMessages));
   for (size_t i = 0; i < chat.messages.size(); ++i) {
     if (chat.messages[i].role.empty()) return InvalidArgument("messages[{}] has no role", i);
   }
@@ -27,30 +27,31 @@ Status CheckChat(const ChatPrompt& chat) {
   return OkStatus();
 }
 
-Status CutAtMark(MarkedText& prompt) {
+Status CutAtMark(text::MarkedText& prompt) {
   const size_t end = prompt.text.rfind(kCutMark);
   if (end == std::string::npos) {
     return InvalidArgument("the template leaves out the last message, so it cannot be continued");
   }
   prompt.text.resize(end);
-  std::erase_if(prompt.literal, [end](const ByteRange& range) { return range.begin >= end; });
+  std::erase_if(prompt.literal, [end](const text::ByteRange& range) { return range.begin >= end; });
   if (!prompt.literal.empty()) prompt.literal.back().end = std::min(prompt.literal.back().end, end);
   return OkStatus();
 }
 
 // Closes the reasoning that a template opens even though it is not wanted.
-Reasoning SettleReasoning(const ChatDialect& dialect, bool new_turn, bool wanted,
-                          std::string& text) {
-  const Reasoning unopened = wanted ? Reasoning::kMayOpen : Reasoning::kForbidden;
-  if (dialect.style == CallStyle::kHarmony) return new_turn ? unopened : Reasoning::kNone;
-  const ReasoningTags& tags = *dialect.reasoning;
+chat::Reasoning SettleReasoning(const chat::ChatDialect& dialect, bool new_turn, bool wanted,
+                                std::string& text) {
+  const chat::Reasoning unopened = wanted ? chat::Reasoning::kMayOpen : chat::Reasoning::kForbidden;
+  if (dialect.style == chat::CallStyle::kHarmony)
+    return new_turn ? unopened : chat::Reasoning::kNone;
+  const chat::ReasoningTags& tags = *dialect.reasoning;
   const std::string_view end(text.data(), text.find_last_not_of(" \n") + 1);
   if (end.ends_with(tags.open)) {
-    if (wanted) return Reasoning::kOpen;
+    if (wanted) return chat::Reasoning::kOpen;
     text.append(tags.gap.empty() ? "" : "\n").append(tags.close).append(tags.gap);
-    return Reasoning::kNone;
+    return chat::Reasoning::kNone;
   }
-  return !new_turn || end.ends_with(tags.close) ? Reasoning::kNone : unopened;
+  return !new_turn || end.ends_with(tags.close) ? chat::Reasoning::kNone : unopened;
 }
 
 // After the results of calls that came with text, Gemma 4's template ends the turn and opens none.
@@ -60,21 +61,21 @@ void ReopenGemmaTurn(std::string& text) {
 
 }  // namespace
 
-StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat,
+StatusOr<EncodedChat> EncodeChat(const registry::ServedModel& model, const ChatPrompt& chat,
                                  std::optional<std::chrono::system_clock::time_point> now) {
   RW_RETURN_IF_ERROR(CheckChat(chat));
   EncodedChat encoded;
-  RW_ASSIGN_OR_RETURN(encoded.tools, CallableTools(chat.options.tools, chat.tool_choice));
+  RW_ASSIGN_OR_RETURN(encoded.tools, chat::CallableTools(chat.options.tools, chat.tool_choice));
   const bool has_tools = !encoded.tools.empty() || chat.tool_choice.allowed;
   const bool for_tools = has_tools && model.tool_template;
   if (!for_tools) RW_RETURN_IF_ERROR(model.chat_template.status());
-  const ChatTemplate& chat_template = for_tools ? *model.tool_template : *model.chat_template;
-  ChatDialect& dialect = encoded.dialect;
+  const chat::ChatTemplate& chat_template = for_tools ? *model.tool_template : *model.chat_template;
+  chat::ChatDialect& dialect = encoded.dialect;
   dialect = for_tools ? model.generation->tool_dialect : model.generation->dialect;
-  if (!dialect.known) dialect = DetectDialect(chat_template, chat.options.variables);
+  if (!dialect.known) dialect = chat::DetectDialect(chat_template, chat.options.variables);
 
-  std::vector<ChatMessage> messages = chat.messages;
-  ChatOptions options = chat.options;
+  std::vector<chat::ChatMessage> messages = chat.messages;
+  chat::ChatOptions options = chat.options;
   if (now) options.now = now;
   if (chat.continue_final_message) {
     messages.back().content.Append(std::string(kCutMark));
@@ -84,12 +85,12 @@ StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& cha
   if (const std::optional<int> budget = chat.thinking.budget_tokens) {
     thinking = thinking.value_or(true) && *budget > 0;
   }
-  RW_RETURN_IF_ERROR(SetThinkingVariables(dialect, thinking, chat.thinking.effort, options));
+  RW_RETURN_IF_ERROR(chat::SetThinkingVariables(dialect, thinking, chat.thinking.effort, options));
 
-  RW_ASSIGN_OR_RETURN(MarkedText prompt,
-                      RenderChat(chat_template, dialect, std::move(messages), options));
+  RW_ASSIGN_OR_RETURN(text::MarkedText prompt,
+                      chat::RenderChat(chat_template, dialect, std::move(messages), options));
   if (chat.continue_final_message) RW_RETURN_IF_ERROR(CutAtMark(prompt));
-  if (dialect.style == CallStyle::kGemma && options.add_generation_prompt) {
+  if (dialect.style == chat::CallStyle::kGemma && options.add_generation_prompt) {
     ReopenGemmaTurn(prompt.text);
   }
   if (dialect.reasoning) {
@@ -100,12 +101,12 @@ StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& cha
   return encoded;
 }
 
-int CountInstructions(const ServedModel& model, const ChatPrompt& chat,
+int CountInstructions(const registry::ServedModel& model, const ChatPrompt& chat,
                       std::optional<std::chrono::system_clock::time_point> now,
                       std::span<const TokenId> ids) {
   ChatPrompt head = chat;
   head.messages.erase(std::ranges::find_if(head.messages,
-                                           [](const ChatMessage& message) {
+                                           [](const chat::ChatMessage& message) {
                                              return message.role != "system" &&
                                                     message.role != "developer";
                                            }),
@@ -117,8 +118,8 @@ int CountInstructions(const ServedModel& model, const ChatPrompt& chat,
   return static_cast<int>(std::ranges::mismatch(ids, alone->ids).in1 - ids.begin());
 }
 
-StatusOr<std::vector<TokenId>> EncodePrompt(const ServedModel& model, const Prompt& prompt,
-                                            EncodeOptions options) {
+StatusOr<std::vector<TokenId>> EncodePrompt(const registry::ServedModel& model,
+                                            const Prompt& prompt, text::EncodeOptions options) {
   if (const auto* text = std::get_if<std::string>(&prompt)) {
     return model.tokenizer->Encode(*text, options);
   }
@@ -130,9 +131,9 @@ StatusOr<std::vector<TokenId>> EncodePrompt(const ServedModel& model, const Prom
   return InvalidArgument("the request has no input");
 }
 
-StatusOr<std::string> DecodeTokens(const ServedModel& model, std::span<const TokenId> ids,
-                                   DecodeOptions options) {
-  RW_RETURN_IF_ERROR(CheckEntries("token_ids", ids.size(), kMaxSpelledTokens));
+StatusOr<std::string> DecodeTokens(const registry::ServedModel& model, std::span<const TokenId> ids,
+                                   text::DecodeOptions options) {
+  RW_RETURN_IF_ERROR(access::CheckEntries("token_ids", ids.size(), access::kMaxSpelledTokens));
   const int size = std::max(model.tokenizer->vocab_size(), model.info().vocab_size);
   for (size_t i = 0; i < ids.size(); ++i) {
     if (ids[i] < 0 || ids[i] >= size) {
@@ -142,4 +143,4 @@ StatusOr<std::string> DecodeTokens(const ServedModel& model, std::span<const Tok
   return model.tokenizer->Decode(ids, options);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -11,18 +11,18 @@
 #include "server/access/limits.h"
 #include "server/registry/generation_support.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 // Without any that the model cannot produce.
-StatusOr<std::vector<TokenId>> TokensOf(const ServedModel& model, std::string_view tag) {
+StatusOr<std::vector<TokenId>> TokensOf(const registry::ServedModel& model, std::string_view tag) {
   RW_ASSIGN_OR_RETURN(std::vector<TokenId> ids,
                       model.tokenizer->Encode(tag, {.add_special = false}));
   std::erase_if(ids, [&](TokenId id) { return id >= model.engine->info().vocab_size; });
   return ids;
 }
 
-Status FindTagTokens(const ServedModel& model, AnswerRules& rules) {
+Status FindTagTokens(const registry::ServedModel& model, AnswerRules& rules) {
   for (const std::string_view tag : rules.syntax.Tags()) {
     RW_ASSIGN_OR_RETURN(const std::vector<TokenId> ids, TokensOf(model, tag));
     for (const TokenId id : ids) {
@@ -33,9 +33,10 @@ Status FindTagTokens(const ServedModel& model, AnswerRules& rules) {
   return OkStatus();
 }
 
-Status SetBudget(const ServedModel& model, int budget, AnswerRules& rules) {
-  const Reasoning reasoning = rules.syntax.reasoning;
-  if (reasoning != Reasoning::kOpen && reasoning != Reasoning::kMayOpen) return OkStatus();
+Status SetBudget(const registry::ServedModel& model, int budget, AnswerRules& rules) {
+  const chat::Reasoning reasoning = rules.syntax.reasoning;
+  if (reasoning != chat::Reasoning::kOpen && reasoning != chat::Reasoning::kMayOpen)
+    return OkStatus();
   const std::string_view tag = rules.syntax.reasoning_tags.close;
   RW_ASSIGN_OR_RETURN(rules.closing_tokens, TokensOf(model, tag));
   if (!model.tokenizer->Decode(rules.closing_tokens, {.skip_special = false}).ends_with(tag)) {
@@ -47,16 +48,16 @@ Status SetBudget(const ServedModel& model, int budget, AnswerRules& rules) {
 
 // Sets the plan's rules and, if anything limits the answer, its constraint. Its stop tokens must be
 // set. For a prompt that is not a chat, `chat` is empty.
-Status PlanAnswer(const ServedModel& model, const GenerationRequest& request, EncodedChat chat,
-                  RequestPlan& plan) {
-  GenerationSupport& support = *model.generation;
+Status PlanAnswer(const registry::ServedModel& model, const GenerationRequest& request,
+                  EncodedChat chat, RequestPlan& plan) {
+  registry::GenerationSupport& support = *model.generation;
   const auto* prompt = std::get_if<ChatPrompt>(&request.prompt);
-  AnswerSpec spec{.format = request.output_format,
-                  .tools = std::move(chat.tools),
-                  .tool_choice = prompt != nullptr ? prompt->tool_choice : ToolChoice(),
-                  .syntax = {.reasoning = chat.reasoning, .style = chat.dialect.style}};
+  chat::AnswerSpec spec{.format = request.output_format,
+                        .tools = std::move(chat.tools),
+                        .tool_choice = prompt != nullptr ? prompt->tool_choice : chat::ToolChoice(),
+                        .syntax = {.reasoning = chat.reasoning, .style = chat.dialect.style}};
   if (chat.dialect.reasoning) spec.syntax.reasoning_tags = *chat.dialect.reasoning;
-  ChooseOpeners(spec);
+  chat::ChooseOpeners(spec);
 
   const auto rules = std::make_shared<AnswerRules>();
   plan.rules = rules;
@@ -67,12 +68,13 @@ Status PlanAnswer(const ServedModel& model, const GenerationRequest& request, En
   if (prompt != nullptr && prompt->thinking.budget_tokens) {
     RW_RETURN_IF_ERROR(SetBudget(model, *prompt->thinking.budget_tokens, *rules));
   }
-  if (spec.format.kind == OutputFormat::Kind::kText && spec.tools.empty() &&
-      !rules->reasoning_budget && chat.reasoning != Reasoning::kForbidden) {
+  if (spec.format.kind == grammar::OutputFormat::Kind::kText && spec.tools.empty() &&
+      !rules->reasoning_budget && chat.reasoning != chat::Reasoning::kForbidden) {
     return OkStatus();
   }
-  RW_ASSIGN_OR_RETURN(std::shared_ptr<grammar::CompiledGrammar> grammar,
-                      support.grammars.Get(spec.Key(), [&spec] { return CompileAnswer(spec); }));
+  RW_ASSIGN_OR_RETURN(
+      std::shared_ptr<grammar::CompiledGrammar> grammar,
+      support.grammars.Get(spec.Key(), [&spec] { return chat::CompileAnswer(spec); }));
   plan.grammar = grammar;
   std::ranges::copy(grammar->warnings(), std::back_inserter(plan.warnings));
   RW_ASSIGN_OR_RETURN(plan.engine.constraint, MakeConstraint(std::move(grammar), rules));
@@ -80,12 +82,13 @@ Status PlanAnswer(const ServedModel& model, const GenerationRequest& request, En
 }
 
 Status CheckStops(const GenerationRequest& request) {
-  RW_RETURN_IF_ERROR(CheckEntries("stop_token_ids", request.stop_token_ids.size(), kMaxStopTokens));
-  RW_RETURN_IF_ERROR(CheckEntries("stop", request.stop.size(), kMaxStopStrings));
+  RW_RETURN_IF_ERROR(access::CheckEntries("stop_token_ids", request.stop_token_ids.size(),
+                                          access::kMaxStopTokens));
+  RW_RETURN_IF_ERROR(access::CheckEntries("stop", request.stop.size(), access::kMaxStopStrings));
   for (size_t i = 0; i < request.stop.size(); ++i) {
-    if (request.stop[i].size() > kMaxStopStringBytes) {
+    if (request.stop[i].size() > access::kMaxStopStringBytes) {
       return InvalidArgument("stop[{}] has {} bytes, but at most {} are allowed", i,
-                             request.stop[i].size(), kMaxStopStringBytes);
+                             request.stop[i].size(), access::kMaxStopStringBytes);
     }
     RW_RETURN_IF_ERROR(ValidateUtf8(request.stop[i], "a stop string"));
   }
@@ -109,13 +112,14 @@ Status CheckResume(const GenerationRequest& request) {
 }
 
 // The one that the request asks for, if this server can give those bits.
-StatusOr<Fingerprint> ChooseFingerprint(const ServedModel& model,
-                                        const GenerationRequest& request) {
+StatusOr<registry::Fingerprint> ChooseFingerprint(const registry::ServedModel& model,
+                                                  const GenerationRequest& request) {
   const bool chat = std::holds_alternative<ChatPrompt>(request.prompt);
-  Fingerprint ours = model.generation->fingerprint;
-  if (chat) ours.time = TemplateTime(model.generation->template_sources);
+  registry::Fingerprint ours = model.generation->fingerprint;
+  if (chat) ours.time = registry::TemplateTime(model.generation->template_sources);
   if (request.fingerprint.empty()) return ours;
-  const std::optional<Fingerprint> asked = Fingerprint::Parse(request.fingerprint);
+  const std::optional<registry::Fingerprint> asked =
+      registry::Fingerprint::Parse(request.fingerprint);
   if (!asked || asked->model != ours.model ||
       (chat && asked->chat_template != ours.chat_template)) {
     return FailedPrecondition(
@@ -133,7 +137,7 @@ StatusOr<Fingerprint> ChooseFingerprint(const ServedModel& model,
 // Answers in two contexts are the same until the smaller is full.
 Status FitToContext(int asked, int ours, const GenerationRequest& whole, RequestPlan& plan) {
   if (asked == ours) return OkStatus();
-  EngineRequest& request = plan.engine;
+  engine::EngineRequest& request = plan.engine;
   const int64_t room = int64_t{std::min(asked, ours)} - std::ssize(request.prompt);
   if (request.max_tokens && *request.max_tokens <= room) return OkStatus();
   Status differs = FailedPrecondition(
@@ -149,12 +153,12 @@ Status FitToContext(int asked, int ours, const GenerationRequest& whole, Request
 }
 
 Status Check(const GenerationRequest& request) {
-  if (request.n < 1 || request.n > kMaxChoices) {
-    return InvalidArgument("n is {}, but must be from 1 to {}", request.n, kMaxChoices);
+  if (request.n < 1 || request.n > access::kMaxChoices) {
+    return InvalidArgument("n is {}, but must be from 1 to {}", request.n, access::kMaxChoices);
   }
   RW_RETURN_IF_ERROR(CheckResume(request));
-  RW_RETURN_IF_ERROR(
-      CheckEntries("logit_bias", request.sampling.logit_bias.size(), kMaxLogitBiases));
+  RW_RETURN_IF_ERROR(access::CheckEntries("logit_bias", request.sampling.logit_bias.size(),
+                                          access::kMaxLogitBiases));
   return CheckStops(request);
 }
 
@@ -164,9 +168,10 @@ uint64_t DrawSeed() {
   return std::uniform_int_distribution<uint64_t>(0, (uint64_t{1} << 53) - 1)(entropy);
 }
 
-EngineRequest ToEngineRequest(const ServedModel& model, const GenerationRequest& request,
-                              std::vector<TokenId> prompt) {
-  EngineRequest plan;
+engine::EngineRequest ToEngineRequest(const registry::ServedModel& model,
+                                      const GenerationRequest& request,
+                                      std::vector<TokenId> prompt) {
+  engine::EngineRequest plan;
   plan.prompt = std::move(prompt);
   plan.resumed = request.resume_token_ids;
   plan.sampling = request.sampling.Or(model.sampling_defaults).Params();
@@ -188,24 +193,26 @@ EngineRequest ToEngineRequest(const ServedModel& model, const GenerationRequest&
   plan.deadline = request.deadline;
   plan.tenant = request.tenant;
   plan.cache_salt = request.cache_salt;
-  if (request.context_shift_keep) plan.context_shift = ContextShift{*request.context_shift_keep};
+  if (request.context_shift_keep)
+    plan.context_shift = engine::ContextShift{*request.context_shift_keep};
   return plan;
 }
 
 }  // namespace
 
-StatusOr<RequestPlan> PlanRequest(const ServedModel& model, const GenerationRequest& request) {
+StatusOr<RequestPlan> PlanRequest(const registry::ServedModel& model,
+                                  const GenerationRequest& request) {
   if (model.info().encoder) {
     return FailedPrecondition("{} is an encoder, and cannot generate text", model.name);
   }
-  RW_ASSIGN_OR_RETURN(const Fingerprint fingerprint, ChooseFingerprint(model, request));
+  RW_ASSIGN_OR_RETURN(const registry::Fingerprint fingerprint, ChooseFingerprint(model, request));
   RW_RETURN_IF_ERROR(Check(request));
   EncodedChat encoded;
   std::optional<int> keep;
   if (const auto* chat = std::get_if<ChatPrompt>(&request.prompt)) {
     std::optional<std::chrono::system_clock::time_point> now;
     if (!fingerprint.time.empty()) {
-      RW_ASSIGN_OR_RETURN(now, ReadTemplateTime(fingerprint.time));
+      RW_ASSIGN_OR_RETURN(now, registry::ReadTemplateTime(fingerprint.time));
     }
     RW_ASSIGN_OR_RETURN(encoded, EncodeChat(model, *chat, now));
     if (request.shifts_after_instructions) keep = CountInstructions(model, *chat, now, encoded.ids);
@@ -215,12 +222,12 @@ StatusOr<RequestPlan> PlanRequest(const ServedModel& model, const GenerationRequ
   RequestPlan plan{ToEngineRequest(model, request, std::exchange(encoded.ids, {}))};
   plan.fingerprint = fingerprint.ToString();
   plan.warnings = request.warnings;
-  if (keep && *keep <= MostKeptTokens(model.info().max_context)) {
-    plan.engine.context_shift = ContextShift{*keep};
+  if (keep && *keep <= engine::MostKeptTokens(model.info().max_context)) {
+    plan.engine.context_shift = engine::ContextShift{*keep};
   }
   RW_RETURN_IF_ERROR(FitToContext(fingerprint.context, model.info().max_context, request, plan));
   RW_RETURN_IF_ERROR(PlanAnswer(model, request, std::move(encoded), plan));
   return plan;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

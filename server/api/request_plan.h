@@ -14,11 +14,11 @@
 #include "server/api/generation_request.h"
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
 // What all the choices of a request go by, besides their grammar.
 struct AnswerRules {
-  AnswerSyntax syntax;
+  chat::AnswerSyntax syntax;
   // The special tokens that are the syntax's tags. Others have no text, and no grammar allows them.
   std::map<TokenId, std::string> tag_tokens;
   std::vector<TokenId> end_tokens;   // the model's, which are allowed nowhere else than at an end
@@ -28,41 +28,38 @@ struct AnswerRules {
 };
 
 // Keeps an output to a grammar, and closes its reasoning when the budget is spent.
-StatusOr<std::shared_ptr<const TokenConstraint>> MakeConstraint(
+StatusOr<std::shared_ptr<const engine::TokenConstraint>> MakeConstraint(
     std::shared_ptr<grammar::CompiledGrammar> grammar, std::shared_ptr<const AnswerRules> rules);
 
 // Between a client's text and a model's tokens. These can be slow, so they run on worker threads.
 struct EncodedChat {
   std::vector<TokenId> ids;
-  std::vector<CallableTool> tools;  // that may be called
-  ChatDialect dialect;
-  Reasoning reasoning = Reasoning::kNone;  // where the prompt leaves it
+  std::vector<chat::CallableTool> tools;  // that may be called
+  chat::ChatDialect dialect;
+  chat::Reasoning reasoning = chat::Reasoning::kNone;  // where the prompt leaves it
 };
 
 // Checks a chat, renders it with the model's template and tokenizes it.
-StatusOr<EncodedChat> EncodeChat(const ServedModel& model, const ChatPrompt& chat,
+StatusOr<EncodedChat> EncodeChat(const registry::ServedModel& model, const ChatPrompt& chat,
                                  std::optional<std::chrono::system_clock::time_point> now = {});
 
 // How many of the chat's `ids` come before its first turn, and hold its instructions and tools.
-int CountInstructions(const ServedModel& model, const ChatPrompt& chat,
+int CountInstructions(const registry::ServedModel& model, const ChatPrompt& chat,
                       std::optional<std::chrono::system_clock::time_point> now,
                       std::span<const TokenId> ids);
 
 // `options` apply to raw text alone.
-StatusOr<std::vector<TokenId>> EncodePrompt(const ServedModel& model, const Prompt& prompt,
-                                            EncodeOptions options = {});
+StatusOr<std::vector<TokenId>> EncodePrompt(const registry::ServedModel& model,
+                                            const Prompt& prompt, text::EncodeOptions options = {});
 
 // Refuses an id that neither the tokenizer nor the model has.
-StatusOr<std::string> DecodeTokens(const ServedModel& model, std::span<const TokenId> ids,
-                                   DecodeOptions options);
+StatusOr<std::string> DecodeTokens(const registry::ServedModel& model, std::span<const TokenId> ids,
+                                   text::DecodeOptions options);
 
 struct AnswerRules;
-namespace grammar {
-class CompiledGrammar;
-}
 
 struct RequestPlan {
-  EngineRequest engine;  // for choice 0
+  engine::EngineRequest engine;  // for choice 0
   std::shared_ptr<const AnswerRules> rules;
   std::shared_ptr<const grammar::CompiledGrammar> grammar;  // null if the answer is free
   std::string fingerprint;
@@ -74,6 +71,7 @@ struct RequestPlan {
 
 // Checks what the engine does not, renders and tokenizes the prompt, compiles the answer's grammar,
 // and draws a seed if there is none.
-StatusOr<RequestPlan> PlanRequest(const ServedModel& model, const GenerationRequest& request);
+StatusOr<RequestPlan> PlanRequest(const registry::ServedModel& model,
+                                  const GenerationRequest& request);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

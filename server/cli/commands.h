@@ -4,7 +4,7 @@
 #include "base/command_line.h"
 #include "client/cpp/cli/commands.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 
 Command ServeCommand();
 Command QuantizeCommand();
@@ -13,6 +13,7 @@ Command PerplexityCommand();
 Command DoctorCommand();
 
 // For a client command's `--model`: a server in this process, with no ports.
-StatusOr<LocalServer> StartLocalServer(const LocalServerOptions& options);
+StatusOr<ropewalk::cli::LocalServer> StartLocalServer(
+    const ropewalk::cli::LocalServerOptions& options);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

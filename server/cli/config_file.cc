@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 constexpr int64_t kMaxConfigBytes = 1 << 20;
@@ -134,4 +134,4 @@ std::string SettingName(const std::string& key) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"_", "-"}});
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 
 inline constexpr char kModelsKey[] = "models";
 
@@ -30,4 +30,4 @@ StatusOr<ConfigFile> ReadConfigFile(const std::filesystem::path& path);
 // The setting that a key stands for: case does not matter, and _ is -.
 std::string SettingName(const std::string& key);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -12,7 +12,7 @@
 #include "runtime/tensor/devices/device_set.h"
 #include "server/cli/commands.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 void Line(std::string_view subject, std::string_view finding) {
@@ -22,11 +22,12 @@ void Line(std::string_view subject, std::string_view finding) {
 std::string Gibibytes(int64_t bytes) { return fmt::format("{:.1f} GiB", bytes / 0x1p30); }
 
 void DescribeGpus() {
-  const StatusOr<const CudaPlugin*> plugin = LoadCudaPlugin();
+  const StatusOr<const kernels::CudaPlugin*> plugin = kernels::discovery::LoadCudaPlugin();
   if (!plugin.ok()) return Line("CUDA plug-in", "not loaded");
-  Line("CUDA plug-in", CudaPluginPath());
+  Line("CUDA plug-in", kernels::discovery::CudaPluginPath());
   int index = 0;
-  for (const CudaDevice& gpu : (*plugin)->list_devices().value_or(std::vector<CudaDevice>())) {
+  for (const kernels::CudaDevice& gpu :
+       (*plugin)->list_devices().value_or(std::vector<kernels::CudaDevice>())) {
     Line(fmt::format("cuda:{}", index++),
          fmt::format("{}, compute capability {}.{}, {}, {}{}", gpu.name, gpu.capability / 10,
                      gpu.capability % 10, Gibibytes(gpu.memory_bytes), gpu.versions,
@@ -37,23 +38,24 @@ void DescribeGpus() {
 Status Examine() {
   Line("Version", ROPEWALK_VERSION);
   std::string targets;
-  for (const SimdTarget& target : SupportedSimdTargets())
+  for (const kernels::cpu::SimdTarget& target : kernels::cpu::SupportedSimdTargets())
     targets += fmt::format(", {}", target.name);
   Line("CPU", fmt::format("{} usable cores{}", UsableCores(), targets));
   Line("Memory", Gibibytes(UsableMemory()));
   DescribeGpus();
-  const StatusOr<int> gpu = FirstUsableGpu();
+  const StatusOr<int> gpu = kernels::discovery::FirstUsableGpu();
   if (!gpu.ok()) Line("No GPU", Message(gpu.status()));
-  RW_ASSIGN_OR_RETURN(const auto backend, OpenNamedBackend(gpu.ok() ? "auto" : "cpu", 1));
+  RW_ASSIGN_OR_RETURN(const auto backend,
+                      kernels::discovery::OpenNamedBackend(gpu.ok() ? "auto" : "cpu", 1));
   Line("Would run on", fmt::format("{} ({})", backend->info().device, backend->info().name));
   return OkStatus();
 }
 
-bool Skipped(const Finding& finding) { return absl::IsUnavailable(finding.status); }
-bool Failed(const Finding& finding) { return !finding.status.ok() && !Skipped(finding); }
+bool Skipped(const check::Finding& finding) { return absl::IsUnavailable(finding.status); }
+bool Failed(const check::Finding& finding) { return !finding.status.ok() && !Skipped(finding); }
 
-void Print(const std::vector<Finding>& findings) {
-  for (const Finding& finding : findings) {
+void Print(const std::vector<check::Finding>& findings) {
+  for (const check::Finding& finding : findings) {
     const std::string outcome = finding.status.ok()
                                     ? fmt::format("{:<9.1e}{:<9.0e}{:016x}", finding.difference,
                                                   finding.tolerance, finding.digest)
@@ -69,12 +71,13 @@ void Print(const std::vector<Finding>& findings) {
 Status CheckGpu(int index) {
   const std::string device = fmt::format("cuda:{}", index);
   fmt::print("\n{:<8}{:<66}{:<9}{:<9}{}\n", device, "Kernel", "Off by", "Allowed", "Digest");
-  RW_ASSIGN_OR_RETURN(const auto backend, OpenNamedBackend(device, 1));
-  RW_ASSIGN_OR_RETURN(std::vector<Finding> findings,
-                      CheckKernels(*backend, KernelUse::Everything()));
+  RW_ASSIGN_OR_RETURN(const auto backend, kernels::discovery::OpenNamedBackend(device, 1));
+  RW_ASSIGN_OR_RETURN(std::vector<check::Finding> findings,
+                      check::CheckKernels(*backend, check::KernelUse::Everything()));
   Print(findings);
   if (backend->EndStep().ok()) {
-    RW_ASSIGN_OR_RETURN(const std::vector<Finding> ops, tensor::CheckOps(index, std::nullopt));
+    RW_ASSIGN_OR_RETURN(const std::vector<check::Finding> ops,
+                        tensor::devices::CheckOps(index, std::nullopt));
     Print(ops);
     findings.insert(findings.end(), ops.begin(), ops.end());
   }
@@ -88,9 +91,10 @@ Status CheckGpu(int index) {
 }
 
 Status CheckGpus() {
-  RW_RETURN_IF_ERROR(WithContext(FirstUsableGpu().status(), "there is no GPU to check"));
-  RW_ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
-  RW_ASSIGN_OR_RETURN(const std::vector<CudaDevice> gpus, plugin->list_devices());
+  RW_RETURN_IF_ERROR(
+      WithContext(kernels::discovery::FirstUsableGpu().status(), "there is no GPU to check"));
+  RW_ASSIGN_OR_RETURN(const kernels::CudaPlugin* plugin, kernels::discovery::LoadCudaPlugin());
+  RW_ASSIGN_OR_RETURN(const std::vector<kernels::CudaDevice> gpus, plugin->list_devices());
   Status status;
   for (int index = 0; index < std::ssize(gpus); ++index) {
     if (gpus[index].usable.ok()) status.Update(CheckGpu(index));
@@ -113,4 +117,4 @@ Command DoctorCommand() {
           }};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

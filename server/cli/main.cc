@@ -7,11 +7,12 @@
 
 int main(int argc, char** argv) {
   ropewalk::ShareFreedMemory();
-  std::vector<ropewalk::Command> commands = ropewalk::ClientCommands(ropewalk::StartLocalServer);
-  commands.insert(commands.begin(), ropewalk::ServeCommand());
-  commands.push_back(ropewalk::QuantizeCommand());
-  commands.push_back(ropewalk::InspectCommand());
-  commands.push_back(ropewalk::PerplexityCommand());
-  commands.push_back(ropewalk::DoctorCommand());
+  std::vector<ropewalk::Command> commands =
+      ropewalk::cli::ClientCommands(ropewalk::server::cli::StartLocalServer);
+  commands.insert(commands.begin(), ropewalk::server::cli::ServeCommand());
+  commands.push_back(ropewalk::server::cli::QuantizeCommand());
+  commands.push_back(ropewalk::server::cli::InspectCommand());
+  commands.push_back(ropewalk::server::cli::PerplexityCommand());
+  commands.push_back(ropewalk::server::cli::DoctorCommand());
   return ropewalk::RunCommandLine(commands, argc, argv);
 }

@@ -19,7 +19,7 @@
 #include "runtime/text/tokenizer/gguf_conventions.h"
 #include "server/cli/commands.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -40,9 +40,10 @@ struct QuantizeArguments {
 };
 
 Status Inspect(const InspectArguments& arguments) {
-  RW_ASSIGN_OR_RETURN(const FoundModel found, ResolveModel(arguments.model));
-  RW_ASSIGN_OR_RETURN(const std::unique_ptr<Checkpoint> model, OpenCheckpoint(found.path));
-  const auto describe = arguments.json ? DescribeAsJson : DescribeAsText;
+  RW_ASSIGN_OR_RETURN(const hub::FoundModel found, hub::ResolveModel(arguments.model));
+  RW_ASSIGN_OR_RETURN(const std::unique_ptr<formats::Checkpoint> model,
+                      models::OpenCheckpoint(found.path));
+  const auto describe = arguments.json ? formats::DescribeAsJson : formats::DescribeAsText;
   if (std::fputs(describe(*model, found.path, arguments.tensors).c_str(), stdout) < 0 ||
       std::fflush(stdout) != 0) {
     return FailedPrecondition("cannot write to standard output");
@@ -50,7 +51,7 @@ Status Inspect(const InspectArguments& arguments) {
   return OkStatus();
 }
 
-void WarnOfRareKeys(const Metadata& metadata) {
+void WarnOfRareKeys(const formats::Metadata& metadata) {
   const std::string architecture = metadata.GetString("general.architecture").value_or("");
   // These architectures always have a window, so every program reads it.
   if (architecture.starts_with("gemma") || architecture == "gpt-oss") return;
@@ -63,8 +64,8 @@ void WarnOfRareKeys(const Metadata& metadata) {
 }
 
 // The keys of the new file. A Hugging Face model's tokenizer has to move into them.
-StatusOr<Metadata> StandaloneMetadata(const Checkpoint& model) {
-  Metadata metadata = model.metadata();
+StatusOr<formats::Metadata> StandaloneMetadata(const formats::Checkpoint& model) {
+  formats::Metadata metadata = model.metadata();
   if (!model.folder()) return metadata;
   RW_ASSIGN_OR_RETURN(const std::string architecture, metadata.GetString("general.architecture"));
   RW_ASSIGN_OR_RETURN(const int64_t vocab_size, metadata.GetInt(architecture + ".vocab_size"));
@@ -72,38 +73,45 @@ StatusOr<Metadata> StandaloneMetadata(const Checkpoint& model) {
     return InvalidArgument("vocab_size is {}, but the token embedding has {} rows", vocab_size,
                            rows);
   }
-  RW_RETURN_IF_ERROR(AddVocabulary(*model.folder(), vocab_size, metadata));
+  RW_RETURN_IF_ERROR(text::AddVocabulary(*model.folder(), vocab_size, metadata));
   return metadata;
 }
 
 volatile std::sig_atomic_t interrupted = 0;
 
 Status Quantize(const QuantizeArguments& arguments) {
-  RW_ASSIGN_OR_RETURN(const QuantPreset preset, ParseQuantPreset(arguments.type));
-  if (arguments.threads < 0 || arguments.threads > kMaxThreads) {
-    return InvalidArgument("--threads is {}; expected 0 to {}", arguments.threads, kMaxThreads);
+  RW_ASSIGN_OR_RETURN(const quantize::QuantPreset preset,
+                      quantize::ParseQuantPreset(arguments.type));
+  if (arguments.threads < 0 || arguments.threads > engine::kMaxThreads) {
+    return InvalidArgument("--threads is {}; expected 0 to {}", arguments.threads,
+                           engine::kMaxThreads);
   }
-  HubOptions hub;
-  hub.check = [](const Checkpoint& outline) { return StandaloneMetadata(outline).status(); };
-  RW_ASSIGN_OR_RETURN(const FoundModel found, ResolveModel(arguments.model, hub));
+  hub::HubOptions hub;
+  hub.check = [](const formats::Checkpoint& outline) {
+    return StandaloneMetadata(outline).status();
+  };
+  RW_ASSIGN_OR_RETURN(const hub::FoundModel found, hub::ResolveModel(arguments.model, hub));
   if (std::error_code ignored; fs::equivalent(found.path, arguments.output, ignored)) {
     return InvalidArgument("the output {} is the model itself; choose another name",
                            arguments.output);
   }
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> model, OpenCheckpoint(found.path));
-  model = Quantized(std::move(model), preset,
-                    arguments.threads > 0 ? arguments.threads : UsableCores());
-  RW_ASSIGN_OR_RETURN(const Metadata metadata, StandaloneMetadata(*model));
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<formats::Checkpoint> model,
+                      models::OpenCheckpoint(found.path));
+  model = quantize::Quantized(std::move(model), preset,
+                              arguments.threads > 0 ? arguments.threads : UsableCores());
+  RW_ASSIGN_OR_RETURN(const formats::Metadata metadata, StandaloneMetadata(*model));
   if (model->folder()) WarnOfRareKeys(metadata);
 
   // Caught, so that the writer gets to remove its temporary file.
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = 1; });
-  ProgressMeter meter(fmt::format("writing {} as {}", arguments.output, QuantPresetName(preset)),
-                      /*enabled=*/true);
-  return WriteGguf(arguments.output, metadata, *model, [&meter](int64_t done, int64_t total) {
-    meter.Update(done, total);
-    return interrupted != 0 ? Cancelled("interrupted; nothing was written") : OkStatus();
-  });
+  formats::ProgressMeter meter(
+      fmt::format("writing {} as {}", arguments.output, quantize::QuantPresetName(preset)),
+      /*enabled=*/true);
+  return formats::WriteGguf(
+      arguments.output, metadata, *model, [&meter](int64_t done, int64_t total) {
+        meter.Update(done, total);
+        return interrupted != 0 ? Cancelled("interrupted; nothing was written") : OkStatus();
+      });
 }
 
 }  // namespace
@@ -130,4 +138,4 @@ Command QuantizeCommand() {
           [arguments] { return Quantize(*arguments); }};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -15,7 +15,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/settings.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 constexpr int64_t kMaxTextBytes = int64_t{64} << 20;
@@ -48,7 +48,7 @@ struct Losses {
   }
 };
 
-Status Score(Engine& engine, EngineRequest request, Losses& losses) {
+Status Score(engine::Engine& engine, engine::EngineRequest request, Losses& losses) {
   const auto has_output = std::make_shared<std::atomic<bool>>(false);
   RW_ASSIGN_OR_RETURN(const auto handle, engine.Submit(std::move(request), [has_output] {
     *has_output = true;
@@ -57,14 +57,15 @@ Status Score(Engine& engine, EngineRequest request, Losses& losses) {
   while (true) {
     has_output->wait(false);
     *has_output = false;
-    const EngineOutput output = handle->Read();
-    for (const ScoredToken& token : output.prompt) losses.Add(-token.logprob);
+    const engine::EngineOutput output = handle->Read();
+    for (const engine::ScoredToken& token : output.prompt) losses.Add(-token.logprob);
     if (output.end) return output.end->status();
   }
 }
 
-EngineRequest ChunkRequest(const Tokenizer& tokenizer, std::span<const TokenId> chunk) {
-  EngineRequest request;
+engine::EngineRequest ChunkRequest(const text::Tokenizer& tokenizer,
+                                   std::span<const TokenId> chunk) {
+  engine::EngineRequest request;
   request.prompt.assign(chunk.begin(), chunk.end());
   if (tokenizer.adds_bos() && tokenizer.bos_id()) request.prompt.front() = *tokenizer.bos_id();
   request.max_tokens = 0;
@@ -98,7 +99,7 @@ void Print(const Arguments& arguments, size_t chunks, const Losses& losses) {
   }
 }
 
-Status Measure(const Arguments& arguments, ModelOptions options) {
+Status Measure(const Arguments& arguments, registry::ModelOptions options) {
   options.sampling_defaults.from_model = false;  // nothing is sampled
   if (arguments.context < kLeastContext) {
     return InvalidArgument("--context is {}, but must be at least {}", arguments.context,
@@ -108,7 +109,7 @@ Status Measure(const Arguments& arguments, ModelOptions options) {
     return InvalidArgument("--chunks is {}, but must be at least 1", *arguments.chunks);
   }
   RW_ASSIGN_OR_RETURN(const std::string text, ReadText(arguments.file, arguments.exact));
-  RW_ASSIGN_OR_RETURN(const ModelHandle model, LoadServedModel(options));
+  RW_ASSIGN_OR_RETURN(const registry::ModelHandle model, registry::LoadServedModel(options));
   if (model->info().encoder) {
     return FailedPrecondition("{} is an encoder, and predicts no text", model->name);
   }
@@ -155,4 +156,4 @@ Command PerplexityCommand() {
           }};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

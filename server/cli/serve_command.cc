@@ -11,7 +11,7 @@
 #include "server/cli/settings.h"
 #include "server/server.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 // timeout(1) and some wrappers deliver one signal twice: to the process and to its group.
@@ -91,7 +91,8 @@ Command ServeCommand() {
           }};
 }
 
-StatusOr<LocalServer> StartLocalServer(const LocalServerOptions& options) {
+StatusOr<ropewalk::cli::LocalServer> StartLocalServer(
+    const ropewalk::cli::LocalServerOptions& options) {
   Flags flags = {{"model", options.model}, {"quantize", options.quantize}};
   if (options.threads) flags["threads"] = std::to_string(*options.threads);
   if (options.max_context) flags["max-context"] = std::to_string(*options.max_context);
@@ -101,7 +102,7 @@ StatusOr<LocalServer> StartLocalServer(const LocalServerOptions& options) {
   auto server = std::make_shared<Server>(settings);
   RW_ASSIGN_OR_RETURN(std::shared_ptr<grpc::Channel> channel, server->ListenInProcess());
   RW_RETURN_IF_ERROR(server->Load());
-  return LocalServer{std::move(server), std::move(channel)};
+  return ropewalk::cli::LocalServer{std::move(server), std::move(channel)};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <map>
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 std::string Folded(std::string_view word) {
@@ -95,4 +95,4 @@ StatusOr<int64_t> ParseByteSize(std::string_view text) {
   return InvalidArgument("it must be a size such as 512MiB or 2GB");
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -11,7 +11,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 
 // Values arrive trimmed and never empty. An error finishes the sentence `NAME is "VALUE", but `.
 using SettingValue = const std::string&;
@@ -67,4 +67,4 @@ Status BoolMember(SettingValue value, Target& target) {
   return ReadBool(value, target.*kMember);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -7,44 +7,44 @@
 #include <filesystem>
 #include <span>
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
-Status ReadQuantize(SettingValue value, ModelOptions& model) {
-  RW_ASSIGN_OR_RETURN(model.quantize, ParseQuantPreset(value));
+Status ReadQuantize(SettingValue value, registry::ModelOptions& model) {
+  RW_ASSIGN_OR_RETURN(model.quantize, quantize::ParseQuantPreset(value));
   return OkStatus();
 }
 
-Status ReadQuantizeCache(SettingValue value, ModelOptions& model) {
+Status ReadQuantizeCache(SettingValue value, registry::ModelOptions& model) {
   model.quantize_cache.reset();
   if (ReadWord(value, {"none"}).ok()) return OkStatus();
   return ReadText(value, model.quantize_cache.emplace());
 }
 
-Status ReadLoad(SettingValue value, ModelOptions& model) {
+Status ReadLoad(SettingValue value, registry::ModelOptions& model) {
   RW_ASSIGN_OR_RETURN(model.on_demand, ReadWord(value, {"startup", "on-demand"}));
   return OkStatus();
 }
 
-Status ReadSamplingDefaults(SettingValue value, ModelOptions& model) {
+Status ReadSamplingDefaults(SettingValue value, registry::ModelOptions& model) {
   const std::string words =
       absl::StrReplaceAll(absl::AsciiStrToLower(value), {{"=", " "}, {":", " "}});
-  RW_ASSIGN_OR_RETURN(model.sampling_defaults, ParseSamplingDefaults(ReadList(words)));
+  RW_ASSIGN_OR_RETURN(model.sampling_defaults, registry::ParseSamplingDefaults(ReadList(words)));
   return OkStatus();
 }
 
-constexpr Setting<ModelOptions> kModel[] = {
-    {"model", TextMember<&ModelOptions::source>,
+constexpr Setting<registry::ModelOptions> kModel[] = {
+    {"model", TextMember<&registry::ModelOptions::source>,
      "A GGUF file, a Hugging Face folder, or a hub id such as owner/name or owner/name:Q4_K_M; "
      "for serve, also none"},
-    {"model-name", TextMember<&ModelOptions::name>,
+    {"model-name", TextMember<&registry::ModelOptions::name>,
      "The name that clients see (default: the hub id or the file's name)", kServeOnly},
     {"quantize", ReadQuantize, "Convert the weights at load, such as to Q8_0 or Q4_K_M"},
     {"quantize-cache", ReadQuantizeCache,
      "A folder that keeps converted weights for the next start, or none (default: "
      "$HF_HOME/assets/ropewalk)",
      kServeOnly},
-    {"chat-template", TextMember<&ModelOptions::chat_template>,
+    {"chat-template", TextMember<&registry::ModelOptions::chat_template>,
      "A file with a Jinja chat template that replaces the model's own", kServeOnly},
     {"sampling-defaults", ReadSamplingDefaults,
      "For what a request leaves out: model, none, or fields such as temperature=0.7,top_p=0.9 "
@@ -52,7 +52,7 @@ constexpr Setting<ModelOptions> kModel[] = {
      kServeOnly},
     {"load", ReadLoad, "startup, or on-demand to load at the first request (default: startup)",
      kServeOnly},
-    {"idle-unload", SecondsMember<&ModelOptions::idle_unload, 0, 30 * 86'400>,
+    {"idle-unload", SecondsMember<&registry::ModelOptions::idle_unload, 0, 30 * 86'400>,
      "Unload after this many seconds without a request, until the next (default: 0, never)",
      kServeOnly},
 };
@@ -71,7 +71,7 @@ Status ReadModelDir(SettingValue value, ServerOptions& server) {
 Status ReadHubModels(SettingValue value, ServerOptions& server) {
   server.sources.hub_ids = ReadList(value);
   for (const std::string& pattern : server.sources.hub_ids) {
-    if (IsHubPattern(pattern)) continue;
+    if (registry::IsHubPattern(pattern)) continue;
     return InvalidArgument(
         "each entry must be owner/name or owner/*, and may end in @REVISION or @*");
   }
@@ -142,30 +142,32 @@ constexpr Setting<ServerOptions> kServer[] = {
 };
 
 // Keys are checked later, by code whose errors do not quote them.
-constexpr Setting<CredentialOptions> kCredentials[] = {
-    {"tls-cert", TextMember<&CredentialOptions::tls_cert>,
+constexpr Setting<access::CredentialOptions> kCredentials[] = {
+    {"tls-cert", TextMember<&access::CredentialOptions::tls_cert>,
      "Serve TLS with this PEM certificate chain; changes are picked up"},
-    {"tls-key", TextMember<&CredentialOptions::tls_key>, "The certificate's PEM private key"},
-    {"tls-client-ca", TextMember<&CredentialOptions::tls_client_ca>,
+    {"tls-key", TextMember<&access::CredentialOptions::tls_key>,
+     "The certificate's PEM private key"},
+    {"tls-client-ca", TextMember<&access::CredentialOptions::tls_client_ca>,
      "Require client certificates that these PEM authorities signed"},
-    {"api-keys-file", TextMember<&CredentialOptions::api_keys_file>,
+    {"api-keys-file", TextMember<&access::CredentialOptions::api_keys_file>,
      "Require a key from this file of NAME KEY [admin] lines; changes are picked up"},
-    {"api-key", TextMember<&CredentialOptions::api_key>, "Require a key, and accept this one"},
-    {"admin-api-key", TextMember<&CredentialOptions::admin_api_key>,
+    {"api-key", TextMember<&access::CredentialOptions::api_key>,
+     "Require a key, and accept this one"},
+    {"admin-api-key", TextMember<&access::CredentialOptions::admin_api_key>,
      "Require a key, and accept this one as an admin's"},
 };
 
-constexpr Setting<TensorSettings> kTensor[] = {
-    {"tensor-memory", SizeMember<&TensorSettings::memory_bytes>,
+constexpr Setting<tensors::TensorSettings> kTensor[] = {
+    {"tensor-memory", SizeMember<&tensors::TensorSettings::memory_bytes>,
      "What tensors may take on each device, such as 2GiB (default: half of a GPU's memory, and a "
      "quarter of the machine's)"},
-    {"tensor-lease", SecondsMember<&TensorSettings::lease, 1, 7 * 24 * 3600>,
+    {"tensor-lease", SecondsMember<&tensors::TensorSettings::lease, 1, 7 * 24 * 3600>,
      "Seconds after which a handle that nobody uses or renews is freed (default: 60)"},
-    {"tensor-workers", IntMember<&TensorSettings::workers, 1, 256>,
+    {"tensor-workers", IntMember<&tensors::TensorSettings::workers, 1, 256>,
      "Tensor calls that run at once, and as many compiles (default: 4)"},
-    {"tensor-queue", IntMember<&TensorSettings::max_queue, 0, 1 << 16>,
+    {"tensor-queue", IntMember<&tensors::TensorSettings::max_queue, 0, 1 << 16>,
      "Tensor calls that may wait; more are refused (default: 256)"},
-    {"cpu-devices", IntMember<&TensorSettings::cpu_devices, 1, 64>,
+    {"cpu-devices", IntMember<&tensors::TensorSettings::cpu_devices, 1, 64>,
      "Devices to split the CPU into, for replicas and partitions (default: 1)"},
 };
 
@@ -207,13 +209,15 @@ void Add(std::vector<SettingRow>& rows, std::span<const Setting<Target>> table, 
 std::vector<SettingRow> Collect() {
   using enum Scope;
   std::vector<SettingRow> rows;
-  Add<ModelOptions>(rows, kModel, kOneModel, [](Settings& s) -> auto& { return s.model; });
-  Add<EngineOptions>(rows, EngineSettings(), kOneModel,
-                     [](Settings& s) -> auto& { return s.model.engine; });
+  Add<registry::ModelOptions>(rows, kModel, kOneModel,
+                              [](Settings& s) -> auto& { return s.model; });
+  Add<engine::EngineOptions>(rows, EngineSettings(), kOneModel,
+                             [](Settings& s) -> auto& { return s.model.engine; });
   Add<ServerOptions>(rows, kServer, kWholeServer, [](Settings& s) -> ServerOptions& { return s; });
-  Add<CredentialOptions>(rows, kCredentials, kWholeServer,
-                         [](Settings& s) -> auto& { return s.gate.credentials; });
-  Add<TensorSettings>(rows, kTensor, kWholeServer, [](Settings& s) -> auto& { return s.tensor; });
+  Add<access::CredentialOptions>(rows, kCredentials, kWholeServer,
+                                 [](Settings& s) -> auto& { return s.gate.credentials; });
+  Add<tensors::TensorSettings>(rows, kTensor, kWholeServer,
+                               [](Settings& s) -> auto& { return s.tensor; });
   Add<Settings>(rows, kDiagnostics, kProcess, [](Settings& s) -> auto& { return s; });
   return rows;
 }
@@ -229,4 +233,4 @@ std::string VariableName(const std::string& setting) {
   return "ROPEWALK_" + absl::StrReplaceAll(absl::AsciiStrToUpper(setting), {{"-", "_"}});
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

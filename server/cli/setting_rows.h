@@ -10,7 +10,7 @@
 #include "server/cli/setting.h"
 #include "server/cli/settings.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 
 struct SettingRow {
   const char* name;
@@ -21,7 +21,7 @@ struct SettingRow {
 };
 
 // Each model in a config file may have its own.
-std::span<const Setting<EngineOptions>> EngineSettings();
+std::span<const Setting<engine::EngineOptions>> EngineSettings();
 
 // "model" comes first.
 const std::vector<SettingRow>& SettingRows();
@@ -37,4 +37,4 @@ inline constexpr char kServiceLink[] = "tcp://";
 Status CheckUnusedSettings(const std::string& config_path, const ConfigEntries& config,
                            const Environment& environment, Settings& settings);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

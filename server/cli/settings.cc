@@ -13,7 +13,7 @@
 #include "server/cli/config_file.h"
 #include "server/cli/setting_rows.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 constexpr char kDefaultModel[] = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -169,4 +169,4 @@ Status WithDiagnostics(const Settings& settings, const std::function<Status()>& 
   return status;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -14,7 +14,7 @@
 #include "server/registry/model_options.h"
 #include "server/server.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 
 struct Settings : ServerOptions {
   std::string trace;
@@ -41,4 +41,4 @@ StatusOr<Settings> ResolveSettings(const Flags& flags, const Environment& enviro
 // Runs `body` with the log set up, and the trace running if one is asked for.
 Status WithDiagnostics(const Settings& settings, const std::function<Status()>& body);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -8,7 +8,7 @@
 #include "server/access/limits.h"
 #include "server/cli/setting_rows.h"
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 constexpr char kPrefix[] = "ROPEWALK_";
@@ -16,7 +16,8 @@ constexpr char kPrefix[] = "ROPEWALK_";
 constexpr const char* kOtherVariables[] = {"ROPEWALK_CUDA_", "ROPEWALK_SIMD_", "ROPEWALK_TEST_"};
 
 // What the server lacks of the protection that a setting of this name would give, or nothing.
-std::string_view MissingProtection(const std::string& variable, const CredentialOptions& given) {
+std::string_view MissingProtection(const std::string& variable,
+                                   const access::CredentialOptions& given) {
   const auto mentions = [&](std::initializer_list<const char*> words) {
     return std::ranges::any_of(words,
                                [&](const char* word) { return absl::StrContains(variable, word); });
@@ -42,7 +43,7 @@ bool IsServiceLink(const std::string& variable, const std::string& value) {
 
 Status CheckUnusedSettings(const std::string& config_path, const ConfigEntries& config,
                            const Environment& environment, Settings& settings) {
-  const CredentialOptions& given = settings.gate.credentials;
+  const access::CredentialOptions& given = settings.gate.credentials;
   for (const ConfigEntry& entry : config) {
     const std::string_view missing = MissingProtection(VariableName(SettingName(entry.key)), given);
     if (!entry.value.empty() || missing.empty()) continue;
@@ -77,4 +78,4 @@ Status CheckUnusedSettings(const std::string& config_path, const ConfigEntries& 
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -5,13 +5,14 @@
 #include "server/grpc/grpc_stream.h"
 #include "server/grpc/grpc_wire.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
-StatusOr<OutgoingMessage> Framed(const google::protobuf::Message& message, const Caller& caller) {
+StatusOr<OutgoingMessage> Framed(const google::protobuf::Message& message,
+                                 const access::Caller& caller) {
   const size_t size = message.ByteSizeLong();
   OutgoingMessage framed;
-  if (size > CallMemory::kFreeBytes) {
+  if (size > access::CallMemory::kFreeBytes) {
     framed.memory = caller.memory.Part();
     RW_RETURN_IF_ERROR(framed.memory.Hold(static_cast<int64_t>(size)));
   }
@@ -36,7 +37,7 @@ Status Payload::ParseInto(google::protobuf::Message& message) const {
 
 Call::State::~State() { Count(reason); }
 
-void Call::State::Count(const Status& status, const CallSummary& summary) {
+void Call::State::Count(const Status& status, const api::CallSummary& summary) {
   if (!counted.exchange(true)) record.End(status, summary);
 }
 
@@ -50,7 +51,7 @@ void Call::State::Abandon(const Status& why) {
 }
 
 // What waits for the call to be abandoned usually holds it.
-void Call::State::Settle(const Status& status, const CallSummary& summary) {
+void Call::State::Settle(const Status& status, const api::CallSummary& summary) {
   Count(status, summary);
   std::unique_lock lock(mutex);
   finished = true;
@@ -58,11 +59,11 @@ void Call::State::Settle(const Status& status, const CallSummary& summary) {
   lock.unlock();
 }
 
-const ServiceContext& Call::server() const { return state_->server; }
-const CallRecord& Call::record() const { return state_->record; }
+const api::ServiceContext& Call::server() const { return state_->server; }
+const api::CallRecord& Call::record() const { return state_->record; }
 Clock::time_point Call::deadline() const { return state_->deadline; }
 
-CallRecord Call::NewRecord(const char* rpc) const {
+api::CallRecord Call::NewRecord(const char* rpc) const {
   return {rpc, LookUpIn(state_->headers), server()};
 }
 
@@ -98,25 +99,25 @@ void Call::Write(const google::protobuf::Message& message, Task written) const {
   });
 }
 
-void Call::Finish(const Status& status, const CallSummary& summary) const {
+void Call::Finish(const Status& status, const api::CallSummary& summary) const {
   state_->Settle(status, summary);
   state_->post([stream = state_->stream, status] {
     if (const std::shared_ptr<GrpcStream> open = stream.lock()) open->End(status);
   });
 }
 
-void Call::Reply(const google::protobuf::Message& last, const CallSummary& summary) const {
+void Call::Reply(const google::protobuf::Message& last, const api::CallSummary& summary) const {
   ReplyWith(Framed(last, caller()), summary);
 }
 
 // The caller has paid for it.
-void Call::Reply(std::string serialized, const CallSummary& summary) const {
+void Call::Reply(std::string serialized, const api::CallSummary& summary) const {
   const MessagePrefix prefix{.length = serialized.size()};
   prefix.Write(serialized.insert(0, kMessagePrefixBytes, '\0').data());
   ReplyWith(OutgoingMessage{std::move(serialized)}, summary);
 }
 
-void Call::ReplyWith(StatusOr<OutgoingMessage> framed, const CallSummary& summary) const {
+void Call::ReplyWith(StatusOr<OutgoingMessage> framed, const api::CallSummary& summary) const {
   if (!framed.ok()) return Finish(framed.status(), summary);
   state_->Settle(OkStatus(), summary);
   state_->post([stream = state_->stream, framed = *std::move(framed)]() mutable {
@@ -142,4 +143,4 @@ Method OneMessage(const char* name, Access access,
           }};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -15,7 +15,7 @@
 #include "server/api/call_record.h"
 #include "server/api/dispatcher.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 
 class GrpcStream;
 struct Method;
@@ -32,7 +32,7 @@ enum class Access {
 // A message as it came, and the account that holds it and what is made of it.
 struct Payload {
   std::shared_ptr<const std::string> bytes;
-  CallMemory memory;
+  access::CallMemory memory;
 
   size_t size() const { return bytes->size(); }
   Status ParseInto(google::protobuf::Message& message) const;
@@ -52,12 +52,12 @@ class Call {
   // Gets nothing if the client has no more to send, or if the call has been abandoned.
   using Reader = std::function<void(std::optional<Payload>)>;
 
-  const ServiceContext& server() const;
-  const CallRecord& record() const;
-  const Caller& caller() const { return record().caller(); }
+  const api::ServiceContext& server() const;
+  const api::CallRecord& record() const;
+  const access::Caller& caller() const { return record().caller(); }
   Clock::time_point deadline() const;
   // A record for one of the several requests that a stream carries.
-  CallRecord NewRecord(const char* rpc) const;
+  api::CallRecord NewRecord(const char* rpc) const;
 
   // An error once the client has left, or the call has been cut off.
   Status abandoned() const;
@@ -71,12 +71,12 @@ class Call {
   void Write(const google::protobuf::Message& message, Task written) const;
 
   // One of these ends the call, and counts and logs it.
-  void Finish(const Status& status, const CallSummary& summary = {}) const;
-  void Reply(const google::protobuf::Message& last, const CallSummary& summary = {}) const;
-  void Reply(std::string serialized, const CallSummary& summary) const;
+  void Finish(const Status& status, const api::CallSummary& summary = {}) const;
+  void Reply(const google::protobuf::Message& last, const api::CallSummary& summary = {}) const;
+  void Reply(std::string serialized, const api::CallSummary& summary) const;
 
   template <typename Proto>
-  void Reply(const StatusOr<Proto>& last, const CallSummary& summary = {}) const {
+  void Reply(const StatusOr<Proto>& last, const api::CallSummary& summary = {}) const {
     last.ok() ? Reply(*last, summary) : Finish(last.status(), summary);
   }
 
@@ -87,7 +87,7 @@ class Call {
   struct State;
   explicit Call(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
-  void ReplyWith(StatusOr<OutgoingMessage> framed, const CallSummary& summary) const;
+  void ReplyWith(StatusOr<OutgoingMessage> framed, const api::CallSummary& summary) const;
 
   std::shared_ptr<State> state_;
 };
@@ -116,9 +116,9 @@ Method Quick(const char* name, Access access, Answer answer) {
       const StatusOr<Request> request = payload.Parse<Request>();
       request.ok() ? call.Reply(answer(call, *request)) : call.Finish(request.status());
     };
-    if (payload.size() <= Dispatcher::kLargeRequestBytes) return serve();
+    if (payload.size() <= api::Dispatcher::kLargeRequestBytes) return serve();
     call.server().dispatcher.Run(call.caller(), payload.size(), serve);
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -6,29 +6,29 @@
 #include "server/grpc/messages.h"
 #include "server/grpc/services.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
 // A whole answer. Log-probabilities are kept in their wire form, a tenth of the size.
 class GatheredAnswer {
  public:
-  Status Add(const GenerationEvent& event, const CallMemory& memory) {
+  Status Add(const api::GenerationEvent& event, const access::CallMemory& memory) {
     v1::GenerateStreamResponse message = ToProto(event);
     const size_t bytes = message.ByteSizeLong();
     bytes_ += bytes;
-    if (bytes_ > kMaxWholeAnswerBytes) {
+    if (bytes_ > access::kMaxWholeAnswerBytes) {
       return ResourceExhausted("the answer is over {} MiB; use GenerateStream",
-                               kMaxWholeAnswerBytes >> 20);
+                               access::kMaxWholeAnswerBytes >> 20);
     }
     // A string may have room for as much again.
     RW_RETURN_IF_ERROR(memory.Hold(2 * static_cast<int64_t>(bytes)));
-    Append(event, rest_);
+    api::Append(event, rest_);
     rest_.prompt_logprobs.clear();
     v1::GenerateResponse prompt;
     prompt.mutable_prompt_logprobs()->Swap(message.mutable_prompt_logprobs());
     prompt.AppendToString(&prompt_scores_);
     for (v1::Choice& choice : *message.mutable_choices()) {
-      rest_.choices[choice.index()].logprobs = std::vector<SpelledLogprob>();
+      rest_.choices[choice.index()].logprobs = std::vector<api::SpelledLogprob>();
       v1::Choice scored;
       scored.mutable_logprobs()->Swap(choice.mutable_logprobs());
       scored.AppendToString(&scores_[choice.index()]);
@@ -53,7 +53,7 @@ class GatheredAnswer {
   }
 
  private:
-  GenerationEvent rest_;
+  api::GenerationEvent rest_;
   std::string prompt_scores_;
   std::map<int, std::string> scores_;
   size_t bytes_ = 0;
@@ -68,10 +68,10 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
   void Start(const Payload& payload) {
     generation_ = call_.server().dispatcher.Generate(
         call_.caller(), payload.size(),
-        [payload, deadline = call_.deadline()]() -> StatusOr<GenerationRequest> {
+        [payload, deadline = call_.deadline()]() -> StatusOr<api::GenerationRequest> {
           RW_ASSIGN_OR_RETURN(const auto message, payload.Parse<v1::GenerateRequest>());
-          RW_ASSIGN_OR_RETURN(GenerationRequest request, FromProto(message));
-          RW_RETURN_IF_ERROR(payload.memory.Hold(IndexBytes(request.prompt)));
+          RW_ASSIGN_OR_RETURN(api::GenerationRequest request, FromProto(message));
+          RW_RETURN_IF_ERROR(payload.memory.Hold(api::IndexBytes(request.prompt)));
           request.deadline = deadline;
           return request;
         });
@@ -81,15 +81,15 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
 
  private:
   void AwaitEvent() {
-    generation_->Next([self = shared_from_this()](const StatusOr<GenerationEvent>& event) {
+    generation_->Next([self = shared_from_this()](const StatusOr<api::GenerationEvent>& event) {
       const Status status = event.ok() ? self->OnEvent(*event) : event.status();
       if (!status.ok()) self->call_.Finish(status, self->summary_);
     });
   }
 
-  Status OnEvent(const GenerationEvent& event) {
+  Status OnEvent(const api::GenerationEvent& event) {
     if (event.header) summary_ = {event.header->model, event.header->prompt_tokens};
-    for (const ChoicePiece& piece : event.choices) {
+    for (const api::ChoicePiece& piece : event.choices) {
       summary_.completion_tokens += static_cast<int>(piece.token_ids.size());
     }
     if (!streams_) {
@@ -105,9 +105,9 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
 
   const Call call_;
   const bool streams_;
-  std::shared_ptr<EventStream> generation_;
+  std::shared_ptr<api::EventStream> generation_;
   GatheredAnswer answer_;
-  CallSummary summary_;
+  api::CallSummary summary_;
 };
 
 Method GenerationMethod(const char* name, bool streams) {
@@ -119,13 +119,13 @@ Method GenerationMethod(const char* name, bool streams) {
 // Answered on a worker thread, once the model that the request names is loaded.
 template <typename Request>
 void AnswerWithModel(const Call& call, const Payload& payload) {
-  Dispatcher& dispatcher = call.server().dispatcher;
+  api::Dispatcher& dispatcher = call.server().dispatcher;
   dispatcher.Run(call.caller(), payload.size(), [=, &dispatcher] {
     if (const Status gone = call.abandoned(); !gone.ok()) return call.Finish(gone);
     const auto request = std::make_shared<Request>();
     if (const Status parsed = payload.ParseInto(*request); !parsed.ok()) return call.Finish(parsed);
     dispatcher.WithModel(call.caller(), request->model(), payload.size(),
-                         [call, request](const StatusOr<ModelHandle>& model) {
+                         [call, request](const StatusOr<registry::ModelHandle>& model) {
                            if (!model.ok()) return call.Finish(model.status());
                            call.Reply(Answer(**model, *request), {(*model)->name});
                          });
@@ -144,4 +144,4 @@ Service GenerationService() {
            OneMessage("Rerank", Access::kUser, ServeRerank)}};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -9,7 +9,7 @@
 #include "server/access/gate.h"
 #include "server/grpc/grpc_stream.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
 constexpr uint32_t kMaxCalls = 2048;
@@ -117,7 +117,7 @@ struct GrpcConnection::Callbacks {
   }
 };
 
-GrpcConnection::GrpcConnection(std::unique_ptr<ByteChannel> channel, PortCommons& commons,
+GrpcConnection::GrpcConnection(std::unique_ptr<net::ByteChannel> channel, net::PortCommons& commons,
                                const RpcRoutes& routes)
     : channel_(std::move(channel)),
       commons_(commons),
@@ -163,7 +163,7 @@ Status GrpcConnection::AddCall(const std::string& holder) {
       return WithRetryHint(
           ResourceExhausted("{} connections have open calls{}; retry later",
                             commons_.busy_places.HeldBy(holder), ShareNote(holder)),
-          kOverloadRetryHint);
+          access::kOverloadRetryHint);
     }
     place_holder_ = holder;
   }
@@ -177,8 +177,8 @@ void GrpcConnection::RemoveCall() {
   idle_since_ = std::chrono::steady_clock::now();
 }
 
-std::optional<CallMemory> GrpcConnection::TakeStrangersPlace(int64_t bytes) {
-  CallMemory memory = routes_.server.gate.StrangersMemory();
+std::optional<access::CallMemory> GrpcConnection::TakeStrangersPlace(int64_t bytes) {
+  access::CallMemory memory = routes_.server.gate.StrangersMemory();
   if (strangers_ >= kFreeStrangers && !memory.Hold(bytes).ok()) {
     turned_away_ = true;
     return std::nullopt;
@@ -227,7 +227,7 @@ void GrpcConnection::Flush() {
   }
   if (!output_.empty()) return Write();
   turned_away_ = false;
-  if (output_.capacity() > CallMemory::kFreeBytes) output_.shrink_to_fit();
+  if (output_.capacity() > access::CallMemory::kFreeBytes) output_.shrink_to_fit();
   if (nghttp2_session_want_read(session_) == 0 && nghttp2_session_want_write(session_) == 0) {
     Linger();
   }
@@ -261,7 +261,7 @@ void GrpcConnection::SayGoodbye() {
 }
 
 void GrpcConnection::Tick(Time now, bool stopping) {
-  const bool deaf = !output_.empty() && now > last_written_ + kStalledClientTime;
+  const bool deaf = !output_.empty() && now > last_written_ + access::kStalledClientTime;
   const bool mute = (pinged_ && now > *pinged_ + kReplyTime) ||
                     (!greeted_ && (stopping || now > started_ + kReplyTime));
   const bool done = lingering_since_ && (stopping || now > *lingering_since_ + kReplyTime);
@@ -281,4 +281,4 @@ void GrpcConnection::Tick(Time now, bool stopping) {
   Flush();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

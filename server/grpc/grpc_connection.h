@@ -14,20 +14,20 @@
 
 struct nghttp2_session;
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 
 // What the port serves. It outlives the connections.
 struct RpcRoutes {
-  ServiceContext server;
+  api::ServiceContext server;
   std::map<std::string, Method, std::less<>> methods;  // by path
   std::chrono::seconds max_connection_age{0};
   std::weak_ptr<void> lease;  // each call holds it
 };
 
-class GrpcConnection final : public PortConnection,
+class GrpcConnection final : public net::PortConnection,
                              public std::enable_shared_from_this<GrpcConnection> {
  public:
-  GrpcConnection(std::unique_ptr<ByteChannel> channel, PortCommons& commons,
+  GrpcConnection(std::unique_ptr<net::ByteChannel> channel, net::PortCommons& commons,
                  const RpcRoutes& routes);
   ~GrpcConnection() override;
 
@@ -47,7 +47,7 @@ class GrpcConnection final : public PortConnection,
   Status AddCall(const std::string& holder);
   void RemoveCall();
   // For other streams. A few are free, so that a probe always has one, and the rest cost `bytes`.
-  std::optional<CallMemory> TakeStrangersPlace(int64_t bytes);
+  std::optional<access::CallMemory> TakeStrangersPlace(int64_t bytes);
   void LeaveStrangersPlace() { --strangers_; }
 
  private:
@@ -61,8 +61,8 @@ class GrpcConnection final : public PortConnection,
   void SayGoodbye();
   std::shared_ptr<GrpcStream> Find(int32_t id) const;
 
-  const std::unique_ptr<ByteChannel> channel_;
-  PortCommons& commons_;
+  const std::unique_ptr<net::ByteChannel> channel_;
+  net::PortCommons& commons_;
   const RpcRoutes& routes_;
   nghttp2_session* session_ = nullptr;
   std::unordered_map<int32_t, std::shared_ptr<GrpcStream>> streams_;
@@ -89,4 +89,4 @@ class GrpcConnection final : public PortConnection,
   bool greeted_ = false;  // the client has sent its settings
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

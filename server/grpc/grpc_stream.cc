@@ -11,12 +11,12 @@
 #include "server/access/gate.h"
 #include "server/grpc/grpc_connection.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
 constexpr size_t kMaxProbeBytes = 1024;
 // A stream that has not been let in, with its probe's message or its refusal.
-constexpr int64_t kStrangerBytes = CallMemory::kFreeBytes + (8 << 10);
+constexpr int64_t kStrangerBytes = access::CallMemory::kFreeBytes + (8 << 10);
 // The client's timer starts first, so its cancellation tends to arrive just before ours fires.
 constexpr std::chrono::milliseconds kDeadlineSlack{100};
 // The message travels percent-encoded in a header, and clients drop headers over 8 KiB.
@@ -73,7 +73,7 @@ ssize_t FillFrame(nghttp2_session* /*session*/, int32_t /*id*/, uint8_t* frame, 
 }
 
 size_t MaxMessageBytes(const Method& method) {
-  return method.access == Access::kAnyone ? kMaxProbeBytes : kMaxRequestBytes;
+  return method.access == Access::kAnyone ? kMaxProbeBytes : access::kMaxRequestBytes;
 }
 
 }  // namespace
@@ -98,7 +98,7 @@ void GrpcStream::OnHeadersEnd() {
 
 Status GrpcStream::Admit() {
   const RpcRoutes& routes = connection_.routes();
-  const HeaderLookup header = LookUpIn(headers_);
+  const access::HeaderLookup header = LookUpIn(headers_);
   if (header_bytes_ > kMaxHeaderBytes) {
     return ResourceExhausted("the metadata is over {} bytes", kMaxHeaderBytes);
   }
@@ -115,19 +115,19 @@ Status GrpcStream::Admit() {
   const std::string_view encoding = header("grpc-encoding");
   // NOLINTNEXTLINE(modernize-make-shared): it is an aggregate.
   call_.reset(new Call::State{routes.lease.lock(), routes.server, probe ? GrpcHeaders() : headers_,
-                              CallRecord(method_->name, header, routes.server),
+                              api::CallRecord(method_->name, header, routes.server),
                               timeout ? Clock::now() + *timeout : kNever, weak_from_this(),
                               connection_.post(), /*counted=*/probe});
-  const CallRecord& record = call_->record;
+  const api::CallRecord& record = call_->record;
   request_id_ = record.caller().request_id;
   if (probe) return OkStatus();
 
   if (method_->access == Access::kKey) {
     RW_RETURN_IF_ERROR(record.Authorize());
-    RW_RETURN_IF_ERROR(record.caller().memory.Hold(CallMemory::kCallBytes));
+    RW_RETURN_IF_ERROR(record.caller().memory.Hold(access::CallMemory::kCallBytes));
   } else {
-    RW_RETURN_IF_ERROR(
-        record.Admit(method_->access == Access::kAdmin ? Role::kAdmin : Role::kUser));
+    RW_RETURN_IF_ERROR(record.Admit(method_->access == Access::kAdmin ? access::Role::kAdmin
+                                                                      : access::Role::kUser));
   }
   RW_RETURN_IF_ERROR(record.caller().memory.Hold(static_cast<int64_t>(header_bytes_)));
   if (!encoding.empty() && encoding != "identity" && encoding != "gzip" && encoding != "deflate") {
@@ -140,9 +140,9 @@ Status GrpcStream::Admit() {
 
 void GrpcStream::Refuse(const Status& refusal) {
   Release(refusal);
-  if (!IsSlowRefusal(refusal)) return End(refusal);
+  if (!access::IsSlowRefusal(refusal)) return End(refusal);
   slow_refusal_ = refusal;
-  read_by_ = Clock::now() + kSlowRefusalTime;
+  read_by_ = Clock::now() + access::kSlowRefusalTime;
 }
 
 void GrpcStream::OnData(std::string_view bytes) {
@@ -162,7 +162,7 @@ void GrpcStream::OnClientEnd() {
 void GrpcStream::Read(Call::Reader reader) {
   if (!call_ || ending_) return reader(std::nullopt);
   reader_ = std::move(reader);
-  if (!method_->may_idle) read_by_ = Clock::now() + kStalledClientTime;
+  if (!method_->may_idle) read_by_ = Clock::now() + access::kStalledClientTime;
   ReadBacklog();
   connection_.FlushSoon();
 }
@@ -196,7 +196,7 @@ std::string_view GrpcStream::TakeMessageFrom(std::string_view bytes) {
     nghttp2_session_consume_stream(connection_.session(), id_, taken);
     return to.size() == size;
   };
-  read_by_ = std::min(read_by_, Clock::now() + kStalledClientTime);
+  read_by_ = std::min(read_by_, Clock::now() + access::kStalledClientTime);
   if (prefix_.size() < kMessagePrefixBytes) {
     if (!fill(prefix_, kMessagePrefixBytes)) return {};
     if (const Status started = StartMessage(); !started.ok()) {
@@ -242,7 +242,7 @@ void GrpcStream::Deliver() {
 
 void GrpcStream::Write(OutgoingMessage message) {
   if (!call_ || ending_) return message.written ? message.written() : void();
-  if (outgoing_.empty()) write_by_ = Clock::now() + kStalledClientTime;
+  if (outgoing_.empty()) write_by_ = Clock::now() + access::kStalledClientTime;
   outgoing_.push_back(std::move(message));
   if (std::exchange(responded_, true)) {
     nghttp2_session_resume_data(connection_.session(), id_);
@@ -258,7 +258,7 @@ void GrpcStream::End(const Status& status) {
   if (ending_) return;
   ending_ = status;
   read_by_ = kNever;
-  write_by_ = std::min(write_by_, Clock::now() + kStalledClientTime);
+  write_by_ = std::min(write_by_, Clock::now() + access::kStalledClientTime);
   if (std::exchange(responded_, true)) {
     nghttp2_session_resume_data(connection_.session(), id_);
   } else {
@@ -284,7 +284,7 @@ size_t GrpcStream::Fill(std::span<uint8_t> frame) {
     outgoing_.pop_front();
     if (written) written();
   }
-  write_by_ = outgoing_.empty() && !ending_ ? kNever : Clock::now() + kStalledClientTime;
+  write_by_ = outgoing_.empty() && !ending_ ? kNever : Clock::now() + access::kStalledClientTime;
   return filled;
 }
 
@@ -298,11 +298,11 @@ bool GrpcStream::SubmitTrailersIfEnded() {
 
 void GrpcStream::Tick(Clock::time_point now) {
   if (now >= write_by_) {
-    Release(Cancelled("the client read nothing for {} s", kStalledClientTime.count()));
+    Release(Cancelled("the client read nothing for {} s", access::kStalledClientTime.count()));
     Reset(NGHTTP2_CANCEL);
   } else if (now >= read_by_) {
     Abort(slow_refusal_.value_or(DeadlineExceeded("the client took over {} s to send a message",
-                                                  kStalledClientTime.count())));
+                                                  access::kStalledClientTime.count())));
   } else if (call_ && !ending_ && now >= call_->deadline) {
     Abort(DeadlineExceeded("the deadline passed"));
   }
@@ -346,4 +346,4 @@ void GrpcStream::Reset(uint32_t code) {
   connection_.FlushSoon();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -16,13 +16,13 @@
 #include "server/grpc/grpc_wire.h"
 #include "server/net/port.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 
 class GrpcConnection;
 
 using GrpcHeaders = std::map<std::string, std::string, std::less<>>;
 
-inline HeaderLookup LookUpIn(const GrpcHeaders& headers) {
+inline access::HeaderLookup LookUpIn(const GrpcHeaders& headers) {
   return [&headers](std::string_view name) -> std::string_view {
     const auto found = headers.find(name);
     return found != headers.end() ? std::string_view(found->second) : "";
@@ -31,7 +31,7 @@ inline HeaderLookup LookUpIn(const GrpcHeaders& headers) {
 
 struct OutgoingMessage {
   std::string bytes;  // with the prefix
-  CallMemory memory;
+  access::CallMemory memory;
   Task written;
 };
 
@@ -39,19 +39,19 @@ struct OutgoingMessage {
 struct Call::State {
   ~State();
 
-  void Count(const Status& status, const CallSummary& summary = {});
+  void Count(const Status& status, const api::CallSummary& summary = {});
   void Abandon(const Status& why);
-  void Settle(const Status& status, const CallSummary& summary);
+  void Settle(const Status& status, const api::CallSummary& summary);
 
   const std::shared_ptr<void> lease;  // the server waits for it, so it goes last
-  const ServiceContext server;
+  const api::ServiceContext server;
   const GrpcHeaders headers;
-  const CallRecord record;
+  const api::CallRecord record;
   const Clock::time_point deadline;
   const std::weak_ptr<GrpcStream> stream;
   const std::function<void(Task)> post;
   std::atomic<bool> counted;
-  CallMemory request_memory;
+  access::CallMemory request_memory;
 
   std::mutex mutex;
   Status reason;
@@ -104,17 +104,17 @@ class GrpcStream : public std::enable_shared_from_this<GrpcStream> {
   std::shared_ptr<Call::State> call_;  // until the last byte has left, or the call is cut off
   std::string request_id_;
   bool busy_ = false;
-  std::optional<CallMemory> as_stranger_;
+  std::optional<access::CallMemory> as_stranger_;
   std::optional<Status> slow_refusal_;
 
   Call::Reader reader_;
   std::string prefix_;
   std::string message_;
-  CallMemory message_memory_;
+  access::CallMemory message_memory_;
   // What came while nobody was reading. The client gets no window for it until it is read.
   std::string backlog_;
   size_t backlog_read_ = 0;
-  CallMemory backlog_memory_;
+  access::CallMemory backlog_memory_;
   bool client_ended_ = false;
   // When a read, or a slow refusal, has waited long enough.
   Clock::time_point read_by_ = Clock::time_point::max();
@@ -126,4 +126,4 @@ class GrpcStream : public std::enable_shared_from_this<GrpcStream> {
   Clock::time_point write_by_ = Clock::time_point::max();
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <memory>
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
 using google::protobuf::Descriptor;
@@ -115,7 +115,7 @@ Status MessageTooLarge(size_t max_bytes) {
 }
 
 StatusOr<std::string> Inflate(std::string_view compressed, size_t max_bytes,
-                              const CallMemory& memory) {
+                              const access::CallMemory& memory) {
   constexpr int kEitherHeader = 32;
   z_stream stream{};
   if (inflateInit2(&stream, MAX_WBITS + kEitherHeader) != Z_OK)
@@ -143,4 +143,4 @@ std::optional<int64_t> ParsedFootprint(const Descriptor& type, std::string_view 
   return Footprint(type, wire, 0);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

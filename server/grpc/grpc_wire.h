@@ -15,7 +15,7 @@ namespace google::protobuf {
 class Descriptor;
 }
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 
 // Each message follows a flag and its length.
 inline constexpr size_t kMessagePrefixBytes = 5;
@@ -39,7 +39,7 @@ Status MessageTooLarge(size_t max_bytes);
 
 // Takes gzip and deflate. The result is held in `memory` as it grows.
 StatusOr<std::string> Inflate(std::string_view compressed, size_t max_bytes,
-                              const CallMemory& memory);
+                              const access::CallMemory& memory);
 
 // About the most memory that parsing `wire` as this type takes. Two bytes can stand for a message
 // of hundreds, so the length alone says little.
@@ -48,4 +48,4 @@ StatusOr<std::string> Inflate(std::string_view compressed, size_t max_bytes,
 std::optional<int64_t> ParsedFootprint(const google::protobuf::Descriptor& type,
                                        std::string_view wire);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

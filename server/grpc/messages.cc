@@ -7,7 +7,7 @@
 #include "server/access/limits.h"
 #include "server/api/request_plan.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
 // A string on the heap, and its place in a list.
@@ -24,20 +24,20 @@ int EntriesToCopy(int entries, size_t limit) {
   return std::min(entries, static_cast<int>(limit) + 1);
 }
 
-ChatMessage FromProto(const v1::ChatMessage& message) {
-  ChatMessage turn{message.role(), message.content(), message.reasoning(), message.name(),
-                   message.tool_call_id()};
-  for (int i = 0; i < EntriesToCopy(message.tool_calls_size(), kMaxCallsInMessage); ++i) {
+chat::ChatMessage FromProto(const v1::ChatMessage& message) {
+  chat::ChatMessage turn{message.role(), message.content(), message.reasoning(), message.name(),
+                         message.tool_call_id()};
+  for (int i = 0; i < EntriesToCopy(message.tool_calls_size(), chat::kMaxCallsInMessage); ++i) {
     const v1::ToolCall& call = message.tool_calls(i);
     turn.calls.push_back({call.id(), call.name(), call.arguments_json()});
   }
   return turn;
 }
 
-Status ReadOptions(const v1::Chat& message, ChatOptions& options) {
+Status ReadOptions(const v1::Chat& message, chat::ChatOptions& options) {
   if (message.has_add_generation_prompt())
     options.add_generation_prompt = message.add_generation_prompt();
-  RW_RETURN_IF_ERROR(CheckEntries("tools", message.tools_size(), kMaxTools));
+  RW_RETURN_IF_ERROR(access::CheckEntries("tools", message.tools_size(), chat::kMaxTools));
   for (const v1::Tool& tool : message.tools()) {
     const std::string name = fmt::format("tools[{}].parameters_json", options.tools.size());
     const std::string_view text = tool.parameters_json();
@@ -54,22 +54,22 @@ Status ReadOptions(const v1::Chat& message, ChatOptions& options) {
   return options.variables.status();
 }
 
-StatusOr<ToolChoice> FromProto(const v1::ToolChoice& message) {
+StatusOr<chat::ToolChoice> FromProto(const v1::ToolChoice& message) {
   if (!v1::ToolMode_IsValid(message.mode())) {
     return InvalidArgument("tool_choice.mode is {}, which is not a ToolMode",
                            static_cast<int>(message.mode()));
   }
-  ToolChoice choice{.name = message.name()};
-  if (message.has_name()) choice.mode = ToolChoice::Mode::kNamed;
-  if (message.mode() == v1::TOOL_MODE_NONE) choice.mode = ToolChoice::Mode::kNone;
-  if (message.mode() == v1::TOOL_MODE_REQUIRED) choice.mode = ToolChoice::Mode::kRequired;
+  chat::ToolChoice choice{.name = message.name()};
+  if (message.has_name()) choice.mode = chat::ToolChoice::Mode::kNamed;
+  if (message.mode() == v1::TOOL_MODE_NONE) choice.mode = chat::ToolChoice::Mode::kNone;
+  if (message.mode() == v1::TOOL_MODE_REQUIRED) choice.mode = chat::ToolChoice::Mode::kRequired;
   if (message.has_parallel()) choice.parallel = message.parallel();
   return choice;
 }
 
-StatusOr<ChatPrompt> FromProto(const v1::Chat& message) {
-  ChatPrompt chat;
-  for (int i = 0; i < EntriesToCopy(message.messages_size(), kMaxMessages); ++i) {
+StatusOr<api::ChatPrompt> FromProto(const v1::Chat& message) {
+  api::ChatPrompt chat;
+  for (int i = 0; i < EntriesToCopy(message.messages_size(), access::kMaxMessages); ++i) {
     chat.messages.push_back(FromProto(message.messages(i)));
   }
   chat.continue_final_message = message.continue_final_message();
@@ -81,20 +81,20 @@ StatusOr<ChatPrompt> FromProto(const v1::Chat& message) {
   return chat;
 }
 
-OutputFormat FromProto(const v1::OutputFormat& message) {
-  using enum OutputFormat::Kind;
+grammar::OutputFormat FromProto(const v1::OutputFormat& message) {
+  using enum grammar::OutputFormat::Kind;
   if (message.json_object()) return {kJsonObject};
   if (message.has_json_schema())
     return {kJsonSchema, message.json_schema(), {}, !message.has_strict() || message.strict()};
   if (message.has_regex()) return {kRegex, message.regex()};
   if (!message.has_choice()) return {};
   const auto& values = message.choice().values();
-  const int count = EntriesToCopy(values.size(), kMaxFormatChoices);
+  const int count = EntriesToCopy(values.size(), grammar::kMaxFormatChoices);
   return {kChoice, "", {values.begin(), values.begin() + count}};
 }
 
-SamplingFields FromProto(const v1::Sampling& message) {
-  SamplingFields sampling;
+registry::SamplingFields FromProto(const v1::Sampling& message) {
+  registry::SamplingFields sampling;
   const google::protobuf::Reflection& fields = *v1::Sampling::GetReflection();
   for (const SamplingField& field : kSamplingFields) {
     const auto* number = v1::Sampling::GetDescriptor()->FindFieldByName(std::string(field.name));
@@ -108,9 +108,9 @@ SamplingFields FromProto(const v1::Sampling& message) {
   return sampling;
 }
 
-void AddLogprobs(const std::vector<SpelledLogprob>& entries,
+void AddLogprobs(const std::vector<api::SpelledLogprob>& entries,
                  google::protobuf::RepeatedPtrField<v1::TokenLogprob>& field) {
-  for (const SpelledLogprob& entry : entries) {
+  for (const api::SpelledLogprob& entry : entries) {
     v1::TokenLogprob& added = *field.Add();
     added.set_token_id(entry.id);
     added.set_token_bytes(entry.bytes);
@@ -119,18 +119,18 @@ void AddLogprobs(const std::vector<SpelledLogprob>& entries,
   }
 }
 
-v1::FinishReason ToProto(FinishReason reason) {
-  if (reason == FinishReason::kToolCalls) return v1::FINISH_REASON_TOOL_CALLS;
-  return reason == FinishReason::kStop ? v1::FINISH_REASON_STOP : v1::FINISH_REASON_LENGTH;
+v1::FinishReason ToProto(engine::FinishReason reason) {
+  if (reason == engine::FinishReason::kToolCalls) return v1::FINISH_REASON_TOOL_CALLS;
+  return reason == engine::FinishReason::kStop ? v1::FINISH_REASON_STOP : v1::FINISH_REASON_LENGTH;
 }
 
-void SetChoice(const ChoicePiece& piece, v1::Choice& choice) {
+void SetChoice(const api::ChoicePiece& piece, v1::Choice& choice) {
   choice.set_index(piece.index);
   choice.set_text(piece.text);
   choice.set_reasoning(piece.reasoning);
   choice.mutable_token_ids()->Add(piece.token_ids.begin(), piece.token_ids.end());
   AddLogprobs(piece.logprobs, *choice.mutable_logprobs());
-  for (const ToolCallDelta& delta : piece.tool_calls) {
+  for (const chat::ToolCallDelta& delta : piece.tool_calls) {
     v1::ToolCall& call = *choice.add_tool_calls();
     call.set_index(delta.index);
     call.set_id(delta.id);
@@ -143,8 +143,8 @@ void SetChoice(const ChoicePiece& piece, v1::Choice& choice) {
 
 }  // namespace
 
-StatusOr<GenerationRequest> FromProto(const v1::GenerateRequest& message) {
-  GenerationRequest request;
+StatusOr<api::GenerationRequest> FromProto(const v1::GenerateRequest& message) {
+  api::GenerationRequest request;
   request.model = message.model();
   if (message.has_prompt()) request.prompt = message.prompt();
   if (message.has_token_ids()) request.prompt = ToVector(message.token_ids().ids());
@@ -155,8 +155,9 @@ StatusOr<GenerationRequest> FromProto(const v1::GenerateRequest& message) {
   request.sampling = FromProto(message.sampling());
   if (message.sampling().has_seed()) request.seed = message.sampling().seed();
   if (message.has_n()) request.n = message.n();
-  request.stop.assign(message.stop().begin(),
-                      message.stop().begin() + EntriesToCopy(message.stop_size(), kMaxStopStrings));
+  request.stop.assign(
+      message.stop().begin(),
+      message.stop().begin() + EntriesToCopy(message.stop_size(), access::kMaxStopStrings));
   request.stop_token_ids = ToVector(message.stop_token_ids());
   request.ignore_eos = message.ignore_eos();
   request.logprobs = message.logprobs();
@@ -168,13 +169,13 @@ StatusOr<GenerationRequest> FromProto(const v1::GenerateRequest& message) {
   request.output_format = FromProto(message.output_format());
   if (message.has_context_shift()) request.context_shift_keep = message.context_shift().keep();
   request.cache_salt = message.cache_salt();
-  for (int i = 0; i < EntriesToCopy(message.resume_choices_size(), kMaxChoices); ++i) {
+  for (int i = 0; i < EntriesToCopy(message.resume_choices_size(), access::kMaxChoices); ++i) {
     request.resume_choices.push_back(ToVector(message.resume_choices(i).ids()));
   }
   return request;
 }
 
-v1::GenerateStreamResponse ToProto(const GenerationEvent& event) {
+v1::GenerateStreamResponse ToProto(const api::GenerationEvent& event) {
   v1::GenerateStreamResponse message;
   if (event.header) {
     message.set_model(event.header->model);
@@ -183,7 +184,7 @@ v1::GenerateStreamResponse ToProto(const GenerationEvent& event) {
     for (const std::string& warning : event.header->warnings) message.add_warnings(warning);
   }
   AddLogprobs(event.prompt_logprobs, *message.mutable_prompt_logprobs());
-  for (const ChoicePiece& piece : event.choices) SetChoice(piece, *message.add_choices());
+  for (const api::ChoicePiece& piece : event.choices) SetChoice(piece, *message.add_choices());
   if (event.usage) {
     v1::Usage& usage = *message.mutable_usage();
     usage.set_prompt_tokens(event.usage->prompt_tokens);
@@ -195,35 +196,36 @@ v1::GenerateStreamResponse ToProto(const GenerationEvent& event) {
   return message;
 }
 
-StatusOr<v1::TokenizeResponse> Answer(const ServedModel& model,
+StatusOr<v1::TokenizeResponse> Answer(const registry::ServedModel& model,
                                       const v1::TokenizeRequest& request) {
-  Prompt prompt;
+  api::Prompt prompt;
   if (request.has_text()) prompt = request.text();
   if (request.has_chat()) {
     RW_ASSIGN_OR_RETURN(prompt, FromProto(request.chat()));
   }
-  EncodeOptions options;
+  text::EncodeOptions options;
   if (request.has_add_special_tokens()) options.add_special = request.add_special_tokens();
   if (request.has_parse_special_tokens()) options.parse_special = request.parse_special_tokens();
-  RW_ASSIGN_OR_RETURN(const std::vector<TokenId> ids, EncodePrompt(model, prompt, options));
+  RW_ASSIGN_OR_RETURN(const std::vector<TokenId> ids, api::EncodePrompt(model, prompt, options));
 
   v1::TokenizeResponse response;
   response.mutable_token_ids()->Add(ids.begin(), ids.end());
   if (request.with_token_bytes()) {
-    RW_RETURN_IF_ERROR(CheckEntries("token_bytes", ids.size(), kMaxSpelledTokens));
+    RW_RETURN_IF_ERROR(access::CheckEntries("token_bytes", ids.size(), access::kMaxSpelledTokens));
     RW_RETURN_IF_ERROR(ScratchMeter::Need(std::ssize(ids) * kSpelledTokenBytes));
     for (const TokenId id : ids) *response.add_token_bytes() = model.tokenizer->TokenBytes(id);
   }
   return response;
 }
 
-StatusOr<v1::DetokenizeResponse> Answer(const ServedModel& model,
+StatusOr<v1::DetokenizeResponse> Answer(const registry::ServedModel& model,
                                         const v1::DetokenizeRequest& request) {
   const std::span<const TokenId> ids(request.token_ids().data(), request.token_ids_size());
   v1::DetokenizeResponse response;
-  RW_ASSIGN_OR_RETURN(*response.mutable_text(),
-                      DecodeTokens(model, ids, {.skip_special = request.skip_special_tokens()}));
+  RW_ASSIGN_OR_RETURN(
+      *response.mutable_text(),
+      api::DecodeTokens(model, ids, {.skip_special = request.skip_special_tokens()}));
   return response;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

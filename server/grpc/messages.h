@@ -8,21 +8,22 @@
 #include "server/grpc/call.h"
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 
-StatusOr<GenerationRequest> FromProto(const v1::GenerateRequest& message);
+StatusOr<api::GenerationRequest> FromProto(const v1::GenerateRequest& message);
 
-v1::GenerateStreamResponse ToProto(const GenerationEvent& event);
+v1::GenerateStreamResponse ToProto(const api::GenerationEvent& event);
 
-StatusOr<v1::TokenizeResponse> Answer(const ServedModel& model, const v1::TokenizeRequest& request);
-StatusOr<v1::DetokenizeResponse> Answer(const ServedModel& model,
+StatusOr<v1::TokenizeResponse> Answer(const registry::ServedModel& model,
+                                      const v1::TokenizeRequest& request);
+StatusOr<v1::DetokenizeResponse> Answer(const registry::ServedModel& model,
                                         const v1::DetokenizeRequest& request);
 
 // GenerationService's Embed and Rerank.
-StatusOr<EmbeddingRequest> ParseEmbed(const Payload& payload);
-StatusOr<EmbeddingRequest> ParseRerank(const Payload& payload);
+StatusOr<api::EmbeddingRequest> ParseEmbed(const Payload& payload);
+StatusOr<api::EmbeddingRequest> ParseRerank(const Payload& payload);
 
 void ServeEmbed(const Call& call, const Payload& request);
 void ServeRerank(const Call& call, const Payload& request);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

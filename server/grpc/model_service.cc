@@ -6,13 +6,13 @@
 #include "server/grpc/services.h"
 #include "server/registry/model_options.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
 constexpr size_t kMaxNameBytes = 256;
 
-void Describe(const ServedModel& model, v1::Model& message) {
-  const EngineInfo& info = model.info();
+void Describe(const registry::ServedModel& model, v1::Model& message) {
+  const engine::EngineInfo& info = model.info();
   message.set_name(model.name);
   message.set_state("loaded");
   message.set_commit(model.commit);
@@ -30,7 +30,7 @@ void Describe(const ServedModel& model, v1::Model& message) {
   message.mutable_end_token_ids()->Add(model.end_tokens.begin(), model.end_tokens.end());
 }
 
-Status ApplyOverrides(const v1::LoadModelRequest& request, ModelOptions& options) {
+Status ApplyOverrides(const v1::LoadModelRequest& request, registry::ModelOptions& options) {
   if (request.max_context() < 0 || request.kv_cache_bytes() < 0) {
     return InvalidArgument("max_context is {} and kv_cache_bytes is {}; neither may be negative",
                            request.max_context(), request.kv_cache_bytes());
@@ -39,7 +39,7 @@ Status ApplyOverrides(const v1::LoadModelRequest& request, ModelOptions& options
   if (request.has_kv_cache_bytes()) options.engine.kv_cache_bytes = request.kv_cache_bytes();
   if (request.has_quantize()) options.quantize.reset();
   if (request.quantize().empty()) return OkStatus();
-  const StatusOr<QuantPreset> preset = ParseQuantPreset(request.quantize());
+  const StatusOr<quantize::QuantPreset> preset = quantize::ParseQuantPreset(request.quantize());
   if (preset.ok()) options.quantize = *preset;
   return WithContext(preset.status(), "quantize");
 }
@@ -49,8 +49,9 @@ v1::GetServerInfoResponse GetServerInfo(const Call& call,
   v1::GetServerInfoResponse response;
   response.set_version(ROPEWALK_VERSION);
   response.set_ready(call.server().models.Readiness().ok());
-  if (const std::vector<ModelHandle> models = call.server().models.List(); !models.empty()) {
-    const EngineInfo& info = models.front()->info();
+  if (const std::vector<registry::ModelHandle> models = call.server().models.List();
+      !models.empty()) {
+    const engine::EngineInfo& info = models.front()->info();
     response.set_device(info.device);
     *(info.device == "cpu" ? response.mutable_simd_target() : response.mutable_gpu_name()) =
         info.device_name;
@@ -61,7 +62,7 @@ v1::GetServerInfoResponse GetServerInfo(const Call& call,
 
 v1::ListModelsResponse ListModels(const Call& call, const v1::ListModelsRequest& /*request*/) {
   v1::ListModelsResponse response;
-  for (const ModelRegistry::Listing& listing : call.server().models.Catalog()) {
+  for (const registry::ModelRegistry::Listing& listing : call.server().models.Catalog()) {
     v1::Model& message = *response.add_models();
     message.set_name(listing.name);
     message.set_state(listing.loading ? "loading" : listing.available ? "standby" : "unloaded");
@@ -70,14 +71,16 @@ v1::ListModelsResponse ListModels(const Call& call, const v1::ListModelsRequest&
   return response;
 }
 
-Status CheckControl(const ModelSources& sources) {
+Status CheckControl(const registry::ModelSources& sources) {
   if (sources.enabled()) return OkStatus();
   return PermissionDenied(
       "loading and unloading by RPC is off; --model-dir or --allowed-hub-models turns it on");
 }
 
-StatusOr<ModelOptions> OptionsFor(const v1::LoadModelRequest& request, ModelRegistry& models,
-                                  const ModelSources& sources, const ModelOptions& defaults) {
+StatusOr<registry::ModelOptions> OptionsFor(const v1::LoadModelRequest& request,
+                                            registry::ModelRegistry& models,
+                                            const registry::ModelSources& sources,
+                                            const registry::ModelOptions& defaults) {
   std::string name = request.name();
   if (name.size() > kMaxNameBytes || std::ranges::any_of(name, absl::ascii_iscntrl)) {
     return InvalidArgument("name must be at most {} bytes, with no control characters",
@@ -86,14 +89,14 @@ StatusOr<ModelOptions> OptionsFor(const v1::LoadModelRequest& request, ModelRegi
   std::string source;
   if (!request.source().empty()) {
     RW_ASSIGN_OR_RETURN(source, sources.Confine(request.source()));
-    if (name.empty()) name = ModelName({source});
+    if (name.empty()) name = registry::ModelName({source});
   }
   if (name.empty()) return InvalidArgument("give a source, a name, or both");
-  const std::optional<ModelOptions> known = models.OptionsOf(name);
+  const std::optional<registry::ModelOptions> known = models.OptionsOf(name);
   if (!known && source.empty()) {
     return NotFound("there is no model \"{}\" to load again; give a source", Excerpt(name));
   }
-  ModelOptions options = known.value_or(defaults);
+  registry::ModelOptions options = known.value_or(defaults);
   options.name = name;
   if (!known) options.chat_template.clear();  // it was written for another model
   if (!source.empty()) options.source = source;
@@ -102,13 +105,14 @@ StatusOr<ModelOptions> OptionsFor(const v1::LoadModelRequest& request, ModelRegi
 }
 
 // For a worker thread, since the model folder may be slow to read.
-Status StartLoad(const Call& call, const Payload& payload, const ModelSources& sources,
-                 const ModelOptions& defaults) {
-  ModelRegistry& models = call.server().models;
+Status StartLoad(const Call& call, const Payload& payload, const registry::ModelSources& sources,
+                 const registry::ModelOptions& defaults) {
+  registry::ModelRegistry& models = call.server().models;
   RW_RETURN_IF_ERROR(CheckControl(sources));
   RW_ASSIGN_OR_RETURN(const auto request, payload.Parse<v1::LoadModelRequest>());
-  RW_ASSIGN_OR_RETURN(ModelOptions options, OptionsFor(request, models, sources, defaults));
-  models.Load(std::move(options), [call](const StatusOr<ModelHandle>& model) {
+  RW_ASSIGN_OR_RETURN(registry::ModelOptions options,
+                      OptionsFor(request, models, sources, defaults));
+  models.Load(std::move(options), [call](const StatusOr<registry::ModelHandle>& model) {
     if (!model.ok()) return call.Finish(model.status());
     v1::LoadModelResponse response;
     Describe(**model, *response.mutable_model());
@@ -119,7 +123,8 @@ Status StartLoad(const Call& call, const Payload& payload, const ModelSources& s
 
 }  // namespace
 
-Service ModelService(const ModelSources& sources, const ModelOptions& defaults) {
+Service ModelService(const registry::ModelSources& sources,
+                     const registry::ModelOptions& defaults) {
   const auto load = [&](const Call& call, const Payload& payload) {
     call.server().dispatcher.Run(call.caller(), payload.size(), [&, call, payload] {
       const Status started = StartLoad(call, payload, sources, defaults);
@@ -140,4 +145,4 @@ Service ModelService(const ModelSources& sources, const ModelOptions& defaults) 
            Quick<v1::UnloadModelRequest>("UnloadModel", Access::kAdmin, unload)}};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -14,7 +14,7 @@
 #include "server/access/gate.h"
 #include "server/grpc/services.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
 // The libraries would write lines of their own form among ours. Their newer versions log through
@@ -32,7 +32,7 @@ void AdoptLibraryLogs() {
 
 }  // namespace
 
-RpcServer::RpcServer(const ServiceContext& context)
+RpcServer::RpcServer(const api::ServiceContext& context)
     : routes_{context}, health_(std::make_unique<HealthService>()) {
   const auto gone = std::make_shared<std::promise<void>>();
   calls_gone_ = gone->get_future();
@@ -56,7 +56,7 @@ void RpcServer::Add(Service service) {
   service_names_.push_back(std::move(service.name));
 }
 
-Status RpcServer::Start(const std::optional<ListenAddress>& address,
+Status RpcServer::Start(const std::optional<net::ListenAddress>& address,
                         std::chrono::seconds max_connection_age) {
   AdoptLibraryLogs();
   Add(health_->Methods());
@@ -65,12 +65,12 @@ Status RpcServer::Start(const std::optional<ListenAddress>& address,
   SetLive(true);
 
   routes_.max_connection_age = max_connection_age;
-  Gate& gate = routes_.server.gate;
-  auto port =
-      Port::Open({address, [&gate] { return gate.tls(); }, gate.memory(), /*http2=*/true},
-                 [this](std::unique_ptr<ByteChannel> channel, PortCommons& commons) {
-                   return std::make_shared<GrpcConnection>(std::move(channel), commons, routes_);
-                 });
+  access::Gate& gate = routes_.server.gate;
+  auto port = net::Port::Open(
+      {address, [&gate] { return gate.tls(); }, gate.memory(), /*http2=*/true},
+      [this](std::unique_ptr<net::ByteChannel> channel, net::PortCommons& commons) {
+        return std::make_shared<GrpcConnection>(std::move(channel), commons, routes_);
+      });
   if (!port.ok()) {
     return Unavailable("cannot listen for gRPC on {}; change --host or --grpc-port",
                        Message(port.status()));
@@ -99,4 +99,4 @@ StatusOr<std::shared_ptr<grpc::Channel>> RpcServer::InProcessChannel() {
   return grpc::CreateCustomInsecureChannelFromFd("local", ends[1], arguments);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -15,21 +15,21 @@ namespace grpc {
 class Channel;
 }
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 
 class HealthService;
 
 // Our services, with health and reflection.
 class RpcServer {
  public:
-  explicit RpcServer(const ServiceContext& context);
+  explicit RpcServer(const api::ServiceContext& context);
   // Gives the last replies a moment to leave, then cancels the calls that are still open and waits
   // for their work to stop.
   ~RpcServer();
 
   void Add(Service service);
   // With no address it can be reached only through InProcessChannel. It starts out not ready.
-  Status Start(const std::optional<ListenAddress>& address,
+  Status Start(const std::optional<net::ListenAddress>& address,
                std::chrono::seconds max_connection_age);
 
   int port() const { return port_->number(); }
@@ -43,7 +43,7 @@ class RpcServer {
   const std::unique_ptr<HealthService> health_;
   std::shared_ptr<void> lease_;
   std::future<void> calls_gone_;
-  std::unique_ptr<Port> port_;
+  std::unique_ptr<net::Port> port_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -6,14 +6,13 @@
 #include <string>
 #include <vector>
 #include "server/grpc/call.h"
+#include "server/registry/model_options.h"
 
-namespace ropewalk {
-
-struct ModelSources;
+namespace ropewalk::server::rpc {
 
 Service GenerationService();
 // A new model takes from `defaults` what LoadModel does not say. Both outlive the service.
-Service ModelService(const ModelSources& sources, const ModelOptions& defaults);
+Service ModelService(const registry::ModelSources& sources, const registry::ModelOptions& defaults);
 
 // gRPC's health and reflection services. Neither needs a key.
 
@@ -44,4 +43,4 @@ class HealthService {
 // Both versions, which differ only in name.
 std::vector<Service> ReflectionServices(std::vector<std::string> service_names);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

@@ -9,7 +9,7 @@
 #include "grpc/health/v1/health.pb.h"
 #include "grpc/reflection/v1alpha/reflection.pb.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rpc {
 namespace {
 
 using google::protobuf::FileDescriptor;
@@ -140,4 +140,4 @@ std::vector<Service> ReflectionServices(std::vector<std::string> service_names) 
   return {{kDescribed, {method}}, {"grpc.reflection.v1.ServerReflection", {method}}};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rpc

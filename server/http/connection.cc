@@ -7,7 +7,7 @@
 #include "base/status_payload.h"
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::http {
 namespace {
 
 using std::chrono::seconds;
@@ -81,7 +81,7 @@ class HttpConnection::Responder final : public HttpResponder {
   const std::function<void(Task)> post_;
 };
 
-HttpConnection::HttpConnection(std::unique_ptr<ByteChannel> channel, PortCommons& commons,
+HttpConnection::HttpConnection(std::unique_ptr<net::ByteChannel> channel, net::PortCommons& commons,
                                const HttpRouter& router)
     : channel_(std::move(channel)), commons_(commons), router_(router) {
   AwaitRequest();
@@ -161,7 +161,7 @@ void HttpConnection::ParseHead() {
   plan_headers_ = std::move(plan_.headers);
   if (plan_.slow) {
     state_ = State::kDelaying;
-    deadline_ = std::chrono::steady_clock::now() + kSlowRefusalTime;
+    deadline_ = std::chrono::steady_clock::now() + access::kSlowRefusalTime;
     return;
   }
   if (plan_.response) return RespondAsPlanned();
@@ -176,9 +176,10 @@ void HttpConnection::ParseBody() {
   if (const auto fault = codec_->ReadBody(input_, plan_.max_body_bytes)) {
     return Refuse(fault->status, InvalidArgument("{}", fault->reason));
   }
-  const Caller& caller = plan_.caller;
+  const access::Caller& caller = plan_.caller;
   const auto body_bytes = static_cast<int64_t>(codec_->body().capacity());
-  if (const Status room = caller.memory.GrowTo(CallMemory::kCallBytes + body_bytes); !room.ok()) {
+  if (const Status room = caller.memory.GrowTo(access::CallMemory::kCallBytes + body_bytes);
+      !room.ok()) {
     return Refuse(RetryHint(room) ? 429 : 413, room);
   }
   if (!codec_->complete()) return;
@@ -186,7 +187,7 @@ void HttpConnection::ParseBody() {
     const Status full =
         ResourceExhausted("{} HTTP requests are open{}; try again later",
                           commons_.busy_places.HeldBy(caller.holder), ShareNote(caller.holder));
-    return Refuse(429, WithRetryHint(full, kOverloadRetryHint));
+    return Refuse(429, WithRetryHint(full, access::kOverloadRetryHint));
   }
   place_holder_ = caller.holder;
   StartAnswering();
@@ -234,7 +235,7 @@ void HttpConnection::Queue(Output output) {
 
 void HttpConnection::Write() {
   const std::string_view left = std::string_view(outputs_.front().bytes).substr(bytes_written_);
-  if (answering()) Allow(kStalledClientTime);
+  if (answering()) Allow(access::kStalledClientTime);
   if (left.empty()) return commons_.post([self = shared_from_this()] { self->OnWritten(0); });
   channel_->WriteSome(left, [self = shared_from_this()](size_t bytes) {
     if (bytes == 0) return self->Close();
@@ -270,10 +271,10 @@ void HttpConnection::OnAnswered() {
   channel_->EndWrites();
 }
 
-StatusOr<std::unique_ptr<Port>> ServeHttp(PortOptions options, HttpRouter router) {
-  auto port = Port::Open(
-      std::move(options),
-      [router = std::move(router)](std::unique_ptr<ByteChannel> channel, PortCommons& commons) {
+StatusOr<std::unique_ptr<net::Port>> ServeHttp(net::PortOptions options, HttpRouter router) {
+  auto port = net::Port::Open(
+      std::move(options), [router = std::move(router)](std::unique_ptr<net::ByteChannel> channel,
+                                                       net::PortCommons& commons) {
         return std::make_shared<HttpConnection>(std::move(channel), commons, router);
       });
   if (port.ok()) return port;
@@ -281,4 +282,4 @@ StatusOr<std::unique_ptr<Port>> ServeHttp(PortOptions options, HttpRouter router
                      Message(port.status()));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::http

@@ -14,14 +14,14 @@
 #include "server/http/http_codec.h"
 #include "server/http/http_server.h"
 
-namespace ropewalk {
+namespace ropewalk::server::http {
 
 // A read is always under way, and is what notices that the client has left.
-class HttpConnection final : public PortConnection,
+class HttpConnection final : public net::PortConnection,
                              public std::enable_shared_from_this<HttpConnection> {
  public:
   // The last two outlive it.
-  HttpConnection(std::unique_ptr<ByteChannel> channel, PortCommons& commons,
+  HttpConnection(std::unique_ptr<net::ByteChannel> channel, net::PortCommons& commons,
                  const HttpRouter& router);
 
   void Start() override;
@@ -57,8 +57,8 @@ class HttpConnection final : public PortConnection,
   void OnAnswered();
   void Allow(std::chrono::seconds time);
 
-  const std::unique_ptr<ByteChannel> channel_;
-  PortCommons& commons_;
+  const std::unique_ptr<net::ByteChannel> channel_;
+  net::PortCommons& commons_;
   const HttpRouter& router_;
   State state_ = State::kHead;
   Time waiting_since_;
@@ -81,4 +81,4 @@ class HttpConnection final : public PortConnection,
   size_t bytes_written_ = 0;  // of the first output
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::http

@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <limits>
 
-namespace ropewalk {
+namespace ropewalk::server::http {
 namespace {
 
 namespace beast_http = boost::beast::http;
@@ -175,4 +175,4 @@ std::string HttpCodec::Frame(std::string_view piece, bool last) const {
   return chunk;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::http

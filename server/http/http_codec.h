@@ -8,7 +8,7 @@
 
 #include "server/http/http_server.h"
 
-namespace ropewalk {
+namespace ropewalk::server::http {
 
 class HttpCodec {
  public:
@@ -47,4 +47,4 @@ class HttpCodec {
   std::unique_ptr<Parser> parser_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::http

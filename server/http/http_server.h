@@ -13,7 +13,7 @@
 #include "server/access/caller.h"
 #include "server/net/port.h"
 
-namespace ropewalk {
+namespace ropewalk::server::http {
 
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
@@ -63,13 +63,13 @@ struct HttpPlan {
   std::function<void(std::string body, std::shared_ptr<HttpResponder>)> handle;
   std::function<HttpResponse(int status, const Status& reason)> refuse;
   // Whose share of the busy connections it takes, and whose memory the body.
-  Caller caller;
+  access::Caller caller;
   // Added to whichever response it gets.
   HttpHeaders headers;
 };
 
 using HttpRouter = std::function<HttpPlan(const HttpHead&)>;
 
-StatusOr<std::unique_ptr<Port>> ServeHttp(PortOptions options, HttpRouter router);
+StatusOr<std::unique_ptr<net::Port>> ServeHttp(net::PortOptions options, HttpRouter router);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::http

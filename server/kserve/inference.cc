@@ -7,7 +7,7 @@
 
 #include "server/kserve/module_model.h"
 
-namespace ropewalk::kserve {
+namespace ropewalk::server::kserve {
 namespace {
 
 // It is repeated in every response.
@@ -19,7 +19,7 @@ constexpr size_t kMaxOpenRequests = 256;
 // Counts a request once. One whose client leaves during a write never has a last reply.
 class Outcome {
  public:
-  explicit Outcome(CallRecord record) : record_(std::move(record)) {}
+  explicit Outcome(api::CallRecord record) : record_(std::move(record)) {}
   ~Outcome() {
     if (!ended_) record_.End(Cancelled("the client cancelled the call"), summary_);
   }
@@ -31,8 +31,8 @@ class Outcome {
   }
 
  private:
-  const CallRecord record_;
-  CallSummary summary_;
+  const api::CallRecord record_;
+  api::CallSummary summary_;
   bool ended_ = false;
 };
 
@@ -40,7 +40,7 @@ class Outcome {
 // them. All but Send runs on the port's thread. The call keeps it alive until it is abandoned.
 class InferStream final : public std::enable_shared_from_this<InferStream> {
  public:
-  explicit InferStream(Call call) : call_(std::move(call)) {}
+  explicit InferStream(rpc::Call call) : call_(std::move(call)) {}
 
   void Start() {
     call_.OnAbandoned([self = shared_from_this()](const Status& why) {
@@ -53,7 +53,7 @@ class InferStream final : public std::enable_shared_from_this<InferStream> {
   void Advance() {
     if (client_done_ && open_.empty()) return call_.Finish(call_.abandoned());
     if (client_done_ || open_.size() >= kMaxOpenRequests || std::exchange(reading_, true)) return;
-    call_.Read([self = shared_from_this()](const std::optional<Payload>& request) {
+    call_.Read([self = shared_from_this()](const std::optional<rpc::Payload>& request) {
       self->reading_ = false;
       self->client_done_ = !request || !self->call_.abandoned().ok();
       if (!self->client_done_) self->Open(*request);
@@ -61,8 +61,8 @@ class InferStream final : public std::enable_shared_from_this<InferStream> {
     });
   }
 
-  void Open(const Payload& request) {
-    const CallRecord record = call_.NewRecord("ModelInfer");
+  void Open(const rpc::Payload& request) {
+    const api::CallRecord record = call_.NewRecord("ModelInfer");
     const auto inference =
         std::make_shared<Inference>(call_.server(), record, call_.deadline(), /*may_stream=*/true);
     const uint64_t number = ++requests_;
@@ -89,7 +89,7 @@ class InferStream final : public std::enable_shared_from_this<InferStream> {
     });
   }
 
-  const Call call_;
+  const rpc::Call call_;
   std::map<uint64_t, std::shared_ptr<Inference>> open_;
   uint64_t requests_ = 0;
   bool reading_ = false;
@@ -98,9 +98,10 @@ class InferStream final : public std::enable_shared_from_this<InferStream> {
 
 }  // namespace
 
-bool NamesModule(const ServiceContext& server, const std::string& name) {
+bool NamesModule(const api::ServiceContext& server, const std::string& name) {
   return HasModule(server, name) &&
-         std::ranges::count(server.models.Catalog(), name, &ModelRegistry::Listing::name) == 0;
+         std::ranges::count(server.models.Catalog(), name,
+                            &registry::ModelRegistry::Listing::name) == 0;
 }
 
 Status CheckVersion(const std::string& version) {
@@ -109,23 +110,23 @@ Status CheckVersion(const std::string& version) {
                   kModelVersion);
 }
 
-Inference::Inference(const ServiceContext& server, CallRecord call, Clock::time_point deadline,
-                     bool may_stream)
+Inference::Inference(const api::ServiceContext& server, api::CallRecord call,
+                     Clock::time_point deadline, bool may_stream)
     : server_(server), call_(std::move(call)), deadline_(deadline), may_stream_(may_stream) {}
 
-void Inference::Start(const Payload& request, Reader reader) {
+void Inference::Start(const rpc::Payload& request, Reader reader) {
   reader_ = std::move(reader);
   request_memory_ = request.memory;
   // A stream's key may have been removed since it began.
   Status allowed = call_.Authorize();
-  if (allowed.ok()) allowed = request_memory_.Hold(CallMemory::kFreeBytes);
+  if (allowed.ok()) allowed = request_memory_.Hold(access::CallMemory::kFreeBytes);
   if (!allowed.ok()) return Send(allowed);
   server_.dispatcher.Run(call_.caller(), request.size(), [self = shared_from_this(), request] {
     if (const Status status = self->Dispatch(request); !status.ok()) self->Send(status);
   });
 }
 
-Status Inference::Dispatch(const Payload& payload) {
+Status Inference::Dispatch(const rpc::Payload& payload) {
   RW_RETURN_IF_ERROR(cancellation());
   RW_ASSIGN_OR_RETURN(auto request, payload.Parse<inference::ModelInferRequest>());
   if (request.id().size() > kMaxIdBytes) {
@@ -157,8 +158,8 @@ Status Inference::Generate(inference::ModelInferRequest& request, size_t request
   }
   stream_ = text->stream;
   // Each choice starts with the echo, and is copied into the response.
-  const size_t echoes = text->echo.size() * std::clamp(text->generation.n, 1, kMaxChoices);
-  if (echoes <= kMaxWholeAnswerBytes) {
+  const size_t echoes = text->echo.size() * std::clamp(text->generation.n, 1, access::kMaxChoices);
+  if (echoes <= access::kMaxWholeAnswerBytes) {
     RW_RETURN_IF_ERROR(request_memory_.Hold(2 * static_cast<int64_t>(echoes)));
   }
   answer_.emplace(*text);
@@ -175,12 +176,12 @@ Status Inference::Generate(inference::ModelInferRequest& request, size_t request
 }
 
 void Inference::Continue() {
-  generation_->Next([self = shared_from_this()](const StatusOr<GenerationEvent>& event) {
+  generation_->Next([self = shared_from_this()](const StatusOr<api::GenerationEvent>& event) {
     self->OnEvent(event);
   });
 }
 
-void Inference::OnEvent(const StatusOr<GenerationEvent>& event) {
+void Inference::OnEvent(const StatusOr<api::GenerationEvent>& event) {
   const Status status = event.ok() ? answer_->Add(*event) : event.status();
   if (!status.ok()) return Send(status);
   summary_ = answer_->summary();
@@ -206,7 +207,7 @@ void Inference::Send(StatusOr<inference::ModelInferResponse> response, bool last
 void Inference::Cancel(const Status& reason) {
   std::unique_lock lock(mutex_);
   cancellation_.Update(reason);
-  const std::shared_ptr<EventStream> generation = generation_;
+  const std::shared_ptr<api::EventStream> generation = generation_;
   lock.unlock();
   if (generation) generation->Cancel(reason);
 }
@@ -216,6 +217,6 @@ Status Inference::cancellation() {
   return cancellation_;
 }
 
-void ServeInferStream(const Call& call) { std::make_shared<InferStream>(call)->Start(); }
+void ServeInferStream(const rpc::Call& call) { std::make_shared<InferStream>(call)->Start(); }
 
-}  // namespace ropewalk::kserve
+}  // namespace ropewalk::server::kserve

@@ -7,10 +7,10 @@
 #include "server/kserve/inference.pb.h"
 #include "server/kserve/module_model.h"
 
-namespace ropewalk::kserve {
+namespace ropewalk::server::kserve {
 namespace {
 
-void ServeInference(const Call& call, const Payload& request) {
+void ServeInference(const rpc::Call& call, const rpc::Payload& request) {
   const auto inference = std::make_shared<Inference>(call.server(), call.record(), call.deadline(),
                                                      /*may_stream=*/false);
   inference->Start(request, [call](const Inference::Reply& reply) {
@@ -21,19 +21,19 @@ void ServeInference(const Call& call, const Payload& request) {
 }
 
 // Whether a request for `name` would be served, and if not, why.
-Status CheckAvailable(const ServiceContext& server, const std::string& name,
+Status CheckAvailable(const api::ServiceContext& server, const std::string& name,
                       const std::string& version) {
   RW_RETURN_IF_ERROR(CheckVersion(version));
   if (NamesModule(server, name)) return OkStatus();
-  for (const ModelRegistry::Listing& listing : server.models.Catalog()) {
+  for (const registry::ModelRegistry::Listing& listing : server.models.Catalog()) {
     if (listing.available && (name.empty() || listing.name == name)) return OkStatus();
   }
   RW_RETURN_IF_ERROR(server.models.Readiness());
   return NotFound("there is no model or module \"{}\"", Excerpt(name));
 }
 
-Status Describe(const ServiceContext& server, const std::string& name, const std::string& version,
-                inference::ModelMetadataResponse& metadata) {
+Status Describe(const api::ServiceContext& server, const std::string& name,
+                const std::string& version, inference::ModelMetadataResponse& metadata) {
   RW_RETURN_IF_ERROR(CheckAvailable(server, name, version));
   metadata.set_name(name);
   metadata.add_versions(kModelVersion);
@@ -65,7 +65,7 @@ void Configure(const inference::ModelMetadataResponse& metadata,
   for (const auto& output : metadata.outputs()) Configure(output, *config.add_output());
 }
 
-void List(const ServiceContext& server, bool only_ready,
+void List(const api::ServiceContext& server, bool only_ready,
           inference::RepositoryIndexResponse& index) {
   const auto add = [&](const std::string& name, const char* state) {
     auto& entry = *index.add_models();
@@ -73,7 +73,7 @@ void List(const ServiceContext& server, bool only_ready,
     entry.set_version(kModelVersion);
     entry.set_state(state);
   };
-  for (const ModelRegistry::Listing& listing : server.models.Catalog()) {
+  for (const registry::ModelRegistry::Listing& listing : server.models.Catalog()) {
     if (listing.available) {
       add(listing.name, "READY");
     } else if (!only_ready) {
@@ -85,21 +85,21 @@ void List(const ServiceContext& server, bool only_ready,
   }
 }
 
-inference::ServerLiveResponse ServerLive(const Call& call,
+inference::ServerLiveResponse ServerLive(const rpc::Call& call,
                                          const inference::ServerLiveRequest& /*request*/) {
   inference::ServerLiveResponse response;
   response.set_live(call.server().models.Health().ok());
   return response;
 }
 
-inference::ServerReadyResponse ServerReady(const Call& call,
+inference::ServerReadyResponse ServerReady(const rpc::Call& call,
                                            const inference::ServerReadyRequest& /*request*/) {
   inference::ServerReadyResponse response;
   response.set_ready(call.server().models.Readiness().ok());
   return response;
 }
 
-inference::ModelReadyResponse ModelReady(const Call& call,
+inference::ModelReadyResponse ModelReady(const rpc::Call& call,
                                          const inference::ModelReadyRequest& request) {
   inference::ModelReadyResponse response;
   response.set_ready(call.server().models.Readiness().ok() &&
@@ -108,7 +108,7 @@ inference::ModelReadyResponse ModelReady(const Call& call,
 }
 
 inference::ServerMetadataResponse ServerMetadata(
-    const Call& /*call*/, const inference::ServerMetadataRequest& /*request*/) {
+    const rpc::Call& /*call*/, const inference::ServerMetadataRequest& /*request*/) {
   inference::ServerMetadataResponse response;
   response.set_name("ropewalk");
   response.set_version(ROPEWALK_VERSION);
@@ -118,14 +118,14 @@ inference::ServerMetadataResponse ServerMetadata(
 }
 
 StatusOr<inference::ModelMetadataResponse> ModelMetadata(
-    const Call& call, const inference::ModelMetadataRequest& request) {
+    const rpc::Call& call, const inference::ModelMetadataRequest& request) {
   inference::ModelMetadataResponse response;
   RW_RETURN_IF_ERROR(Describe(call.server(), request.name(), request.version(), response));
   return response;
 }
 
 StatusOr<inference::ModelConfigResponse> ConfigOfModel(
-    const Call& call, const inference::ModelConfigRequest& request) {
+    const rpc::Call& call, const inference::ModelConfigRequest& request) {
   inference::ModelMetadataResponse metadata;
   RW_RETURN_IF_ERROR(Describe(call.server(), request.name(), request.version(), metadata));
   inference::ModelConfigResponse response;
@@ -134,30 +134,27 @@ StatusOr<inference::ModelConfigResponse> ConfigOfModel(
 }
 
 inference::RepositoryIndexResponse RepositoryIndex(
-    const Call& call, const inference::RepositoryIndexRequest& request) {
+    const rpc::Call& call, const inference::RepositoryIndexRequest& request) {
   inference::RepositoryIndexResponse response;
   List(call.server(), request.ready(), response);
   return response;
 }
 
-std::vector<Method> Methods() {
-  using enum Access;
-  return {Quick<inference::ServerLiveRequest>("ServerLive", kAnyone, ServerLive),
-          Quick<inference::ServerReadyRequest>("ServerReady", kAnyone, ServerReady),
-          Quick<inference::ModelReadyRequest>("ModelReady", kKey, ModelReady),
-          Quick<inference::ServerMetadataRequest>("ServerMetadata", kKey, ServerMetadata),
-          Quick<inference::ModelMetadataRequest>("ModelMetadata", kKey, ModelMetadata),
-          Quick<inference::ModelConfigRequest>("ModelConfig", kKey, ConfigOfModel),
-          Quick<inference::RepositoryIndexRequest>("RepositoryIndex", kKey, RepositoryIndex),
-          OneMessage("ModelInfer", kUser, ServeInference),
-          Method{"ModelStreamInfer", kKey, ServeInferStream, /*may_idle=*/true}};
+std::vector<rpc::Method> Methods() {
+  using enum rpc::Access;
+  return {rpc::Quick<inference::ServerLiveRequest>("ServerLive", kAnyone, ServerLive),
+          rpc::Quick<inference::ServerReadyRequest>("ServerReady", kAnyone, ServerReady),
+          rpc::Quick<inference::ModelReadyRequest>("ModelReady", kKey, ModelReady),
+          rpc::Quick<inference::ServerMetadataRequest>("ServerMetadata", kKey, ServerMetadata),
+          rpc::Quick<inference::ModelMetadataRequest>("ModelMetadata", kKey, ModelMetadata),
+          rpc::Quick<inference::ModelConfigRequest>("ModelConfig", kKey, ConfigOfModel),
+          rpc::Quick<inference::RepositoryIndexRequest>("RepositoryIndex", kKey, RepositoryIndex),
+          rpc::OneMessage("ModelInfer", kUser, ServeInference),
+          rpc::Method{"ModelStreamInfer", kKey, ServeInferStream, /*may_idle=*/true}};
 }
 
 }  // namespace
-}  // namespace ropewalk::kserve
 
-namespace ropewalk {
+rpc::Service KServeService() { return {"inference.GRPCInferenceService", Methods()}; }
 
-Service KServeService() { return {"inference.GRPCInferenceService", kserve::Methods()}; }
-
-}  // namespace ropewalk
+}  // namespace ropewalk::server::kserve

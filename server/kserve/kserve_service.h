@@ -2,9 +2,9 @@
 
 #include "server/grpc/call.h"
 
-namespace ropewalk {
+namespace ropewalk::server::kserve {
 
 // The Open Inference Protocol: inference.GRPCInferenceService.
-Service KServeService();
+rpc::Service KServeService();
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::kserve

@@ -11,7 +11,7 @@
 #include "server/kserve/tensors.h"
 #include "server/tensor/tensor_host.h"
 
-namespace ropewalk::kserve {
+namespace ropewalk::server::kserve {
 namespace {
 
 std::string InputName(size_t index) { return fmt::format("INPUT{}", index); }
@@ -22,8 +22,9 @@ const Datatype* DatatypeOf(const tensor::Spec& spec) {
   return spec.packed ? nullptr : DatatypeOfTensorType(tensor::Name(spec.type));
 }
 
-StatusOr<ExecutablePtr> FindModule(const ServiceContext& server, const std::string& name) {
-  RW_ASSIGN_OR_RETURN(ExecutablePtr module, server.tensors->FindPublished(name));
+StatusOr<tensors::ExecutablePtr> FindModule(const api::ServiceContext& server,
+                                            const std::string& name) {
+  RW_ASSIGN_OR_RETURN(tensors::ExecutablePtr module, server.tensors->FindPublished(name));
   if (module->num_replicas() != 1) {
     return FailedPrecondition("{} has {} replicas, and this protocol calls one", name,
                               module->num_replicas());
@@ -66,21 +67,21 @@ StatusOr<std::vector<size_t>> MatchOutputs(const inference::ModelInferRequest& r
   size_t bytes = 0;
   for (const size_t output : outputs) {
     bytes += results[output].bytes();
-    if (bytes > kMaxWholeAnswerBytes) {
+    if (bytes > access::kMaxWholeAnswerBytes) {
       return ResourceExhausted("the outputs are over {} MiB; use TensorService",
-                               kMaxWholeAnswerBytes >> 20);
+                               access::kMaxWholeAnswerBytes >> 20);
     }
   }
   return outputs;
 }
 
 struct Run {
-  ExecutablePtr module;
+  tensors::ExecutablePtr module;
   std::vector<std::string> arguments;
   std::vector<size_t> outputs;
   inference::ModelInferResponse response;
 
-  Status Compute(const tensor::Context& context, graph::OpObserver* observer) {
+  Status Compute(const tensor::Context& context, tensor::graph::OpObserver* observer) {
     RW_RETURN_IF_ERROR(context.Check());
     tensor::Tensors tensors;
     for (const std::string& data : arguments) {
@@ -104,17 +105,17 @@ struct Run {
 
 }  // namespace
 
-std::vector<std::string> ModuleNames(const ServiceContext& server) {
+std::vector<std::string> ModuleNames(const api::ServiceContext& server) {
   return server.tensors->PublishedNames();
 }
 
-bool HasModule(const ServiceContext& server, const std::string& name) {
+bool HasModule(const api::ServiceContext& server, const std::string& name) {
   return server.tensors->FindPublished(name).ok();
 }
 
-Status DescribeModule(const ServiceContext& server, const std::string& name,
+Status DescribeModule(const api::ServiceContext& server, const std::string& name,
                       inference::ModelMetadataResponse& metadata) {
-  RW_ASSIGN_OR_RETURN(const ExecutablePtr module, FindModule(server, name));
+  RW_ASSIGN_OR_RETURN(const tensors::ExecutablePtr module, FindModule(server, name));
   metadata.set_platform("ropewalk_module");
   for (const tensor::Spec& spec : module->arguments()) {
     const std::string input = InputName(metadata.inputs_size());
@@ -127,7 +128,7 @@ Status DescribeModule(const ServiceContext& server, const std::string& name,
   return OkStatus();
 }
 
-Status RunModule(const ServiceContext& server, const Caller& caller,
+Status RunModule(const api::ServiceContext& server, const access::Caller& caller,
                  inference::ModelInferRequest& request, Clock::time_point deadline,
                  std::function<bool()> cancelled,
                  std::function<void(StatusOr<inference::ModelInferResponse>)> done) {
@@ -139,7 +140,7 @@ Status RunModule(const ServiceContext& server, const Caller& caller,
   run->response.set_model_name(request.model_name());
 
   const tensor::Context context(run->module->device_of(0), deadline, std::move(cancelled));
-  return SubmitTensorWork(
+  return tensors::SubmitTensorWork(
       server.tensors->compute_pool(), caller.holder,
       [run, context, observer = server.tensors->observer()] {
         return run->Compute(context, observer);
@@ -150,4 +151,4 @@ Status RunModule(const ServiceContext& server, const Caller& caller,
       });
 }
 
-}  // namespace ropewalk::kserve
+}  // namespace ropewalk::server::kserve

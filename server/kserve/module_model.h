@@ -12,19 +12,19 @@
 #include "server/api/dispatcher.h"
 #include "server/kserve/inference.pb.h"
 
-namespace ropewalk::kserve {
+namespace ropewalk::server::kserve {
 
-std::vector<std::string> ModuleNames(const ServiceContext& server);
-bool HasModule(const ServiceContext& server, const std::string& name);
+std::vector<std::string> ModuleNames(const api::ServiceContext& server);
+bool HasModule(const api::ServiceContext& server, const std::string& name);
 
-Status DescribeModule(const ServiceContext& server, const std::string& name,
+Status DescribeModule(const api::ServiceContext& server, const std::string& name,
                       inference::ModelMetadataResponse& metadata);
 
 // Moves the data out of `request` and queues the run, which polls `cancelled`. Unless this
 // fails, `done` is called once, on another thread.
-Status RunModule(const ServiceContext& server, const Caller& caller,
+Status RunModule(const api::ServiceContext& server, const access::Caller& caller,
                  inference::ModelInferRequest& request, Clock::time_point deadline,
                  std::function<bool()> cancelled,
                  std::function<void(StatusOr<inference::ModelInferResponse>)> done);
 
-}  // namespace ropewalk::kserve
+}  // namespace ropewalk::server::kserve

@@ -9,7 +9,7 @@
 
 #include "server/access/limits.h"
 
-namespace ropewalk::kserve {
+namespace ropewalk::server::kserve {
 namespace {
 
 constexpr size_t kMaxInputs = 1024;
@@ -48,7 +48,7 @@ Status ReadTyped(const inference::InferTensorContents& contents, Input& input) {
   if (type == "FP32") return Pack<float>(contents.fp32_contents(), input);
   if (type == "FP64") return Pack<double>(contents.fp64_contents(), input);
   if (type != "BYTES") return InvalidArgument("{} data must be in raw_input_contents", type);
-  RW_RETURN_IF_ERROR(CheckEntries("it", contents.bytes_contents_size(), kMaxStrings));
+  RW_RETURN_IF_ERROR(access::CheckEntries("it", contents.bytes_contents_size(), kMaxStrings));
   input.strings.assign(contents.bytes_contents().begin(), contents.bytes_contents().end());
   return OkStatus();
 }
@@ -66,7 +66,7 @@ Status ReadRaw(std::string& raw, Input& input) {
     }
     input.strings.emplace_back(rest.substr(sizeof(length), length));
     rest.remove_prefix(sizeof(length) + length);
-    RW_RETURN_IF_ERROR(CheckEntries("it", input.strings.size(), kMaxStrings));
+    RW_RETURN_IF_ERROR(access::CheckEntries("it", input.strings.size(), kMaxStrings));
   }
   return OkStatus();
 }
@@ -99,7 +99,7 @@ Status Read(const inference::ModelInferRequest::InferInputTensor& given, std::st
   if (raw != nullptr && given.contents().ByteSizeLong() > 0) {
     return InvalidArgument("it has contents, but the request has raw_input_contents");
   }
-  RW_RETURN_IF_ERROR(CheckEntries("its shape", given.shape_size(), kMaxRank));
+  RW_RETURN_IF_ERROR(access::CheckEntries("its shape", given.shape_size(), kMaxRank));
   input.shape.assign(given.shape().begin(), given.shape().end());
   RW_RETURN_IF_ERROR(raw != nullptr ? ReadRaw(*raw, input) : ReadTyped(given.contents(), input));
   return CheckSize(input);
@@ -118,7 +118,7 @@ const Datatype* DatatypeOfTensorType(std::string_view tensor_type) {
 }
 
 StatusOr<std::vector<Input>> TakeInputs(inference::ModelInferRequest& request) {
-  RW_RETURN_IF_ERROR(CheckEntries("inputs", request.inputs_size(), kMaxInputs));
+  RW_RETURN_IF_ERROR(access::CheckEntries("inputs", request.inputs_size(), kMaxInputs));
   const bool raw = request.raw_input_contents_size() > 0;
   if (raw && request.raw_input_contents_size() != request.inputs_size()) {
     return InvalidArgument("there are {} inputs, but {} raw_input_contents", request.inputs_size(),
@@ -181,4 +181,4 @@ void Describe(inference::ModelMetadataResponse::TensorMetadata& tensor, std::str
   tensor.mutable_shape()->Add(shape.begin(), shape.end());
 }
 
-}  // namespace ropewalk::kserve
+}  // namespace ropewalk::server::kserve

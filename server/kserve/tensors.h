@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "server/kserve/inference.pb.h"
 
-namespace ropewalk::kserve {
+namespace ropewalk::server::kserve {
 
 struct Datatype {
   std::string_view name;         // the protocol's
@@ -47,4 +47,4 @@ void AppendString(std::string_view text, std::string& data);
 void Describe(inference::ModelMetadataResponse::TensorMetadata& tensor, std::string_view name,
               std::string_view datatype, std::span<const int64_t> shape);
 
-}  // namespace ropewalk::kserve
+}  // namespace ropewalk::server::kserve

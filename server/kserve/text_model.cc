@@ -19,7 +19,7 @@
 #include "server/api/generation_request.h"
 #include "server/kserve/tensors.h"
 
-namespace ropewalk::kserve {
+namespace ropewalk::server::kserve {
 namespace {
 
 using Json = nlohmann::json;
@@ -27,7 +27,7 @@ using Json = nlohmann::json;
 // A text request's settings, which clients send as parameters, as inputs or as JSON.
 
 struct TextSettings {
-  GenerationRequest generation;
+  api::GenerationRequest generation;
   bool stream = false;
   std::optional<bool> exclude_input_in_output;
   std::vector<std::string> further_outputs;  // NAME, for each return_NAME that is true
@@ -95,14 +95,14 @@ Status ReadSamplingField(const Json& value, T SamplingParams::* /*param*/,
 }
 
 // Triton's own parameters.
-Status ReadPriority(const Json& value, GenerationRequest& request) {
+Status ReadPriority(const Json& value, api::GenerationRequest& request) {
   uint16_t level = 0;  // 1 is the most urgent, and 0 is the default
   RW_RETURN_IF_ERROR(ReadSetting(value, level));
   request.priority = level == 0 ? 0 : 1 - level;
   return OkStatus();
 }
 
-Status ReadTimeout(const Json& value, GenerationRequest& request) {
+Status ReadTimeout(const Json& value, api::GenerationRequest& request) {
   constexpr uint64_t kLongest = uint64_t{1} << 48;  // years; more would overflow the clock
   uint64_t microseconds = 0;
   RW_RETURN_IF_ERROR(ReadSetting(value, microseconds));
@@ -113,7 +113,7 @@ Status ReadTimeout(const Json& value, GenerationRequest& request) {
 }
 
 Status ReadSetting(std::string_view name, const Json& value, TextSettings& out) {
-  GenerationRequest& request = out.generation;
+  api::GenerationRequest& request = out.generation;
   if (value.is_null() || name == "triton_enable_empty_final_response") return OkStatus();
   if (name == "stream") return ReadSetting(value, out.stream);
   if (name == "exclude_input_in_output") return ReadSetting(value, out.exclude_input_in_output);
@@ -268,30 +268,30 @@ StatusOr<TextRequest> ReadTextRequest(inference::ModelInferRequest& request) {
   return text;
 }
 
-Status TextAnswer::Add(const GenerationEvent& event) {
+Status TextAnswer::Add(const api::GenerationEvent& event) {
   if (event.header) bytes_ = echo_.size() * choice_count_;
-  for (const ChoicePiece& piece : event.choices) bytes_ += piece.text.size();
-  if (bytes_ > kMaxWholeAnswerBytes) {
+  for (const api::ChoicePiece& piece : event.choices) bytes_ += piece.text.size();
+  if (bytes_ > access::kMaxWholeAnswerBytes) {
     return ResourceExhausted("the answer is over {} MiB; stream it, and leave the input out",
-                             kMaxWholeAnswerBytes >> 20);
+                             access::kMaxWholeAnswerBytes >> 20);
   }
   if (event.header) unsent_.choices.assign(choice_count_, {.text = echo_});
-  for (const ChoicePiece& piece : event.choices)
+  for (const api::ChoicePiece& piece : event.choices)
     tokens_ += static_cast<int>(piece.token_ids.size());
-  Append(event, unsent_);
+  api::Append(event, unsent_);
   return OkStatus();
 }
 
 bool TextAnswer::has_news() const {
-  return std::ranges::any_of(unsent_.choices,
-                             [](const ChoicePiece& choice) { return !choice.token_ids.empty(); });
+  return std::ranges::any_of(
+      unsent_.choices, [](const api::ChoicePiece& choice) { return !choice.token_ids.empty(); });
 }
 
 void TextAnswer::Flush(inference::ModelInferResponse& response) {
-  const GenerationHeader& header = *unsent_.header;
+  const api::GenerationHeader& header = *unsent_.header;
   std::array<std::string, std::size(kOutputs)> data;
-  for (ChoicePiece& choice : unsent_.choices) {
-    const char* reason = choice.finish_reason == FinishReason::kLength ? "length" : "stop";
+  for (api::ChoicePiece& choice : unsent_.choices) {
+    const char* reason = choice.finish_reason == engine::FinishReason::kLength ? "length" : "stop";
     AppendString(std::exchange(choice.text, {}), data[kText]);
     AppendString(choice.finish_reason ? reason : "", data[kFinishReason]);
     AppendCount(std::exchange(choice.token_ids, {}).size(), data[kOutputTokens]);
@@ -309,4 +309,4 @@ void TextAnswer::Flush(inference::ModelInferResponse& response) {
   (*response.mutable_parameters())["fingerprint"].set_string_param(header.fingerprint);
 }
 
-}  // namespace ropewalk::kserve
+}  // namespace ropewalk::server::kserve

@@ -11,7 +11,7 @@
 #include "server/api/generation_request.h"
 #include "server/kserve/inference.pb.h"
 
-namespace ropewalk::kserve {
+namespace ropewalk::server::kserve {
 
 inline constexpr const char* kTextPlatform = "ropewalk_text";
 inline constexpr const char* kTextInput = "text_input";
@@ -19,7 +19,7 @@ inline constexpr const char* kTextInput = "text_input";
 void DescribeTextModel(inference::ModelMetadataResponse& metadata);
 
 struct TextRequest {
-  GenerationRequest generation;
+  api::GenerationRequest generation;
   bool stream = false;
   std::string echo;             // goes before each choice's text
   std::vector<size_t> outputs;  // places in the metadata's list
@@ -34,12 +34,12 @@ class TextAnswer {
   explicit TextAnswer(const TextRequest& request)
       : echo_(request.echo), outputs_(request.outputs), choice_count_(request.generation.n) {}
 
-  Status Add(const GenerationEvent& event);
+  Status Add(const api::GenerationEvent& event);
   bool has_news() const;
   // Moves what has been added since the last call into `response`.
   void Flush(inference::ModelInferResponse& response);
 
-  CallSummary summary() const {
+  api::CallSummary summary() const {
     return {unsent_.header->model, unsent_.header->prompt_tokens, tokens_};
   }
 
@@ -47,9 +47,9 @@ class TextAnswer {
   std::string echo_;
   std::vector<size_t> outputs_;
   int choice_count_;  // not checked until the first event
-  GenerationEvent unsent_;
+  api::GenerationEvent unsent_;
   size_t bytes_ = 0;
   int tokens_ = 0;
 };
 
-}  // namespace ropewalk::kserve
+}  // namespace ropewalk::server::kserve

@@ -11,7 +11,7 @@
 #include <mutex>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::server::metrics {
 namespace {
 
 using prometheus::Family;
@@ -184,4 +184,4 @@ std::string Metrics::Scrape() {
   return prometheus::TextSerializer().Serialize(families);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::metrics

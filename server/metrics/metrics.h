@@ -16,13 +16,13 @@ class Histogram;
 struct MetricFamily;
 }  // namespace prometheus
 
-namespace ropewalk {
+namespace ropewalk::server::metrics {
 
 // A status code as metrics and logs spell it, such as "resource_exhausted".
 std::string OutcomeName(absl::StatusCode code);
 
 // The server's Prometheus registry. Thread-safe.
-class Metrics final : public EngineObserver {
+class Metrics final : public engine::EngineObserver {
  public:
   using Labels = std::map<std::string, std::string>;
   // Adds series that are read at each scrape, and not kept in between.
@@ -69,4 +69,4 @@ class Metrics final : public EngineObserver {
   const Collector collector_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::metrics

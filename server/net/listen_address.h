@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace ropewalk {
+namespace ropewalk::server::net {
 
 struct ListenAddress {
   std::string host;  // a name, or an IPv4 or IPv6 address without brackets
@@ -14,4 +14,4 @@ struct ListenAddress {
   }
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::net

@@ -20,7 +20,7 @@
 #include "base/log.h"
 #include "server/access/credentials.h"
 
-namespace ropewalk {
+namespace ropewalk::server::net {
 namespace {
 
 namespace asio = boost::asio;
@@ -60,7 +60,8 @@ int ChooseHttp2(SSL* /*connection*/, const unsigned char** chosen, unsigned char
 }
 
 // Throws boost::system::system_error.
-std::shared_ptr<asio::ssl::context> MakeTlsContext(const TlsMaterial& material, bool http2) {
+std::shared_ptr<asio::ssl::context> MakeTlsContext(const access::TlsMaterial& material,
+                                                   bool http2) {
   auto context = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_server);
   SSL_CTX* native = context->native_handle();
   SSL_CTX_set_min_proto_version(native, TLS1_2_VERSION);
@@ -219,7 +220,7 @@ class AsioPort final : public Port {
     return oldest != nullptr;
   }
 
-  std::shared_ptr<const TlsMaterial> Material() const {
+  std::shared_ptr<const access::TlsMaterial> Material() const {
     return options_.tls ? options_.tls() : nullptr;
   }
 
@@ -232,7 +233,7 @@ class AsioPort final : public Port {
 
   // False if TLS is on and there has never been a usable certificate.
   bool RefreshTls() {
-    const std::shared_ptr<const TlsMaterial> material = Material();
+    const std::shared_ptr<const access::TlsMaterial> material = Material();
     if (!material) return true;
     if (std::exchange(tls_generation_, material->generation) != material->generation) {
       try {
@@ -296,4 +297,4 @@ StatusOr<std::unique_ptr<Port>> Port::Open(PortOptions options, Maker make) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::net

@@ -13,9 +13,10 @@
 #include "base/shares.h"
 #include "base/status.h"
 #include "base/task_pool.h"
+#include "server/access/credentials.h"
 #include "server/net/listen_address.h"
 
-namespace ropewalk {
+namespace ropewalk::server::net {
 
 // An accepted socket, with or without TLS. Hiding which keeps Asio's templates to one file.
 
@@ -36,8 +37,6 @@ class ByteChannel {
   virtual void EndWrites() = 0;
   virtual void Close() = 0;
 };
-
-struct TlsMaterial;
 
 // What a port's connections share.
 struct PortCommons {
@@ -69,7 +68,7 @@ class PortConnection {
 struct PortOptions {
   std::optional<ListenAddress> address;  // without one, it has only what Adopt is given
   // Asked for each new connection. Without material, there is no TLS.
-  std::function<std::shared_ptr<const TlsMaterial>()> tls;
+  std::function<std::shared_ptr<const access::TlsMaterial>()> tls;
   // Each connection counts against it, and a port has no more than fill a quarter.
   std::shared_ptr<Shares> memory;
   bool http2 = false;
@@ -89,4 +88,4 @@ class Port {
   virtual void Adopt(int socket) = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::net

@@ -7,10 +7,10 @@
 #include "server/openai/routes.h"
 #include "server/rest/request_fields.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::openai {
 namespace {
 
-JsonText CallObject(const ToolCallDelta& call, bool streamed) {
+JsonText CallObject(const chat::ToolCallDelta& call, bool streamed) {
   const bool opens = !call.id.empty();
   return Object(
       {{"index", If(streamed, call.index)},
@@ -26,7 +26,7 @@ class ChatWriter final : public CompletionWriter {
         with_logprobs_(with_logprobs) {}
 
  private:
-  JsonText ChoiceMembers(size_t /*prompt*/, size_t index, const ChoicePiece& piece,
+  JsonText ChoiceMembers(size_t /*prompt*/, size_t index, const api::ChoicePiece& piece,
                          bool streamed) override {
     const bool first = begun_.insert(index).second;
     const bool calls = !piece.tool_calls.empty();
@@ -46,14 +46,14 @@ class ChatWriter final : public CompletionWriter {
                    {"logprobs", with_logprobs_ ? Logprobs(piece) : nullptr}});
   }
 
-  static JsonText Entry(const SpelledLogprob& token) {
+  static JsonText Entry(const api::SpelledLogprob& token) {
     return Object({{"token", token.bytes},
                    {"logprob", Finite(token.logprob)},
                    {"bytes", ArrayOf(token.bytes, [](uint8_t byte) { return JsonText(byte); })}});
   }
 
-  static JsonText Logprobs(const ChoicePiece& piece) {
-    return Object({{"content", ArrayOf(piece.logprobs, [](const SpelledLogprob& token) {
+  static JsonText Logprobs(const api::ChoicePiece& piece) {
+    return Object({{"content", ArrayOf(piece.logprobs, [](const api::SpelledLogprob& token) {
                       return Merged(Entry(token),
                                     Object({{"top_logprobs", ArrayOf(token.top, Entry)}}));
                     })}});
@@ -65,28 +65,28 @@ class ChatWriter final : public CompletionWriter {
 
 }  // namespace
 
-GenerationCall ParseChatCompletion(JsonView body) {
+rest::GenerationCall ParseChatCompletion(JsonView body) {
   for (const char* name : {"audio", "functions", "function_call", "web_search_options"}) {
-    RefuseField(body[name]);
+    rest::RefuseField(body[name]);
   }
-  RefuseField(body["modalities"], R"(["text"])");
-  RefuseField(body["echo"], "false");
-  RefuseField(body["add_special_tokens"], "false");
+  rest::RefuseField(body["modalities"], R"(["text"])");
+  rest::RefuseField(body["echo"], "false");
+  rest::RefuseField(body["add_special_tokens"], "false");
 
-  GenerationRequest request = ReadCommonFields(body);
+  api::GenerationRequest request = rest::ReadCommonFields(body);
   ReadChatInput(body, request);
   ReadVerbosity(body["verbosity"], request);
-  request.max_tokens =
-      ReadTokenLimit(body["max_completion_tokens"].Or(body["max_tokens"]).Or(body["n_predict"]));
+  request.max_tokens = rest::ReadTokenLimit(
+      body["max_completion_tokens"].Or(body["max_tokens"]).Or(body["n_predict"]));
   request.n = body["n"].Int().value_or(1);
   request.top_logprobs = body["top_logprobs"].Int().value_or(0);
   request.logprobs = body["logprobs"].Bool().value_or(false) || request.top_logprobs > 0;
-  ReadOutputFormat(body["response_format"], request);
+  rest::ReadOutputFormat(body["response_format"], request);
 
-  GenerationCall call{.stream = body["stream"].Bool().value_or(false),
-                      .writer = std::make_unique<ChatWriter>(body, request.logprobs)};
+  rest::GenerationCall call{.stream = body["stream"].Bool().value_or(false),
+                            .writer = std::make_unique<ChatWriter>(body, request.logprobs)};
   call.requests.push_back(std::move(request));
   return call;
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::openai

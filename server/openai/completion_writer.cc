@@ -5,18 +5,18 @@
 
 #include "server/rest/api_call.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::openai {
 namespace {
 
 constexpr std::string_view kDone = "data: [DONE]\n\n";
 
-JsonText FinishReasonName(std::optional<FinishReason> reason) {
+JsonText FinishReasonName(std::optional<engine::FinishReason> reason) {
   if (!reason) return nullptr;
-  if (reason == FinishReason::kToolCalls) return "tool_calls";
-  return reason == FinishReason::kLength ? "length" : "stop";
+  if (reason == engine::FinishReason::kToolCalls) return "tool_calls";
+  return reason == engine::FinishReason::kLength ? "length" : "stop";
 }
 
-JsonText UsageObject(const TokenUsage& usage) {
+JsonText UsageObject(const api::TokenUsage& usage) {
   return Object({
       {"prompt_tokens", usage.prompt_tokens},
       {"completion_tokens", usage.completion_tokens},
@@ -31,27 +31,27 @@ JsonText UsageObject(const TokenUsage& usage) {
 
 CompletionWriter::CompletionWriter(JsonView body, const Names& names)
     : names_(names),
-      id_(NewId(names.id_prefix)),
+      id_(rest::NewId(names.id_prefix)),
       choices_per_prompt_(body["n"].Int().value_or(1)),
       streams_usage_(body["stream_options"]["include_usage"].Bool().value_or(false)),
       with_token_ids_(body["return_token_ids"].Bool().value_or(false)) {}
 
 float CompletionWriter::Finite(float logprob) { return std::max(logprob, -9999.0F); }
 
-std::string CompletionWriter::Events(size_t prompt, const GenerationEvent& event) {
+std::string CompletionWriter::Events(size_t prompt, const api::GenerationEvent& event) {
   if (event.header) header_ = *event.header;
   AddPromptLogprobs(prompt, event.prompt_logprobs);
   std::string events;
   // Many clients read only the first choice of a chunk.
-  const auto write = [&](const ChoicePiece& piece) {
-    events += ServerEvent("", Envelope(names_.chunk, Array({Choice(prompt, piece, true)}),
-                                       If(streams_usage_, nullptr)));
+  const auto write = [&](const api::ChoicePiece& piece) {
+    events += rest::ServerEvent("", Envelope(names_.chunk, Array({Choice(prompt, piece, true)}),
+                                             If(streams_usage_, nullptr)));
     header_.warnings.clear();
   };
-  for (ChoicePiece piece : event.choices) {
+  for (api::ChoicePiece piece : event.choices) {
     const bool says = !piece.text.empty() || !piece.reasoning.empty() || !piece.tool_calls.empty();
     // Some stop reading at a finish reason, as OpenAI's chunk that has one is otherwise empty.
-    const ChoicePiece ending{
+    const api::ChoicePiece ending{
         .index = piece.index,
         .finish_reason = says ? std::exchange(piece.finish_reason, {}) : std::nullopt,
         .stop_string = says ? std::exchange(piece.stop_string, {}) : ""};
@@ -61,29 +61,29 @@ std::string CompletionWriter::Events(size_t prompt, const GenerationEvent& event
   return events;
 }
 
-std::string CompletionWriter::LastEvents(const TokenUsage& usage) {
+std::string CompletionWriter::LastEvents(const api::TokenUsage& usage) {
   if (!streams_usage_) return std::string(kDone);
-  return ServerEvent("", Envelope(names_.chunk, Array(), UsageObject(usage))).append(kDone);
+  return rest::ServerEvent("", Envelope(names_.chunk, Array(), UsageObject(usage))).append(kDone);
 }
 
 std::string CompletionWriter::ErrorEvents(const Status& error) {
-  return ServerEvent("", ErrorBody(Dialect::kOpenAi, error)).append(kDone);
+  return rest::ServerEvent("", rest::ErrorBody(rest::Dialect::kOpenAi, error)).append(kDone);
 }
 
-JsonText CompletionWriter::Whole(std::span<const GenerationEvent> answers,
-                                 const TokenUsage& usage) {
+JsonText CompletionWriter::Whole(std::span<const api::GenerationEvent> answers,
+                                 const api::TokenUsage& usage) {
   header_ = *answers[0].header;
   std::vector<JsonText> choices;
   for (size_t prompt = 0; prompt < answers.size(); ++prompt) {
     AddPromptLogprobs(prompt, answers[prompt].prompt_logprobs);
-    for (const ChoicePiece& choice : answers[prompt].choices) {
+    for (const api::ChoicePiece& choice : answers[prompt].choices) {
       choices.push_back(Choice(prompt, choice, false));
     }
   }
   return Envelope(names_.whole, choices, UsageObject(usage));
 }
 
-JsonText CompletionWriter::Choice(size_t prompt, const ChoicePiece& piece, bool streamed) {
+JsonText CompletionWriter::Choice(size_t prompt, const api::ChoicePiece& piece, bool streamed) {
   const size_t index = prompt * choices_per_prompt_ + piece.index;
   return Merged(Merged(Object({{"index", index}}), ChoiceMembers(prompt, index, piece, streamed)),
                 Object({{"finish_reason", FinishReasonName(piece.finish_reason)},
@@ -99,9 +99,9 @@ JsonText CompletionWriter::Envelope(std::string_view object, const JsonText& cho
                  {"model", header_.model},
                  {"system_fingerprint", header_.fingerprint},
                  {"seed", header_.seed},
-                 {"warnings", Warnings(header_)},
+                 {"warnings", rest::Warnings(header_)},
                  {"choices", choices},
                  {"usage", usage}});
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::openai

@@ -12,7 +12,7 @@
 #include "server/openai/routes.h"
 #include "server/rest/request_fields.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::openai {
 namespace {
 
 constexpr int kDefaultMaxTokens = 16;
@@ -38,18 +38,19 @@ class TextWriter final : public CompletionWriter {
 
   bool needs_model() const override { return echoes_; }
 
-  Status Prepare(const ServedModel& model, GenerationRequest& request) override {
-    RW_ASSIGN_OR_RETURN(std::vector<TokenId> ids, EncodePrompt(model, request.prompt));
+  Status Prepare(const registry::ServedModel& model, api::GenerationRequest& request) override {
+    RW_ASSIGN_OR_RETURN(std::vector<TokenId> ids, api::EncodePrompt(model, request.prompt));
     Echo& echo = prompts_.emplace_back();
     if (const auto* text = std::get_if<std::string>(&request.prompt)) {
       echo.text = *text;
     } else {
-      RW_ASSIGN_OR_RETURN(echo.text, DecodeTokens(model, ids, {.skip_special = false}));
+      RW_ASSIGN_OR_RETURN(echo.text, api::DecodeTokens(model, ids, {.skip_special = false}));
     }
     const size_t entries = with_logprobs_ ? ids.size() * (request.top_logprobs + 1) : 0;
-    const size_t bytes = echo.text.size() + entries * kLogprobBytes;
-    if (request.n > 1 && bytes > kMaxWholeAnswerBytes / request.n) {
-      return InvalidArgument("echo would repeat over {} MiB; lower n", kMaxWholeAnswerBytes >> 20);
+    const size_t bytes = echo.text.size() + entries * rest::kLogprobBytes;
+    if (request.n > 1 && bytes > access::kMaxWholeAnswerBytes / request.n) {
+      return InvalidArgument("echo would repeat over {} MiB; lower n",
+                             access::kMaxWholeAnswerBytes >> 20);
     }
     if (!ids.empty()) {
       echo.tokens.push_back({ids[0], std::string(model.tokenizer->TokenBytes(ids[0]))});
@@ -61,13 +62,13 @@ class TextWriter final : public CompletionWriter {
  private:
   struct Echo {
     std::string text;
-    std::vector<SpelledLogprob> tokens;  // the first has no log-probability
+    std::vector<api::SpelledLogprob> tokens;  // the first has no log-probability
   };
 
   struct Columns {
     std::vector<JsonText> tokens, logprobs, tops, offsets;
 
-    void Add(const SpelledLogprob& token, size_t offset, bool scored) {
+    void Add(const api::SpelledLogprob& token, size_t offset, bool scored) {
       tokens.emplace_back(Spelling(token.bytes));
       logprobs.push_back(NullUnless(scored, Finite(token.logprob)));
       tops.push_back(NullUnless(scored, Likeliest(token)));
@@ -76,11 +77,11 @@ class TextWriter final : public CompletionWriter {
   };
 
   // The chosen token is always among them.
-  static JsonText Likeliest(const SpelledLogprob& token) {
+  static JsonText Likeliest(const api::SpelledLogprob& token) {
     std::vector<std::string> keys;
     keys.reserve(token.top.size() + 1);
-    std::vector<JsonMember> members;
-    const auto add = [&](const SpelledLogprob& entry) {
+    std::vector<rest::JsonMember> members;
+    const auto add = [&](const api::SpelledLogprob& entry) {
       std::string key = Spelling(entry.bytes);
       if (std::ranges::find(keys, key) != keys.end()) return;
       members.emplace_back(keys.emplace_back(std::move(key)), Finite(entry.logprob));
@@ -94,7 +95,7 @@ class TextWriter final : public CompletionWriter {
   static void AddEcho(const Echo& echo, Columns& columns) {
     std::string_view rest = echo.text;
     size_t offset = 0;
-    for (const SpelledLogprob& token : echo.tokens) {
+    for (const api::SpelledLogprob& token : echo.tokens) {
       columns.Add(token, offset, /*scored=*/&token != echo.tokens.data());
       std::string_view bytes = token.bytes;
       if (bytes.starts_with(' ') && !rest.starts_with(bytes)) bytes.remove_prefix(1);
@@ -104,12 +105,12 @@ class TextWriter final : public CompletionWriter {
     }
   }
 
-  void AddPromptLogprobs(size_t prompt, const std::vector<SpelledLogprob>& more) override {
+  void AddPromptLogprobs(size_t prompt, const std::vector<api::SpelledLogprob>& more) override {
     if (!echoes_) return;
     prompts_[prompt].tokens.insert(prompts_[prompt].tokens.end(), more.begin(), more.end());
   }
 
-  JsonText ChoiceMembers(size_t prompt, size_t index, const ChoicePiece& piece,
+  JsonText ChoiceMembers(size_t prompt, size_t index, const api::ChoicePiece& piece,
                          bool /*streamed*/) override {
     const auto [place, first] = offsets_.emplace(index, 0);
     size_t& offset = place->second;
@@ -120,7 +121,7 @@ class TextWriter final : public CompletionWriter {
       offset = CountCharacters(text);
       if (with_logprobs_) AddEcho(prompts_[prompt], columns);
     }
-    for (const SpelledLogprob& token : piece.logprobs) {
+    for (const api::SpelledLogprob& token : piece.logprobs) {
       columns.Add(token, offset, /*scored=*/true);
       offset += CountCharacters(token.bytes);
     }
@@ -140,26 +141,26 @@ class TextWriter final : public CompletionWriter {
 
 }  // namespace
 
-GenerationCall ParseCompletion(JsonView body) {
-  GenerationRequest common = ReadCommonFields(body);
+rest::GenerationCall ParseCompletion(JsonView body) {
+  api::GenerationRequest common = rest::ReadCommonFields(body);
   const JsonView limit = body["max_tokens"].Or(body["n_predict"]);
-  common.max_tokens = limit.given() ? ReadTokenLimit(limit) : kDefaultMaxTokens;
+  common.max_tokens = limit.given() ? rest::ReadTokenLimit(limit) : kDefaultMaxTokens;
   common.n = body["n"].Int().value_or(1);
   common.logprobs = body["logprobs"].given();
   common.top_logprobs = body["logprobs"].Int().value_or(0);
   common.prompt_logprobs = common.logprobs && body["echo"].Bool().value_or(false);
-  ReadOutputFormat(body["response_format"], common);
-  RefuseField(body["suffix"], "\"\"");
-  RefuseField(body["add_special_tokens"], "true");
+  rest::ReadOutputFormat(body["response_format"], common);
+  rest::RefuseField(body["suffix"], "\"\"");
+  rest::RefuseField(body["add_special_tokens"], "true");
   if (body["best_of"].Int() > common.n) body["best_of"].Fail("above n is not supported");
 
-  std::vector<TextOrTokens> prompts = ReadInputs(body["prompt"], kMaxChoices);
+  std::vector<api::TextOrTokens> prompts = ReadInputs(body["prompt"], access::kMaxChoices);
   if (prompts.size() > 1) {
-    if (std::ssize(prompts) * common.n > kMaxChoices) {
-      body["n"].Fail(fmt::format("times the number of prompts is over {}", kMaxChoices));
+    if (std::ssize(prompts) * common.n > access::kMaxChoices) {
+      body["n"].Fail(fmt::format("times the number of prompts is over {}", access::kMaxChoices));
     }
     // Each prompt gets a copy of the other fields.
-    if (common.SettingsBytes() * prompts.size() > kMaxWholeAnswerBytes) {
+    if (common.SettingsBytes() * prompts.size() > access::kMaxWholeAnswerBytes) {
       body["prompt"].Fail("has too many entries for settings of this size");
       return {};
     }
@@ -171,13 +172,13 @@ GenerationCall ParseCompletion(JsonView body) {
     if (!common.seed) common.seed = std::random_device()();
   }
 
-  GenerationCall call{.stream = body["stream"].Bool().value_or(false),
-                      .writer = std::make_unique<TextWriter>(body)};
-  for (TextOrTokens& prompt : prompts) {
+  rest::GenerationCall call{.stream = body["stream"].Bool().value_or(false),
+                            .writer = std::make_unique<TextWriter>(body)};
+  for (api::TextOrTokens& prompt : prompts) {
     std::visit([&](auto& input) { call.requests.emplace_back(common).prompt = std::move(input); },
                prompt);
   }
   return call;
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::openai

@@ -7,7 +7,7 @@
 #include "server/rest/request_fields.h"
 #include "server/rest/tool_set.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::openai {
 namespace {
 
 using Form = ToolOrigin::Form;
@@ -23,13 +23,14 @@ std::string FunctionName(JsonView call) {
 
 // Of an entry of allowed_tools, or of a tool_choice that names one tool.
 std::string ChosenName(JsonView choice) {
-  if (choice["type"].OneOf({"function", "custom", kSearchTool}) == kSearchTool) return kSearchTool;
+  if (choice["type"].OneOf({"function", "custom", rest::kSearchTool}) == rest::kSearchTool)
+    return rest::kSearchTool;
   return FunctionName(choice["function"].Or(choice));
 }
 
-ToolChoice ReadToolChoice(JsonView body, const ToolOrigins& origins) {
-  using Mode = ToolChoice::Mode;
-  ToolChoice choice{.parallel = body["parallel_tool_calls"].Bool().value_or(true)};
+chat::ToolChoice ReadToolChoice(JsonView body, const ToolOrigins& origins) {
+  using Mode = chat::ToolChoice::Mode;
+  chat::ToolChoice choice{.parallel = body["parallel_tool_calls"].Bool().value_or(true)};
   JsonView mode = body["tool_choice"];
   if (mode.is_object() && mode["type"].String() != "allowed_tools") {
     choice.mode = Mode::kNamed;
@@ -40,13 +41,13 @@ ToolChoice ReadToolChoice(JsonView body, const ToolOrigins& origins) {
     const JsonView allowed = mode["allowed_tools"].Or(mode);
     mode = allowed["mode"];
     choice.allowed.emplace();
-    for (const JsonView tool : allowed["tools"].Required().Items(kMaxTools)) {
+    for (const JsonView tool : allowed["tools"].Required().Items(chat::kMaxTools)) {
       if (tool["type"].String() == "namespace") {
         const std::string space = tool["name"].Required().String();
         for (const auto& [name, origin] : origins) {
           if (origin.space == space) choice.allowed->insert(name);
         }
-      } else if (!IsHosted(tool) || origins.contains(tool["type"].String())) {
+      } else if (!rest::IsHosted(tool) || origins.contains(tool["type"].String())) {
         choice.allowed->insert(ChosenName(tool));
       }
     }
@@ -61,21 +62,22 @@ std::string ReadRole(JsonView role) {
   return name == "developer" ? "system" : name;
 }
 
-void ReadEffort(JsonView effort, ChatPrompt& chat) {
+void ReadEffort(JsonView effort, api::ChatPrompt& chat) {
   chat.thinking.effort = effort.String();
   if (effort.given()) chat.thinking.enabled = chat.thinking.effort != "none";
 }
 
-ChatMessage ReadChatMessage(JsonView message) {
-  ChatMessage turn{.role = ReadRole(message["role"]),
-                   .content = ReadContent(message["content"]),
-                   .reasoning = message["reasoning_content"].Or(message["reasoning"]).String(),
-                   .name = message["name"].String(),
-                   .tool_call_id = message["tool_call_id"].String()};
-  RefuseField(message["function_call"]);
-  RefuseField(message["audio"]);
-  RefuseField(message["images"], "[]");
-  for (const JsonView call : message["tool_calls"].Items(kMaxMessages)) {
+chat::ChatMessage ReadChatMessage(JsonView message) {
+  chat::ChatMessage turn{
+      .role = ReadRole(message["role"]),
+      .content = rest::ReadContent(message["content"]),
+      .reasoning = message["reasoning_content"].Or(message["reasoning"]).String(),
+      .name = message["name"].String(),
+      .tool_call_id = message["tool_call_id"].String()};
+  rest::RefuseField(message["function_call"]);
+  rest::RefuseField(message["audio"]);
+  rest::RefuseField(message["images"], "[]");
+  for (const JsonView call : message["tool_calls"].Items(access::kMaxMessages)) {
     const JsonView function = call["function"].Required();
     const JsonView arguments = function["arguments"];
     const bool is_text = arguments.is_string() || !arguments.given();
@@ -112,13 +114,14 @@ struct ResponsesInput {
 
   std::string AddInSpace(JsonView tool, const std::string& space, std::string about,
                          bool in_history) {
-    const std::string type = tool["type"].Required().OneOf({"function", "custom", kSearchTool});
-    ToolOrigin origin{Form::kSearch, kSearchTool, space};
-    if (type != kSearchTool) {
+    const std::string type =
+        tool["type"].Required().OneOf({"function", "custom", rest::kSearchTool});
+    ToolOrigin origin{Form::kSearch, rest::kSearchTool, space};
+    if (type != rest::kSearchTool) {
       origin = {type == "custom" ? Form::kCustom : Form::kFunction,
                 tool["name"].Required().String(), space};
     }
-    AppendPart(tool["description"].String(), about);
+    rest::AppendPart(tool["description"].String(), about);
     std::string name = InSpace(space, origin.name);
     JsonDocument parameters = origin.form == Form::kCustom
                                   ? CustomParameters(tool["format"], origin.name)
@@ -132,13 +135,14 @@ struct ResponsesInput {
     if (tools.PassOver(tool)) return {};
     if (tool["type"].String() != "namespace") return {AddInSpace(tool, "", "", in_history)};
     const std::string space = tool["name"].Required().String();
-    if (space.size() >= kMaxToolNameLength) {
-      tool["name"].Fail(fmt::format("must be shorter than {} characters", kMaxToolNameLength));
+    if (space.size() >= chat::kMaxToolNameLength) {
+      tool["name"].Fail(
+          fmt::format("must be shorter than {} characters", chat::kMaxToolNameLength));
       return {};
     }
     std::string about = tool["description"].String();  // told once, with the first tool
     std::vector<std::string> names;
-    for (const JsonView inner : tool["tools"].Required().Items(kMaxTools)) {
+    for (const JsonView inner : tool["tools"].Required().Items(chat::kMaxTools)) {
       names.push_back(AddInSpace(inner, space, std::exchange(about, ""), in_history));
     }
     return names;
@@ -146,9 +150,9 @@ struct ResponsesInput {
 
   std::string IntroduceTools(JsonView list) {
     std::string text;
-    for (const JsonView tool : list.Required().Items(kMaxTools)) {
+    for (const JsonView tool : list.Required().Items(chat::kMaxTools)) {
       for (const std::string& name : AddTool(tool, /*in_history=*/true))
-        AppendPart(tools.Introduce(name, tool), text);
+        rest::AppendPart(tools.Introduce(name, tool), text);
     }
     return text;
   }
@@ -162,7 +166,7 @@ struct ResponsesInput {
       turns.push_back({.role = "tool",
                        .content = type == "tool_search_output"
                                       ? IntroduceTools(item["tools"])
-                                      : ReadContent(item["output"].Required()),
+                                      : rest::ReadContent(item["output"].Required()),
                        .tool_call_id = item["call_id"].Required().String()});
       return;
     }
@@ -170,43 +174,45 @@ struct ResponsesInput {
     const std::string role =
         message || type == "additional_tools" ? ReadRole(item["role"]) : "assistant";
     const bool joins = !turns.empty() && turns.back().role == role && role != "user";
-    ChatMessage& turn = joins ? turns.back() : turns.emplace_back(ChatMessage{role});
+    chat::ChatMessage& turn = joins ? turns.back() : turns.emplace_back(chat::ChatMessage{role});
     if (message) {
-      turn.content.Append(ReadContent(item["content"].Required()), kBetweenParts);
+      turn.content.Append(rest::ReadContent(item["content"].Required()), rest::kBetweenParts);
     } else if (type == "additional_tools") {
-      turn.content.Append(IntroduceTools(item["tools"]), kBetweenParts);
+      turn.content.Append(IntroduceTools(item["tools"]), rest::kBetweenParts);
     } else if (type == "reasoning") {
-      AppendPart(ReadContent(item["content"].Or(item["summary"])).Text(), turn.reasoning);
+      rest::AppendPart(rest::ReadContent(item["content"].Or(item["summary"])).Text(),
+                       turn.reasoning);
     } else {
       turn.calls.push_back(ReadCall(item, type));
     }
   }
 
-  static ToolCall ReadCall(JsonView item, const std::string& type) {
+  static chat::ToolCall ReadCall(JsonView item, const std::string& type) {
     const std::string id = item["call_id"].Required().String();
-    if (type == "tool_search_call") return {id, kSearchTool, item["arguments"].Required().Text()};
+    if (type == "tool_search_call")
+      return {id, rest::kSearchTool, item["arguments"].Required().Text()};
     if (type == "function_call")
       return {id, FunctionName(item), item["arguments"].Required().String()};
     return {id, FunctionName(item),
             Object({{kCustomInput, item["input"].Required().String()}}).text()};
   }
 
-  ToolSet tools;
+  rest::ToolSet tools;
   ToolOrigins origins;
-  std::vector<ChatMessage> turns;
+  std::vector<chat::ChatMessage> turns;
 };
 
 }  // namespace
 
-void ReadChatInput(JsonView body, GenerationRequest& request) {
-  std::vector<ChatMessage> turns;
-  for (const JsonView message : body["messages"].Required().Items(kMaxMessages))
+void ReadChatInput(JsonView body, api::GenerationRequest& request) {
+  std::vector<chat::ChatMessage> turns;
+  for (const JsonView message : body["messages"].Required().Items(access::kMaxMessages))
     turns.push_back(ReadChatMessage(message));
-  auto& chat = request.prompt.emplace<ChatPrompt>(MakeChat(std::move(turns), body));
+  auto& chat = request.prompt.emplace<api::ChatPrompt>(rest::MakeChat(std::move(turns), body));
   ReadEffort(body["reasoning_effort"].Or(body["reasoning"]["effort"]), chat);
-  ToolSet tools;
+  rest::ToolSet tools;
   ToolOrigins origins;
-  for (const JsonView tool : body["tools"].Items(kMaxMessages)) {
+  for (const JsonView tool : body["tools"].Items(access::kMaxMessages)) {
     tool["type"].OneOf({"function"});
     const JsonView function = tool["function"].Required();
     const std::string name = function["name"].Required().String();
@@ -217,40 +223,41 @@ void ReadChatInput(JsonView body, GenerationRequest& request) {
   std::move(tools).Finish(ReadToolChoice(body, origins), request);
 }
 
-ToolOrigins ReadResponsesInput(JsonView body, GenerationRequest& request) {
+ToolOrigins ReadResponsesInput(JsonView body, api::GenerationRequest& request) {
   ResponsesInput read;
-  for (const JsonView tool : body["tools"].Items(kMaxMessages))
+  for (const JsonView tool : body["tools"].Items(access::kMaxMessages))
     read.AddTool(tool, /*in_history=*/false);
   if (body["instructions"].given()) read.turns.push_back({"system", body["instructions"].String()});
   if (const JsonView input = body["input"].Required(); input.is_string()) {
     read.turns.push_back({"user", input.String()});
   } else {
-    for (const JsonView item : input.Items(kMaxMessages)) read.AddItem(item);
+    for (const JsonView item : input.Items(access::kMaxMessages)) read.AddItem(item);
   }
-  auto& chat = request.prompt.emplace<ChatPrompt>(MakeChat(std::move(read.turns), body));
+  auto& chat = request.prompt.emplace<api::ChatPrompt>(rest::MakeChat(std::move(read.turns), body));
   ReadEffort(body["reasoning"]["effort"], chat);
   std::move(read.tools).Finish(ReadToolChoice(body, read.origins), request);
   return std::move(read.origins);
 }
 
-std::vector<TextOrTokens> ReadInputs(JsonView inputs, size_t max_inputs) {
+std::vector<api::TextOrTokens> ReadInputs(JsonView inputs, size_t max_inputs) {
   if (inputs.Required().is_string()) return {inputs.String()};
-  const std::vector<JsonView> items = inputs.Items(kMaxInputTokens);
+  const std::vector<JsonView> items = inputs.Items(rest::kMaxInputTokens);
   if (items.empty()) inputs.Fail("is empty");
   if (items.empty() || items[0].is_number())
-    return {TextOrTokens(ReadTokenIds(inputs, kMaxInputTokens))};
-  std::vector<TextOrTokens> read;
+    return {api::TextOrTokens(rest::ReadTokenIds(inputs, rest::kMaxInputTokens))};
+  std::vector<api::TextOrTokens> read;
   for (const JsonView item : inputs.Items(max_inputs)) {
-    read.push_back(item.is_array() ? TextOrTokens(ReadTokenIds(item, kMaxInputTokens))
-                                   : TextOrTokens(item.Required().String()));
+    read.push_back(item.is_array()
+                       ? api::TextOrTokens(rest::ReadTokenIds(item, rest::kMaxInputTokens))
+                       : api::TextOrTokens(item.Required().String()));
   }
   return read;
 }
 
-void ReadVerbosity(JsonView verbosity, GenerationRequest& request) {
+void ReadVerbosity(JsonView verbosity, api::GenerationRequest& request) {
   if (verbosity.given() && verbosity.OneOf({"low", "medium", "high"}) != "medium") {
     request.warnings.emplace_back("verbosity is passed over; ask for a length in the prompt");
   }
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::openai

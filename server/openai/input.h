@@ -9,7 +9,7 @@
 #include "server/api/embedding_request.h"
 #include "server/api/generation_request.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::openai {
 
 // What the client calls one of the functions that the model is offered.
 struct ToolOrigin {
@@ -25,12 +25,12 @@ using ToolOrigins = std::map<std::string, ToolOrigin>;
 inline constexpr std::string_view kCustomInput = "input";
 
 // Each gives the request the chat and the tools of a body.
-void ReadChatInput(JsonView body, GenerationRequest& request);
-ToolOrigins ReadResponsesInput(JsonView body, GenerationRequest& request);
+void ReadChatInput(JsonView body, api::GenerationRequest& request);
+ToolOrigins ReadResponsesInput(JsonView body, api::GenerationRequest& request);
 
 // One input or a list of them, as completions and embeddings take.
-std::vector<TextOrTokens> ReadInputs(JsonView inputs, size_t max_inputs);
+std::vector<api::TextOrTokens> ReadInputs(JsonView inputs, size_t max_inputs);
 
-void ReadVerbosity(JsonView verbosity, GenerationRequest& request);
+void ReadVerbosity(JsonView verbosity, api::GenerationRequest& request);
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::openai

@@ -8,10 +8,10 @@
 #include "server/rest/block_writer.h"
 #include "server/rest/request_fields.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::openai {
 namespace {
 
-using Kind = Block::Kind;
+using Kind = rest::Block::Kind;
 using Form = ToolOrigin::Form;
 
 // A response repeats its request's settings.
@@ -25,14 +25,14 @@ JsonText Settings(JsonView body) {
                                                           {"tool_choice", "\"auto\""},
                                                           {"tools", "[]"},
                                                           {"truncation", "\"disabled\""}};
-  std::vector<JsonMember> members = {{"store", false}};
+  std::vector<rest::JsonMember> members = {{"store", false}};
   for (const auto& [key, fallback] : defaults) {
     members.emplace_back(key, JsonText::Raw(body[key].given() ? body[key].Text() : fallback));
   }
   return Object(members);
 }
 
-JsonText ResponseUsage(const TokenUsage& usage) {
+JsonText ResponseUsage(const api::TokenUsage& usage) {
   return Object({
       {"input_tokens", usage.prompt_tokens},
       {"input_tokens_details",
@@ -43,14 +43,14 @@ JsonText ResponseUsage(const TokenUsage& usage) {
   });
 }
 
-JsonText Part(const Block& block) {
+JsonText Part(const rest::Block& block) {
   if (block.kind == Kind::kReasoning) {
     return Object({{"type", "reasoning_text"}, {"text", block.content}});
   }
   return Object({{"type", "output_text"}, {"text", block.content}, {"annotations", Array()}});
 }
 
-std::string ContentEventName(const Block& block, std::string_view step) {
+std::string ContentEventName(const rest::Block& block, std::string_view step) {
   return fmt::format("response.{}.{}",
                      block.kind == Kind::kCall   ? "function_call_arguments"
                      : block.kind == Kind::kText ? "output_text"
@@ -70,7 +70,7 @@ std::string CustomInput(std::string_view arguments) {
   return "";
 }
 
-class ResponseWriter final : public BlockWriter {
+class ResponseWriter final : public rest::BlockWriter {
  public:
   ResponseWriter(JsonView body, ToolOrigins tools)
       : settings_(Settings(body)), tools_(std::move(tools)) {}
@@ -87,27 +87,27 @@ class ResponseWriter final : public BlockWriter {
     return created + Event("response.in_progress", {{"response", response}});
   }
 
-  std::string Open(const Block& block) override {
+  std::string Open(const rest::Block& block) override {
     std::string events = Event("response.output_item.added",
                                {{"output_index", block.index}, {"item", Item(block, false)}});
     if (block.kind == Kind::kCall) return events;
     return events + ContentEvent("response.content_part.added", block, {{"part", Part(block)}});
   }
 
-  std::string Fill(const Block& block, const std::string& more) override {
+  std::string Fill(const rest::Block& block, const std::string& more) override {
     if (OriginOf(block).form != Form::kFunction) return "";  // these come whole
     return ContentEvent(ContentEventName(block, "delta"), block,
                         {{"delta", more}, {"logprobs", If(block.kind == Kind::kText, Array())}});
   }
 
-  std::string Close(const Block& block) override {
+  std::string Close(const rest::Block& block) override {
     const std::string events = Contents(block);
     return events + Event("response.output_item.done",
                           {{"output_index", block.index}, {"item", Item(block, true)}});
   }
 
   // The events that end what is in a block.
-  std::string Contents(const Block& block) {
+  std::string Contents(const rest::Block& block) {
     if (OriginOf(block).form == Form::kSearch) return "";
     if (OriginOf(block).form == Form::kCustom) {
       const std::string input = CustomInput(block.content);
@@ -125,16 +125,16 @@ class ResponseWriter final : public BlockWriter {
     return events;
   }
 
-  std::string End(const TokenUsage& usage) override {
+  std::string End(const api::TokenUsage& usage) override {
     return Event(cut_short() ? "response.incomplete" : "response.completed",
                  {{"response", Finished(usage)}});
   }
 
-  JsonText Finished(const TokenUsage& usage) const override {
+  JsonText Finished(const api::TokenUsage& usage) const override {
     return Response(cut_short() ? "incomplete" : "completed", ResponseUsage(usage));
   }
 
-  bool cut_short() const { return finish_reason() == FinishReason::kLength; }
+  bool cut_short() const { return finish_reason() == engine::FinishReason::kLength; }
 
   JsonText Response(std::string_view status, const JsonText& usage,
                     const JsonText& error = nullptr) const {
@@ -144,30 +144,31 @@ class ResponseWriter final : public BlockWriter {
         {"created_at", created_},
         {"status", status},
         {"model", header().model},
-        {"output", ArrayOf(blocks(), [this](const Block& block) { return Item(block, true); })},
+        {"output",
+         ArrayOf(blocks(), [this](const rest::Block& block) { return Item(block, true); })},
         {"usage", usage},
         {"error", error},
         {"incomplete_details", NullUnless(cut_short(), Object({{"reason", "max_output_tokens"}}))},
         {"seed", header().seed},
         {"temperature", header().temperature},
         {"top_p", header().top_p},
-        {"warnings", Warnings(header())},
+        {"warnings", rest::Warnings(header())},
     });
     return Merged(own, settings_);
   }
 
-  ToolOrigin OriginOf(const Block& block) const {
+  ToolOrigin OriginOf(const rest::Block& block) const {
     const auto known = tools_.find(block.name);
     return known != tools_.end() ? known->second : ToolOrigin{.name = block.name};
   }
 
-  JsonText Call(const Block& block) const {
+  JsonText Call(const rest::Block& block) const {
     const auto [form, name, space] = OriginOf(block);
     if (form == Form::kSearch) {
       return Object({{"type", "tool_search_call"},
                      {"call_id", block.call_id},
                      {"execution", "client"},
-                     {"arguments", ArgumentsObject(block)}});
+                     {"arguments", rest::ArgumentsObject(block)}});
     }
     const bool custom = form == Form::kCustom;
     return Object(
@@ -178,12 +179,12 @@ class ResponseWriter final : public BlockWriter {
          {custom ? "input" : "arguments", custom ? CustomInput(block.content) : block.content}});
   }
 
-  std::string ItemId(const Block& block) const {
+  std::string ItemId(const rest::Block& block) const {
     constexpr const char* kPrefixes[] = {"rs", "msg", "fc"};
     return fmt::format("{}_{}{:x}", kPrefixes[static_cast<int>(block.kind)], id_, block.index);
   }
 
-  JsonText Item(const Block& block, bool closed) const {
+  JsonText Item(const rest::Block& block, bool closed) const {
     const bool whole = block.index + 1 < blocks().size() || (finish_reason() && !cut_short());
     const JsonText common =
         Object({{"id", ItemId(block)},
@@ -196,59 +197,59 @@ class ResponseWriter final : public BlockWriter {
                                   {"content", Array({If(closed, Part(block))})}}));
   }
 
-  std::string ContentEvent(std::string_view type, const Block& block,
-                           std::initializer_list<JsonMember> members) {
+  std::string ContentEvent(std::string_view type, const rest::Block& block,
+                           std::initializer_list<rest::JsonMember> members) {
     const JsonText place = Object({{"item_id", ItemId(block)},
                                    {"output_index", block.index},
                                    {"content_index", If(block.kind != Kind::kCall, 0)}});
     return Event(type, members, place);
   }
 
-  std::string Event(std::string_view type, std::initializer_list<JsonMember> members,
+  std::string Event(std::string_view type, std::initializer_list<rest::JsonMember> members,
                     const JsonText& place = Object()) {
     const JsonText head = Object({{"type", type}, {"sequence_number", events_sent_++}});
-    return ServerEvent(type, Merged(Merged(head, place), Object(members)));
+    return rest::ServerEvent(type, Merged(Merged(head, place), Object(members)));
   }
 
   const JsonText settings_;
   const ToolOrigins tools_;
-  const std::string id_ = NewId("");
-  const int64_t created_ = UnixSeconds();
+  const std::string id_ = rest::NewId("");
+  const int64_t created_ = rest::UnixSeconds();
   int events_sent_ = 0;
 };
 
 }  // namespace
 
-GenerationCall ParseResponse(JsonView body) {
+rest::GenerationCall ParseResponse(JsonView body) {
   for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
     if (body[name].given()) {
       body[name].Fail("is not supported, as nothing is stored; send the whole input each time");
     }
   }
-  RefuseField(body["background"], "false");
-  RefuseField(body["top_logprobs"], "0");
-  RefuseField(body["context_management"], "[]");
-  RefuseField(body["reasoning"]["mode"], "\"standard\"");
-  for (const JsonView part : body["include"].Items(kMaxMessages)) {
+  rest::RefuseField(body["background"], "false");
+  rest::RefuseField(body["top_logprobs"], "0");
+  rest::RefuseField(body["context_management"], "[]");
+  rest::RefuseField(body["reasoning"]["mode"], "\"standard\"");
+  for (const JsonView part : body["include"].Items(access::kMaxMessages)) {
     if (part.String().ends_with("logprobs")) {
       part.Fail("asks for logprobs, which only the completions routes give");
     }
   }
 
-  GenerationRequest request = ReadCommonFields(body);
+  api::GenerationRequest request = rest::ReadCommonFields(body);
   ToolOrigins tools = ReadResponsesInput(body, request);
   ReadVerbosity(body["text"]["verbosity"], request);
-  request.max_tokens = ReadTokenLimit(body["max_output_tokens"]);
+  request.max_tokens = rest::ReadTokenLimit(body["max_output_tokens"]);
   if (body["truncation"].OneOf({"auto", "disabled"}) == "auto") {
     request.context_shift_keep = body["keep"].Int();
     request.shifts_after_instructions = !request.context_shift_keep;
   }
-  ReadOutputFormat(body["text"]["format"], request);
+  rest::ReadOutputFormat(body["text"]["format"], request);
 
-  GenerationCall call{.stream = body["stream"].Bool().value_or(false),
-                      .writer = std::make_unique<ResponseWriter>(body, std::move(tools))};
+  rest::GenerationCall call{.stream = body["stream"].Bool().value_or(false),
+                            .writer = std::make_unique<ResponseWriter>(body, std::move(tools))};
   call.requests.push_back(std::move(request));
   return call;
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::openai

@@ -6,16 +6,19 @@
 #include "server/api/embedding_request.h"
 #include "server/rest/generation_api.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::openai {
 
-GenerationCall ParseChatCompletion(JsonView body);
-GenerationCall ParseCompletion(JsonView body);
-GenerationCall ParseResponse(JsonView body);
+using rest::Array, rest::ArrayOf, rest::If, rest::JsonText, rest::Merged, rest::NullUnless,
+    rest::Object;
 
-using ResultWriter = std::function<JsonText(const EmbeddingResult&)>;
-ResultWriter ParseEmbeddings(JsonView body, EmbeddingRequest& request);
-ResultWriter ParseRerank(JsonView body, EmbeddingRequest& request);
-void Embed(const ApiCallPtr& call);
-void Rerank(const ApiCallPtr& call);
+rest::GenerationCall ParseChatCompletion(JsonView body);
+rest::GenerationCall ParseCompletion(JsonView body);
+rest::GenerationCall ParseResponse(JsonView body);
 
-}  // namespace ropewalk::http
+using ResultWriter = std::function<JsonText(const api::EmbeddingResult&)>;
+ResultWriter ParseEmbeddings(JsonView body, api::EmbeddingRequest& request);
+ResultWriter ParseRerank(JsonView body, api::EmbeddingRequest& request);
+void Embed(const rest::ApiCallPtr& call);
+void Rerank(const rest::ApiCallPtr& call);
+
+}  // namespace ropewalk::server::openai

@@ -9,7 +9,7 @@
 #include "runtime/text/chat/template_probes.h"
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 namespace {
 
 constexpr char kDayForm[] = "%Y%m%d";
@@ -45,7 +45,7 @@ std::string LocalTime(std::time_t moment, const char* form) {
 
 }  // namespace
 
-Fingerprint Fingerprint::Of(const EngineInfo& engine, const Tokenizer& tokenizer,
+Fingerprint Fingerprint::Of(const engine::EngineInfo& engine, const text::Tokenizer& tokenizer,
                             const std::string& templates, const std::string& sampling_defaults) {
   std::string source = templates;
   for (const auto& [name, token] : tokenizer.template_tokens()) {
@@ -99,9 +99,11 @@ GenerationSupport::GenerationSupport(const ServedModel& model, size_t grammar_ca
                        (model.tool_template ? model.tool_template->source() : "")),
       fingerprint(Fingerprint::Of(model.info(), *model.tokenizer, template_sources,
                                   model.sampling_defaults.ToString())),
-      dialect(model.chat_template.ok() ? DetectDialect(*model.chat_template) : ChatDialect()),
-      tool_dialect(model.tool_template ? DetectDialect(*model.tool_template) : ChatDialect()),
+      dialect(model.chat_template.ok() ? chat::DetectDialect(*model.chat_template)
+                                       : chat::ChatDialect()),
+      tool_dialect(model.tool_template ? chat::DetectDialect(*model.tool_template)
+                                       : chat::ChatDialect()),
       grammars(*model.tokenizer, model.engine ? model.engine->info().vocab_size : 0,
                grammar_cache_bytes) {}
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

@@ -13,7 +13,7 @@
 #include "runtime/text/tokenizer/tokenizer.h"
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 
 // What an answer's bits depend on, beside its request. A resume gives it back, and is then exact.
 
@@ -25,7 +25,7 @@ struct Fingerprint {
   // What the template was told, in local time: 20260301, or 20260301T093000 if it shows the hour.
   std::string time;
 
-  static Fingerprint Of(const EngineInfo& engine, const Tokenizer& tokenizer,
+  static Fingerprint Of(const engine::EngineInfo& engine, const text::Tokenizer& tokenizer,
                         const std::string& templates, const std::string& sampling_defaults);
   static std::optional<Fingerprint> Parse(std::string_view text);
   std::string ToString() const;
@@ -43,9 +43,9 @@ struct GenerationSupport {
 
   const std::string template_sources;  // of both templates
   const Fingerprint fingerprint;
-  const ChatDialect dialect;
-  const ChatDialect tool_dialect;
+  const chat::ChatDialect dialect;
+  const chat::ChatDialect tool_dialect;
   grammar::GrammarCache grammars;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

@@ -11,7 +11,7 @@
 #include "server/access/limits.h"
 #include "server/registry/model_registry.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 namespace {
 
 // For the program itself and tokenizers.
@@ -22,7 +22,7 @@ Status ForRequests(const std::string& name, const Status& error, bool could_fit)
   if (absl::IsResourceExhausted(error)) {
     if (!could_fit) return ResourceExhausted("\"{}\" is too large for this server's memory", name);
     return WithRetryHint(ResourceExhausted("there is no memory to load \"{}\" now", name),
-                         kOverloadRetryHint);
+                         access::kOverloadRetryHint);
   }
   return Unavailable("the model \"{}\" could not be loaded; the server's log says why", name);
 }
@@ -96,7 +96,7 @@ Status ModelRegistry::Enqueue(const ModelOptions& options, bool for_requests, Re
   if (job == jobs_.end()) {
     if (jobs_.size() >= kMaxWaitingLoads) {
       return WithRetryHint(ResourceExhausted("{} loads are waiting", jobs_.size()),
-                           kOverloadRetryHint);
+                           access::kOverloadRetryHint);
     }
     job = jobs_.insert(job, Job{options, for_requests});
     changed_.notify_all();
@@ -178,7 +178,7 @@ ModelRegistry::Resident& ModelRegistry::Install(ModelOptions options, ModelHandl
   return *entry.resident;
 }
 
-void ModelRegistry::SetBudgets(EngineOptions& options) const {
+void ModelRegistry::SetBudgets(engine::EngineOptions& options) const {
   int64_t taken = 0;
   for (const Resident& resident : residents_) {
     if (memory_budget_ > 0 || resident.model->info().device == "cpu") {
@@ -200,13 +200,13 @@ std::vector<const ModelRegistry::Resident*> ModelRegistry::AllResidents() const 
 }
 
 bool ModelRegistry::Competes(const Resident& resident, const Status& no_room) const {
-  const std::optional<Shortfall> lack = ShortfallOf(no_room);
+  const std::optional<engine::Shortfall> lack = engine::ShortfallOf(no_room);
   return !lack || memory_budget_ > 0 || lack->on_gpu == (resident.model->info().device != "cpu");
 }
 
 bool ModelRegistry::WouldFitWithout(const Status& no_room,
                                     const std::vector<const Resident*>& leaving) const {
-  const std::optional<Shortfall> lack = ShortfallOf(no_room);
+  const std::optional<engine::Shortfall> lack = engine::ShortfallOf(no_room);
   if (!lack) return true;
   int64_t freed = 0;
   bool alone = true;
@@ -280,4 +280,4 @@ void ModelRegistry::RunUnloads() {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

@@ -14,24 +14,25 @@
 #include "runtime/text/chat/template_probes.h"
 #include "runtime/text/grammar/json.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 namespace {
 
-StatusOr<std::unique_ptr<Checkpoint>> Converted(const std::filesystem::path& path,
-                                                std::unique_ptr<Checkpoint> source,
-                                                const ModelOptions& options) {
+StatusOr<std::unique_ptr<formats::Checkpoint>> Converted(
+    const std::filesystem::path& path, std::unique_ptr<formats::Checkpoint> source,
+    const ModelOptions& options) {
   if (!options.quantize) return source;
   const int threads = options.engine.threads > 0 ? options.engine.threads : UsableCores();
-  if (!options.quantize_cache) return Quantized(std::move(source), *options.quantize, threads);
-  QuantizeCache cache = {*options.quantize_cache, options.engine.abandon_load};
-  if (cache.folder.empty()) cache.folder = DefaultAssetsCache() / "ropewalk";
-  return QuantizedOnce(path, std::move(source), *options.quantize, threads, cache);
+  if (!options.quantize_cache)
+    return quantize::Quantized(std::move(source), *options.quantize, threads);
+  quantize::QuantizeCache cache = {*options.quantize_cache, options.engine.abandon_load};
+  if (cache.folder.empty()) cache.folder = hub::DefaultAssetsCache() / "ropewalk";
+  return quantize::QuantizedOnce(path, std::move(source), *options.quantize, threads, cache);
 }
 
-StatusOr<ChatTemplate> ReadTemplateFile(const std::string& path,
-                                        ChatTemplate::SpecialTokens special_tokens = {}) {
-  const auto read = [&]() -> StatusOr<ChatTemplate> {
-    RW_ASSIGN_OR_RETURN(const std::string bytes, ReadWholeFile(path, kMaxTemplateFileBytes));
+StatusOr<chat::ChatTemplate> ReadTemplateFile(
+    const std::string& path, chat::ChatTemplate::SpecialTokens special_tokens = {}) {
+  const auto read = [&]() -> StatusOr<chat::ChatTemplate> {
+    RW_ASSIGN_OR_RETURN(const std::string bytes, ReadWholeFile(path, text::kMaxTemplateFileBytes));
     RW_ASSIGN_OR_RETURN(std::string source, DecodeSavedText(bytes));
     // Blank lines that an editor leaves after the last tag would end every prompt.
     const size_t end = source.find_last_not_of(" \t\n") + 1;
@@ -40,17 +41,19 @@ StatusOr<ChatTemplate> ReadTemplateFile(const std::string& path,
     if (grammar::ParseJson(source, "it").ok()) {
       return InvalidArgument("it is JSON; save the template's own text as the file");
     }
-    RW_ASSIGN_OR_RETURN(ChatTemplate parsed, ChatTemplate::Parse(source, special_tokens));
-    if (!IgnoresMessages(parsed)) return parsed;
+    RW_ASSIGN_OR_RETURN(chat::ChatTemplate parsed,
+                        chat::ChatTemplate::Parse(source, special_tokens));
+    if (!chat::IgnoresMessages(parsed)) return parsed;
     return InvalidArgument("it does not show a chat's messages; it must be a Jinja chat template");
   };
-  StatusOr<ChatTemplate> parsed = read();
+  StatusOr<chat::ChatTemplate> parsed = read();
   RW_RETURN_IF_ERROR(WithContext(parsed.status(), "--chat-template " + path));
   return parsed;
 }
 
-StatusOr<GenerationSettings> ReadSettings(const ModelOptions& options, const Metadata& metadata,
-                                          const Tokenizer& tokenizer) {
+StatusOr<GenerationSettings> ReadSettings(const ModelOptions& options,
+                                          const formats::Metadata& metadata,
+                                          const text::Tokenizer& tokenizer) {
   // On a small machine, the cache has to fit in what the plan keeps for the program.
   GenerationSettings settings{.grammar_cache_bytes =
                                   static_cast<size_t>(options.engine.request_memory_bytes / 8)};
@@ -66,22 +69,25 @@ StatusOr<GenerationSettings> ReadSettings(const ModelOptions& options, const Met
   return settings;
 }
 
-StatusOr<ModelConfig> ReadConfigFor(const Checkpoint& model, const EngineOptions& options) {
-  return ReadModelConfig(model, {options.rope, options.max_context});
+StatusOr<models::ModelConfig> ReadConfigFor(const formats::Checkpoint& model,
+                                            const engine::EngineOptions& options) {
+  return models::ReadModelConfig(model, {options.rope, options.max_context});
 }
 
 StatusOr<std::shared_ptr<ServedModel>> ReadModel(const std::filesystem::path& path,
                                                  const ModelOptions& options,
-                                                 EngineObserver* observer) {
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> checkpoint, OpenCheckpoint(path));
-  RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadConfigFor(*checkpoint, options.engine));
+                                                 engine::EngineObserver* observer) {
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<formats::Checkpoint> checkpoint,
+                      models::OpenCheckpoint(path));
+  RW_ASSIGN_OR_RETURN(const models::ModelConfig config, ReadConfigFor(*checkpoint, options.engine));
   // The tokenizer fails sooner than the weights, and its scratch memory is gone before they come.
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Tokenizer> tokenizer, Tokenizer::Load(*checkpoint));
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<text::Tokenizer> tokenizer,
+                      text::Tokenizer::Load(*checkpoint));
   ReturnFreedMemory();
   RW_ASSIGN_OR_RETURN(GenerationSettings settings,
                       ReadSettings(options, checkpoint->metadata(), *tokenizer));
   RW_ASSIGN_OR_RETURN(checkpoint, Converted(path, std::move(checkpoint), options));
-  RW_ASSIGN_OR_RETURN(auto engine, Engine::Load(*checkpoint, options.engine, observer));
+  RW_ASSIGN_OR_RETURN(auto engine, engine::Engine::Load(*checkpoint, options.engine, observer));
   if (!config.causal)
     return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(engine));
   return AssembleModel(ModelName(options), std::move(tokenizer), std::move(engine),
@@ -90,22 +96,23 @@ StatusOr<std::shared_ptr<ServedModel>> ReadModel(const std::filesystem::path& pa
 
 }  // namespace
 
-StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserver* observer) {
+StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options,
+                                      engine::EngineObserver* observer) {
   LogInfo("loading {}", options.source);
   // A mistake in it should not wait for a download.
   if (!options.chat_template.empty()) {
     RW_RETURN_IF_ERROR(ReadTemplateFile(options.chat_template).status());
   }
-  HubOptions hub;
+  hub::HubOptions hub;
   hub.progress &= GetLogFormat() == LogFormat::kText;
   hub.cancelled = options.engine.abandon_load;
-  hub.check = [&options](const Checkpoint& outline) {
+  hub.check = [&options](const formats::Checkpoint& outline) {
     RW_RETURN_IF_ERROR(ReadConfigFor(outline, options.engine).status());
     RW_RETURN_IF_ERROR(
         ResolveSamplingDefaults(options.sampling_defaults, outline.metadata()).status());
-    return Tokenizer::Load(outline).status();
+    return text::Tokenizer::Load(outline).status();
   };
-  RW_ASSIGN_OR_RETURN(const FoundModel found, ResolveModel(options.source, hub));
+  RW_ASSIGN_OR_RETURN(const hub::FoundModel found, hub::ResolveModel(options.source, hub));
   if (!found.commit.empty()) LogInfo("{} is at commit {}", options.source, found.commit);
 
   const Clock::time_point start = Clock::now();
@@ -113,7 +120,7 @@ StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserve
   model->commit = found.commit;
   ReturnFreedMemory();
 
-  const EngineInfo& info = model->info();
+  const engine::EngineInfo& info = model->info();
   LogInfo("loaded {} in {:.1f} s: {}, {} MiB of weights, context {}, {} KV cache of {} tokens",
           model->name, std::chrono::duration<double>(Clock::now() - start).count(),
           info.architecture, info.weight_bytes >> 20, info.max_context, Info(info.kv_type).name,
@@ -122,13 +129,14 @@ StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options, EngineObserve
   return model;
 }
 
-std::optional<ModelJob> PeekAtJob(const ModelOptions& options) {
-  const StatusOr<FoundModel> found = ResolveModel(options.source, {.offline = true});
+std::optional<models::ModelJob> PeekAtJob(const ModelOptions& options) {
+  const StatusOr<hub::FoundModel> found = hub::ResolveModel(options.source, {.offline = true});
   if (!found.ok()) return std::nullopt;
-  const StatusOr<std::unique_ptr<Checkpoint>> checkpoint = OpenCheckpoint(found->path);
+  const StatusOr<std::unique_ptr<formats::Checkpoint>> checkpoint =
+      models::OpenCheckpoint(found->path);
   if (!checkpoint.ok()) return std::nullopt;
-  const StatusOr<ModelJob> job = ReadModelJob(**checkpoint);
+  const StatusOr<models::ModelJob> job = models::ReadModelJob(**checkpoint);
   return job.ok() ? std::optional(*job) : std::nullopt;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

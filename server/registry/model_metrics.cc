@@ -7,7 +7,7 @@
 
 #include "server/registry/model_registry.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 namespace {
 
 using prometheus::ClientMetric;
@@ -28,7 +28,7 @@ struct Usage {
   double graphs_built = 0;
   double graphs_failed = 0;
 
-  void Add(const ServedModel& model, const EngineStats& stats) {
+  void Add(const ServedModel& model, const engine::EngineStats& stats) {
     running += stats.running;
     waiting += stats.waiting;
     if (stats.kv_pages > 0) {
@@ -67,7 +67,7 @@ MetricFamily FamilyOf(MetricType type, const char* name, const char* help,
 std::pair<double, double> DeviceMemory(const std::vector<ModelHandle>& models) {
   std::map<std::string, std::pair<int64_t, int64_t>> devices;
   for (const ModelHandle& model : models) {
-    const EngineInfo& info = model->info();
+    const engine::EngineInfo& info = model->info();
     auto& [size, used] = devices[info.device];
     size = info.device_memory_bytes;
     used = info.device_memory_used_bytes + (info.device == "cpu" ? used : 0);
@@ -87,7 +87,7 @@ void CollectModelMetrics(const ModelRegistry& models, std::vector<MetricFamily>&
   Usage all;
   std::map<std::string, Usage> by_name;  // during a swap, two models have one name
   for (const ModelHandle& model : in_memory) {
-    const EngineStats stats = model->stats();
+    const engine::EngineStats stats = model->stats();
     all.Add(*model, stats);
     by_name[model->name].Add(*model, stats);
   }
@@ -155,4 +155,4 @@ void CollectModelMetrics(const ModelRegistry& models, std::vector<MetricFamily>&
                               {{static_cast<double>(totals.unloads)}}));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

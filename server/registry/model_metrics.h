@@ -4,7 +4,7 @@
 
 #include <vector>
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 
 class ModelRegistry;
 
@@ -13,4 +13,4 @@ class ModelRegistry;
 void CollectModelMetrics(const ModelRegistry& models,
                          std::vector<prometheus::MetricFamily>& families);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

@@ -8,7 +8,7 @@
 #include "runtime/hub/hub_files.h"
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 
 // The default leaves out the folders above a local model.
 std::string ModelName(const ModelOptions& options) {
@@ -18,7 +18,7 @@ std::string ModelName(const ModelOptions& options) {
   const bool local = path.is_absolute() || path.extension() == ".gguf" || exists(path, error);
   if (!local) {
     // Pinning a revision does not change what clients ask for.
-    const StatusOr<HubId> id = ParseHubId(options.source);
+    const StatusOr<hub::HubId> id = hub::ParseHubId(options.source);
     return RepairUtf8(!id.ok() ? options.source
                                : id->repo + (id->tag.empty() ? "" : ":") + id->tag);
   }
@@ -41,7 +41,7 @@ bool IsWord(std::string_view word) {
 
 // Anyone can put a revision in a repository, by a pull request. So a pattern has to allow it.
 bool Allows(const std::vector<std::string>& patterns, std::string_view source) {
-  const StatusOr<HubId> id = ParseHubId(source);
+  const StatusOr<hub::HubId> id = hub::ParseHubId(source);
   if (!id.ok() || (!id->tag.empty() && !IsWord(id->tag))) return false;
   for (const std::string& repo : {id->repo, id->repo.substr(0, id->repo.find('/')) + "/*"}) {
     const auto names_it = [&](const std::string& pattern) {
@@ -78,7 +78,7 @@ bool FilesStayWithin(const fs::path& root, const fs::path& path) {
 // A folder's modules have subfolders of their own.
 bool StaysWithin(const fs::path& root, const fs::path& path) {
   if (!FilesStayWithin(root, path)) return false;
-  const auto settings = ListModuleSettings(path).value_or(std::vector<std::string>());
+  const auto settings = formats::ListModuleSettings(path).value_or(std::vector<std::string>());
   return std::ranges::all_of(settings, [&](const std::string& name) {
     return FilesStayWithin(root, (path / name).parent_path());
   });
@@ -127,4 +127,4 @@ StatusOr<std::string> ModelSources::Confine(std::string_view source) const {
                           Excerpt(source));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

@@ -12,20 +12,20 @@
 #include "server/registry/sampling_fields.h"
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 
 struct ModelOptions {
   std::string source;  // a path or a hub id
   std::string name;    // empty: the hub id without its revision, or the file's or folder's name
-  std::optional<QuantPreset> quantize;
+  std::optional<quantize::QuantPreset> quantize;
   // Keeps the converted weights. Empty: the default folder. No value: they are not kept.
   std::optional<std::string> quantize_cache = "";
   std::string chat_template;  // a file that replaces the model's own
   SamplingDefaults sampling_defaults;
-  bool on_demand = false;               // loads at its first use, not at start-up
-  std::chrono::seconds idle_unload{0};  // 0: never
-  std::optional<ModelJob> made_for;     // if that is known yet
-  EngineOptions engine;                 // its abandon_load also ends a download
+  bool on_demand = false;                    // loads at its first use, not at start-up
+  std::chrono::seconds idle_unload{0};       // 0: never
+  std::optional<models::ModelJob> made_for;  // if that is known yet
+  engine::EngineOptions engine;              // its abandon_load also ends a download
 
   // Whether a request loads it, and so whether it may be unloaded to make room.
   bool loads_itself() const { return on_demand || idle_unload.count() > 0; }
@@ -52,10 +52,10 @@ bool IsHubPattern(std::string_view pattern);
 
 // Downloads the model if need be. `observer` may be null, and otherwise outlives the model.
 StatusOr<ModelHandle> LoadServedModel(const ModelOptions& options,
-                                      EngineObserver* observer = nullptr);
+                                      engine::EngineObserver* observer = nullptr);
 
 // What the model is made for, if its files are on this machine and can be read. It loads no
 // weights.
-std::optional<ModelJob> PeekAtJob(const ModelOptions& options);
+std::optional<models::ModelJob> PeekAtJob(const ModelOptions& options);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

@@ -7,7 +7,7 @@
 #include "base/status_payload.h"
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 
 void ModelRegistry::Close() {
   const Lock lock(mutex_);
@@ -34,11 +34,11 @@ Status ModelRegistry::Readiness() const {
 
 StatusOr<ModelHandle> ModelRegistry::Find(std::string_view name) {
   if (auto found = Acquire(name, nullptr)) return *std::move(found);
-  return WithRetryHint(Unavailable("the model is still loading"), kOverloadRetryHint);
+  return WithRetryHint(Unavailable("the model is still loading"), access::kOverloadRetryHint);
 }
 
 std::optional<StatusOr<ModelHandle>> ModelRegistry::Acquire(std::string_view name, Receiver later,
-                                                            std::optional<ModelJob> job) {
+                                                            std::optional<models::ModelJob> job) {
   const Lock lock(mutex_);
   if (!started_) return Unavailable("the model is still loading");
   const StatusOr<Entry*> found = name.empty() && job ? ChooseFor(*job) : Lookup(name);
@@ -62,9 +62,9 @@ StatusOr<ModelRegistry::Entry*> ModelRegistry::Lookup(std::string_view name) {
   return NotFound("there is no model \"{}\"; this server has {}", Excerpt(name), served.substr(2));
 }
 
-StatusOr<ModelRegistry::Entry*> ModelRegistry::ChooseFor(ModelJob job) {
+StatusOr<ModelRegistry::Entry*> ModelRegistry::ChooseFor(models::ModelJob job) {
   // Failing one that is made for it, a model that generates can also embed.
-  for (const ModelJob wanted : {job, ModelJob::kGenerate}) {
+  for (const models::ModelJob wanted : {job, models::ModelJob::kGenerate}) {
     for (Entry& entry : entries_) {
       if (entry.available() && entry.options.made_for.value_or(wanted) == wanted) return &entry;
     }
@@ -126,4 +126,4 @@ ModelRegistry::Totals ModelRegistry::totals() const {
   return totals_;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

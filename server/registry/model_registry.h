@@ -17,7 +17,7 @@
 #include "server/registry/model_options.h"
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 
 // The models that requests can name: which are in memory, under one budget, and which load when
 // asked for. A model that is replaced or unloaded stays until its last handle is dropped.
@@ -71,7 +71,7 @@ class ModelRegistry {
   // not block, on another thread. With a `job`, an empty name is the first model that is made for
   // it, or that has never been read and so may be.
   std::optional<StatusOr<ModelHandle>> Acquire(std::string_view name, Receiver later,
-                                               std::optional<ModelJob> job = {});
+                                               std::optional<models::ModelJob> job = {});
 
   // Loads a model and gives it its name, taking that from any model that has it. If the load
   // fails, nothing changes. `done` may run before Load returns.
@@ -116,12 +116,12 @@ class ModelRegistry {
 
   // All but the two threads' loops need the lock.
   StatusOr<Entry*> Lookup(std::string_view name);
-  StatusOr<Entry*> ChooseFor(ModelJob job);
+  StatusOr<Entry*> ChooseFor(models::ModelJob job);
   ModelHandle Lend(Resident& resident);
   Status Enqueue(const ModelOptions& options, bool for_requests, Receiver& receiver);
   StatusOr<Resident*> LoadAndInstall(Lock& lock, ModelOptions options);
   Resident& Install(ModelOptions options, ModelHandle model);
-  void SetBudgets(EngineOptions& options) const;
+  void SetBudgets(engine::EngineOptions& options) const;
   std::vector<const Resident*> AllResidents() const;
   // `no_room` is the error of a load that did not fit.
   bool Competes(const Resident& resident, const Status& no_room) const;
@@ -151,4 +151,4 @@ class ModelRegistry {
   std::thread unload_thread_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

@@ -13,7 +13,7 @@
 #include "runtime/formats/hf_side_files.h"
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 namespace {
 
 std::optional<double> ReadField(const SamplingField& field, const std::string& text) {
@@ -23,8 +23,8 @@ std::optional<double> ReadField(const SamplingField& field, const std::string& t
 }
 
 // Rules of transformers' and settings of llama.cpp's samplers that we lack.
-Status RefuseOtherSamplers(const Metadata& metadata, bool penalizes) {
-  RW_ASSIGN_OR_RETURN(const std::string rule, metadata.GetString(kUnsupportedRuleKey, ""));
+Status RefuseOtherSamplers(const formats::Metadata& metadata, bool penalizes) {
+  RW_ASSIGN_OR_RETURN(const std::string rule, metadata.GetString(formats::kUnsupportedRuleKey, ""));
   if (!rule.empty()) return Unimplemented("{} is not supported", Excerpt(rule, 128));
   const std::pair<std::string_view, double> neutral[] = {
       {"mirostat", 0}, {"xtc_probability", 0}, {"penalty_last_n", -1}, {"sequence", 0}};
@@ -37,7 +37,8 @@ Status RefuseOtherSamplers(const Metadata& metadata, bool penalizes) {
   return OkStatus();
 }
 
-StatusOr<SamplingFields> FillFromModel(const SamplingFields& given, const Metadata& metadata) {
+StatusOr<SamplingFields> FillFromModel(const SamplingFields& given,
+                                       const formats::Metadata& metadata) {
   SamplingFields own;
   for (const SamplingField& field : kSamplingFields) {
     const std::string_view key = field.model_key;
@@ -49,7 +50,7 @@ StatusOr<SamplingFields> FillFromModel(const SamplingFields& given, const Metada
                           : static_cast<float>(std::fmin(std::fmax(value, -FLT_MAX), FLT_MAX));
   }
   RW_RETURN_IF_ERROR(RefuseOtherSamplers(metadata, own["repetition_penalty"].value_or(1) != 1));
-  RW_RETURN_IF_ERROR(ValidateSampling(own.Params(), /*vocab_size=*/0));
+  RW_RETURN_IF_ERROR(engine::ValidateSampling(own.Params(), /*vocab_size=*/0));
   return given.Or(own);
 }
 
@@ -105,12 +106,12 @@ StatusOr<SamplingDefaults> ParseSamplingDefaults(const std::vector<std::string>&
     }
     defaults.fields[name] = value;
   }
-  RW_RETURN_IF_ERROR(ValidateSampling(defaults.fields.Params(), /*vocab_size=*/0));
+  RW_RETURN_IF_ERROR(engine::ValidateSampling(defaults.fields.Params(), /*vocab_size=*/0));
   return defaults;
 }
 
 StatusOr<SamplingFields> ResolveSamplingDefaults(const SamplingDefaults& defaults,
-                                                 const Metadata& metadata) {
+                                                 const formats::Metadata& metadata) {
   if (!defaults.from_model) return defaults.fields;
   StatusOr<SamplingFields> filled = FillFromModel(defaults.fields, metadata);
   if (filled.ok()) return filled;
@@ -120,4 +121,4 @@ StatusOr<SamplingFields> ResolveSamplingDefaults(const SamplingDefaults& default
       Message(filled.status()));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

@@ -12,7 +12,7 @@
 #include "runtime/engine/request.h"
 #include "runtime/formats/metadata.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 
 struct SamplingFields {
   SamplingFields Or(const SamplingFields& defaults) const;
@@ -44,6 +44,6 @@ StatusOr<SamplingDefaults> ParseSamplingDefaults(const std::vector<std::string>&
 
 // Refuses those of the model's own that cannot be followed.
 StatusOr<SamplingFields> ResolveSamplingDefaults(const SamplingDefaults& defaults,
-                                                 const Metadata& metadata);
+                                                 const formats::Metadata& metadata);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

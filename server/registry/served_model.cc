@@ -5,14 +5,15 @@
 #include "base/log.h"
 #include "server/registry/generation_support.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 namespace {
 
-StatusOr<ChatTemplate> ParseChatTemplate(const std::string& name, const Tokenizer& tokenizer) {
+StatusOr<chat::ChatTemplate> ParseChatTemplate(const std::string& name,
+                                               const text::Tokenizer& tokenizer) {
   if (tokenizer.chat_template().empty()) {
     return FailedPrecondition("{} has no chat template; send a raw prompt instead", name);
   }
-  auto parsed = ChatTemplate::Parse(tokenizer.chat_template(), tokenizer.template_tokens());
+  auto parsed = chat::ChatTemplate::Parse(tokenizer.chat_template(), tokenizer.template_tokens());
   if (parsed.ok()) return parsed;
   Status error =
       FailedPrecondition("{} takes raw prompts only, as its chat template is unusable: {}", name,
@@ -21,9 +22,10 @@ StatusOr<ChatTemplate> ParseChatTemplate(const std::string& name, const Tokenize
   return error;
 }
 
-std::optional<ChatTemplate> ParseToolTemplate(const std::string& name, const Tokenizer& tokenizer) {
+std::optional<chat::ChatTemplate> ParseToolTemplate(const std::string& name,
+                                                    const text::Tokenizer& tokenizer) {
   if (tokenizer.tool_template().empty()) return std::nullopt;
-  auto parsed = ChatTemplate::Parse(tokenizer.tool_template(), tokenizer.template_tokens());
+  auto parsed = chat::ChatTemplate::Parse(tokenizer.tool_template(), tokenizer.template_tokens());
   if (parsed.ok()) return *std::move(parsed);
   LogWarning("{} gets tools through its default template, as its tool_use one is unusable: {}",
              name, Message(parsed.status()));
@@ -39,8 +41,9 @@ std::string ServedModel::fingerprint() const {
 
 int64_t ServedModel::memory_bytes() const { return info().memory_bytes; }
 
-std::shared_ptr<ServedModel> AssembleModel(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                                           std::unique_ptr<Engine> engine,
+std::shared_ptr<ServedModel> AssembleModel(std::string name,
+                                           std::unique_ptr<text::Tokenizer> tokenizer,
+                                           std::unique_ptr<engine::Engine> engine,
                                            GenerationSettings settings) {
   const int vocab_size = engine->info().vocab_size;
   if (tokenizer->vocab_size() > vocab_size) {
@@ -65,8 +68,9 @@ std::shared_ptr<ServedModel> AssembleModel(std::string name, std::unique_ptr<Tok
   return model;
 }
 
-std::shared_ptr<ServedModel> AssembleEncoder(std::string name, std::unique_ptr<Tokenizer> tokenizer,
-                                             std::unique_ptr<Engine> engine) {
+std::shared_ptr<ServedModel> AssembleEncoder(std::string name,
+                                             std::unique_ptr<text::Tokenizer> tokenizer,
+                                             std::unique_ptr<engine::Engine> engine) {
   auto model = std::make_shared<ServedModel>();
   model->chat_template = FailedPrecondition("{} is an encoder and has no chat template", name);
   model->name = std::move(name);
@@ -75,4 +79,4 @@ std::shared_ptr<ServedModel> AssembleEncoder(std::string name, std::unique_ptr<T
   return model;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

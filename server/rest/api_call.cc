@@ -12,7 +12,7 @@
 #include "server/access/limits.h"
 #include "server/api/dispatcher.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 namespace {
 
 constexpr size_t kMaxMessageBytes = 2048;
@@ -48,7 +48,7 @@ ErrorKind KindOf(const Status& error) {
     case absl::StatusCode::kOutOfRange:
     case absl::StatusCode::kUnimplemented: {
       // Agents look for this code, to know when to shorten their history.
-      const bool overflow = OverflowOf(error).has_value();
+      const bool overflow = engine::OverflowOf(error).has_value();
       return {400, kInvalid, overflow ? "context_length_exceeded" : "invalid_request", kInvalid};
     }
     default:
@@ -58,7 +58,7 @@ ErrorKind KindOf(const Status& error) {
 
 // Clients know a full context by these.
 std::string OverflowWords(Dialect dialect, const Status& error) {
-  const std::optional<Overflow> overflow = OverflowOf(error);
+  const std::optional<engine::Overflow> overflow = engine::OverflowOf(error);
   if (!overflow) return "";
   if (dialect == Dialect::kOpenAi) {
     return fmt::format("This model's maximum context length is {} tokens. ", overflow->context);
@@ -69,7 +69,7 @@ std::string OverflowWords(Dialect dialect, const Status& error) {
 
 }  // namespace
 
-Dialect DialectOf(const HttpHead& head) {
+Dialect DialectOf(const http::HttpHead& head) {
   const bool anthropic =
       head.path.starts_with("/v1/messages") || !head.Header("anthropic-version").empty();
   return anthropic ? Dialect::kAnthropic : Dialect::kOpenAi;
@@ -92,8 +92,8 @@ JsonText ErrorBody(Dialect dialect, const Status& error) {
                                    {"code", kind.openai_code}})}});
 }
 
-HttpResponse ErrorResponse(Dialect dialect, const Status& error) {
-  HttpResponse response = JsonResponse(ErrorBody(dialect, error));
+http::HttpResponse ErrorResponse(Dialect dialect, const Status& error) {
+  http::HttpResponse response = JsonResponse(ErrorBody(dialect, error));
   response.status = HttpStatus(error);
   if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   if (response.status == 429 || response.status == 503) {
@@ -105,12 +105,12 @@ HttpResponse ErrorResponse(Dialect dialect, const Status& error) {
   return response;
 }
 
-HttpResponse JsonResponse(JsonText body) {
+http::HttpResponse JsonResponse(JsonText body) {
   return {200, std::move(body).text(), "application/json"};
 }
 
-ApiCall::ApiCall(const char* name, Dialect dialect, const HttpHead& head,
-                 const ServiceContext& server)
+ApiCall::ApiCall(const char* name, Dialect dialect, const http::HttpHead& head,
+                 const api::ServiceContext& server)
     : server_(server),
       record_(
           name, [&head](std::string_view header) { return head.Header(header); }, server),
@@ -119,7 +119,7 @@ ApiCall::ApiCall(const char* name, Dialect dialect, const HttpHead& head,
 
 ApiCall::~ApiCall() { End(ClientLeft()); }
 
-void ApiCall::Receive(std::string body, std::shared_ptr<HttpResponder> responder) {
+void ApiCall::Receive(std::string body, std::shared_ptr<http::HttpResponder> responder) {
   body_bytes_ = body.size();
   body_ = std::move(body);
   responder_ = std::move(responder);
@@ -129,7 +129,8 @@ void ApiCall::ReadBody(std::function<void(JsonView)> read, std::function<void()>
   auto task = [self = shared_from_this(), read = std::move(read), then = std::move(then)] {
     {
       // What is read from the document, and the text that is made of that, outlast it.
-      Status room = self->record_.caller().memory.Hold(kCopiesOfRequest * std::ssize(self->body_));
+      Status room =
+          self->record_.caller().memory.Hold(access::kCopiesOfRequest * std::ssize(self->body_));
       if (room.ok()) room = ScratchMeter::Need(JsonDocument::BytesFor(self->body_));
       if (!room.ok()) return self->Fail(room);
       JsonDocument document(std::exchange(self->body_, {}));
@@ -145,8 +146,8 @@ void ApiCall::ReadBody(std::function<void(JsonView)> read, std::function<void()>
   server_.dispatcher.Run(record_.caller(), body_bytes_, std::move(task));
 }
 
-void ApiCall::Answer(JsonText body, const CallSummary& summary) {
-  HttpResponse response = JsonResponse(std::move(body));
+void ApiCall::Answer(JsonText body, const api::CallSummary& summary) {
+  http::HttpResponse response = JsonResponse(std::move(body));
   // The connection copies it behind its header.
   const Status room = record_.caller().memory.Hold(2 * std::ssize(response.body));
   if (!room.ok()) return Fail(room, summary);
@@ -154,29 +155,29 @@ void ApiCall::Answer(JsonText body, const CallSummary& summary) {
   Send(Stamped(std::move(response)));
 }
 
-void ApiCall::Fail(const Status& error, const CallSummary& summary) {
+void ApiCall::Fail(const Status& error, const api::CallSummary& summary) {
   Send(Refusal(error, summary));
 }
 
 // Shutdown waits for calls, so this one is kept until its bytes are out.
-void ApiCall::Send(HttpResponse response) {
+void ApiCall::Send(http::HttpResponse response) {
   responder_->Send(std::move(response), [self = shared_from_this()](bool /*written*/) {});
 }
 
-void ApiCall::End(const Status& status, const CallSummary& summary) {
+void ApiCall::End(const Status& status, const api::CallSummary& summary) {
   if (!ended_.exchange(true)) record_.End(status, summary);
 }
 
-HttpResponse ApiCall::Refusal(const Status& error, const CallSummary& summary) {
+http::HttpResponse ApiCall::Refusal(const Status& error, const api::CallSummary& summary) {
   End(error, summary);
   return Stamped(ErrorResponse(dialect_, error));
 }
 
-HttpResponse ApiCall::Stamped(HttpResponse response) const {
+http::HttpResponse ApiCall::Stamped(http::HttpResponse response) const {
   const std::string& id = record_.caller().request_id;
   response.headers.emplace_back("X-Request-Id", id);
   if (dialect_ == Dialect::kAnthropic) response.headers.emplace_back("Request-Id", id);
   return response;
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

@@ -1,34 +1,35 @@
 #include "server/rest/block_writer.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 
 JsonText ArgumentsObject(const Block& call) {
   JsonDocument document(call.content);
   return document.root().is_object() ? JsonText::Raw(document.root().Text()) : Object();
 }
 
-std::string BlockWriter::Events(size_t /*prompt*/, const GenerationEvent& event) {
+std::string BlockWriter::Events(size_t /*prompt*/, const api::GenerationEvent& event) {
   std::string events;
   if (event.header) {
     header_ = *event.header;
     events = Begin();
   }
-  for (const ChoicePiece& piece : event.choices) Add(piece, &events);
+  for (const api::ChoicePiece& piece : event.choices) Add(piece, &events);
   return events;
 }
 
-std::string BlockWriter::LastEvents(const TokenUsage& usage) {
+std::string BlockWriter::LastEvents(const api::TokenUsage& usage) {
   const std::string closing = Close(blocks_.back());
   return closing + End(usage);
 }
 
-JsonText BlockWriter::Whole(std::span<const GenerationEvent> answers, const TokenUsage& usage) {
+JsonText BlockWriter::Whole(std::span<const api::GenerationEvent> answers,
+                            const api::TokenUsage& usage) {
   header_ = *answers[0].header;
   Add(answers[0].choices[0], nullptr);
   return Finished(usage);
 }
 
-void BlockWriter::Add(const ChoicePiece& piece, std::string* events) {
+void BlockWriter::Add(const api::ChoicePiece& piece, std::string* events) {
   const auto open = [&](Block block) {
     if (events != nullptr && !blocks_.empty()) *events += Close(blocks_.back());
     block.index = blocks_.size();
@@ -44,7 +45,7 @@ void BlockWriter::Add(const ChoicePiece& piece, std::string* events) {
 
   fill(Block::Kind::kReasoning, piece.reasoning);
   fill(Block::Kind::kText, piece.text);
-  for (const ToolCallDelta& call : piece.tool_calls) {
+  for (const chat::ToolCallDelta& call : piece.tool_calls) {
     if (!call.id.empty()) open({.kind = Block::Kind::kCall, .call_id = call.id, .name = call.name});
     fill(Block::Kind::kCall, call.arguments);
   }
@@ -55,4 +56,4 @@ void BlockWriter::Add(const ChoicePiece& piece, std::string* events) {
   if (blocks_.empty()) open({Block::Kind::kText});
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

@@ -7,7 +7,7 @@
 
 #include "server/rest/generation_api.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 
 struct Block {
   enum class Kind { kReasoning, kText, kCall };
@@ -23,9 +23,9 @@ JsonText ArgumentsObject(const Block& call);
 
 class BlockWriter : public AnswerWriter {
  public:
-  std::string Events(size_t prompt, const GenerationEvent& event) final;
-  std::string LastEvents(const TokenUsage& usage) final;
-  JsonText Whole(std::span<const GenerationEvent> answers, const TokenUsage& usage) final;
+  std::string Events(size_t prompt, const api::GenerationEvent& event) final;
+  std::string LastEvents(const api::TokenUsage& usage) final;
+  JsonText Whole(std::span<const api::GenerationEvent> answers, const api::TokenUsage& usage) final;
 
  protected:
   // Each of these returns events.
@@ -33,23 +33,23 @@ class BlockWriter : public AnswerWriter {
   virtual std::string Open(const Block& block) = 0;
   virtual std::string Fill(const Block& block, const std::string& more) = 0;
   virtual std::string Close(const Block& block) = 0;
-  virtual std::string End(const TokenUsage& usage) = 0;
+  virtual std::string End(const api::TokenUsage& usage) = 0;
 
-  virtual JsonText Finished(const TokenUsage& usage) const = 0;
+  virtual JsonText Finished(const api::TokenUsage& usage) const = 0;
 
-  const GenerationHeader& header() const { return header_; }
+  const api::GenerationHeader& header() const { return header_; }
   const std::vector<Block>& blocks() const { return blocks_; }
-  std::optional<FinishReason> finish_reason() const { return finish_reason_; }
+  std::optional<engine::FinishReason> finish_reason() const { return finish_reason_; }
   const std::string& stop_string() const { return stop_string_; }
 
  private:
   // Adds to `events` unless it is null.
-  void Add(const ChoicePiece& piece, std::string* events);
+  void Add(const api::ChoicePiece& piece, std::string* events);
 
-  GenerationHeader header_;
+  api::GenerationHeader header_;
   std::vector<Block> blocks_;
-  std::optional<FinishReason> finish_reason_;
+  std::optional<engine::FinishReason> finish_reason_;
   std::string stop_string_;
 };
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

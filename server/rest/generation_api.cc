@@ -10,17 +10,17 @@
 #include "server/api/event_stream.h"
 #include "server/api/request_plan.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 namespace {
 
-size_t ApproximateBytes(const std::vector<SpelledLogprob>& logprobs) {
+size_t ApproximateBytes(const std::vector<api::SpelledLogprob>& logprobs) {
   size_t bytes = 0;
-  for (const SpelledLogprob& token : logprobs) bytes += (1 + token.top.size()) * kLogprobBytes;
+  for (const api::SpelledLogprob& token : logprobs) bytes += (1 + token.top.size()) * kLogprobBytes;
   return bytes;
 }
 
 Status HoldParsed(const ApiCall& call, const GenerationCall& parsed) {
-  int64_t bytes = IndexBytes(parsed.requests[0].prompt);
+  int64_t bytes = api::IndexBytes(parsed.requests[0].prompt);
   for (size_t i = 1; i < parsed.requests.size(); ++i)
     bytes += static_cast<int64_t>(parsed.requests[i].SettingsBytes());
   return call.record().caller().memory.Hold(bytes);
@@ -43,16 +43,16 @@ class Job : public std::enable_shared_from_this<Job> {
   }
 
  private:
-  const CallMemory& memory() const { return call_->record().caller().memory; }
+  const access::CallMemory& memory() const { return call_->record().caller().memory; }
 
   void Prepare() {
     if (const Status room = HoldParsed(*call_, parsed_); !room.ok()) return Fail(room);
     if (!parsed_.writer->needs_model()) return Start();
     call_->server().dispatcher.WithModel(
         call_->record().caller(), parsed_.requests[0].model, call_->body_bytes(),
-        [self = shared_from_this()](const StatusOr<ModelHandle>& model) {
+        [self = shared_from_this()](const StatusOr<registry::ModelHandle>& model) {
           if (!model.ok()) return self->Fail(model.status());
-          for (GenerationRequest& request : self->parsed_.requests) {
+          for (api::GenerationRequest& request : self->parsed_.requests) {
             const Status status = self->parsed_.writer->Prepare(**model, request);
             if (!status.ok()) return self->Fail(status);
           }
@@ -65,10 +65,10 @@ class Job : public std::enable_shared_from_this<Job> {
     if (ended_) return;
     prompts_left_ = parsed_.requests.size();
     answers_.resize(prompts_left_);
-    for (GenerationRequest& request : parsed_.requests) {
+    for (api::GenerationRequest& request : parsed_.requests) {
       streams_.push_back(call_->server().dispatcher.Generate(
           call_->record().caller(), call_->body_bytes() / prompts_left_,
-          [held = std::make_shared<GenerationRequest>(std::move(request))] {
+          [held = std::make_shared<api::GenerationRequest>(std::move(request))] {
             return std::move(*held);
           }));
     }
@@ -77,13 +77,13 @@ class Job : public std::enable_shared_from_this<Job> {
 
   void Await(size_t prompt) {
     streams_[prompt]->Next(
-        [self = shared_from_this(), prompt](const StatusOr<GenerationEvent>& event) {
+        [self = shared_from_this(), prompt](const StatusOr<api::GenerationEvent>& event) {
           const Status status = event.ok() ? self->OnEvent(prompt, *event) : event.status();
           if (!status.ok()) self->Fail(status);
         });
   }
 
-  Status OnEvent(size_t prompt, const GenerationEvent& event) {
+  Status OnEvent(size_t prompt, const api::GenerationEvent& event) {
     const std::lock_guard lock(mutex_);
     if (ended_) return OkStatus();
     if (event.header) model_ = event.header->model;
@@ -94,7 +94,7 @@ class Job : public std::enable_shared_from_this<Job> {
     if (!parsed_.stream) return Gather(prompt, event);
 
     std::string events = parsed_.writer->Events(prompt, event);
-    const CallMemory unsent = memory().Part();
+    const access::CallMemory unsent = memory().Part();
     RW_RETURN_IF_ERROR(unsent.Hold(std::ssize(events)));
     if (prompts_left_ == 0) {
       ended_ = true;
@@ -105,16 +105,17 @@ class Job : public std::enable_shared_from_this<Job> {
     return OkStatus();
   }
 
-  Status Gather(size_t prompt, const GenerationEvent& event) {
-    Append(event, answers_[prompt]);
+  Status Gather(size_t prompt, const api::GenerationEvent& event) {
+    api::Append(event, answers_[prompt]);
     const size_t before = gathered_bytes_;
     gathered_bytes_ += ApproximateBytes(event.prompt_logprobs);
-    for (const ChoicePiece& piece : event.choices) {
+    for (const api::ChoicePiece& piece : event.choices) {
       gathered_bytes_ += ApproximateBytes(piece.logprobs) + piece.text.size() +
                          piece.reasoning.size() + piece.token_ids.size() * sizeof(TokenId);
     }
-    if (gathered_bytes_ > kMaxWholeAnswerBytes) {
-      return ResourceExhausted("the answer is over {} MiB; set stream", kMaxWholeAnswerBytes >> 20);
+    if (gathered_bytes_ > access::kMaxWholeAnswerBytes) {
+      return ResourceExhausted("the answer is over {} MiB; set stream",
+                               access::kMaxWholeAnswerBytes >> 20);
     }
     // A vector or a string may have room for as much again.
     RW_RETURN_IF_ERROR(memory().Hold(2 * static_cast<int64_t>(gathered_bytes_ - before)));
@@ -127,7 +128,7 @@ class Job : public std::enable_shared_from_this<Job> {
       self->call_->Answer(self->parsed_.writer->Whole(self->answers_, self->usage_),
                           self->Summary());
     };
-    if (gathered_bytes_ <= Dispatcher::kLargeRequestBytes) {
+    if (gathered_bytes_ <= api::Dispatcher::kLargeRequestBytes) {
       send();
     } else {
       call_->server().dispatcher.Run(call_->record().caller(), gathered_bytes_, send);
@@ -137,16 +138,16 @@ class Job : public std::enable_shared_from_this<Job> {
 
   // The status line waits for the first event, so that most errors get a status of their own.
   void Stream(std::string events, std::optional<size_t> next_prompt,
-              const CallMemory& unsent = {}) {
+              const access::CallMemory& unsent = {}) {
     auto written = [self = shared_from_this(), next_prompt, unsent](bool ok) {
       if (ok && next_prompt) self->Await(*next_prompt);
     };
-    HttpResponder& responder = call_->responder();
+    http::HttpResponder& responder = call_->responder();
     if (!std::exchange(begun_, true)) {
-      HttpResponse head{200,
-                        "",
-                        "text/event-stream; charset=utf-8",
-                        {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
+      http::HttpResponse head{200,
+                              "",
+                              "text/event-stream; charset=utf-8",
+                              {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
       if (!ended_) {
         head.body = std::move(events);
         return responder.Begin(call_->Stamped(std::move(head)), std::move(written));
@@ -165,7 +166,7 @@ class Job : public std::enable_shared_from_this<Job> {
     Stream(parsed_.writer->ErrorEvents(error), std::nullopt);
   }
 
-  void Count(const TokenUsage& usage) {
+  void Count(const api::TokenUsage& usage) {
     usage_.prompt_tokens += usage.prompt_tokens;
     usage_.completion_tokens += usage.completion_tokens;
     usage_.cached_tokens += usage.cached_tokens;
@@ -173,19 +174,21 @@ class Job : public std::enable_shared_from_this<Job> {
     usage_.reasoning_tokens += usage.reasoning_tokens;
   }
 
-  CallSummary Summary() const { return {model_, usage_.prompt_tokens, usage_.completion_tokens}; }
+  api::CallSummary Summary() const {
+    return {model_, usage_.prompt_tokens, usage_.completion_tokens};
+  }
 
   const ApiCallPtr call_;
   GenerationCall parsed_;  // the worker's alone until Start
 
   std::mutex mutex_;
-  std::vector<std::shared_ptr<EventStream>> streams_;  // fixed once Start returns
+  std::vector<std::shared_ptr<api::EventStream>> streams_;  // fixed once Start returns
   size_t prompts_left_ = 0;
   bool begun_ = false;
   bool ended_ = false;
   std::string model_;
-  TokenUsage usage_;
-  std::vector<GenerationEvent> answers_;
+  api::TokenUsage usage_;
+  std::vector<api::GenerationEvent> answers_;
   size_t gathered_bytes_ = 0;
 };
 
@@ -197,9 +200,9 @@ void Generate(const ApiCallPtr& call, GenerationParser parse) {
 
 void CountTokens(const ApiCallPtr& call, GenerationParser parse) {
   const auto parsed = std::make_shared<GenerationCall>();
-  const auto count = [call, parsed](const StatusOr<ModelHandle>& model) {
+  const auto count = [call, parsed](const StatusOr<registry::ModelHandle>& model) {
     if (!model.ok()) return call->Fail(model.status());
-    const auto ids = EncodePrompt(**model, parsed->requests[0].prompt);
+    const auto ids = api::EncodePrompt(**model, parsed->requests[0].prompt);
     if (!ids.ok()) return call->Fail(ids.status());
     call->Answer(
         Object({{"object", If(call->dialect() == Dialect::kOpenAi, "response.input_tokens")},
@@ -221,7 +224,7 @@ std::string NewId(std::string_view prefix) {
   return fmt::format("{}{:08x}{:08x}{:08x}", prefix, entropy(), entropy(), entropy());
 }
 
-JsonText Warnings(const GenerationHeader& header) {
+JsonText Warnings(const api::GenerationHeader& header) {
   return If(!header.warnings.empty(), ArrayOf(header.warnings));
 }
 
@@ -229,4 +232,4 @@ int64_t UnixSeconds() {
   return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

@@ -16,7 +16,7 @@
 #include "server/rest/api_call.h"
 #include "server/rest/json_text.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 
 // About what one log-probability takes in JSON.
 inline constexpr size_t kLogprobBytes = 64;
@@ -28,21 +28,23 @@ class AnswerWriter {
 
   // If it needs the model's tokenizer, Prepare is called for each request before any starts.
   virtual bool needs_model() const { return false; }
-  virtual Status Prepare(const ServedModel& /*model*/, GenerationRequest& /*request*/) {
+  virtual Status Prepare(const registry::ServedModel& /*model*/,
+                         api::GenerationRequest& /*request*/) {
     return OkStatus();
   }
 
-  virtual std::string Events(size_t prompt, const GenerationEvent& event) = 0;
+  virtual std::string Events(size_t prompt, const api::GenerationEvent& event) = 0;
   // One of these two ends a stream. `usage` is over all prompts.
-  virtual std::string LastEvents(const TokenUsage& usage) = 0;
+  virtual std::string LastEvents(const api::TokenUsage& usage) = 0;
   virtual std::string ErrorEvents(const Status& error) = 0;
 
   // Each answer is the sum of one prompt's events.
-  virtual JsonText Whole(std::span<const GenerationEvent> answers, const TokenUsage& usage) = 0;
+  virtual JsonText Whole(std::span<const api::GenerationEvent> answers,
+                         const api::TokenUsage& usage) = 0;
 };
 
 struct GenerationCall {
-  std::vector<GenerationRequest> requests;  // one for each prompt
+  std::vector<api::GenerationRequest> requests;  // one for each prompt
   bool stream = false;
   std::unique_ptr<AnswerWriter> writer;
 };
@@ -60,6 +62,6 @@ void CountTokens(const ApiCallPtr& call, GenerationParser parse);
 std::string NewId(std::string_view prefix);
 int64_t UnixSeconds();
 // Left out if there are none.
-JsonText Warnings(const GenerationHeader& header);
+JsonText Warnings(const api::GenerationHeader& header);
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 
 JsonText::JsonText(float value) : text_(std::isfinite(value) ? fmt::format("{}", value) : "null") {
   // A typed reader should not find an integer where it expects a float.
@@ -55,4 +55,4 @@ std::string ServerEvent(std::string_view name, const JsonText& data) {
   return fmt::format("event: {}\ndata: {}\n\n", name, data.text());
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 
 // One value, already written. One made by default is left out of objects and arrays.
 class JsonText {
@@ -77,4 +77,4 @@ JsonText ArrayOf(const Items& items) {
 // A server-sent event, with a name unless `name` is empty.
 std::string ServerEvent(std::string_view name, const JsonText& data);
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

@@ -7,10 +7,10 @@
 
 #include "server/access/limits.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 namespace {
 
-using Format = OutputFormat::Kind;
+using Format = grammar::OutputFormat::Kind;
 
 constexpr std::string_view kBillingStamp = "x-anthropic-billing-header:";
 
@@ -62,8 +62,8 @@ constexpr std::pair<std::string_view, std::string_view> kUnsupported[] = {
     {"xtc_probability", "0"},
 };
 
-void ReadLogitBias(JsonView biases, SamplingFields& sampling) {
-  for (const auto& [key, bias] : biases.Members(kMaxLogitBiases)) {
+void ReadLogitBias(JsonView biases, registry::SamplingFields& sampling) {
+  for (const auto& [key, bias] : biases.Members(access::kMaxLogitBiases)) {
     TokenId id = 0;
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
     if (error != std::errc() || end != key.data() + key.size()) {
@@ -74,8 +74,8 @@ void ReadLogitBias(JsonView biases, SamplingFields& sampling) {
   std::ranges::sort(sampling.logit_bias);
 }
 
-SamplingFields ReadSampling(JsonView body) {
-  SamplingFields sampling;
+registry::SamplingFields ReadSampling(JsonView body) {
+  registry::SamplingFields sampling;
   for (const SamplingField& field : kSamplingFields) {
     JsonView value = body[field.name];
     if (field.name == "repetition_penalty") value = value.Or(body["repeat_penalty"]);
@@ -90,18 +90,18 @@ SamplingFields ReadSampling(JsonView body) {
   return sampling;
 }
 
-void SetFormat(JsonView field, Format kind, GenerationRequest& request) {
+void SetFormat(JsonView field, Format kind, api::GenerationRequest& request) {
   if (!field.given()) return;
-  OutputFormat& format = request.output_format;
+  grammar::OutputFormat& format = request.output_format;
   if (format.kind != Format::kText) field.Fail("is a second output format; give only one");
   format.kind = kind;
-  if (kind == Format::kChoice) format.choices = ReadStrings(field, kMaxFormatChoices);
+  if (kind == Format::kChoice) format.choices = ReadStrings(field, grammar::kMaxFormatChoices);
   if (kind == Format::kRegex) format.source = field.String();
   if (kind == Format::kJsonSchema)
     format.source = field.is_string() ? field.String() : field.Text();
 }
 
-void ReadGuidedFormats(JsonView body, GenerationRequest& request) {
+void ReadGuidedFormats(JsonView body, api::GenerationRequest& request) {
   const JsonView outputs = body["structured_outputs"];
   RefuseField(outputs["grammar"]);
   RefuseField(outputs["structural_tag"]);
@@ -121,14 +121,14 @@ void ReadGuidedFormats(JsonView body, GenerationRequest& request) {
 
 }  // namespace
 
-GenerationRequest ReadCommonFields(JsonView body) {
+api::GenerationRequest ReadCommonFields(JsonView body) {
   for (const auto& [name, harmless] : kUnsupported) RefuseField(body[name], harmless);
-  GenerationRequest request;
+  api::GenerationRequest request;
   request.model = body["model"].String();
   request.sampling = ReadSampling(body);
   if (body["seed"].Text() != "-1") request.seed = body["seed"].Bits();
-  request.stop = ReadStrings(body["stop"].Or(body["stop_sequences"]), kMaxStopStrings);
-  request.stop_token_ids = ReadTokenIds(body["stop_token_ids"], kMaxStopTokens);
+  request.stop = ReadStrings(body["stop"].Or(body["stop_sequences"]), access::kMaxStopStrings);
+  request.stop_token_ids = ReadTokenIds(body["stop_token_ids"], access::kMaxStopTokens);
   request.ignore_eos = body["ignore_eos"].Bool().value_or(false);
   request.priority = -body["priority"].Int().value_or(0);  // in vLLM, lower runs first
   request.cache_salt = body["cache_salt"].String();
@@ -168,7 +168,7 @@ std::vector<TokenId> ReadTokenIds(JsonView ids, size_t max_items) {
   return read;
 }
 
-void ReadOutputFormat(JsonView format, GenerationRequest& request) {
+void ReadOutputFormat(JsonView format, api::GenerationRequest& request) {
   if (!format.given()) return;
   const std::string type = format["type"].Required().OneOf({"text", "json_object", "json_schema"});
   if (type == "text") return;
@@ -186,29 +186,29 @@ void AppendPart(const std::string& part, std::string& text) {
   text += part;
 }
 
-Content ReadPart(JsonView part) {
+chat::Content ReadPart(JsonView part) {
   if (part.is_string()) return part.String();
   const std::string type = part["type"].Required().OneOf(
       {"text", "input_text", "output_text", "reasoning_text", "summary_text", "refusal"});
   return part[type == "refusal" ? "refusal" : "text"].Required().String();
 }
 
-Content ReadContent(JsonView content) {
+chat::Content ReadContent(JsonView content) {
   if (!content.is_array()) return content.String();
-  Content parts;
-  for (const JsonView part : content.Items(kMaxMessages))
+  chat::Content parts;
+  for (const JsonView part : content.Items(access::kMaxMessages))
     parts.Append(ReadPart(part), kBetweenParts);
   return parts;
 }
 
-ChatPrompt MakeChat(std::vector<ChatMessage> turns, JsonView body) {
+api::ChatPrompt MakeChat(std::vector<chat::ChatMessage> turns, JsonView body) {
   // Claude Code's first line changes from request to request, and is not meant for the model.
   if (!turns.empty() && turns[0].role == "system") {
     if (const std::string text = turns[0].content.Text(); text.starts_with(kBillingStamp)) {
       turns[0].content = text.substr(std::min(text.find('\n'), text.size() - 1) + 1);
     }
   }
-  ChatPrompt chat{std::move(turns)};
+  api::ChatPrompt chat{std::move(turns)};
   chat.continue_final_message = body["continue_final_message"].Bool().value_or(false);
   chat.options.add_generation_prompt =
       body["add_generation_prompt"].Bool().value_or(!chat.continue_final_message);
@@ -219,4 +219,4 @@ ChatPrompt MakeChat(std::vector<ChatMessage> turns, JsonView body) {
   return chat;
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

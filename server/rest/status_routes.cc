@@ -13,17 +13,18 @@
 #include "server/registry/model_registry.h"
 #include "server/rest/api_call.h"
 
-namespace ropewalk {
+namespace ropewalk::server::rest {
 namespace {
 
 constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 
-HttpResponse Probe(const Status& status, const char* good) {
+http::HttpResponse Probe(const Status& status, const char* good) {
   if (status.ok()) return {200, good};
   return {503, fmt::format("{}\n", Message(status))};
 }
 
-HttpResponse Answer(const HttpHead& head, const ModelRegistry& models, Metrics& metrics) {
+http::HttpResponse Answer(const http::HttpHead& head, const registry::ModelRegistry& models,
+                          metrics::Metrics& metrics) {
   if (!IsProbe(head.path) && head.path != "/metrics") return {404, "no such route\n"};
   if (head.method != "GET") {
     return {.status = 405, .body = "this route takes GET\n", .headers = {{"Allow", "GET, HEAD"}}};
@@ -62,7 +63,7 @@ class Guard {
     });
   }
 
-  Status Check(const HttpHead& head) const {
+  Status Check(const http::HttpHead& head) const {
     // A page cannot send a key that it does not have.
     if (policy_.has_keys || IsProbe(head.path) || Allows("*")) return OkStatus();
     if (const std::string_view origin = head.Header("Origin"); !origin.empty() && !Allows(origin)) {
@@ -92,12 +93,13 @@ class Guard {
   std::vector<std::string> hosts_ = {"", "localhost", MachineName()};
 };
 
-HttpPlan Preflight(const HttpHead& head) {
-  return {HttpResponse{.headers = {{"Access-Control-Allow-Methods", "GET, HEAD, POST"},
-                                   {"Access-Control-Allow-Headers",
-                                    std::string(head.Header("Access-Control-Request-Headers"))},
-                                   {"Access-Control-Allow-Private-Network", "true"},
-                                   {"Access-Control-Max-Age", "600"}}}};
+http::HttpPlan Preflight(const http::HttpHead& head) {
+  return {
+      http::HttpResponse{.headers = {{"Access-Control-Allow-Methods", "GET, HEAD, POST"},
+                                     {"Access-Control-Allow-Headers",
+                                      std::string(head.Header("Access-Control-Request-Headers"))},
+                                     {"Access-Control-Allow-Private-Network", "true"},
+                                     {"Access-Control-Max-Age", "600"}}}};
 }
 
 }  // namespace
@@ -107,18 +109,19 @@ bool IsProbe(std::string_view path) {
   return path == "/healthz" || path == "/readyz" || path == "/health";
 }
 
-HttpRouter StatusRoutes(const ModelRegistry& models, Metrics& metrics) {
-  return [&](const HttpHead& head) { return HttpPlan{Answer(head, models, metrics)}; };
+http::HttpRouter StatusRoutes(const registry::ModelRegistry& models, metrics::Metrics& metrics) {
+  return [&](const http::HttpHead& head) { return http::HttpPlan{Answer(head, models, metrics)}; };
 }
 
-HttpRouter GuardOrigins(OriginPolicy policy, HttpRouter router) {
-  return [guard = Guard(std::move(policy)), router = std::move(router)](const HttpHead& head) {
+http::HttpRouter GuardOrigins(OriginPolicy policy, http::HttpRouter router) {
+  return [guard = Guard(std::move(policy)),
+          router = std::move(router)](const http::HttpHead& head) {
     if (const Status allowed = guard.Check(head); !allowed.ok()) {
-      return HttpPlan{http::ErrorResponse(http::DialectOf(head), allowed)};
+      return http::HttpPlan{ErrorResponse(DialectOf(head), allowed)};
     }
     const std::string_view origin = head.Header("Origin");
     if (origin.empty() || !guard.Allows(origin)) return router(head);
-    HttpPlan plan = head.method == "OPTIONS" ? Preflight(head) : router(head);
+    http::HttpPlan plan = head.method == "OPTIONS" ? Preflight(head) : router(head);
     plan.headers = {
         {"Access-Control-Allow-Origin", std::string(origin)},
         {"Access-Control-Expose-Headers", "Request-Id, Retry-After, Retry-After-Ms, X-Request-Id"},
@@ -127,4 +130,4 @@ HttpRouter GuardOrigins(OriginPolicy policy, HttpRouter router) {
   };
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rest

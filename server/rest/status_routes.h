@@ -4,15 +4,14 @@
 #include <vector>
 
 #include "server/http/http_server.h"
+#include "server/metrics/metrics.h"
+#include "server/registry/model_registry.h"
 
-namespace ropewalk {
-
-class Metrics;
-class ModelRegistry;
+namespace ropewalk::server::rest {
 
 // The probes and /metrics, which need no key since probes and scrapers often cannot send one. Any
 // other path gets a 404. The arguments outlive the router.
-HttpRouter StatusRoutes(const ModelRegistry& models, Metrics& metrics);
+http::HttpRouter StatusRoutes(const registry::ModelRegistry& models, metrics::Metrics& metrics);
 
 bool IsProbe(std::string_view path);
 
@@ -26,6 +25,6 @@ struct OriginPolicy {
 };
 
 // Refuses what the policy does not allow, answers preflights, and adds CORS headers to the rest.
-HttpRouter GuardOrigins(OriginPolicy policy, HttpRouter router);
+http::HttpRouter GuardOrigins(OriginPolicy policy, http::HttpRouter router);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::rest

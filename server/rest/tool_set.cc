@@ -6,7 +6,7 @@
 #include "server/access/limits.h"
 #include "server/rest/json_text.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 namespace {
 
 // How the types start of hosted tools.
@@ -22,7 +22,7 @@ constexpr std::string_view kHosted[] = {"advisor",
                                         "web_search"};
 constexpr size_t kMaxToolWarnings = 16;
 
-std::string Definition(const Tool& tool) {
+std::string Definition(const chat::Tool& tool) {
   return Object({{"name", tool.name},
                  {"description", If(tool.description.has_value(), tool.description)},
                  {"parameters",
@@ -41,7 +41,7 @@ bool IsHosted(JsonView tool) {
 
 bool ToolSet::Add(JsonView given, const std::string& name, const std::string& description,
                   JsonDocument parameters, bool in_history) {
-  Tool tool{name, {}, std::move(parameters), given["strict"].Bool().value_or(false)};
+  chat::Tool tool{name, {}, std::move(parameters), given["strict"].Bool().value_or(false)};
   if (given["description"].given() || !description.empty()) tool.description = description;
   if (const auto place = places_.find(name); place != places_.end() && in_history) {
     Entry& entry = entries_[place->second];
@@ -49,8 +49,8 @@ bool ToolSet::Add(JsonView given, const std::string& name, const std::string& de
     entry.tool = std::move(tool);
     return true;
   }
-  if (entries_.size() == kMaxTools) {
-    given.Fail(fmt::format("is past the {} tools that are allowed", kMaxTools));
+  if (entries_.size() == chat::kMaxTools) {
+    given.Fail(fmt::format("is past the {} tools that are allowed", chat::kMaxTools));
     return false;
   }
   places_.emplace(name, entries_.size());
@@ -84,11 +84,11 @@ std::string ToolSet::Introduce(const std::string& name, JsonView cause) {
   return "You can now call this tool: " + Definition(entry.tool);
 }
 
-void ToolSet::Finish(ToolChoice choice, GenerationRequest& request) && {
-  auto& chat = std::get<ChatPrompt>(request.prompt);
+void ToolSet::Finish(chat::ToolChoice choice, api::GenerationRequest& request) && {
+  auto& chat = std::get<api::ChatPrompt>(request.prompt);
   std::set<std::string> offered;
   for (auto& [tool, deferred, introduced] : entries_) {
-    const bool chosen = choice.mode == ToolChoice::Mode::kNamed && choice.name == tool.name;
+    const bool chosen = choice.mode == chat::ToolChoice::Mode::kNamed && choice.name == tool.name;
     if (deferred && !introduced && !searches_here_ && !chosen) continue;
     if (!withdrawn_.contains(tool.name)) offered.insert(tool.name);
     tool.deferred = deferred && introduced;
@@ -99,4 +99,4 @@ void ToolSet::Finish(ToolChoice choice, GenerationRequest& request) && {
   request.warnings.insert(request.warnings.end(), warnings_.begin(), warnings_.end());
 }
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

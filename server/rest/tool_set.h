@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "server/api/generation_request.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 
 inline constexpr char kSearchTool[] = "tool_search";
 
@@ -32,11 +32,11 @@ class ToolSet {
   void Withdraw(const std::string& name) { withdrawn_.insert(name); }
 
   // Gives the request its warnings, and its chat the tools and the choice.
-  void Finish(ToolChoice choice, GenerationRequest& request) &&;
+  void Finish(chat::ToolChoice choice, api::GenerationRequest& request) &&;
 
  private:
   struct Entry {
-    Tool tool;
+    chat::Tool tool;
     bool deferred = false;
     bool introduced = false;
   };
@@ -48,4 +48,4 @@ class ToolSet {
   bool searches_here_ = false;  // whether the client leaves it to us to find deferred tools
 };
 
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

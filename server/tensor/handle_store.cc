@@ -9,7 +9,7 @@
 
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 namespace {
 
 constexpr size_t kHandleBytes = 16;
@@ -134,4 +134,4 @@ bool Handles::Free(const std::string& handle) const {
   return true;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

@@ -20,13 +20,13 @@
 #include "runtime/tensor/tensor.h"
 #include "server/access/caller.h"
 
-namespace ropewalk {
-
-namespace graph {
+namespace ropewalk::tensor::graph {
 class Executable;
 }
 
-using ExecutablePtr = std::shared_ptr<const graph::Executable>;
+namespace ropewalk::server::tensors {
+
+using ExecutablePtr = std::shared_ptr<const tensor::graph::Executable>;
 
 // Tensors and executables under random names, each dropped once it has gone unused for a lease.
 // Thread-safe. What a caller has found stays valid however the handle ends.
@@ -72,7 +72,7 @@ class Handles {
  public:
   using Object = HandleStore::Object;
 
-  Handles(HandleStore& store, const Caller& caller)
+  Handles(HandleStore& store, const access::Caller& caller)
       : store_(&store), owner_(caller.tenant), holder_(caller.holder) {}
 
   // Stores all or none.
@@ -98,4 +98,4 @@ class Handles {
   std::string holder_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

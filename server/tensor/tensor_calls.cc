@@ -6,14 +6,14 @@
 #include "runtime/tensor/graph/module_ops.h"
 #include "server/tensor/tensor_messages.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 namespace {
 
 using tensor::Tensor;
 using tensor::Tensors;
 
-Status CheckMayName(const Caller& caller) {
-  if (caller.role == Role::kAdmin) return OkStatus();
+Status CheckMayName(const access::Caller& caller) {
+  if (caller.role == access::Role::kAdmin) return OkStatus();
   return PermissionDenied("giving or freeing an executable's name needs an admin's key");
 }
 
@@ -26,18 +26,18 @@ int CountOrOne(int count) { return count == 0 ? 1 : count; }
 
 StatusOr<Tensor> ReadArgument(const v1::Operand& operand, const Handles& handles) {
   if (operand.has_handle()) return handles.FindTensor(operand.handle());
-  if (operand.has_data()) return ReadTensor(operand.data(), graph::HostDevice());
+  if (operand.has_data()) return ReadTensor(operand.data(), tensor::graph::HostDevice());
   return InvalidArgument("it must be a handle or data");
 }
 
-void Describe(const graph::Executable& executable, v1::CompileResponse& reply) {
+void Describe(const tensor::graph::Executable& executable, v1::CompileResponse& reply) {
   for (const tensor::Spec& spec : executable.arguments()) WriteSpec(spec, *reply.add_arguments());
   for (const tensor::Spec& spec : executable.results()) WriteSpec(spec, *reply.add_results());
   reply.set_device_id(executable.device_id());
   reply.set_num_replicas(executable.num_replicas());
   reply.set_num_partitions(executable.num_partitions());
   reply.set_buffer_bytes(executable.buffer_bytes());
-  for (const graph::Placement& placement : executable.placements()) {
+  for (const tensor::graph::Placement& placement : executable.placements()) {
     v1::Placement& message = *reply.add_placements();
     message.set_replica(placement.replica);
     message.set_partition(placement.partition);
@@ -50,7 +50,7 @@ void Describe(const graph::Executable& executable, v1::CompileResponse& reply) {
 
 StatusOr<PlannedApply> PlanApply(const TensorCall& call, const v1::ApplyRequest& request) {
   for (const std::string& handle : request.free()) call.handles().Free(handle);
-  graph::OpListSource source;
+  tensor::graph::OpListSource source;
   if (!request.device().empty()) {
     RW_ASSIGN_OR_RETURN(source.device, call.host.FindDevice(request.device()));
   }
@@ -65,7 +65,8 @@ StatusOr<PlannedApply> PlanApply(const TensorCall& call, const v1::ApplyRequest&
     source.keep.push_back(keep.back() != v1::KEEP_NOTHING);
   }
   source.stored = std::move(reader.bound());
-  RW_ASSIGN_OR_RETURN(graph::OpList ops, graph::OpList::Plan(std::move(source), call.context));
+  RW_ASSIGN_OR_RETURN(tensor::graph::OpList ops,
+                      tensor::graph::OpList::Plan(std::move(source), call.context));
   RW_RETURN_IF_ERROR(CheckReplyTensors(ops.kept_count()));
   return PlannedApply{std::move(ops), std::move(keep)};
 }
@@ -94,11 +95,11 @@ StatusOr<v1::ApplyResponse> Answer(const TensorCall& call, const v1::ApplyReques
 StatusOr<v1::InferResponse> Answer(const TensorCall& call, const v1::InferRequest& request) {
   SourceReader reader(call.handles());
   RW_ASSIGN_OR_RETURN(const auto functions, reader.Read(request.functions()));
-  RW_RETURN_IF_ERROR(graph::CheckDeclarations(functions));
-  RW_ASSIGN_OR_RETURN(const graph::SourceOp op, reader.Read(request.op()));
+  RW_RETURN_IF_ERROR(tensor::graph::CheckDeclarations(functions));
+  RW_ASSIGN_OR_RETURN(const tensor::graph::SourceOp op, reader.Read(request.op()));
   std::vector<tensor::Spec> inputs;
-  for (const graph::Operand& operand : op.inputs) {
-    using enum graph::Operand::Kind;
+  for (const tensor::graph::Operand& operand : op.inputs) {
+    using enum tensor::graph::Operand::Kind;
     if (operand.kind == kLiteral || operand.kind == kBound) {
       inputs.push_back((operand.literal ? operand.literal : reader.bound()[operand.index]).spec());
     } else if (operand.kind == kArgument && operand.index >= 0 &&
@@ -112,9 +113,9 @@ StatusOr<v1::InferResponse> Answer(const TensorCall& call, const v1::InferReques
   if (request.num_replicas() < 0) {
     return InvalidArgument("num_replicas is {}, but it must be positive", request.num_replicas());
   }
-  RW_ASSIGN_OR_RETURN(
-      const graph::CheckedOp checked,
-      graph::CheckOp(op.name, inputs, op.options, functions, CountOrOne(request.num_replicas())));
+  RW_ASSIGN_OR_RETURN(const tensor::graph::CheckedOp checked,
+                      tensor::graph::CheckOp(op.name, inputs, op.options, functions,
+                                             CountOrOne(request.num_replicas())));
   RW_RETURN_IF_ERROR(CheckReplyTensors(checked.results.size()));
   v1::InferResponse reply;
   for (const tensor::Spec& spec : checked.results) WriteSpec(spec, *reply.add_results());
@@ -125,18 +126,18 @@ StatusOr<v1::CompileResponse> Answer(const TensorCall& call, const v1::CompileRe
   const std::string& name = request.name();
   if (!name.empty()) {
     RW_RETURN_IF_ERROR(CheckMayName(call.caller));
-    RW_RETURN_IF_ERROR(graph::CheckName("the executable", name));
+    RW_RETURN_IF_ERROR(tensor::graph::CheckName("the executable", name));
   }
   SourceReader reader(call.handles());
-  RW_ASSIGN_OR_RETURN(const graph::SourceModule source, reader.Read(request.module()));
-  const graph::CompileOptions options = {CountOrOne(request.num_replicas()),
-                                         CountOrOne(request.num_partitions()), request.use_spmd()};
+  RW_ASSIGN_OR_RETURN(const tensor::graph::SourceModule source, reader.Read(request.module()));
+  const tensor::graph::CompileOptions options = {
+      CountOrOne(request.num_replicas()), CountOrOne(request.num_partitions()), request.use_spmd()};
   std::optional<int> device_id;
   if (request.has_device_id()) device_id = request.device_id();
   RW_ASSIGN_OR_RETURN(const TensorHost::Compiled compiled,
                       call.host.Compile(source, reader.bound(), options, device_id,
                                         call.caller.tenant, call.context));
-  const graph::Executable& executable = *compiled.executable;
+  const tensor::graph::Executable& executable = *compiled.executable;
   RW_RETURN_IF_ERROR(CheckReplyTensors(executable.results().size() * executable.num_replicas()));
   RW_RETURN_IF_ERROR(call.context.Check());
 
@@ -193,7 +194,7 @@ StatusOr<v1::ExecuteResponse> Answer(const TensorCall& call, const v1::ExecuteRe
 StatusOr<v1::TransferResponse> Answer(const TensorCall& call, const v1::TransferRequest& request) {
   const Handles handles = call.handles();
   RW_ASSIGN_OR_RETURN(const Tensor source, handles.FindTensor(request.handle()));
-  RW_ASSIGN_OR_RETURN(Device * device, call.host.FindDevice(request.device()));
+  RW_ASSIGN_OR_RETURN(kernels::Device * device, call.host.FindDevice(request.device()));
   RW_ASSIGN_OR_RETURN(const Tensor copy, source.To(*device));
   RW_RETURN_IF_ERROR(device->Wait());
   RW_RETURN_IF_ERROR(call.context.Check());
@@ -241,7 +242,7 @@ StatusOr<v1::ListDevicesResponse> Answer(const TensorCall& call,
   v1::ListDevicesResponse reply;
   reply.set_lease_seconds(call.handles().lease_seconds());
   for (int id = 0; id < call.host.devices().size(); ++id) {
-    const Device& device = call.host.devices()[id];
+    const kernels::Device& device = call.host.devices()[id];
     v1::TensorDevice& message = *reply.add_devices();
     message.set_id(id);
     message.set_name(device.name());
@@ -253,4 +254,4 @@ StatusOr<v1::ListDevicesResponse> Answer(const TensorCall& call,
   return reply;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

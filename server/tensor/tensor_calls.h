@@ -9,11 +9,11 @@
 #include "server/access/caller.h"
 #include "server/tensor/tensor_host.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 
 struct TensorCall {
   TensorHost& host;
-  const Caller& caller;
+  const access::Caller& caller;
   tensor::Context context;  // on the default device
 
   Handles handles() const { return {host.handles(), caller}; }
@@ -21,7 +21,7 @@ struct TensorCall {
 
 // An Apply that has been checked, and has freed what it was asked to.
 struct PlannedApply {
-  graph::OpList ops;
+  tensor::graph::OpList ops;
   std::vector<v1::Keep> keep;
 };
 
@@ -40,4 +40,4 @@ StatusOr<v1::OpenWeightResponse> Answer(const TensorCall& call,
 StatusOr<v1::ListDevicesResponse> Answer(const TensorCall& call,
                                          const v1::ListDevicesRequest& request);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

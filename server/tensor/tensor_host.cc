@@ -12,18 +12,19 @@
 #include "server/metrics/metrics.h"
 #include "server/registry/model_registry.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 namespace {
 
 constexpr int64_t kCompileCacheBytes = int64_t{64} << 20;
 
 }  // namespace
 
-class TensorHost::Series final : public graph::OpObserver {
+class TensorHost::Series final : public tensor::graph::OpObserver {
  public:
-  explicit Series(Metrics& metrics) : metrics_(metrics) {
-    for (int family = 0; family < graph::kObservedFamilies; ++family) {
-      const Metrics::Labels labels = {{"family", std::string(graph::FamilyName(family))}};
+  explicit Series(metrics::Metrics& metrics) : metrics_(metrics) {
+    for (int family = 0; family < tensor::graph::kObservedFamilies; ++family) {
+      const metrics::Metrics::Labels labels = {
+          {"family", std::string(tensor::graph::FamilyName(family))}};
       ops_[family] = &metrics.Counter("tensor_ops_total", "Tensor ops that ran.", labels);
       seconds_[family] = &metrics.Counter(
           "tensor_op_seconds_total", "Time in tensor ops; on a GPU, in starting them.", labels);
@@ -44,8 +45,8 @@ class TensorHost::Series final : public graph::OpObserver {
   void Update(const TensorHost& host) {
     const std::lock_guard lock(mutex_);
     for (int id = 0; id < host.devices().size(); ++id) {
-      const Device& device = host.devices()[id];
-      const Metrics::Labels labels = {{"device", device.name()}};
+      const kernels::Device& device = host.devices()[id];
+      const metrics::Metrics::Labels labels = {{"device", device.name()}};
       Set("tensor_bytes", "Memory that tensors and executables hold.", device.held_bytes(), labels);
       Set("tensor_quota_bytes", "The most that they may hold.", device.quota_bytes(), labels);
     }
@@ -57,31 +58,34 @@ class TensorHost::Series final : public graph::OpObserver {
   }
 
  private:
-  void Set(const char* name, const char* help, double value, const Metrics::Labels& labels = {}) {
+  void Set(const char* name, const char* help, double value,
+           const metrics::Metrics::Labels& labels = {}) {
     metrics_.Gauge(name, help, labels).Set(value);
   }
 
-  Metrics& metrics_;
+  metrics::Metrics& metrics_;
   std::mutex mutex_;
-  prometheus::Counter* ops_[graph::kObservedFamilies];
-  prometheus::Counter* seconds_[graph::kObservedFamilies];
+  prometheus::Counter* ops_[tensor::graph::kObservedFamilies];
+  prometheus::Counter* seconds_[tensor::graph::kObservedFamilies];
   prometheus::Counter* compiles_[2];
 };
 
 StatusOr<std::unique_ptr<TensorHost>> TensorHost::Create(const TensorSettings& settings,
                                                          std::string_view device, int threads,
-                                                         ModelRegistry& models, Metrics& metrics) {
-  RW_ASSIGN_OR_RETURN(auto devices,
-                      tensor::DeviceSet::Open({std::string(device), threads, settings.cpu_devices,
-                                               settings.memory_bytes}));
+                                                         registry::ModelRegistry& models,
+                                                         metrics::Metrics& metrics) {
+  RW_ASSIGN_OR_RETURN(auto devices, tensor::devices::DeviceSet::Open({std::string(device), threads,
+                                                                      settings.cpu_devices,
+                                                                      settings.memory_bytes}));
   return std::unique_ptr<TensorHost>(new TensorHost(settings, std::move(devices), models, metrics));
 }
 
-TensorHost::TensorHost(const TensorSettings& settings, std::unique_ptr<tensor::DeviceSet> devices,
-                       ModelRegistry& models, Metrics& metrics)
+TensorHost::TensorHost(const TensorSettings& settings,
+                       std::unique_ptr<tensor::devices::DeviceSet> devices,
+                       registry::ModelRegistry& models, metrics::Metrics& metrics)
     : devices_(std::move(devices)),
       models_(models),
-      cache_(std::make_unique<graph::CompileCache>(kCompileCacheBytes)),
+      cache_(std::make_unique<tensor::graph::CompileCache>(kCompileCacheBytes)),
       series_(std::make_unique<Series>(metrics)),
       handles_(settings.lease),
       compute_pool_("tensor", settings.workers, settings.max_queue),
@@ -90,44 +94,44 @@ TensorHost::TensorHost(const TensorSettings& settings, std::unique_ptr<tensor::D
 
 TensorHost::~TensorHost() = default;
 
-StatusOr<Device*> TensorHost::FindDevice(std::string_view name) const {
+StatusOr<kernels::Device*> TensorHost::FindDevice(std::string_view name) const {
   if (name.empty()) return &devices()[0];
   return devices_->Find(name);
 }
 
-graph::OpObserver* TensorHost::observer() const { return series_.get(); }
+tensor::graph::OpObserver* TensorHost::observer() const { return series_.get(); }
 
-StatusOr<TensorHost::Compiled> TensorHost::Compile(const graph::SourceModule& source,
+StatusOr<TensorHost::Compiled> TensorHost::Compile(const tensor::graph::SourceModule& source,
                                                    std::span<const tensor::Tensor> bound,
-                                                   const graph::CompileOptions& options,
+                                                   const tensor::graph::CompileOptions& options,
                                                    std::optional<int> device_id,
                                                    std::string_view tenant,
                                                    const tensor::Context& context) {
-  RW_RETURN_IF_ERROR(graph::Executable::CheckDeviceCount(options, *devices_));
+  RW_RETURN_IF_ERROR(tensor::graph::Executable::CheckDeviceCount(options, *devices_));
   RW_ASSIGN_OR_RETURN(const auto found, cache_->Compile(source, options, tenant, context));
   series_->OnCompile(found.was_cached);
   RW_ASSIGN_OR_RETURN(
       ExecutablePtr executable,
-      graph::Executable::Load(found.compiled, bound, *devices_, device_id, context));
+      tensor::graph::Executable::Load(found.compiled, bound, *devices_, device_id, context));
   return Compiled{std::move(executable), found.was_cached};
 }
 
 StatusOr<tensor::Tensor> TensorHost::OpenWeight(std::string_view model_name,
                                                 std::string_view name) const {
-  RW_ASSIGN_OR_RETURN(ModelHandle model, models_.Find(model_name));
+  RW_ASSIGN_OR_RETURN(registry::ModelHandle model, models_.Find(model_name));
   if (model->info().encoder) {
     return FailedPrecondition("{} is an encoder, whose weights cannot be opened", model->name);
   }
   RW_ASSIGN_OR_RETURN(Matrix matrix, model->engine->FindWeight(name));
-  RW_ASSIGN_OR_RETURN(Device * device, devices_->Find(model->engine->info().device));
+  RW_ASSIGN_OR_RETURN(kernels::Device * device, devices_->Find(model->engine->info().device));
   // The matrix is not copied, and goes first, while its model still lives.
-  const auto held =
-      std::make_shared<std::pair<ModelHandle, Matrix>>(std::move(model), std::move(matrix));
+  const auto held = std::make_shared<std::pair<registry::ModelHandle, Matrix>>(std::move(model),
+                                                                               std::move(matrix));
   return tensor::Tensor::FromMatrix(*device, {held, &held->second});
 }
 
 Status TensorHost::Publish(const std::string& name, ExecutablePtr executable) {
-  RW_RETURN_IF_ERROR(graph::CheckName("the executable", name));
+  RW_RETURN_IF_ERROR(tensor::graph::CheckName("the executable", name));
   const std::lock_guard lock(mutex_);
   if (published_.size() >= kMaxPublished && !published_.contains(name)) {
     return ResourceExhausted("{} executables have names, which is the limit", kMaxPublished);
@@ -161,7 +165,7 @@ Status SubmitTensorWork(TaskPool& pool, const std::string& holder, std::function
                         std::function<void(const Status&)> finish) {
   const auto status = std::make_shared<Status>();
   Task paid = [holder, status, work = std::move(work)] {
-    const tensor::Payer payer(holder);
+    const tensor::devices::Payer payer(holder);
     *status = work();
   };
   Task answer = [status, finish = std::move(finish)] { finish(*status); };
@@ -170,7 +174,7 @@ Status SubmitTensorWork(TaskPool& pool, const std::string& holder, std::function
       ResourceExhausted(
           "{} tensor calls are running or waiting{}; retry later or raise --tensor-queue",
           pool.places().HeldBy(holder), ShareNote(holder)),
-      kOverloadRetryHint);
+      access::kOverloadRetryHint);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

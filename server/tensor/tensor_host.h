@@ -12,20 +12,19 @@
 #include "base/task_pool.h"
 #include "runtime/tensor/context.h"
 #include "runtime/tensor/devices/device_set.h"
+#include "server/metrics/metrics.h"
+#include "server/registry/model_registry.h"
 #include "server/tensor/handle_store.h"
 #include "server/tensor/tensor_settings.h"
 
-namespace ropewalk {
-
-class Metrics;
-class ModelRegistry;
-
-namespace graph {
+namespace ropewalk::tensor::graph {
 class CompileCache;
 class OpObserver;
 struct CompileOptions;
 struct SourceModule;
-}  // namespace graph
+}  // namespace ropewalk::tensor::graph
+
+namespace ropewalk::server::tensors {
 
 // The server's tensors, executables and the threads that work on them. It knows no protocol.
 // Thread-safe.
@@ -41,14 +40,15 @@ class TensorHost {
   // `device` and `threads` are as --device and --threads. The last two outlive the host.
   static StatusOr<std::unique_ptr<TensorHost>> Create(const TensorSettings& settings,
                                                       std::string_view device, int threads,
-                                                      ModelRegistry& models, Metrics& metrics);
+                                                      registry::ModelRegistry& models,
+                                                      metrics::Metrics& metrics);
   ~TensorHost();
 
-  const tensor::DeviceSet& devices() const { return *devices_; }
+  const tensor::devices::DeviceSet& devices() const { return *devices_; }
   // An empty name is the default device.
-  StatusOr<Device*> FindDevice(std::string_view name) const;
+  StatusOr<kernels::Device*> FindDevice(std::string_view name) const;
   HandleStore& handles() { return handles_; }
-  graph::OpObserver* observer() const;
+  tensor::graph::OpObserver* observer() const;
 
   // For ops and executions.
   TaskPool& compute_pool() { return compute_pool_; }
@@ -57,10 +57,11 @@ class TensorHost {
   TaskPool& copy_pool() { return copy_pool_; }
 
   // Tenants do not share cached results.
-  StatusOr<Compiled> Compile(const graph::SourceModule& source,
+  StatusOr<Compiled> Compile(const tensor::graph::SourceModule& source,
                              std::span<const tensor::Tensor> bound,
-                             const graph::CompileOptions& options, std::optional<int> device_id,
-                             std::string_view tenant, const tensor::Context& context);
+                             const tensor::graph::CompileOptions& options,
+                             std::optional<int> device_id, std::string_view tenant,
+                             const tensor::Context& context);
 
   // The tensor keeps the model in memory.
   StatusOr<tensor::Tensor> OpenWeight(std::string_view model, std::string_view name) const;
@@ -74,12 +75,12 @@ class TensorHost {
  private:
   class Series;
 
-  TensorHost(const TensorSettings& settings, std::unique_ptr<tensor::DeviceSet> devices,
-             ModelRegistry& models, Metrics& metrics);
+  TensorHost(const TensorSettings& settings, std::unique_ptr<tensor::devices::DeviceSet> devices,
+             registry::ModelRegistry& models, metrics::Metrics& metrics);
 
-  const std::unique_ptr<tensor::DeviceSet> devices_;
-  ModelRegistry& models_;
-  const std::unique_ptr<graph::CompileCache> cache_;
+  const std::unique_ptr<tensor::devices::DeviceSet> devices_;
+  registry::ModelRegistry& models_;
+  const std::unique_ptr<tensor::graph::CompileCache> cache_;
   const std::unique_ptr<Series> series_;
   HandleStore handles_;
   mutable std::mutex mutex_;
@@ -95,4 +96,4 @@ class TensorHost {
 Status SubmitTensorWork(TaskPool& pool, const std::string& holder, std::function<Status()> work,
                         std::function<void(const Status&)> finish);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

@@ -6,7 +6,7 @@
 
 #include "server/access/limits.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 namespace {
 
 using tensor::Spec;
@@ -66,7 +66,7 @@ StatusOr<Spec> ReadSpec(const v1::TensorSpec& message) {
   }
   Spec spec{.shape = {message.shape().begin(), message.shape().end()}};
   RW_ASSIGN_OR_RETURN(spec.type, tensor::ParseType(message.type()));
-  RW_RETURN_IF_ERROR(Validate(spec));
+  RW_RETURN_IF_ERROR(tensor::Validate(spec));
   if (message.packed().empty()) return spec;
   for (const DTypeInfo& info : AllDTypes()) {
     if (PackedName(info.type) != message.packed() || spec.type != tensor::Type::kF32 ||
@@ -76,7 +76,7 @@ StatusOr<Spec> ReadSpec(const v1::TensorSpec& message) {
     spec.packed = info.type;
     return spec;
   }
-  return InvalidArgument("no weight is {} packed from \"{}\"", ToString(spec),
+  return InvalidArgument("no weight is {} packed from \"{}\"", tensor::ToString(spec),
                          Excerpt(message.packed()));
 }
 
@@ -86,32 +86,32 @@ StatusOr<Spec> ReadPlainSpec(const v1::TensorSpec& message) {
 }
 
 void WriteSpec(const Spec& spec, v1::TensorSpec& message) {
-  message.set_type(std::string(Name(spec.type)));
+  message.set_type(std::string(tensor::Name(spec.type)));
   message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
   if (spec.packed) message.set_packed(PackedName(*spec.packed));
 }
 
-StatusOr<Tensor> ReadTensor(const v1::TensorData& message, Device& device) {
+StatusOr<Tensor> ReadTensor(const v1::TensorData& message, kernels::Device& device) {
   RW_ASSIGN_OR_RETURN(Spec spec, ReadPlainSpec(message.spec()));
   if (spec.bytes() != std::ssize(message.data())) {
-    return InvalidArgument("{} takes {} bytes, but {} were sent", ToString(spec), spec.bytes(),
-                           message.data().size());
+    return InvalidArgument("{} takes {} bytes, but {} were sent", tensor::ToString(spec),
+                           spec.bytes(), message.data().size());
   }
   return Tensor::FromBytes(device, std::move(spec), std::as_bytes(std::span(message.data())));
 }
 
-StatusOr<graph::Operand> SourceReader::Read(const v1::Operand& message) {
-  if (++operands_ > graph::kMaxItems) {
-    return InvalidArgument("the request has over {} inputs", graph::kMaxItems);
+StatusOr<tensor::graph::Operand> SourceReader::Read(const v1::Operand& message) {
+  if (++operands_ > tensor::graph::kMaxItems) {
+    return InvalidArgument("the request has over {} inputs", tensor::graph::kMaxItems);
   }
   switch (message.source_case()) {
     case v1::Operand::kArgument:
-      return graph::Operand::Argument(message.argument());
+      return tensor::graph::Operand::Argument(message.argument());
     case v1::Operand::kResult:
-      return graph::Operand::Result(message.result().op(), message.result().index());
+      return tensor::graph::Operand::Result(message.result().op(), message.result().index());
     case v1::Operand::kData: {
-      RW_ASSIGN_OR_RETURN(Tensor literal, ReadTensor(message.data(), graph::HostDevice()));
-      return graph::Operand::Literal(std::move(literal));
+      RW_ASSIGN_OR_RETURN(Tensor literal, ReadTensor(message.data(), tensor::graph::HostDevice()));
+      return tensor::graph::Operand::Literal(std::move(literal));
     }
     case v1::Operand::kHandle:
       break;
@@ -121,14 +121,15 @@ StatusOr<graph::Operand> SourceReader::Read(const v1::Operand& message) {
   RW_ASSIGN_OR_RETURN(Tensor stored, handles_.FindTensor(message.handle()));
   const auto [at, is_new] = bound_indexes_.try_emplace(message.handle(), bound_.size());
   if (is_new) bound_.push_back(std::move(stored));
-  return graph::Operand::Bound(at->second);
+  return tensor::graph::Operand::Bound(at->second);
 }
 
-StatusOr<graph::SourceOp> SourceReader::Read(const v1::Op& message) {
-  if (++ops_ > graph::kMaxOps) return InvalidArgument("there are over {} ops", graph::kMaxOps);
-  graph::SourceOp op{message.name()};
+StatusOr<tensor::graph::SourceOp> SourceReader::Read(const v1::Op& message) {
+  if (++ops_ > tensor::graph::kMaxOps)
+    return InvalidArgument("there are over {} ops", tensor::graph::kMaxOps);
+  tensor::graph::SourceOp op{message.name()};
   for (const v1::Operand& input : message.inputs()) {
-    StatusOr<graph::Operand> operand = Read(input);
+    StatusOr<tensor::graph::Operand> operand = Read(input);
     if (!operand.ok()) {
       return WithContext(operand.status(),
                          fmt::format("{}: input {}", Excerpt(op.name), op.inputs.size()));
@@ -149,15 +150,15 @@ StatusOr<graph::SourceOp> SourceReader::Read(const v1::Op& message) {
   return op;
 }
 
-StatusOr<graph::SourceFunction> SourceReader::Read(const v1::Function& message) {
-  graph::SourceFunction function{message.name()};
+StatusOr<tensor::graph::SourceFunction> SourceReader::Read(const v1::Function& message) {
+  tensor::graph::SourceFunction function{message.name()};
   RW_RETURN_IF_ERROR(ReadSpecs(message.arguments(), function.arguments));
   RW_RETURN_IF_ERROR(ReadSpecs(message.result_specs(), function.result_specs));
   for (const v1::Op& op : message.ops()) {
     RW_ASSIGN_OR_RETURN(function.ops.emplace_back(), Read(op));
   }
   for (const v1::Operand& result : message.results()) {
-    StatusOr<graph::Operand> operand = Read(result);
+    StatusOr<tensor::graph::Operand> operand = Read(result);
     if (!operand.ok()) {
       return WithContext(operand.status(), fmt::format("result {}", function.results.size()));
     }
@@ -166,20 +167,21 @@ StatusOr<graph::SourceFunction> SourceReader::Read(const v1::Function& message) 
   return function;
 }
 
-StatusOr<std::vector<graph::SourceFunction>> SourceReader::Read(
+StatusOr<std::vector<tensor::graph::SourceFunction>> SourceReader::Read(
     const google::protobuf::RepeatedPtrField<v1::Function>& messages) {
-  RW_RETURN_IF_ERROR(CheckEntries("functions", messages.size(), graph::kMaxFunctions));
-  std::vector<graph::SourceFunction> functions;
+  RW_RETURN_IF_ERROR(
+      access::CheckEntries("functions", messages.size(), tensor::graph::kMaxFunctions));
+  std::vector<tensor::graph::SourceFunction> functions;
   for (const v1::Function& message : messages) {
-    StatusOr<graph::SourceFunction> function = Read(message);
+    StatusOr<tensor::graph::SourceFunction> function = Read(message);
     if (!function.ok()) return WithContext(function.status(), Excerpt(message.name()));
     functions.push_back(*std::move(function));
   }
   return functions;
 }
 
-StatusOr<graph::SourceModule> SourceReader::Read(const v1::Module& message) {
-  graph::SourceModule module;
+StatusOr<tensor::graph::SourceModule> SourceReader::Read(const v1::Module& message) {
+  tensor::graph::SourceModule module;
   RW_ASSIGN_OR_RETURN(module.functions, Read(message.functions()));
   for (const Tensor& stored : bound_) module.bound.push_back(stored.spec());
   return module;
@@ -211,4 +213,4 @@ Status StoreResult(const Tensor& tensor, const Handles& handles, v1::TensorResul
   return writer.Store(handles);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

@@ -11,7 +11,7 @@
 #include "runtime/tensor/graph/source.h"
 #include "server/tensor/handle_store.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 
 inline constexpr int64_t kMaxInlineReplyBytes = int64_t{2} << 20;
 inline constexpr size_t kMaxReplyTensors = 8192;
@@ -24,23 +24,23 @@ StatusOr<tensor::Spec> ReadSpec(const v1::TensorSpec& message);
 StatusOr<tensor::Spec> ReadPlainSpec(const v1::TensorSpec& message);
 void WriteSpec(const tensor::Spec& spec, v1::TensorSpec& message);
 
-StatusOr<tensor::Tensor> ReadTensor(const v1::TensorData& message, Device& device);
+StatusOr<tensor::Tensor> ReadTensor(const v1::TensorData& message, kernels::Device& device);
 
 // Reads the parts of one request. Each stored tensor that they name becomes one bound operand.
 class SourceReader {
  public:
   explicit SourceReader(Handles handles) : handles_(std::move(handles)) {}
 
-  StatusOr<graph::SourceOp> Read(const v1::Op& message);
-  StatusOr<std::vector<graph::SourceFunction>> Read(
+  StatusOr<tensor::graph::SourceOp> Read(const v1::Op& message);
+  StatusOr<std::vector<tensor::graph::SourceFunction>> Read(
       const google::protobuf::RepeatedPtrField<v1::Function>& messages);
-  StatusOr<graph::SourceModule> Read(const v1::Module& message);
+  StatusOr<tensor::graph::SourceModule> Read(const v1::Module& message);
 
   std::vector<tensor::Tensor>& bound() { return bound_; }
 
  private:
-  StatusOr<graph::Operand> Read(const v1::Operand& message);
-  StatusOr<graph::SourceFunction> Read(const v1::Function& message);
+  StatusOr<tensor::graph::Operand> Read(const v1::Operand& message);
+  StatusOr<tensor::graph::SourceFunction> Read(const v1::Function& message);
 
   const Handles handles_;
   std::unordered_map<std::string, int> bound_indexes_;
@@ -65,4 +65,4 @@ class ResultWriter {
 // Stores the tensor, and describes it in `message`.
 Status StoreResult(const tensor::Tensor& tensor, const Handles& handles, v1::TensorResult& message);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

@@ -6,28 +6,28 @@
 
 #include "server/tensor/tensor_calls.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 namespace {
 
 // Up to these, a request is read and checked on the thread that received it.
 constexpr size_t kShortRequestBytes = 16 << 10;
 constexpr int kShortApplyOps = 16;
 
-TensorHost& HostOf(const Call& call) { return *call.server().tensors; }
+TensorHost& HostOf(const rpc::Call& call) { return *call.server().tensors; }
 
-TensorCall AsTensorCall(const Call& call) {
+TensorCall AsTensorCall(const rpc::Call& call) {
   const auto cancelled = [call] { return !call.abandoned().ok(); };
   return {HostOf(call), call.caller(),
           tensor::Context(HostOf(call).devices()[0], call.deadline(), cancelled)};
 }
 
-void FailCall(const Call& call, const Status& error) {
+void FailCall(const rpc::Call& call, const Status& error) {
   const Status gone = call.abandoned();
   call.Finish(absl::IsCancelled(error) && !gone.ok() ? gone : error);
 }
 
 template <typename Request>
-auto ParseAndAnswer(const Call& call, const Payload& payload) {
+auto ParseAndAnswer(const rpc::Call& call, const rpc::Payload& payload) {
   const StatusOr<Request> request = payload.Parse<Request>();
   using Result = decltype(Answer(AsTensorCall(call), *request));
   return request.ok() ? Answer(AsTensorCall(call), *request) : Result(request.status());
@@ -35,7 +35,7 @@ auto ParseAndAnswer(const Call& call, const Payload& payload) {
 
 // `work` returns the reply or an error.
 template <typename Work>
-void RunOn(TaskPool& pool, const Call& call, Work work) {
+void RunOn(TaskPool& pool, const rpc::Call& call, Work work) {
   const auto reply = std::make_shared<decltype(work())>();
   const Status queued = SubmitTensorWork(
       pool, call.caller().holder,
@@ -51,27 +51,27 @@ void RunOn(TaskPool& pool, const Call& call, Work work) {
 }
 
 template <typename Request, TaskPool& (TensorHost::*kPool)()>
-void AnswerOn(const Call& call, const Payload& payload) {
+void AnswerOn(const rpc::Call& call, const rpc::Payload& payload) {
   RunOn((HostOf(call).*kPool)(), call, [=] { return ParseAndAnswer<Request>(call, payload); });
 }
 
 // For work that takes no longer than reading its request. It never waits behind ops.
 template <typename Request>
-void AnswerSoon(const Call& call, const Payload& payload) {
+void AnswerSoon(const rpc::Call& call, const rpc::Payload& payload) {
   const auto answer = [=] { call.Reply(ParseAndAnswer<Request>(call, payload)); };
   if (payload.size() <= kShortRequestBytes) return answer();
   HostOf(call).copy_pool().Post(call.caller().holder, answer);
 }
 
-void ServeInfer(const Call& call, const Payload& payload) {
+void ServeInfer(const rpc::Call& call, const rpc::Payload& payload) {
   if (payload.size() <= kShortRequestBytes) return AnswerSoon<v1::InferRequest>(call, payload);
   AnswerOn<v1::InferRequest, &TensorHost::compile_pool>(call, payload);
 }
 
 // Handing tiny ops to another thread would cost more than they do.
-void ApplyShort(const Call& call, const v1::ApplyRequest& request) {
+void ApplyShort(const rpc::Call& call, const v1::ApplyRequest& request) {
   const TensorCall tensor_call = AsTensorCall(call);
-  const tensor::Payer payer(call.caller().holder);
+  const tensor::devices::Payer payer(call.caller().holder);
   StatusOr<PlannedApply> planned = PlanApply(tensor_call, request);
   if (!planned.ok()) return FailCall(call, planned.status());
   if (planned->ops.is_tiny()) {
@@ -83,7 +83,7 @@ void ApplyShort(const Call& call, const v1::ApplyRequest& request) {
         [call, shared] { return RunApply(AsTensorCall(call), std::move(*shared)); });
 }
 
-void ServeApply(const Call& call, const Payload& payload) {
+void ServeApply(const rpc::Call& call, const rpc::Payload& payload) {
   if (payload.size() <= kShortRequestBytes) {
     const auto request = payload.Parse<v1::ApplyRequest>();
     if (request.ok() && request->functions().empty() && request->ops_size() <= kShortApplyOps) {
@@ -95,19 +95,20 @@ void ServeApply(const Call& call, const Payload& payload) {
 
 }  // namespace
 
-Service TensorService() {
-  constexpr Access kUser = Access::kUser;
+rpc::Service TensorService() {
+  constexpr rpc::Access kUser = rpc::Access::kUser;
   constexpr auto kCompute = &TensorHost::compute_pool;
-  return {"ropewalk.v1.TensorService",
-          {Method{"Put", kUser, ServePut}, OneMessage("Get", kUser, ServeGet),
-           OneMessage("Apply", kUser, ServeApply), OneMessage("Infer", kUser, ServeInfer),
-           OneMessage("Compile", kUser, AnswerOn<v1::CompileRequest, &TensorHost::compile_pool>),
-           OneMessage("Execute", kUser, AnswerOn<v1::ExecuteRequest, kCompute>),
-           OneMessage("Transfer", kUser, AnswerOn<v1::TransferRequest, kCompute>),
-           OneMessage("Free", kUser, AnswerSoon<v1::FreeRequest>),
-           OneMessage("Renew", kUser, AnswerSoon<v1::RenewRequest>),
-           OneMessage("OpenWeight", kUser, AnswerSoon<v1::OpenWeightRequest>),
-           OneMessage("ListDevices", kUser, AnswerSoon<v1::ListDevicesRequest>)}};
+  return {
+      "ropewalk.v1.TensorService",
+      {rpc::Method{"Put", kUser, ServePut}, rpc::OneMessage("Get", kUser, ServeGet),
+       rpc::OneMessage("Apply", kUser, ServeApply), rpc::OneMessage("Infer", kUser, ServeInfer),
+       rpc::OneMessage("Compile", kUser, AnswerOn<v1::CompileRequest, &TensorHost::compile_pool>),
+       rpc::OneMessage("Execute", kUser, AnswerOn<v1::ExecuteRequest, kCompute>),
+       rpc::OneMessage("Transfer", kUser, AnswerOn<v1::TransferRequest, kCompute>),
+       rpc::OneMessage("Free", kUser, AnswerSoon<v1::FreeRequest>),
+       rpc::OneMessage("Renew", kUser, AnswerSoon<v1::RenewRequest>),
+       rpc::OneMessage("OpenWeight", kUser, AnswerSoon<v1::OpenWeightRequest>),
+       rpc::OneMessage("ListDevices", kUser, AnswerSoon<v1::ListDevicesRequest>)}};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

@@ -2,13 +2,13 @@
 
 #include "server/grpc/call.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 
 // It needs a ServiceContext with `tensors`.
-Service TensorService();
+rpc::Service TensorService();
 
 // Its Put and Get. Each holds one chunk at a time, so a slow client slows only itself.
-void ServePut(const Call& call);
-void ServeGet(const Call& call, const Payload& request);
+void ServePut(const rpc::Call& call);
+void ServeGet(const rpc::Call& call, const rpc::Payload& request);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

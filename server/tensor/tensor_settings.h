@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cstdint>
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 
 struct TensorSettings {
   int64_t memory_bytes = 0;  // for each device; 0 is the device's default
@@ -13,4 +13,4 @@ struct TensorSettings {
   int cpu_devices = 1;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

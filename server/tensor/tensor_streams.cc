@@ -8,27 +8,27 @@
 #include "server/tensor/tensor_messages.h"
 #include "server/tensor/tensor_service.h"
 
-namespace ropewalk {
+namespace ropewalk::server::tensors {
 namespace {
 
 constexpr int64_t kGetChunkBytes = int64_t{1} << 20;
 
 // A copy to or from a GPU waits for its queued work, which the port's thread must not do. Nor does
 // it have the time for a large one.
-void CopyNowOrSoon(const Call& call, const Device& device, size_t bytes, Task copy) {
-  if (!device.is_gpu() && bytes <= Dispatcher::kLargeRequestBytes) return copy();
+void CopyNowOrSoon(const rpc::Call& call, const kernels::Device& device, size_t bytes, Task copy) {
+  if (!device.is_gpu() && bytes <= api::Dispatcher::kLargeRequestBytes) return copy();
   call.server().tensors->copy_pool().Post(call.caller().holder, std::move(copy));
 }
 
 class Upload : public std::enable_shared_from_this<Upload> {
  public:
-  explicit Upload(Call call) : call_(std::move(call)), host_(*call_.server().tensors) {}
+  explicit Upload(rpc::Call call) : call_(std::move(call)), host_(*call_.server().tensors) {}
 
   void ReadChunk() {
-    call_.Read([this, self = shared_from_this()](std::optional<Payload> payload) {
+    call_.Read([this, self = shared_from_this()](std::optional<rpc::Payload> payload) {
       if (!payload) return End(Store());
       // The default device is a GPU if there is any.
-      const Device& device = device_ != nullptr ? *device_ : host_.devices()[0];
+      const kernels::Device& device = device_ != nullptr ? *device_ : host_.devices()[0];
       CopyNowOrSoon(call_, device, payload->size(), [this, self, payload = *payload] {
         const Status status = Take(payload);
         status.ok() ? ReadChunk() : End(status);
@@ -37,14 +37,15 @@ class Upload : public std::enable_shared_from_this<Upload> {
   }
 
  private:
-  Status Take(const Payload& payload) {
+  Status Take(const rpc::Payload& payload) {
     RW_ASSIGN_OR_RETURN(const auto chunk, payload.Parse<v1::PutRequest>());
-    const tensor::Payer payer(call_.caller().holder);
+    const tensor::devices::Payer payer(call_.caller().holder);
     if (device_ == nullptr) {
       if (!chunk.has_spec()) return InvalidArgument("the first message of a Put has no spec");
       RW_ASSIGN_OR_RETURN(spec_, ReadPlainSpec(chunk.spec()));
       RW_ASSIGN_OR_RETURN(device_, host_.FindDevice(chunk.device()));
-      RW_RETURN_IF_ERROR(graph::CheckRoom(*device_, spec_.bytes(), "a Put of " + ToString(spec_)));
+      RW_RETURN_IF_ERROR(
+          tensor::graph::CheckRoom(*device_, spec_.bytes(), "a Put of " + tensor::ToString(spec_)));
     } else if (chunk.has_spec() || !chunk.device().empty()) {
       return InvalidArgument("only the first message of a Put may have a spec or a device");
     }
@@ -68,8 +69,8 @@ class Upload : public std::enable_shared_from_this<Upload> {
   }
 
   Status WrongSize(int64_t sent) const {
-    return InvalidArgument("{} takes {} bytes, but {} were sent", ToString(spec_), spec_.bytes(),
-                           sent);
+    return InvalidArgument("{} takes {} bytes, but {} were sent", tensor::ToString(spec_),
+                           spec_.bytes(), sent);
   }
 
   // The memory is free before the client hears.
@@ -78,17 +79,18 @@ class Upload : public std::enable_shared_from_this<Upload> {
     call_.Reply(reply);
   }
 
-  const Call call_;
+  const rpc::Call call_;
   TensorHost& host_;
   tensor::Spec spec_;
-  Device* device_ = nullptr;
+  kernels::Device* device_ = nullptr;
   std::optional<tensor::Tensor> tensor_;
   int64_t received_ = 0;
 };
 
 class Download : public std::enable_shared_from_this<Download> {
  public:
-  Download(Call call, tensor::Tensor tensor) : call_(std::move(call)), tensor_(std::move(tensor)) {}
+  Download(rpc::Call call, tensor::Tensor tensor)
+      : call_(std::move(call)), tensor_(std::move(tensor)) {}
 
   void SendNext() {
     const int64_t bytes = std::min(kGetChunkBytes, tensor_->bytes() - sent_);
@@ -109,12 +111,12 @@ class Download : public std::enable_shared_from_this<Download> {
   }
 
  private:
-  const Call call_;
+  const rpc::Call call_;
   std::optional<tensor::Tensor> tensor_;
   int64_t sent_ = 0;
 };
 
-Status StartDownload(const Call& call, const Payload& payload) {
+Status StartDownload(const rpc::Call& call, const rpc::Payload& payload) {
   RW_ASSIGN_OR_RETURN(const auto request, payload.Parse<v1::GetRequest>());
   const Handles handles(call.server().tensors->handles(), call.caller());
   RW_ASSIGN_OR_RETURN(tensor::Tensor tensor, handles.FindTensor(request.handle()));
@@ -127,12 +129,12 @@ Status StartDownload(const Call& call, const Payload& payload) {
 
 }  // namespace
 
-void ServePut(const Call& call) { std::make_shared<Upload>(call)->ReadChunk(); }
+void ServePut(const rpc::Call& call) { std::make_shared<Upload>(call)->ReadChunk(); }
 
-void ServeGet(const Call& call, const Payload& request) {
-  CopyNowOrSoon(call, graph::HostDevice(), request.size(), [=] {
+void ServeGet(const rpc::Call& call, const rpc::Payload& request) {
+  CopyNowOrSoon(call, tensor::graph::HostDevice(), request.size(), [=] {
     if (const Status started = StartDownload(call, request); !started.ok()) call.Finish(started);
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::tensors

@@ -118,13 +118,13 @@ class ClientTest : public ::testing::Test {
 
   Outcome RunCli(std::vector<const char*> args) {
     args.insert(args.begin(), "ropewalk");
-    const auto start = [this](const LocalServerOptions& options) {
+    const auto start = [this](const cli::LocalServerOptions& options) {
       local_options_ = options;
-      return LocalServer{nullptr, server_->InProcessChannel({})};
+      return cli::LocalServer{nullptr, server_->InProcessChannel({})};
     };
     ::testing::internal::CaptureStdout();
     ::testing::internal::CaptureStderr();
-    const int code = RunCommandLine(ClientCommands(start), args.size(), args.data());
+    const int code = RunCommandLine(cli::ClientCommands(start), args.size(), args.data());
     return {code, ::testing::internal::GetCapturedStdout(),
             ::testing::internal::GetCapturedStderr()};
   }
@@ -133,7 +133,7 @@ class ClientTest : public ::testing::Test {
   ScriptedModels models_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
-  LocalServerOptions local_options_;
+  cli::LocalServerOptions local_options_;
   v1::GenerateRequest request_;
 };
 
@@ -324,7 +324,7 @@ TEST_F(ClientTest, BenchSendsTheLoadsSettings) {
 }
 
 TEST(Output, ATerminalGetsNoControlCharacters) {
-  EXPECT_EQ(WithoutControls("a\x1b[2J\r\u009b£é\n\tb"), "a[2J£é\n\tb");
+  EXPECT_EQ(cli::WithoutControls("a\x1b[2J\r\u009b£é\n\tb"), "a[2J£é\n\tb");
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "kernels/cuda/cuda_backend.h"
 #include "tests/kernels/conformance.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 
 std::vector<std::unique_ptr<Backend>> BackendsUnderTest(int threads) {
   std::vector<std::unique_ptr<Backend>> backends;
@@ -11,4 +11,4 @@ std::vector<std::unique_ptr<Backend>> BackendsUnderTest(int threads) {
 
 bool BackendsAreSimulated() { return cuda::ListDevices().value().at(0).name == "SIMT executor"; }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

@@ -8,7 +8,7 @@
 int main(int argc, char** argv) {
   constexpr int kSkipped = 77;
   testing::InitGoogleTest(&argc, argv);
-  if (const auto devices = ropewalk::cuda::ListDevices(); !devices.ok()) {
+  if (const auto devices = ropewalk::kernels::cuda::ListDevices(); !devices.ok()) {
     std::printf("skipped: %s\n", std::string(devices.status().message()).c_str());
     return kSkipped;
   }

@@ -19,14 +19,14 @@ class PastFourGibibytes : public testing::Test {
     ASSERT_EQ(backend_->ReserveScratch({64, 4096, 1, 1}), OkStatus());
   }
 
-  std::unique_ptr<Backend> backend_ = cuda::MakeBackend({.threads = 8}).value();
-  Random random_{1};
+  std::unique_ptr<kernels::Backend> backend_ = kernels::cuda::MakeBackend({.threads = 8}).value();
+  check::Random random_{1};
 };
 
 TEST_F(PastFourGibibytes, AttentionGivesTheSameBitsInTheLastPages) {
   constexpr int kTokens = 40;
   const Buffer pool = backend_->Allocate(kFar).value();
-  const std::vector<float> values = Normal(random_, kTokens * 64);
+  const std::vector<float> values = check::Normal(random_, kTokens * 64);
   std::vector<int32_t> positions(kTokens);
   std::iota(positions.begin(), positions.end(), 0);
   for (const DType type : {DType::kF16, DType::kQ8_0, DType::kF32}) {
@@ -75,7 +75,7 @@ TEST_F(PastFourGibibytes, TheLastRowsOfAMatrixAreEmbeddedAndMultiplied) {
     const DeviceRows x(*backend_, 1, kColumns);
     backend_->Embed(matrix, std::array{rows - 16}, /*add=*/false, *x);
     EXPECT_EQ(x.Read(), std::vector(&last.values[0], &last.values[kColumns]));
-    if (BackendsAreSimulated()) continue;  // a product this large would take it minutes
+    if (kernels::BackendsAreSimulated()) continue;  // a product this large would take it minutes
 
     const Matrix small = last.LoadOn(*backend_);
     const DeviceRows out(*backend_, 1, rows);

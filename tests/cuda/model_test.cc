@@ -9,27 +9,27 @@ namespace {
 
 class CudaModel : public testing::TestWithParam<RandomModelShape> {
  protected:
-  std::unique_ptr<Engine> OnGpu(EngineOptions options, bool graphs = true,
-                                EngineObserver* observer = nullptr) const {
+  std::unique_ptr<engine::Engine> OnGpu(engine::EngineOptions options, bool graphs = true,
+                                        engine::EngineObserver* observer = nullptr) const {
     options.max_context = 160;
-    options.make_backend = [graphs] { return cuda::MakeBackend({.graphs = graphs}); };
-    return Engine::Load(model_, options, observer).value();
+    options.make_backend = [graphs] { return kernels::cuda::MakeBackend({.graphs = graphs}); };
+    return engine::Engine::Load(model_, options, observer).value();
   }
 
   const MemoryCheckpoint model_ = RandomModel(GetParam());
-  Random random_{3};
+  check::Random random_{3};
 };
 
 // A log-probability is a logit less a constant of its row. With quantized weights, a last-bit
 // difference can move an activation to the next int8 code, which is what sets that tolerance.
 TEST_P(CudaModel, LogprobsMatchTheCpuBackend) {
-  const EngineRequest request = {.prompt = RandomTokens(random_, 140),
-                                 .max_tokens = 0,
-                                 .top_logprobs = 5,
-                                 .prompt_logprobs_from = 1};
+  const engine::EngineRequest request = {.prompt = RandomTokens(random_, 140),
+                                         .max_tokens = 0,
+                                         .top_logprobs = 5,
+                                         .prompt_logprobs_from = 1};
   for (const DType kv_type : {DType::kF16, DType::kF32}) {
-    const Answer expected =
-        Generate(*Engine::Load(model_, {.device = "cpu", .kv_type = kv_type}).value(), request);
+    const Answer expected = Generate(
+        *engine::Engine::Load(model_, {.device = "cpu", .kv_type = kv_type}).value(), request);
     const Answer found = Generate(*OnGpu({.kv_type = kv_type}), request);
     ASSERT_EQ(found.end.status(), OkStatus());
     ASSERT_EQ(found.prompt.size(), 139);
@@ -50,7 +50,7 @@ TEST_P(CudaModel, LogprobsMatchTheCpuBackend) {
 }
 
 TEST_P(CudaModel, BatchedWithGraphsEqualsAloneWithout) {
-  std::vector<EngineRequest> requests;
+  std::vector<engine::EngineRequest> requests;
   for (const int prompt : {123, 3, 28, 70, 1}) {
     requests.push_back({.prompt = RandomTokens(random_, prompt),
                         .sampling = {.top_k = prompt % 2 * 30,
@@ -63,8 +63,9 @@ TEST_P(CudaModel, BatchedWithGraphsEqualsAloneWithout) {
   }
   std::vector<Answer> expected;
   expected.reserve(requests.size());
-  const std::unique_ptr<Engine> alone = OnGpu({.max_sequences = 1}, /*graphs=*/false);
-  for (const EngineRequest& request : requests) expected.push_back(Generate(*alone, request));
+  const std::unique_ptr<engine::Engine> alone = OnGpu({.max_sequences = 1}, /*graphs=*/false);
+  for (const engine::EngineRequest& request : requests)
+    expected.push_back(Generate(*alone, request));
 
   StepCounter counter;
   for (const auto& [budget, pool_tokens] : {std::pair{512, 512}, {19, 192}}) {
@@ -73,7 +74,7 @@ TEST_P(CudaModel, BatchedWithGraphsEqualsAloneWithout) {
               &counter);
     std::vector<Call> calls;
     calls.reserve(requests.size());
-    for (const EngineRequest& request : requests) calls.emplace_back(*engine, request);
+    for (const engine::EngineRequest& request : requests) calls.emplace_back(*engine, request);
     for (size_t i = 0; i < calls.size(); ++i) {
       const Answer answer = calls[i].Finish();
       ASSERT_EQ(answer.end.status(), OkStatus());

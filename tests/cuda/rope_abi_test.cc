@@ -28,7 +28,7 @@ class RopeAbi : public testing::Test {
     return table;
   }
 
-  std::unique_ptr<Backend> backend_ = cuda::MakeBackend({}).value();
+  std::unique_ptr<kernels::Backend> backend_ = kernels::cuda::MakeBackend({}).value();
 };
 
 TEST_F(RopeAbi, TheTableIsWithinOneUlpOfFloat64) {
@@ -53,9 +53,9 @@ TEST_F(RopeAbi, RotatesAsFloat64DoesByTheTablesAngles) {
   constexpr int kDim = 12;
   const DeviceRows table = Table(131072 + kLength, kDim, 10000, 3);
   const std::vector<float> angles = Get(table);
-  Random random(1);
-  const std::vector<float> q = Normal(random, kBatch * kLength * 6 * kDim);
-  const std::vector<float> k = Normal(random, kBatch * kLength * 2 * kDim);
+  check::Random random(1);
+  const std::vector<float> q = check::Normal(random, kBatch * kLength * 6 * kDim);
+  const std::vector<float> k = check::Normal(random, kBatch * kLength * 2 * kDim);
   for (const int offset : {0, 7, 131072}) {
     const auto expected = [&](const std::vector<float>& x, int heads) {
       naive::Vector all;
@@ -73,13 +73,13 @@ TEST_F(RopeAbi, RotatesAsFloat64DoesByTheTablesAngles) {
     ASSERT_EQ(cuda_rope_forward(device_q->data, table->data, out->data, kBatch, kLength, 6, kDim,
                                 offset, nullptr),
               0);
-    EXPECT_TRUE(AllNear(Get(out), expected(q, 6), 1e-5));
+    EXPECT_TRUE(kernels::AllNear(Get(out), expected(q, 6), 1e-5));
     EXPECT_EQ(Get(device_q), q);
     ASSERT_EQ(cuda_rope_qk(device_q->data, device_k->data, table->data, device_q->data,
                            device_k->data, kBatch, kLength, 6, 2, kDim, offset, nullptr),
               0);
     EXPECT_EQ(Get(device_q), Get(out));
-    EXPECT_TRUE(AllNear(Get(device_k), expected(k, 2), 1e-5));
+    EXPECT_TRUE(kernels::AllNear(Get(device_k), expected(k, 2), 1e-5));
   }
 }
 

@@ -16,12 +16,12 @@ namespace ropewalk::tensor {
 namespace {
 
 TEST(TensorKernels, MatchTheCpus) {
-  const auto cpu = OpenCpu({}).value();
-  const auto gpu = cuda::Open({}).value();
-  for (const Scenario& scenario : Scenarios(35)) {
+  const auto cpu = kernels::cpu::OpenCpu({}).value();
+  const auto gpu = kernels::cuda::Open({}).value();
+  for (const kernels::Scenario& scenario : kernels::Scenarios(35)) {
     SCOPED_TRACE(scenario.name);
-    Rig expected(*cpu);
-    Rig actual(*gpu);
+    kernels::Rig expected(*cpu);
+    kernels::Rig actual(*gpu);
     ASSERT_EQ(scenario.run(expected), OkStatus());
     ASSERT_EQ(scenario.run(actual), OkStatus());
     ASSERT_EQ(actual.results.size(), expected.results.size());
@@ -37,13 +37,14 @@ TEST(TensorKernels, MatchTheCpus) {
 
 TEST(TensorKernels, CollectAmongTwoGpus) {
   const auto second = &SecondSimulatedDevice != nullptr ? SecondSimulatedDevice() : nullptr;
-  if (cuda::ListDevices().value().size() < 2) GTEST_SKIP() << "it needs two GPUs";
-  const std::unique_ptr<Device> gpus[] = {cuda::Open({0}).value(), cuda::Open({1}).value()};
+  if (kernels::cuda::ListDevices().value().size() < 2) GTEST_SKIP() << "it needs two GPUs";
+  const std::unique_ptr<kernels::Device> gpus[] = {kernels::cuda::Open({0}).value(),
+                                                   kernels::cuda::Open({1}).value()};
   const auto collect = [&]<typename T>(Collective kind, Type type, int64_t count,
                                        T scale) -> StatusOr<std::vector<double>> {
-    Rig rigs[] = {Rig(*gpus[0]), Rig(*gpus[1])};
+    kernels::Rig rigs[] = {kernels::Rig(*gpus[0]), kernels::Rig(*gpus[1])};
     const int results = kind == Collective::kGather ? 4 : 2;
-    const Device::Member members[] = {
+    const kernels::Device::Member members[] = {
         {gpus[0].get(), rigs[0].Put<T>({2 * scale, -3 * scale}), rigs[0].Random<T>(results)},
         {gpus[1].get(), rigs[1].Put<T>({-5 * scale, 7 * scale}), rigs[1].Random<T>(results)}};
     RW_RETURN_IF_ERROR(gpus[0]->Collect(kind, type, count, members));

@@ -17,85 +17,90 @@ namespace {
 constexpr int kEncoderContext = 12;
 constexpr int kEncoderWidth = 4;
 
-class IdleEncoder final : public Engine {
+class IdleEncoder final : public engine::Engine {
  public:
-  explicit IdleEncoder(Pooling output)
+  explicit IdleEncoder(models::Pooling output)
       : info_{.max_context = kEncoderContext,
-              .embedding = std::make_shared<EmbeddingUsage>(
-                  EmbeddingUsage{.output = output, .size = kEncoderWidth}),
+              .embedding = std::make_shared<models::EmbeddingUsage>(
+                  models::EmbeddingUsage{.output = output, .size = kEncoderWidth}),
               .encoder = true} {}
 
-  StatusOr<std::shared_ptr<RequestHandle>> Submit(EngineRequest /*request*/,
-                                                  std::function<void()> /*on_output*/) override {
+  StatusOr<std::shared_ptr<engine::RequestHandle>> Submit(
+      engine::EngineRequest /*request*/, std::function<void()> /*on_output*/) override {
     return Unavailable("it runs nothing");
   }
-  Status Pool(PoolingRequest /*request*/, OnPooled /*done*/) override {
+  Status Pool(engine::PoolingRequest /*request*/, engine::OnPooled /*done*/) override {
     return Unavailable("it runs nothing");
   }
-  const EngineInfo& info() const override { return info_; }
-  EngineStats stats() const override { return {}; }
+  const engine::EngineInfo& info() const override { return info_; }
+  engine::EngineStats stats() const override { return {}; }
 
  private:
-  const EngineInfo info_;
+  const engine::EngineInfo info_;
 };
 
-StatusOr<std::unique_ptr<Tokenizer>> WordPieceOf(std::string_view words) {
+StatusOr<std::unique_ptr<text::Tokenizer>> WordPieceOf(std::string_view words) {
   const std::vector<std::string> tokens = SplitWords("[UNK] [CLS] [SEP] " + std::string(words));
-  std::vector<int32_t> types(3, kGgufControl);
-  types.resize(tokens.size(), kGgufNormal);
-  Metadata metadata;
+  std::vector<int32_t> types(3, text::kGgufControl);
+  types.resize(tokens.size(), text::kGgufNormal);
+  formats::Metadata metadata;
   metadata.Set("tokenizer.ggml.model", std::string("bert"));
   metadata.Set("tokenizer.ggml.tokens", tokens);
   metadata.Set("tokenizer.ggml.token_type", types);
   metadata.Set("tokenizer.ggml.normalizer.lowercase", words.size() % 2 == 0);
-  return Tokenizer::FromMetadata(metadata);
+  return text::Tokenizer::FromMetadata(metadata);
 }
 
 template <typename Proto>
-StatusOr<Payload> AsSent(std::string_view text) {
+StatusOr<server::rpc::Payload> AsSent(std::string_view text) {
   RW_ASSIGN_OR_RETURN(const Proto message, ParseText<Proto>(text));
-  return Payload{std::make_shared<std::string>(message.SerializeAsString())};
+  return server::rpc::Payload{std::make_shared<std::string>(message.SerializeAsString())};
 }
 
-StatusOr<EmbeddingRequest> ReadRequest(std::string_view protocol, std::string_view body,
-                                       http::ResultWriter& write) {
+StatusOr<server::api::EmbeddingRequest> ReadRequest(std::string_view protocol,
+                                                    std::string_view body,
+                                                    server::openai::ResultWriter& write) {
   if (protocol == "Embed") {
-    RW_ASSIGN_OR_RETURN(const Payload payload, AsSent<v1::EmbedRequest>(body));
-    return ParseEmbed(payload);
+    RW_ASSIGN_OR_RETURN(const server::rpc::Payload payload, AsSent<v1::EmbedRequest>(body));
+    return server::rpc::ParseEmbed(payload);
   }
   if (protocol == "Rerank") {
-    RW_ASSIGN_OR_RETURN(const Payload payload, AsSent<v1::RerankRequest>(body));
-    return ParseRerank(payload);
+    RW_ASSIGN_OR_RETURN(const server::rpc::Payload payload, AsSent<v1::RerankRequest>(body));
+    return server::rpc::ParseRerank(payload);
   }
   JsonDocument document(body);
-  EmbeddingRequest request;
-  write =
-      (protocol == "rerank" ? http::ParseRerank : http::ParseEmbeddings)(document.root(), request);
+  server::api::EmbeddingRequest request;
+  write = (protocol == "rerank" ? server::openai::ParseRerank : server::openai::ParseEmbeddings)(
+      document.root(), request);
   RW_RETURN_IF_ERROR(document.status());
   return request;
 }
 
 Status Embed(std::string_view input) {
   const std::vector<std::string_view> parts = SplitParts(input, 3);
-  RW_ASSIGN_OR_RETURN(std::unique_ptr<Tokenizer> tokenizer, WordPieceOf(parts[2]));
+  RW_ASSIGN_OR_RETURN(std::unique_ptr<text::Tokenizer> tokenizer, WordPieceOf(parts[2]));
   CheckTokenizer(*tokenizer, parts[1]);
-  http::ResultWriter write;
-  RW_ASSIGN_OR_RETURN(const EmbeddingRequest request, ReadRequest(parts[0], parts[1], write));
-  const ModelHandle model = AssembleEncoder(
+  server::openai::ResultWriter write;
+  RW_ASSIGN_OR_RETURN(const server::api::EmbeddingRequest request,
+                      ReadRequest(parts[0], parts[1], write));
+  const server::registry::ModelHandle model = server::registry::AssembleEncoder(
       "m", std::move(tokenizer),
-      std::make_unique<IdleEncoder>(request.query ? Pooling::kScore : Pooling::kMean));
-  RW_ASSIGN_OR_RETURN(const EmbeddingPlan plan, PlanEmbedding(*model, request));
+      std::make_unique<IdleEncoder>(request.query ? models::Pooling::kScore
+                                                  : models::Pooling::kMean));
+  RW_ASSIGN_OR_RETURN(const server::api::EmbeddingPlan plan,
+                      server::api::PlanEmbedding(*model, request));
 
   Require(plan.work.inputs.size() == request.inputs.size(), "each input is run");
-  for (const PoolingInput& one : plan.work.inputs) {
+  for (const engine::PoolingInput& one : plan.work.inputs) {
     Require(!one.tokens.empty() && std::ssize(one.tokens) <= kEncoderContext,
             "an input fits the context");
     Require(!request.query || one.second_text < std::ssize(one.tokens), "a pair has a second text");
   }
-  const EmbeddingResult result = plan.Finish(
-      Vectors(request.inputs.size(), std::vector(request.query ? 1 : kEncoderWidth, 0.5F)));
+  const server::api::EmbeddingResult result = plan.Finish(
+      engine::Vectors(request.inputs.size(), std::vector(request.query ? 1 : kEncoderWidth, 0.5F)));
   if (write)
-    Require(nlohmann::json::accept(http::JsonResponse(write(result)).body), "the answer is JSON");
+    Require(nlohmann::json::accept(server::rest::JsonResponse(write(result)).body),
+            "the answer is JSON");
   return OkStatus();
 }
 

@@ -10,31 +10,33 @@
 namespace ropewalk::fuzz {
 namespace {
 
-class FilledCheckpoint final : public Checkpoint {
+class FilledCheckpoint final : public formats::Checkpoint {
  public:
-  explicit FilledCheckpoint(std::vector<TensorInfo> tensors) : tensors_(std::move(tensors)) {}
+  explicit FilledCheckpoint(std::vector<formats::TensorInfo> tensors)
+      : tensors_(std::move(tensors)) {}
 
-  const Metadata& metadata() const override { return metadata_; }
-  std::span<const TensorInfo> tensors() const override { return tensors_; }
-  Status ReadRows(const TensorInfo& /*tensor*/, int64_t /*first_row*/,
+  const formats::Metadata& metadata() const override { return metadata_; }
+  std::span<const formats::TensorInfo> tensors() const override { return tensors_; }
+  Status ReadRows(const formats::TensorInfo& /*tensor*/, int64_t /*first_row*/,
                   std::span<std::byte> out) const override {
     std::ranges::fill(out, std::byte{0x11});
     return OkStatus();
   }
 
  private:
-  Metadata metadata_;
-  std::vector<TensorInfo> tensors_;
+  formats::Metadata metadata_;
+  std::vector<formats::TensorInfo> tensors_;
 };
 
-std::string FileOf(const Metadata& metadata, std::vector<TensorInfo> tensors) {
+std::string FileOf(const formats::Metadata& metadata, std::vector<formats::TensorInfo> tensors) {
   const std::filesystem::path path = ScratchFolder() / "seed.gguf";
-  Require(WriteGguf(path, metadata, FilledCheckpoint(std::move(tensors))).ok(), "a seed is valid");
+  Require(formats::WriteGguf(path, metadata, FilledCheckpoint(std::move(tensors))).ok(),
+          "a seed is valid");
   return ReadWholeFile(path, 1 << 20).value();
 }
 
-Metadata Settings(const std::string& architecture) {
-  Metadata metadata;
+formats::Metadata Settings(const std::string& architecture) {
+  formats::Metadata metadata;
   metadata.Set("general.architecture", architecture);
   for (const auto& [key, value] : {std::pair{"block_count", 1U},
                                    {"context_length", 64U},
@@ -50,7 +52,7 @@ Metadata Settings(const std::string& architecture) {
 }
 
 std::string SentencePieceSeed() {
-  Metadata metadata = Settings("llama");
+  formats::Metadata metadata = Settings("llama");
   metadata.Set("llama.rope.freq_base", 1e4F);
   metadata.Set("tokenizer.ggml.model", std::string("llama"));
   metadata.Set("tokenizer.ggml.tokens", SplitWords("<unk> <s> </s> <0x0A> ▁ t h e he ▁t ▁the cat"));
@@ -63,7 +65,7 @@ std::string SentencePieceSeed() {
 }
 
 std::string ByteLevelSeed() {
-  Metadata metadata = Settings("gpt2");
+  formats::Metadata metadata = Settings("gpt2");
   metadata.Set("tokenizer.ggml.model", std::string("gpt2"));
   metadata.Set("tokenizer.ggml.pre", std::string("gpt-2"));
   metadata.Set("tokenizer.ggml.tokens", SplitWords("<s> Ġ t h e he Ġt Ġthe"));
@@ -75,7 +77,7 @@ std::string ByteLevelSeed() {
 }
 
 std::string ManyTypesSeed() {
-  Metadata metadata;
+  formats::Metadata metadata;
   metadata.Set("u8", uint8_t{1});
   metadata.Set("i16", std::vector<int16_t>{-1, 2});
   metadata.Set("f64", 0.5);

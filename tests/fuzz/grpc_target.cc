@@ -44,7 +44,7 @@ template <typename Proto>
 void CheckFootprint(const std::string& wire) {
   Proto message;
   const bool valid = message.ParseFromString(wire);
-  const std::optional<int64_t> footprint = ParsedFootprint(*Proto::descriptor(), wire);
+  const std::optional<int64_t> footprint = server::rpc::ParsedFootprint(*Proto::descriptor(), wire);
   if (!footprint) return Require(!valid, "a valid message has a footprint");
   Require(static_cast<int64_t>(message.SpaceUsedLong()) <= 2 * *footprint,
           "a message takes no more memory than is held for it");
@@ -54,23 +54,25 @@ struct GrpcRig {
   GrpcRig() {
     Require(gate.Configure({{.api_key = "k"}, /*max_streams=*/4, 16 << 20}, metrics).ok(),
             "the gate is set up");
-    const auto one = [this](const Call& call, const Payload& payload) {
+    const auto one = [this](const server::rpc::Call& call, const server::rpc::Payload& payload) {
       ++messages;
       CheckFootprint<v1::ApplyRequest>(*payload.bytes);
       CheckFootprint<v1::GenerateRequest>(*payload.bytes);
       call.Reply(payload.Parse<v1::GenerateRequest>());
     };
-    Service probes = health.Methods();
+    server::rpc::Service probes = health.Methods();
     health.Set("", true);
-    routes.methods = {{"/one", OneMessage("one", Access::kUser, one)},
-                      {"/many", {"many", Access::kKey, [this](const Call& call) { Echo(call); }}},
+    routes.methods = {{"/one", server::rpc::OneMessage("one", server::rpc::Access::kUser, one)},
+                      {"/many",
+                       {"many", server::rpc::Access::kKey,
+                        [this](const server::rpc::Call& call) { Echo(call); }}},
                       {"/check", probes.methods[0]},
                       {"/watch", probes.methods[1]},
-                      {"/reflect", ReflectionServices({})[0].methods[0]}};
+                      {"/reflect", server::rpc::ReflectionServices({})[0].methods[0]}};
   }
 
-  void Echo(const Call& call) {
-    call.Read([this, call](const std::optional<Payload>& payload) {
+  void Echo(const server::rpc::Call& call) {
+    call.Read([this, call](const std::optional<server::rpc::Payload>& payload) {
       if (!payload) return call.Finish(call.abandoned());
       ++messages;
       v1::GetResponse reply;
@@ -89,7 +91,7 @@ struct GrpcRig {
     ScriptedPort port;
     port.client_reads = (switches & 1) == 0;
     const auto connection =
-        std::make_shared<GrpcConnection>(port.NewChannel(), port.commons, routes);
+        std::make_shared<server::rpc::GrpcConnection>(port.NewChannel(), port.commons, routes);
     connection->Start();
     port.Send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + Frame(kSettings, 0, 0, ""), 64);
     port.Send(input.substr(1), (switches & 2) != 0 ? 3 : input.size());
@@ -109,12 +111,12 @@ struct GrpcRig {
     return messages > 0;
   }
 
-  Metrics metrics;
-  Gate gate;
-  ModelRegistry models;
-  Dispatcher dispatcher{models, metrics};
-  HealthService health;
-  RpcRoutes routes{{models, dispatcher, metrics, gate}};
+  server::metrics::Metrics metrics;
+  server::access::Gate gate;
+  server::registry::ModelRegistry models;
+  server::api::Dispatcher dispatcher{models, metrics};
+  server::rpc::HealthService health;
+  server::rpc::RpcRoutes routes{{models, dispatcher, metrics, gate}};
   int messages = 0;
 };
 

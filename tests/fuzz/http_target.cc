@@ -12,22 +12,26 @@ constexpr size_t kMaxBodyBytes = 300;
 std::vector<std::string> RequestsIn(std::string_view input, size_t piece) {
   const auto budget = std::make_shared<Shares>(1 << 20);
   std::vector<std::string> requests;
-  const HttpRouter router = [&](const HttpHead& head) -> HttpPlan {
-    if (head.path == "/now") return {HttpResponse()};
-    if (head.path == "/slow") return {HttpResponse{401}, /*slow=*/true};
-    const auto handle = [&requests, head](const std::string& body,
-                                          const std::shared_ptr<HttpResponder>& responder) {
+  const server::http::HttpRouter router =
+      [&](const server::http::HttpHead& head) -> server::http::HttpPlan {
+    if (head.path == "/now") return {server::http::HttpResponse()};
+    if (head.path == "/slow") return {server::http::HttpResponse{401}, /*slow=*/true};
+    const auto handle = [&requests, head](
+                            const std::string& body,
+                            const std::shared_ptr<server::http::HttpResponder>& responder) {
       Require(body.size() <= kMaxBodyBytes, "a body is within its limit");
       requests.push_back(JoinParts({head.method, head.path, body}));
       responder->Send({.headers = {{"Echo", head.path}}}, {});
     };
     return {.max_body_bytes = kMaxBodyBytes,
             .handle = handle,
-            .refuse = [](int status, const Status& /*reason*/) { return HttpResponse{status}; },
-            .caller = {.memory = CallMemory(budget, "")}};
+            .refuse = [](int status,
+                         const Status& /*reason*/) { return server::http::HttpResponse{status}; },
+            .caller = {.memory = server::access::CallMemory(budget, "")}};
   };
   ScriptedPort port;
-  const auto connection = std::make_shared<HttpConnection>(port.NewChannel(), port.commons, router);
+  const auto connection =
+      std::make_shared<server::http::HttpConnection>(port.NewChannel(), port.commons, router);
   connection->Start();
   port.Send(input, piece);
   for (int hours = 1; hours <= 2; ++hours) {

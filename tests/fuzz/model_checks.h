@@ -11,6 +11,6 @@ namespace ropewalk::fuzz {
 // Returns whether the model opens.
 bool CheckModelAt(const std::filesystem::path& path);
 
-void CheckTokenizer(const Tokenizer& tokenizer, std::string_view text);
+void CheckTokenizer(const text::Tokenizer& tokenizer, std::string_view text);
 
 }  // namespace ropewalk::fuzz

@@ -56,7 +56,7 @@ void ParseOperand(std::string_view word, v1::Operand& operand) {
   }
   if (word[0] != '#') return operand.set_handle(std::string(word));
   ParseSpec(rest, *operand.mutable_data()->mutable_spec());
-  const auto spec = ReadSpec(operand.data().spec());
+  const auto spec = server::tensors::ReadSpec(operand.data().spec());
   if (spec.ok()) operand.mutable_data()->set_data(Filling(spec->bytes()));
 }
 
@@ -84,7 +84,7 @@ void ParseOp(const std::vector<std::string>& words, v1::Op& op) {
   }
 }
 
-v1::Module ParseModule(std::string_view input, graph::CompileOptions& options) {
+v1::Module ParseModule(std::string_view input, tensor::graph::CompileOptions& options) {
   v1::Module module;
   v1::Function* function = nullptr;
   std::istringstream lines{std::string(input)};
@@ -107,15 +107,16 @@ v1::Module ParseModule(std::string_view input, graph::CompileOptions& options) {
   return module;
 }
 
-Status CompileAndRun(std::string_view input, const tensor::DeviceSet& devices,
-                     HandleStore& handles) {
-  graph::CompileOptions options;
-  RW_ASSIGN_OR_RETURN(const graph::SourceModule source,
-                      SourceReader(Handles(handles, {})).Read(ParseModule(input, options)));
+Status CompileAndRun(std::string_view input, const tensor::devices::DeviceSet& devices,
+                     server::tensors::HandleStore& handles) {
+  tensor::graph::CompileOptions options;
+  RW_ASSIGN_OR_RETURN(const tensor::graph::SourceModule source,
+                      server::tensors::SourceReader(server::tensors::Handles(handles, {}))
+                          .Read(ParseModule(input, options)));
   const tensor::Context context(devices[0], tensor::Context::Clock::now() + kTimeLimit);
-  RW_ASSIGN_OR_RETURN(const auto compiled, graph::Compile(source, options, context));
-  RW_ASSIGN_OR_RETURN(const auto module,
-                      graph::Executable::Load(compiled, {}, devices, std::nullopt, context));
+  RW_ASSIGN_OR_RETURN(const auto compiled, tensor::graph::Compile(source, options, context));
+  RW_ASSIGN_OR_RETURN(const auto module, tensor::graph::Executable::Load(compiled, {}, devices,
+                                                                         std::nullopt, context));
 
   tensor::Tensors arguments;
   for (const tensor::Spec& spec : module->arguments()) {
@@ -185,7 +186,7 @@ std::vector<std::string> Words() {
   std::vector<std::string> words = SplitWords(
       "u8 s8 s64 u64 f16 bf16 f64 c64 :0 :1 -1 2147483648 4611686018427387904 9223372036854775807 "
       "1e308 true [] a1 r0.1 call map replica_id batch_matmul function=main");
-  for (const tensor::Op& op : tensor::AllOps()) {
+  for (const tensor::Op& op : tensor::ops::AllOps()) {
     words.emplace_back(op.name);
     for (const auto& option : op.options) words.push_back(fmt::format(" {}=1", option.name));
   }
@@ -195,9 +196,10 @@ std::vector<std::string> Words() {
 }  // namespace
 
 Target ModuleTarget() {
-  const std::shared_ptr<tensor::DeviceSet> devices =
-      tensor::DeviceSet::Open({"cpu", /*threads=*/1, /*cpu_devices=*/6, kQuotaBytes}).value();
-  const auto handles = std::make_shared<HandleStore>(std::chrono::hours(1));
+  const std::shared_ptr<tensor::devices::DeviceSet> devices =
+      tensor::devices::DeviceSet::Open({"cpu", /*threads=*/1, /*cpu_devices=*/6, kQuotaBytes})
+          .value();
+  const auto handles = std::make_shared<server::tensors::HandleStore>(std::chrono::hours(1));
   const auto run = [devices, handles](std::string_view input) {
     const bool accepted = Accepted(CompileAndRun(input, *devices, *handles));
     for (int id = 0; id < devices->size(); ++id) {

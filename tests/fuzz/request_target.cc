@@ -16,7 +16,7 @@
 namespace ropewalk::fuzz {
 namespace {
 
-using Requests = std::vector<GenerationRequest>;
+using Requests = std::vector<server::api::GenerationRequest>;
 
 constexpr int kVocabularySize = 288;
 constexpr int kConstrainedTokens = 12;
@@ -31,40 +31,40 @@ constexpr const char* kTemplate = R"(
 {%- if add_generation_prompt %}<|im_start|>assistant
 {% if enable_thinking is false %}<think></think>{% endif %}{% endif %})";
 
-class IdleEngine final : public Engine {
+class IdleEngine final : public engine::Engine {
  public:
-  StatusOr<std::shared_ptr<RequestHandle>> Submit(EngineRequest /*request*/,
-                                                  std::function<void()> /*on_output*/) override {
+  StatusOr<std::shared_ptr<engine::RequestHandle>> Submit(
+      engine::EngineRequest /*request*/, std::function<void()> /*on_output*/) override {
     return Unavailable("it runs nothing");
   }
-  Status Pool(PoolingRequest /*request*/, OnPooled /*done*/) override {
+  Status Pool(engine::PoolingRequest /*request*/, engine::OnPooled /*done*/) override {
     return Unavailable("it pools nothing");
   }
-  const EngineInfo& info() const override { return info_; }
-  EngineStats stats() const override { return {}; }
+  const engine::EngineInfo& info() const override { return info_; }
+  engine::EngineStats stats() const override { return {}; }
 
  private:
-  const EngineInfo info_{
+  const engine::EngineInfo info_{
       .fingerprint = "f", .vocab_size = kVocabularySize, .max_context = 4096, .can_shift = true};
 };
 
-ModelHandle MakeModel() {
-  std::vector<int32_t> types(6, kGgufUserDefined);
-  types[0] = types[1] = kGgufControl;
-  Metadata metadata = SmallVocabulary(
+server::registry::ModelHandle MakeModel() {
+  std::vector<int32_t> types(6, text::kGgufUserDefined);
+  types[0] = types[1] = text::kGgufControl;
+  formats::Metadata metadata = text::SmallVocabulary(
       SplitWords(R"(<|im_start|> <|im_end|> <think> </think> <tool_call> </tool_call> ▁ {" ": é)"),
       types);
   metadata.Set("tokenizer.chat_template", std::string(kTemplate));
-  return AssembleModel("m", Tokenizer::FromMetadata(metadata).value(),
-                       std::make_unique<IdleEngine>());
+  return server::registry::AssembleModel("m", text::Tokenizer::FromMetadata(metadata).value(),
+                                         std::make_unique<IdleEngine>());
 }
 
 StatusOr<Requests> Parse(std::string_view protocol, std::string_view body) {
-  static const std::map<std::string_view, http::GenerationParser> kRoutes = {
-      {"chat", http::ParseChatCompletion},
-      {"completions", http::ParseCompletion},
-      {"responses", http::ParseResponse},
-      {"messages", http::ParseAnthropicMessage}};
+  static const std::map<std::string_view, server::rest::GenerationParser> kRoutes = {
+      {"chat", server::openai::ParseChatCompletion},
+      {"completions", server::openai::ParseCompletion},
+      {"responses", server::openai::ParseResponse},
+      {"messages", server::anthropic::ParseAnthropicMessage}};
   if (const auto route = kRoutes.find(protocol); route != kRoutes.end()) {
     JsonDocument document(body);
     Requests requests = route->second(document.root()).requests;
@@ -73,22 +73,24 @@ StatusOr<Requests> Parse(std::string_view protocol, std::string_view body) {
   }
   if (protocol == "kserve") {
     RW_ASSIGN_OR_RETURN(auto message, ParseText<inference::ModelInferRequest>(body));
-    RW_ASSIGN_OR_RETURN(const kserve::TextRequest text, kserve::ReadTextRequest(message));
+    RW_ASSIGN_OR_RETURN(const server::kserve::TextRequest text,
+                        server::kserve::ReadTextRequest(message));
     return Requests{text.generation};
   }
   RW_ASSIGN_OR_RETURN(const auto message, ParseText<v1::GenerateRequest>(body));
-  RW_ASSIGN_OR_RETURN(const GenerationRequest request, FromProto(message));
+  RW_ASSIGN_OR_RETURN(const server::api::GenerationRequest request,
+                      server::rpc::FromProto(message));
   return Requests{request};
 }
 
 // Takes the first allowed token from a place that moves on, so that the walk varies.
-void Walk(TokenConstraint& constraint, size_t place) {
+void Walk(engine::TokenConstraint& constraint, size_t place) {
   for (int step = 0; step < kConstrainedTokens && !constraint.IsComplete(); ++step) {
     std::vector<uint32_t> mask(kVocabularySize / 32);
     if (!Accepted(constraint.FillMask(mask))) return;
     std::vector<int32_t> allowed;
     for (int32_t token = 0; token < kVocabularySize; ++token) {
-      const bool ends = token == kEos || token == kFirstPiece + 1;
+      const bool ends = token == text::kEos || token == text::kFirstPiece + 1;
       if ((mask[token / 32] >> (token % 32) & 1) != 0 && !ends) allowed.push_back(token);
     }
     if (allowed.empty()) return;
@@ -98,12 +100,13 @@ void Walk(TokenConstraint& constraint, size_t place) {
   }
 }
 
-Status Check(const ServedModel& model, std::string_view input) {
+Status Check(const server::registry::ServedModel& model, std::string_view input) {
   const std::vector<std::string_view> parts = SplitParts(input, 2);
   RW_ASSIGN_OR_RETURN(const Requests requests, Parse(parts[0], parts[1]));
-  for (const GenerationRequest& request : requests) {
-    RW_ASSIGN_OR_RETURN(const RequestPlan plan, PlanRequest(model, request));
-    RW_RETURN_IF_ERROR(ValidateRequest(plan.engine, model.info()));
+  for (const server::api::GenerationRequest& request : requests) {
+    RW_ASSIGN_OR_RETURN(const server::api::RequestPlan plan,
+                        server::api::PlanRequest(model, request));
+    RW_RETURN_IF_ERROR(engine::ValidateRequest(plan.engine, model.info()));
     for (const TokenId token : plan.engine.prompt) {
       Require(token >= 0 && token < kVocabularySize, "an accepted prompt lies in the vocabulary");
     }

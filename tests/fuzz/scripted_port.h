@@ -14,7 +14,9 @@ namespace ropewalk::fuzz {
 
 class ScriptedPort {
  public:
-  std::unique_ptr<ByteChannel> NewChannel() { return std::make_unique<Channel>(*this); }
+  std::unique_ptr<server::net::ByteChannel> NewChannel() {
+    return std::make_unique<Channel>(*this);
+  }
 
   // Sends in pieces, and lets the server do all that it can after each.
   void Send(std::string_view bytes, size_t piece) {
@@ -29,16 +31,16 @@ class ScriptedPort {
     while (const Task task = Next()) task();
   }
 
-  PortCommons commons{[this](Task task) {
-                        const std::lock_guard lock(mutex_);
-                        tasks_.push_back(std::move(task));
-                      },
-                      Shares(8)};
+  server::net::PortCommons commons{[this](Task task) {
+                                     const std::lock_guard lock(mutex_);
+                                     tasks_.push_back(std::move(task));
+                                   },
+                                   Shares(8)};
   bool client_reads = true;
   std::string received;
 
  private:
-  class Channel final : public ByteChannel {
+  class Channel final : public server::net::ByteChannel {
    public:
     explicit Channel(ScriptedPort& port) : port_(port) {}
 
@@ -77,8 +79,8 @@ class ScriptedPort {
   std::mutex mutex_;
   std::deque<Task> tasks_;
   std::span<char> into_;
-  ByteChannel::Moved read_;
-  ByteChannel::Moved write_;
+  server::net::ByteChannel::Moved read_;
+  server::net::ByteChannel::Moved write_;
 };
 
 }  // namespace ropewalk::fuzz

@@ -15,13 +15,14 @@ namespace {
 // Each returns the number of models or of keys.
 StatusOr<size_t> ReadConfig(std::string_view text) {
   const std::string path = WriteScratchFile("config.yaml", text);
-  RW_ASSIGN_OR_RETURN(const Settings settings, ResolveSettings({{"config", path}}));
-  const CredentialOptions& access = settings.gate.credentials;
+  RW_ASSIGN_OR_RETURN(const server::cli::Settings settings,
+                      server::cli::ResolveSettings({{"config", path}}));
+  const server::access::CredentialOptions& access = settings.gate.credentials;
   const bool open =
       access.api_key.empty() && access.admin_api_key.empty() && access.api_keys_file.empty();
-  const ConfigFile file = ReadConfigFile(path).value();
-  for (const ConfigEntry& entry : file.entries) {
-    Require(!open || SettingName(entry.key).find("api-key") == std::string::npos,
+  const server::cli::ConfigFile file = server::cli::ReadConfigFile(path).value();
+  for (const server::cli::ConfigEntry& entry : file.entries) {
+    Require(!open || server::cli::SettingName(entry.key).find("api-key") == std::string::npos,
             "a file that speaks of keys does not leave the server open");
   }
   return settings.models.size();
@@ -29,7 +30,7 @@ StatusOr<size_t> ReadConfig(std::string_view text) {
 
 StatusOr<size_t> ReadKeys(std::string_view text) {
   RW_ASSIGN_OR_RETURN(const std::string lines, FromSavedText(text));
-  ApiKeys keys;
+  server::access::ApiKeys keys;
   RW_RETURN_IF_ERROR(keys.AddLines(lines));
   Require(keys.size() > 0, "a file of keys has one");
   // A digest may be of any word.

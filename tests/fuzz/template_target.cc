@@ -14,7 +14,7 @@ constexpr jinja::Limits kLimits{.steps = 50'000, .memory_bytes = 4 << 20};
 
 bool Run(std::string_view input) {
   const std::vector<std::string_view> parts = SplitParts(input, 5);
-  const auto parsed = ChatTemplate::Parse(parts[0], {{"bos_token", "<s>"}});
+  const auto parsed = chat::ChatTemplate::Parse(parts[0], {{"bos_token", "<s>"}});
   if (!Accepted(parsed.status())) return false;
   const auto prompt =
       parsed->Render({{"system", "Be brief."},
@@ -29,7 +29,7 @@ bool Run(std::string_view input) {
 
   Require(ValidateUtf8(prompt->text, "the prompt").ok(), "a prompt is UTF-8");
   size_t position = 0;
-  for (const ByteRange& range : prompt->literal) {
+  for (const text::ByteRange& range : prompt->literal) {
     Require(position <= range.begin && range.begin <= range.end && range.end <= prompt->text.size(),
             "literal ranges are sorted, disjoint and inside the prompt");
     position = range.end;

@@ -11,7 +11,7 @@ bool Run(std::string_view input) {
   WriteScratchFile("tokenizer.json", parts[1]);
   WriteScratchFile("tokenizer_config.json", parts[2]);
   WriteScratchFile("generation_config.json", parts[3]);
-  const auto tokenizer = Tokenizer::FromFolder(ScratchFolder());
+  const auto tokenizer = text::Tokenizer::FromFolder(ScratchFolder());
   if (!Accepted(tokenizer.status())) return false;
   CheckTokenizer(**tokenizer, parts[0]);
   return true;

@@ -6,7 +6,7 @@
 #include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 struct Shape {
@@ -136,10 +136,10 @@ class Attention : public testing::TestWithParam<Shape> {
   const Shape shape_ = GetParam();
   const int query_width_ = shape_.heads * shape_.head_dim;
   const int kv_width_ = shape_.kv_heads * shape_.head_dim;
-  Random random_{11};
-  std::vector<float> q_ = Normal(random_, shape_.tokens* query_width_, 2);
-  std::vector<float> k_ = Normal(random_, shape_.tokens* kv_width_);
-  std::vector<float> v_ = Normal(random_, shape_.tokens* kv_width_);
+  check::Random random_{11};
+  std::vector<float> q_ = check::Normal(random_, shape_.tokens* query_width_, 2);
+  std::vector<float> k_ = check::Normal(random_, shape_.tokens* kv_width_);
+  std::vector<float> v_ = check::Normal(random_, shape_.tokens* kv_width_);
   naive::Vector radians_;
 };
 
@@ -218,4 +218,4 @@ TEST(RopeAngles, StayAccurateAtPositionTenMillion) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

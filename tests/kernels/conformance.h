@@ -11,7 +11,7 @@
 #include "kernels/backend.h"
 #include "tests/support/device_rows.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 
 // They must all give the same bits.
 std::vector<std::unique_ptr<Backend>> BackendsUnderTest(int threads);
@@ -42,4 +42,4 @@ testing::AssertionResult AllNear(std::span<const float> actual, const Expected& 
   return testing::AssertionSuccess();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

@@ -2,12 +2,12 @@
 #include "kernels/cpu/simd_targets.h"
 #include "tests/kernels/conformance.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 
 std::vector<std::unique_ptr<Backend>> BackendsUnderTest(int threads) {
   std::vector<std::unique_ptr<Backend>> backends;
-  for (const SimdTarget& target : SupportedSimdTargets()) {
-    backends.push_back(MakeCpuBackend(threads, target.name).value());
+  for (const cpu::SimdTarget& target : cpu::SupportedSimdTargets()) {
+    backends.push_back(cpu::MakeCpuBackend(threads, target.name).value());
   }
   EXPECT_FALSE(backends.empty());
   return backends;
@@ -15,4 +15,4 @@ std::vector<std::unique_ptr<Backend>> BackendsUnderTest(int threads) {
 
 bool BackendsAreSimulated() { return false; }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

@@ -5,18 +5,18 @@
 #include "kernels/cpu/simd_targets.h"
 #include "tests/kernels/scenarios.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels {
 namespace {
 
 TEST(CpuDevice, GiveTheSameBitsOnAnyInstructionSetAndNumberOfThreads) {
   for (const Scenario& scenario : Scenarios(135)) {
-    const auto one_thread = OpenCpu({}).value();
+    const auto one_thread = cpu::OpenCpu({}).value();
     Rig first(*one_thread);
     ASSERT_EQ(scenario.run(first), OkStatus());
     int threads = 2;
-    for (const SimdTarget& target : SupportedSimdTargets()) {
+    for (const cpu::SimdTarget& target : cpu::SupportedSimdTargets()) {
       const auto cpu =
-          OpenCpu({.threads = threads++, .simd_target = std::string(target.name)}).value();
+          cpu::OpenCpu({.threads = threads++, .simd_target = std::string(target.name)}).value();
       Rig other(*cpu);
       ASSERT_EQ(scenario.run(other), OkStatus());
       EXPECT_TRUE(other.results == first.results) << scenario.name << " on " << target.name;
@@ -26,7 +26,7 @@ TEST(CpuDevice, GiveTheSameBitsOnAnyInstructionSetAndNumberOfThreads) {
 
 TEST(CpuDevice, StopAtWhicheverCheckFails) {
   for (const Scenario& scenario : Scenarios(70)) {
-    const auto cpu = OpenCpu({}).value();
+    const auto cpu = cpu::OpenCpu({}).value();
     Rig whole(*cpu);
     ASSERT_EQ(scenario.run(whole), OkStatus());
     ASSERT_GT(whole.checks, 0) << scenario.name;
@@ -42,14 +42,15 @@ TEST(CpuDevice, StopAtWhicheverCheckFails) {
 TEST(CpuDevice, CutALongSumIntoSlices) {
   constexpr int64_t kSide = 256;
   constexpr int64_t kDepth = 32768;
-  const auto cpu = OpenCpu({}).value();
+  const auto cpu = cpu::OpenCpu({}).value();
   Rig rig(*cpu);
-  const ProductOperand same_lines = {rig.Random<int8_t>(kDepth), 0, 0, 1};
-  ASSERT_EQ(rig.Compute(MatrixProduct{Type::kS8, 1, kSide, kSide, kDepth, same_lines, same_lines,
-                                      rig.Random<int32_t>(kSide * kSide), 0, kSide}),
-            OkStatus());
+  const tensor::ProductOperand same_lines = {rig.Random<int8_t>(kDepth), 0, 0, 1};
+  ASSERT_EQ(
+      rig.Compute(tensor::MatrixProduct{tensor::Type::kS8, 1, kSide, kSide, kDepth, same_lines,
+                                        same_lines, rig.Random<int32_t>(kSide * kSide), 0, kSide}),
+      OkStatus());
   EXPECT_GE(rig.checks, 8);
 }
 
 }  // namespace
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels

@@ -4,7 +4,7 @@
 #include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 // The hidden size is padded for float weights, and more tokens choose an expert than fit in a tile.
@@ -49,7 +49,7 @@ class MixExperts : public testing::TestWithParam<DType> {
     return out;
   }
 
-  Random random_{5};
+  check::Random random_{5};
   const ExpertShape shape_ = {.count = 5, .used = 3, .hidden = IsQuantized(GetParam()) ? 32 : 20};
   const StoredMatrix gate_{random_, GetParam(), 5 * 32, kWidth};
   const StoredMatrix up_{random_, GetParam(), 5 * 32, kWidth};
@@ -57,8 +57,8 @@ class MixExperts : public testing::TestWithParam<DType> {
 };
 
 TEST_P(MixExperts, MatchesTheNaiveMixtureAndGivesTiesToTheLowestExpert) {
-  const std::vector<float> x = Normal(random_, 20 * kWidth);
-  std::vector<float> scores = Normal(random_, 20 * shape_.count);
+  const std::vector<float> x = check::Normal(random_, 20 * kWidth);
+  std::vector<float> scores = check::Normal(random_, 20 * shape_.count);
   for (float& score : scores) score = std::round(score);
   naive::Vector expected;
   double largest = 0;
@@ -76,8 +76,8 @@ TEST_P(MixExperts, MatchesTheNaiveMixtureAndGivesTiesToTheLowestExpert) {
 
 TEST_P(MixExperts, ATokenGetsTheSameBitsInAnyBatchAndANanSpoilsItAlone) {
   const int tokens = BackendsAreSimulated() ? 30 : 290;
-  const std::vector<float> x = Normal(random_, tokens * kWidth);
-  std::vector<float> scores = Normal(random_, tokens * shape_.count);
+  const std::vector<float> x = check::Normal(random_, tokens * kWidth);
+  std::vector<float> scores = check::Normal(random_, tokens * shape_.count);
   scores[2] = NAN;
   std::vector<float> whole;
   ForEachTarget([&](Backend& backend) {
@@ -96,4 +96,4 @@ INSTANTIATE_TEST_SUITE_P(Types, MixExperts,
                          [](const auto& test) { return std::string(Info(test.param).name); });
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

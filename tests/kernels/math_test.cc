@@ -9,7 +9,7 @@
 #include "kernels/numeric/half.h"
 #include "kernels/ops/sampling.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 TEST(PortableMath, LogAndExpMatchTheCLibrary) {
@@ -57,4 +57,4 @@ TEST(Philox, GivesThePublishedAnswers) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

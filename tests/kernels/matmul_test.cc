@@ -8,7 +8,7 @@
 #include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 class MatMul : public testing::TestWithParam<DTypeInfo> {
@@ -19,7 +19,7 @@ class MatMul : public testing::TestWithParam<DTypeInfo> {
   }
   DType type() const { return GetParam().type; }
 
-  Random random_{7};
+  check::Random random_{7};
 };
 
 std::vector<float> Multiply(Backend& backend, const Matrix& matrix, std::span<const float> x) {
@@ -50,7 +50,7 @@ TEST_P(MatMul, MatchesTheNaiveProductAtAnyRowCount) {
     const StoredMatrix weights(random_, type(), rows, Columns() + more_columns);
     std::vector<float> x;
     for (int t = 0; t < tokens; ++t) {
-      const std::vector<float> row = ExactActivations(random_, weights.columns);
+      const std::vector<float> row = check::ExactActivations(random_, weights.columns);
       x.insert(x.end(), row.begin(), row.end());
     }
     const naive::Vector expected = Expected(weights, x);
@@ -67,7 +67,7 @@ TEST_P(MatMul, ExtremeCodesAndActivationsDoNotOverflow) {
     StoredMatrix weights(random_, type(), 1, Columns());
     if (IsQuantized(type())) {
       std::ranges::fill(weights.bytes, std::byte{fill});
-      TameScales(random_, type(), weights.bytes);
+      check::TameScales(random_, type(), weights.bytes);
     }
     DecodeValues(type(), weights.bytes.data(), weights.values);
     // An f16 could hold neither 1e5 nor the sum of 32 times 3,000.
@@ -85,7 +85,7 @@ TEST_P(MatMul, ExtremeCodesAndActivationsDoNotOverflow) {
 
 TEST_P(MatMul, RoundingActivationsCostsUnderOnePercent) {
   const StoredMatrix weights(random_, type(), 64, Columns());
-  const std::vector<float> x = Normal(random_, 8 * Columns());
+  const std::vector<float> x = check::Normal(random_, 8 * Columns());
   const naive::Vector expected = Expected(weights, x);
   ForEachTarget([&](Backend& backend) {
     EXPECT_TRUE(
@@ -96,7 +96,7 @@ TEST_P(MatMul, RoundingActivationsCostsUnderOnePercent) {
 TEST_P(MatMul, ATokenGetsTheSameBitsInAnyBatchOnAnyTarget) {
   constexpr int kRows = 70;
   const StoredMatrix weights(random_, type(), kRows, Columns());
-  const std::vector<float> x = Normal(random_, 261 * Columns());
+  const std::vector<float> x = check::Normal(random_, 261 * Columns());
   std::vector<float> alone;
   for (const int threads : BackendsAreSimulated() ? std::vector{1} : std::vector{1, 3}) {
     ForEachTarget(
@@ -121,7 +121,7 @@ TEST_P(MatMul, ATokenGetsTheSameBitsInAnyBatchOnAnyTarget) {
 TEST_P(MatMul, ANonFiniteActivationSpoilsItsOwnTokenAlone) {
   const StoredMatrix weights(random_, type(), 5, Columns());
   for (const float bad : {NAN, INFINITY}) {
-    std::vector<float> x = Normal(random_, 3 * Columns());
+    std::vector<float> x = check::Normal(random_, 3 * Columns());
     x[Columns() + 40] = bad;
     ForEachTarget([&](Backend& backend) {
       const std::vector<float> y = Multiply(backend, weights.LoadOn(backend), x);
@@ -146,7 +146,7 @@ TEST_P(MatMul, EmbeddingReadsBackExactlyWhatTheFileHolds) {
 
 TEST_P(MatMul, LongRowsGetTheSameBitsInAnyBatch) {
   const StoredMatrix weights(random_, type(), 16, Columns() + 3840);
-  const std::vector<float> x = Normal(random_, 66 * weights.columns);
+  const std::vector<float> x = check::Normal(random_, 66 * weights.columns);
   ForEachTarget([&](Backend& backend) {
     const Matrix matrix = weights.LoadOn(backend);
     const std::vector<float> all = Multiply(backend, matrix, x);
@@ -163,7 +163,7 @@ TEST_P(MatMul, SeveralProjectionsAtOnceEqualEachAlone) {
                                   {random_, type(), 17, Columns()},
                                   {random_, type(), 5, Columns()}};
   for (const int tokens : {2, 65}) {
-    const std::vector<float> x = Normal(random_, tokens * Columns());
+    const std::vector<float> x = check::Normal(random_, tokens * Columns());
     ForEachTarget([&](Backend& backend) {
       std::deque<Matrix> matrices;
       std::vector<DeviceRows> outs;
@@ -185,8 +185,8 @@ INSTANTIATE_TEST_SUITE_P(Types, MatMul, testing::ValuesIn(AllDTypes().begin(), A
                          [](const auto& test) { return std::string(test.param.name); });
 
 TEST(KeepRows, MovesTheChosenRowsToTheFront) {
-  Random random(2);
-  const std::vector<float> x = Normal(random, 6 * 70);
+  check::Random random(2);
+  const std::vector<float> x = check::Normal(random, 6 * 70);
   const int32_t kept[] = {1, 2, 5};
   ForEachTarget([&](Backend& backend) {
     const DeviceRows rows(backend, x, 70);
@@ -202,13 +202,13 @@ TEST(KeepRows, MovesTheChosenRowsToTheFront) {
 TEST(Epilogues, ApplyBiasResidualAndActivations) {
   constexpr int kRows = 45;
   constexpr int kTokens = 7;
-  Random random(3);
+  check::Random random(3);
   const StoredMatrix first(random, DType::kQ8_0, kRows, 64);
   const StoredMatrix second(random, DType::kF32, kRows, 64);
-  const std::vector<float> x = ExactActivations(random, kTokens * 64);
+  const std::vector<float> x = check::ExactActivations(random, kTokens * 64);
   // Wide enough to reach both tails of the activations.
-  const std::vector<float> bias = Normal(random, kRows, 40);
-  const std::vector<float> residual = Normal(random, kTokens * kRows);
+  const std::vector<float> bias = check::Normal(random, kRows, 40);
+  const std::vector<float> residual = check::Normal(random, kTokens * kRows);
   const naive::Vector a = Expected(first, x);
   const naive::Vector b = Expected(second, x);
   naive::Vector sum;
@@ -241,4 +241,4 @@ TEST(Epilogues, ApplyBiasResidualAndActivations) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

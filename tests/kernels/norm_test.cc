@@ -1,17 +1,17 @@
 #include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 void CheckNorm(int size, int runs, bool centered, bool has_bias) {
   SCOPED_TRACE(fmt::format("{} runs of {}, centered {}, bias {}", runs, size, centered, has_bias));
-  Random random(size);
-  std::vector<float> x = Normal(random, 3 * runs * size);
+  check::Random random(size);
+  std::vector<float> x = check::Normal(random, 3 * runs * size);
   for (float& value : x) value += 2;
   x[0] = 1e5;
-  const std::vector<float> weight = Normal(random, size);
-  const std::vector<float> bias = Normal(random, size);
+  const std::vector<float> weight = check::Normal(random, size);
+  const std::vector<float> bias = check::Normal(random, size);
   naive::Vector expected;
   for (size_t first = 0; first < x.size(); first += size) {
     const naive::Vector y = naive::Normalize(std::span(x).subspan(first, size), centered, 1e-5);
@@ -40,4 +40,4 @@ TEST(Normalize, MatchesTheNaiveNormsAtAnySize) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

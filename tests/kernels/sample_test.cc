@@ -4,7 +4,7 @@
 #include "tests/kernels/conformance.h"
 #include "tests/reference/naive.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 SampleResult SampleOne(Backend& backend, const DeviceRows& logits, const SampleTask& task) {
@@ -40,16 +40,17 @@ int NaiveDraw(std::span<const float> logits, const SampleTask& task) {
 
 TEST(Sample, PicksWhatAPlainSortAndGumbelMaxPick) {
   ForEachTarget([](Backend& backend) {
-    Random random(5);
+    check::Random random(5);
     for (uint32_t trial = 0; trial < (BackendsAreSimulated() ? 210 : 600); ++trial) {
       std::vector<float> logits =
-          Normal(random, Between(random, 1, trial % 50 == 0 ? 40000 : 3000), Between(random, 1, 6));
+          check::Normal(random, check::Between(random, 1, trial % 50 == 0 ? 40000 : 3000),
+                        check::Between(random, 1, 6));
       // Coarse logits tie often.
       if (trial % 3 == 0) std::ranges::transform(logits, logits.begin(), roundf);
-      const SampleTask task = {.temperature = Between(random, 1, 20) / 10.0F,
-                               .top_k = trial % 2 == 0 ? 0 : Between(random, 1, 80),
-                               .top_p = trial % 5 < 2 ? 1 : Between(random, 1, 96) / 97.0F,
-                               .min_p = trial % 7 < 4 ? 0 : Between(random, 1, 30) / 100.0F,
+      const SampleTask task = {.temperature = check::Between(random, 1, 20) / 10.0F,
+                               .top_k = trial % 2 == 0 ? 0 : check::Between(random, 1, 80),
+                               .top_p = trial % 5 < 2 ? 1 : check::Between(random, 1, 96) / 97.0F,
+                               .min_p = trial % 7 < 4 ? 0 : check::Between(random, 1, 30) / 100.0F,
                                .seed = uint64_t{random()} << 20,
                                .choice = trial % 4,
                                .output_index = trial};
@@ -72,14 +73,14 @@ TEST(Sample, ANucleusReachesIntoALongFlatTail) {
 
 TEST(Sample, AMaskActsAsIfTheOtherTokensHadNoChance) {
   ForEachTarget([](Backend& backend) {
-    Random random(6);
+    check::Random random(6);
     for (uint32_t trial = 0; trial < 60; ++trial) {
-      const std::vector<float> logits = Normal(random, Between(random, 1, 700), 3);
+      const std::vector<float> logits = check::Normal(random, check::Between(random, 1, 700), 3);
       const int size = std::ssize(logits);
       std::vector<uint32_t> allowed(DivideUp(size, 32));
       std::vector<float> masked(size, -1e4F);
-      for (int left = Between(random, 1, 30); left > 0; --left) {
-        const int token = Between(random, 0, size - 1);
+      for (int left = check::Between(random, 1, 30); left > 0; --left) {
+        const int token = check::Between(random, 0, size - 1);
         allowed[token / 32] |= 1U << token % 32;
         masked[token] = logits[token];
       }
@@ -120,8 +121,8 @@ TEST(Sample, DrawsTokensInProportionToTheirProbability) {
 // is crowded, one has a single likely token, one is uneven and the last is cut short.
 TEST(Sample, AGroupOfTokensGetsJustItsShare) {
   const uint32_t draws = BackendsAreSimulated() ? 1500 : 100000;
-  Random random(3);
-  std::vector<float> logits = Normal(random, 101, 1);
+  check::Random random(3);
+  std::vector<float> logits = check::Normal(random, 101, 1);
   std::fill_n(logits.begin(), 32, 0);
   std::fill_n(logits.begin() + 32, 32, -1);
   logits[40] = 3.5;
@@ -210,8 +211,8 @@ TEST(Sample, EditsChangeTheChoiceButNotTheLogprobs) {
 }
 
 TEST(Sample, LogprobsMatchTheNaiveSoftmax) {
-  Random random(9);
-  const std::vector<float> logits = Normal(random, 4001, 4);
+  check::Random random(9);
+  const std::vector<float> logits = check::Normal(random, 4001, 4);
   const naive::Vector expected = naive::LogSoftmax({logits.begin(), logits.end()});
   naive::Vector sorted = expected;
   std::ranges::sort(sorted, std::greater());
@@ -239,4 +240,4 @@ TEST(Sample, ReportsLogitsThatAreNotFinite) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

@@ -9,7 +9,7 @@
 
 #include "kernels/device.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels {
 
 // One run's memory and results.
 class Rig {
@@ -17,7 +17,7 @@ class Rig {
   explicit Rig(Device& device) : device(device) {}
   Rig(const Rig&) = delete;
 
-  Status Compute(const Routine& routine) { return device.Compute(routine, stop_); }
+  Status Compute(const tensor::Routine& routine) { return device.Compute(routine, stop_); }
   template <typename T>
   Status Run(const T& kernel, int64_t items, double cost) {
     return device.Run(&kernel, items, cost, stop_);
@@ -76,4 +76,4 @@ struct Scenario {
 // Matrices have about `size` rows.
 std::vector<Scenario> Scenarios(int size);
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels

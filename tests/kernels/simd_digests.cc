@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/simd_targets.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 constexpr int kWidth = 512;
@@ -20,29 +20,30 @@ struct alignas(64) Line {
 
 class Digests {
  public:
-  explicit Digests(const SimdKernels& simd) : simd_(simd) {}
+  explicit Digests(const cpu::simd::SimdKernels& simd) : simd_(simd) {}
 
   void MatMul(const DTypeInfo& type) {
     const int64_t row_bytes = RowBytes(type.type, kWidth);
-    std::vector<std::byte> stored(kBandRows * row_bytes);
+    std::vector<std::byte> stored(cpu::simd::kBandRows * row_bytes);
     // With bit 6 clear, no float or scale is large, or other than finite.
     for (std::byte& byte : stored) byte = static_cast<std::byte>(random_() & 0xBF);
     for (size_t i = 0; type.type == DType::kMXFP4 && i < stored.size(); i += type.block_bytes) {
       stored[i] = static_cast<std::byte>(120 + random_() % 8);
     }
-    auto* packed = reinterpret_cast<std::byte*>(Random(kBandRows, kWidth).data);
-    const Matrix matrix = {type.type, kBandRows, kWidth, Buffer(Buffer(), packed)};
+    auto* packed = reinterpret_cast<std::byte*>(Random(cpu::simd::kBandRows, kWidth).data);
+    const Matrix matrix = {type.type, cpu::simd::kBandRows, kWidth, Buffer(Buffer(), packed)};
     for (const int half : {0, 1}) {
-      PackPanel(type.type, &stored[half * kPanelRows * row_bytes], kPanelRows, kWidth,
-                Panel(matrix, 0, half));
+      cpu::simd::PackPanel(type.type, &stored[half * cpu::simd::kPanelRows * row_bytes],
+                           cpu::simd::kPanelRows, kWidth, cpu::simd::Panel(matrix, 0, half));
     }
     for (const int tokens : {1, 3, 6, 17}) {
-      const MatMulInput input = {Random(tokens, kWidth),
-                                 reinterpret_cast<ActivationBlock*>(Random(tokens, kWidth).data)};
+      const cpu::simd::MatMulInput input = {
+          Random(tokens, kWidth),
+          reinterpret_cast<cpu::simd::ActivationBlock*>(Random(tokens, kWidth).data)};
       for (int row = 0; row < tokens; ++row) simd_.quantize_row(input, row);
-      BandSums sums;
+      cpu::simd::BandSums sums;
       simd_.Multiply(matrix, 0, input, sums);
-      Print(type.name, {sums.values[0], tokens, kBandRows});
+      Print(type.name, {sums.values[0], tokens, cpu::simd::kBandRows});
     }
     const Rows row = Random(1, kWidth);
     simd_.embed_row(matrix, 21, /*add=*/false, row.data);
@@ -50,9 +51,10 @@ class Digests {
   }
 
   void RowSteps() {
-    BandSums sums;
-    std::memcpy(sums.values, Random(kBandTokens, kBandRows, 9).data, sizeof(sums.values));
-    const Rows out = Random(kBandTokens, kBandRows);
+    cpu::simd::BandSums sums;
+    std::memcpy(sums.values, Random(cpu::simd::kBandTokens, cpu::simd::kBandRows, 9).data,
+                sizeof(sums.values));
+    const Rows out = Random(cpu::simd::kBandTokens, cpu::simd::kBandRows);
     for (const Epilogue epilogue : {Epilogue::kAdd, Epilogue::kGelu, Epilogue::kGeluErf}) {
       simd_.finish_band(sums, 0, {nullptr, nullptr, out, epilogue}, {});
       Print("epilogue", out);
@@ -117,9 +119,9 @@ class Digests {
 
   void Sampling() {
     constexpr int kVocabulary = 1000;
-    const SamplerScratch scratch = {Random(1, kVocabulary).data, Random(1, kVocabulary).data,
-                                    Random(1, kVocabulary).data,
-                                    reinterpret_cast<RankedToken*>(Random(2, kVocabulary).data)};
+    const cpu::simd::SamplerScratch scratch = {
+        Random(1, kVocabulary).data, Random(1, kVocabulary).data, Random(1, kVocabulary).data,
+        reinterpret_cast<cpu::simd::RankedToken*>(Random(2, kVocabulary).data)};
     const Rows picks = Random(50, 2);
     for (int i = 0; i < picks.count; ++i) {
       const SampleTask task = {.temperature = 0.8F,
@@ -162,19 +164,20 @@ class Digests {
                 static_cast<unsigned long long>(digest));
   }
 
-  const SimdKernels& simd_;
+  const cpu::simd::SimdKernels& simd_;
   std::mt19937 random_{1};
   std::vector<std::vector<Line>> memory_;
 };
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels
 
 int main() {
   using ropewalk::DType;
-  const std::vector<ropewalk::SimdTarget> targets = ropewalk::SupportedSimdTargets();
+  const std::vector<ropewalk::kernels::cpu::SimdTarget> targets =
+      ropewalk::kernels::cpu::SupportedSimdTargets();
   if (targets.empty()) return 1;
-  ropewalk::Digests digests(*targets[0].kernels);
+  ropewalk::kernels::Digests digests(*targets[0].kernels);
   for (const ropewalk::DTypeInfo& type : ropewalk::AllDTypes()) digests.MatMul(type);
   digests.RowSteps();
   for (const DType type : {DType::kF16, DType::kF32, DType::kQ8_0}) digests.Attention(type);

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-namespace ropewalk {
+namespace ropewalk::kernels {
 namespace {
 
 TEST(ThreadPool, RunsEachIndexOnceEvenWithMoreThreadsThanCores) {
@@ -55,4 +55,4 @@ TEST(ThreadPool, LoopsFromSeveralThreadsTakeTurns) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels

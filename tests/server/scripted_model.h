@@ -13,17 +13,17 @@
 
 #include "server/registry/served_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server {
 
 // Tokens 0 to 255 are bytes.
 inline constexpr TokenId kEndToken = 256;
 
-class ScriptedRequest final : public RequestHandle {
+class ScriptedRequest final : public engine::RequestHandle {
  public:
-  ScriptedRequest(EngineRequest request, std::function<void()> on_output)
+  ScriptedRequest(engine::EngineRequest request, std::function<void()> on_output)
       : request(std::move(request)), on_output_(std::move(on_output)) {}
 
-  void Say(std::string_view bytes, std::optional<StatusOr<FinishReason>> end = {}) {
+  void Say(std::string_view bytes, std::optional<StatusOr<engine::FinishReason>> end = {}) {
     Post([&] {
       for (const unsigned char byte : bytes) unread_.tokens.push_back({byte});
       unread_.end = std::move(end);
@@ -33,14 +33,14 @@ class ScriptedRequest final : public RequestHandle {
     Post([&] { unread_.prompt.resize(unread_.prompt.size() + tokens); });
   }
 
-  EngineOutput Read() override {
+  engine::EngineOutput Read() override {
     const std::lock_guard lock(mutex_);
     told_ = false;
     return std::exchange(unread_, {});
   }
   void Cancel() override { cancelled = true; }
 
-  const EngineRequest request;
+  const engine::EngineRequest request;
   std::atomic<bool> cancelled = false;
 
  private:
@@ -54,29 +54,30 @@ class ScriptedRequest final : public RequestHandle {
 
   std::function<void()> on_output_;
   std::mutex mutex_;
-  EngineOutput unread_;
+  engine::EngineOutput unread_;
   bool told_ = false;
 };
 
-class ScriptedEngine final : public Engine {
+class ScriptedEngine final : public engine::Engine {
  public:
-  explicit ScriptedEngine(EngineInfo info = {.fingerprint = "scripted"}) : info_(std::move(info)) {
+  explicit ScriptedEngine(engine::EngineInfo info = {.fingerprint = "scripted"})
+      : info_(std::move(info)) {
     info_.vocab_size = kEndToken + 1;
   }
 
-  StatusOr<std::shared_ptr<RequestHandle>> Submit(EngineRequest request,
-                                                  std::function<void()> on_output) override {
+  StatusOr<std::shared_ptr<engine::RequestHandle>> Submit(
+      engine::EngineRequest request, std::function<void()> on_output) override {
     const std::lock_guard lock(mutex_);
     requests_.push_back(
         std::make_shared<ScriptedRequest>(std::move(request), std::move(on_output)));
     submitted_.notify_all();
     return requests_.back();
   }
-  Status Pool(PoolingRequest /*request*/, OnPooled /*done*/) override {
+  Status Pool(engine::PoolingRequest /*request*/, engine::OnPooled /*done*/) override {
     return Unavailable("it pools nothing");
   }
-  const EngineInfo& info() const override { return info_; }
-  EngineStats stats() const override { return {}; }
+  const engine::EngineInfo& info() const override { return info_; }
+  engine::EngineStats stats() const override { return {}; }
 
   // Waits for the next request, in the order in which they were submitted.
   ScriptedRequest& Take() {
@@ -86,21 +87,21 @@ class ScriptedEngine final : public Engine {
   }
 
  private:
-  EngineInfo info_;
+  engine::EngineInfo info_;
   std::mutex mutex_;
   std::condition_variable submitted_;
   std::vector<std::shared_ptr<ScriptedRequest>> requests_;
   size_t taken_ = 0;
 };
 
-inline std::unique_ptr<Tokenizer> ByteTokenizer() {
+inline std::unique_ptr<text::Tokenizer> ByteTokenizer() {
   constexpr int32_t kControl = 3;
   constexpr int32_t kByte = 6;
   std::vector<std::string> tokens(kEndToken + 1, "</s>");
   std::vector<int32_t> types(kEndToken + 1, kByte);
   for (int byte = 0; byte < kEndToken; ++byte) tokens[byte] = fmt::format("<0x{:02X}>", byte);
   types[kEndToken] = kControl;
-  Metadata metadata;
+  formats::Metadata metadata;
   metadata.Set("tokenizer.ggml.model", std::string("llama"));
   metadata.Set("tokenizer.ggml.scores", std::vector<float>(tokens.size()));
   metadata.Set("tokenizer.ggml.tokens", tokens);
@@ -108,7 +109,7 @@ inline std::unique_ptr<Tokenizer> ByteTokenizer() {
   metadata.Set("tokenizer.ggml.eos_token_id", uint32_t{kEndToken});
   metadata.Set("tokenizer.ggml.add_bos_token", false);
   metadata.Set("tokenizer.ggml.add_space_prefix", false);
-  return Tokenizer::FromMetadata(metadata).value();
+  return text::Tokenizer::FromMetadata(metadata).value();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server

@@ -17,20 +17,20 @@ class KernelCheck : public testing::Test {
     simt::SpoilTensorCores(false);
   }
 
-  static std::vector<Finding> Check(const KernelUse& use) {
-    return CheckKernels(*cuda::MakeBackend({}).value(), use).value();
+  static std::vector<check::Finding> Check(const check::KernelUse& use) {
+    return check::CheckKernels(*kernels::cuda::MakeBackend({}).value(), use).value();
   }
 
-  static std::string Refusal(const KernelUse& use) {
-    return std::string(Message(Verdict("cuda:0", Check(use))));
+  static std::string Refusal(const check::KernelUse& use) {
+    return std::string(Message(check::Verdict("cuda:0", Check(use))));
   }
 };
 
 // The room is for a real card, whose tensor cores round otherwise.
 TEST_F(KernelCheck, ASoundDevicePassesWithRoomToSpare) {
-  const std::vector<Finding> findings = Check(KernelUse::Everything());
+  const std::vector<check::Finding> findings = Check(check::KernelUse::Everything());
   EXPECT_GT(findings.size(), 200);
-  for (const Finding& finding : findings) {
+  for (const check::Finding& finding : findings) {
     EXPECT_EQ(finding.status, OkStatus()) << finding.kernel;
     EXPECT_LE(finding.difference, finding.tolerance / 4) << finding.kernel;
   }
@@ -46,26 +46,27 @@ TEST_F(KernelCheck, OnlyTheKernelsInUseCount) {
 
 TEST_F(KernelCheck, AKernelThatFaultsIsNamedAndEndsTheCheck) {
   simt::InjectFault(2);
-  const std::vector<Finding> findings = Check({.weights = {DType::kF16}});
+  const std::vector<check::Finding> findings = Check({.weights = {DType::kF16}});
   ASSERT_EQ(findings.size(), 3);
-  EXPECT_THAT(std::string(Message(Verdict("cuda:0", findings))),
+  EXPECT_THAT(std::string(Message(check::Verdict("cuda:0", findings))),
               testing::ContainsRegex("RmsNorm of 4500.*injected fault"));
 }
 
 TEST_F(KernelCheck, AFullCardIsNotCalledFaultyWhereverItRunsOut) {
   for (const int mebibytes : {136, 141, 142, 143}) {
     simt::Reset(1, mebibytes << 20);
-    const Status verdict =
-        Verdict("cuda:0", Check({.weights = {DType::kQ8_0}, .attention = {{DType::kF32, 512, 8}}}));
+    const Status verdict = check::Verdict(
+        "cuda:0", Check({.weights = {DType::kQ8_0}, .attention = {{DType::kF32, 512, 8}}}));
     EXPECT_TRUE(absl::IsResourceExhausted(verdict)) << verdict;
   }
 }
 
 TEST(Findings, ANanOrOneWrongValueFails) {
   const std::vector expected = {1.0, -100.0};
-  EXPECT_EQ(Compare("k", std::vector{1.5, -100.0}, expected, 0.01).status, OkStatus());
+  EXPECT_EQ(check::Compare("k", std::vector{1.5, -100.0}, expected, 0.01).status, OkStatus());
   for (const double wrong : {2.5, double{NAN}, double{INFINITY}}) {
-    EXPECT_TRUE(absl::IsDataLoss(Compare("k", std::vector{wrong, -100.0}, expected, 0.01).status));
+    EXPECT_TRUE(
+        absl::IsDataLoss(check::Compare("k", std::vector{wrong, -100.0}, expected, 0.01).status));
   }
 }
 

@@ -13,7 +13,7 @@ struct cublasContext {
   cudaStream_t stream = nullptr;
 };
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 using Number = std::complex<double>;
@@ -151,4 +151,4 @@ StatusOr<CublasFunctions> LoadCublas() {
       .complex_trsm = Trsm<cuDoubleComplex>};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

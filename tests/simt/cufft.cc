@@ -11,7 +11,7 @@
 #include "tests/simt/lapack.h"
 #include "tests/simt/simulator.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 struct Plan {
@@ -125,4 +125,4 @@ StatusOr<CufftFunctions> LoadCufft() {
       .run_doubles = Run<cufftDoubleComplex, CUFFT_Z2Z>};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

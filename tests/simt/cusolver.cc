@@ -13,7 +13,7 @@ struct cusolverDnContext {
   cudaStream_t stream = nullptr;
 };
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 using Handle = cusolverDnHandle_t;
@@ -144,4 +144,4 @@ StatusOr<CusolverFunctions> LoadCusolver() {
       .complex = Routines<cuDoubleComplex>::All()};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

@@ -7,7 +7,7 @@
 #include "kernels/cuda/common/warp.h"
 #include "tests/simt/simulator.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda {
 namespace {
 
 using testing::HasSubstr;
@@ -126,4 +126,4 @@ TEST_F(Executor, KeepsHostAndDeviceMemoryApart) {
 }
 
 }  // namespace
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda

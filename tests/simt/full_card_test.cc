@@ -16,9 +16,10 @@ class FullCard : public testing::Test {
     simt::SetGraphs(simt::GraphFailure::kNone);
   }
 
-  static StatusOr<std::unique_ptr<Engine>> Load(const Checkpoint& model, EngineOptions options) {
-    options.make_backend = [] { return cuda::MakeBackend({}); };
-    return Engine::Load(model, options);
+  static StatusOr<std::unique_ptr<engine::Engine>> Load(const formats::Checkpoint& model,
+                                                        engine::EngineOptions options) {
+    options.make_backend = [] { return kernels::cuda::MakeBackend({}); };
+    return engine::Engine::Load(model, options);
   }
 
   // Until not even a kibibyte can be had.
@@ -36,7 +37,7 @@ class FullCard : public testing::Test {
     return tensors;
   }
 
-  std::unique_ptr<Device> gpu_ = cuda::Open({}).value();
+  std::unique_ptr<kernels::Device> gpu_ = kernels::cuda::Open({}).value();
 };
 
 TEST_F(FullCard, TwoHundredBatchSizesInARowAreServed) {
@@ -57,7 +58,7 @@ TEST_F(FullCard, TwoHundredBatchSizesInARowAreServed) {
   const std::vector<Buffer> tensors = FillWithTensors();
 
   // Two steps, which is how long a size must last to get a graph.
-  const EngineRequest request = {.prompt = {1}, .max_tokens = 2, .logprobs = true};
+  const engine::EngineRequest request = {.prompt = {1}, .max_tokens = 2, .logprobs = true};
   const Answer expected = Generate(*engine, request);
   ASSERT_EQ(expected.tokens.size(), 2);
   for (int size = 1; size <= kSizes; ++size) {
@@ -74,7 +75,7 @@ TEST_F(FullCard, GraphsThatCostFarMoreThanExpectedLoseNoRequest) {
   const MemoryCheckpoint model = RandomModel();
   const auto engine = Load(model, {.max_sequences = 8, .prefix_cache = false}).value();
   const std::vector<Buffer> tensors = FillWithTensors();
-  const EngineRequest request = {.prompt = {1, 2}, .max_tokens = 12, .logprobs = true};
+  const engine::EngineRequest request = {.prompt = {1, 2}, .max_tokens = 12, .logprobs = true};
   const Answer expected = Generate(*engine, request);
   for (const size_t bytes_per_node : {3 << 20, 8 << 20}) {
     simt::SetGraphs(simt::GraphFailure::kNone, bytes_per_node);
@@ -89,7 +90,7 @@ TEST_F(FullCard, GraphsThatCostFarMoreThanExpectedLoseNoRequest) {
 }
 
 TEST_F(FullCard, InputsThatOutgrowTheStagingBufferStillReachTheKernels) {
-  const std::unique_ptr<Backend> backend = cuda::MakeBackend({}).value();
+  const std::unique_ptr<kernels::Backend> backend = kernels::cuda::MakeBackend({}).value();
   ASSERT_EQ(backend->ReserveScratch({1, 32, 3, 1}), OkStatus());
   const DeviceRows logits(*backend, std::vector{3.0F, 1.0F, 2.0F}, 3);
   const std::vector<Buffer> tensors = FillWithTensors();

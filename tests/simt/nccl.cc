@@ -16,7 +16,7 @@ struct ncclComm {
   int clique, rank, ranks, device;
 };
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 struct Request {
@@ -165,4 +165,4 @@ StatusOr<NcclFunctions> LoadNccl() {
           }};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

@@ -19,19 +19,20 @@ void Configure() {
   simt::SpoilTensorCores(std::getenv("SIMT_SPOILED") != nullptr);
 }
 
-StatusOr<std::vector<CudaDevice>> ListSimulatedDevices() {
+StatusOr<std::vector<kernels::CudaDevice>> ListSimulatedDevices() {
   static std::once_flag configured;
   std::call_once(configured, Configure);
-  return cuda::ListDevices();
+  return kernels::cuda::ListDevices();
 }
 
-StatusOr<std::unique_ptr<Device>> OpenSimulatedDevice(const DeviceOptions& options) {
+StatusOr<std::unique_ptr<kernels::Device>> OpenSimulatedDevice(
+    const kernels::DeviceOptions& options) {
   RW_RETURN_IF_ERROR(ListSimulatedDevices().status());
-  return cuda::Open(options);
+  return kernels::cuda::Open(options);
 }
 
 }  // namespace
 }  // namespace ropewalk
 
-extern "C" const ropewalk::CudaPlugin ropewalk_cuda_plugin = {
+extern "C" const ropewalk::kernels::CudaPlugin ropewalk_cuda_plugin = {
     ROPEWALK_VERSION, ropewalk::ListSimulatedDevices, ropewalk::OpenSimulatedDevice};

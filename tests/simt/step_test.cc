@@ -17,20 +17,21 @@ class SimulatedStep : public testing::Test {
  protected:
   ~SimulatedStep() override { simt::Reset(); }
 
-  StatusOr<std::unique_ptr<Engine>> Load(EngineOptions options = {}, bool graphs = true) {
-    options.make_backend = [graphs] { return cuda::MakeBackend({.graphs = graphs}); };
-    return Engine::Load(model_, options, &counter_);
+  StatusOr<std::unique_ptr<engine::Engine>> Load(engine::EngineOptions options = {},
+                                                 bool graphs = true) {
+    options.make_backend = [graphs] { return kernels::cuda::MakeBackend({.graphs = graphs}); };
+    return engine::Engine::Load(model_, options, &counter_);
   }
 
   const MemoryCheckpoint model_ = RandomModel();
   StepCounter counter_;
   // It crosses a page, and a segment of attention.
-  const EngineRequest request_ = {
+  const engine::EngineRequest request_ = {
       .prompt = std::vector(110, 7), .max_tokens = 30, .logprobs = true};
 };
 
 TEST_F(SimulatedStep, HasOnePinnedUploadOneDownloadAndNoAllocation) {
-  const std::unique_ptr<Engine> engine = Load().value();
+  const std::unique_ptr<engine::Engine> engine = Load().value();
   simt::Reset();
   ASSERT_EQ(Generate(*engine, request_).tokens.size(), 30);
   const simt::Counters counters = simt::ReadCounters();
@@ -43,7 +44,7 @@ TEST_F(SimulatedStep, HasOnePinnedUploadOneDownloadAndNoAllocation) {
 
 TEST_F(SimulatedStep, TheNextDecodeStepIsOnTheDeviceBeforeTheHostSeesAToken) {
   const Answer expected = Generate(*Load({.overlap_steps = false}).value(), request_);
-  const std::unique_ptr<Engine> engine = Load().value();
+  const std::unique_ptr<engine::Engine> engine = Load().value();
   simt::Reset();
   std::vector<int> submitted;
   counter_.after_step = [&] { submitted.push_back(simt::ReadCounters().pinned_uploads); };
@@ -53,12 +54,12 @@ TEST_F(SimulatedStep, TheNextDecodeStepIsOnTheDeviceBeforeTheHostSeesAToken) {
 }
 
 TEST_F(SimulatedStep, AStopTokenEndsTheAnswerThoughTheNextStepIsInFlight) {
-  const std::unique_ptr<Engine> engine = Load().value();
+  const std::unique_ptr<engine::Engine> engine = Load().value();
   Answer expected = Generate(*engine, request_);
-  EngineRequest stopping = request_;
+  engine::EngineRequest stopping = request_;
   stopping.stop_tokens = {expected.tokens[5].id};
   expected.tokens.erase(
-      std::ranges::find(expected.tokens, stopping.stop_tokens[0], &ScoredToken::id) + 1,
+      std::ranges::find(expected.tokens, stopping.stop_tokens[0], &engine::ScoredToken::id) + 1,
       expected.tokens.end());
   EXPECT_EQ(Generate(*engine, stopping).AllBits(), expected.AllBits());
   EXPECT_EQ(engine->stats().kv_pages_used, 0);
@@ -77,7 +78,7 @@ TEST_F(SimulatedStep, AGraphThatCannotBeHadMeansSingleLaunches) {
   const Answer expected = Generate(*Load().value(), request_);
   using enum simt::GraphFailure;
   for (const simt::GraphFailure failure : {kAtNode, kAtBuild, kAtLaunch}) {
-    const std::unique_ptr<Engine> engine = Load().value();
+    const std::unique_ptr<engine::Engine> engine = Load().value();
     simt::SetGraphs(failure);
     EXPECT_EQ(Generate(*engine, request_).AllBits(), expected.AllBits());
     const GraphCounts counts = engine->stats().graphs;
@@ -105,18 +106,19 @@ TEST_F(SimulatedStep, AStickyErrorFailsOpenAndLaterRequestsAndIsReported) {
 
 TEST_F(SimulatedStep, ThePoolIsSizedFromFreeMemoryAndTooLittleIsRefused) {
   simt::Reset(1, 200 << 20);
-  const EngineInfo info = Load({.max_sequences = 500}).value()->info();
+  const engine::EngineInfo info = Load({.max_sequences = 500}).value()->info();
   EXPECT_GT(info.kv_cache_bytes, 28 << 20);
   EXPECT_LT(info.device_memory_used_bytes, (200 - 128) << 20);
   simt::Reset(1, 134 << 20 | 1 << 19);
   EXPECT_THAT(std::string(Message(Load().status())), HasSubstr("does not fit"));
-  EXPECT_THAT(std::string(Message(cuda::MakeBackend({}).value()->Allocate(1 << 30).status())),
-              HasSubstr("1073741824 bytes were needed"));
+  EXPECT_THAT(
+      std::string(Message(kernels::cuda::MakeBackend({}).value()->Allocate(1 << 30).status())),
+      HasSubstr("1073741824 bytes were needed"));
 }
 
 TEST_F(SimulatedStep, InputsThatOutgrowTheStagingBufferAllArrive) {
-  const std::shared_ptr<cuda::Queue> queue =
-      cuda::Queue::Open(std::make_shared<cuda::Stream>(0), {}).value();
+  const std::shared_ptr<kernels::cuda::Queue> queue =
+      kernels::cuda::Queue::Open(std::make_shared<kernels::cuda::Stream>(0), {}).value();
   for (const bool first_is_read : {false, true}) {
     const std::vector<int> large(3 << 20, 42);
     const int* staged[] = {queue->Stage<int>({{7}}), queue->Stage<int>(large) + large.size() - 1};

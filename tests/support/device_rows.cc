@@ -14,15 +14,15 @@ std::vector<uint32_t> Bits(std::span<const float> values) {
   return bits;
 }
 
-DeviceRows::DeviceRows(Backend& backend, std::span<const float> values, int width)
+DeviceRows::DeviceRows(kernels::Backend& backend, std::span<const float> values, int width)
     : backend_(&backend), rows_{nullptr, static_cast<int>(values.size() / width), width} {
-  const std::vector<float> padded = PadRows(values, width);
+  const std::vector<float> padded = check::PadRows(values, width);
   memory_ = backend.Allocate(padded.size() * sizeof(float)).value();
   rows_.data = reinterpret_cast<float*>(memory_.get());
   backend.Upload(std::as_bytes(std::span(padded)), rows_.data);
 }
 
-DeviceRows::DeviceRows(Backend& backend, int count, int width)
+DeviceRows::DeviceRows(kernels::Backend& backend, int count, int width)
     : DeviceRows(backend, std::vector<float>(count * width, NAN), width) {}
 
 std::vector<float> DeviceRows::Read() const {
@@ -34,16 +34,16 @@ std::vector<float> DeviceRows::Read() const {
   return values;
 }
 
-StoredMatrix::StoredMatrix(Random& random, DType type, int rows, int columns)
+StoredMatrix::StoredMatrix(check::Random& random, DType type, int rows, int columns)
     : type(type),
       rows(rows),
       columns(columns),
-      bytes(RandomWeights(random, type, rows, columns)),
+      bytes(check::RandomWeights(random, type, rows, columns)),
       values(rows * columns) {
   DecodeValues(type, bytes.data(), values);
 }
 
-Matrix StoredMatrix::LoadOn(Backend& backend) const {
+Matrix StoredMatrix::LoadOn(kernels::Backend& backend) const {
   const auto read = [&](int64_t first_row, std::span<std::byte> out) {
     std::copy_n(&bytes[first_row * RowBytes(type, columns)], out.size(), out.data());
     return OkStatus();

@@ -16,8 +16,8 @@ std::vector<uint32_t> Bits(std::span<const float> values);
 // Owns rows on a device. Their padding starts as NaN, which no result may depend on.
 class DeviceRows {
  public:
-  DeviceRows(Backend& backend, std::span<const float> values, int width);
-  DeviceRows(Backend& backend, int count, int width);
+  DeviceRows(kernels::Backend& backend, std::span<const float> values, int width);
+  DeviceRows(kernels::Backend& backend, int count, int width);
 
   const Rows& operator*() const { return rows_; }
   const Rows* operator->() const { return &rows_; }
@@ -25,15 +25,15 @@ class DeviceRows {
   std::vector<float> Read() const;
 
  private:
-  Backend* backend_;
+  kernels::Backend* backend_;
   Buffer memory_;
   Rows rows_;
 };
 
 // Weights in a stored type, with the floats that they stand for.
 struct StoredMatrix {
-  StoredMatrix(Random& random, DType type, int rows, int columns);
-  Matrix LoadOn(Backend& backend) const;
+  StoredMatrix(check::Random& random, DType type, int rows, int columns);
+  Matrix LoadOn(kernels::Backend& backend) const;
 
   DType type;
   int rows;

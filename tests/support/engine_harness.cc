@@ -14,7 +14,7 @@ namespace ropewalk {
 std::vector<TokenId> Answer::ids() const {
   std::vector<TokenId> ids;
   ids.reserve(tokens.size());
-  for (const ScoredToken& token : tokens) ids.push_back(token.id);
+  for (const engine::ScoredToken& token : tokens) ids.push_back(token.id);
   return ids;
 }
 
@@ -23,24 +23,24 @@ std::vector<uint32_t> Answer::AllBits() const {
   const auto add = [&](TokenId id, float logprob) {
     bits.insert(bits.end(), {static_cast<uint32_t>(id), std::bit_cast<uint32_t>(logprob)});
   };
-  for (const std::vector<ScoredToken>* part : {&prompt, &tokens}) {
-    for (const ScoredToken& token : *part) {
+  for (const std::vector<engine::ScoredToken>* part : {&prompt, &tokens}) {
+    for (const engine::ScoredToken& token : *part) {
       add(token.id, token.logprob);
-      for (const TokenLogprob& top : token.top) add(top.id, top.logprob);
+      for (const engine::TokenLogprob& top : token.top) add(top.id, top.logprob);
     }
   }
   for (const float value : embedding) bits.push_back(std::bit_cast<uint32_t>(value));
   return bits;
 }
 
-Call::Call(Engine& engine, EngineRequest request)
+Call::Call(engine::Engine& engine, engine::EngineRequest request)
     : handle_(engine.Submit(std::move(request), [told = told_] { told->Ring(); }).value()) {}
 
 Answer Call::Finish() {
   Answer answer;
   while (true) {
     told_->WaitUntil(Clock::time_point::max());
-    const EngineOutput output = handle_->Read();
+    const engine::EngineOutput output = handle_->Read();
     answer.prompt.insert(answer.prompt.end(), output.prompt.begin(), output.prompt.end());
     answer.tokens.insert(answer.tokens.end(), output.tokens.begin(), output.tokens.end());
     if (output.end) {
@@ -53,11 +53,12 @@ Answer Call::Finish() {
   }
 }
 
-std::vector<Answer> GenerateTogether(Engine& engine, const std::vector<EngineRequest>& requests) {
+std::vector<Answer> GenerateTogether(engine::Engine& engine,
+                                     const std::vector<engine::EngineRequest>& requests) {
   std::vector<Call> calls;
   const auto sent = std::make_shared<std::latch>(1);
   const auto send = [&, sent] {
-    for (const EngineRequest& request : requests) calls.emplace_back(engine, request);
+    for (const engine::EngineRequest& request : requests) calls.emplace_back(engine, request);
     sent->count_down();
   };
   const auto first = engine.Submit({.prompt = {0}, .max_tokens = 1}, send).value();
@@ -69,7 +70,7 @@ std::vector<Answer> GenerateTogether(Engine& engine, const std::vector<EngineReq
 }
 
 void SlideEverySecondLayer(MemoryCheckpoint& model, int window) {
-  const ModelConfig config = ReadModelConfig(model).value();
+  const models::ModelConfig config = models::ReadModelConfig(model).value();
   std::vector<bool> slides(model.metadata().GetInt(config.architecture + ".block_count").value());
   for (size_t layer = 0; layer < slides.size(); layer += 2) slides[layer] = true;
   model.settings().Set(config.architecture + ".attention.sliding_window", window);
@@ -83,10 +84,11 @@ ModelPair::ModelPair(RandomModelShape shape, int target_layers) {
   shape.has_head = has_head;
   shape.layers = target_layers;
   target = RandomModel(shape);
-  for (const TensorInfo& tensor : std::vector(target.tensors().begin(), target.tensors().end())) {
+  for (const formats::TensorInfo& tensor :
+       std::vector(target.tensors().begin(), target.tensors().end())) {
     std::vector<float> values = target.Values(tensor.name);
     const auto is = [&](const char* part) { return tensor.name.find(part) != std::string::npos; };
-    if (const TensorInfo* own = draft.Find(tensor.name)) {
+    if (const formats::TensorInfo* own = draft.Find(tensor.name)) {
       if (own->shape == tensor.shape) draft.Put(tensor, values);
     } else if (is("attn_output") || is("ffn_down") || is("ssm_out") || is("post_")) {
       for (float& value : values) value /= 32;
@@ -118,15 +120,15 @@ TemporaryFolder::~TemporaryFolder() {
   std::filesystem::remove_all(path, ignored);
 }
 
-std::vector<TokenId> RandomTokens(Random& random, int count, int vocab_size) {
+std::vector<TokenId> RandomTokens(check::Random& random, int count, int vocab_size) {
   std::vector<TokenId> tokens(count);
-  for (TokenId& token : tokens) token = Between(random, 0, vocab_size - 1);
+  for (TokenId& token : tokens) token = check::Between(random, 0, vocab_size - 1);
   return tokens;
 }
 
-int64_t KvBytes(const Checkpoint& model, int tokens, DType kv_type) {
-  const KvLayout layout = ReadModelConfig(model).value().needs.kv_layout(kv_type);
-  const int for_states = DivideUp(kStatesToRun * layout.state_pages(), layout.groups);
+int64_t KvBytes(const formats::Checkpoint& model, int tokens, DType kv_type) {
+  const KvLayout layout = models::ReadModelConfig(model).value().needs.kv_layout(kv_type);
+  const int for_states = DivideUp(kv::kStatesToRun * layout.state_pages(), layout.groups);
   return layout.page_bytes() * layout.groups * (DivideUp(tokens, kPageTokens) + for_states);
 }
 

@@ -16,9 +16,9 @@
 namespace ropewalk {
 
 struct Answer {
-  std::vector<ScoredToken> prompt;
-  std::vector<ScoredToken> tokens;
-  StatusOr<FinishReason> end;
+  std::vector<engine::ScoredToken> prompt;
+  std::vector<engine::ScoredToken> tokens;
+  StatusOr<engine::FinishReason> end;
   std::vector<float> embedding;
   int cached_tokens = 0;
   int dropped_tokens = 0;
@@ -31,22 +31,22 @@ struct Answer {
 class Call {
  public:
   // The request must be accepted.
-  Call(Engine& engine, EngineRequest request);
+  Call(engine::Engine& engine, engine::EngineRequest request);
 
   // Reads only after being told to, so a lost notification hangs the test.
   Answer Finish();
   void Cancel() { handle_->Cancel(); }
 
  private:
-  std::shared_ptr<Doorbell> told_ = std::make_shared<Doorbell>();
-  std::shared_ptr<RequestHandle> handle_;
+  std::shared_ptr<engine::Doorbell> told_ = std::make_shared<engine::Doorbell>();
+  std::shared_ptr<engine::RequestHandle> handle_;
 };
 
-inline Answer Generate(Engine& engine, const EngineRequest& request) {
+inline Answer Generate(engine::Engine& engine, const engine::EngineRequest& request) {
   return Call(engine, request).Finish();
 }
 
-struct StepCounter : EngineObserver {
+struct StepCounter : engine::EngineObserver {
   void OnStep(int sequences, int tokens, double /*seconds*/) override {
     rows += tokens;
     shared_steps += sequences > 1 ? 1 : 0;
@@ -81,14 +81,15 @@ struct StepCounter : EngineObserver {
 
 // Submits the requests from the engine's own thread, so that they all arrive before one step. This
 // takes one more step, of one row.
-std::vector<Answer> GenerateTogether(Engine& engine, const std::vector<EngineRequest>& requests);
+std::vector<Answer> GenerateTogether(engine::Engine& engine,
+                                     const std::vector<engine::EngineRequest>& requests);
 
 // Every second layer sees only `window` tokens. The model must have RoPE.
 void SlideEverySecondLayer(MemoryCheckpoint& model, int window);
 
 // For EngineOptions::open_draft_model.
 inline auto DraftsFrom(const MemoryCheckpoint& model) {
-  return [model](const EngineOptions&) -> StatusOr<std::unique_ptr<Checkpoint>> {
+  return [model](const engine::EngineOptions&) -> StatusOr<std::unique_ptr<formats::Checkpoint>> {
     return std::make_unique<MemoryCheckpoint>(model);
   };
 }
@@ -102,7 +103,7 @@ struct ModelPair {
 };
 
 // Each token must differ from the one before modulo 3. It is complete after `length` tokens.
-class RotatingConstraint : public TokenConstraint {
+class RotatingConstraint : public engine::TokenConstraint {
  public:
   explicit RotatingConstraint(int length, std::function<Status()> before_mask = {})
       : left_(length), before_mask_(std::move(before_mask)) {}
@@ -110,7 +111,7 @@ class RotatingConstraint : public TokenConstraint {
   Status FillMask(std::span<uint32_t> mask) override;
   Status Accept(int32_t token) override;
   bool IsComplete() const override { return left_ == 0; }
-  std::unique_ptr<TokenConstraint> Clone() const override {
+  std::unique_ptr<engine::TokenConstraint> Clone() const override {
     return std::make_unique<RotatingConstraint>(*this);
   }
 
@@ -129,9 +130,9 @@ struct TemporaryFolder {
   std::string path;
 };
 
-std::vector<TokenId> RandomTokens(Random& random, int count, int vocab_size = 200);
+std::vector<TokenId> RandomTokens(check::Random& random, int count, int vocab_size = 200);
 
 // Bytes of a KV cache that holds one sequence of `tokens` tokens.
-int64_t KvBytes(const Checkpoint& model, int tokens, DType kv_type = DType::kF16);
+int64_t KvBytes(const formats::Checkpoint& model, int tokens, DType kv_type = DType::kF16);
 
 }  // namespace ropewalk

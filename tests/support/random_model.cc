@@ -8,7 +8,7 @@
 
 namespace ropewalk {
 
-void MemoryCheckpoint::Put(const TensorInfo& tensor, std::span<const float> values) {
+void MemoryCheckpoint::Put(const formats::TensorInfo& tensor, std::span<const float> values) {
   std::vector<std::byte> bytes(tensor.bytes());
   EncodeValues(tensor.type, values, bytes.data());
   Erase(tensor.name);
@@ -17,17 +17,17 @@ void MemoryCheckpoint::Put(const TensorInfo& tensor, std::span<const float> valu
 }
 
 void MemoryCheckpoint::Erase(const std::string& name) {
-  std::erase_if(tensors_, [&](const TensorInfo& tensor) { return tensor.name == name; });
+  std::erase_if(tensors_, [&](const formats::TensorInfo& tensor) { return tensor.name == name; });
 }
 
 std::vector<float> MemoryCheckpoint::Values(const std::string& name) const {
-  const TensorInfo& tensor = *Find(name);
+  const formats::TensorInfo& tensor = *Find(name);
   std::vector<float> values(tensor.rows() * tensor.columns());
   DecodeValues(tensor.type, bytes_.at(name).data(), values);
   return values;
 }
 
-Status MemoryCheckpoint::ReadRows(const TensorInfo& tensor, int64_t first_row,
+Status MemoryCheckpoint::ReadRows(const formats::TensorInfo& tensor, int64_t first_row,
                                   std::span<std::byte> out) const {
   const int64_t offset = first_row * RowBytes(tensor.type, tensor.columns());
   std::copy_n(bytes_.at(tensor.name).begin() + offset, out.size(), out.begin());
@@ -102,21 +102,21 @@ class RandomWriter {
   static constexpr int kLayerInput = 8;
 
   bool Is(std::string_view family) const { return shape_.architecture.starts_with(family); }
-  void Set(const char* key, const MetadataValue& value) {
+  void Set(const char* key, const formats::MetadataValue& value) {
     model_.settings().Set(shape_.architecture + "." + key, value);
   }
   void Floats(const std::string& name, const std::vector<int64_t>& shape, float mean,
               float deviation = 0.1F) {
-    const TensorInfo tensor = {name, DType::kF32, shape};
-    std::vector<float> values = Normal(random_, tensor.rows() * tensor.columns(), deviation);
+    const formats::TensorInfo tensor = {name, DType::kF32, shape};
+    std::vector<float> values = check::Normal(random_, tensor.rows() * tensor.columns(), deviation);
     for (float& value : values) value += mean;
     model_.Put(tensor, values);
   }
   void Weights(const std::string& name, std::vector<int64_t> shape, bool bias) {
-    const TensorInfo tensor = {name + ".weight", shape_.types[matrices_++ % shape_.types.size()],
-                               shape};
-    model_.Put(tensor, Normal(random_, tensor.rows() * tensor.columns(),
-                              1.5F / std::sqrt(static_cast<float>(tensor.columns()))));
+    const formats::TensorInfo tensor = {name + ".weight",
+                                        shape_.types[matrices_++ % shape_.types.size()], shape};
+    model_.Put(tensor, check::Normal(random_, tensor.rows() * tensor.columns(),
+                                     1.5F / std::sqrt(static_cast<float>(tensor.columns()))));
     shape.pop_back();
     if (bias) Floats(name + ".bias", shape, 0);
   }
@@ -227,7 +227,7 @@ class RandomWriter {
   }
 
   const RandomModelShape& shape_;
-  Random random_;
+  check::Random random_;
   MemoryCheckpoint model_;
   size_t matrices_ = 0;
 };

@@ -9,22 +9,22 @@
 
 namespace ropewalk {
 
-class MemoryCheckpoint : public Checkpoint {
+class MemoryCheckpoint : public formats::Checkpoint {
  public:
   // Replaces a tensor of the same name.
-  void Put(const TensorInfo& tensor, std::span<const float> values);
+  void Put(const formats::TensorInfo& tensor, std::span<const float> values);
   void Erase(const std::string& name);
   std::vector<float> Values(const std::string& name) const;
-  Metadata& settings() { return metadata_; }
+  formats::Metadata& settings() { return metadata_; }
 
-  const Metadata& metadata() const override { return metadata_; }
-  std::span<const TensorInfo> tensors() const override { return tensors_; }
-  Status ReadRows(const TensorInfo& tensor, int64_t first_row,
+  const formats::Metadata& metadata() const override { return metadata_; }
+  std::span<const formats::TensorInfo> tensors() const override { return tensors_; }
+  Status ReadRows(const formats::TensorInfo& tensor, int64_t first_row,
                   std::span<std::byte> out) const override;
 
  private:
-  Metadata metadata_;
-  std::vector<TensorInfo> tensors_;
+  formats::Metadata metadata_;
+  std::vector<formats::TensorInfo> tensors_;
   std::map<std::string, std::vector<std::byte>> bytes_;
 };
 

@@ -9,7 +9,7 @@
 #include "client/cpp/cli/connection.h"
 #include "client/cpp/cli/output.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 namespace {
 
 constexpr int kDefaultRequestsPerClient = 4;
@@ -107,4 +107,4 @@ Command BenchCommand(const LocalServerFactory& start_local_server) {
           [=] { return Bench(*args, start_local_server); }};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

@@ -2,9 +2,9 @@
 
 #include "client/cpp/cli/commands.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 
 // Drives Ropewalk or an OpenAI-compatible server with the same load.
 Command BenchCommand(const LocalServerFactory& start_local_server);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

@@ -3,11 +3,11 @@
 #include "client/cpp/cli/bench_command.h"
 #include "client/cpp/cli/generate_commands.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 
 std::vector<Command> ClientCommands(const LocalServerFactory& start_local_server) {
   return {GenerateCommand(start_local_server), ChatCommand(start_local_server),
           TokenizeCommand(start_local_server), BenchCommand(start_local_server)};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

@@ -14,7 +14,7 @@ namespace grpc {
 class Channel;
 }
 
-namespace ropewalk {
+namespace ropewalk::cli {
 
 // What `--model MODEL` and its companions ask for. An unset field takes `serve`'s default.
 struct LocalServerOptions {
@@ -36,4 +36,4 @@ using LocalServerFactory = std::function<StatusOr<LocalServer>(const LocalServer
 
 std::vector<Command> ClientCommands(const LocalServerFactory& start_local_server);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <fstream>
 
-namespace ropewalk {
+namespace ropewalk::cli {
 namespace {
 
 constexpr Seconds kReadyPatience(0.5);
@@ -110,4 +110,4 @@ StatusOr<Connection> ConnectionFlags::Connect(const LocalServerFactory& start_lo
   return Connection{nullptr, client, call};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

@@ -9,7 +9,7 @@
 #include "client/cpp/cli/commands.h"
 #include "client/cpp/client.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 
 struct Connection {
   std::shared_ptr<void> local_server;  // null for --server; first, so that it is dropped last
@@ -45,4 +45,4 @@ struct ConnectionFlags {
   std::optional<std::string> tls_key;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

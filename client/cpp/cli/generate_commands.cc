@@ -14,7 +14,7 @@
 #include "client/cpp/cli/generate_flags.h"
 #include "client/cpp/cli/output.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 namespace {
 
 constexpr size_t kMaxInputBytes = size_t{64} << 20;
@@ -278,4 +278,4 @@ Command TokenizeCommand(const LocalServerFactory& start_local_server) {
           [=] { return Tokenize(*args, start_local_server); }};
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

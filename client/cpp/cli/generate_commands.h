@@ -3,10 +3,10 @@
 
 #include "client/cpp/cli/commands.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 
 Command GenerateCommand(const LocalServerFactory& start_local_server);
 Command ChatCommand(const LocalServerFactory& start_local_server);
 Command TokenizeCommand(const LocalServerFactory& start_local_server);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

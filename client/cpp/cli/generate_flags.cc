@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 namespace {
 
 constexpr std::streamsize kMaxJsonBytes = 8 << 20;
@@ -181,4 +181,4 @@ StatusOr<v1::GenerateRequest> SamplingFlags::MakeRequest() const {
   return request;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

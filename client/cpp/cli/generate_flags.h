@@ -12,7 +12,7 @@
 #include "base/sampling_params.h"
 #include "ropewalk/v1/generation.pb.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 
 // How a conversation starts.
 struct ChatFlags {
@@ -65,4 +65,4 @@ struct SamplingFlags {
   std::string cache_salt;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

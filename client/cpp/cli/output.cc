@@ -8,7 +8,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-namespace ropewalk {
+namespace ropewalk::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -151,4 +151,4 @@ std::string TokenTable(const v1::TokenizeResponse& response) {
   return table;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

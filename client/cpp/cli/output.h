@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "ropewalk/v1/generation.pb.h"
 
-namespace ropewalk {
+namespace ropewalk::cli {
 
 // Writes to standard output at once. A terminal gets the text through WithoutControls().
 Status Print(std::string_view text);
@@ -26,4 +26,4 @@ std::string ToJson(const v1::TokenizeResponse& response);
 std::string LogprobTable(const google::protobuf::RepeatedPtrField<v1::TokenLogprob>& entries);
 std::string TokenTable(const v1::TokenizeResponse& response);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::cli

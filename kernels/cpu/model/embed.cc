@@ -6,7 +6,7 @@
 #include "kernels/numeric/half.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 template <typename Unit, typename Put>
@@ -49,5 +49,5 @@ void EmbedRow(const Matrix& table, int id, bool add, float* out) {
   }
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

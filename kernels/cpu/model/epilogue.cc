@@ -2,7 +2,7 @@
 #include "kernels/cpu/simd/entry_points.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 HWY_INLINE Floats Gelu(Floats x) {
@@ -63,5 +63,5 @@ void FinishBand(const BandSums& sums, int band, const Projection& projection, Ba
   }
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,7 +8,7 @@
 #include "kernels/ops/sampling.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 // A Philox word takes the low half of a 64-bit lane, where the multiply reads it. The high half
 // holds anything.
@@ -83,5 +83,5 @@ class GroupNoise {
   uint32_t keys_[kPhiloxRounds][2];
 };
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,7 +8,7 @@
 #include "kernels/ops/step.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 // A page's keys are [dimension][slot] and its values [slot][dimension], so that in both of
 // attention's products a lane is an output and no sum crosses lanes. With Q8_0 the scales follow,
@@ -60,5 +60,5 @@ HWY_INLINE void WithKvType(DType type, const Body& body) {
   body(std::integral_constant<DType, DType::kF16>());
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

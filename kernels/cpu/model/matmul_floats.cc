@@ -6,7 +6,7 @@
 #include "kernels/cpu/simd/register_tile.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 template <DType kType, int kRows, int kTokens>
@@ -61,5 +61,5 @@ void MultiplyFloats(const Matrix& matrix, int band, const MatMulInput& input, Ba
   Multiply<DType::kBF16>(matrix, band, input.x, sums);
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -11,7 +11,7 @@
 #include "kernels/cpu/simd/entry_points.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 // A register tile is kTileRows by kTileTokens.
@@ -341,5 +341,5 @@ void MultiplyQuantized(const Matrix& matrix, int band, const MatMulInput& input,
             [&]<typename Unit>(Unit*) { Multiply(PackedChunk<Unit>(matrix, band), input, sums); });
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

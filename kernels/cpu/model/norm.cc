@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd/entry_points.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 // A run can end anywhere in a row, so its last vector is filled out with `filler`.
@@ -38,5 +38,5 @@ void MapRow(const NormOp& op, int row) {
     Normalize(op.x[row] + i, op.norm, op.out[row] + i);
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -4,7 +4,7 @@
 #include "kernels/cpu/simd/entry_points.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 HWY_INLINE Floats Changed(const Pointwise& change, Floats x, Floats y) {
@@ -52,5 +52,5 @@ void MapRow(const PointwiseOp& op, int row) {
   }
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -6,7 +6,7 @@
 #include "kernels/cpu/simd/entry_points.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 // Blocks that share the work across lanes, and the divisions.
@@ -134,5 +134,5 @@ void QuantizeRow(const MatMulInput& whole_input, int row) {
   }
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,7 +8,7 @@
 #include "kernels/numeric/half.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 template <RopePairing kPairing>
@@ -125,5 +125,5 @@ void RopeAndStore(const Step& step, const StepSequence& sequence, int token, KvS
   });
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -11,7 +11,7 @@
 #include "kernels/cpu/simd/entry_points.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 // How scores become log-probabilities, but for a constant. The best one becomes 0.
@@ -260,5 +260,5 @@ SampleResult Sample(const float* logits, int vocab_size, const SampleTask& task,
   return result;
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

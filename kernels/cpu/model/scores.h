@@ -11,7 +11,7 @@
 #include "kernels/ops/sampling.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 inline constexpr float kDropped = -std::numeric_limits<float>::infinity();
 
@@ -109,5 +109,5 @@ class Scores {
   int padded_groups_;
 };
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,7 +8,7 @@
 #include "kernels/cpu/simd/vectors.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 // One chunk of a band: value = scale * (code - Unit::kZero) + min.
 struct alignas(64) ChunkScales {
@@ -268,7 +268,7 @@ struct alignas(64) UnpackedCodes {
         const Block block = chunk.panels[row / kPanelRows][first].rows[row % kPanelRows];
         RW_UNROLL
         for (int i = 0; i < 4 * kBlocks; ++i) {
-          const uint64_t eight = EightValues(block, i, kGrids);
+          const uint64_t eight = EightValues(block, i, ropewalk::kGrids);
           words[first + i / 4][i % 4 * 2][row] = static_cast<uint32_t>(eight);
           words[first + i / 4][i % 4 * 2 + 1][row] = static_cast<uint32_t>(eight >> 32);
         }
@@ -283,5 +283,5 @@ struct alignas(64) UnpackedCodes {
   uint32_t words[kChunkBlocks][8][kBandRows];
 };
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,7 +8,7 @@
 #include "kernels/cpu/simd/vectors.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 HWY_INLINE Ints BroadcastWord(const void* from) {
   int32_t word;
@@ -93,5 +93,5 @@ HWY_INLINE Ints SignedDotAdd(Ints dot, Words codes, Ints activations) {
 
 #endif
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

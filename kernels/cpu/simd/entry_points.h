@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd/vectors.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 #define RW_KERNEL(member, function, ...) std::type_identity_t<__VA_ARGS__> function;
 #include "kernels/cpu/simd/table.inc"
@@ -15,5 +15,5 @@ namespace ropewalk::HWY_NAMESPACE {
 template <typename Op>
 void MapRow(const Op& op, int row);
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

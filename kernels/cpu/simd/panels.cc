@@ -1,6 +1,6 @@
 #include "kernels/cpu/simd/panels.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu::simd {
 namespace {
 
 // The eight steps of one row's block, with a code in each byte.
@@ -150,4 +150,4 @@ void PackPanel(DType type, const std::byte* rows, int row_count, int columns, st
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu::simd

@@ -8,7 +8,7 @@
 #include "kernels/ops/operands.h"
 #include "kernels/quant/block_types.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu::simd {
 
 inline constexpr int kPanelRows = 16;
 // Kernels work on a band of two panels at a time. The last band is padded with zeros.
@@ -187,4 +187,4 @@ void VisitUnit(DType type, const Visit& visit) {
   });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu::simd

@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd/vectors.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 // A step is one multiply-add instruction's share of the summed axis: kDepth values, which fill one
 // Word.
@@ -54,5 +54,5 @@ HWY_INLINE void MultiplyTile(int64_t begin, int64_t end, const GetWord& word,
     finish(i / kVectors, i % kVectors, sums[i / kVectors][i % kVectors]);
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

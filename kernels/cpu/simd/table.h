@@ -12,7 +12,7 @@
 #include "kernels/ops/step.h"
 #include "kernels/ops/tensor/routines.h"
 
-namespace ropewalk {
+namespace ropewalk::kernels::cpu::simd {
 
 // Columns are taken in chunks whose weights and activations stay in the first-level cache.
 inline constexpr int kChunkBlocks = 8;
@@ -137,4 +137,4 @@ struct SimdKernels {
   }
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kernels::cpu::simd

@@ -3,13 +3,13 @@
 
 #include "kernels/cpu/tensor/loops.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 namespace {
 
 // Rows that are read across are copied in tiles, so that each cache line is used whole.
 class TiledRows {
  public:
-  explicit TiledRows(const CopyKernel& kernel) : kernel_(kernel) {}
+  explicit TiledRows(const tensor::CopyKernel& kernel) : kernel_(kernel) {}
 
   void Add(const std::byte* from, std::byte* to, int64_t length) {
     rows_[count_++] = {from, to, length};
@@ -18,8 +18,8 @@ class TiledRows {
 
   void Flush() {
     const int size = kernel_.size;
-    const int64_t from_stride = kernel_.walk.InnerStride(CopyKernel::kFrom);
-    const int64_t to_stride = kernel_.walk.InnerStride(CopyKernel::kTo);
+    const int64_t from_stride = kernel_.walk.InnerStride(tensor::CopyKernel::kFrom);
+    const int64_t to_stride = kernel_.walk.InnerStride(tensor::CopyKernel::kTo);
     for (int64_t column = 0, busy = count_; busy > 0; column += kTile) {
       busy = 0;
       for (int i = 0; i < count_; ++i) {
@@ -42,7 +42,7 @@ class TiledRows {
     int64_t length;
   };
 
-  const CopyKernel& kernel_;
+  const tensor::CopyKernel& kernel_;
   int count_ = 0;
   Row rows_[kTile];
 };
@@ -66,7 +66,7 @@ void CopyRun(int size, const std::byte* from, int64_t from_stride, std::byte* to
     std::memcpy(to, from, count * size);
     return;
   }
-  VisitSize(size, [&]<int kSize>(Bytes<kSize>) {
+  tensor::VisitSize(size, [&]<int kSize>(tensor::Bytes<kSize>) {
     if (from_stride == 0 && to_stride == 1) return Repeat<kSize>(from, to, count);
     for (int64_t i = 0; i < count; ++i) {
       std::memcpy(to + i * to_stride * kSize, from + i * from_stride * kSize, kSize);
@@ -74,20 +74,20 @@ void CopyRun(int size, const std::byte* from, int64_t from_stride, std::byte* to
   });
 }
 
-void RunRange(const CopyKernel& kernel, int64_t begin, int64_t end) {
+void RunRange(const tensor::CopyKernel& kernel, int64_t begin, int64_t end) {
   const int size = kernel.size;
-  const int64_t from_stride = kernel.walk.InnerStride(CopyKernel::kFrom);
-  const int64_t to_stride = kernel.walk.InnerStride(CopyKernel::kTo);
-  const int64_t table_stride = kernel.walk.InnerStride(CopyKernel::kTable);
+  const int64_t from_stride = kernel.walk.InnerStride(tensor::CopyKernel::kFrom);
+  const int64_t to_stride = kernel.walk.InnerStride(tensor::CopyKernel::kTo);
+  const int64_t table_stride = kernel.walk.InnerStride(tensor::CopyKernel::kTable);
   const bool across = from_stride * size >= 64 && kernel.walk.rank > 1;
   TiledRows tiles(kernel);
   kernel.walk.ForEachRun<3>(0, begin, end, [&](int64_t, int64_t length, const int64_t* offsets) {
-    const std::byte* from = kernel.from + offsets[CopyKernel::kFrom] * size;
-    std::byte* to = kernel.to + offsets[CopyKernel::kTo] * size;
+    const std::byte* from = kernel.from + offsets[tensor::CopyKernel::kFrom] * size;
+    std::byte* to = kernel.to + offsets[tensor::CopyKernel::kTo] * size;
     if (kernel.table != nullptr) {
-      const int64_t* table = kernel.table + offsets[CopyKernel::kTable];
+      const int64_t* table = kernel.table + offsets[tensor::CopyKernel::kTable];
       if (table_stride != 0) {
-        return VisitSize(size, [&]<int kSize>(Bytes<kSize>) {
+        return tensor::VisitSize(size, [&]<int kSize>(tensor::Bytes<kSize>) {
           for (int64_t i = 0; i < length; ++i) {
             const int64_t at = i * from_stride + table[i * table_stride] * kernel.table_scale;
             std::memcpy(to + i * to_stride * kSize, from + at * kSize, kSize);
@@ -101,4 +101,4 @@ void RunRange(const CopyKernel& kernel, int64_t begin, int64_t end) {
   tiles.Flush();
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

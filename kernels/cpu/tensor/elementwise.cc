@@ -7,7 +7,7 @@
 
 #include "kernels/cpu/tensor/loops.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 namespace {
 
 constexpr int kRegisterBytes = 4096;
@@ -16,7 +16,7 @@ constexpr int kLine = 64;
 constexpr int64_t kLongRow = 128;
 // A larger output would leave the cache before anything read it.
 constexpr int64_t kCachedBytes = 32 << 20;
-constexpr int kOutput = ElementwiseKernel::kOutput;
+constexpr int kOutput = tensor::ElementwiseKernel::kOutput;
 
 // Writes whole lines to memory without first reading them into the cache.
 void CopyPastCache(const std::byte* from, std::byte* to, int bytes) {
@@ -43,14 +43,14 @@ void FinishCopiesPastCache() {
 
 class BlockRunner {
  public:
-  BlockRunner(const ElementwiseKernel& kernel, int64_t items, bool wide_vectors)
+  BlockRunner(const tensor::ElementwiseKernel& kernel, int64_t items, bool wide_vectors)
       : kernel_(kernel),
         code_(kernel.code),
         walk_(kernel.walk),
-        capacity_(std::min<int64_t>(kRegisterBytes / SizeOf(code_.widest), items)) {
+        capacity_(std::min<int64_t>(kRegisterBytes / tensor::SizeOf(code_.widest), items)) {
     for (int i = 0; i < code_.length; ++i) {
-      const Instruction& step = code_.instructions[i];
-      loops_[i] = step.opcode != Opcode::kConstant ? LoopOf(step, wide_vectors) : nullptr;
+      const tensor::Instruction& step = code_.instructions[i];
+      loops_[i] = step.opcode != tensor::Opcode::kConstant ? LoopOf(step, wide_vectors) : nullptr;
     }
     Classify(kOutput);
     const Operand& output = operands_[kOutput];
@@ -99,18 +99,18 @@ class BlockRunner {
   };
 
   void Classify(int index) {
-    const Type type = kernel_.types[index];
+    const tensor::Type type = kernel_.types[index];
     Operand& operand = operands_[index];
     std::byte* data = kernel_.operands[index].data;
-    operand.size = SizeOf(type);
+    operand.size = tensor::SizeOf(type);
     operand.data = data != nullptr ? data + kernel_.operands[index].offset * operand.size : nullptr;
-    operand.conversion = type == WideType(type) ? nullptr
-                         : index == kOutput     ? NarrowingLoop(type)
-                                                : WideningLoop(type);
+    operand.conversion = type == tensor::WideType(type) ? nullptr
+                         : index == kOutput             ? NarrowingLoop(type)
+                                                        : WideningLoop(type);
     operand.prefetch_bytes =
         RoundUp(DivideUp(capacity_ * operand.size, std::max<int>(code_.length, 1)), kLine);
     operand.moves =
-        index < ElementwiseKernel::kFoldedInputs && kernel_.folds.InnerStride(index) != 0;
+        index < tensor::ElementwiseKernel::kFoldedInputs && kernel_.folds.InnerStride(index) != 0;
     operand.is_output = data == kernel_.operands[kOutput].data;
     operand.dense = true;
     operand.uniform = !operand.moves && !operand.is_output && data != nullptr;
@@ -211,13 +211,13 @@ class BlockRunner {
     const Operand& output = operands_[kOutput];
     const bool direct = output.piece != nullptr && output.conversion == nullptr && !past_cache_;
     for (int i = 0; i < code_.length; ++i) {
-      const Instruction& step = code_.instructions[i];
+      const tensor::Instruction& step = code_.instructions[i];
       const bool stores = direct && i + 1 == code_.length && step.result == code_.result;
       std::byte* result = stores ? output.piece : storage_[step.result];
       Prefetch();
       if (loops_[i] == nullptr) {
-        CopyRun(SizeOf(step.type), reinterpret_cast<const std::byte*>(&code_.constants[step.x]), 0,
-                result, 1, count_);
+        CopyRun(tensor::SizeOf(step.type),
+                reinterpret_cast<const std::byte*>(&code_.constants[step.x]), 0, result, 1, count_);
       } else {
         loops_[i](registers_[step.x], registers_[step.y], registers_[step.flag], result, count_,
                   step.type, kernel_.fault);
@@ -244,9 +244,9 @@ class BlockRunner {
     });
   }
 
-  const ElementwiseKernel& kernel_;
-  const Code& code_;
-  const Walk<kOutput + 1>& walk_;
+  const tensor::ElementwiseKernel& kernel_;
+  const tensor::Code& code_;
+  const tensor::Walk<kOutput + 1>& walk_;
   const int capacity_;
   bool past_cache_ = false;
   int64_t begin_ = 0;
@@ -255,18 +255,19 @@ class BlockRunner {
   // The rest is left uninitialized, since a tiny op touches almost none of it.
   Operand operands_[kOutput + 1];
   Stream streams_[kOutput + 1];
-  FunctorLoop loops_[Code::kMaxInstructions];
-  const std::byte* registers_[Code::kRegisters];
+  FunctorLoop loops_[tensor::Code::kMaxInstructions];
+  const std::byte* registers_[tensor::Code::kRegisters];
   alignas(kLine) std::byte staging_[kRegisterBytes];
   // The extra line keeps registers from falling into the same sets of the cache.
-  alignas(kLine) std::byte storage_[Code::kRegisters][kRegisterBytes + kLine];
+  alignas(kLine) std::byte storage_[tensor::Code::kRegisters][kRegisterBytes + kLine];
 };
 
 }  // namespace
 
-void RunRange(const ElementwiseKernel& kernel, int64_t begin, int64_t end, bool wide_vectors) {
+void RunRange(const tensor::ElementwiseKernel& kernel, int64_t begin, int64_t end,
+              bool wide_vectors) {
   BlockRunner runner(kernel, end - begin, wide_vectors);
   runner.Run(begin, end);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

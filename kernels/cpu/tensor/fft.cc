@@ -10,7 +10,7 @@
 
 #include "kernels/cpu/tensor/routines.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 namespace {
 
 using Complex = std::complex<double>;
@@ -48,7 +48,7 @@ class Transform {
   }
 
   template <typename T>
-  void Apply(const Runs& runs, int64_t begin, int64_t end) const {
+  void Apply(const tensor::Runs& runs, int64_t begin, int64_t end) const {
     // Radixes other than 2 to 5 write to the plan, so each thread needs its own.
     std::optional<Plan> own;
     const Plan& plan = size_ > 1 && HasNoFactorAbove(size_, 5) ? plan_ : own.emplace(plan_);
@@ -85,8 +85,8 @@ class Transform {
 
 }  // namespace
 
-Status Compute(const Fft& fft, const Workers& workers) {
-  const Runs& runs = fft.runs;
+Status Compute(const tensor::Fft& fft, const Workers& workers) {
+  const tensor::Runs& runs = fft.runs;
   const int64_t size = WorkingLength(runs.length);
   // Never touched: it holds the quota for the vectors above, of which a long transform has five.
   RW_ASSIGN_OR_RETURN(const Buffer reserved,
@@ -100,4 +100,4 @@ Status Compute(const Fft& fft, const Workers& workers) {
   });
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

@@ -11,7 +11,7 @@
 
 #include "kernels/cpu/tensor/routines.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 namespace {
 
 using Complex = std::complex<double>;
@@ -29,7 +29,7 @@ class Algebra {
 
   explicit Algebra(const Workers& workers) : workers_(workers) {}
 
-  static Eigen::Map<Dense> Of(const Matrices& all, int64_t matrix) {
+  static Eigen::Map<Dense> Of(const tensor::Matrices& all, int64_t matrix) {
     return {reinterpret_cast<T*>(all.At(matrix)), all.rows, all.columns};
   }
 
@@ -142,22 +142,23 @@ class Algebra {
   static double Magnitude(T x) { return std::abs(std::real(x)) + std::abs(std::imag(x)); }
 
   // Read row by row, each matrix is its transpose, and so the operands change places.
-  Status Times(const Eigen::Ref<const Dense>& a, const Eigen::Ref<const Dense>& b, Update update,
-               View c) const {
-    return Compute(MatrixProduct{.type = kComplex ? Type::kC128 : Type::kF64,
-                                 .m = c.cols(),
-                                 .n = c.rows(),
-                                 .k = a.cols(),
-                                 .a = {b.data(), 0, b.outerStride()},
-                                 .b = {a.data(), 0, a.outerStride()},
-                                 .c = c.data(),
-                                 .c_row_stride = c.outerStride()},
-                   workers_, update);
+  Status Times(const Eigen::Ref<const Dense>& a, const Eigen::Ref<const Dense>& b,
+               simd::Update update, View c) const {
+    return Compute(
+        tensor::MatrixProduct{.type = kComplex ? tensor::Type::kC128 : tensor::Type::kF64,
+                              .m = c.cols(),
+                              .n = c.rows(),
+                              .k = a.cols(),
+                              .a = {b.data(), 0, b.outerStride()},
+                              .b = {a.data(), 0, a.outerStride()},
+                              .c = c.data(),
+                              .c_row_stride = c.outerStride()},
+        workers_, update);
   }
 
   Status Subtract(const Eigen::Ref<const Dense>& a, const Eigen::Ref<const Dense>& b,
                   const View& c) const {
-    return a.cols() == 0 ? OkStatus() : Times(a, b, Update::kSubtract, c);
+    return a.cols() == 0 ? OkStatus() : Times(a, b, simd::Update::kSubtract, c);
   }
 
   // Each column is solved by itself, so the bits do not depend on the slices.
@@ -203,7 +204,7 @@ class Algebra {
     const Dense v = panel.template triangularView<Eigen::UnitLower>();
     const Dense adjoint = v.adjoint();
     Dense overlaps(width, width);
-    RW_RETURN_IF_ERROR(Times(adjoint, v, Update::kStore, overlaps));
+    RW_RETURN_IF_ERROR(Times(adjoint, v, simd::Update::kStore, overlaps));
     Dense s = Dense::Zero(width, width);
     for (Index i = 0; i < width; ++i) {
       for (Index j = 0; j < i; ++j) s.row(i) -= taus[i] * overlaps(i, j) * s.row(j);
@@ -212,8 +213,8 @@ class Algebra {
     if (undo) s.adjointInPlace();
     Dense projected(width, c.cols());
     Dense scaled(width, c.cols());
-    RW_RETURN_IF_ERROR(Times(adjoint, c, Update::kStore, projected));
-    RW_RETURN_IF_ERROR(Times(s, projected, Update::kStore, scaled));
+    RW_RETURN_IF_ERROR(Times(adjoint, c, simd::Update::kStore, projected));
+    RW_RETURN_IF_ERROR(Times(s, projected, simd::Update::kStore, scaled));
     return Subtract(v, scaled, c);
   }
 
@@ -281,7 +282,8 @@ class Algebra {
 
 // Calls body(algebra, index) for each matrix. `factor` times the size of the problem is its cost.
 template <typename Body>
-Status ForEachMatrix(const Matrices& a, int64_t factor, const Workers& workers, const Body& body) {
+Status ForEachMatrix(const tensor::Matrices& a, int64_t factor, const Workers& workers,
+                     const Body& body) {
   const double cost = 1000 + static_cast<double>(a.rows * a.columns * a.parts() * a.parts()) *
                                  static_cast<double>(factor);
   return workers.slices.ForEachNested(a.batch, cost, [&](int64_t i, const Slices& slices) {
@@ -292,37 +294,37 @@ Status ForEachMatrix(const Matrices& a, int64_t factor, const Workers& workers, 
 
 }  // namespace
 
-Status Compute(const Cholesky& task, const Workers& workers) {
+Status Compute(const tensor::Cholesky& task, const Workers& workers) {
   return ForEachMatrix(task.a, task.a.rows, workers, [&](const auto& algebra, int64_t i) {
     return algebra.Cholesky(algebra.Of(task.a, i), task.failed[i]);
   });
 }
 
-Status Compute(const Lu& task, const Workers& workers) {
+Status Compute(const tensor::Lu& task, const Workers& workers) {
   return ForEachMatrix(task.a, task.a.rows, workers, [&](const auto& algebra, int64_t i) {
     return algebra.Lu(algebra.Of(task.a, i), task.swaps + i * task.a.rows);
   });
 }
 
-Status Compute(const TriangularSolve& task, const Workers& workers) {
+Status Compute(const tensor::TriangularSolve& task, const Workers& workers) {
   return ForEachMatrix(task.a, task.b.columns, workers, [&](const auto& algebra, int64_t i) {
     return algebra.Solve(algebra.Of(task.a, i), task.lower, algebra.Of(task.b, i));
   });
 }
 
-Status Compute(const Qr& task, const Workers& workers) {
+Status Compute(const tensor::Qr& task, const Workers& workers) {
   return ForEachMatrix(task.a, 2 * task.q.columns, workers, [&](const auto& algebra, int64_t i) {
     return algebra.Qr(algebra.Of(task.a, i), algebra.Of(task.q, i));
   });
 }
 
-Status Compute(const Eigh& task, const Workers& workers) {
-  const Matrices& a = task.a;
+Status Compute(const tensor::Eigh& task, const Workers& workers) {
+  const tensor::Matrices& a = task.a;
   const int64_t size = a.rows * a.rows;
   RW_ASSIGN_OR_RETURN(
       const Buffer scratch,
       workers.device.Allocate(a.batch * size * (a.parts() + 1) * int64_t{sizeof(double)}));
-  Matrices vectors = a;
+  tensor::Matrices vectors = a;
   vectors.data = reinterpret_cast<double*>(scratch.get());
   return ForEachMatrix(a, 8 * a.rows, workers, [&](const auto& algebra, int64_t i) {
     return algebra.Eigh(algebra.Of(a, i), algebra.Of(vectors, i), vectors.At(a.batch) + i * size,
@@ -330,4 +332,4 @@ Status Compute(const Eigh& task, const Workers& workers) {
   });
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

@@ -21,44 +21,48 @@
 #define RW_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 namespace {
 
-template <Opcode kOpcode, typename T>
+template <tensor::Opcode kOpcode, typename T>
 [[gnu::always_inline]] inline void Loop(const std::byte* x_bytes, const std::byte* y_bytes,
                                         const std::byte* flag_bytes, std::byte* result_bytes,
-                                        int count, Type type, [[maybe_unused]] Fault* fault) {
+                                        int count, tensor::Type type,
+                                        [[maybe_unused]] tensor::Fault* fault) {
   const auto* x = reinterpret_cast<const T*>(x_bytes);
   const auto* y = reinterpret_cast<const T*>(y_bytes);
   const auto* flags = reinterpret_cast<const int32_t*>(flag_bytes);
-  auto* result = reinterpret_cast<ResultOf<kOpcode, T>*>(result_bytes);
-  if constexpr (kMayFault<kOpcode, T>) {
+  auto* result = reinterpret_cast<tensor::ResultOf<kOpcode, T>*>(result_bytes);
+  if constexpr (tensor::kMayFault<kOpcode, T>) {
     for (int i = 0; i < count; ++i) {
-      if (Refuses<kOpcode>(y[i])) return fault->Report(static_cast<int>(kOpcode) + 1, y[i]);
+      if (tensor::Refuses<kOpcode>(y[i])) return fault->Report(static_cast<int>(kOpcode) + 1, y[i]);
     }
   }
-  if constexpr (std::is_same_v<T, float> && (kOpcode == Opcode::kSin || kOpcode == Opcode::kCos)) {
+  if constexpr (std::is_same_v<T, float> &&
+                (kOpcode == tensor::Opcode::kSin || kOpcode == tensor::Opcode::kCos)) {
     // The call for huge angles would keep the loop below from vectorizing.
     int huge = 0;
-    for (int i = 0; i < count; ++i) huge += IsModerateAngle(x[i]) ? 0 : 1;
+    for (int i = 0; i < count; ++i) huge += tensor::IsModerateAngle(x[i]) ? 0 : 1;
     if (huge == 0) {
       RW_INDEPENDENT_ITERATIONS
-      for (int i = 0; i < count; ++i) result[i] = TurnedSine(x[i], kOpcode == Opcode::kCos ? 1 : 0);
+      for (int i = 0; i < count; ++i)
+        result[i] = tensor::TurnedSine(x[i], kOpcode == tensor::Opcode::kCos ? 1 : 0);
       return;
     }
   }
   RW_INDEPENDENT_ITERATIONS
   for (int i = 0; i < count; ++i) {
-    result[i] = Functor<kOpcode>::Of(x[i], y[i], kOpcode == Opcode::kSelect ? flags[i] : 0, type);
+    result[i] = tensor::Functor<kOpcode>::Of(
+        x[i], y[i], kOpcode == tensor::Opcode::kSelect ? flags[i] : 0, type);
   }
 }
 
-template <Opcode kOpcode, typename T, typename... Arguments>
+template <tensor::Opcode kOpcode, typename T, typename... Arguments>
 RW_BASE_VECTORS void BaseLoop(Arguments... arguments) {
   Loop<kOpcode, T>(arguments...);
 }
 
-template <Opcode kOpcode, typename T, typename... Arguments>
+template <tensor::Opcode kOpcode, typename T, typename... Arguments>
 RW_WIDE_VECTORS void WideLoop(Arguments... arguments) {
   Loop<kOpcode, T>(arguments...);
 }
@@ -66,39 +70,40 @@ RW_WIDE_VECTORS void WideLoop(Arguments... arguments) {
 template <typename E>
 RW_BASE_VECTORS void WidenEach(const std::byte* __restrict from, std::byte* __restrict to,
                                int count) {
-  for (int i = 0; i < count; ++i) reinterpret_cast<typename E::Wide*>(to)[i] = Load(E(), from, i);
+  for (int i = 0; i < count; ++i)
+    reinterpret_cast<typename E::Wide*>(to)[i] = tensor::Load(E(), from, i);
 }
 
 template <typename E>
 RW_BASE_VECTORS void NarrowEach(const std::byte* __restrict from, std::byte* __restrict to,
                                 int count) {
   for (int i = 0; i < count; ++i) {
-    Store(E(), reinterpret_cast<const typename E::Wide*>(from)[i], to, i);
+    tensor::Store(E(), reinterpret_cast<const typename E::Wide*>(from)[i], to, i);
   }
 }
 
 template <typename T>
-constexpr Type kTypeOf = std::is_same_v<T, bool>       ? Type::kU8
-                         : std::is_same_v<T, int32_t>  ? Type::kS32
-                         : std::is_same_v<T, int64_t>  ? Type::kS64
-                         : std::is_same_v<T, uint64_t> ? Type::kU64
-                         : std::is_same_v<T, float>    ? Type::kF32
-                         : std::is_same_v<T, double>   ? Type::kF64
-                                                       : Type::kC128;
+constexpr tensor::Type kTypeOf = std::is_same_v<T, bool>       ? tensor::Type::kU8
+                                 : std::is_same_v<T, int32_t>  ? tensor::Type::kS32
+                                 : std::is_same_v<T, int64_t>  ? tensor::Type::kS64
+                                 : std::is_same_v<T, uint64_t> ? tensor::Type::kU64
+                                 : std::is_same_v<T, float>    ? tensor::Type::kF32
+                                 : std::is_same_v<T, double>   ? tensor::Type::kF64
+                                                               : tensor::Type::kC128;
 
 struct Entry {
   FunctorInfo info;
   FunctorLoop base = nullptr;
   FunctorLoop wide = nullptr;
 };
-using Row = std::array<Entry, kTypeCount>;  // by wide type
+using Row = std::array<Entry, tensor::kTypeCount>;  // by wide type
 
-template <Opcode kOpcode, typename T>
+template <tensor::Opcode kOpcode, typename T>
 constexpr void AddEntry(Row& row) {
-  if constexpr (Takes<kOpcode, T>) {
+  if constexpr (tensor::Takes<kOpcode, T>) {
     Entry& entry = row[static_cast<int>(kTypeOf<T>)];
-    entry.info = {true, kTypeOf<ValueOf<kOpcode, T>>, kMayFault<kOpcode, T>};
-    if constexpr (ComplexNumber<T>) {
+    entry.info = {true, kTypeOf<tensor::ValueOf<kOpcode, T>>, tensor::kMayFault<kOpcode, T>};
+    if constexpr (tensor::ComplexNumber<T>) {
       // Given FMA, GCC 12 fuses a complex product's terms, whatever -ffp-contract says.
       entry.base = entry.wide = Loop<kOpcode, T>;
     } else {
@@ -109,7 +114,7 @@ constexpr void AddEntry(Row& row) {
   }
 }
 
-template <Opcode kOpcode>
+template <tensor::Opcode kOpcode>
 constexpr Row MakeRow() {
   Row row;
   AddEntry<kOpcode, int32_t>(row);
@@ -117,35 +122,37 @@ constexpr Row MakeRow() {
   AddEntry<kOpcode, uint64_t>(row);
   AddEntry<kOpcode, float>(row);
   AddEntry<kOpcode, double>(row);
-  AddEntry<kOpcode, Complex>(row);
+  AddEntry<kOpcode, tensor::Complex>(row);
   return row;
 }
 
 constexpr Row kLoops[] = {
-#define RW_FUNCTOR(name, ...) MakeRow<Opcode::k##name>(),
+#define RW_FUNCTOR(name, ...) MakeRow<tensor::Opcode::k##name>(),
 #include "kernels/ops/tensor/functors.inc"
 #undef RW_FUNCTOR
 };
 
-const Entry& EntryOf(Opcode opcode, Type wide) {
+const Entry& EntryOf(tensor::Opcode opcode, tensor::Type wide) {
   return kLoops[static_cast<int>(opcode)][static_cast<int>(wide)];
 }
 
 }  // namespace
 
-FunctorInfo Describe(Opcode opcode, Type type) { return EntryOf(opcode, WideType(type)).info; }
+FunctorInfo Describe(tensor::Opcode opcode, tensor::Type type) {
+  return EntryOf(opcode, tensor::WideType(type)).info;
+}
 
-FunctorLoop LoopOf(const Instruction& instruction, bool wide_vectors) {
-  const Entry& entry = EntryOf(instruction.opcode, OperandType(instruction));
+FunctorLoop LoopOf(const tensor::Instruction& instruction, bool wide_vectors) {
+  const Entry& entry = EntryOf(instruction.opcode, tensor::OperandType(instruction));
   return wide_vectors ? entry.wide : entry.base;
 }
 
-ConversionLoop WideningLoop(Type type) {
-  return VisitType(type, []<typename E>(E) -> ConversionLoop { return WidenEach<E>; });
+ConversionLoop WideningLoop(tensor::Type type) {
+  return tensor::VisitType(type, []<typename E>(E) -> ConversionLoop { return WidenEach<E>; });
 }
 
-ConversionLoop NarrowingLoop(Type type) {
-  return VisitType(type, []<typename E>(E) -> ConversionLoop { return NarrowEach<E>; });
+ConversionLoop NarrowingLoop(tensor::Type type) {
+  return tensor::VisitType(type, []<typename E>(E) -> ConversionLoop { return NarrowEach<E>; });
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

@@ -7,32 +7,33 @@
 #include "kernels/ops/tensor/code.h"
 #include "kernels/ops/tensor/copy.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 
 // `result` may be the very memory of an operand of its own width, but overlaps none otherwise.
 using FunctorLoop = void (*)(const std::byte* x, const std::byte* y, const std::byte* flags,
-                             std::byte* result, int count, Type type, Fault* fault);
+                             std::byte* result, int count, tensor::Type type, tensor::Fault* fault);
 using ConversionLoop = void (*)(const std::byte* from, std::byte* to, int count);
 
 // What a functor does with operands of one wide type.
 struct FunctorInfo {
   bool takes = false;
-  Type result = Type::kU8;  // u8 for a truth value, and otherwise wide
+  tensor::Type result = tensor::Type::kU8;  // u8 for a truth value, and otherwise wide
   bool may_fault = false;
 };
-FunctorInfo Describe(Opcode opcode, Type type);
+FunctorInfo Describe(tensor::Opcode opcode, tensor::Type type);
 
-FunctorLoop LoopOf(const Instruction& instruction, bool wide_vectors);
+FunctorLoop LoopOf(const tensor::Instruction& instruction, bool wide_vectors);
 // Between a narrow `type` and its wide one.
-ConversionLoop WideningLoop(Type type);
-ConversionLoop NarrowingLoop(Type type);
+ConversionLoop WideningLoop(tensor::Type type);
+ConversionLoop NarrowingLoop(tensor::Type type);
 
 // Runs each instruction on a block of values that stays in the first-level cache.
-void RunRange(const ElementwiseKernel& kernel, int64_t begin, int64_t end, bool wide_vectors);
+void RunRange(const tensor::ElementwiseKernel& kernel, int64_t begin, int64_t end,
+              bool wide_vectors);
 
-void RunRange(const CopyKernel& kernel, int64_t begin, int64_t end);
+void RunRange(const tensor::CopyKernel& kernel, int64_t begin, int64_t end);
 // Strides are in elements.
 void CopyRun(int size, const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
              int64_t count);
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

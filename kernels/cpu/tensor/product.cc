@@ -3,36 +3,38 @@
 
 #include "kernels/cpu/tensor/routines.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 namespace {
 
 // Packing b costs about as much as multiplying 16 rows with it, so blocks are tall.
-constexpr int64_t kMostRows = 88 * kRowUnit;
-constexpr int64_t kFewestRows = 4 * kRowUnit;
+constexpr int64_t kMostRows = 88 * simd::kRowUnit;
+constexpr int64_t kFewestRows = 4 * simd::kRowUnit;
 
-ProductScratch& ThreadScratch() {
-  thread_local const auto scratch = std::make_unique_for_overwrite<ProductScratch>();
+simd::ProductScratch& ThreadScratch() {
+  thread_local const auto scratch = std::make_unique_for_overwrite<simd::ProductScratch>();
   return *scratch;
 }
 
-double CyclesPerTerm(Type type) {
-  if (SizeOf(type) == 1) return 1.0 / 64;
-  if (IsInteger(type) && SizeOf(type) == 8) return 1.0 / 2;
-  return SizeOf(TypeOfSums(type)) * (IsComplex(type) ? 2.0 : 1.0) / 96;
+double CyclesPerTerm(tensor::Type type) {
+  if (tensor::SizeOf(type) == 1) return 1.0 / 64;
+  if (tensor::IsInteger(type) && tensor::SizeOf(type) == 8) return 1.0 / 2;
+  return tensor::SizeOf(tensor::TypeOfSums(type)) * (tensor::IsComplex(type) ? 2.0 : 1.0) / 96;
 }
 
-const void* Offset(const ProductOperand& x, Type type, int64_t matrix, int64_t row,
+const void* Offset(const tensor::ProductOperand& x, tensor::Type type, int64_t matrix, int64_t row,
                    int64_t column) {
   return static_cast<const std::byte*>(x.data) +
-         (matrix * x.batch_stride + row * x.row_stride + column * x.column_stride) * SizeOf(type);
+         (matrix * x.batch_stride + row * x.row_stride + column * x.column_stride) *
+             tensor::SizeOf(type);
 }
 
 }  // namespace
 
-Status Compute(const MatrixProduct& p, const Workers& workers, Update update) {
+Status Compute(const tensor::MatrixProduct& p, const Workers& workers, simd::Update update) {
   const Slices& slices = workers.slices;
   if (p.batch == 0 || p.m == 0 || p.n == 0) return OkStatus();
-  const int64_t columns = std::min<int64_t>(p.n, kBlockRowBytes / SizeOf(TypeOfSums(p.type)));
+  const int64_t columns =
+      std::min<int64_t>(p.n, simd::kBlockRowBytes / tensor::SizeOf(tensor::TypeOfSums(p.type)));
   const int64_t across = DivideUp(p.n, columns);
   const double term_cost =
       CyclesPerTerm(p.type) * static_cast<double>(RoundUp<int64_t>(columns, 32));
@@ -41,18 +43,19 @@ Status Compute(const MatrixProduct& p, const Workers& workers, Update update) {
   };
 
   int64_t down = DivideUp(p.m, kMostRows);
-  const auto block_rows = [&] { return RoundUp<int64_t>(DivideUp(p.m, down), kRowUnit); };
+  const auto block_rows = [&] { return RoundUp<int64_t>(DivideUp(p.m, down), simd::kRowUnit); };
   // More blocks, until the threads have equal shares or so many that the odd one matters little.
   for (; block_rows() > kFewestRows; ++down) {
     const int64_t blocks = p.batch * across * down;
     const bool brief =
-        cost_of(block_rows(), std::min<int64_t>(p.k, kDepthUnit)) <= 4.0 * Slices::kSliceCost;
+        cost_of(block_rows(), std::min<int64_t>(p.k, simd::kDepthUnit)) <= 4.0 * Slices::kSliceCost;
     if (brief && (blocks % slices.threads() == 0 || blocks >= 8 * slices.threads())) break;
   }
   const int64_t rows = std::min(block_rows(), p.m);
   down = DivideUp(p.m, rows);
-  const int64_t span = kDepthUnit * static_cast<int64_t>(std::max(
-                                        1.0, Slices::kSliceCost / cost_of(rows, kDepthUnit)));
+  const int64_t span =
+      simd::kDepthUnit *
+      static_cast<int64_t>(std::max(1.0, Slices::kSliceCost / cost_of(rows, simd::kDepthUnit)));
 
   int64_t first = 0;
   do {
@@ -62,7 +65,7 @@ Status Compute(const MatrixProduct& p, const Workers& workers, Update update) {
         const int64_t matrix = i / (across * down);
         const int64_t row = i / across % down * rows;
         const int64_t column = i % across * columns;
-        MatrixProduct block = p;
+        tensor::MatrixProduct block = p;
         block.m = std::min(rows, p.m - row);
         block.n = std::min(columns, p.n - column);
         block.k = depth;
@@ -70,15 +73,15 @@ Status Compute(const MatrixProduct& p, const Workers& workers, Update update) {
         block.b.data = Offset(p.b, p.type, matrix, first, column);
         block.c = static_cast<std::byte*>(p.c) +
                   (matrix * p.c_batch_stride + row * p.c_row_stride + column) *
-                      SizeOf(TypeOfSums(p.type));
+                      tensor::SizeOf(tensor::TypeOfSums(p.type));
         workers.simd.multiply_block(block, update, ThreadScratch());
       }
     };
     RW_RETURN_IF_ERROR(
         slices.ForEach(p.batch * across * down, cost_of(rows, depth), multiply_blocks));
-    if (update == Update::kStore) update = Update::kAdd;
+    if (update == simd::Update::kStore) update = simd::Update::kAdd;
   } while ((first += span) < p.k);
   return OkStatus();
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

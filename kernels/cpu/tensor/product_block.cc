@@ -11,7 +11,7 @@
 #include "kernels/cpu/tensor/product_lanes.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 using tensor::MatrixProduct;
@@ -317,5 +317,5 @@ void MultiplyBlock(const MatrixProduct& p, Update update, ProductScratch& scratc
   }
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -10,7 +10,7 @@
 #include "kernels/numeric/half.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 #if HWY_TARGET == HWY_AVX3_DL || HWY_TARGET == HWY_NEON
 
@@ -98,5 +98,5 @@ HWY_INLINE void Read(const std::complex<T>* from, int64_t stride, int count, int
   for (int i = 0; i < count; ++i) std::memcpy(to + 2 * i, from + i * stride, 2 * sizeof(T));
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

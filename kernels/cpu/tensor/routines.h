@@ -4,24 +4,24 @@
 #include "kernels/cpu/simd/table.h"
 #include "kernels/device.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 
 struct Workers {
   Device& device;
-  const SimdKernels& simd;
+  const simd::SimdKernels& simd;
   Slices slices;
 };
 
 // Cuts a product into blocks for the pool. Its bits do not depend on how.
-Status Compute(const MatrixProduct& product, const Workers& workers,
-               Update update = Update::kStore);
-Status Compute(const Softmax& softmax, const Workers& workers);
+Status Compute(const tensor::MatrixProduct& product, const Workers& workers,
+               simd::Update update = simd::Update::kStore);
+Status Compute(const tensor::Softmax& softmax, const Workers& workers);
 // Both precisions are transformed in f64.
-Status Compute(const Fft& fft, const Workers& workers);
-Status Compute(const Cholesky& task, const Workers& workers);
-Status Compute(const Lu& task, const Workers& workers);
-Status Compute(const Qr& task, const Workers& workers);
-Status Compute(const Eigh& task, const Workers& workers);
-Status Compute(const TriangularSolve& task, const Workers& workers);
+Status Compute(const tensor::Fft& fft, const Workers& workers);
+Status Compute(const tensor::Cholesky& task, const Workers& workers);
+Status Compute(const tensor::Lu& task, const Workers& workers);
+Status Compute(const tensor::Qr& task, const Workers& workers);
+Status Compute(const tensor::Eigh& task, const Workers& workers);
+Status Compute(const tensor::TriangularSolve& task, const Workers& workers);
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

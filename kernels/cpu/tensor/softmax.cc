@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/tensor/routines.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::kernels::cpu::tensors {
 namespace {
 
 void SoftmaxOfDoubles(const double* from, int64_t length, double* to) {
@@ -15,8 +15,8 @@ void SoftmaxOfDoubles(const double* from, int64_t length, double* to) {
 
 }  // namespace
 
-Status Compute(const Softmax& softmax, const Workers& workers) {
-  const Runs& runs = softmax.runs;
+Status Compute(const tensor::Softmax& softmax, const Workers& workers) {
+  const tensor::Runs& runs = softmax.runs;
   const double cost = 50 + static_cast<double>(runs.length) * (runs.doubles ? 20 : 2);
   return workers.slices.ForEach(runs.batch, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin * runs.length; i < end * runs.length; i += runs.length) {
@@ -31,4 +31,4 @@ Status Compute(const Softmax& softmax, const Workers& workers) {
   });
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::kernels::cpu::tensors

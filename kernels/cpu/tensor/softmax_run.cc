@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd/entry_points.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace ropewalk::HWY_NAMESPACE {
+namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 
 void SoftmaxRun(const float* from, int64_t length, float* to) {
   constexpr int kRun = 1024;
@@ -32,5 +32,5 @@ void SoftmaxRun(const float* from, int64_t length, float* to) {
   for (i = 0; i < length; ++i) to[i] *= scale;
 }
 
-}  // namespace ropewalk::HWY_NAMESPACE
+}  // namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

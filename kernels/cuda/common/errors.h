@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::inline common {
 
 // Out of memory is ResourceExhausted, and anything else Internal.
 inline Status ToStatus(cudaError_t error, const char* doing) {
@@ -15,4 +15,4 @@ inline Status ToStatus(cudaError_t error, const char* doing) {
                                             : Internal("{}", message);
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::inline common

@@ -10,7 +10,7 @@
 
 #include "kernels/quant/dtype.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::inline common {
 
 struct Grid {
   int x = 1, y = 1, z = 1;
@@ -100,4 +100,4 @@ class KernelLaunch {
   std::byte params_[224];
 };
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::inline common

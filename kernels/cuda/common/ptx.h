@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::inline common {
 
 struct alignas(16) Words4 {
   uint32_t w[4];
@@ -84,4 +84,4 @@ RW_PTX_FUNCTION void* SharedBytes([[maybe_unused]] size_t bytes) RW_PTX(
 #undef RW_PTX
 #undef RW_PTX_FUNCTION
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::inline common

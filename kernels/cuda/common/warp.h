@@ -9,7 +9,7 @@
 
 #define RW_DEVICE __device__ __forceinline__
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::inline common {
 
 inline constexpr int kWarp = 32;
 inline constexpr uint32_t kAllLanes = 0xFFFFFFFF;
@@ -99,4 +99,4 @@ RW_DEVICE void Rotate(float& first, float& second, SinCos turn) {
   first = turned;
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::inline common

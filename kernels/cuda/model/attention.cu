@@ -5,7 +5,7 @@
 // go to different warps, by a second kernel. The bits are the same.
 #include "kernels/cuda/model/kv_pages.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 // A warp's outputs. A wider head takes several warps, each of which computes the scores again.
@@ -349,4 +349,4 @@ KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, 
           Params{args, work}};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

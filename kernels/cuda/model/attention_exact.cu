@@ -2,7 +2,7 @@
 // its pages in order, so its sums cannot depend on the batch.
 #include "kernels/cuda/model/kv_pages.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 static_assert(kPageTokens == kWarp);
@@ -75,4 +75,4 @@ KernelLaunch AttendExactly(const AttentionArgs& args, const TokenPlace* places) 
           sizeof(PageWeights)};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

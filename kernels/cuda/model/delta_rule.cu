@@ -2,7 +2,7 @@
 // thread one column of the state, which lies [key dimension][value dimension].
 #include "kernels/cuda/model/epilogue.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 struct Params {
@@ -87,4 +87,4 @@ KernelLaunch RunDeltaRule(const DeltaRule& rule, const StatePool& states, int se
           states.layout.head_dim, Params{rule, states}, sizeof(SharedToken)};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -3,7 +3,7 @@
 #include "kernels/cuda/model/ops.h"
 #include "kernels/cuda/model/tiles.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 constexpr int kThreads = 64;
@@ -127,4 +127,4 @@ KernelLaunch KeepRows(const int32_t* rows, int count, Rows x) {
           KeepParams{rows, count, x}};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -4,7 +4,7 @@
 #include "kernels/cuda/common/warp.h"
 #include "kernels/cuda/model/ops.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 
 // x * sigmoid(argument)
 RW_DEVICE float TimesSigmoid(float x, float argument) { return x / (1 + Exp(-argument)); }
@@ -44,4 +44,4 @@ RW_DEVICE void Finish(const MatMulTarget& target, int token, int row, float sum)
   }
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

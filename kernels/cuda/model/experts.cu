@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/model/tiles.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 constexpr int kRowThreads = 256;
@@ -197,4 +197,4 @@ void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows ou
           MoveParams{routing, out, scratch.wide, add}});
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -5,9 +5,9 @@
 #include "kernels/cuda/model/tiles.h"
 #include "kernels/quant/grids.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 
-static __device__ const Grids kDeviceGrids = grids::kExpanded;
+static __device__ const Grids kDeviceGrids = kExpanded;
 
 template <typename Block>
 struct FileTile {
@@ -27,4 +27,4 @@ struct FileTile {
   Block blocks[kTileRows][kChunkColumns / Block::kSize];
 };
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -4,7 +4,7 @@
 #include "kernels/cuda/common/warp.h"
 #include "kernels/cuda/model/ops.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 
 // A page's keys are [slot][dimension] and its values [dimension][slot]. In both of attention's
 // products the summed index is then contiguous, and one 16-byte load feeds two tensor-core steps.
@@ -27,4 +27,4 @@ struct HeadPage {
   uint16_t* value_scales;
 };
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -3,7 +3,7 @@
 #include "kernels/cuda/model/epilogue.h"
 #include "kernels/cuda/model/tiles.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 constexpr int kWarps = 4;
@@ -78,4 +78,4 @@ KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target, Tile
   return x.count == 1 ? Multiply<1>(type, params) : Multiply<kManyTokens>(type, params);
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -8,7 +8,7 @@
 #include "kernels/cuda/model/epilogue.h"
 #include "kernels/cuda/model/file_tiles.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 constexpr int kSegments = 8;
@@ -341,4 +341,4 @@ KernelLaunch MultiplyQuantized(DType type, Rows x, const std::byte* quantized,
           variant.shared_bytes};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -4,7 +4,7 @@
 #include "kernels/cuda/common/warp.h"
 #include "kernels/cuda/model/ops.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 constexpr int kMaxThreads = 1024;
@@ -44,4 +44,4 @@ KernelLaunch LaunchOf(const NormOp& op) {
   return {{"norm", {}, op.x.count, op.x.width}, NormKernel, grid, threads, op, sizeof(Slots)};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

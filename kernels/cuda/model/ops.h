@@ -14,7 +14,7 @@
 #include "kernels/ops/sampling.h"
 #include "kernels/ops/step.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 
 inline constexpr int kTileRows = 16;
 
@@ -172,4 +172,4 @@ KernelLaunch AttendExactly(const AttentionArgs& args, const TokenPlace* places);
 // `scores` is scratch of the same shape as the logits.
 KernelLaunch Sample(Rows logits, const SampleTask* tasks, float* scores, SampleResult* results);
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -1,7 +1,7 @@
 // The small steps between a model's layers.
 #include "kernels/cuda/model/epilogue.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 constexpr int kThreads = 256;
@@ -43,4 +43,4 @@ KernelLaunch LaunchOf(const PointwiseOp& op) {
   return {{"pointwise", {}, op.x.count, op.x.width}, PointwiseKernel, grid, kThreads, op};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -4,7 +4,7 @@
 #include "kernels/cuda/model/ops.h"
 #include "kernels/cuda/model/tiles.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 // A thread takes four values, so eight threads take a block.
@@ -65,4 +65,4 @@ KernelLaunch Quantize(Rows x, std::byte* quantized) {
           Params{x, reinterpret_cast<ActivationTile*>(quantized)}};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -1,7 +1,7 @@
 // Rotates queries and keys at each token's own position, and writes keys and values to the cache.
 #include "kernels/cuda/model/kv_pages.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 constexpr int kThreads = 64;
@@ -107,4 +107,4 @@ KernelLaunch RopeAndStore(const KvLayer& kv, const TokenPlace* places, const Rop
           StoreParams{kv, places, rope, q, k, v}};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

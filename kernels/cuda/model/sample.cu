@@ -5,7 +5,7 @@
 #include "kernels/cuda/common/warp.h"
 #include "kernels/cuda/model/ops.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 constexpr int kMaxThreads = 1024;
@@ -250,4 +250,4 @@ KernelLaunch Sample(Rows logits, const SampleTask* tasks, float* scores, SampleR
           Params{logits, tasks, scores, results},     sizeof(Scratch)};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

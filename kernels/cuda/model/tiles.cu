@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 namespace {
 
 template <typename Tile>
@@ -60,4 +60,4 @@ void PackRowTile(DType type, const std::byte* rows, int row_count, int columns, 
   });
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -13,7 +13,7 @@
 #include "kernels/cuda/model/ops.h"
 #include "kernels/quant/block_types.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::model {
 
 inline constexpr int kTileTokens = 8;
 inline constexpr int kChunkBlocks = 8;
@@ -206,4 +206,4 @@ RW_DEVICE EightFloats LoadEight(const void* base, int64_t index) {
   return out;
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::model

@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/tensor/routines.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 
 using tensor::Collective;
 using tensor::Type;
@@ -20,9 +20,9 @@ Status Checked(ncclResult_t result, const char* doing) {
 
 std::optional<ncclDataType_t> ReducedAs(Collective kind, Type type) {
   // NCCL does not promise that a NaN wins.
-  if (!IsInteger(type) && (kind == Collective::kMin || kind == Collective::kMax)) return {};
-  if (IsComplex(type) && kind != Collective::kSum) return {};
-  switch (IsComplex(type) ? ToReal(type) : type) {
+  if (!tensor::IsInteger(type) && (kind == Collective::kMin || kind == Collective::kMax)) return {};
+  if (tensor::IsComplex(type) && kind != Collective::kSum) return {};
+  switch (tensor::IsComplex(type) ? tensor::ToReal(type) : type) {
     case Type::kU8:
       return ncclUint8;
     case Type::kU32:
@@ -60,7 +60,7 @@ Status Collect(Collective kind, Type type, int64_t count, std::span<const Rank> 
   const bool gather = kind == Collective::kGather;
   const std::optional<ncclDataType_t> element = gather ? ncclUint8 : ReducedAs(kind, type);
   if (!element) return Unavailable("NCCL has no such reduction for this type");
-  count *= gather ? SizeOf(type) : IsComplex(type) ? 2 : 1;
+  count *= gather ? tensor::SizeOf(type) : tensor::IsComplex(type) ? 2 : 1;
   static const StatusOr<NcclFunctions> nccl = LoadNccl();
   RW_RETURN_IF_ERROR(nccl.status());
 
@@ -106,4 +106,4 @@ Status Collect(Collective /*kind*/, Type /*type*/, int64_t /*count*/,
 
 #endif
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/tensor/routines.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 Status Checked(cufftResult result, const char* doing) {
@@ -59,4 +59,4 @@ Status Libraries::Compute(const tensor::Fft& fft, const StopCondition& /*stop*/)
                  "transform");
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

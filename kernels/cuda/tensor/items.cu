@@ -9,7 +9,7 @@
 #include "kernels/ops/tensor/sort.h"
 #include "kernels/ops/tensor/unfold.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 constexpr int64_t kThreads = 128;
@@ -50,4 +50,4 @@ cudaError_t StartItems(tensor::Kernel kernel, int64_t count, cudaStream_t stream
   return std::visit([&](const auto* one) { return Start(*one, count, stream); }, kernel);
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 // It is never unloaded.
@@ -107,4 +107,4 @@ StatusOr<NcclFunctions> LoadNccl() {
 
 #endif
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

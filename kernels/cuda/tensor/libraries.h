@@ -15,7 +15,7 @@
 #define ROPEWALK_HAS_NCCL
 #endif
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 
 template <typename T>
 using CublasTrsm = cublasStatus_t (*)(cublasHandle_t, cublasSideMode_t, cublasFillMode_t,
@@ -107,4 +107,4 @@ Status LibraryStatus(const char* library, Result result, const char* doing) {
   return Internal("{} failed to {}, with status {}", library, doing, static_cast<int>(result));
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

@@ -6,7 +6,7 @@
 #include "kernels/cuda/tensor/routines.h"
 #include "kernels/ops/tensor/range_kernels.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 using tensor::Matrices;
@@ -126,4 +126,4 @@ Status Libraries::Compute(const tensor::Eigh& task, const StopCondition& stop) {
   });
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

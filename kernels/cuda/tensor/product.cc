@@ -3,7 +3,7 @@
 
 #include "kernels/cuda/tensor/routines.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 Status Checked(cublasStatus_t status, const char* doing) {
@@ -51,7 +51,7 @@ Status Libraries::Compute(const tensor::MatrixProduct& p, const StopCondition& /
   RW_RETURN_IF_ERROR(CheckSizes({p.batch, p.m, p.n, p.k, a.leading, b.leading, p.c_row_stride}));
   RW_RETURN_IF_ERROR(OpenBlas());
   const cudaDataType type = DataType(p.type);
-  const cudaDataType result = DataType(TypeOfSums(p.type));
+  const cudaDataType result = DataType(tensor::TypeOfSums(p.type));
   const bool doubles = type == CUDA_R_64F || type == CUDA_C_64F;
   // As real or as complex numbers.
   alignas(16) static constexpr float kSingleOne[2] = {1, 0};
@@ -90,4 +90,4 @@ Status Libraries::Compute(const tensor::TriangularSolve& task, const StopConditi
   return OkStatus();
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

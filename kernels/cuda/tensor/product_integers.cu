@@ -5,7 +5,7 @@
 #include "kernels/cuda/common/warp.h"
 #include "kernels/cuda/tensor/launches.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 using tensor::MatrixProduct;
@@ -159,11 +159,11 @@ KernelLaunch MultiplyWide(const MatrixProduct& p) {
 }  // namespace
 
 KernelLaunch MultiplyIntegers(const MatrixProduct& p) {
-  if (SizeOf(p.type) == 2) return MultiplyWide<int16_t, uint64_t>(p);
-  if (SizeOf(p.type) == 4) return MultiplyWide<int32_t, uint32_t>(p);
-  if (SizeOf(p.type) == 8) return MultiplyWide<int64_t, uint64_t>(p);
+  if (tensor::SizeOf(p.type) == 2) return MultiplyWide<int16_t, uint64_t>(p);
+  if (tensor::SizeOf(p.type) == 4) return MultiplyWide<int32_t, uint32_t>(p);
+  if (tensor::SizeOf(p.type) == 8) return MultiplyWide<int64_t, uint64_t>(p);
   return {{"byte product"}, ByteProductKernel, GridOf<kByteTile>(p), kThreads, p,
           sizeof(ByteStage)};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

@@ -7,7 +7,7 @@
 #include "kernels/cuda/tensor/libraries.h"
 #include "kernels/device.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 
 // One thread uses it at a time, with the device current. It starts work on `stream`, and takes
 // work areas from the device's quota.
@@ -63,4 +63,4 @@ struct Rank {
 Status Collect(tensor::Collective kind, tensor::Type type, int64_t count,
                std::span<const Rank> ranks);
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

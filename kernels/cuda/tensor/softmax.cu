@@ -3,7 +3,7 @@
 #include "kernels/cuda/common/warp.h"
 #include "kernels/cuda/tensor/launches.h"
 
-namespace ropewalk::cuda {
+namespace ropewalk::kernels::cuda::tensors {
 namespace {
 
 constexpr int kThreads = 256;
@@ -49,4 +49,4 @@ KernelLaunch SoftmaxOfRuns(const tensor::Runs& runs) {
           sizeof(Slots)};
 }
 
-}  // namespace ropewalk::cuda
+}  // namespace ropewalk::kernels::cuda::tensors

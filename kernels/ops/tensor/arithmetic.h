@@ -8,7 +8,7 @@
 
 #include "kernels/ops/tensor/elements.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 // The type that T's sums and products are worked in.
 template <typename T>
@@ -214,4 +214,4 @@ RW_SCALAR float RoundToOdd(double x) {
   return std::bit_cast<float>((std::bit_cast<uint32_t>(nearest) - away) | 1);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -9,7 +9,7 @@
 #include "kernels/ops/tensor/type.h"
 #include "kernels/ops/tensor/walk.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 enum class Opcode : uint8_t {
 #define RW_FUNCTOR(name, ...) k##name,
@@ -87,4 +87,4 @@ static_assert(sizeof(ElementwiseKernel) <= 4080);
 // It has no padding, whose leftover bytes the simulator could take for a host pointer.
 static_assert(std::has_unique_object_representations_v<ElementwiseKernel>);
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

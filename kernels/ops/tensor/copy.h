@@ -7,7 +7,7 @@
 #include "kernels/ops/tensor/kernel.h"
 #include "kernels/ops/tensor/walk.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 template <int kSize>
 struct alignas(kSize) Bytes {
@@ -52,4 +52,4 @@ RW_HOST_DEVICE inline void RunItem(const CopyKernel& kernel, int64_t item) {
   CopyElement(kernel.size, kernel.from, from, kernel.to, kernel.walk.Offset(CopyKernel::kTo, item));
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -17,7 +17,7 @@
 
 #define RW_SCALAR RW_HOST_DEVICE inline
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 #if defined(__CUDACC__)
 using Complex = ::cuda::std::complex<double>;
@@ -151,4 +151,4 @@ RW_HOST_DEVICE constexpr auto VisitWide(Type wide, const Visit& visit) {
   // clang-format on
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -7,7 +7,7 @@
 #include "kernels/ops/tensor/code.h"
 #include "kernels/ops/tensor/transcendental.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 template <Opcode>
 struct Functor;
@@ -55,4 +55,4 @@ RW_SCALAR bool Refuses(T y) {
   return NeedsDivisor(kOpcode) ? y == 0 : IsNegative(y);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -8,7 +8,7 @@
 #include "kernels/ops/tensor/copy.h"
 #include "kernels/ops/tensor/sort.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 // Turns each tuple of `width` indices into an offset. A fault's cause is 1 more than the place in
 // the tuple of an index out of range.
@@ -73,4 +73,4 @@ RW_SCALAR void RunItem(const ScatterKernel& kernel, int64_t item) {
   }
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -5,7 +5,7 @@
 
 #include "kernels/ops/tensor/functors.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 template <typename T>
 RW_SCALAR T Get(const Slot& slot) {
@@ -79,4 +79,4 @@ RW_SCALAR void RunItem(const ElementwiseKernel& kernel, int64_t item) {
   }
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

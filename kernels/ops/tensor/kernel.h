@@ -8,7 +8,7 @@
 
 #include "kernels/numeric/math.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 using Kernel = std::variant<
     const struct ElementwiseKernel*, const struct CopyKernel*, const struct OffsetsKernel*,
@@ -35,4 +35,4 @@ struct Fault {
   }
 };
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -9,7 +9,7 @@
 #include "kernels/ops/tensor/arithmetic.h"
 #include "kernels/ops/tensor/kernel.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 struct RandomKernel {
   std::byte* output = nullptr;
@@ -68,4 +68,4 @@ RW_SCALAR void RunItem(const RandomKernel& kernel, int64_t item) {
   });
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -8,7 +8,7 @@
 #include "kernels/numeric/math.h"
 #include "kernels/ops/tensor/routines.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 RW_HOST_DEVICE inline int64_t WrapTo48Bits(int64_t value) {
   return static_cast<int64_t>(static_cast<uint64_t>(value) << 16) >> 16;
@@ -256,4 +256,4 @@ struct OrderEigenpairs {
   }
 };
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

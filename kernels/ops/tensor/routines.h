@@ -8,7 +8,7 @@
 
 #include "kernels/ops/tensor/type.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 // The type of a product's results. Integer sums wrap, so the operands' signs do not matter.
 constexpr Type TypeOfSums(Type operands) {
@@ -108,4 +108,4 @@ using Routine = std::variant<MatrixProduct, Softmax, Fft, Cholesky, Lu, Qr, Eigh
 
 enum class Collective { kSum, kProduct, kMin, kMax, kGather };
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -8,7 +8,7 @@
 #include "kernels/ops/tensor/arithmetic.h"
 #include "kernels/ops/tensor/kernel.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 struct alignas(16) SortEntry {
   uint64_t key;
@@ -110,4 +110,4 @@ RW_SCALAR void RunItem(const MergeRunsKernel& kernel, int64_t item) {
   while (to < end) *to++ = l < left_count ? left[l++] : right[r++];
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -8,7 +8,7 @@
 
 #include "kernels/ops/tensor/arithmetic.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 // Complex forms are found by their argument's namespace.
 using std::acos, std::acosh, std::asin, std::asinh, std::atan, std::atan2, std::atanh, std::ceil,
@@ -210,4 +210,4 @@ RW_SCALAR double InverseErf(double x) {
   return std::copysign(root, x);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

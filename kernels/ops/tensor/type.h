@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 // In the order of promotion: by kind, then by width.
 enum class Type : uint8_t {
@@ -57,4 +57,4 @@ constexpr Type ToReal(Type type) {
   return type == Type::kC128 ? Type::kF64 : type == Type::kC64 ? Type::kF32 : ToFloating(type);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -5,7 +5,7 @@
 
 #include "kernels/numeric/math.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 inline constexpr int kSpatialAxes = 3;
 
@@ -82,4 +82,4 @@ struct Unfold {
   }
 };
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

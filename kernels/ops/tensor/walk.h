@@ -6,7 +6,7 @@
 #include "kernels/numeric/math.h"
 #include "kernels/ops/tensor/type.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::inline portable {
 
 template <int kOperands>
 struct Walk {
@@ -72,4 +72,4 @@ struct Walk {
   int64_t strides[kOperands][kMaxRank] = {};
 };
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::inline portable

@@ -20,7 +20,7 @@
 #include "runtime/kv/store/page_store.h"
 #include "runtime/kv/store/recency_list.h"
 
-namespace ropewalk {
+namespace ropewalk::kv::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -230,4 +230,4 @@ StatusOr<std::shared_ptr<PageStore>> OpenFolderStore(const fs::path& path, int64
   return folder;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv::store

@@ -3,7 +3,7 @@
 #include "runtime/kv/store/page_store.h"
 #include "runtime/kv/store/recency_list.h"
 
-namespace ropewalk {
+namespace ropewalk::kv::store {
 namespace {
 
 class MemoryStore final : public PageStore {
@@ -41,4 +41,4 @@ std::shared_ptr<PageStore> MakeMemoryStore(int64_t most_bytes) {
   return std::make_shared<MemoryStore>(most_bytes);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv::store

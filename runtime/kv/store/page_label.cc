@@ -6,7 +6,7 @@
 #include <cstring>
 #include <type_traits>
 
-namespace ropewalk {
+namespace ropewalk::kv::store {
 
 static_assert(std::has_unique_object_representations_v<PageLabel>);
 
@@ -27,4 +27,4 @@ size_t PageHash::operator()(const PageLabel& label) const {
   return XXH3_64bits(&label, sizeof(label));
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv::store

@@ -8,7 +8,7 @@
 
 #include "kernels/ops/step.h"
 
-namespace ropewalk {
+namespace ropewalk::kv::store {
 
 // Half of a SHA-256. With a weaker hash, a crafted prompt could stand in for another user's prefix.
 struct PageKey {
@@ -36,4 +36,4 @@ struct PageHash {
   size_t operator()(const PageLabel& label) const;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv::store

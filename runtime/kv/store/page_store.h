@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "runtime/kv/store/page_label.h"
 
-namespace ropewalk {
+namespace ropewalk::kv::store {
 
 using PageRecord = std::shared_ptr<const std::vector<std::byte>>;
 
@@ -51,4 +51,4 @@ std::shared_ptr<PageStore> MakeMemoryStore(int64_t most_bytes);
 StatusOr<std::shared_ptr<PageStore>> OpenFolderStore(const std::filesystem::path& path,
                                                      int64_t most_bytes);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv::store

@@ -7,7 +7,7 @@
 
 #include "runtime/kv/store/page_store.h"
 
-namespace ropewalk {
+namespace ropewalk::kv::store {
 
 // Records and what they count for, by key and in order of use.
 class RecencyList {
@@ -55,4 +55,4 @@ class RecencyList {
   int64_t bytes_ = 0;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::kv::store

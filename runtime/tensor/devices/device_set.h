@@ -11,7 +11,7 @@
 #include "kernels/device.h"
 #include "runtime/check/checked_device.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::devices {
 
 // While it lives, the memory that this thread takes counts against the holder's share of each
 // device's quota. See Shares.
@@ -27,7 +27,7 @@ class Payer {
 };
 
 // One of no DeviceSet, for a CPU that is known to do.
-std::unique_ptr<Device> MakeCpuDevice(int threads, int64_t quota_bytes);
+std::unique_ptr<kernels::Device> MakeCpuDevice(int threads, int64_t quota_bytes);
 
 struct DeviceSetOptions {
   // As --device. "cpu" leaves the GPUs out; "cuda:N" puts that one first.
@@ -48,19 +48,19 @@ class DeviceSet {
   static StatusOr<std::unique_ptr<DeviceSet>> Open(const DeviceSetOptions& options);
 
   int size() const { return static_cast<int>(devices_.size()); }
-  Device& operator[](int id) const { return *devices_[id]; }
-  StatusOr<Device*> Find(int64_t id) const;
+  kernels::Device& operator[](int id) const { return *devices_[id]; }
+  StatusOr<kernels::Device*> Find(int64_t id) const;
   // "cpu" and "cuda" name the first of their kind.
-  StatusOr<Device*> Find(std::string_view name) const;
+  StatusOr<kernels::Device*> Find(std::string_view name) const;
 
  private:
-  std::vector<std::unique_ptr<Device>> devices_;
+  std::vector<std::unique_ptr<kernels::Device>> devices_;
 };
 
 // Compares a GPU's tensor kernels, and NVIDIA's libraries, with the CPU's on seeded inputs.
 
 // Checks the kernels of `op`, of kBasicOps, or of all. It uses a device of its own, and so no one's
 // quota. A finding is Unavailable if its library is not installed.
-StatusOr<std::vector<Finding>> CheckOps(int gpu, std::optional<std::string_view> op);
+StatusOr<std::vector<check::Finding>> CheckOps(int gpu, std::optional<std::string_view> op);
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::devices

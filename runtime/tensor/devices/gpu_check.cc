@@ -9,7 +9,7 @@
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/table.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::devices {
 namespace {
 
 constexpr int64_t kProbeQuota = 64 << 20;
@@ -107,19 +107,19 @@ std::vector<OpProbe> NamedProbes() {
   return probes;
 }
 
-StatusOr<Tensor> MakeInput(const Context& cpu, const ProbeInput& input, Random& random) {
+StatusOr<Tensor> MakeInput(const Context& cpu, const ProbeInput& input, check::Random& random) {
   const Shape& shape = input.shape;
   if (input.blocks) {
     const DTypeInfo& info = Info(*input.blocks);
     return Tensor::FromBytes(cpu.device(),
                              {Type::kU8, {shape[0], shape[1] / info.block_size, info.block_bytes}},
-                             RandomWeights(random, info.type, shape[0], shape[1]));
+                             check::RandomWeights(random, info.type, shape[0], shape[1]));
   }
   const int parts = IsComplex(input.type) ? 2 : 1;
   std::vector<float> values =
-      Normal(random, ElementCount(shape) * parts, IsInteger(input.type) ? 40 : 1);
+      check::Normal(random, ElementCount(shape) * parts, IsInteger(input.type) ? 40 : 1);
   if (input.values == ProbeInput::kIndices) {
-    for (float& value : values) value = static_cast<float>(Between(random, 0, 4));
+    for (float& value : values) value = static_cast<float>(check::Between(random, 0, 4));
   }
   for (int64_t i = 0; input.values == ProbeInput::kDominant && i < shape[0]; ++i) {
     float* diagonal = &values[i * (shape[0] + 1) * parts];
@@ -135,18 +135,18 @@ StatusOr<Tensor> MakeInput(const Context& cpu, const ProbeInput& input, Random& 
 // All outputs' real and imaginary parts, or their magnitudes.
 StatusOr<std::vector<double>> RunProbe(const Context& context, const Context& cpu,
                                        const OpProbe& probe) {
-  Random random(1);
+  check::Random random(1);
   Tensors inputs;
   for (const ProbeInput& input : probe.inputs) {
     RW_ASSIGN_OR_RETURN(inputs.emplace_back(), MakeInput(cpu, input, random));
   }
-  RW_ASSIGN_OR_RETURN(const Op* op, FindOp(probe.op));
+  RW_ASSIGN_OR_RETURN(const Op* op, ops::FindOp(probe.op));
   RW_ASSIGN_OR_RETURN(const Tensors outputs, Apply(context, *op, inputs, probe.options));
   std::vector<double> values;
   for (const Tensor& output : outputs) {
     RW_ASSIGN_OR_RETURN(Tensor result, output.To(cpu.device()));
     if (probe.signs_are_free) {
-      RW_ASSIGN_OR_RETURN(result, Apply(cpu, "abs", {result}));
+      RW_ASSIGN_OR_RETURN(result, ops::Apply(cpu, "abs", {result}));
     }
     RW_ASSIGN_OR_RETURN(result, Convert(cpu, result, Type::kC128));
     const double* first = result.data<double>();
@@ -167,24 +167,26 @@ std::string NameOf(const OpProbe& probe) {
 
 }  // namespace
 
-StatusOr<std::vector<Finding>> CheckOps(int gpu, std::optional<std::string_view> op) {
-  std::vector<OpProbe> probes = !op || op == kBasicOps ? BasicProbes() : std::vector<OpProbe>();
+StatusOr<std::vector<check::Finding>> CheckOps(int gpu, std::optional<std::string_view> op) {
+  std::vector<OpProbe> probes =
+      !op || op == kernels::kBasicOps ? BasicProbes() : std::vector<OpProbe>();
   for (OpProbe& probe : NamedProbes()) {
     if (!op || op == probe.op) probes.push_back(std::move(probe));
   }
-  RW_ASSIGN_OR_RETURN(const auto device,
-                      OpenGpu({.index = gpu, .graphs = false, .quota_bytes = kProbeQuota}));
+  RW_ASSIGN_OR_RETURN(
+      const auto device,
+      kernels::discovery::OpenGpu({.index = gpu, .graphs = false, .quota_bytes = kProbeQuota}));
   const auto reference = MakeCpuDevice(/*threads=*/1, kProbeQuota);
   const Context cpu(*reference);
-  std::vector<Finding> findings;
+  std::vector<check::Finding> findings;
   for (const OpProbe& probe : probes) {
     RW_ASSIGN_OR_RETURN(const std::vector<double> expected, RunProbe(cpu, cpu, probe));
     const StatusOr<std::vector<double>> found = RunProbe(Context(*device), cpu, probe);
-    findings.push_back(found.ok() ? Compare(NameOf(probe), *found, expected, probe.tolerance)
-                                  : Finding{NameOf(probe), found.status()});
+    findings.push_back(found.ok() ? check::Compare(NameOf(probe), *found, expected, probe.tolerance)
+                                  : check::Finding{NameOf(probe), found.status()});
     if (!found.ok() && !device->Wait().ok()) break;
   }
   return findings;
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::devices

@@ -5,20 +5,18 @@
 
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
-using tensor::ProgramStep;
-
 // None unless the function is a short chain of elementwise ops on scalars.
-std::optional<tensor::Program> AsProgram(const Function& function) {
+std::optional<Program> AsProgram(const Function& function) {
   const auto is_scalar = [](const Spec& spec) { return spec.rank() == 0; };
-  if (function.results.size() != 1 || std::ssize(function.nodes) > tensor::kMaxProgramSteps ||
-      function.argument_count > tensor::kMaxProgramInputs ||
+  if (function.results.size() != 1 || std::ssize(function.nodes) > kMaxProgramSteps ||
+      function.argument_count > kMaxProgramInputs ||
       !std::ranges::all_of(function.arguments(), is_scalar)) {
     return std::nullopt;
   }
-  std::vector<tensor::Type> types;
+  std::vector<Type> types;
   std::map<ValueId, int> numbers;
   for (ValueId id = 0; id < function.argument_count; ++id) {
     types.push_back(function.values[id].type);
@@ -27,7 +25,7 @@ std::optional<tensor::Program> AsProgram(const Function& function) {
   std::vector<ProgramStep> steps;
   for (const Node& node : function.nodes) {
     std::optional<ProgramStep> step = ConstantStep(node);
-    if (!step && node.Is(tensor::kElementwise)) step = {node.op, {}, node.options};
+    if (!step && node.Is(kElementwise)) step = {node.op, {}, node.options};
     if (!step || !is_scalar(function.values[node.outputs[0]])) return std::nullopt;
     for (const ValueId input : node.inputs) step->operands.push_back(numbers.at(input));
     numbers[node.outputs[0]] = static_cast<int>(types.size() + steps.size());
@@ -37,14 +35,14 @@ std::optional<tensor::Program> AsProgram(const Function& function) {
   if (const ValueId result = function.results[0]; steps.empty()) {
     steps.push_back({&KnownOp("as_type"), {result}, {{"type", types[result]}}});
   }
-  StatusOr<tensor::Program> program = tensor::Program::Compile(types, steps);
+  StatusOr<Program> program = Program::Compile(types, steps);
   if (!program.ok()) return std::nullopt;
   return *std::move(program);
 }
 
 class Callable final : public tensor::Function {
  public:
-  Callable(graph::Function body, std::optional<tensor::Program> program)
+  Callable(graph::Function body, std::optional<Program> program)
       : body_(std::move(body)),
         results_(body_.SpecsOf(body_.results)),
         last_readers_(LastReaders(body_)),
@@ -53,10 +51,9 @@ class Callable final : public tensor::Function {
   std::string_view name() const override { return body_.name; }
   std::span<const Spec> arguments() const override { return body_.arguments(); }
   std::span<const Spec> results() const override { return results_; }
-  const tensor::Program* program() const override { return program_ ? &*program_ : nullptr; }
+  const Program* program() const override { return program_ ? &*program_ : nullptr; }
 
-  StatusOr<tensor::Tensors> Call(const tensor::Context& context,
-                                 std::span<const Tensor> arguments) const override {
+  StatusOr<Tensors> Call(const Context& context, std::span<const Tensor> arguments) const override {
     std::vector<Tensor> values(arguments.begin(), arguments.end());
     values.resize(body_.values.size());
     RW_RETURN_IF_ERROR(context.Check());
@@ -67,16 +64,15 @@ class Callable final : public tensor::Function {
         continue;
       }
       RW_RETURN_IF_ERROR(context.Check());
-      tensor::Tensors inputs;
+      Tensors inputs;
       for (const ValueId input : node.inputs) inputs.push_back(values[input]);
-      RW_ASSIGN_OR_RETURN(const tensor::Tensors outputs,
-                          tensor::Apply(context, *node.op, inputs, node.options));
+      RW_ASSIGN_OR_RETURN(const Tensors outputs, Apply(context, *node.op, inputs, node.options));
       for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = outputs[i];
       for (const ValueId input : node.inputs) {
         if (last_readers_[input] == at) values[input] = {};
       }
     }
-    tensor::Tensors results;
+    Tensors results;
     for (const ValueId result : body_.results) {
       RW_ASSIGN_OR_RETURN(results.emplace_back(), values[result].To(context.device()));
     }
@@ -87,7 +83,7 @@ class Callable final : public tensor::Function {
   const graph::Function body_;  // only ops of the table, and literals on any device
   const std::vector<Spec> results_;
   const std::vector<int> last_readers_;
-  const std::optional<tensor::Program> program_;
+  const std::optional<Program> program_;
 };
 
 }  // namespace
@@ -113,7 +109,7 @@ StatusOr<Callables> LinkFunctions(const Module& module, std::span<const Tensor> 
 }
 
 StatusOr<Callables> CompileFunctions(const SourceModule& source, std::span<const Tensor> bound,
-                                     const tensor::Context& context) {
+                                     const Context& context) {
   RW_ASSIGN_OR_RETURN(Module module, Verify(source, 1));
   for (Function& function : module.functions) function.is_public = true;
   RW_RETURN_IF_ERROR(Simplify(module, context));
@@ -126,4 +122,4 @@ Options LinkedOptions(const Node& node, const Callables& callables) {
   return options;
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -9,9 +9,9 @@
 #include "base/status.h"
 #include "runtime/tensor/graph/ir.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
-using Callables = std::map<std::string, tensor::Value::FunctionPtr, std::less<>>;
+using Callables = std::map<std::string, Value::FunctionPtr, std::less<>>;
 
 // Every function but main, of a module that has been simplified. They keep alive the tensors of
 // `bound` that they use.
@@ -19,9 +19,9 @@ StatusOr<Callables> LinkFunctions(const Module& module, std::span<const Tensor> 
 
 // Verifies, simplifies and links functions that are used outside any module.
 StatusOr<Callables> CompileFunctions(const SourceModule& source, std::span<const Tensor> bound,
-                                     const tensor::Context& context);
+                                     const Context& context);
 
 // The node's options, with the function that it names.
 Options LinkedOptions(const Node& node, const Callables& callables);
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 // The whole module, and not a hash of it, so that no two can be made to collide.
@@ -37,9 +37,9 @@ class Key {
     Add(ToString(spec));
     Add(spec.packed ? static_cast<int>(*spec.packed) : -1);
   }
-  void Add(const tensor::Value& value) {
+  void Add(const Value& value) {
     Add(static_cast<int>(value.data.index()));
-    if (const auto* list = value.As<tensor::Value::List>()) return Add(*list);
+    if (const auto* list = value.As<Value::List>()) return Add(*list);
     if (const auto* real = value.As<double>()) return Add(std::bit_cast<int64_t>(*real));
     Add(ToString(value));
   }
@@ -76,7 +76,7 @@ int64_t HostBytes(const CompiledModule& compiled) {
   for (const Function& function : compiled.module.functions) {
     bytes += function.values.size() * sizeof(Spec);
     for (const Node& node : function.nodes) {
-      bytes += sizeof node + ItemCount(node) * sizeof(tensor::Value);
+      bytes += sizeof node + ItemCount(node) * sizeof(Value);
       if (node.fusion) bytes += node.fusion->steps.size() * sizeof node;
       if (node.literal && literals.insert(node.literal.data()).second)
         bytes += node.literal.bytes();
@@ -89,7 +89,7 @@ int64_t HostBytes(const CompiledModule& compiled) {
 
 StatusOr<std::shared_ptr<const CompiledModule>> Compile(const SourceModule& source,
                                                         const CompileOptions& options,
-                                                        const tensor::Context& context) {
+                                                        const Context& context) {
   if (options.num_replicas < 1 || options.num_partitions < 1) {
     return InvalidArgument("num_replicas is {} and num_partitions is {}, but both must be positive",
                            options.num_replicas, options.num_partitions);
@@ -121,7 +121,7 @@ StatusOr<std::shared_ptr<const CompiledModule>> Compile(const SourceModule& sour
 StatusOr<CompileCache::Found> CompileCache::Compile(const SourceModule& source,
                                                     const CompileOptions& options,
                                                     std::string_view scope,
-                                                    const tensor::Context& context) {
+                                                    const Context& context) {
   Entry entry{Key(source, options, scope).Take(), nullptr};
   std::unique_lock lock(mutex_);
   if (const auto known = index_.find(entry.key); known != index_.end()) {
@@ -145,4 +145,4 @@ StatusOr<CompileCache::Found> CompileCache::Compile(const SourceModule& source,
   return found;
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
 struct CompileOptions {
   int num_replicas = 1;
@@ -33,7 +33,7 @@ struct CompiledModule {
 // `context` limits the time; its device is not used.
 StatusOr<std::shared_ptr<const CompiledModule>> Compile(const SourceModule& source,
                                                         const CompileOptions& options,
-                                                        const tensor::Context& context);
+                                                        const Context& context);
 
 // Keeps the most recently used results. Thread-safe, and no compile waits for another.
 class CompileCache {
@@ -47,7 +47,7 @@ class CompileCache {
 
   // Callers with different scopes learn nothing of each other's modules.
   StatusOr<Found> Compile(const SourceModule& source, const CompileOptions& options,
-                          std::string_view scope, const tensor::Context& context);
+                          std::string_view scope, const Context& context);
 
  private:
   struct Entry {
@@ -64,4 +64,4 @@ class CompileCache {
   int64_t bytes_ = 0;
 };
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

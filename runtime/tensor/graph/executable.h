@@ -12,13 +12,13 @@
 #include "runtime/tensor/graph/compiler.h"
 #include "runtime/tensor/graph/ir.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
 // One device's part.
 struct Placement {
   int replica = 0;
   int partition = 0;
-  Device* device = nullptr;
+  kernels::Device* device = nullptr;
   // The values that were set at load and that runs read.
   std::vector<std::pair<ValueId, Tensor>> resident;
 
@@ -32,11 +32,10 @@ class Executable {
   // then `device_id` picks it. Each device keeps only what it needs of `bound`.
   static StatusOr<std::shared_ptr<const Executable>> Load(
       std::shared_ptr<const CompiledModule> compiled, std::span<const Tensor> bound,
-      const tensor::DeviceSet& devices, std::optional<int> device_id,
-      const tensor::Context& context);
+      const devices::DeviceSet& devices, std::optional<int> device_id, const Context& context);
 
   // Refuses more replicas and partitions than there are devices.
-  static Status CheckDeviceCount(const CompileOptions& options, const tensor::DeviceSet& devices);
+  static Status CheckDeviceCount(const CompileOptions& options, const devices::DeviceSet& devices);
 
   const CompiledModule& compiled() const { return *compiled_; }
   std::span<const Spec> arguments() const { return main_->arguments(); }
@@ -47,7 +46,9 @@ class Executable {
   int device_id() const { return placements_.size() > 1 ? -1 : placements_[0].device->id(); }
   std::span<const Placement> placements() const { return placements_; }
   // Where a replica's results are left.
-  Device& device_of(int replica) const { return *placements_[replica * num_partitions()].device; }
+  kernels::Device& device_of(int replica) const {
+    return *placements_[replica * num_partitions()].device;
+  }
   // What a run allocates on each device, beside copies of arguments and the ops' own scratch.
   int64_t buffer_bytes() const {
     return compiled_->plan.arena_bytes + compiled_->plan.result_bytes;
@@ -58,9 +59,8 @@ class Executable {
 
   // Takes each replica's arguments, on any devices, and gives each replica's results. The context
   // limits the time; its device is not used. It returns when the devices have finished.
-  StatusOr<std::vector<tensor::Tensors>> Run(std::span<const tensor::Tensors> arguments,
-                                             const tensor::Context& context,
-                                             OpObserver* observer = nullptr) const;
+  StatusOr<std::vector<Tensors>> Run(std::span<const Tensors> arguments, const Context& context,
+                                     OpObserver* observer = nullptr) const;
 
  private:
   friend class Execution;
@@ -78,12 +78,12 @@ class Executable {
 Options ShardSlice(const Node& node, const Spec& share, int partition);
 
 // Refuses what would pass the device's quota. `what` starts the error.
-Status CheckRoom(const Device& device, int64_t bytes, std::string_view what);
+Status CheckRoom(const kernels::Device& device, int64_t bytes, std::string_view what);
 
 // Ops over one tensor on each of several devices. Output i is on the device of input i.
-Status AllReduce(const tensor::Context& context, const Options& options,
-                 std::span<const Tensor> inputs, std::span<const Tensor> outputs);
-Status AllGather(const tensor::Context& context, const Options& options,
-                 std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+Status AllReduce(const Context& context, const Options& options, std::span<const Tensor> inputs,
+                 std::span<const Tensor> outputs);
+Status AllGather(const Context& context, const Options& options, std::span<const Tensor> inputs,
+                 std::span<const Tensor> outputs);
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

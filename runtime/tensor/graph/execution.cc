@@ -6,13 +6,11 @@
 #include "runtime/tensor/graph/module_ops.h"
 #include "runtime/tensor/movement.h"
 
-namespace ropewalk::graph {
-
-using tensor::Tensors;
+namespace ropewalk::tensor::graph {
 
 class Execution {
  public:
-  Execution(const Executable& executable, const tensor::Context& context, OpObserver* observer)
+  Execution(const Executable& executable, const Context& context, OpObserver* observer)
       : executable_(executable),
         main_(*executable.main_),
         plan_(executable.compiled().plan),
@@ -30,9 +28,9 @@ class Execution {
     for (const Node& node : main_.nodes) {
       if (node.at_load) continue;
       RW_RETURN_IF_ERROR(context_.Check());
-      const auto start = tensor::Context::Clock::now();
+      const auto start = Context::Clock::now();
       RW_RETURN_IF_ERROR(RunNode(node));
-      if (observer_) observer_->OnOp(FamilyOf(node), tensor::Context::Clock::now() - start);
+      if (observer_) observer_->OnOp(FamilyOf(node), Context::Clock::now() - start);
     }
     std::vector<Tensors> results;
     for (Frame& frame : frames_) {
@@ -47,7 +45,7 @@ class Execution {
  private:
   struct Frame {
     const Placement& placement;
-    tensor::Context context;
+    Context context;
     Tensor arena;
     std::vector<Tensor> values;  // an argument stays where it was until an op needs all of it
   };
@@ -73,8 +71,7 @@ class Execution {
   Status AddFrame(const Placement& placement, const Tensors& arguments) {
     Frame frame{
         placement, context_.On(*placement.device), {}, {arguments.begin(), arguments.end()}};
-    RW_ASSIGN_OR_RETURN(frame.arena,
-                        frame.context.Allocate({tensor::Type::kU8, {plan_.arena_bytes}, {}}));
+    RW_ASSIGN_OR_RETURN(frame.arena, frame.context.Allocate({Type::kU8, {plan_.arena_bytes}, {}}));
     frame.values.resize(main_.values.size());
     for (const auto& [id, value] : placement.resident) frame.values[id] = value;
     frames_.push_back(std::move(frame));
@@ -113,15 +110,15 @@ class Execution {
 
   Status RunLocal(Frame& frame, const Node& node) const {
     RW_ASSIGN_OR_RETURN(const Tensors inputs, Fetch(frame, node.inputs));
-    if (node.Is(tensor::kView)) {
+    if (node.Is(kView)) {
       frame.values[node.outputs[0]] = inputs[0].View(main_.values[node.outputs[0]]);
       return OkStatus();
     }
     RW_ASSIGN_OR_RETURN(const Tensors outputs, MakeOutputs(frame, node));
-    const tensor::Context& context = frame.context;
+    const Context& context = frame.context;
     if (node.kind == Kind::kFused) return node.fusion->program.Run(context, inputs, outputs[0]);
     if (node.kind == Kind::kReplicaId) {
-      return tensor::Fill(context, frame.placement.replica, outputs[0]);
+      return Fill(context, frame.placement.replica, outputs[0]);
     }
     if (node.callee.empty()) return Evaluate(context, *node.op, inputs, node.options, outputs);
     return Evaluate(context, *node.op, inputs, LinkedOptions(node, executable_.callables_),
@@ -136,7 +133,7 @@ class Execution {
       return Evaluate(frame.context, KnownOp("slice"), std::span(&whole, 1), slice, outputs);
     }
     RW_ASSIGN_OR_RETURN(const Tensor share,
-                        tensor::Apply(context_.On(whole.device()), "slice", {whole}, slice));
+                        ops::Apply(context_.On(whole.device()), "slice", {whole}, slice));
     return share.CopyTo(outputs[0]);
   }
 
@@ -161,7 +158,7 @@ class Execution {
   const Executable& executable_;
   const Function& main_;
   const BufferPlan& plan_;
-  const tensor::Context& context_;
+  const Context& context_;
   OpObserver* const observer_;
   std::vector<Frame> frames_;
 };
@@ -178,13 +175,12 @@ Status Executable::CheckArgumentCount(size_t given) const {
 }
 
 StatusOr<std::vector<Tensors>> Executable::Run(std::span<const Tensors> arguments,
-                                               const tensor::Context& context,
-                                               OpObserver* observer) const {
+                                               const Context& context, OpObserver* observer) const {
   return Execution(*this, context, observer).Run(arguments);
 }
 
-Status CheckRoom(const Device& device, int64_t bytes, std::string_view what) {
+Status CheckRoom(const kernels::Device& device, int64_t bytes, std::string_view what) {
   return bytes <= device.room_bytes() ? OkStatus() : device.NoRoom(bytes, what);
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

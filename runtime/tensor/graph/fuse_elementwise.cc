@@ -6,10 +6,8 @@
 
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
-
-using tensor::ProgramStep;
 
 class Fuser {
  public:
@@ -49,19 +47,19 @@ class Fuser {
 
   bool CanFuse(int at) const {
     const Node& node = function_.nodes[at];
-    return node.Is(tensor::kElementwise) && !node.at_load && !node.inputs.empty();
+    return node.Is(kElementwise) && !node.at_load && !node.inputs.empty();
   }
 
   bool Fits(const Group& group) const {
     const int64_t constants = std::ranges::count_if(
         group.reads, [&](const auto& read) { return constants_.contains(read.first); });
-    return std::ssize(group.reads) - constants <= tensor::kMaxProgramInputs &&
-           std::ssize(group.nodes) + constants <= tensor::kMaxProgramSteps;
+    return std::ssize(group.reads) - constants <= kMaxProgramInputs &&
+           std::ssize(group.nodes) + constants <= kMaxProgramSteps;
   }
 
   // Later nodes are tried first, so that all readers of a value have had their turn before it.
   Group Grow(int root) const {
-    const tensor::Shape& shape = function_.values[function_.nodes[root].outputs[0]].shape;
+    const Shape& shape = function_.values[function_.nodes[root].outputs[0]].shape;
     Group group;
     std::set<int, std::greater<>> candidates = {root};
     while (!candidates.empty()) {
@@ -88,7 +86,7 @@ class Fuser {
     if (group.nodes.size() < 2 && !saves_a_constant) return;
 
     Node fused{.kind = Kind::kFused};
-    std::vector<tensor::Type> types;
+    std::vector<Type> types;
     std::vector<ProgramStep> steps;
     std::map<ValueId, int> numbers;
     const auto number = [&](ValueId id) { numbers.emplace(id, static_cast<int>(numbers.size())); };
@@ -111,7 +109,7 @@ class Fuser {
       number(node.outputs[0]);
       steps.push_back(std::move(step));
     }
-    StatusOr<tensor::Program> program = tensor::Program::Compile(types, steps);
+    StatusOr<Program> program = Program::Compile(types, steps);
     if (!program.ok()) return;  // the nodes still run one by one
 
     const int root = *group.nodes.rbegin();
@@ -132,4 +130,4 @@ class Fuser {
 
 void FuseElementwise(Function& function) { Fuser(function).Run(); }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

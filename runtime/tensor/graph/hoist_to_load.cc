@@ -3,7 +3,7 @@
 
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 // How many times its weights' size an executable may keep, so that runs have less to do.
@@ -45,4 +45,4 @@ void HoistToLoad(Function& function) {
   if (!Mark(function, true)) Mark(function, false);
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -6,7 +6,7 @@
 
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 using FunctionsByName = std::map<std::string_view, const Function*>;
@@ -88,4 +88,4 @@ Status Inline(Module& module) {
   return OkStatus();
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -6,11 +6,8 @@
 
 #include "runtime/tensor/movement.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
-
-using tensor::Type;
-using tensor::Value;
 
 int64_t LeafCount(const Value& value) {
   int64_t count = 1;
@@ -21,10 +18,10 @@ int64_t LeafCount(const Value& value) {
   return count;
 }
 
-StatusOr<Value> OnlyElement(const tensor::Context& context, const Tensor& scalar) {
+StatusOr<Value> OnlyElement(const Context& context, const Tensor& scalar) {
   const Type type = scalar.type();
   const Type wide = IsUnsigned(type) ? Type::kU64 : IsInteger(type) ? Type::kS64 : Type::kC128;
-  RW_ASSIGN_OR_RETURN(const Tensor widened, tensor::Convert(context, scalar, wide));
+  RW_ASSIGN_OR_RETURN(const Tensor widened, Convert(context, scalar, wide));
   if (IsUnsigned(type)) return Value(*widened.data<uint64_t>());
   if (IsInteger(type)) return Value(*widened.data<int64_t>());
   const double* parts = widened.data<double>();
@@ -33,8 +30,8 @@ StatusOr<Value> OnlyElement(const tensor::Context& context, const Tensor& scalar
 
 }  // namespace
 
-Device& HostDevice() {
-  static const auto device = tensor::MakeCpuDevice(1, tensor::kMaxBytes);
+kernels::Device& HostDevice() {
+  static const auto device = devices::MakeCpuDevice(1, kMaxBytes);
   return *device;
 }
 
@@ -100,21 +97,21 @@ int64_t ItemCount(const Node& node) {
   return count;
 }
 
-std::optional<tensor::ProgramStep> ConstantStep(const Node& node) {
-  if (node.Is("constant")) return tensor::ProgramStep{node.op, {}, node.options};
+std::optional<ProgramStep> ConstantStep(const Node& node) {
+  if (node.Is("constant")) return ProgramStep{node.op, {}, node.options};
   if (node.kind != Kind::kLiteral || node.literal.elements() != 1) return std::nullopt;
-  const tensor::Context context(HostDevice());
+  const Context context(HostDevice());
   const StatusOr<Value> scalar = OnlyElement(context, node.literal);
   if (!scalar.ok()) return std::nullopt;
-  Options options = {{"scalar", *scalar}, {"shape", tensor::Ints{}}, {"type", node.literal.type()}};
+  Options options = {{"scalar", *scalar}, {"shape", Ints{}}, {"type", node.literal.type()}};
   // An option cannot hold every NaN.
-  const StatusOr<Tensor> remade = tensor::Apply(context, "constant", {}, options);
+  const StatusOr<Tensor> remade = ops::Apply(context, "constant", {}, options);
   if (!remade.ok() || std::memcmp(remade->data(), node.literal.data(), remade->bytes()) != 0) {
     return std::nullopt;
   }
-  return tensor::ProgramStep{&KnownOp("constant"), {}, std::move(options)};
+  return ProgramStep{&KnownOp("constant"), {}, std::move(options)};
 }
 
-const tensor::Op& KnownOp(std::string_view name) { return *tensor::FindOp(name).value(); }
+const Op& KnownOp(std::string_view name) { return *ops::FindOp(name).value(); }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

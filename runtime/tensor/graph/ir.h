@@ -13,11 +13,7 @@
 #include "runtime/tensor/function.h"
 #include "runtime/tensor/graph/source.h"
 
-namespace ropewalk::graph {
-
-using tensor::Options;
-using tensor::Spec;
-using tensor::Tensor;
+namespace ropewalk::tensor::graph {
 
 // An index into its function's `values`. Each is an argument, or is set by one node.
 using ValueId = int;
@@ -36,13 +32,13 @@ enum class Kind : uint8_t {
 };
 
 struct Fusion {
-  std::vector<tensor::ProgramStep> steps;
-  tensor::Program program;
+  std::vector<ProgramStep> steps;
+  Program program;
 };
 
 struct Node {
   Kind kind = Kind::kOp;
-  const tensor::Op* op = nullptr;
+  const Op* op = nullptr;
   std::vector<ValueId> inputs;
   Options options;
   std::vector<ValueId> outputs;
@@ -54,7 +50,7 @@ struct Node {
   std::shared_ptr<const Fusion> fusion;
 
   std::string_view name() const;
-  bool Is(tensor::Trait trait) const { return kind == Kind::kOp && op->Is(trait); }
+  bool Is(Trait trait) const { return kind == Kind::kOp && op->Is(trait); }
   bool Is(std::string_view op_name) const { return kind == Kind::kOp && op->name == op_name; }
   bool IsCollective() const {
     return kind == Kind::kAllReduce || kind == Kind::kAllGather || kind == Kind::kReplicaId;
@@ -98,19 +94,19 @@ std::vector<int> LastReaders(const Function& function);
 int64_t ItemCount(const Node& node);
 
 // The node as a step with no operands, if all its elements are one known value.
-std::optional<tensor::ProgramStep> ConstantStep(const Node& node);
+std::optional<ProgramStep> ConstantStep(const Node& node);
 
 // An op that the table is known to have.
-const tensor::Op& KnownOp(std::string_view name);
+const Op& KnownOp(std::string_view name);
 
 // The op table's families, and then these.
-inline constexpr int kFusedFamily = tensor::kFamilyCount;
-inline constexpr int kCollectiveFamily = tensor::kFamilyCount + 1;
-inline constexpr int kObservedFamilies = tensor::kFamilyCount + 2;
+inline constexpr int kFusedFamily = kFamilyCount;
+inline constexpr int kCollectiveFamily = kFamilyCount + 1;
+inline constexpr int kObservedFamilies = kFamilyCount + 2;
 
 inline std::string_view FamilyName(int family) {
   if (family == kFusedFamily) return "fused";
-  return family == kCollectiveFamily ? "collective" : Name(static_cast<tensor::Family>(family));
+  return family == kCollectiveFamily ? "collective" : Name(static_cast<Family>(family));
 }
 
 // Told of each op that ran, from any thread.
@@ -120,4 +116,4 @@ class OpObserver {
   virtual void OnOp(int family, std::chrono::duration<double> time) = 0;
 };
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -4,7 +4,7 @@
 
 #include "runtime/tensor/graph/executable.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 // One value at a time is worked out for all devices, and dropped after its last use. A weight is
@@ -12,7 +12,7 @@ namespace {
 class Loader {
  public:
   Loader(const Function& main, std::span<const Tensor> bound, std::span<Placement> placements,
-         const tensor::Context& context)
+         const Context& context)
       : main_(main),
         bound_(bound),
         placements_(placements),
@@ -61,27 +61,27 @@ class Loader {
     bool differs = node.kind == Kind::kShard;
     for (const ValueId input : node.inputs) differs |= values_[input].size() > 1;
     for (size_t place = 0; place < (differs ? placements_.size() : 1); ++place) {
-      RW_ASSIGN_OR_RETURN(const tensor::Tensors outputs, ComputeFor(node, place, differs));
+      RW_ASSIGN_OR_RETURN(const Tensors outputs, ComputeFor(node, place, differs));
       for (size_t i = 0; i < outputs.size(); ++i) values_[node.outputs[i]].push_back(outputs[i]);
     }
     return OkStatus();
   }
 
-  StatusOr<tensor::Tensors> ComputeFor(const Node& node, size_t place, bool differs) const {
+  StatusOr<Tensors> ComputeFor(const Node& node, size_t place, bool differs) const {
     const Placement& placement = placements_[place];
-    tensor::Tensors inputs;
+    Tensors inputs;
     for (const ValueId input : node.inputs) inputs.push_back(ValueFor(input, place));
     if (node.kind == Kind::kShard) {
       const Options slice = ShardSlice(node, main_.values[node.outputs[0]], placement.partition);
-      RW_ASSIGN_OR_RETURN(Tensor share, tensor::Apply(context_.On(inputs[0].device()), "slice",
-                                                      {inputs[0]}, slice));
+      RW_ASSIGN_OR_RETURN(Tensor share,
+                          ops::Apply(context_.On(inputs[0].device()), "slice", {inputs[0]}, slice));
       RW_ASSIGN_OR_RETURN(share, share.To(*placement.device));
-      return tensor::Tensors{share};
+      return Tensors{share};
     }
     const bool stays = placements_.size() > 1 && !differs && !inputs.empty() &&
                        &inputs[0].device() != &HostDevice();
-    return tensor::Apply(context_.On(stays ? inputs[0].device() : *placement.device), *node.op,
-                         inputs, node.options);
+    return Apply(context_.On(stays ? inputs[0].device() : *placement.device), *node.op, inputs,
+                 node.options);
   }
 
   Status Keep(ValueId id) {
@@ -96,7 +96,7 @@ class Loader {
   const Function& main_;
   const std::span<const Tensor> bound_;
   const std::span<Placement> placements_;
-  const tensor::Context& context_;
+  const Context& context_;
   std::vector<std::vector<Tensor>> values_;  // one for all placements, or one for each
   std::vector<bool> is_resident_;
   std::vector<int> last_readers_;  // among the nodes that run at load
@@ -116,7 +116,7 @@ int64_t Placement::resident_bytes() const {
 }
 
 Status Executable::CheckDeviceCount(const CompileOptions& options,
-                                    const tensor::DeviceSet& devices) {
+                                    const devices::DeviceSet& devices) {
   const int64_t needed = int64_t{options.num_replicas} * options.num_partitions;
   if (needed <= devices.size()) return OkStatus();
   return InvalidArgument(
@@ -126,19 +126,19 @@ Status Executable::CheckDeviceCount(const CompileOptions& options,
 
 StatusOr<std::shared_ptr<const Executable>> Executable::Load(
     std::shared_ptr<const CompiledModule> compiled, std::span<const Tensor> bound,
-    const tensor::DeviceSet& devices, std::optional<int> device_id,
-    const tensor::Context& context) {
+    const devices::DeviceSet& devices, std::optional<int> device_id, const Context& context) {
   RW_RETURN_IF_ERROR(CheckDeviceCount(compiled->options, devices));
   RW_RETURN_IF_ERROR(CheckBound(compiled->module.bound, bound));
   std::shared_ptr<Executable> executable(new Executable);
   const int partitions = compiled->options.num_partitions;
   const int count = compiled->options.num_replicas * partitions;
   for (int id = 0; id < count; ++id) {
-    RW_ASSIGN_OR_RETURN(Device * device, devices.Find(count == 1 ? device_id.value_or(0) : id));
+    RW_ASSIGN_OR_RETURN(kernels::Device * device,
+                        devices.Find(count == 1 ? device_id.value_or(0) : id));
     executable->placements_.push_back({id / partitions, id % partitions, device, {}});
   }
   // The compiled form is in the host's memory, and a quota must bound that too.
-  RW_ASSIGN_OR_RETURN(Device * cpu, devices.Find("cpu"));
+  RW_ASSIGN_OR_RETURN(kernels::Device * cpu, devices.Find("cpu"));
   RW_ASSIGN_OR_RETURN(executable->reservation_, cpu->Reserve(compiled->host_bytes));
 
   const Function& main = compiled->module.main();
@@ -152,9 +152,9 @@ StatusOr<std::shared_ptr<const Executable>> Executable::Load(
 
 Options ShardSlice(const Node& node, const Spec& share, int partition) {
   const int64_t axis = node.options.GetInt("axis").value();
-  tensor::Ints starts(share.rank(), 0);
+  Ints starts(share.rank(), 0);
   starts[axis] = partition * share.shape[axis];
   return {{"start_indices", starts}, {"lengths", share.shape}};
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

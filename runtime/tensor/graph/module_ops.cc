@@ -6,11 +6,8 @@
 #include <cmath>
 #include <utility>
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
-
-using tensor::Specs;
-using tensor::Type;
 
 // Stands in for a function while its op is checked.
 class Declaration final : public tensor::Function {
@@ -20,8 +17,8 @@ class Declaration final : public tensor::Function {
   std::string_view name() const override { return source_.name; }
   std::span<const Spec> arguments() const override { return source_.arguments; }
   std::span<const Spec> results() const override { return source_.result_specs; }
-  const tensor::Program* program() const override { return nullptr; }
-  StatusOr<tensor::Tensors> Call(const tensor::Context&, std::span<const Tensor>) const override {
+  const Program* program() const override { return nullptr; }
+  StatusOr<Tensors> Call(const Context&, std::span<const Tensor>) const override {
     return Internal("{} has no body yet", name());
   }
 
@@ -36,15 +33,15 @@ Status CheckForm(std::span<const Spec> inputs, size_t count, const Options& opti
   }
   for (const auto& [name, value] : options) {
     if (std::ranges::find(names, name) != names.end()) continue;
-    return InvalidArgument("it has no option {}; its options are [{}]",
-                           ToString(tensor::Value(name)), fmt::join(names, ", "));
+    return InvalidArgument("it has no option {}; its options are [{}]", ToString(Value(name)),
+                           fmt::join(names, ", "));
   }
   return OkStatus();
 }
 
 StatusOr<const SourceFunction*> FindCallee(const Options& options,
                                            std::span<const SourceFunction> functions) {
-  const tensor::Value* value = options.Find("function");
+  const Value* value = options.Find("function");
   const std::string* name = value != nullptr ? value->As<std::string>() : nullptr;
   if (name == nullptr) return InvalidArgument("the option function must name a function");
   if (*name == "main") return InvalidArgument("main is public, and cannot be called by an op");
@@ -66,8 +63,8 @@ StatusOr<Specs> InferCall(std::span<const Spec> inputs, const Options& options,
 
 StatusOr<Spec> InferAllReduce(std::span<const Spec> inputs, const Options& options) {
   RW_RETURN_IF_ERROR(CheckForm(inputs, 1, options, {"reduction"}));
-  RW_ASSIGN_OR_RETURN(const tensor::Op* op, ReductionOf(options));
-  RW_ASSIGN_OR_RETURN(const Specs results, tensor::Infer(*op, Specs{inputs[0], inputs[0]}, {}));
+  RW_ASSIGN_OR_RETURN(const Op* op, ReductionOf(options));
+  RW_ASSIGN_OR_RETURN(const Specs results, Infer(*op, Specs{inputs[0], inputs[0]}, {}));
   return results[0];
 }
 
@@ -121,8 +118,8 @@ StatusOr<double> CombinedScale(const Options& options) {
 
 Status AddStage(std::string_view name, std::span<const Spec> inputs, Options options,
                 std::vector<Stage>& stages) {
-  RW_ASSIGN_OR_RETURN(const tensor::Op* op, tensor::FindOp(name));
-  RW_ASSIGN_OR_RETURN(const Specs results, tensor::Infer(*op, inputs, options));
+  RW_ASSIGN_OR_RETURN(const Op* op, ops::FindOp(name));
+  RW_ASSIGN_OR_RETURN(const Specs results, Infer(*op, inputs, options));
   stages.push_back({op, std::move(options), results[0]});
   return OkStatus();
 }
@@ -143,14 +140,14 @@ StatusOr<CheckedOp> CheckOp(std::string_view name, std::span<const Spec> inputs,
   }
 
   node.kind = kOp;
-  RW_ASSIGN_OR_RETURN(node.op, tensor::FindOp(name));
-  if (node.op->family == tensor::Family::kFunction) {
+  RW_ASSIGN_OR_RETURN(node.op, ops::FindOp(name));
+  if (node.op->family == Family::kFunction) {
     const StatusOr<const SourceFunction*> callee = FindCallee(options, functions);
     if (!callee.ok()) return WithContext(callee.status(), name);
     node.callee = (*callee)->name;
-    node.options.Set("function", tensor::Value::FunctionPtr(new Declaration(**callee)));
+    node.options.Set("function", Value::FunctionPtr(new Declaration(**callee)));
   }
-  RW_ASSIGN_OR_RETURN(Specs results, tensor::Infer(*node.op, inputs, node.options));
+  RW_ASSIGN_OR_RETURN(Specs results, Infer(*node.op, inputs, node.options));
   node.options.Erase("function");
   return CheckedOp{std::move(node), std::move(results)};
 }
@@ -175,7 +172,7 @@ StatusOr<std::vector<Stage>> LowerBatchMatmul(std::span<const Spec> inputs,
 
   Options zero_points;
   for (const char* name : {"a_zero_point", "b_zero_point"}) {
-    if (const tensor::Value* value = options.Find(name)) zero_points.Set(name, *value);
+    if (const Value* value = options.Find(name)) zero_points.Set(name, *value);
   }
   std::vector<Stage> stages;
   RW_RETURN_IF_ERROR(AddStage("matmul", inputs, std::move(zero_points), stages));
@@ -191,11 +188,11 @@ StatusOr<std::vector<Stage>> LowerBatchMatmul(std::span<const Spec> inputs,
   return stages;
 }
 
-StatusOr<const tensor::Op*> ReductionOf(const Options& options) {
+StatusOr<const Op*> ReductionOf(const Options& options) {
   constexpr std::string_view kOps[] = {"add", "multiply", "min", "max"};
   RW_ASSIGN_OR_RETURN(const int choice,
                       options.GetChoice("reduction", {"sum", "product", "min", "max"}));
   return &KnownOp(kOps[choice]);
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

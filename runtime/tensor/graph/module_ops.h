@@ -8,11 +8,11 @@
 #include "base/status.h"
 #include "runtime/tensor/graph/ir.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
 struct CheckedOp {
   Node node;  // with no inputs or outputs yet
-  tensor::Specs results;
+  Specs results;
 };
 
 // Checks any op that a module may hold. Of `functions` it reads only names and declared specs.
@@ -21,7 +21,7 @@ StatusOr<CheckedOp> CheckOp(std::string_view name, std::span<const Spec> inputs,
                             int num_replicas);
 
 struct Stage {
-  const tensor::Op* op = nullptr;
+  const Op* op = nullptr;
   Options options;
   Spec result;
 };
@@ -30,6 +30,6 @@ struct Stage {
 StatusOr<std::vector<Stage>> LowerBatchMatmul(std::span<const Spec> inputs, const Options& options);
 
 // The binary op that an all_reduce combines with.
-StatusOr<const tensor::Op*> ReductionOf(const Options& options);
+StatusOr<const Op*> ReductionOf(const Options& options);
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -8,12 +8,8 @@
 #include "runtime/tensor/graph/executable.h"
 #include "runtime/tensor/graph/module_ops.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
-
-using tensor::Family;
-using tensor::Ints;
-using tensor::Specs;
 
 constexpr int64_t kTinyElements = 4096;
 constexpr int kKept = std::numeric_limits<int>::max();
@@ -29,7 +25,7 @@ Status Locate(const Status& status, size_t op, size_t count) {
 
 class OpListPlanner {
  public:
-  OpListPlanner(OpListSource source, const tensor::Context& context)
+  OpListPlanner(OpListSource source, const Context& context)
       : source_(std::move(source)), context_(context) {}
 
   StatusOr<OpList> Run() && {
@@ -59,7 +55,7 @@ class OpListPlanner {
   Status AddOp(const SourceOp& op) {
     Ints inputs;
     Specs specs;
-    Device* device = source_.device;
+    kernels::Device* device = source_.device;
     for (const Operand& operand : op.inputs) {
       RW_ASSIGN_OR_RETURN(const int64_t slot, Resolve(operand));
       inputs.push_back(slot);
@@ -105,7 +101,7 @@ class OpListPlanner {
                            operand.index, results.size());
   }
 
-  Status AddStep(const tensor::Op* op, Options options, Device* device, const Ints& inputs,
+  Status AddStep(const Op* op, Options options, kernels::Device* device, const Ints& inputs,
                  const Specs& results) {
     if (std::ssize(list_.slots_) + std::ssize(results) > kMaxItems) {
       return InvalidArgument("the ops have over {} inputs and results", kMaxItems);
@@ -137,15 +133,15 @@ class OpListPlanner {
 
   // Counts no more than a run will need, so that nothing is refused that would have fitted.
   Status CheckQuotas() const {
-    std::map<const Device*, int64_t> held;
+    std::map<const kernels::Device*, int64_t> held;
     std::vector<int64_t> charged(list_.slots_.size());
     for (int at = 0; at < std::ssize(list_.steps_); ++at) {
       const OpList::Step& step = list_.steps_[at];
       int64_t needed = held[step.device];
       for (const int64_t output : step.outputs) {
-        if (step.op == nullptr || step.op->Is(tensor::kView)) continue;
+        if (step.op == nullptr || step.op->Is(kView)) continue;
         charged[output] = list_.slots_[output].spec.bytes();
-        needed = std::min(needed + charged[output], 2 * tensor::kMaxBytes);
+        needed = std::min(needed + charged[output], 2 * kMaxBytes);
       }
       if (needed > step.device->room_bytes()) {
         const std::string what =
@@ -170,37 +166,36 @@ class OpListPlanner {
   }
 
   OpListSource source_;
-  const tensor::Context& context_;
+  const Context& context_;
   Callables callables_;
   OpList list_;
   int64_t elements_ = 0;
 };
 
-StatusOr<OpList> OpList::Plan(OpListSource source, const tensor::Context& context) {
+StatusOr<OpList> OpList::Plan(OpListSource source, const Context& context) {
   return OpListPlanner(std::move(source), context).Run();
 }
 
-StatusOr<std::vector<tensor::Tensors>> OpList::Run(const tensor::Context& context,
-                                                   OpObserver* observer) && {
-  const auto run = [&](const Step& step) -> StatusOr<tensor::Tensors> {
+StatusOr<std::vector<Tensors>> OpList::Run(const Context& context, OpObserver* observer) && {
+  const auto run = [&](const Step& step) -> StatusOr<Tensors> {
     RW_RETURN_IF_ERROR(context.Check());
-    tensor::Tensors inputs;
+    Tensors inputs;
     for (const int64_t input : step.inputs) inputs.push_back(slots_[input].value);
-    const tensor::Context placed = context.On(*step.device);
-    if (step.op != nullptr) return tensor::Apply(placed, *step.op, inputs, step.options);
+    const Context placed = context.On(*step.device);
+    if (step.op != nullptr) return Apply(placed, *step.op, inputs, step.options);
     RW_ASSIGN_OR_RETURN(const tensor::Function* function, step.options.GetFunction("function"));
     return function->Call(placed, inputs);
   };
 
-  std::vector<tensor::Tensors> kept(keep_.size());
+  std::vector<Tensors> kept(keep_.size());
   for (int at = 0; at < std::ssize(steps_); ++at) {
     const Step& step = steps_[at];
-    const auto start = tensor::Context::Clock::now();
-    StatusOr<tensor::Tensors> results = run(step);
+    const auto start = Context::Clock::now();
+    StatusOr<Tensors> results = run(step);
     if (!results.ok()) return Locate(results.status(), step.source_op, keep_.size());
     if (observer != nullptr) {
       const Family family = step.op != nullptr ? step.op->family : Family::kFunction;
-      observer->OnOp(static_cast<int>(family), tensor::Context::Clock::now() - start);
+      observer->OnOp(static_cast<int>(family), Context::Clock::now() - start);
     }
     for (size_t i = 0; i < step.outputs.size(); ++i) slots_[step.outputs[i]].value = (*results)[i];
     for (const Ints* slots : {&step.inputs, &step.outputs}) {
@@ -216,4 +211,4 @@ StatusOr<std::vector<tensor::Tensors>> OpList::Run(const tensor::Context& contex
   return kept;
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

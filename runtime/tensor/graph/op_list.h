@@ -9,7 +9,7 @@
 #include "runtime/tensor/graph/callable.h"
 #include "runtime/tensor/graph/ir.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
 struct OpListSource {
   // Their bound operands are `stored`, and they have no arguments.
@@ -18,40 +18,39 @@ struct OpListSource {
   std::vector<Tensor> stored;
   std::vector<SourceFunction> functions;
   // Where all run. If null, each runs where its first input that is not a literal lies.
-  Device* device = nullptr;
+  kernels::Device* device = nullptr;
 };
 
 class OpList {
  public:
   // Checks every op, and that the devices have room for the results. It allocates none of them.
   // The context's device is for the ops that nothing else places.
-  static StatusOr<OpList> Plan(OpListSource source, const tensor::Context& context);
+  static StatusOr<OpList> Plan(OpListSource source, const Context& context);
 
   // Whether running it takes less time than waking another thread would.
   bool is_tiny() const { return tiny_; }
   size_t kept_count() const { return kept_count_; }
 
   // Gives the results of each op, or none if they are not kept, once the devices have finished.
-  StatusOr<std::vector<tensor::Tensors>> Run(const tensor::Context& context,
-                                             OpObserver* observer) &&;
+  StatusOr<std::vector<Tensors>> Run(const Context& context, OpObserver* observer) &&;
 
  private:
   friend class OpListPlanner;
 
   struct Slot {
     Spec spec;
-    Device* device = nullptr;  // null for a literal
+    kernels::Device* device = nullptr;  // null for a literal
     Tensor value;
     int last_reader = -1;  // past the last step if it is kept
   };
 
   struct Step {
     int source_op = 0;
-    const tensor::Op* op = nullptr;  // null for a call of the option "function"
+    const Op* op = nullptr;  // null for a call of the option "function"
     Options options;
-    Device* device = nullptr;
-    tensor::Ints inputs;
-    tensor::Ints outputs;
+    kernels::Device* device = nullptr;
+    Ints inputs;
+    Ints outputs;
   };
 
   std::vector<Slot> slots_;
@@ -62,4 +61,4 @@ class OpList {
   bool tiny_ = true;
 };
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -5,7 +5,7 @@
 #include "runtime/tensor/graph/passes.h"
 #include "runtime/tensor/graph/split_rules.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 // How many of the ops that prepare a weight may be redone on a share of it.
@@ -53,8 +53,8 @@ class Partitioner {
     const auto unfixed = std::ranges::count_if(
         node.inputs, [&](ValueId id) { return origins_[id] != Origin::kFixed; });
     if (unfixed == 0) return Origin::kFixed;
-    const bool prepares = node.Is("transpose") || node.Is("as_type") || node.Is("dequantize") ||
-                          node.Is(tensor::kView);
+    const bool prepares =
+        node.Is("transpose") || node.Is("as_type") || node.Is("dequantize") || node.Is(kView);
     return prepares ? origins_[node.inputs[0]] : Origin::kComputed;
   }
 
@@ -69,14 +69,14 @@ class Partitioner {
   }
 
   // The op's own rule has the last word on whether the shares fit together.
-  std::optional<tensor::Specs> ShareResults(const Node& node, const Split& split) const {
+  std::optional<Specs> ShareResults(const Node& node, const Split& split) const {
     std::vector<Spec> inputs;
     for (size_t i = 0; i < split.input_axes.size(); ++i) {
       const std::optional<Spec> share = ShareSpec(node.inputs[i], split.input_axes[i]);
       if (!share) return std::nullopt;
       inputs.push_back(*share);
     }
-    StatusOr<tensor::Specs> results = tensor::Infer(*node.op, inputs, split.options);
+    StatusOr<Specs> results = Infer(*node.op, inputs, split.options);
     if (!results.ok() || results->size() != node.outputs.size()) return std::nullopt;
     for (size_t i = 0; i < results->size(); ++i) {
       if (ShareSpec(node.outputs[i], split.output_axis) != (*results)[i]) return std::nullopt;
@@ -89,7 +89,7 @@ class Partitioner {
   }
 
   bool AddSplit(const Node& node, const Split& split, int reach) {
-    const std::optional<tensor::Specs> results = ShareResults(node, split);
+    const std::optional<Specs> results = ShareResults(node, split);
     if (!results) return false;
     Node share{.op = node.op, .options = split.options};
     for (size_t i = 0; i < split.input_axes.size(); ++i) {
@@ -149,4 +149,4 @@ void Partition(Function& function, int partitions) {
   function = Partitioner(function, partitions).Run();
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "runtime/tensor/graph/ir.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
 // Checks names, references, shapes, types and limits, and refuses recursion. A function named
 // "main" is public.
@@ -28,7 +28,7 @@ Status RewriteMatmul(Function& function);
 
 // Computes the small values that depend on literals alone. An op that fails is left to fail when
 // it runs. The error is the context's own.
-Status FoldConstants(Function& function, const tensor::Context& context);
+Status FoldConstants(Function& function, const Context& context);
 
 // Drops the nodes that no result depends on, and the private functions that nothing names.
 void RemoveDeadCode(Function& function);
@@ -57,9 +57,9 @@ struct BufferPlan {
 StatusOr<BufferPlan> PlanBuffers(const Function& function);
 
 // Inlines, merges, rewrites, folds and removes dead code in every function.
-Status Simplify(Module& module, const tensor::Context& context);
+Status Simplify(Module& module, const Context& context);
 
 // The module as text, with main first, cut at kMaxTextBytes. `plan` is main's.
 std::string Print(const Module& module, const BufferPlan* plan = nullptr);
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

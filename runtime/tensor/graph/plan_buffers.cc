@@ -6,7 +6,7 @@
 
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 constexpr int64_t kAlignment = 64;
@@ -72,7 +72,7 @@ class Planner {
       : function_(function), owners_(function.values.size()), ends_(LastReaders(function)) {
     std::iota(owners_.begin(), owners_.end(), 0);
     for (const Node& node : function.nodes) {
-      if (!node.Is(tensor::kView)) continue;
+      if (!node.Is(kView)) continue;
       const ValueId owner = owners_[node.outputs[0]] = owners_[node.inputs[0]];
       ends_[owner] = std::max(ends_[owner], ends_[node.outputs[0]]);
     }
@@ -96,9 +96,8 @@ class Planner {
           plan_.offsets[output] = Place(node, output, dying);
           if (ends_[output] < 0) dying.insert(output);
         }
-        if (arena_.size() + plan_.result_bytes > tensor::kMaxBytes) {
-          return ResourceExhausted("the module's values need more than {} bytes",
-                                   tensor::kMaxBytes);
+        if (arena_.size() + plan_.result_bytes > kMaxBytes) {
+          return ResourceExhausted("the module's values need more than {} bytes", kMaxBytes);
         }
       }
       for (const ValueId id : dying) arena_.Give(plan_.offsets[id], Padded(function_.values[id]));
@@ -119,7 +118,7 @@ class Planner {
                return owners_[input] != owner || function_.values[input] == spec;
              });
     };
-    if (node.kind == Kind::kFused || node.Is(tensor::kElementwise)) {
+    if (node.kind == Kind::kFused || node.Is(kElementwise)) {
       if (const auto owner = std::ranges::find_if(dying, can_overwrite); owner != dying.end()) {
         return plan_.offsets[dying.extract(owner).value()];
       }
@@ -138,4 +137,4 @@ class Planner {
 
 StatusOr<BufferPlan> PlanBuffers(const Function& function) { return Planner(function).Run(); }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

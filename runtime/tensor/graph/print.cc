@@ -2,7 +2,7 @@
 
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -17,7 +17,7 @@ std::string PrintCall(std::string_view name, Words parts, const Options& options
 }
 
 std::string PrintLiteral(const Tensor& literal) {
-  const std::string text = tensor::Inspect(literal, kShownElements).value_or("");
+  const std::string text = Inspect(literal, kShownElements).value_or("");
   // The spec comes first, and is printed with the node's results.
   return text.substr(std::min(text.size(), ToString(literal.spec()).size() + 1));
 }
@@ -75,7 +75,7 @@ class FunctionPrinter {
   static std::string Steps(const Fusion& fusion, Words names) {
     std::string text = "fused {\n";
     for (size_t at = 0; at < fusion.steps.size(); ++at) {
-      const tensor::ProgramStep& step = fusion.steps[at];
+      const ProgramStep& step = fusion.steps[at];
       Words operands;
       for (const int operand : step.operands) operands.push_back(names[operand]);
       Options options = step.options;
@@ -119,4 +119,4 @@ std::string Print(const Module& module, const BufferPlan* plan) {
   return text.substr(0, text.rfind('\n', kMaxTextBytes - 5) + 1) + "...\n";
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -12,11 +12,8 @@
 #include "runtime/tensor/graph/passes.h"
 #include "runtime/tensor/graph/split_rules.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
-
-using tensor::Ints;
-using tensor::Type;
 
 // Longer literals are told apart by their address, which inlining keeps.
 constexpr int64_t kComparedBytes = 64;
@@ -80,8 +77,8 @@ Status RewriteMatmul(Function& function) {
   return OkStatus();
 }
 
-Status FoldConstants(Function& function, const tensor::Context& context) {
-  const auto scratch = tensor::MakeCpuDevice(1, kFoldingScratchBytes);
+Status FoldConstants(Function& function, const Context& context) {
+  const auto scratch = devices::MakeCpuDevice(1, kFoldingScratchBytes);
   std::vector<Tensor> known(function.values.size());
   int64_t folded_bytes = 0;
 
@@ -90,13 +87,13 @@ Status FoldConstants(Function& function, const tensor::Context& context) {
     if (node.kind != Kind::kOp || !node.callee.empty() || node.outputs.size() != 1) return {};
     const int64_t bytes = function.values[node.outputs[0]].bytes();
     if (bytes > kMaxFoldedValueBytes || folded_bytes + bytes > kMaxFoldedBytes) return {};
-    tensor::Tensors inputs;
+    Tensors inputs;
     for (const ValueId input : node.inputs) {
       if (!known[input]) return {};
       inputs.push_back(known[input]);
     }
     folded_bytes += bytes;
-    const auto results = tensor::Apply(context.On(*scratch), *node.op, inputs, node.options);
+    const auto results = Apply(context.On(*scratch), *node.op, inputs, node.options);
     if (!results.ok()) return {};
     const StatusOr<Tensor> literal = results->front().To(HostDevice());
     if (!literal.ok()) return {};
@@ -142,7 +139,7 @@ void RemoveDeadCode(Module& module) {
   std::erase_if(module.functions, [&](const Function& f) { return !needed.contains(f.name); });
 }
 
-Status Simplify(Module& module, const tensor::Context& context) {
+Status Simplify(Module& module, const Context& context) {
   RemoveDeadCode(module);
   RW_RETURN_IF_ERROR(Inline(module));
   for (Function& function : module.functions) {
@@ -154,4 +151,4 @@ Status Simplify(Module& module, const tensor::Context& context) {
   return OkStatus();
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -13,7 +13,7 @@
 #include "runtime/tensor/options.h"
 #include "runtime/tensor/tensor.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
 // What a module may hold. docs/modules.md states each of these.
 inline constexpr size_t kMaxFunctions = 1024;
@@ -32,7 +32,7 @@ inline constexpr int64_t kFoldingScratchBytes = int64_t{64} << 20;
 inline constexpr size_t kMaxTextBytes = size_t{1} << 20;
 
 // Holds literals. It has no quota, since the limits on requests and on executables bound them.
-Device& HostDevice();
+kernels::Device& HostDevice();
 
 struct Operand {
   enum class Kind : uint8_t { kArgument, kResult, kLiteral, kBound };
@@ -40,34 +40,34 @@ struct Operand {
   static Operand Argument(int index) { return {Kind::kArgument, 0, index, {}}; }
   static Operand Result(int op, int index = 0) { return {Kind::kResult, op, index, {}}; }
   // `value` is on HostDevice().
-  static Operand Literal(tensor::Tensor value) { return {Kind::kLiteral, 0, 0, std::move(value)}; }
+  static Operand Literal(Tensor value) { return {Kind::kLiteral, 0, 0, std::move(value)}; }
   static Operand Bound(int index) { return {Kind::kBound, 0, index, {}}; }
 
   Kind kind = Kind::kArgument;
   int op = 0;
   int index = 0;
-  tensor::Tensor literal;
+  Tensor literal;
 };
 
 struct SourceOp {
   std::string name;
   std::vector<Operand> inputs;
   // The option "function" is text that names a function of the module.
-  tensor::Options options;
+  Options options;
 };
 
 struct SourceFunction {
   std::string name;
-  std::vector<tensor::Spec> arguments;
+  std::vector<Spec> arguments;
   std::vector<SourceOp> ops;
   std::vector<Operand> results;
-  std::vector<tensor::Spec> result_specs;
+  std::vector<Spec> result_specs;
 };
 
 struct SourceModule {
   std::vector<SourceFunction> functions;
   // Tensors, such as weights, that are given when the compiled module is loaded.
-  std::vector<tensor::Spec> bound;
+  std::vector<Spec> bound;
 };
 
 // `what` starts the error: "a function".
@@ -75,4 +75,4 @@ Status CheckName(std::string_view what, std::string_view name);
 // Checks the functions' count, names, arguments and declared results.
 Status CheckDeclarations(std::span<const SourceFunction> functions);
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <array>
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
-using tensor::Ints;
 using Proposal = std::optional<Split>;
 
 // Its place in `axes`, or -1.
@@ -26,7 +25,7 @@ int AxisOption(const SplitSite& site, int fallback) {
 
 Ints Permutation(const SplitSite& site) {
   const int rank = site.inputs[0].spec.rank();
-  Ints reversed = tensor::AllAxes(rank);
+  Ints reversed = AllAxes(rank);
   std::ranges::reverse(reversed);
   return site.node.options.GetAxes("axes", rank, reversed).value_or(reversed);
 }
@@ -44,7 +43,7 @@ Split Elementwise(const SplitSite& site, int output_axis) {
 
 // A share is the same run of memory on both sides if the axes before it hold as many elements.
 Proposal Reshape(const SplitSite& site, int axis) {
-  const int64_t runs = tensor::ElementCount(std::span(site.inputs[0].spec.shape).first(axis));
+  const int64_t runs = ElementCount(std::span(site.inputs[0].spec.shape).first(axis));
   Ints shape = site.outputs[0].shape;
   int64_t before = 1;
   for (int at = 0; at < std::ssize(shape) && before <= runs; before *= shape[at++]) {
@@ -70,7 +69,7 @@ Proposal Reduce(const SplitSite& site, int axis) {
   const StatusOr<Ints> axes = site.node.options.GetAxes("axes", rank);
   if (!axes.ok() || Position(*axes, axis) >= 0) return std::nullopt;
   const bool keeps_axes = site.outputs[0].rank() == rank;
-  return Make(site, {axis}, keeps_axes ? axis : Position(tensor::AllAxes(rank, *axes), axis));
+  return Make(site, {axis}, keeps_axes ? axis : Position(AllAxes(rank, *axes), axis));
 }
 
 // For an op whose input is split along `axis` already.
@@ -78,7 +77,7 @@ Proposal Follow(const SplitSite& site, const SplitInput& leader) {
   const Node& node = site.node;
   const int axis = leader.axis;
   const auto alike = [&](size_t count) { return Make(site, std::vector(count, axis), axis); };
-  if (node.Is(tensor::kElementwise)) {
+  if (node.Is(kElementwise)) {
     return Elementwise(site, axis + site.outputs[0].rank() - leader.spec.rank());
   }
   if (node.Is("concatenate") && axis != AxisOption(site, 0)) return alike(site.inputs.size());
@@ -95,7 +94,7 @@ Proposal Follow(const SplitSite& site, const SplitInput& leader) {
   if (node.Is("transpose")) return Make(site, {axis}, Position(Permutation(site), axis));
   if (node.Is("reshape")) return Reshape(site, axis);
   if (node.Is("slice")) return Slice(site, axis);
-  if (node.op->family == tensor::Family::kReduce) return Reduce(site, axis);
+  if (node.op->family == Family::kReduce) return Reduce(site, axis);
   return std::nullopt;
 }
 
@@ -159,7 +158,7 @@ std::optional<Split> ProposeSplit(const SplitSite& site) {
   }
   if (node.Is("matmul")) {
     // Partial sums of an int48 would not wrap where the whole sum does.
-    const bool may_sum = site.inputs[0].spec.type != tensor::Type::kS16;
+    const bool may_sum = site.inputs[0].spec.type != Type::kS16;
     return Product(site, {DotAxes{{0}, {2}, {1}}, DotAxes{{0}, {1}, {2}}}, may_sum);
   }
   if (node.Is("linear") || node.Is("quantized_matmul")) return Linear(site);
@@ -172,7 +171,7 @@ std::optional<Split> ProposeSplit(const SplitSite& site) {
 
 std::optional<Split> SplitForShare(const SplitSite& site, int output_axis) {
   const Node& node = site.node;
-  if (node.Is(tensor::kElementwise) && !node.inputs.empty()) return Elementwise(site, output_axis);
+  if (node.Is(kElementwise) && !node.inputs.empty()) return Elementwise(site, output_axis);
   if (node.Is("transpose")) {
     return Make(site, {static_cast<int>(Permutation(site)[output_axis])}, output_axis);
   }
@@ -189,11 +188,11 @@ std::pair<DotAxes, DotAxes> AxesOfDot(const Spec& a, const Spec& b, const Option
     if (options.empty() && a.rank() > 0 && b.rank() > 0) axes.contracted = {usual};
     Ints taken = axes.batch;
     taken.insert(taken.end(), axes.contracted.begin(), axes.contracted.end());
-    axes.free = tensor::AllAxes(rank, taken);
+    axes.free = AllAxes(rank, taken);
     return axes;
   };
   return {read(a, "batch_axes1", "contract_axes1", a.rank() - 1),
           read(b, "batch_axes2", "contract_axes2", std::max(b.rank() - 2, 0))};
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

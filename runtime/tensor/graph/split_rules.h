@@ -9,7 +9,7 @@
 
 #include "runtime/tensor/graph/ir.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
 inline constexpr int kWhole = -1;
 
@@ -45,12 +45,12 @@ std::optional<Split> ProposeSplit(const SplitSite& site);
 std::optional<Split> SplitForShare(const SplitSite& site, int output_axis);
 
 struct DotAxes {
-  tensor::Ints batch;
-  tensor::Ints contracted;
-  tensor::Ints free;
+  Ints batch;
+  Ints contracted;
+  Ints free;
 };
 
 // For each operand of a dot that has been checked.
 std::pair<DotAxes, DotAxes> AxesOfDot(const Spec& a, const Spec& b, const Options& options);
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -8,7 +8,7 @@
 #include "runtime/tensor/graph/module_ops.h"
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 struct Size {
@@ -171,8 +171,7 @@ Status CheckName(std::string_view what, std::string_view name) {
     return OkStatus();
   }
   return InvalidArgument("{} is named {}, but a name has 1 to {} letters, digits, '_', '.' or '-'",
-                         what, ToString(tensor::Value(std::string(name.substr(0, 80)))),
-                         kMaxNameBytes);
+                         what, ToString(Value(std::string(name.substr(0, 80)))), kMaxNameBytes);
 }
 
 Status CheckDeclarations(std::span<const SourceFunction> functions) {
@@ -210,4 +209,4 @@ StatusOr<Module> Verify(const SourceModule& source, int num_replicas) {
   return Module{std::move(ordered), source.bound};
 }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

@@ -6,7 +6,7 @@
 
 #include "runtime/tensor/ops/rows.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int64_t kMaxHeads = 1024;
@@ -107,7 +107,7 @@ Status Store(const Call& call, const Attention& a, Steps& steps) {
   RW_ASSIGN_OR_RETURN(const TensorRows k, TensorRows::From(call.context, call.inputs[1], width));
   RW_ASSIGN_OR_RETURN(const TensorRows v, TensorRows::From(call.context, call.inputs[2], width));
   return ForEachSlice(call.context, k.count(), 4.0 * width, 1,
-                      [&](Backend& backend, int64_t first, int count) {
+                      [&](kernels::Backend& backend, int64_t first, int count) {
                         const Step step = steps.Make(first, count, a.keys, true);
                         backend.BeginStep(step);
                         // Nothing is rotated, so the keys can stand in for the queries.
@@ -147,7 +147,7 @@ Status Attend(const Call& call) {
   const double row_cost = static_cast<double>(a.keys) * width / 8;
   return TensorRows::Produce(call.context, call.outputs[0], width, [&](const TensorRows& out) {
     return ForEachSlice(call.context, q.count(), row_cost, width,
-                        [&](Backend& backend, int64_t first, int count) {
+                        [&](kernels::Backend& backend, int64_t first, int count) {
                           const Step step = steps.Make(first, count, a.queries, a.causal);
                           backend.BeginStep(step);
                           backend.Attend(step, {}, q.Slice(first, count), out.Slice(first, count));
@@ -165,4 +165,4 @@ void AddAttentionOp(OpRows& table) {
             InferAttention, Attend);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -5,7 +5,7 @@
 #include "kernels/ops/tensor/unfold.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
@@ -187,4 +187,4 @@ void AddConvOp(OpRows& table) {
             InferConv, Conv);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -2,7 +2,7 @@
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 StatusOr<Specs> InferFromOptions(const Options& options) {
@@ -12,8 +12,8 @@ StatusOr<Specs> InferFromOptions(const Options& options) {
 }
 
 // Its value is the index along one axis.
-Operand Coordinate(int rank, int axis) {
-  Operand operand = {nullptr, Ints(rank, 0)};
+tensor::Operand Coordinate(int rank, int axis) {
+  tensor::Operand operand = {nullptr, Ints(rank, 0)};
   operand.strides[axis] = 1;
   return operand;
 }
@@ -27,10 +27,10 @@ StatusOr<Specs> InferIota(const Signature& call) {
 
 Status EvaluateIota(const Call& call) {
   const Tensor& output = call.outputs[0];
-  const Operand index[] = {
+  const tensor::Operand index[] = {
       call.options.Has("axis")
           ? Coordinate(output.rank(), *call.options.GetAxis("axis", output.rank()))
-          : Operand{nullptr, StridesOf(output.shape())}};
+          : tensor::Operand{nullptr, StridesOf(output.shape())}};
   CodeBuilder builder;
   const Term value = builder.Convert(builder.Input(Type::kS64), output.type());
   return RunCode(call.context, builder.Finish(value), output.shape(), index,
@@ -48,7 +48,7 @@ StatusOr<Specs> InferEye(const Signature& call) {
 Status EvaluateEye(const Call& call) {
   const Tensor& output = call.outputs[0];
   const int rank = output.rank();
-  const Operand indexes[] = {Coordinate(rank, rank - 2), Coordinate(rank, rank - 1)};
+  const tensor::Operand indexes[] = {Coordinate(rank, rank - 2), Coordinate(rank, rank - 1)};
   CodeBuilder builder;
   const Term row = builder.Input(Type::kS64);
   const Term diagonal = builder.Apply(Opcode::kEqual, row, builder.Input(Type::kS64));
@@ -79,4 +79,4 @@ void AddCreateOps(OpRows& table) {
             "1 where the last two indexes are equal, and 0 elsewhere.", InferEye, EvaluateEye);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

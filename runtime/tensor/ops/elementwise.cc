@@ -6,7 +6,7 @@
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 // What is done to the operands before the functor, and to its value after.
@@ -137,10 +137,11 @@ StatusOr<Term> LowerFunctor(CodeBuilder& builder, Opcode opcode, Rule rule,
   if (rule == kRounding && IsInteger(type)) return inputs[0];
   if (rule == kFloating || rule == kPart) type = ToFloating(type);
   if (rule == kToComplexType) type = ToComplex(type);
-  if (!Describe(opcode, type).takes) {
-    return InvalidArgument("it takes {}, not {}",
-                           Describe(opcode, Type::kF32).takes ? "real numbers" : "integers",
-                           Name(type));
+  if (!kernels::cpu::tensors::Describe(opcode, type).takes) {
+    return InvalidArgument(
+        "it takes {}, not {}",
+        kernels::cpu::tensors::Describe(opcode, Type::kF32).takes ? "real numbers" : "integers",
+        Name(type));
   }
   const Term x = builder.Convert(inputs[0], type);
   const Term value =
@@ -254,4 +255,4 @@ void AddElementwiseOps(OpRows& table) {
       {{"type"}});
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -6,7 +6,7 @@
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/table.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 
 struct OpRows {
   // The names of the inputs also give their count. The last may end in " (optional)", a list that
@@ -104,4 +104,4 @@ StatusOr<Shape> ProjectedShape(std::span<const Spec> inputs, int64_t rows, int64
 StatusOr<Specs> InferQuantizedMatMul(const Signature& call);
 Status QuantizedMatMul(const Call& call);
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -5,7 +5,7 @@
 #include "kernels/ops/tensor/range_kernels.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int kInverse = 1;
@@ -72,4 +72,4 @@ void AddFftOps(OpRows& table) {
             "The inverse of `fft`, with the same options.", InferFft, EvaluateFft, 0, kInverse);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -4,7 +4,7 @@
 #include "kernels/ops/tensor/code.h"
 #include "runtime/tensor/op.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 
 // For each index of `shape`, the elements of a tensor that are folded into one.
 struct Folding {
@@ -47,4 +47,4 @@ StatusOr<Tensor> PadForWindows(const Context& context, const Tensor& tensor, con
 Status Fold(const Context& context, const Code& code, const Tensor& tensor, const Folding& folding,
             const Tensor& totals);
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -6,7 +6,7 @@
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 enum Update : uint8_t { kPut, kAccumulate };
@@ -211,4 +211,4 @@ void AddIndexOps(OpRows& table) {
             InferIndexed, EvaluateIndexed, 0, kPut);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -1,7 +1,7 @@
 // layer_norm, rms_norm and softmax.
 #include "runtime/tensor/ops/rows.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int kCentered = 1;
@@ -39,7 +39,7 @@ Status Normalize(const Call& call) {
                      call.op.variant == kCentered};
   return TensorRows::Produce(call.context, call.outputs[0], width, [&](const TensorRows& out) {
     return ForEachSlice(call.context, out.count(), static_cast<double>(width), 1,
-                        [&](Backend& backend, int64_t first, int count) {
+                        [&](kernels::Backend& backend, int64_t first, int count) {
                           backend.Normalize(inputs[0].Slice(first, count), norm,
                                             out.Slice(first, count));
                         });
@@ -80,4 +80,4 @@ void AddLayerOps(OpRows& table) {
             "Exponentials that add up to 1 along an axis.", InferSoftmax, EvaluateSoftmax);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

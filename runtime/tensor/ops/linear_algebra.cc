@@ -4,7 +4,7 @@
 #include "kernels/ops/tensor/range_kernels.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 Type WorkingType(Type type) { return IsComplex(type) ? Type::kC128 : Type::kF64; }
@@ -256,4 +256,4 @@ void AddLinearAlgebraOps(OpRows& table) {
             InferSolve, Solve);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

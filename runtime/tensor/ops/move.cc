@@ -3,7 +3,7 @@
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int64_t kMaxBatches = 16384;
@@ -78,4 +78,4 @@ void AddMoveOps(OpRows& table) {
             InferInspect, nullptr, kTakesPacked);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -6,7 +6,7 @@
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 enum Result : uint8_t { kValues, kPlaces };
@@ -91,4 +91,4 @@ void AddOrderOps(OpRows& table) {
             InferSort, EvaluateSort, 0, kPlaces);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -5,7 +5,7 @@
 
 #include "kernels/ops/tensor/range_kernels.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 
 namespace {
 
@@ -199,4 +199,4 @@ void AddProductOps(OpRows& table) {
             InferMatMul, MatMul);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

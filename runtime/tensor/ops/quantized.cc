@@ -16,7 +16,7 @@
 #include "runtime/tensor/ops/families.h"
 #include "runtime/tensor/ops/rows.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int64_t kMaxMatrixRows = 1 << 24;
@@ -76,7 +76,7 @@ StatusOr<std::shared_ptr<const Matrix>> Packed(const Context& context, const Ten
   const std::lock_guard lock(slot.mutex);
   if (slot.matrix == nullptr) {
     RW_ASSIGN_OR_RETURN(const Stored stored, ReadMatrix(weight.spec()));
-    Device& device = context.device();
+    kernels::Device& device = context.device();
     Matrix matrix = {stored.type, static_cast<int>(stored.shape[0]),
                      static_cast<int>(stored.shape[1])};
     RW_ASSIGN_OR_RETURN(matrix.packed, device.Allocate(device.PackedBytes(matrix)));
@@ -142,7 +142,7 @@ Status LookUp(const Context& context, const Tensor& table, std::span<const int32
   RW_ASSIGN_OR_RETURN(const std::shared_ptr<const Matrix> matrix, Packed(context, table));
   return TensorRows::Produce(context, out, matrix->columns, [&](const TensorRows& rows) {
     return ForEachSlice(context, rows.count(), 8.0 * matrix->columns, 1,
-                        [&](Backend& backend, int64_t first, int count) {
+                        [&](kernels::Backend& backend, int64_t first, int count) {
                           backend.Embed(*matrix, ids.subspan(first, count), false,
                                         rows.Slice(first, count));
                         });
@@ -258,7 +258,7 @@ Status QuantizedMatMul(const Call& call) {
   return TensorRows::Produce(
       call.context, call.outputs[0], weight->rows, [&](const TensorRows& out) {
         return ForEachSlice(call.context, x.count(), row_cost, weight->columns,
-                            [&](Backend& backend, int64_t first, int count) {
+                            [&](kernels::Backend& backend, int64_t first, int count) {
                               const Projection projection = {weight.get(), bias.data(),
                                                              out.Slice(first, count)};
                               backend.MatMul(x.Slice(first, count), {&projection, 1});
@@ -282,4 +282,4 @@ void AddQuantizedOps(OpRows& table) {
       InferQuantizedMatMul, QuantizedMatMul, kTakesPacked);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

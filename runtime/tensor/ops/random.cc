@@ -5,7 +5,7 @@
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 enum Distribution : uint8_t { kUniform, kNormal };
@@ -124,4 +124,4 @@ void AddRandomOps(OpRows& table) {
             InferRandom, EvaluateRandom, 0, kNormal);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

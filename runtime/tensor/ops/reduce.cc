@@ -9,7 +9,7 @@
 #include "runtime/tensor/ops/families.h"
 #include "runtime/tensor/ops/folding.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int64_t kBranching = 32;
@@ -36,17 +36,18 @@ bool Picks(Opcode opcode) { return opcode == Opcode::kMin || opcode == Opcode::k
 // One level of a tree over [outer, length, inner]. Row r goes into row r % n of the result, where n
 // is about length / kBranching, so that neighbouring lanes read neighbouring memory. The code's
 // last input is the total.
-StatusOr<Tensor> FoldLevel(const Context& context, const Code& code, std::vector<Operand> inputs,
-                           const AroundAxis& rows, double identity) {
+StatusOr<Tensor> FoldLevel(const Context& context, const Code& code,
+                           std::vector<tensor::Operand> inputs, const AroundAxis& rows,
+                           double identity) {
   const int64_t kept = std::max<int64_t>(DivideUp(rows.length, kBranching), 1);
   const int64_t folds = rows.length / kept;
   RW_ASSIGN_OR_RETURN(Tensor totals,
                       context.Allocate({code.result_type, {rows.outer, kept, rows.inner}}));
   RW_RETURN_IF_ERROR(Fill(context, identity, totals));
-  for (Operand& input : inputs) input.fold_strides = {kept * input.strides[1]};
+  for (tensor::Operand& input : inputs) input.fold_strides = {kept * input.strides[1]};
   inputs.push_back({&totals, StridesOf(totals.shape())});
   RW_RETURN_IF_ERROR(RunCode(context, code, totals.shape(), inputs, inputs.back(), Shape{folds}));
-  for (Operand& input : std::span(inputs).first(inputs.size() - 1)) {
+  for (tensor::Operand& input : std::span(inputs).first(inputs.size() - 1)) {
     input.offset = folds * input.fold_strides[0];
   }
   RW_RETURN_IF_ERROR(RunCode(context, code, Shape{rows.outer, rows.length % kept, rows.inner},
@@ -54,7 +55,7 @@ StatusOr<Tensor> FoldLevel(const Context& context, const Code& code, std::vector
   return totals;
 }
 
-Operand RowsOf(const Tensor& tensor, const AroundAxis& rows) {
+tensor::Operand RowsOf(const Tensor& tensor, const AroundAxis& rows) {
   return {&tensor, {rows.length * rows.inner, rows.inner, 1}};
 }
 
@@ -234,4 +235,4 @@ void AddReduceOps(OpRows& table) {
             EvaluateSearch, 0, static_cast<int>(Opcode::kMin));
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

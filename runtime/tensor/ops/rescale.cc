@@ -6,7 +6,7 @@
 #include "kernels/ops/tensor/range_kernels.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 // multiplier / 2^shift, as `rescale` takes them.
@@ -165,4 +165,4 @@ void AddRescaleOp(OpRows& table) {
             InferRescale, EvaluateRescale);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

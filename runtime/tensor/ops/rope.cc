@@ -7,7 +7,7 @@
 #include "kernels/ops/tensor/range_kernels.h"
 #include "runtime/tensor/ops/rows.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int64_t kMaxPosition = std::numeric_limits<int32_t>::max();
@@ -87,7 +87,7 @@ Status FindAngles(const Context& context, const Rotation& r, const Tensor& angle
       Tensor::FromBytes(angles.device(), {Type::kU64, {r.pairs}}, std::as_bytes(std::span(turns))));
   std::vector<int32_t> positions;
   return ForEachSlice(context, r.tokens, 50.0 * static_cast<double>(r.pairs), 1,
-                      [&](Backend& backend, int64_t first, int count) {
+                      [&](kernels::Backend& backend, int64_t first, int count) {
                         positions.resize(count);
                         std::iota(positions.begin(), positions.end(), r.offset + first);
                         backend.RopeAngles(positions, frequencies.data<uint64_t>(),
@@ -136,4 +136,4 @@ void AddRopeOps(OpRows& table) {
             "`rope` of both, which may have different numbers of heads.", InferRope, Rotate, 0, 2);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr double kSliceCost = 8 << 20;
@@ -54,7 +54,7 @@ Status TensorRows::Produce(const Context& context, const Tensor& out, int64_t wi
 }
 
 Status ForEachSlice(const Context& context, int64_t rows, double row_cost, int64_t columns,
-                    absl::FunctionRef<void(Backend&, int64_t, int)> body) {
+                    absl::FunctionRef<void(kernels::Backend&, int64_t, int)> body) {
   int64_t most = std::min(kMostRows, kMostValues / columns);
   if (!context.device().is_gpu()) {
     const double affordable = kSliceCost * context.slices().threads() / std::max(row_cost, 1.0);
@@ -64,9 +64,10 @@ Status ForEachSlice(const Context& context, int64_t rows, double row_cost, int64
     RW_RETURN_IF_ERROR(context.Check());
     const auto count = static_cast<int>(std::min(most, rows - first));
     RW_RETURN_IF_ERROR(context.device().WithBackend(
-        count, static_cast<int>(columns), [&](Backend& backend) { body(backend, first, count); }));
+        count, static_cast<int>(columns),
+        [&](kernels::Backend& backend) { body(backend, first, count); }));
   }
   return OkStatus();
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -4,7 +4,7 @@
 #include "kernels/backend.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 
 // The kernels count in 32 bits.
 inline constexpr int64_t kMaxRowWidth = 1 << 20;
@@ -42,6 +42,6 @@ class TensorRows {
 // through. `row_cost` is about the CPU's cycles for one, and `columns` is the width of a product's
 // input.
 Status ForEachSlice(const Context& context, int64_t rows, double row_cost, int64_t columns,
-                    absl::FunctionRef<void(Backend&, int64_t, int)> body);
+                    absl::FunctionRef<void(kernels::Backend&, int64_t, int)> body);
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

@@ -3,7 +3,7 @@
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 StatusOr<Specs> InferReshape(const Signature& call) {
@@ -191,4 +191,4 @@ void AddShapeOps(OpRows& table) {
             EvaluateConcatenate);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

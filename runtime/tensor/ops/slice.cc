@@ -4,7 +4,7 @@
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 StatusOr<Ints> GetForEachAxis(const Options& options, std::string_view name, size_t rank) {
@@ -148,4 +148,4 @@ void AddSliceOps(OpRows& table) {
             InferPad, EvaluatePad);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

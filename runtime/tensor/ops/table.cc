@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "runtime/tensor/ops/families.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 constexpr int kAnyCount = 1 << 16;
@@ -73,7 +73,7 @@ StatusOr<const Op*> FindOp(std::string_view name) {
 StatusOr<Tensor> Apply(const Context& context, std::string_view name,
                        std::initializer_list<Tensor> inputs, const Options& options) {
   RW_ASSIGN_OR_RETURN(const Op* op, FindOp(name));
-  RW_ASSIGN_OR_RETURN(Tensors outputs, Apply(context, *op, inputs, options));
+  RW_ASSIGN_OR_RETURN(Tensors outputs, tensor::Apply(context, *op, inputs, options));
   return std::move(outputs[0]);
 }
 
@@ -92,4 +92,4 @@ std::string OpReference() {
   return text;
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

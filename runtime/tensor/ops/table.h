@@ -8,7 +8,7 @@
 
 #include "runtime/tensor/op.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 
 // Ordered by family.
 std::span<const Op> AllOps();
@@ -21,4 +21,4 @@ StatusOr<Tensor> Apply(const Context& context, std::string_view name,
 // The table as Markdown, for docs/tensor-ops.md.
 std::string OpReference();
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

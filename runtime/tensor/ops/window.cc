@@ -5,7 +5,7 @@
 #include "runtime/tensor/ops/families.h"
 #include "runtime/tensor/ops/folding.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 Opcode OpcodeOf(const Op& op) { return static_cast<Opcode>(op.variant); }
@@ -72,10 +72,10 @@ StatusOr<Tensor> ChooseInWindows(const Call& call, const Windows& windows) {
                       CombineWindows(context, OpcodeOf(call.op), padded, folding));
   RW_ASSIGN_OR_RETURN(Tensor offsets, Filled(context, {Type::kS64, folding.shape}, 0));
   const Ints dense = StridesOf(folding.shape);
-  const Operand inputs[] = {{&padded, folding.strides, 0, folding.fold_strides},
-                            {nullptr, folding.strides, 0, folding.fold_strides},
-                            {&extremes, dense},
-                            {&offsets, dense}};
+  const tensor::Operand inputs[] = {{&padded, folding.strides, 0, folding.fold_strides},
+                                    {nullptr, folding.strides, 0, folding.fold_strides},
+                                    {&extremes, dense},
+                                    {&offsets, dense}};
   RW_RETURN_IF_ERROR(RunCode(context, LocatingCode(type, true), folding.shape, inputs, inputs[3],
                              folding.fold_shape));
   return offsets;
@@ -159,8 +159,8 @@ StatusOr<Tensor> PadForWindows(const Context& context, const Tensor& tensor, con
 
 Status Fold(const Context& context, const Code& code, const Tensor& tensor, const Folding& folding,
             const Tensor& totals) {
-  const Operand inputs[] = {{&tensor, folding.strides, 0, folding.fold_strides},
-                            {&totals, StridesOf(folding.shape)}};
+  const tensor::Operand inputs[] = {{&tensor, folding.strides, 0, folding.fold_strides},
+                                    {&totals, StridesOf(folding.shape)}};
   return RunCode(context, code, folding.shape, inputs, inputs[1], folding.fold_shape);
 }
 
@@ -185,4 +185,4 @@ void AddWindowOps(OpRows& table) {
             static_cast<int>(Opcode::kMin));
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

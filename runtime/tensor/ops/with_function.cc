@@ -3,7 +3,7 @@
 #include "runtime/tensor/ops/families.h"
 #include "runtime/tensor/ops/folding.h"
 
-namespace ropewalk::tensor {
+namespace ropewalk::tensor::ops {
 namespace {
 
 // Checks that the function takes a scalar for each input and gives one, and returns its type.
@@ -144,4 +144,4 @@ void AddFunctionOps(OpRows& table) {
             InferWindowReduce, EvaluateWindowReduce);
 }
 
-}  // namespace ropewalk::tensor
+}  // namespace ropewalk::tensor::ops

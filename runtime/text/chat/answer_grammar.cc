@@ -12,7 +12,7 @@
 #include "runtime/text/grammar/json_schema.h"
 #include "runtime/text/grammar/pattern.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 using grammar::Dfa;
@@ -20,7 +20,7 @@ using grammar::Expr;
 using grammar::kEmpty;
 using grammar::kNever;
 using grammar::Match;
-using Kind = OutputFormat::Kind;
+using Kind = grammar::OutputFormat::Kind;
 using Mode = ToolChoice::Mode;
 
 std::string_view Subject(const AnswerSpec& spec) {
@@ -93,14 +93,14 @@ class AnswerBuilder {
     return Without(language, unwanted);
   }
 
-  Expr Json(const OutputFormat& format) {
+  Expr Json(const grammar::OutputFormat& format) {
     const Expr valid = grammar::SchemaExpr(json_, ParseSchema(format.source),
                                            {.strict = format.strict, .subject = subject_});
     return valid != kNever || format.strict ? valid : grammar::SchemaExpr(json_, true);
   }
 
   Expr Text() {
-    const OutputFormat& format = spec_.format;
+    const grammar::OutputFormat& format = spec_.format;
     switch (format.kind) {
       case Kind::kJsonObject:
         return grammar::SchemaExpr(json_, true, {.object = true});
@@ -173,8 +173,8 @@ class AnswerBuilder {
 };
 
 Status CheckChoices(const std::vector<std::string>& choices) {
-  if (choices.empty() || choices.size() > kMaxFormatChoices) {
-    return InvalidArgument("there must be from 1 to {} choices", kMaxFormatChoices);
+  if (choices.empty() || choices.size() > grammar::kMaxFormatChoices) {
+    return InvalidArgument("there must be from 1 to {} choices", grammar::kMaxFormatChoices);
   }
   for (const std::string& choice : choices) RW_RETURN_IF_ERROR(ValidateUtf8(choice, "a choice"));
   return OkStatus();
@@ -213,7 +213,8 @@ void ChooseOpeners(AnswerSpec& spec) {
   for (const CallableTool& tool : spec.tools) {
     // What is wrong with a schema is reported when it is compiled.
     const StatusOr<grammar::Json> schema = grammar::ParseJson(tool.parameters_json, tool.name);
-    if (schema.ok()) syntax.parameter_types[tool.name] = FindPropertyTypes(*schema, budget);
+    if (schema.ok())
+      syntax.parameter_types[tool.name] = grammar::FindPropertyTypes(*schema, budget);
   }
 }
 
@@ -227,4 +228,4 @@ StatusOr<grammar::Grammar> CompileAnswer(const AnswerSpec& spec) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -10,13 +10,13 @@
 #include "runtime/text/grammar/json.h"
 #include "runtime/text/grammar/output_format.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 struct AnswerSpec {
   // Equal for two of one model's specs only if their grammars are.
   std::string Key() const;
 
-  OutputFormat format;
+  grammar::OutputFormat format;
   std::vector<CallableTool> tools;
   ToolChoice tool_choice;
   AnswerSyntax syntax;
@@ -71,4 +71,4 @@ class CallGrammar {
   Expr any_arguments_ = grammar::kNever;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

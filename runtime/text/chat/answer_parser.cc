@@ -4,7 +4,7 @@
 
 #include "runtime/text/chat/answer_syntax.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 constexpr std::string_view kBetweenMessages = "\n\n";
@@ -175,4 +175,4 @@ bool JsonArguments::Read(char c, std::string& json) {
   return depth_ == 0;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

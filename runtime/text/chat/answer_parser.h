@@ -9,7 +9,7 @@
 #include "runtime/text/chat/answer_syntax.h"
 #include "runtime/text/chat/arguments.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 struct AnswerParts {
   std::string reasoning;
@@ -82,4 +82,4 @@ class AnswerParser {
   std::variant<JsonArguments, XmlArguments, GemmaArguments> arguments_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -4,7 +4,7 @@
 
 #include "runtime/text/chat/chat.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 using grammar::Expr;
@@ -122,4 +122,4 @@ Expr HarmonyHeaders::Call(std::string_view function) {
   return b_.Sequence({either, type_, message_});
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

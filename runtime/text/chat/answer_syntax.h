@@ -12,7 +12,7 @@
 #include "runtime/text/grammar/grammar.h"
 #include "runtime/text/grammar/json_schema.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 enum class Reasoning {
   kNone,
@@ -96,4 +96,4 @@ class HarmonyHeaders {
   grammar::Expr message_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -9,7 +9,7 @@
 #include "runtime/text/grammar/json_schema.h"
 #include "runtime/text/grammar/spelling.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 // Strings that have no escapes, and last until a delimiter. A delimiter's first character must not
 // be in its rest.
@@ -84,12 +84,12 @@ class XmlNotation final : public grammar::Notation {
   grammar::Expr KeyIn(const grammar::Dfa& names) override;
   grammar::Expr Separator() override { return value_end_; }
   grammar::Expr Object(grammar::Expr properties, bool may_be_empty) override;
-  Notation& Inside(const std::string* key) override;
+  grammar::Notation& Inside(const std::string* key) override;
 
  private:
   const grammar::PropertyTypes* types_ = nullptr;
-  Notation json_;
-  std::map<unsigned, std::unique_ptr<Notation>> values_;  // by their types
+  grammar::Notation json_;
+  std::map<unsigned, std::unique_ptr<grammar::Notation>> values_;  // by their types
   RawText keys_;
   grammar::Expr key_start_;
   grammar::Expr key_end_;
@@ -120,4 +120,4 @@ class XmlArguments {
   std::string held_;  // a line between values, or a value
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

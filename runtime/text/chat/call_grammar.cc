@@ -7,7 +7,7 @@
 #include "runtime/text/chat/arguments.h"
 #include "runtime/text/grammar/json_schema.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 using grammar::Expr;
 using grammar::kEmpty;
@@ -149,4 +149,4 @@ Expr CallGrammar::AfterOpener() {
   return MistralCalls();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

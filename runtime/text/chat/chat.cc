@@ -6,7 +6,7 @@
 
 #include "base/utf8.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 StatusOr<CallableTool> Callable(const Tool& tool) {
@@ -103,4 +103,4 @@ std::string CallIdFrom(std::string_view source, size_t length) {
   return id;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -12,7 +12,7 @@
 #include "base/json.h"
 #include "base/status.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 inline constexpr size_t kMaxTools = 512;
 inline constexpr size_t kMaxToolNameLength = 128;
@@ -122,4 +122,4 @@ StatusOr<std::vector<CallableTool>> CallableTools(std::span<const Tool> offered,
 // Letters and digits that depend on `source` alone.
 std::string CallIdFrom(std::string_view source, size_t length);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -9,7 +9,7 @@
 #include "runtime/text/jinja/syntax.h"
 #include "runtime/text/jinja/unicode.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 using jinja::Dict;
@@ -136,8 +136,8 @@ StatusOr<ChatTemplate> ChatTemplate::Parse(std::string_view source, SpecialToken
   }
 }
 
-StatusOr<MarkedText> ChatTemplate::Render(const std::vector<ChatMessage>& messages,
-                                          const ChatOptions& options) const {
+StatusOr<text::MarkedText> ChatTemplate::Render(const std::vector<ChatMessage>& messages,
+                                                const ChatOptions& options) const {
   const auto bind = [&](Dict& variables) {
     size_t index = 0;
     variables.Set(Text("messages"),
@@ -148,8 +148,8 @@ StatusOr<MarkedText> ChatTemplate::Render(const std::vector<ChatMessage>& messag
   return RenderValues(bind, options);
 }
 
-StatusOr<MarkedText> ChatTemplate::RenderValues(const std::function<void(Dict&)>& bind,
-                                                const ChatOptions& options) const {
+StatusOr<text::MarkedText> ChatTemplate::RenderValues(const std::function<void(Dict&)>& bind,
+                                                      const ChatOptions& options) const {
   try {
     const jinja::Budget budget(options.limits);
     Dict variables = jinja::GlobalFunctions(options.now.value_or(std::chrono::system_clock::now()));
@@ -165,4 +165,4 @@ StatusOr<MarkedText> ChatTemplate::RenderValues(const std::function<void(Dict&)>
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

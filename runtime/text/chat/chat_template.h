@@ -15,12 +15,12 @@
 #include "runtime/text/jinja/budget.h"
 #include "runtime/text/tokenizer/marked_text.h"
 
-namespace ropewalk {
-
-namespace jinja {
+namespace ropewalk::jinja {
 class Dict;
 struct Program;
-}  // namespace jinja
+}  // namespace ropewalk::jinja
+
+namespace ropewalk::chat {
 
 struct ChatOptions {
   bool add_generation_prompt = true;
@@ -53,11 +53,11 @@ class ChatTemplate {
   // from which some templates build special tokens. A request that the template refuses or fails
   // on is InvalidArgument; one that exceeds a limit is ResourceExhausted, and one that reaches an
   // unsupported filter or method is Unimplemented.
-  StatusOr<MarkedText> Render(const std::vector<ChatMessage>& messages,
-                              const ChatOptions& options = {}) const;
+  StatusOr<text::MarkedText> Render(const std::vector<ChatMessage>& messages,
+                                    const ChatOptions& options = {}) const;
   // For a chat of any shape. `bind` sets the variables messages and tools, within the limits.
-  StatusOr<MarkedText> RenderValues(const std::function<void(jinja::Dict&)>& bind,
-                                    const ChatOptions& options) const;
+  StatusOr<text::MarkedText> RenderValues(const std::function<void(jinja::Dict&)>& bind,
+                                          const ChatOptions& options) const;
 
   const std::string& source() const { return *source_; }
 
@@ -69,4 +69,4 @@ class ChatTemplate {
   SpecialTokens special_tokens_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

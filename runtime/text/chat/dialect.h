@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 enum class CallStyle {
   kQwen,           // <tool_call>{"name": "f", "arguments": {}}</tool_call>
@@ -80,4 +80,4 @@ struct ChatDialect {
   std::vector<std::string_view> efforts;  // those of kEfforts that it takes as reasoning_effort
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -8,7 +8,7 @@
 
 #include "runtime/text/grammar/pattern.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 using grammar::Dfa;
@@ -23,9 +23,10 @@ constexpr std::string_view kGemmaNull = "None";
 class GemmaNotation final : public grammar::Notation {
  public:
   explicit GemmaNotation(grammar::Speller& speller)
-      : Notation(speller),
+      : grammar::Notation(speller),
         text_(speller, kGemmaQuote),
-        bare_keys_(CompilePattern(kBareKeyPattern, grammar::Match::kWhole, builder().budget())),
+        bare_keys_(
+            grammar::CompilePattern(kBareKeyPattern, grammar::Match::kWhole, builder().budget())),
         quote_(builder().Text(kGemmaQuote)) {}
 
   Expr StringIn(const Dfa& language) override { return Quoted(text_.In(language)); }
@@ -47,7 +48,7 @@ class GemmaNotation final : public grammar::Notation {
   }
 
   Expr KeyIn(const Dfa& names) override {
-    const Expr bare = speller().Text(Intersect(names, bare_keys_, builder().budget()));
+    const Expr bare = speller().Text(grammar::Intersect(names, bare_keys_, builder().budget()));
     return builder().Sequence({builder().Choice({bare, StringIn(names)}), speller().colon()});
   }
 
@@ -105,4 +106,4 @@ void GemmaArguments::ReadOutsideText(char c, std::string& json) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -15,7 +15,7 @@
 #include "runtime/text/chat/chat.h"
 #include "runtime/text/chat/template_probes.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 ptrdiff_t Rank(std::string_view effort) {
@@ -178,8 +178,8 @@ Status SetThinkingVariables(const ChatDialect& dialect, std::optional<bool> enab
   return OkStatus();
 }
 
-StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDialect& dialect,
-                                ChatTurns turns, ChatOptions options) {
+StatusOr<text::MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDialect& dialect,
+                                      ChatTurns turns, ChatOptions options) {
   for (size_t i = 0; i < turns.size(); ++i) {
     const Status fitted = FitMessage(dialect.style, turns[i]);
     if (!fitted.ok()) return WithContext(fitted, fmt::format("messages[{}]", i));
@@ -201,9 +201,9 @@ StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDia
   ArrangeTurns(rules, turns);
   if (dialect.embeds_results) EmbedResults(turns);
 
-  StatusOr<MarkedText> prompt = chat_template.Render(turns, options);
+  StatusOr<text::MarkedText> prompt = chat_template.Render(turns, options);
   if (prompt.ok() || !SimplifyTools(chat_template, dialect, tools)) return prompt;
   return chat_template.Render(turns, options);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

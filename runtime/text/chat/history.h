@@ -8,7 +8,7 @@
 #include "runtime/text/chat/chat_template.h"
 #include "runtime/text/chat/dialect.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 // Reshapes a chat into turns that a template shows whole. What is added to the end of a chat
 // changes nothing before its last turn, so the cached prefix stays.
@@ -33,7 +33,7 @@ Status SetThinkingVariables(const ChatDialect& dialect, std::optional<bool> enab
 // Renders a chat in a form that the template shows whole. Ids get the length that the template
 // insists on. For a template that does not render tools, they move into the messages' text with
 // their calls and results, in Qwen's style. The tools must be valid.
-StatusOr<MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDialect& dialect,
-                                std::vector<ChatMessage> turns, ChatOptions options);
+StatusOr<text::MarkedText> RenderChat(const ChatTemplate& chat_template, const ChatDialect& dialect,
+                                      std::vector<ChatMessage> turns, ChatOptions options);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -4,7 +4,7 @@
 
 #include "runtime/text/grammar/pattern.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 RawText::RawText(grammar::Speller& speller, std::string_view delimiter, std::string_view excluded)
     : speller_(speller) {
@@ -46,4 +46,4 @@ void AppendEscaped(std::string_view text, std::string& json) {
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

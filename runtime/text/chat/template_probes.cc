@@ -9,7 +9,7 @@
 #include "runtime/text/chat/answer_syntax.h"
 #include "runtime/text/chat/history.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 constexpr ReasoningTags kReasoningTags[] = {{"<think>", "</think>", "\n\n"},
@@ -92,7 +92,7 @@ class Sample {
 
   const std::vector<ChatMessage>& messages() const { return messages_; }
 
-  bool IsWholeIn(const StatusOr<MarkedText>& prompt) const {
+  bool IsWholeIn(const StatusOr<text::MarkedText>& prompt) const {
     if (!prompt.ok()) return false;
     size_t at = 0;
     for (const auto& [mark, in_order] : marks_) {
@@ -147,7 +147,7 @@ class Prober {
   }
 
   void LearnStyle() {
-    const StatusOr<MarkedText> rendered = template_.Render(
+    const StatusOr<text::MarkedText> rendered = template_.Render(
         {{"user", "Question"},
          {.role = "assistant", .calls = {{"a1b2c3d4e", "sample", R"({"x": 1})"}}},
          {.role = "tool", .content = "2", .name = "sample", .tool_call_id = "a1b2c3d4e"}},
@@ -207,7 +207,7 @@ ChatDialect DetectDialect(const ChatTemplate& chat_template, const JsonDocument&
 
 bool IgnoresMessages(const ChatTemplate& chat_template) {
   const Sample sample = Sample().Say("user");
-  const StatusOr<MarkedText> prompt = chat_template.Render(sample.messages(), ForProbe({}));
+  const StatusOr<text::MarkedText> prompt = chat_template.Render(sample.messages(), ForProbe({}));
   return prompt.ok() && !sample.IsWholeIn(prompt);
 }
 
@@ -225,4 +225,4 @@ bool RendersTool(const ChatTemplate& chat_template, const ChatDialect& dialect, 
   return chat_template.Render({{"user", "Question"}}, ForProbe(dialect, {tool})).ok();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

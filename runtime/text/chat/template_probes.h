@@ -7,7 +7,7 @@
 #include "runtime/text/chat/chat_template.h"
 #include "runtime/text/chat/dialect.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 
 // `variables` is for a template that renders nothing without a request's own.
 ChatDialect DetectDialect(const ChatTemplate& chat_template, const JsonDocument& variables = {});
@@ -19,4 +19,4 @@ bool ShowsRole(const ChatTemplate& chat_template, const ChatDialect& dialect,
                const std::string& role);
 bool RendersTool(const ChatTemplate& chat_template, const ChatDialect& dialect, const Tool& tool);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

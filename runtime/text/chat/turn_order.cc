@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 // The results that follow the turn at `place`.
@@ -221,4 +221,4 @@ void EmbedResults(ChatTurns& turns) {
   turns = std::move(embedded);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -9,7 +9,7 @@
 
 #include "runtime/text/chat/dialect.h"
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 using grammar::Dfa;
@@ -77,14 +77,14 @@ std::optional<std::string_view> TypedValue(std::string_view text, unsigned types
 // A parameter's value. What is nested in it is plain JSON.
 class XmlValueNotation final : public grammar::Notation {
  public:
-  XmlValueNotation(Notation& json, unsigned types)
-      : Notation(json.speller()),
+  XmlValueNotation(grammar::Notation& json, unsigned types)
+      : grammar::Notation(json.speller()),
         json_(json),
         text_(speller(), kXmlValueEnd, TypedPattern(types)) {}
 
   Expr StringIn(const Dfa& language) override { return text_.In(language); }
   Expr StringOfLength(grammar::Count length) override { return text_.OfLength(length); }
-  Notation& Inside(const std::string* /*key*/) override { return json_; }
+  grammar::Notation& Inside(const std::string* /*key*/) override { return json_; }
 
   std::vector<std::string> Spellings(const Json& value) override {
     if (value.is_string()) {
@@ -100,14 +100,14 @@ class XmlValueNotation final : public grammar::Notation {
   }
 
  private:
-  Notation& json_;
+  grammar::Notation& json_;
   RawText text_;
 };
 
 }  // namespace
 
 XmlNotation::XmlNotation(grammar::Speller& speller)
-    : Notation(speller),
+    : grammar::Notation(speller),
       json_(speller),
       keys_(speller, "\n"),
       key_start_(builder().Text(kXmlKeyStart)),
@@ -125,7 +125,7 @@ Expr XmlNotation::KeyIn(const Dfa& names) {
   declared.reserve(types_->declared.size());
   for (const auto& entry : types_->declared) declared.push_back(entry.first);
   grammar::Budget& budget = builder().budget();
-  const Expr name = keys_.In(Subtract(names, grammar::OneOf(declared, budget), budget));
+  const Expr name = keys_.In(grammar::Subtract(names, grammar::OneOf(declared, budget), budget));
   return builder().Sequence({key_start_, name, key_end_});
 }
 
@@ -136,7 +136,7 @@ Expr XmlNotation::Object(Expr properties, bool may_be_empty) {
 
 grammar::Notation& XmlNotation::Inside(const std::string* key) {
   const unsigned types = key != nullptr ? types_->Of(*key) : types_->others;
-  std::unique_ptr<Notation>& notation = values_[types];
+  std::unique_ptr<grammar::Notation>& notation = values_[types];
   if (notation == nullptr) notation = std::make_unique<XmlValueNotation>(json_, types);
   return *notation;
 }
@@ -186,4 +186,4 @@ void XmlArguments::ReadValue(char c, std::string& json) {
   place_ = ended ? Place::kOutside : Place::kString;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

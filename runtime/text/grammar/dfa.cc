@@ -103,8 +103,8 @@ bool CharSet::Contains(char32_t character) const {
 
 std::u32string CodePoints(std::string_view text) {
   std::u32string codes;
-  for (; !text.empty(); text.remove_prefix(FirstCharacter(text).size())) {
-    codes += static_cast<char32_t>(CodePoint(FirstCharacter(text)));
+  for (; !text.empty(); text.remove_prefix(text::FirstCharacter(text).size())) {
+    codes += static_cast<char32_t>(text::CodePoint(text::FirstCharacter(text)));
   }
   return codes;
 }

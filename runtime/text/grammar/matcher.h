@@ -84,7 +84,7 @@ class GrammarCache {
   static constexpr size_t kMaxBytes = size_t{128} << 20;
 
   // The tokenizer must outlive the cache, which indexes it when the first grammar comes.
-  GrammarCache(const Tokenizer& tokenizer, int rows, size_t max_bytes)
+  GrammarCache(const text::Tokenizer& tokenizer, int rows, size_t max_bytes)
       : tokenizer_(tokenizer), rows_(rows), max_bytes_(std::min(max_bytes, kMaxBytes)) {}
 
   // `key` has everything that the result of `compile` depends on.
@@ -100,7 +100,7 @@ class GrammarCache {
   std::shared_ptr<CompiledGrammar> Touch(const std::string& key);
   void Evict();
 
-  const Tokenizer& tokenizer_;
+  const text::Tokenizer& tokenizer_;
   const int rows_;
   const size_t max_bytes_;
   std::once_flag indexed_;

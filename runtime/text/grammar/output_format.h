@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace ropewalk {
+namespace ropewalk::grammar {
 
 inline constexpr size_t kMaxFormatChoices = 65'536;
 
@@ -17,4 +17,4 @@ struct OutputFormat {
   bool strict = true;  // otherwise, what a schema has that cannot be enforced is passed over
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::grammar

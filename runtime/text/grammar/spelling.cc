@@ -10,7 +10,7 @@ namespace {
 
 std::string Utf8(char32_t character) {
   std::string bytes;
-  AppendCodePoint(static_cast<int32_t>(character), bytes);
+  text::AppendCodePoint(static_cast<int32_t>(character), bytes);
   return bytes;
 }
 

@@ -23,7 +23,7 @@ uint8_t PlainLength(std::string_view bytes) {
 
 }  // namespace
 
-TokenIndex::TokenIndex(const Tokenizer& tokenizer, int rows)
+TokenIndex::TokenIndex(const text::Tokenizer& tokenizer, int rows)
     : plain_(kMaxShortLength + 1, Mask((rows + 31) / 32)), short_(plain_) {
   std::vector<std::pair<std::string_view, int32_t>> tokens;
   for (int32_t id = 0; id < rows; ++id) {

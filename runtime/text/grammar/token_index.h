@@ -37,7 +37,7 @@ class TokenIndex {
   };
 
   // Takes the tokens below `rows`, which is how many the model can produce.
-  TokenIndex(const Tokenizer& tokenizer, int rows);
+  TokenIndex(const text::Tokenizer& tokenizer, int rows);
 
   std::span<const Node> trie() const { return trie_; }
   size_t max_token_bytes() const { return max_token_bytes_; }

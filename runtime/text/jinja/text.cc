@@ -101,8 +101,8 @@ Text Text::AsMarkup(bool is_markup) const {
   return copy;
 }
 
-MarkedText Text::ToMarkedText() const {
-  MarkedText result{.text = std::string(view())};
+text::MarkedText Text::ToMarkedText() const {
+  text::MarkedText result{.text = std::string(view())};
   const std::string_view flags(marks(), size_);
   for (size_t begin = flags.find('\1'); begin != std::string_view::npos;) {
     const size_t end = std::min(flags.find('\0', begin), flags.size());

@@ -38,7 +38,7 @@ class Text {
   bool is_markup() const { return is_markup_; }
   Text AsMarkup(bool is_markup = true) const;
 
-  MarkedText ToMarkedText() const;
+  text::MarkedText ToMarkedText() const;
 
  private:
   struct Buffer;

@@ -9,7 +9,7 @@
 
 #include "base/utf8.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 // The place of the first space mark that follows something else.
@@ -200,4 +200,4 @@ void Bpe::EncodeByMerging(std::string_view word, Scratch& scratch,
   }
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

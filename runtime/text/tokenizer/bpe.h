@@ -13,7 +13,7 @@
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 #include "runtime/text/tokenizer/vocabulary.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 // Cuts a word into bytes or characters, then joins neighbours, the best-ranked pair first and the
 // leftmost of equals, in O(n log n). It never builds a control token.
@@ -81,4 +81,4 @@ class Bpe {
   std::vector<uint32_t> score_ranks_;  // by id
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

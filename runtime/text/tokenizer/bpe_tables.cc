@@ -6,7 +6,7 @@
 #include "runtime/formats/json_file.h"
 #include "runtime/text/tokenizer/tokenizer_json.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 class TableScanner {
@@ -57,8 +57,8 @@ class TableScanner {
     if (at_ >= json_.size()) return Expected("the end of a string");
     text = json_.substr(begin, at_++ - begin);
     if (!escaped) return OkStatus();
-    if (std::ssize(*spec_.storage) > kMaxJsonValues) {
-      return InvalidArgument("more than {} strings have escapes", kMaxJsonValues);
+    if (std::ssize(*spec_.storage) > formats::kMaxJsonValues) {
+      return InvalidArgument("more than {} strings have escapes", formats::kMaxJsonValues);
     }
 
     const auto value = nlohmann::json::parse(json_.substr(begin - 1, text.size() + 2), nullptr,
@@ -172,4 +172,4 @@ Status PlacePiece(std::string_view piece, int64_t id, TokenizerSpec& spec) {
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -10,7 +10,7 @@
 
 #include "base/utf8.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 // Both give nothing for empty text.
 inline std::string_view FirstCharacter(std::string_view text) {
@@ -52,4 +52,4 @@ inline bool IsWordCharacter(int32_t code) {
          code == 0x200D;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

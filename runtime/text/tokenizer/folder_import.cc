@@ -15,7 +15,7 @@
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 #include "runtime/text/tokenizer/word_piece.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 using Json = nlohmann::json;
@@ -45,7 +45,7 @@ Status ReadRules(const nlohmann::json& rules, TokenizerSpec& spec) {
 
 // Adds the suppressed tokens. The end tokens must be there already.
 Status ReadGenerationRules(const std::filesystem::path& folder, TokenizerSpec& spec) {
-  RW_ASSIGN_OR_RETURN(const nlohmann::json rules, ReadGenerationConfig(folder));
+  RW_ASSIGN_OR_RETURN(const nlohmann::json rules, formats::ReadGenerationConfig(folder));
   return WithContext(ReadRules(rules, spec), folder.string());
 }
 
@@ -66,7 +66,7 @@ struct ConfigFile {
 };
 
 StatusOr<ConfigFile> ReadOptional(const fs::path& path) {
-  StatusOr<Json> json = ReadJsonFile(path);
+  StatusOr<Json> json = formats::ReadJsonFile(path);
   if (absl::IsNotFound(json.status())) return ConfigFile{path.string(), nullptr};
   if (!json.ok()) return json.status();
   return ConfigFile{path.string(), *std::move(json)};
@@ -251,4 +251,4 @@ StatusOr<TokenizerSpec> ReadFolderTokenizer(const fs::path& folder) {
   return std::move(spec);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

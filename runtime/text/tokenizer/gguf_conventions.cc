@@ -6,7 +6,7 @@
 
 #include "runtime/text/tokenizer/word_piece.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 constexpr std::string_view kLlama3Regex =
@@ -56,7 +56,7 @@ constexpr std::string_view kFirstKey = "tokenizer.ggml.bos_token_id";
 constexpr std::string_view kSeparatorKey = "tokenizer.ggml.seperator_token_id";
 
 // By its usual spelling, or else by its key: converters have put wrong ids under these keys.
-StatusOr<int32_t> FindRole(const Metadata& metadata, std::string_view spelling,
+StatusOr<int32_t> FindRole(const formats::Metadata& metadata, std::string_view spelling,
                            std::string_view key, const TokenizerSpec& spec) {
   const auto found = std::ranges::find(spec.pieces, spelling);
   if (found != spec.pieces.end()) return static_cast<int32_t>(found - spec.pieces.begin());
@@ -95,7 +95,7 @@ void ApplySpacePrefix(std::string_view scheme, TokenizerSpec& spec) {
   spec.strips_leading_space = scheme != "none";
 }
 
-Status ReadGgufWordPiece(const Metadata& metadata, TokenizerSpec& spec) {
+Status ReadGgufWordPiece(const formats::Metadata& metadata, TokenizerSpec& spec) {
   const std::vector<bool> special = WhichAreSpecial(spec);
   for (size_t id = 0; id < spec.pieces.size(); ++id) {
     std::string_view& piece = spec.pieces[id];
@@ -125,7 +125,7 @@ Status ReadGgufWordPiece(const Metadata& metadata, TokenizerSpec& spec) {
   return OkStatus();
 }
 
-Status WriteGgufWordPiece(TokenizerSpec& spec, Metadata& out) {
+Status WriteGgufWordPiece(TokenizerSpec& spec, formats::Metadata& out) {
   const BertNormalizer normalizer = BertNormalizer::Of(spec.normalizer);
   TokenizerSpec known;
   normalizer.AddTo(known.normalizer);
@@ -153,4 +153,4 @@ Status WriteGgufWordPiece(TokenizerSpec& spec, Metadata& out) {
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -11,7 +11,7 @@
 #include "runtime/formats/metadata.h"
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 enum GgufTokenType : int32_t {
   kGgufNormal = 1,
@@ -74,13 +74,14 @@ void ApplySpacePrefix(std::string_view scheme, TokenizerSpec& spec);
 // A WordPiece vocabulary in GGUF, which marks the pieces that start a word, not the others.
 
 // For a spec that has the file's pieces and added tokens.
-Status ReadGgufWordPiece(const Metadata& metadata, TokenizerSpec& spec);
+Status ReadGgufWordPiece(const formats::Metadata& metadata, TokenizerSpec& spec);
 
 // Writes all but the tokens, and respells the spec's pieces for writing.
-Status WriteGgufWordPiece(TokenizerSpec& spec, Metadata& out);
+Status WriteGgufWordPiece(TokenizerSpec& spec, formats::Metadata& out);
 
 // Sets tokenizer.ggml.* and tokenizer.chat_template from a Hugging Face folder, padding the
 // vocabulary to `vocab_size`, the model's number of rows. What GGUF cannot express is an error.
-Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size, Metadata& metadata);
+Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size,
+                     formats::Metadata& metadata);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -9,7 +9,7 @@
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 #include "runtime/text/tokenizer/vocabulary.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 Status Inexpressible(std::string_view what) {
@@ -44,7 +44,7 @@ Status CheckAddedTokens(const TokenizerSpec& spec) {
   return OkStatus();
 }
 
-Status WriteTokens(const TokenizerSpec& spec, Metadata& out) {
+Status WriteTokens(const TokenizerSpec& spec, formats::Metadata& out) {
   std::vector<std::string> tokens(spec.pieces.begin(), spec.pieces.end());
   std::vector<int32_t> types(tokens.size(), kGgufNormal);
   for (size_t id = 0; id < tokens.size(); ++id) {
@@ -77,7 +77,7 @@ Status WriteTokens(const TokenizerSpec& spec, Metadata& out) {
   return OkStatus();
 }
 
-Status WriteMerges(const TokenizerSpec& spec, Metadata& out) {
+Status WriteMerges(const TokenizerSpec& spec, formats::Metadata& out) {
   std::vector<std::string> merges;
   merges.reserve(spec.merges.size());
   for (const auto& [left, right] : spec.merges) {
@@ -90,7 +90,7 @@ Status WriteMerges(const TokenizerSpec& spec, Metadata& out) {
   return OkStatus();
 }
 
-Status WriteByteLevel(TokenizerSpec& spec, Metadata& out) {
+Status WriteByteLevel(TokenizerSpec& spec, formats::Metadata& out) {
   // A family's last regex leaves no gaps, so removing the gaps is the same as keeping them.
   PreTokenizerStep* last = spec.pre_tokenizer.empty() ? nullptr : &spec.pre_tokenizer.back();
   if (last != nullptr && last->invert && last->matches == PreTokenizerStep::Matches::kRemoved) {
@@ -138,7 +138,8 @@ std::vector<float> ScoresFromMerges(const TokenizerSpec& spec, const Vocabulary&
   return scores;
 }
 
-Status WriteSentencePiece(TokenizerSpec& spec, const Vocabulary& vocabulary, Metadata& out) {
+Status WriteSentencePiece(TokenizerSpec& spec, const Vocabulary& vocabulary,
+                          formats::Metadata& out) {
   if (!spec.byte_fallback) return Inexpressible("lack of byte_fallback");
   SimplifySentencePiece(spec);
   for (const std::string_view scheme : kSpacePrefixes) {
@@ -155,7 +156,7 @@ Status WriteSentencePiece(TokenizerSpec& spec, const Vocabulary& vocabulary, Met
   return InexpressibleSteps(spec);
 }
 
-Status WriteRoles(const TokenizerSpec& spec, const Vocabulary& vocabulary, Metadata& out) {
+Status WriteRoles(const TokenizerSpec& spec, const Vocabulary& vocabulary, formats::Metadata& out) {
   if (spec.prefix_ids.size() > 1 || spec.suffix_ids.size() > 1 ||
       (!spec.suffix_ids.empty() &&
        (spec.end_ids.empty() || spec.suffix_ids[0] != spec.end_ids[0]))) {
@@ -186,7 +187,8 @@ Status WriteRoles(const TokenizerSpec& spec, const Vocabulary& vocabulary, Metad
 
 }  // namespace
 
-Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size, Metadata& metadata) {
+Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size,
+                     formats::Metadata& metadata) {
   RW_ASSIGN_OR_RETURN(TokenizerSpec spec, ReadFolderTokenizer(folder));
   if (vocab_size < std::ssize(spec.pieces) || vocab_size > kMaxTokens) {
     return InvalidArgument("the model's vocab_size is {}; its tokenizer needs {} to {}", vocab_size,
@@ -197,7 +199,7 @@ Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size, Me
   RW_RETURN_IF_ERROR(vocabulary.Init(spec));
   RW_RETURN_IF_ERROR(CheckAddedTokens(spec));
 
-  Metadata written;
+  formats::Metadata written;
   RW_RETURN_IF_ERROR(spec.word_piece   ? WriteGgufWordPiece(spec, written)
                      : spec.byte_level ? WriteByteLevel(spec, written)
                                        : WriteSentencePiece(spec, vocabulary, written));
@@ -208,4 +210,4 @@ Status AddVocabulary(const std::filesystem::path& folder, int64_t vocab_size, Me
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -8,7 +8,7 @@
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 #include "runtime/text/tokenizer/vocabulary.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 // Converters often record only one end token, so like llama.cpp we know the others by sight.
@@ -28,7 +28,7 @@ Status CheckOnePerToken(std::string_view key, size_t size, const TokenizerSpec& 
   return InvalidArgument("{} has {} entries for {} tokens", key, size, spec.pieces.size());
 }
 
-Status ReadTokens(const Metadata& metadata, TokenizerSpec& spec) {
+Status ReadTokens(const formats::Metadata& metadata, TokenizerSpec& spec) {
   RW_ASSIGN_OR_RETURN(const auto* tokens, metadata.GetStrings("tokenizer.ggml.tokens"));
   if (tokens->empty() || tokens->size() > kMaxTokens) {
     return InvalidArgument("tokenizer.ggml.tokens has {} entries; expected 1 to {}", tokens->size(),
@@ -62,7 +62,7 @@ Status ReadTokens(const Metadata& metadata, TokenizerSpec& spec) {
 }
 
 // Sorted, and empty if the key is missing. What can be no token's id is left out.
-StatusOr<std::vector<int32_t>> ReadIdSet(const Metadata& metadata, std::string_view key) {
+StatusOr<std::vector<int32_t>> ReadIdSet(const formats::Metadata& metadata, std::string_view key) {
   std::vector<int32_t> ids;
   if (metadata.Find(key) == nullptr) return ids;
   RW_ASSIGN_OR_RETURN(const std::vector<int64_t> stored, metadata.GetInts(key));
@@ -74,7 +74,7 @@ StatusOr<std::vector<int32_t>> ReadIdSet(const Metadata& metadata, std::string_v
 }
 
 // Some publishers convert Phi-3 as a Llama, and then only its name tells.
-bool IsPhi3(const Metadata& metadata) {
+bool IsPhi3(const formats::Metadata& metadata) {
   const std::string name = absl::AsciiStrToLower(metadata.GetString("general.name").value_or(""));
   return metadata.GetString("general.architecture").value_or("") == "phi3" ||
          std::ranges::any_of(std::array{"phi-3", "phi 3", "phi3"}, [&name](const char* spelling) {
@@ -82,7 +82,7 @@ bool IsPhi3(const Metadata& metadata) {
          });
 }
 
-Status ReadStripping(const Metadata& metadata, TokenizerSpec& spec) {
+Status ReadStripping(const formats::Metadata& metadata, TokenizerSpec& spec) {
   for (const auto& [key, strips] : kStripKeys) {
     RW_ASSIGN_OR_RETURN(const std::vector<int32_t> ids, ReadIdSet(metadata, key));
     for (AddedToken& token : spec.added) token.*strips = std::ranges::binary_search(ids, token.id);
@@ -95,7 +95,7 @@ Status ReadStripping(const Metadata& metadata, TokenizerSpec& spec) {
   return OkStatus();
 }
 
-Status ReadMerges(const Metadata& metadata, TokenizerSpec& spec) {
+Status ReadMerges(const formats::Metadata& metadata, TokenizerSpec& spec) {
   constexpr std::string_view kKey = "tokenizer.ggml.merges";
   RW_ASSIGN_OR_RETURN(const auto* merges, metadata.GetStrings(kKey));
   if (merges->size() > kMaxMerges) {
@@ -110,7 +110,7 @@ Status ReadMerges(const Metadata& metadata, TokenizerSpec& spec) {
   return OkStatus();
 }
 
-StatusOr<const ByteLevelFamily*> FindFamily(const Metadata& metadata) {
+StatusOr<const ByteLevelFamily*> FindFamily(const formats::Metadata& metadata) {
   RW_ASSIGN_OR_RETURN(const std::string name, metadata.GetString("tokenizer.ggml.pre", ""));
   if (name.empty()) {
     return Unimplemented(
@@ -123,7 +123,7 @@ StatusOr<const ByteLevelFamily*> FindFamily(const Metadata& metadata) {
   return Unimplemented("pre-tokenizer '{:.80}' (tokenizer.ggml.pre) is not supported", name);
 }
 
-Status ReadSentencePiece(const Metadata& metadata, TokenizerSpec& spec) {
+Status ReadSentencePiece(const formats::Metadata& metadata, TokenizerSpec& spec) {
   constexpr std::string_view kCollapseKey = "tokenizer.ggml.remove_extra_whitespaces";
   RW_ASSIGN_OR_RETURN(const bool collapses, metadata.GetBool(kCollapseKey, false));
   if (collapses) return Unimplemented("{} is not supported", kCollapseKey);
@@ -148,7 +148,7 @@ Status ReadSentencePiece(const Metadata& metadata, TokenizerSpec& spec) {
 }
 
 // Converters write -1 for "none", signed or not.
-StatusOr<std::optional<int32_t>> ReadId(const Metadata& metadata, std::string_view key,
+StatusOr<std::optional<int32_t>> ReadId(const formats::Metadata& metadata, std::string_view key,
                                         const TokenizerSpec& spec) {
   RW_ASSIGN_OR_RETURN(const int64_t id, metadata.GetInt(key, -1));
   if (id == -1 || id == 0xFFFFFFFF) return std::optional<int32_t>();
@@ -167,7 +167,7 @@ void EnsureAdded(std::optional<int32_t> id, TokenizerSpec& spec) {
   }
 }
 
-Status ReadGgufRoles(const Metadata& metadata, bool adds_bos, TokenizerSpec& spec) {
+Status ReadGgufRoles(const formats::Metadata& metadata, bool adds_bos, TokenizerSpec& spec) {
   RW_ASSIGN_OR_RETURN(spec.bos_id, ReadId(metadata, "tokenizer.ggml.bos_token_id", spec));
   RW_ASSIGN_OR_RETURN(std::optional<int32_t> eos_id, ReadId(metadata, kGgufEndKeys[0], spec));
   // SentencePiece's customary places.
@@ -214,7 +214,7 @@ Status ReadGgufRoles(const Metadata& metadata, bool adds_bos, TokenizerSpec& spe
 
 }  // namespace
 
-StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
+StatusOr<TokenizerSpec> ReadGgufTokenizer(const formats::Metadata& metadata) {
   RW_ASSIGN_OR_RETURN(const std::string model, metadata.GetString("tokenizer.ggml.model"));
   if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert") {
     return Unimplemented("tokenizer '{:.80}' (tokenizer.ggml.model) is not supported", model);
@@ -254,4 +254,4 @@ StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata) {
   return spec;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 struct ByteRange {
   size_t begin = 0;
@@ -19,4 +19,4 @@ struct MarkedText {
   std::vector<ByteRange> literal;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -9,7 +9,7 @@
 #include <vector>
 #include "runtime/text/tokenizer/characters.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 namespace {
 
@@ -262,4 +262,4 @@ std::vector<AddedTokenFinder::Match> AddedTokenFinder::FindAll(const FlaggedText
   return matches;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 inline constexpr char kPlainByte = '.';
 inline constexpr char kLiteralByte = 'L';
@@ -57,4 +57,4 @@ class AddedTokenFinder {
   std::bitset<256> first_bytes_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

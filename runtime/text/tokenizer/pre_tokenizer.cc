@@ -14,7 +14,7 @@
 
 #include "base/utf8.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 using Kind = PreTokenizerStep::Kind;
@@ -245,4 +245,4 @@ Status PreTokenizer::Split(size_t step, std::string_view text, bool first, Regex
   return flush();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -18,7 +18,7 @@ struct pcre2_real_jit_stack_8;
 struct pcre2_real_match_context_8;
 struct pcre2_real_match_data_8;
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 // PCRE2, taking patterns as tokenizer.json writes them, which is in Oniguruma's dialect.
 
@@ -88,4 +88,4 @@ class PreTokenizer {
   std::vector<Step> steps_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

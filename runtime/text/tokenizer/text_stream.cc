@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 size_t StopMatcher::Pattern::Next(size_t state, char byte) const {
   while (state > 0 && text[state] != byte) state = fallback[state - 1];
@@ -82,4 +82,4 @@ std::string_view TextStream::Visible(int32_t id) const {
   return tokenizer_->TokenBytes(id);
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -11,7 +11,7 @@
 #include "base/utf8.h"
 #include "runtime/text/tokenizer/tokenizer.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 // Passes on text that arrives in pieces, up to the first stop string to be completed (the longest,
 // if several end together). How the text is cut makes no difference. Each stop string costs
@@ -73,4 +73,4 @@ class TextStream {
   StopMatcher stops_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

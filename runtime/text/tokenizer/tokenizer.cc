@@ -13,7 +13,7 @@
 #include "runtime/text/tokenizer/vocabulary.h"
 #include "runtime/text/tokenizer/word_piece.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 constexpr size_t kMaxTextBytes = size_t{64} << 20;
@@ -137,12 +137,12 @@ struct Tokenizer::Impl {
 Tokenizer::Tokenizer(std::unique_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 Tokenizer::~Tokenizer() = default;
 
-StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::Load(const Checkpoint& checkpoint) {
+StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::Load(const formats::Checkpoint& checkpoint) {
   const std::optional<std::filesystem::path> folder = checkpoint.folder();
   return folder ? FromFolder(*folder) : FromMetadata(checkpoint.metadata());
 }
 
-StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromMetadata(const Metadata& metadata) {
+StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromMetadata(const formats::Metadata& metadata) {
   RW_ASSIGN_OR_RETURN(TokenizerSpec spec, ReadGgufTokenizer(metadata));
   auto tokenizer = FromSpec(std::move(spec));
   if (!tokenizer.ok()) return WithContext(tokenizer.status(), "tokenizer.ggml");
@@ -237,4 +237,4 @@ const std::map<std::string, std::string>& Tokenizer::template_tokens() const {
   return impl_->template_tokens;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -15,7 +15,7 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/text/tokenizer/marked_text.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 inline constexpr int64_t kMaxTemplateFileBytes = 1 << 20;
 
@@ -37,8 +37,8 @@ struct TokenizerSpec;
 class Tokenizer {
  public:
   // From the checkpoint's folder if it has one, and otherwise from its metadata.
-  static StatusOr<std::unique_ptr<Tokenizer>> Load(const Checkpoint& checkpoint);
-  static StatusOr<std::unique_ptr<Tokenizer>> FromMetadata(const Metadata& metadata);
+  static StatusOr<std::unique_ptr<Tokenizer>> Load(const formats::Checkpoint& checkpoint);
+  static StatusOr<std::unique_ptr<Tokenizer>> FromMetadata(const formats::Metadata& metadata);
   static StatusOr<std::unique_ptr<Tokenizer>> FromFolder(const std::filesystem::path& folder);
   ~Tokenizer();
 
@@ -87,4 +87,4 @@ class Tokenizer {
   std::unique_ptr<const Impl> impl_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

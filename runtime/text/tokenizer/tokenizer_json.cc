@@ -11,7 +11,7 @@
 #include "runtime/text/tokenizer/pre_tokenizer.h"
 #include "runtime/text/tokenizer/word_piece.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 using Json = nlohmann::json;
@@ -241,7 +241,7 @@ Status ReadPostProcessor(const Json& type, const Json& json, TokenizerJson& out)
 Status ReadDocument(std::string text, TokenizerJson& out) {
   TokenizerSpec& spec = out.spec;
   RW_ASSIGN_OR_RETURN(const std::string rest, TakeBpeTables(spec.Keep(std::move(text)), spec));
-  RW_ASSIGN_OR_RETURN(const Json root, ParseJson(rest));
+  RW_ASSIGN_OR_RETURN(const Json root, formats::ParseJson(rest));
 
   RW_RETURN_IF_ERROR(ReadSection("model", [&] { return ReadModel(root.at("model"), spec); }));
   RW_RETURN_IF_ERROR(ReadSection("added_tokens", [&] {
@@ -300,10 +300,10 @@ Status ReadAddedToken(const Json& token, int64_t id, TokenizerSpec& spec) {
 }
 
 StatusOr<TokenizerJson> ReadTokenizerJson(const std::filesystem::path& path) {
-  RW_ASSIGN_OR_RETURN(std::string text, ReadSavedText(path, kMaxJsonBytes));
+  RW_ASSIGN_OR_RETURN(std::string text, formats::ReadSavedText(path, formats::kMaxJsonBytes));
   TokenizerJson result;
   RW_RETURN_IF_ERROR(WithContext(ReadDocument(std::move(text), result), path.string()));
   return result;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

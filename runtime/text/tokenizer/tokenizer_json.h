@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 struct TokenizerJson {
   TokenizerSpec spec;
@@ -40,4 +40,4 @@ StatusOr<std::string> TakeBpeTables(std::string_view json, TokenizerSpec& spec);
 // Gives a piece its id, which must be free.
 Status PlacePiece(std::string_view piece, int64_t id, TokenizerSpec& spec);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <type_traits>
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 class SpecHasher {
@@ -82,4 +82,4 @@ void SettleTurnEnds(TokenizerSpec& spec) {
   std::erase_if(spec.end_ids, [&](int32_t id) { return spec.pieces[id] == "<|end|>"; });
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

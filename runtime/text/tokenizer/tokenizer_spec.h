@@ -15,7 +15,7 @@
 #include "base/status.h"
 #include "runtime/formats/metadata.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 inline constexpr int kTokenIdBits = 21;
 inline constexpr int64_t kMaxTokens = int64_t{1} << kTokenIdBits;
@@ -116,7 +116,7 @@ struct TokenizerSpec {
 
 // Every id in the result, but a suppressed one, is an index into its pieces. The metadata must
 // outlive it.
-StatusOr<TokenizerSpec> ReadGgufTokenizer(const Metadata& metadata);
+StatusOr<TokenizerSpec> ReadGgufTokenizer(const formats::Metadata& metadata);
 StatusOr<TokenizerSpec> ReadFolderTokenizer(const std::filesystem::path& folder);
 
 // Reads a merge that is written "left right".
@@ -135,4 +135,4 @@ std::optional<int32_t> FindPiece(const TokenizerSpec& spec, std::string_view pie
 // files may lack the token that ends a turn of calls, and Harmony's <|end|> ends only a message.
 void SettleTurnEnds(TokenizerSpec& spec);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

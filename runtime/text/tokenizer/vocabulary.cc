@@ -5,7 +5,7 @@
 
 #include "runtime/text/tokenizer/characters.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 constexpr size_t kMaxTokenBytes = 4096;
@@ -150,4 +150,4 @@ Status Vocabulary::Init(const TokenizerSpec& spec) {
   return OkStatus();
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 inline constexpr int32_t kNoToken = -1;
 
@@ -82,4 +82,4 @@ class Vocabulary {
   absl::flat_hash_set<int32_t, ByPiece, ByPiece> ids_{0, ByPiece{&pieces_}, ByPiece{&pieces_}};
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

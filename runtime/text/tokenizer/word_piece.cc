@@ -5,7 +5,7 @@
 
 #include "runtime/text/tokenizer/characters.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 Status WordPiece::Init(const TokenizerSpec& spec, const Vocabulary& vocabulary) {
   if (!spec.unknown_id) return InvalidArgument("WordPiece needs an unknown token, and has none");
@@ -66,4 +66,4 @@ void AddBertPreTokenizer(std::vector<PreTokenizerStep>& steps) {
   steps.push_back({.text = R"([\p{P}$+<=>^`|~])"});
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

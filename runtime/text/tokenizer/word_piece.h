@@ -11,7 +11,7 @@
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 #include "runtime/text/tokenizer/vocabulary.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 class WordPiece {
  public:
@@ -43,4 +43,4 @@ struct BertNormalizer {
 // Cuts at spaces, and around each punctuation mark.
 void AddBertPreTokenizer(std::vector<PreTokenizerStep>& steps);
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -21,11 +21,12 @@ class TensorClientTest : public testing::Test {
  protected:
   void SetUp() override {
     ASSERT_TRUE(gate_.Configure({}, metrics_).ok());
-    const TensorSettings settings = {.lease = std::chrono::seconds(2), .cpu_devices = 2};
-    host_ = TensorHost::Create(settings, "cpu", 1, models_, metrics_).value();
-    rpc_.emplace(ServiceContext{models_, dispatcher_, metrics_, gate_, host_.get()});
-    rpc_->Add(TensorService());
-    ASSERT_TRUE(rpc_->Start(ListenAddress{"127.0.0.1", 0}, {}).ok());
+    const server::tensors::TensorSettings settings = {.lease = std::chrono::seconds(2),
+                                                      .cpu_devices = 2};
+    host_ = server::tensors::TensorHost::Create(settings, "cpu", 1, models_, metrics_).value();
+    rpc_.emplace(server::api::ServiceContext{models_, dispatcher_, metrics_, gate_, host_.get()});
+    rpc_->Add(server::tensors::TensorService());
+    ASSERT_TRUE(rpc_->Start(server::net::ListenAddress{"127.0.0.1", 0}, {}).ok());
     client_.emplace(Client(fmt::format("127.0.0.1:{}", rpc_->port())));
   }
 
@@ -33,12 +34,12 @@ class TensorClientTest : public testing::Test {
     return client_->Get(tensor.value()).value().Elements<float>().value();
   }
 
-  Metrics metrics_;
-  Gate gate_;
-  ModelRegistry models_;
-  Dispatcher dispatcher_{models_, metrics_};
-  std::unique_ptr<TensorHost> host_;
-  std::optional<RpcServer> rpc_;
+  server::metrics::Metrics metrics_;
+  server::access::Gate gate_;
+  server::registry::ModelRegistry models_;
+  server::api::Dispatcher dispatcher_{models_, metrics_};
+  std::unique_ptr<server::tensors::TensorHost> host_;
+  std::optional<server::rpc::RpcServer> rpc_;
   std::optional<TensorClient> client_;
   const Array square_ = Array::Of<float>({2, 2}, {1, 2, 3, 4});
 };
@@ -114,7 +115,7 @@ TEST_F(TensorClientTest, RenewsWhatItHoldsAndFreesWhatItDrops) {
   ASSERT_TRUE(client_->Put(square_).ok());
   // A younger handle that nobody renews shows when a lease has run out.
   const tensor::Tensor orphan = tensor::Tensor::Allocate(host_->devices()[1], {}).value();
-  ASSERT_TRUE(Handles(host_->handles(), {}).Add(orphan).ok());
+  ASSERT_TRUE(server::tensors::Handles(host_->handles(), {}).Add(orphan).ok());
   while (host_->handles().expired() == 0)
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   EXPECT_EQ(host_->handles().expired(), 1);

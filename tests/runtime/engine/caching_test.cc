@@ -7,7 +7,7 @@
 #include "tests/runtime/engine/engine_fixture.h"
 #include "tests/support/slow_store.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 namespace fs = std::filesystem;
@@ -295,4 +295,4 @@ TEST_F(SpillTest, AFolderThatCannotBeMadeFailsTheLoad) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

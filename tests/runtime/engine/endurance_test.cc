@@ -7,7 +7,7 @@
 
 #include "tests/support/engine_harness.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 enum Feature : unsigned {
@@ -31,22 +31,25 @@ struct Features {
 constexpr int kEnduranceContext = 128;
 constexpr int kEnduranceVocabulary = 64;
 
-EngineRequest SteadyRequest(Random& random, const Features& features,
+EngineRequest SteadyRequest(check::Random& random, const Features& features,
                             const std::deque<std::vector<TokenId>>& chats) {
-  const auto sometimes = [&] { return Between(random, 0, 2) == 0; };
-  EngineRequest request = {.prompt = chats[Between(random, 0, static_cast<int>(chats.size()) - 1)]};
-  request.prompt.resize(std::min<size_t>(request.prompt.size(), Between(random, 0, 70)));
-  for (const TokenId token : RandomTokens(random, Between(random, 1, 5), kEnduranceVocabulary)) {
+  const auto sometimes = [&] { return check::Between(random, 0, 2) == 0; };
+  EngineRequest request = {
+      .prompt = chats[check::Between(random, 0, static_cast<int>(chats.size()) - 1)]};
+  request.prompt.resize(std::min<size_t>(request.prompt.size(), check::Between(random, 0, 70)));
+  for (const TokenId token :
+       RandomTokens(random, check::Between(random, 1, 5), kEnduranceVocabulary)) {
     request.prompt.push_back(token);
   }
   if (features.has(kShift)) request.context_shift = {sometimes() ? 20 : 0};
-  request.max_tokens = Between(random, 1, 3 * kEnduranceContext);
+  request.max_tokens = check::Between(random, 1, 3 * kEnduranceContext);
   request.sampling = {.temperature = sometimes() ? 0.0F : 3.0F, .seed = random()};
-  if (sometimes()) request.sampling.logit_bias = {{7, 30.0F}, {Between(random, 8, 20), 28.0F}};
-  request.priority = Between(random, 0, 8) == 0 ? 1 : 0;
+  if (sometimes())
+    request.sampling.logit_bias = {{7, 30.0F}, {check::Between(random, 8, 20), 28.0F}};
+  request.priority = check::Between(random, 0, 8) == 0 ? 1 : 0;
   request.tenant = sometimes() ? "other" : "one";
   if (features.has(kConstraint)) {
-    request.constraint = std::make_shared<RotatingConstraint>(Between(random, 1, 400));
+    request.constraint = std::make_shared<RotatingConstraint>(check::Between(random, 1, 400));
   }
   return request;
 }
@@ -89,7 +92,7 @@ TEST_P(Endurance, SteadyTrafficKeepsItsBitsAndLeaksNoPage) {
   StepCounter counter;
   const std::unique_ptr<Engine> engine = Engine::Load(models.target, options, &counter).value();
 
-  Random random(features.set);
+  check::Random random(features.set);
   std::deque<std::vector<TokenId>> chats(1);
   std::deque<std::pair<EngineRequest, Call>> open;
   for (int64_t tokens = 0; tokens < wanted || !open.empty(); open.pop_front()) {
@@ -102,7 +105,7 @@ TEST_P(Endurance, SteadyTrafficKeepsItsBitsAndLeaksNoPage) {
     auto& [request, call] = open.front();
     const Answer answer = call.Finish();
     ASSERT_TRUE(answer.end.ok()) << answer.end.status();
-    if (Between(random, 0, 19) == 0) {
+    if (check::Between(random, 0, 19) == 0) {
       ASSERT_EQ(answer.ids(), Generate(*plain, request).ids());
     }
     tokens += std::ssize(answer.tokens);
@@ -130,4 +133,4 @@ INSTANTIATE_TEST_SUITE_P(, Endurance, testing::ValuesIn(kFeatureSets),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -4,7 +4,7 @@
 
 #include "tests/support/engine_harness.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 
 class EngineFixture : public testing::Test {
  protected:
@@ -47,7 +47,7 @@ class EngineFixture : public testing::Test {
   MemoryCheckpoint model_ = RandomModel();
   StepCounter counter_;
   std::unique_ptr<Engine> engine_;
-  Random random_{4};
+  check::Random random_{4};
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -8,7 +8,7 @@
 #include "base/status_payload.h"
 #include "tests/runtime/engine/engine_fixture.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 using absl::StatusCode;
@@ -226,9 +226,10 @@ TEST_F(EngineTest, RacingCancelsAndDeadlinesEndEachRequestOnce) {
   std::atomic<int> ended = 0;
   for (int client = 0; client < 8; ++client) {
     clients.emplace_back([&, client] {
-      Random random(client);
+      check::Random random(client);
       for (int i = 0; i < 200; ++i) {
-        const auto deadline = Clock::now() + std::chrono::microseconds(Between(random, 0, 2000));
+        const auto deadline =
+            Clock::now() + std::chrono::microseconds(check::Between(random, 0, 2000));
         Call call(engine, {.prompt = {1, 2}, .max_tokens = 2, .deadline = deadline});
         if (i % 3 == 0) call.Cancel();
         const Answer answer = call.Finish();
@@ -259,4 +260,4 @@ TEST_F(EngineTest, ALoadCanBeAbandoned) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -3,7 +3,7 @@
 
 #include "tests/support/engine_harness.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 class TenTurns : public testing::TestWithParam<const char*> {};
@@ -15,13 +15,13 @@ TEST_P(TenTurns, RecomputeAtMost256OldTokensEach) {
   const auto engine = Engine::Load(model, {.device = "cpu", .threads = 1}).value();
   const auto alone =
       Engine::Load(model, {.device = "cpu", .threads = 1, .prefix_cache = false}).value();
-  Random random(1);
+  check::Random random(1);
   EngineRequest request = {.logprobs = true};
   for (int turn = 0; turn < 10; ++turn) {
     const auto old_tokens = static_cast<int>(request.prompt.size());
-    for (const TokenId token : RandomTokens(random, Between(random, 20, 400)))
+    for (const TokenId token : RandomTokens(random, check::Between(random, 20, 400)))
       request.prompt.push_back(token);
-    request.max_tokens = Between(random, 20, 600);
+    request.max_tokens = check::Between(random, 20, 600);
     const Answer answer = Generate(*engine, request);
     EXPECT_GE(answer.cached_tokens, old_tokens - 256) << "turn " << turn;
     if (turn == 9) {
@@ -73,4 +73,4 @@ TEST(Hybrid, ItsOwnHeadDraftsAndChangesNeitherOutputNorFingerprint) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 using testing::AllOf;
@@ -11,15 +11,15 @@ using testing::HasSubstr;
 constexpr int64_t kMiB = 1 << 20;
 
 // A page of 32 tokens takes 1 MiB.
-ModelConfig ConfigWithWindow(int window) {
-  ModelConfig config = {.context = 32768};
+models::ModelConfig ConfigWithWindow(int window) {
+  models::ModelConfig config = {.context = 32768};
   for (int layer = 0; layer < 16; ++layer) config.needs.AddCache({8, 64, window});
   return config;
 }
-const ModelConfig kConfig = ConfigWithWindow(0);
+const models::ModelConfig kConfig = ConfigWithWindow(0);
 
 StatusOr<MemoryPlan> Plan(int64_t spare_mib, const EngineOptions& options = {},
-                          const ModelConfig& config = kConfig) {
+                          const models::ModelConfig& config = kConfig) {
   return PlanMemory(config, options,
                     {(700 + 50 + 128 + spare_mib) * kMiB, 700 * kMiB, 50 * kMiB, 128 * kMiB});
 }
@@ -46,7 +46,7 @@ TEST(MemoryPlan, RefusesWhatDoesNotFitWithTheFigures) {
 }
 
 TEST(MemoryPlan, ASlidingWindowNeedsPagesOnlyForItself) {
-  const ModelConfig windowed = ConfigWithWindow(1024);
+  const models::ModelConfig windowed = ConfigWithWindow(1024);
   EXPECT_EQ(Plan(34, {}, windowed)->max_context, 32768);
   EXPECT_EQ(Plan(33, {}, windowed)->max_context, 33 * 32);
 }
@@ -67,4 +67,4 @@ TEST(MemoryPlan, TheHostsBudgetBindsOnlyTheCpu) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

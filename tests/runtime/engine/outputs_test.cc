@@ -6,7 +6,7 @@
 #include "runtime/engine/drafters.h"
 #include "tests/runtime/engine/engine_fixture.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 using testing::HasSubstr;
@@ -170,12 +170,12 @@ TEST_F(Embedding, TheLastStateGivesTheLogitsAndTheMeanAveragesEachPrefixesLast) 
   std::vector<double> sum(64);
   std::vector<float> last;
   for (auto end = prompt.begin() + 1; end <= prompt.end(); ++end) {
-    last =
-        Generate(*engine_, {.prompt = {prompt.begin(), end}, .pooling = Pooling::kLast}).embedding;
+    last = Generate(*engine_, {.prompt = {prompt.begin(), end}, .pooling = models::Pooling::kLast})
+               .embedding;
     ASSERT_EQ(last.size(), 64);
     for (int i = 0; i < 64; ++i) sum[i] += last[i];
   }
-  const Answer mean = Generate(*engine_, {.prompt = prompt, .pooling = Pooling::kMean});
+  const Answer mean = Generate(*engine_, {.prompt = prompt, .pooling = models::Pooling::kMean});
   EXPECT_EQ(mean.tokens.size(), 0);
   for (int i = 0; i < 64; ++i) EXPECT_NEAR(mean.embedding.at(i), sum[i] / 70, 1e-6);
 
@@ -189,4 +189,4 @@ TEST_F(Embedding, TheLastStateGivesTheLogitsAndTheMeanAveragesEachPrefixesLast) 
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -8,7 +8,7 @@
 #include "runtime/models/model.h"
 #include "tests/support/mixed_load.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 constexpr int kContext = 352;
@@ -26,7 +26,7 @@ class SameBits : public testing::TestWithParam<RandomModelShape> {
 
 TEST_P(SameBits, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
   const auto on_cpu = [](EngineOptions& options) { options.device = "cpu"; };
-  const ModelConfig config = ReadModelConfig(model_).value();
+  const models::ModelConfig config = models::ReadModelConfig(model_).value();
   const bool may_slide = config.can_shift && config.needs.kv_layout(DType::kF16).window == 0;
   ModelPair models(GetParam(), /*target_layers=*/GetParam().width > 64 ? 2 : 4);
   StepCounter counter;
@@ -94,13 +94,13 @@ TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
       {"gemma4", "rw2-cpu-094f1bf281cbb207 55f6df7f3850d231"},
       {"gpt-oss", "rw2-cpu-b092b1a16c95f392 917dd893128b0517"},
   };
-  Random random(1);
+  check::Random random(1);
   const EngineRequest request = {.prompt = RandomTokens(random, 270),
                                  .sampling = {.temperature = 0.9F, .top_p = 0.95F, .seed = 3},
                                  .max_tokens = 20,
                                  .top_logprobs = 2,
                                  .prompt_logprobs_from = 1};
-  for (const SimdTarget& target : SupportedSimdTargets()) {
+  for (const kernels::cpu::SimdTarget& target : kernels::cpu::SupportedSimdTargets()) {
     setenv("ROPEWALK_SIMD_TARGET", std::string(target.name).c_str(), /*overwrite=*/1);
     const std::unique_ptr<Engine> engine = Load({.threads = 2});
     unsetenv("ROPEWALK_SIMD_TARGET");
@@ -117,4 +117,4 @@ INSTANTIATE_TEST_SUITE_P(Models, SameBits, testing::ValuesIn(EveryKindOfModel())
                          [](const auto& test) { return test.param.TestName(); });
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

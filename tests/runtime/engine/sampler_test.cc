@@ -5,7 +5,7 @@
 #include <map>
 #include <tuple>
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 TEST(Sampler, RepetitionCountsThePromptButPresenceAndFrequencyCountOnlyTheOutput) {
@@ -52,4 +52,4 @@ TEST(Sampler, DraftsCountAsOutputForTheTokenAfterThemAlone) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

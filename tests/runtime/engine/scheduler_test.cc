@@ -8,7 +8,7 @@
 
 #include "tests/support/device_rows.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 using testing::ElementsAre;
@@ -30,7 +30,7 @@ class Simulation {
     return Add(std::vector(prompt, 0), {}, priority, tenant, outranks);
   }
 
-  Sequence& Add(std::vector<TokenId> prompt, ShiftRule shift, int priority = 0,
+  Sequence& Add(std::vector<TokenId> prompt, kv::ShiftRule shift, int priority = 0,
                 const std::string& tenant = "", bool outranks = false) {
     Sequence& sequence = sequences.emplace_back();
     sequence.tokens = std::move(prompt);
@@ -61,14 +61,14 @@ class Simulation {
   }
 
   std::deque<Sequence> sequences;
-  KvCache cache;
+  kv::KvCache cache;
   Scheduler scheduler;
   int preemptions = 0;
 
  private:
   using Page = std::array<uint64_t, kPageTokens>;
 
-  std::unique_ptr<Spill> MakeSpill(int pages) {
+  std::unique_ptr<kv::Spill> MakeSpill(int pages) {
     if (pages == 0) return nullptr;
     const auto download = [this](PageId page, std::span<std::byte> bytes) {
       return std::memcpy(bytes.data(), &slots_[page], sizeof(Page)) != nullptr;
@@ -76,8 +76,8 @@ class Simulation {
     const auto upload = [this](std::span<const std::byte> bytes, PageId page) {
       std::memcpy(&slots_[page], bytes.data(), sizeof(Page));
     };
-    return std::make_unique<Spill>(
-        SpillOptions{{MakeMemoryStore(pages * int64_t{424})}, sizeof(Page), download, upload});
+    return std::make_unique<kv::Spill>(kv::SpillOptions{
+        {kv::store::MakeMemoryStore(pages * int64_t{424})}, sizeof(Page), download, upload});
   }
 
   // Reads what the kernels' own Sight says that a token sees.
@@ -106,23 +106,23 @@ class Simulation {
 
 TEST(KvCache, APrefixLargerThanTheBoundOnReadsComesBackWhole) {
   constexpr int64_t kPageBytes = 24 << 20;
-  const std::shared_ptr<PageStore> store = MakeMemoryStore(6 * kPageBytes);
+  const std::shared_ptr<kv::store::PageStore> store = kv::store::MakeMemoryStore(6 * kPageBytes);
   const auto new_cache = [&] {
-    return KvCache({.pages = 6,
-                    .spill = std::make_unique<Spill>(SpillOptions{
-                        {store}, kPageBytes, [](auto...) { return true; }, [](auto...) {}})});
+    return kv::KvCache({.pages = 6,
+                        .spill = std::make_unique<kv::Spill>(kv::SpillOptions{
+                            {store}, kPageBytes, [](auto...) { return true; }, [](auto...) {}})});
   };
-  const auto compute = [](KvCache& cache, TokenId token) {
-    KvSequence sequence = {.tokens = std::vector(161, token), .prompt_size = 161};
+  const auto compute = [](kv::KvCache& cache, TokenId token) {
+    kv::KvSequence sequence = {.tokens = std::vector(161, token), .prompt_size = 161};
     cache.Reuse(sequence);
     cache.Advance(sequence, cache.Grow(sequence, 161, cache.pool().available()));
     cache.Release(sequence);
     return sequence.num_reused;
   };
-  KvCache full = new_cache();
+  kv::KvCache full = new_cache();
   compute(full, 1);
   compute(full, 2);
-  KvCache empty = new_cache();
+  kv::KvCache empty = new_cache();
   EXPECT_EQ(compute(empty, 1), 160);
   EXPECT_EQ(empty.pool().used(), 0);
 }
@@ -304,7 +304,7 @@ TEST(Scheduler, PriorityOrdersATenantsOwnSequencesUnlessItOutranksOthers) {
 }
 
 // The hog's context is the whole pool.
-constexpr ShiftRule kWholePool = {.context = 128, .kept = 32};
+constexpr kv::ShiftRule kWholePool = {.context = 128, .kept = 32};
 
 TEST(Scheduler, ATenantThatFillsThePoolGetsHalfOfTheTokens) {
   Simulation simulation(4, 512, 8, {0}, /*reuse=*/true);
@@ -367,42 +367,44 @@ TEST(Scheduler, OneTenantsLongPromptDoesNotHoldUpAnothers) {
 }
 
 TEST(Scheduler, RandomLoadsKeepEveryLimitReadTheRightPagesAndLeakNone) {
-  KvEvents events;
+  kv::KvEvents events;
   for (int seed = 0; seed < 90; ++seed) {
     SCOPED_TRACE(seed);
-    Random random(seed);
-    const int context = Between(random, 96, 400);
-    const std::vector<std::vector<int>> kinds = {{0}, {0, 40}, {Between(random, 1, 190)}};
+    check::Random random(seed);
+    const int context = check::Between(random, 96, 400);
+    const std::vector<std::vector<int>> kinds = {{0}, {0, 40}, {check::Between(random, 1, 190)}};
     const std::vector<int>& windows = kinds[seed % 3];
-    int pages = seed % 2 * Between(random, 0, 20);
-    for (const int window : windows) pages += MostPagesInReach(window, context);
-    const int budget = Between(random, 4, seed % 4 == 0 ? 40 : 400);
-    const int max_sequences = Between(random, 1, 4);
+    int pages = seed % 2 * check::Between(random, 0, 20);
+    for (const int window : windows) pages += kv::MostPagesInReach(window, context);
+    const int budget = check::Between(random, 4, seed % 4 == 0 ? 40 : 400);
+    const int max_sequences = check::Between(random, 1, 4);
     Simulation simulation(pages, budget, max_sequences, windows, /*reuse=*/seed % 7 != 0,
-                          seed % 5 < 2 ? Between(random, 1, 40) : 0);
+                          seed % 5 < 2 ? check::Between(random, 1, 40) : 0);
     std::map<Sequence*, std::vector<TokenId>> open;  // with the tokens that each must end with
     std::vector<TokenId> history(500, 1);
 
     for (int step = 0; step < 300 || !open.empty(); ++step) {
       ASSERT_LT(step, 100000) << "no progress";
-      if (step < 300 && Between(random, 0, 20) == 0) {
-        const bool shifts = Between(random, 0, 1) == 0;
-        const ShiftRule shift =
-            shifts ? ShiftRule{context, 32 * Between(random, 1, 2)} : ShiftRule{};
-        const int size = shifts ? Between(random, 2, 500) : Between(random, 2, context);
-        const int prompt_size = std::max(1, size - Between(random, 1, 80));
+      if (step < 300 && check::Between(random, 0, 20) == 0) {
+        const bool shifts = check::Between(random, 0, 1) == 0;
+        const kv::ShiftRule shift =
+            shifts ? kv::ShiftRule{context, 32 * check::Between(random, 1, 2)} : kv::ShiftRule{};
+        const int size =
+            shifts ? check::Between(random, 2, 500) : check::Between(random, 2, context);
+        const int prompt_size = std::max(1, size - check::Between(random, 1, 80));
         const std::vector prompt(history.begin(), history.begin() + prompt_size);
         Simulation alone(100, 512, 1, windows);
         const Sequence& expected = alone.Add(prompt, shift);
         while (expected.size() < size) alone.Step();
-        if (Between(random, 0, 2) == 0) std::ranges::copy(expected.tokens, history.begin());
-        const std::string tenant(1, static_cast<char>('a' + Between(random, 0, 2)));
-        open[&simulation.Add(prompt, shift, Between(random, 0, 1), tenant, tenant == "a")] =
+        if (check::Between(random, 0, 2) == 0) std::ranges::copy(expected.tokens, history.begin());
+        const std::string tenant(1, static_cast<char>('a' + check::Between(random, 0, 2)));
+        open[&simulation.Add(prompt, shift, check::Between(random, 0, 1), tenant, tenant == "a")] =
             expected.tokens;
       }
       bool any_ready = false;
       for (Sequence& sequence : simulation.sequences) {
-        if (Between(random, 0, sequence.paused ? 5 : 200) == 0) sequence.paused = !sequence.paused;
+        if (check::Between(random, 0, sequence.paused ? 5 : 200) == 0)
+          sequence.paused = !sequence.paused;
         any_ready |= !sequence.paused && open.contains(&sequence);
       }
       const auto chunks = simulation.Step();
@@ -417,11 +419,11 @@ TEST(Scheduler, RandomLoadsKeepEveryLimitReadTheRightPagesAndLeakNone) {
 
       std::map<PageId, int> holders;
       for (const auto& [sequence, expected] : open) {
-        for (const PageTable& table : sequence->tables) {
+        for (const kv::PageTable& table : sequence->tables) {
           for (const PageId page : table.pages) ++holders[page];
         }
       }
-      holders.erase(kNoPage);
+      holders.erase(kv::kNoPage);
       ASSERT_EQ(holders.size(), simulation.cache.pool().used());
       for (const auto& [page, count] : holders) {
         ASSERT_EQ(simulation.cache.pool().references(page), count);
@@ -435,7 +437,7 @@ TEST(Scheduler, RandomLoadsKeepEveryLimitReadTheRightPagesAndLeakNone) {
       });
     }
     EXPECT_EQ(simulation.cache.pool().available(), pages);
-    const KvEvents more = simulation.cache.TakeEvents();
+    const kv::KvEvents more = simulation.cache.TakeEvents();
     events.evicted += more.evicted;
     events.restored += more.restored;
   }
@@ -444,4 +446,4 @@ TEST(Scheduler, RandomLoadsKeepEveryLimitReadTheRightPagesAndLeakNone) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -3,12 +3,12 @@
 #include "runtime/engine/loader.h"
 #include "tests/support/mixed_load.h"
 
-namespace ropewalk {
+namespace ropewalk::engine {
 namespace {
 
 TEST(SameBitsOnCuda, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
   const auto on_cuda = [](EngineOptions& options) {
-    options.make_backend = [] { return cuda::MakeBackend({.graphs = true}); };
+    options.make_backend = [] { return kernels::cuda::MakeBackend({.graphs = true}); };
   };
   ModelPair models({.width = 32, .hidden = 32, .heads = 2, .kv_heads = 1}, /*target_layers=*/2);
   StepCounter counter;
@@ -26,7 +26,7 @@ TEST(SameBitsOnCuda, EachRequestOfAMixedLoadMatchesItselfRunAlone) {
 
 TEST(SameBitsOnCuda, TwoStepsInFlightAndASlowFolderChangeNothing) {
   const auto on_cuda = [](EngineOptions& options) {
-    options.make_backend = [] { return cuda::MakeBackend({.graphs = true}); };
+    options.make_backend = [] { return kernels::cuda::MakeBackend({.graphs = true}); };
   };
   for (const char* architecture : {"llama", "qwen35"}) {
     const ModelPair models(
@@ -44,7 +44,7 @@ TEST(SameBitsOnCuda, TwoStepsInFlightAndASlowFolderChangeNothing) {
 
 TEST(Batch, GivenRowsTakeThePlaceOfTokensAndPositionsAreApartFromTheCache) {
   const MemoryCheckpoint checkpoint = RandomModel();
-  const EngineOptions on_cuda = {.make_backend = [] { return cuda::MakeBackend({}); }};
+  const EngineOptions on_cuda = {.make_backend = [] { return kernels::cuda::MakeBackend({}); }};
   for (const EngineOptions& options : {EngineOptions{.device = "cpu"}, on_cuda}) {
     const LoadedModel model = LoadOnDevice(checkpoint, options).value();
     ModelRunner& runner = *model.runner;
@@ -78,7 +78,7 @@ TEST(Batch, GivenRowsTakeThePlaceOfTokensAndPositionsAreApartFromTheCache) {
 
 TEST(SameBitsOnCuda, RecurrentStatesAreSavedRestoredAndTakenBack) {
   const auto on_cuda = [](EngineOptions& options) {
-    options.make_backend = [] { return cuda::MakeBackend({.graphs = true}); };
+    options.make_backend = [] { return kernels::cuda::MakeBackend({.graphs = true}); };
   };
   const ModelPair models({.architecture = "qwen35",
                           .width = 32,
@@ -96,4 +96,4 @@ TEST(SameBitsOnCuda, RecurrentStatesAreSavedRestoredAndTakenBack) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::engine

@@ -3,7 +3,7 @@
 #include "runtime/formats/gguf.h"
 #include "tests/runtime/formats/test_files.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 namespace {
 
 std::string Text(std::string_view text) { return BytesOf<uint64_t>(text.size()).append(text); }
@@ -177,4 +177,4 @@ TEST_F(Gguf, AFailedWriteLeavesTheOldFileAndNothingElse) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

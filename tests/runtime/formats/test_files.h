@@ -16,7 +16,7 @@
 #include "kernels/quant/codec.h"
 #include "runtime/formats/checkpoint.h"
 
-namespace ropewalk {
+namespace ropewalk::formats {
 
 MATCHER_P(FailsWith, text, "") {
   *result_listener << arg.status();
@@ -124,4 +124,4 @@ class MemoryCheckpoint : public Checkpoint {
   std::map<std::string, std::vector<std::byte>> data_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::formats

@@ -9,7 +9,7 @@
 #include "runtime/hub/hub_files.h"
 #include "tests/runtime/formats/test_files.h"
 
-namespace ropewalk {
+namespace ropewalk::hub {
 namespace {
 
 using testing::ElementsAre;
@@ -27,8 +27,8 @@ TEST(Hub, ATagIsAWholeWordOfAnyCase) {
   EXPECT_THAT(Parts(listing, ""), ElementsAre("m-q4_k_m.gguf"));
   EXPECT_THAT(Parts(listing, "b/m-Q8_0"), ElementsAre("b/m-Q8_0.gguf"));
   EXPECT_THAT(Parts({"only-Q8_0.gguf"}, ""), ElementsAre("only-Q8_0.gguf"));
-  EXPECT_THAT(ChooseModelFiles(listing, "Q8_0"), FailsWith("colon: a/m-Q8_0, b/m-Q8_0"));
-  EXPECT_THAT(ChooseModelFiles(listing, "Q4_K"), FailsWith("no GGUF file is tagged Q4_K"));
+  EXPECT_THAT(ChooseModelFiles(listing, "Q8_0"), formats::FailsWith("colon: a/m-Q8_0, b/m-Q8_0"));
+  EXPECT_THAT(ChooseModelFiles(listing, "Q4_K"), formats::FailsWith("no GGUF file is tagged Q4_K"));
 }
 
 TEST(Hub, ASplitModelNeedsEveryPartAndYieldsToAWholeFile) {
@@ -36,13 +36,13 @@ TEST(Hub, ASplitModelNeedsEveryPartAndYieldsToAWholeFile) {
   const std::string second = "Q6_K/m-00002-of-00002.gguf";
   EXPECT_THAT(Parts({second, first}, "Q6_K"), ElementsAre(first, second));
   EXPECT_THAT(Parts({first, "Q6_K/m.gguf", second}, "Q6_K"), ElementsAre("Q6_K/m.gguf"));
-  EXPECT_THAT(ChooseModelFiles({first}, "Q6_K"), FailsWith(second + " is missing"));
+  EXPECT_THAT(ChooseModelFiles({first}, "Q6_K"), formats::FailsWith(second + " is missing"));
 }
 
 TEST(Hub, SafetensorsWinUnlessThereIsATag) {
   EXPECT_THAT(Parts({"config.json", "model.safetensors", "m-Q4_K_M.gguf"}, ""), ElementsAre());
   EXPECT_THAT(ChooseModelFiles({"config.json", "model.safetensors"}, "Q8_0"),
-              FailsWith("pass --quantize Q8_0"));
+              formats::FailsWith("pass --quantize Q8_0"));
 }
 
 TEST(Hub, MistypedPathsAreNotHubIds) {
@@ -50,7 +50,7 @@ TEST(Hub, MistypedPathsAreNotHubIds) {
   for (const char* text :
        {"", "name", "/name", "./name", "../name", "a/b/c", "a/..", "a/b:", "a b/c", "a--b/c",
         "a/b?x=1", "models/m.gguf", "a/b:../c", "a/b@", "a/b@../c", "a/b@/c", "a/b@c?d", "a@b/c"}) {
-    EXPECT_THAT(ParseHubId(text), FailsWith("no such file or folder")) << text;
+    EXPECT_THAT(ParseHubId(text), formats::FailsWith("no such file or folder")) << text;
   }
 }
 
@@ -62,7 +62,7 @@ TEST(Hub, CancellingEndsACallToAHubThatNeverAnswers) {
   ASSERT_EQ(listen(listener, 1), 0);
   ASSERT_EQ(getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size), 0);
   setenv("no_proxy", "127.0.0.1", 1);
-  const ScratchFolder cache;
+  const formats::ScratchFolder cache;
   const HubOptions options = {
       .endpoint = fmt::format("http://127.0.0.1:{}", ntohs(address.sin_port)),
       .cache = cache.path(),
@@ -77,4 +77,4 @@ TEST(Hub, CancellingEndsACallToAHubThatNeverAnswers) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::hub

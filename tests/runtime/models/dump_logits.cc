@@ -9,22 +9,22 @@
 #include "runtime/engine/scheduler.h"
 #include "runtime/models/model.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
-Status DumpLogits(const char* path, Sequence& sequence, bool predict) {
+Status DumpLogits(const char* path, engine::Sequence& sequence, bool predict) {
   RW_ASSIGN_OR_RETURN(const auto checkpoint, OpenCheckpoint(path));
-  const EngineOptions options = {
+  const engine::EngineOptions options = {
       .max_context = sequence.size(), .kv_type = DType::kF32, .own_drafts = predict};
-  RW_ASSIGN_OR_RETURN(const LoadedModel model, LoadOnDevice(*checkpoint, options));
-  ModelRunner* runner = model.runner.get();
-  Scheduler scheduler(*model.cache, runner->logit_rows(), 1);
+  RW_ASSIGN_OR_RETURN(const engine::LoadedModel model, engine::LoadOnDevice(*checkpoint, options));
+  engine::ModelRunner* runner = model.runner.get();
+  engine::Scheduler scheduler(*model.cache, runner->logit_rows(), 1);
   scheduler.Add(sequence);
   std::vector<float> row(model.info.vocab_size);
   while (sequence.gap() > 0) {
-    const StepPlan& plan = scheduler.Plan();
+    const engine::StepPlan& plan = scheduler.Plan();
     scheduler.FinishPlan();
-    Batch batch;
+    engine::Batch batch;
     batch.Add(sequence, plan.chunks[0].first, plan.chunks[0].end());
     for (int i = 0; i < batch.rows(); ++i) batch.output_rows.push_back(i);
     Rows hidden = runner->Forward(batch);
@@ -47,15 +47,15 @@ Status DumpLogits(const char* path, Sequence& sequence, bool predict) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::models
 
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
   const bool predict = argv[1] == std::string("--predict");
   const int model = predict ? 2 : 1;
-  ropewalk::Sequence sequence;
+  ropewalk::engine::Sequence sequence;
   for (int i = model + 1; i < argc; ++i) sequence.tokens.push_back(std::stoi(argv[i]));
-  const absl::Status status = ropewalk::DumpLogits(argv[model], sequence, predict);
+  const absl::Status status = ropewalk::models::DumpLogits(argv[model], sequence, predict);
   if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
   return status.ok() ? 0 : 1;
 }

@@ -6,7 +6,7 @@
 #include "runtime/models/model.h"
 #include "tests/runtime/formats/test_files.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 using nlohmann::json;
@@ -19,15 +19,15 @@ std::string SafetensorsOf(const Shapes& shapes, const std::string& patch = "{}")
   std::string data;
   for (const auto& [name, shape] : shapes) {
     const size_t begin = data.size();
-    const TensorInfo info{name, DType::kBF16, shape};
+    const formats::TensorInfo info{name, DType::kBF16, shape};
     for (int i = 0; i < info.rows() * info.columns(); ++i) {
-      data += BytesOf(static_cast<float>(i)).substr(2);
+      data += formats::BytesOf(static_cast<float>(i)).substr(2);
     }
     header[name] = {{"dtype", "BF16"}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
   }
   header.merge_patch(json::parse(patch));
   const std::string text = header.dump() + "  ";
-  return BytesOf<uint64_t>(text.size()) + text + data;
+  return formats::BytesOf<uint64_t>(text.size()) + text + data;
 }
 
 // Width 2 with two heads of 4, so the head size cannot be derived from the width.
@@ -41,21 +41,22 @@ Shapes LlamaShapes() {
   return shapes;
 }
 
-std::vector<float> Values(const Checkpoint& model, std::string_view name, int64_t step = 3) {
-  const TensorInfo& tensor = *model.Find(name);
+std::vector<float> Values(const formats::Checkpoint& model, std::string_view name,
+                          int64_t step = 3) {
+  const formats::TensorInfo& tensor = *model.Find(name);
   std::vector<float> values(tensor.rows() * tensor.columns());
-  DecodeValues(tensor.type, ReadTensor(model, tensor, step).value().data(), values);
+  DecodeValues(tensor.type, formats::ReadTensor(model, tensor, step).value().data(), values);
   return values;
 }
 
 class HfFolder : public testing::Test {
  protected:
-  StatusOr<std::unique_ptr<Checkpoint>> Open(const std::string& changes = "{}") {
+  StatusOr<std::unique_ptr<formats::Checkpoint>> Open(const std::string& changes = "{}") {
     return OpenWith(SafetensorsOf(shapes_), changes);
   }
 
-  StatusOr<std::unique_ptr<Checkpoint>> OpenWith(const std::string& weights,
-                                                 const std::string& changes = "{}") {
+  StatusOr<std::unique_ptr<formats::Checkpoint>> OpenWith(const std::string& weights,
+                                                          const std::string& changes = "{}") {
     json config = json::parse(R"({"model_type": "llama", "hidden_size": 2, "head_dim": 4,
         "num_attention_heads": 2, "num_key_value_heads": 1, "num_hidden_layers": 1,
         "intermediate_size": 3, "vocab_size": 3, "tie_word_embeddings": true})");
@@ -77,7 +78,7 @@ class HfFolder : public testing::Test {
     return model->metadata().GetInt(architecture + ".attention.sliding_window", 0).value();
   }
 
-  ScratchFolder folder_;
+  formats::ScratchFolder folder_;
   Shapes shapes_ = LlamaShapes();
 };
 
@@ -185,9 +186,10 @@ TEST_F(HfFolder, WhatWouldChangeTheArithmeticIsRefusedByName) {
       {R"({"num_hidden_layers": 2})", "model.layers.1.input_layernorm.weight, which is missing"},
       {R"({"mlp_bias": true})", "gate_proj.bias, which is missing"},
   };
-  for (const auto& [changes, message] : cases) EXPECT_THAT(Open(changes), FailsWith(message));
+  for (const auto& [changes, message] : cases)
+    EXPECT_THAT(Open(changes), formats::FailsWith(message));
   AddBiases({{"v", {4}}});
-  EXPECT_THAT(Open(), FailsWith("v_proj.bias is not part of the model"));
+  EXPECT_THAT(Open(), formats::FailsWith("v_proj.bias is not part of the model"));
 }
 
 TEST_F(HfFolder, EachLieInASafetensorsHeaderIsNamed) {
@@ -204,13 +206,13 @@ TEST_F(HfFolder, EachLieInASafetensorsHeaderIsNamed) {
   };
   for (const auto& [entry, message] : cases) {
     const std::string patch = fmt::format(R"({{"model.norm.weight": {}}})", entry);
-    EXPECT_THAT(OpenWith(SafetensorsOf(shapes_, patch)), FailsWith(message));
+    EXPECT_THAT(OpenWith(SafetensorsOf(shapes_, patch)), formats::FailsWith(message));
   }
   std::string bytes = SafetensorsOf(shapes_);
   --bytes[0];
-  EXPECT_THAT(OpenWith(bytes), FailsWith("its header describes"));
+  EXPECT_THAT(OpenWith(bytes), formats::FailsWith("its header describes"));
   bytes[7] = 1;
-  EXPECT_THAT(OpenWith(bytes), FailsWith("the header's length"));
+  EXPECT_THAT(OpenWith(bytes), formats::FailsWith("the header's length"));
 }
 
 TEST_F(HfFolder, TruncatedWeightsAreRefusedAndMutatedOnesAreRefusedOrReadInFull) {
@@ -218,13 +220,14 @@ TEST_F(HfFolder, TruncatedWeightsAreRefusedAndMutatedOnesAreRefusedOrReadInFull)
   ASSERT_TRUE(Open().ok());
   for (size_t size = 0; size < bytes.size(); ++size) {
     folder_.Write("model.safetensors", bytes.substr(0, size));
-    EXPECT_THAT(OpenCheckpoint(folder_.path()), FailsWith("truncated")) << size;
+    EXPECT_THAT(OpenCheckpoint(folder_.path()), formats::FailsWith("truncated")) << size;
   }
   std::mt19937 random(1);
   int opened = 0;
   for (int i = 0; i < 3000; ++i) {
-    folder_.Write("model.safetensors", Mutated(bytes, bytes.size(), "01289-,[]\"", random));
-    opened += OpenedAndReads(OpenCheckpoint(folder_.path()));
+    folder_.Write("model.safetensors",
+                  formats::Mutated(bytes, bytes.size(), "01289-,[]\"", random));
+    opened += formats::OpenedAndReads(OpenCheckpoint(folder_.path()));
   }
   EXPECT_THAT(opened, testing::AllOf(testing::Gt(10), testing::Lt(2900)));
 }
@@ -242,29 +245,31 @@ TEST_F(HfFolder, ShardsAreJoinedAndMustLieInTheFolder) {
     return OpenCheckpoint(folder_.path());
   };
   EXPECT_THAT(Values(*open("b.safetensors").value(), "output_norm.weight"), ElementsAre(0, 1));
-  EXPECT_THAT(open("c.safetensors"), FailsWith("in another shard too"));
-  EXPECT_THAT(open("d.safetensors"), FailsWith("d.safetensors: No such file"));
-  EXPECT_THAT(open("../b.safetensors"), FailsWith("in the same folder"));
+  EXPECT_THAT(open("c.safetensors"), formats::FailsWith("in another shard too"));
+  EXPECT_THAT(open("d.safetensors"), formats::FailsWith("d.safetensors: No such file"));
+  EXPECT_THAT(open("../b.safetensors"), formats::FailsWith("in the same folder"));
 }
 
 TEST(JsonFile, ReadsWhatPythonAndWindowsWrite) {
-  EXPECT_EQ(ParseJson("\xEF\xBB\xBF[NaN, -Infinity, \"NaN \\\" Infinity\"]\r\n").value().dump(),
-            R"([null,null,"NaN \" Infinity"])");
+  EXPECT_EQ(
+      formats::ParseJson("\xEF\xBB\xBF[NaN, -Infinity, \"NaN \\\" Infinity\"]\r\n").value().dump(),
+      R"([null,null,"NaN \" Infinity"])");
 }
 
 TEST(JsonFile, EnforcesItsLimitsAndLocatesErrors) {
-  EXPECT_TRUE(ParseJson(std::string(64, '[') + std::string(64, ']')).ok());
-  EXPECT_TRUE(ParseJson('"' + std::string(100, '[') + '"').ok());
-  EXPECT_THAT(ParseJson(std::string(65, '[')), FailsWith("nested more than 64"));
-  EXPECT_THAT(ParseJson(std::string(kMaxJsonValues + 1, ',')), FailsWith("8000000 values"));
-  EXPECT_THAT(ParseJson("{\n\"a\": 1,}"), FailsWith("line 2"));
-  EXPECT_THAT(ParseJson("\"\\"), FailsWith("not valid JSON"));
-  const ScratchFolder folder;
+  EXPECT_TRUE(formats::ParseJson(std::string(64, '[') + std::string(64, ']')).ok());
+  EXPECT_TRUE(formats::ParseJson('"' + std::string(100, '[') + '"').ok());
+  EXPECT_THAT(formats::ParseJson(std::string(65, '[')), formats::FailsWith("nested more than 64"));
+  EXPECT_THAT(formats::ParseJson(std::string(formats::kMaxJsonValues + 1, ',')),
+              formats::FailsWith("8000000 values"));
+  EXPECT_THAT(formats::ParseJson("{\n\"a\": 1,}"), formats::FailsWith("line 2"));
+  EXPECT_THAT(formats::ParseJson("\"\\"), formats::FailsWith("not valid JSON"));
+  const formats::ScratchFolder folder;
   const auto path = folder.Write("list.json", "[]");
-  EXPECT_THAT(ReadJsonFile(path), FailsWith("list.json: expected a JSON object"));
-  std::filesystem::resize_file(path, kMaxJsonBytes + 1);
-  EXPECT_THAT(ReadJsonFile(path), FailsWith("the limit is"));
+  EXPECT_THAT(formats::ReadJsonFile(path), formats::FailsWith("list.json: expected a JSON object"));
+  std::filesystem::resize_file(path, formats::kMaxJsonBytes + 1);
+  EXPECT_THAT(formats::ReadJsonFile(path), formats::FailsWith("the limit is"));
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -6,26 +6,26 @@
 #include "runtime/models/decoder_config.h"
 #include "tests/support/random_model.h"
 
-namespace ropewalk {
+namespace ropewalk::models {
 namespace {
 
 using testing::HasSubstr;
 
 // Returns the bytes of weights held.
-StatusOr<int64_t> Load(const Checkpoint& checkpoint) {
+StatusOr<int64_t> Load(const formats::Checkpoint& checkpoint) {
   RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadModelConfig(checkpoint));
-  const std::unique_ptr<Backend> backend = MakeCpuBackend(1).value();
-  WeightStore store(checkpoint, *backend);
+  const std::unique_ptr<kernels::Backend> backend = kernels::cpu::MakeCpuBackend(1).value();
+  nn::WeightStore store(checkpoint, *backend);
   RW_RETURN_IF_ERROR(LoadModel(config, store).status());
   return store.bytes();
 }
 
-std::string Error(const Checkpoint& checkpoint) {
+std::string Error(const formats::Checkpoint& checkpoint) {
   return std::string(Message(Load(checkpoint).status()));
 }
 
 TEST(LoadModel, RefusesAnUnsupportedOrImpossibleSettingByName) {
-  const std::tuple<const char*, MetadataValue, const char*> cases[] = {
+  const std::tuple<const char*, formats::MetadataValue, const char*> cases[] = {
       {"general.architecture", std::string("mamba"), "architecture 'mamba' is not supported"},
       {"llama.rope.scaling.type", std::string("dynamic"), "RoPE scaling 'dynamic' is not"},
       {"llama.rope.scaling.type", std::string("yarn"), "'yarn' needs --rope-factor"},
@@ -85,7 +85,8 @@ TEST(ModelConfig, RefusesRopeFlagsThatCannotApply) {
 
 TEST(ModelConfig, DeclaresCachesWithoutReadingWeights) {
   struct Unreadable : MemoryCheckpoint {
-    Status ReadRows(const TensorInfo& tensor, int64_t, std::span<std::byte>) const override {
+    Status ReadRows(const formats::TensorInfo& tensor, int64_t,
+                    std::span<std::byte>) const override {
       ADD_FAILURE() << tensor.name << " was read";
       return OkStatus();
     }
@@ -113,7 +114,7 @@ TEST(LoadModel, NeedsTheBiasesOfAnArchitectureThatHasThem) {
 
 TEST(LoadModel, HoldsATiedTableOnceWithOrWithoutAnOutputMatrix) {
   MemoryCheckpoint model = RandomModel({.types = {DType::kF16}});
-  const TensorInfo output = *model.Find("output.weight");
+  const formats::TensorInfo output = *model.Find("output.weight");
   const int64_t untied = Load(model).value();
 
   std::vector<float> table = model.Values("token_embd.weight");
@@ -127,4 +128,4 @@ TEST(LoadModel, HoldsATiedTableOnceWithOrWithoutAnOutputMatrix) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::models

@@ -8,7 +8,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "runtime/nn/pass.h"
 
-namespace ropewalk {
+namespace ropewalk::nn {
 namespace {
 
 TEST(Needs, EveryLayerHasASlotOfItsOwnInAGroupOfItsKind) {
@@ -50,7 +50,7 @@ TEST(Workspace, OnlyTheScratchOfDifferentLayersOverlaps) {
   Workspace workspace(needs, kRows);
   EXPECT_EQ(workspace.bytes(), kRows * (64 + 32 + 32 + 96) * sizeof(float));
 
-  const std::unique_ptr<Backend> backend = MakeCpuBackend(1).value();
+  const std::unique_ptr<kernels::Backend> backend = kernels::cpu::MakeCpuBackend(1).value();
   ASSERT_TRUE(workspace.Allocate(*backend).ok());
   const float* next = workspace.At(first, kRows).data;
   for (const Scratch& scratch : {first, second, branch, q, k}) {
@@ -61,4 +61,4 @@ TEST(Workspace, OnlyTheScratchOfDifferentLayersOverlaps) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::nn

@@ -6,7 +6,7 @@
 #include "runtime/formats/gguf.h"
 #include "tests/runtime/formats/test_files.h"
 
-namespace ropewalk {
+namespace ropewalk::quantize {
 namespace {
 
 std::vector<float> RoundTrip(DType type, std::vector<float> values) {
@@ -17,8 +17,8 @@ std::vector<float> RoundTrip(DType type, std::vector<float> values) {
 }
 
 // Eight layers, with a row count that is no multiple of anything.
-std::unique_ptr<MemoryCheckpoint> Model(int64_t width, bool tied = false) {
-  auto model = std::make_unique<MemoryCheckpoint>();
+std::unique_ptr<formats::MemoryCheckpoint> Model(int64_t width, bool tied = false) {
+  auto model = std::make_unique<formats::MemoryCheckpoint>();
   model->Add({"token_embd.weight", DType::kF16, {1001, width}});
   model->Add({"position_embd.weight", DType::kF32, {2, width}});
   if (!tied) model->Add({"output.weight", DType::kBF16, {3, width}});
@@ -30,12 +30,12 @@ std::unique_ptr<MemoryCheckpoint> Model(int64_t width, bool tied = false) {
   return model;
 }
 
-std::string Types(std::unique_ptr<Checkpoint> source, QuantPreset preset) {
+std::string Types(std::unique_ptr<formats::Checkpoint> source, QuantPreset preset) {
   const auto model = Quantized(std::move(source), preset, 1);
   std::string types;
   for (const char* name : {"token_embd", "output", "position_embd", "blk.0.attn_norm",
                            "blk.0.attn_q", "blk.0.attn_v", "blk.1.attn_v", "blk.3.attn_v"}) {
-    const TensorInfo* tensor = model->Find(std::string(name) + ".weight");
+    const formats::TensorInfo* tensor = model->Find(std::string(name) + ".weight");
     types.append(types.empty() ? "" : " ")
         .append(tensor != nullptr ? Info(tensor->type).name : "-");
   }
@@ -65,7 +65,7 @@ TEST(Codec, QuantizedBlocksAreFiniteWhateverGoesIn) {
     if (!IsQuantized(type.type)) continue;
     for (const float odd : {Limits::quiet_NaN(), Limits::infinity(), Limits::lowest(),
                             Limits::denorm_min(), 1e-20F}) {
-      std::vector<float> values = NormalValues(512, 1);
+      std::vector<float> values = formats::NormalValues(512, 1);
       std::fill_n(values.begin(), 300, odd);
       EXPECT_THAT(RoundTrip(type.type, values),
                   testing::Each(testing::Truly([](float x) { return std::isfinite(x); })))
@@ -77,7 +77,7 @@ TEST(Codec, QuantizedBlocksAreFiniteWhateverGoesIn) {
 TEST(Quantize, PresetNamesIgnoreCase) {
   EXPECT_EQ(ParseQuantPreset("q4_k_M").value(), QuantPreset::kQ4_K_M);
   EXPECT_EQ(QuantPresetName(ParseQuantPreset("bf16").value()), "BF16");
-  EXPECT_THAT(ParseQuantPreset("Q4"), FailsWith("\"Q4\"; choose one of Q8_0"));
+  EXPECT_THAT(ParseQuantPreset("Q4"), formats::FailsWith("\"Q4\"; choose one of Q8_0"));
 }
 
 TEST(Quantize, TypesAreMixedAndFallBackByWidth) {
@@ -90,15 +90,16 @@ TEST(Quantize, TypesAreMixedAndFallBackByWidth) {
 }
 
 TEST(Quantize, TheViewEqualsTheWrittenFileWhateverTheThreadsAndRowRanges) {
-  const ScratchFolder folder;
+  const formats::ScratchFolder folder;
   for (const int64_t width : {256, 576}) {
     const auto alone = Quantized(Model(width), QuantPreset::kQ4_K_M, 1);
-    ASSERT_EQ(WriteGguf(folder.path() / "q.gguf", alone->metadata(), *alone), OkStatus());
-    const auto file = OpenGguf(folder.path() / "q.gguf").value();
+    ASSERT_EQ(formats::WriteGguf(folder.path() / "q.gguf", alone->metadata(), *alone), OkStatus());
+    const auto file = formats::OpenGguf(folder.path() / "q.gguf").value();
     const auto view = Quantized(Model(width), QuantPreset::kQ4_K_M, 5);
     ASSERT_EQ(file->tensors().size(), view->tensors().size());
-    for (const TensorInfo& tensor : view->tensors()) {
-      EXPECT_TRUE(ReadTensor(*view, tensor, 37).value() == ReadTensor(*file, tensor).value())
+    for (const formats::TensorInfo& tensor : view->tensors()) {
+      EXPECT_TRUE(formats::ReadTensor(*view, tensor, 37).value() ==
+                  formats::ReadTensor(*file, tensor).value())
           << tensor.name;
     }
   }
@@ -107,15 +108,16 @@ TEST(Quantize, TheViewEqualsTheWrittenFileWhateverTheThreadsAndRowRanges) {
 TEST(Quantize, TheOutputMatrixIsMostExactWhereTheLastNormIsLoud) {
   constexpr int kWidth = 512;
   constexpr int kLoud = 300;
-  const std::vector<float> values = NormalValues(64 * kWidth, 1);
+  const std::vector<float> values = formats::NormalValues(64 * kWidth, 1);
   std::vector<float> gains(kWidth, 1);
   gains[kLoud] = 20;
-  auto source = std::make_unique<MemoryCheckpoint>();
+  auto source = std::make_unique<formats::MemoryCheckpoint>();
   source->Add({"output.weight", DType::kF32, {64, kWidth}}, values);
   source->Add({"output_norm.weight", DType::kF32, {kWidth}}, gains);
   const auto model = Quantized(std::move(source), QuantPreset::kQ6_K, 2);
   std::vector<float> weighted(values.size());
-  DecodeValues(DType::kQ6_K, ReadTensor(*model, model->tensors()[0]).value().data(), weighted);
+  DecodeValues(DType::kQ6_K, formats::ReadTensor(*model, model->tensors()[0]).value().data(),
+               weighted);
   const auto error = [&values](const std::vector<float>& decoded) {
     float sum = 0;
     for (size_t i = kLoud; i < values.size(); i += kWidth) sum += std::abs(decoded[i] - values[i]);
@@ -128,12 +130,13 @@ TEST(Quantize, AWeightThatCannotBeStoredIsNamed) {
   for (const float bad : {std::numeric_limits<float>::quiet_NaN(), 1e6F}) {
     std::vector<float> values(96);
     values[70] = bad;
-    auto source = std::make_unique<MemoryCheckpoint>();
+    auto source = std::make_unique<formats::MemoryCheckpoint>();
     source->Add({"w.weight", DType::kF32, {3, 32}}, values);
     const auto model = Quantized(std::move(source), QuantPreset::kF16, 2);
-    EXPECT_THAT(ReadTensor(*model, model->tensors()[0]), FailsWith("w.weight: row 2 holds"));
+    EXPECT_THAT(formats::ReadTensor(*model, model->tensors()[0]),
+                formats::FailsWith("w.weight: row 2 holds"));
   }
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::quantize

@@ -32,9 +32,10 @@ std::string BytesOf(const Tensor& tensor) {
     const Type part = ToReal(tensor.type());
     const Context context(tensor.device());
     plain = tensor.View({part, {tensor.bytes() / SizeOf(part)}});
-    const Tensor nan = Must(
-        Apply(context, "constant", {}, {{"shape", Ints{1}}, {"type", part}, {"scalar", "nan"}}));
-    plain = Must(Apply(context, "select", {Must(Apply(context, "is_nan", {plain})), nan, plain}));
+    const Tensor nan = Must(ops::Apply(context, "constant", {},
+                                       {{"shape", Ints{1}}, {"type", part}, {"scalar", "nan"}}));
+    plain = Must(
+        ops::Apply(context, "select", {Must(ops::Apply(context, "is_nan", {plain})), nan, plain}));
   }
   return {plain.data<char>(), static_cast<size_t>(plain.bytes())};
 }
@@ -42,18 +43,18 @@ std::string BytesOf(const Tensor& tensor) {
 class TensorTest : public testing::Test {
  protected:
   Tensor Random(Shape shape, Type type, int seed) {
-    const Tensor normal = Must(Apply(context, "random_normal", {},
-                                     {{"shape", shape}, {"seed", seed}, {"mu", 2}, {"sigma", 3}}));
-    return Must(Apply(context, "as_type", {normal}, {{"type", type}}));
+    const Tensor normal = Must(ops::Apply(
+        context, "random_normal", {}, {{"shape", shape}, {"seed", seed}, {"mu", 2}, {"sigma", 3}}));
+    return Must(ops::Apply(context, "as_type", {normal}, {{"type", type}}));
   }
 
-  std::unique_ptr<Device> device = MakeCpuDevice(1, 64 << 20);
+  std::unique_ptr<kernels::Device> device = devices::MakeCpuDevice(1, 64 << 20);
   Context context{*device};
 };
 
 TEST_F(TensorTest, AProgramGivesTheValuesOfItsOpsRunOneByOne) {
   std::vector<const Op*> ops;
-  for (const Op& op : AllOps()) {
+  for (const Op& op : ops::AllOps()) {
     if (op.Is(kElementwise)) ops.push_back(&op);
   }
   std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed)
@@ -82,7 +83,7 @@ TEST_F(TensorTest, AProgramGivesTheValuesOfItsOpsRunOneByOne) {
       steps.push_back(step);
     }
     const Tensor expected =
-        Must(Apply(context, "broadcast", {values.back()}, {{"shape", shapes[3]}}));
+        Must(ops::Apply(context, "broadcast", {values.back()}, {{"shape", shapes[3]}}));
     const Program program = Must(Program::Compile(types, steps));
     ASSERT_EQ(program.result_type(), expected.type());
     const Tensor output = Must(context.Allocate(expected.spec()));
@@ -96,10 +97,10 @@ TEST_F(TensorTest, AValueIsTheSameInAVectorLoopsBodyAndInItsTails) {
   for (int from = 0; from < kTypeCount; ++from) {
     const Tensor x = Random({kCount}, static_cast<Type>(from), from);
     // From 1 on, so that it is a valid divisor, shift and power.
-    const Tensor y = Must(
-        Apply(context, "random_uniform", {}, {{"shape", Ints{kCount}}, {"min", 1}, {"max", 99}}));
+    const Tensor y = Must(ops::Apply(context, "random_uniform", {},
+                                     {{"shape", Ints{kCount}}, {"min", 1}, {"max", 99}}));
     const auto check = [&](const Op& op, const Options& options) {
-      const Tensor inputs[] = {x, Must(Apply(context, "as_type", {y}, {{"type", x.type()}}))};
+      const Tensor inputs[] = {x, Must(ops::Apply(context, "as_type", {y}, {{"type", x.type()}}))};
       const StatusOr<Tensors> whole = Apply(context, op, std::span(inputs, op.min_inputs), options);
       if (!whole.ok()) return;
       std::string one_by_one;
@@ -111,19 +112,21 @@ TEST_F(TensorTest, AValueIsTheSameInAVectorLoopsBodyAndInItsTails) {
       }
       EXPECT_TRUE(one_by_one == BytesOf(whole->front())) << op.name << " of " << Name(x.type());
     };
-    for (const Op& op : AllOps()) {
+    for (const Op& op : ops::AllOps()) {
       if (op.family == Family::kUnary || op.family == Family::kBinary) check(op, {});
     }
     for (int to = 0; to < kTypeCount; ++to)
-      check(*Must(FindOp("as_type")), {{"type", static_cast<Type>(to)}});
+      check(*Must(ops::FindOp("as_type")), {{"type", static_cast<Type>(to)}});
   }
 }
 
 TEST_F(TensorTest, AProgramMayWriteOverItsInput) {
   for (const Type type : {Type::kF32, Type::kF16, Type::kC64}) {
     const Tensor x = Random({3000}, type, 1);
-    const Tensor expected = Must(Apply(context, "add", {Must(Apply(context, "exp", {x})), x}));
-    const ProgramStep steps[] = {{Must(FindOp("exp")), {0}}, {Must(FindOp("add")), {1, 0}}};
+    const Tensor expected =
+        Must(ops::Apply(context, "add", {Must(ops::Apply(context, "exp", {x})), x}));
+    const ProgramStep steps[] = {{Must(ops::FindOp("exp")), {0}},
+                                 {Must(ops::FindOp("add")), {1, 0}}};
     ASSERT_TRUE(Must(Program::Compile({&type, 1}, steps)).Run(context, {&x, 1}, x).ok());
     EXPECT_EQ(BytesOf(x), BytesOf(expected));
   }
@@ -133,7 +136,7 @@ TEST_F(TensorTest, AnOutputTooLargeForTheCacheIsWhole) {
   // One row in 16 starts on a cache line.
   const Tensor rows = Random({2100, 1}, Type::kF32, 5);
   const Tensor columns = Random({4099}, Type::kF32, 6);
-  const Tensor sums = Must(Apply(context, "add", {rows, columns}));
+  const Tensor sums = Must(ops::Apply(context, "add", {rows, columns}));
   const float* sum = sums.data<float>();
   int wrong = 0;
   for (const float row : std::span(rows.data<float>(), 2100)) {
@@ -151,7 +154,7 @@ TEST_F(TensorTest, OurOwnF32FunctionsAreWithinThreeUnitsInTheLastPlace) {
       {"exp", std::exp}, {"log", std::log}, {"tanh", std::tanh},
       {"sin", std::sin}, {"cos", std::cos}, {"erf", std::erf}};
   for (const auto& [name, exact] : functions) {
-    const Tensor y = Must(Apply(context, name, {x}));
+    const Tensor y = Must(ops::Apply(context, name, {x}));
     for (int i = 0; i < kCount; ++i) {
       const auto expected = static_cast<float>(exact(x.data<float>()[i]));
       const float actual = y.data<float>()[i];
@@ -165,14 +168,14 @@ TEST_F(TensorTest, OurOwnF32FunctionsAreWithinThreeUnitsInTheLastPlace) {
 
 TEST_F(TensorTest, ASumIsAccurateAndTheSameOnAnyNumberOfThreads) {
   const Tensor x = Random({701, 1499}, Type::kF32, 2);
-  const std::unique_ptr<Device> threaded = MakeCpuDevice(3, 64 << 20);
+  const std::unique_ptr<kernels::Device> threaded = devices::MakeCpuDevice(3, 64 << 20);
   for (const Ints& axes : {Ints{0}, Ints{1}, Ints{0, 1}}) {
-    EXPECT_EQ(BytesOf(Must(Apply(context, "sum", {x}, {{"axes", axes}}))),
-              BytesOf(Must(Apply(Context(*threaded), "sum", {x}, {{"axes", axes}}))));
+    EXPECT_EQ(BytesOf(Must(ops::Apply(context, "sum", {x}, {{"axes", axes}}))),
+              BytesOf(Must(ops::Apply(Context(*threaded), "sum", {x}, {{"axes", axes}}))));
   }
   double exact = 0;
   for (int i = 0; i < x.elements(); ++i) exact += x.data<float>()[i];
-  EXPECT_NEAR(*Must(Apply(context, "sum", {x})).data<float>(), exact, 3e-7 * exact);
+  EXPECT_NEAR(*Must(ops::Apply(context, "sum", {x})).data<float>(), exact, 3e-7 * exact);
 }
 
 TEST_F(TensorTest, LongWorkStopsBetweenTurns) {
@@ -182,26 +185,26 @@ TEST_F(TensorTest, LongWorkStopsBetweenTurns) {
     int polls = 0;
     const Context cancelled(*device, Context::Clock::time_point::max(),
                             [&] { return ++polls == 2; });
-    EXPECT_TRUE(absl::IsCancelled(Apply(cancelled, name, {x}).status())) << name;
+    EXPECT_TRUE(absl::IsCancelled(ops::Apply(cancelled, name, {x}).status())) << name;
     const Context late(*device, Context::Clock::time_point::min());
-    EXPECT_TRUE(absl::IsDeadlineExceeded(Apply(late, name, {x}).status())) << name;
+    EXPECT_TRUE(absl::IsDeadlineExceeded(ops::Apply(late, name, {x}).status())) << name;
   }
   EXPECT_EQ(device->held_bytes(), held);
 }
 
 TEST_F(TensorTest, ASmallOpDoesNotWaitForThePool) {
-  const ThreadPool::Turn model_step(*ThreadPool::Shared(1));
+  const kernels::ThreadPool::Turn model_step(*kernels::ThreadPool::Shared(1));
   std::thread([&] {
-    EXPECT_TRUE(Apply(context, "sum", {Random({100}, Type::kF32, 4)}).ok());
+    EXPECT_TRUE(ops::Apply(context, "sum", {Random({100}, Type::kF32, 4)}).ok());
   }).join();
 }
 
 TEST_F(TensorTest, MemoryCountsUntilTheLastViewIsGone) {
   Tensor whole = Must(context.Allocate({Type::kU8, {40 << 20}}));
-  Tensor view = Must(Apply(context, "reshape", {whole}, {{"shape", Ints{2, 20 << 20}}}));
+  Tensor view = Must(ops::Apply(context, "reshape", {whole}, {{"shape", Ints{2, 20 << 20}}}));
   whole = {};
   EXPECT_EQ(device->held_bytes(), 40 << 20);
-  EXPECT_TRUE(absl::IsResourceExhausted(Apply(context, "copy", {view}).status()));
+  EXPECT_TRUE(absl::IsResourceExhausted(ops::Apply(context, "copy", {view}).status()));
   view = {};
   EXPECT_EQ(device->held_bytes(), 0);
   EXPECT_TRUE(context.Allocate({Type::kU8, {64 << 20}}).ok());
@@ -212,7 +215,7 @@ TEST(OpReference, TheManualIsCurrent) {
   std::ostringstream file;
   file << std::ifstream(path).rdbuf();
   const std::string page = file.str();
-  const std::string current = page.substr(0, page.find("\n### Create")) + OpReference();
+  const std::string current = page.substr(0, page.find("\n### Create")) + ops::OpReference();
   if (std::getenv("UPDATE_DOCS") != nullptr) {
     std::ofstream(path) << current;
   } else {

@@ -4,7 +4,7 @@
 #include "server/access/caller.h"
 #include "server/access/credentials.h"
 
-namespace ropewalk {
+namespace ropewalk::server::access {
 namespace {
 
 using testing::HasSubstr;
@@ -96,4 +96,4 @@ TEST(Caller, AnUnsafeRequestIdIsReplaced) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::server::access

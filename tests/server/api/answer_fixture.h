@@ -10,20 +10,22 @@
 #include "server/api/request_plan.h"
 #include "tests/runtime/text/grammar/matching.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 
-using Mode = ToolChoice::Mode;
+using Mode = chat::ToolChoice::Mode;
 using Calls = std::vector<std::pair<std::string, std::string>>;
 
 class AnswerFixture : public testing::Test {
  protected:
   // Decodes `text` and an end token. The first `resumed` tokens were sent by another server.
-  ChoicePiece Decode(const AnswerSpec& spec, std::string_view text, size_t resumed, size_t until) {
+  ChoicePiece Decode(const chat::AnswerSpec& spec, std::string_view text, size_t resumed,
+                     size_t until) {
     std::vector<TokenId> ids;
-    for (const unsigned char byte : text) ids.push_back(kFirstByte + byte);
-    ids.push_back(kEos);
-    const auto rules = std::make_shared<AnswerRules>(AnswerRules{spec.syntax, {}, {kEos}, {kEos}});
-    ChoiceDecoder decoder(*tokenizer_, {{.prompt = {kFirstByte + 'a'}}, rules}, stops_);
+    for (const unsigned char byte : text) ids.push_back(text::kFirstByte + byte);
+    ids.push_back(text::kEos);
+    const auto rules =
+        std::make_shared<AnswerRules>(AnswerRules{spec.syntax, {}, {text::kEos}, {text::kEos}});
+    ChoiceDecoder decoder(*tokenizer_, {{.prompt = {text::kFirstByte + 'a'}}, rules}, stops_);
     EXPECT_TRUE(decoder.Resume(std::span(ids).first(resumed)).ok());
     ChoicePiece whole;
     for (size_t i = resumed; i < std::min(until, ids.size()) && !whole.finish_reason; ++i) {
@@ -31,21 +33,22 @@ class AnswerFixture : public testing::Test {
     }
     return whole;
   }
-  ChoicePiece Decode(const AnswerSpec& spec, std::string_view text) {
+  ChoicePiece Decode(const chat::AnswerSpec& spec, std::string_view text) {
     return Decode(spec, text, 0, text.size() + 1);
   }
 
-  void Expect(const AnswerSpec& spec, const std::string& answer, const std::string& reasoning,
+  void Expect(const chat::AnswerSpec& spec, const std::string& answer, const std::string& reasoning,
               const std::string& text, const Calls& calls) {
     SCOPED_TRACE(answer);
     EXPECT_TRUE(grammar::Recognizer(spec)(answer));
     const ChoicePiece whole = Decode(spec, answer);
     EXPECT_EQ(whole.reasoning, reasoning);
     EXPECT_EQ(whole.text, text);
-    EXPECT_EQ(whole.finish_reason, calls.empty() ? FinishReason::kStop : FinishReason::kToolCalls);
+    EXPECT_EQ(whole.finish_reason,
+              calls.empty() ? engine::FinishReason::kStop : engine::FinishReason::kToolCalls);
     Calls found;
     std::set<std::string> ids;
-    for (const ToolCallDelta& call : whole.tool_calls) {
+    for (const chat::ToolCallDelta& call : whole.tool_calls) {
       EXPECT_EQ(call.index, found.size());
       EXPECT_TRUE(call.id.starts_with("call_") && ids.insert(call.id).second);
       found.emplace_back(call.name, call.arguments);
@@ -60,9 +63,9 @@ class AnswerFixture : public testing::Test {
     }
   }
 
-  const std::unique_ptr<Tokenizer> tokenizer_ =
-      Tokenizer::FromMetadata(SmallVocabulary({})).value();
+  const std::unique_ptr<text::Tokenizer> tokenizer_ =
+      text::Tokenizer::FromMetadata(text::SmallVocabulary({})).value();
   std::vector<std::string> stops_;
 };
 
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

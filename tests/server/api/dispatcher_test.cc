@@ -9,7 +9,7 @@
 
 #include "tests/server/scripted_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 using Stream = std::shared_ptr<EventStream>;
@@ -38,10 +38,11 @@ StatusOr<ChoicePiece> ReadToEnd(const Stream& stream) {
 class DispatcherTest : public testing::Test {
  protected:
   DispatcherTest() {
-    const auto load = [this](const ModelOptions& options) -> StatusOr<ModelHandle> {
+    const auto load =
+        [this](const registry::ModelOptions& options) -> StatusOr<registry::ModelHandle> {
       auto engine = std::make_unique<ScriptedEngine>();
       engine_ = engine.get();
-      return AssembleModel(options.name, ByteTokenizer(), std::move(engine));
+      return registry::AssembleModel(options.name, ByteTokenizer(), std::move(engine));
     };
     EXPECT_EQ(models_.Start({{.name = "scripted"}}, 0, load), OkStatus());
   }
@@ -51,8 +52,8 @@ class DispatcherTest : public testing::Test {
     return dispatcher_.Generate(1, [request] { return request; });
   }
 
-  Metrics metrics_;
-  ModelRegistry models_;
+  metrics::Metrics metrics_;
+  registry::ModelRegistry models_;
   ScriptedEngine* engine_;
   Dispatcher dispatcher_{models_, metrics_};
 };
@@ -70,7 +71,7 @@ TEST_F(DispatcherTest, AStopStringCutsAtTheSameTokenHoweverTheOutputArrives) {
     const ChoicePiece whole = ReadToEnd(stream).value();
     EXPECT_EQ(whole.text, script.substr(0, script.find(stop)));
     EXPECT_EQ(whole.token_ids.size(), script.find(stop) + stop.size());
-    EXPECT_EQ(whole.finish_reason, FinishReason::kStop);
+    EXPECT_EQ(whole.finish_reason, engine::FinishReason::kStop);
     EXPECT_TRUE(request.cancelled);
   }
 }
@@ -97,7 +98,7 @@ TEST_F(DispatcherTest, TheEngineIsReadOnlyWhenTheClientAsks) {
   request.Say("bc");
 
   const Stream other = Generate();
-  engine_->Take().Say("x", FinishReason::kLength);
+  engine_->Take().Say("x", engine::FinishReason::kLength);
   EXPECT_EQ(ReadToEnd(other).value().text, "x");
   EXPECT_EQ(request.Read().tokens.size(), 2);
 }
@@ -108,14 +109,14 @@ TEST_F(DispatcherTest, PromptScoresComeFirstAndInBoundedEvents) {
   ScriptedRequest& second = engine_->Take();
   EXPECT_EQ(first.request.prompt_logprobs_from, 1);
   EXPECT_FALSE(second.request.prompt_logprobs_from);
-  second.Say("b", FinishReason::kLength);
+  second.Say("b", engine::FinishReason::kLength);
   first.ScorePrompt(2050);
   for (const size_t expected : {1024, 1024, 2}) {
     const GenerationEvent event = NextEvent(stream).value();
     EXPECT_EQ(event.prompt_logprobs.size(), expected);
     EXPECT_TRUE(event.choices.empty());
     // News that arrives while earlier events wait must not be lost.
-    if (event.header) first.Say("a", FinishReason::kLength);
+    if (event.header) first.Say("a", engine::FinishReason::kLength);
   }
   const GenerationEvent last = NextEvent(stream).value();
   EXPECT_EQ(last.choices.size(), 2);
@@ -144,7 +145,7 @@ TEST_F(DispatcherTest, LargeRequestsWaitApart) {
   const Stream waiting = dispatcher_.Generate(kLarge, [] { return Internal("never parsed"); });
 
   const Stream small = Generate();
-  engine_->Take().Say("x", FinishReason::kLength);
+  engine_->Take().Say("x", engine::FinishReason::kLength);
   EXPECT_EQ(ReadToEnd(small).value().text, "x");
 
   waiting->Cancel(Cancelled("left"));
@@ -164,4 +165,4 @@ TEST_F(DispatcherTest, DrainCancelsWhatIsLeft) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -1,7 +1,7 @@
 // Qwen's XML form, Gemma 4 and Harmony.
 #include "tests/server/api/answer_fixture.h"
 
-namespace ropewalk {
+namespace ropewalk::server::api {
 namespace {
 
 using grammar::Recognizer;
@@ -14,20 +14,21 @@ constexpr std::string_view kEditSchema = R"({"properties": {
     "tags": {"type": "array", "items": {"type": "object"}}, "x:y": {"const": {"k": ["v", {}]}},
     "code": {"type": "string", "minLength": 2, "maxLength": 3}}, "required": ["path"]})";
 
-AnswerSpec StyleSpec(CallStyle style, ToolChoice choice = {},
-                     Reasoning reasoning = Reasoning::kNone, OutputFormat format = {}) {
-  ReasoningTags tags = {"<think>", "</think>", "\n\n"};
-  if (style == CallStyle::kGemma) tags = {"<|channel>thought", "<channel|>", "", true};
-  if (style == CallStyle::kHarmony) tags = {"<|start|>", "<|end|>", "", true};
-  AnswerSpec spec{std::move(format),
-                  {{"edit", std::string(kEditSchema)}, {"now", R"({"properties": {}})"}},
-                  std::move(choice),
-                  {reasoning, tags, style}};
-  ChooseOpeners(spec);
+chat::AnswerSpec StyleSpec(chat::CallStyle style, chat::ToolChoice choice = {},
+                           chat::Reasoning reasoning = chat::Reasoning::kNone,
+                           grammar::OutputFormat format = {}) {
+  chat::ReasoningTags tags = {"<think>", "</think>", "\n\n"};
+  if (style == chat::CallStyle::kGemma) tags = {"<|channel>thought", "<channel|>", "", true};
+  if (style == chat::CallStyle::kHarmony) tags = {"<|start|>", "<|end|>", "", true};
+  chat::AnswerSpec spec{std::move(format),
+                        {{"edit", std::string(kEditSchema)}, {"now", R"({"properties": {}})"}},
+                        std::move(choice),
+                        {reasoning, tags, style}};
+  chat::ChooseOpeners(spec);
   return spec;
 }
 
-AnswerSpec WithoutTools(AnswerSpec spec) {
+chat::AnswerSpec WithoutTools(chat::AnswerSpec spec) {
   spec.tools.clear();
   spec.syntax.openers.clear();
   return spec;
@@ -44,7 +45,7 @@ std::string XmlCall(std::string_view name, const Calls& parameters) {
 using XmlTest = AnswerFixture;
 
 TEST_F(XmlTest, ValuesGetTheTypesOfTheirSchemas) {
-  const AnswerSpec spec = StyleSpec(CallStyle::kQwenXml, {}, Reasoning::kOpen);
+  const chat::AnswerSpec spec = StyleSpec(chat::CallStyle::kQwenXml, {}, chat::Reasoning::kOpen);
   const std::string first = XmlCall("edit", {{"path", "12"},
                                              {"line", "12"},
                                              {"Force", "True"},
@@ -63,24 +64,24 @@ TEST_F(XmlTest, ValuesGetTheTypesOfTheirSchemas) {
 }
 
 TEST_F(XmlTest, AStringKeepsItsBlanksAndTags) {
-  Expect(StyleSpec(CallStyle::kQwenXml),
+  Expect(StyleSpec(chat::CallStyle::kQwenXml),
          XmlCall("edit", {{"path", "\n é\"\\</parameter>\n</function>\n</param\t\n"}}), "", "",
          {{"edit", R"({"path":"\n é\"\\</parameter>\n</function>\n</param\t\n"})"}});
 }
 
 TEST_F(XmlTest, AStringIsSentBeforeItEnds) {
   const std::string start = "<tool_call>\n<function=edit>\n<parameter=path>\n[1\n</pa";
-  const ChoicePiece sent = Decode(StyleSpec(CallStyle::kQwenXml), start, 0, start.size());
+  const ChoicePiece sent = Decode(StyleSpec(chat::CallStyle::kQwenXml), start, 0, start.size());
   EXPECT_EQ(sent.tool_calls.at(0).arguments, R"({"path":"[1)");
 }
 
 TEST_F(XmlTest, TheFirstTagMayBeLeftOut) {
-  Expect(StyleSpec(CallStyle::kQwenXml), "Well.\n<function=now>\n</function>\n</tool_call>", "",
-         "Well.", {{"now", "{}"}});
+  Expect(StyleSpec(chat::CallStyle::kQwenXml), "Well.\n<function=now>\n</function>\n</tool_call>",
+         "", "Well.", {{"now", "{}"}});
 }
 
 TEST_F(XmlTest, TheGrammarEnforcesTheSchema) {
-  const Recognizer allows(StyleSpec(CallStyle::kQwenXml));
+  const Recognizer allows(StyleSpec(chat::CallStyle::kQwenXml));
   const auto with = [&](const char* key, const char* value) {
     return allows(XmlCall("edit", {{"path", "p"}, {key, value}}));
   };
@@ -100,10 +101,10 @@ TEST_F(XmlTest, TheGrammarEnforcesTheSchema) {
 }
 
 TEST_F(XmlTest, APatternThatIsTooComplexLeavesTheTypes) {
-  AnswerSpec spec = StyleSpec(CallStyle::kQwenXml);
+  chat::AnswerSpec spec = StyleSpec(chat::CallStyle::kQwenXml);
   spec.tools = {{"f", R"({"properties": {"s": {"type": "string", "pattern": "a.{40}$"},
                           "n": {"type": "integer"}}})"}};
-  ChooseOpeners(spec);
+  chat::ChooseOpeners(spec);
   Expect(spec, XmlCall("f", {{"n", "1"}, {"s", "2"}}), "", "", {{"f", R"({"n":1,"s":"2"})"}});
   EXPECT_FALSE(Recognizer(spec)(XmlCall("f", {{"n", "1 2"}})));
 }
@@ -111,12 +112,12 @@ TEST_F(XmlTest, APatternThatIsTooComplexLeavesTheTypes) {
 TEST_F(XmlTest, ASchemaThatIsTooComplexStillGivesValidJson) {
   std::string choices = "{}";
   for (int i = 0; i < 30; ++i) choices += R"(, {"anyOf": [{}, {}]})";
-  AnswerSpec spec = StyleSpec(CallStyle::kQwenXml);
+  chat::AnswerSpec spec = StyleSpec(chat::CallStyle::kQwenXml);
   spec.tools = {{"f", R"({"allOf": [)" + choices + "]}"}};
-  ChooseOpeners(spec);
+  chat::ChooseOpeners(spec);
   Expect(spec, XmlCall("f", {{"n", "1"}, {"m", "1 2"}}), "", "", {{"f", R"({"n":1,"m":"1 2"})"}});
   EXPECT_EQ(
-      CompileAnswer(spec)->warnings,
+      chat::CompileAnswer(spec)->warnings,
       std::vector<std::string>{
           "not enforced in the parameters of the tool \"f\": all of it, as it is too complex"});
 }
@@ -124,7 +125,7 @@ TEST_F(XmlTest, ASchemaThatIsTooComplexStillGivesValidJson) {
 // ' stands for the quote tag.
 std::string GemmaCall(std::string_view call) {
   std::string text = "<|tool_call>call:";
-  for (const char c : call) text += c == '\'' ? std::string(kGemmaQuote) : std::string(1, c);
+  for (const char c : call) text += c == '\'' ? std::string(chat::kGemmaQuote) : std::string(1, c);
   return text + "<tool_call|>";
 }
 
@@ -134,7 +135,7 @@ TEST_F(GemmaTest, ArgumentsBecomeJson) {
   const std::string call = GemmaCall(
       "edit{Force:true,line: 3,note:None,path:'é\"}\n<|\"|<tool_call|>',"
       "tags:[{a b:[1.5,'N'],'c:':{}}, {}],'x:y':{k:['v',{}]}}");
-  Expect(StyleSpec(CallStyle::kGemma, {}, Reasoning::kMayOpen),
+  Expect(StyleSpec(chat::CallStyle::kGemma, {}, chat::Reasoning::kMayOpen),
          "<|channel>thought\nHm.\n<channel|>Sure." + call + GemmaCall("now{}"), "Hm.", "Sure.",
          {{"edit", R"({"Force":true,"line":3,"note":null,"path":"é\"}\n<|\"|<tool_call|>",)"
                    R"("tags":[{"a b":[1.5,"N"],"c:":{}},{}],"x:y":{"k":["v",{}]}})"},
@@ -142,7 +143,7 @@ TEST_F(GemmaTest, ArgumentsBecomeJson) {
 }
 
 TEST_F(GemmaTest, TheGrammarEnforcesTheSchema) {
-  const Recognizer allows(StyleSpec(CallStyle::kGemma, {.parallel = false}));
+  const Recognizer allows(StyleSpec(chat::CallStyle::kGemma, {.parallel = false}));
   EXPECT_TRUE(allows(GemmaCall("edit{code:'<|',Force:false,mode:'a b',path:''}")));
   EXPECT_TRUE(allows(GemmaCall("edit{path:'',line:1}")));
   for (const char* wrong : {"edit{path:'',path:''}", "edit{line:0,path:''}", "edit{path:\"a\"}",
@@ -151,24 +152,27 @@ TEST_F(GemmaTest, TheGrammarEnforcesTheSchema) {
   }
   EXPECT_FALSE(allows(GemmaCall("now{}") + GemmaCall("now{}")));
   EXPECT_FALSE(allows("a<channel|>"));
-  EXPECT_FALSE(Recognizer(StyleSpec(CallStyle::kGemma, {}, Reasoning::kForbidden))("<|channel>a"));
+  EXPECT_FALSE(Recognizer(StyleSpec(chat::CallStyle::kGemma, {}, chat::Reasoning::kForbidden))(
+      "<|channel>a"));
 }
 
 TEST_F(GemmaTest, StrayThoughtsStayOutOfTheTextButNotOutOfAFormat) {
-  const ChoicePiece stray = Decode(WithoutTools(StyleSpec(CallStyle::kGemma)),
+  const ChoicePiece stray = Decode(WithoutTools(StyleSpec(chat::CallStyle::kGemma)),
                                    "a<|channel>thought\nlate<channel|>b<channel|>");
   EXPECT_EQ(stray.text, "ab");
   EXPECT_EQ(stray.reasoning, "");
   const std::string json = R"({"a": "<channel|>"})";
-  Expect(StyleSpec(CallStyle::kGemma, {}, Reasoning::kMayOpen, {OutputFormat::Kind::kJsonObject}),
+  Expect(StyleSpec(chat::CallStyle::kGemma, {}, chat::Reasoning::kMayOpen,
+                   {grammar::OutputFormat::Kind::kJsonObject}),
          "<|channel>thought\nHm<channel|>" + json, "Hm", json, {});
 }
 
 class HarmonyTest : public AnswerFixture {
  protected:
-  static AnswerSpec Harmony(ToolChoice choice = {}, Reasoning reasoning = Reasoning::kMayOpen,
-                            OutputFormat format = {}) {
-    return StyleSpec(CallStyle::kHarmony, std::move(choice), reasoning, std::move(format));
+  static chat::AnswerSpec Harmony(chat::ToolChoice choice = {},
+                                  chat::Reasoning reasoning = chat::Reasoning::kMayOpen,
+                                  grammar::OutputFormat format = {}) {
+    return StyleSpec(chat::CallStyle::kHarmony, std::move(choice), reasoning, std::move(format));
   }
 
   const std::string next_ = "<|end|><|start|>assistant";
@@ -191,7 +195,8 @@ TEST_F(HarmonyTest, ChannelsAreReasoningTextAndCalls) {
 }
 
 TEST_F(HarmonyTest, AFormatAppliesToTheFinalChannel) {
-  const AnswerSpec spec = Harmony({}, Reasoning::kMayOpen, {OutputFormat::Kind::kJsonObject});
+  const chat::AnswerSpec spec =
+      Harmony({}, chat::Reasoning::kMayOpen, {grammar::OutputFormat::Kind::kJsonObject});
   const std::string json = R"({"a": "<|end|>"})";
   Expect(spec, analysis_ + "<|channel|>final <|constrain|>json<|message|>" + json, "Hm.", json, {});
   Expect(spec, analysis_ + call_, "Hm.", "", {{"now", "{}"}});
@@ -206,14 +211,14 @@ TEST_F(HarmonyTest, TheGrammarEnforcesTheChoice) {
   EXPECT_FALSE(Recognizer(Harmony({Mode::kNamed, "edit"}))(call_));
   const Recognizer required(Harmony({Mode::kRequired}));
   EXPECT_FALSE(required(final_ + "a") || required(preamble_ + call_));
-  const Recognizer thoughtless(Harmony({}, Reasoning::kForbidden));
+  const Recognizer thoughtless(Harmony({}, chat::Reasoning::kForbidden));
   EXPECT_TRUE(thoughtless(call_) && thoughtless(final_ + "a"));
   EXPECT_FALSE(thoughtless(analysis_ + call_));
 }
 
 TEST_F(HarmonyTest, AContinuedMessageHasNoHeader) {
-  Expect(Harmony({}, Reasoning::kNone), "so.", "", "so.", {});
-  Expect(Harmony({}, Reasoning::kNone), "so." + next_ + call_, "", "so.", {{"now", "{}"}});
+  Expect(Harmony({}, chat::Reasoning::kNone), "so.", "", "so.", {});
+  Expect(Harmony({}, chat::Reasoning::kNone), "so." + next_ + call_, "", "so.", {{"now", "{}"}});
 }
 
 TEST_F(HarmonyTest, WithoutAGrammarOnlyWhatIsForTheUserIsText) {
@@ -227,4 +232,4 @@ TEST_F(HarmonyTest, WithoutAGrammarOnlyWhatIsForTheUserIsText) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::server::api

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-namespace ropewalk {
+namespace ropewalk::server::cli {
 namespace {
 
 using testing::HasSubstr;
@@ -36,7 +36,7 @@ TEST(Settings, EachHasAnEnvironmentVariable) {
   for (const auto& [name, value] : variables) environment["ROPEWALK_" + name] = value;
   const Settings settings = ResolveSettings({}, environment).value();
   EXPECT_THAT(settings.warnings, testing::IsEmpty());
-  const EngineOptions& engine = settings.model.engine;
+  const engine::EngineOptions& engine = settings.model.engine;
   EXPECT_EQ(std::tie(settings.model.source, settings.model.name, settings.host, settings.trace),
             std::tuple("m.gguf", "name", "::1", "t.json"));
   EXPECT_EQ(std::tie(settings.grpc_port, settings.http_port, engine.threads, engine.max_context,
@@ -45,7 +45,7 @@ TEST(Settings, EachHasAnEnvironmentVariable) {
   EXPECT_EQ(engine.device, "cpu");
   EXPECT_EQ(engine.kv_type, DType::kF32);
   EXPECT_EQ(engine.kv_cache_bytes, 5120);
-  EXPECT_EQ(settings.model.quantize, QuantPreset::kQ4_K_M);
+  EXPECT_EQ(settings.model.quantize, quantize::QuantPreset::kQ4_K_M);
   EXPECT_EQ(settings.drain_timeout.count(), 9);
   EXPECT_EQ(settings.log_level, LogLevel::kWarning);
 }
@@ -146,7 +146,7 @@ TEST(Settings, ListedModelsStartFromTheTopLevel) {
           "allowed-hub-models:\n- a/b\n- c/*\n")
           .value();
   ASSERT_EQ(settings.models.size(), 2);
-  const auto summary = [](const ModelOptions& model) {
+  const auto summary = [](const registry::ModelOptions& model) {
     return fmt::format("{}|{}|{}|{}|{}", model.source, model.name, model.engine.max_context,
                        model.on_demand, model.idle_unload.count());
   };
@@ -173,4 +173,4 @@ TEST(Settings, Sizes) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::server::cli

@@ -11,7 +11,7 @@
 #include "base/status_payload.h"
 #include "tests/server/scripted_model.h"
 
-namespace ropewalk {
+namespace ropewalk::server::registry {
 namespace {
 
 using testing::ElementsAre;
@@ -43,7 +43,7 @@ class ModelRegistryTest : public testing::Test {
     }
     if (options.engine.memory_budget_bytes < kModelBytes)
       return ResourceExhausted("it does not fit");
-    const EngineInfo info = {.fingerprint = options.source, .memory_bytes = kModelBytes};
+    const engine::EngineInfo info = {.fingerprint = options.source, .memory_bytes = kModelBytes};
     return AssembleModel(options.name, ByteTokenizer(), std::make_unique<ScriptedEngine>(info));
   }
 
@@ -177,4 +177,4 @@ TEST_F(ModelRegistryTest, RacingCallersGetTheirModelWithinTheBudget) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::server::registry

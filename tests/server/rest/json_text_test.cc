@@ -4,7 +4,7 @@
 
 #include "server/rest/json_text.h"
 
-namespace ropewalk::http {
+namespace ropewalk::server::rest {
 namespace {
 
 TEST(JsonText, AnEventIsOneLineWhateverItsText) {
@@ -19,4 +19,4 @@ TEST(JsonText, WritesFloatsAsFloatsAndLeavesOutWhatIsOmitted) {
 }
 
 }  // namespace
-}  // namespace ropewalk::http
+}  // namespace ropewalk::server::rest

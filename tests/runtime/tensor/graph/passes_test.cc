@@ -3,7 +3,7 @@
 #include "runtime/tensor/graph/compiler.h"
 #include "tests/runtime/tensor/graph/source_builder.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 namespace {
 
 using testing::HasSubstr;
@@ -138,8 +138,7 @@ TEST(FoldConstants, LeavesLargeValuesAndFailingOps) {
                        large);
   ASSERT_TRUE(FoldConstants(main, Unlimited()).ok());
   EXPECT_EQ(Names(main), "iota literal literal quotient add");
-  const tensor::Context cancelled(HostDevice(), tensor::Context::Clock::time_point::max(),
-                                  [] { return true; });
+  const Context cancelled(HostDevice(), Context::Clock::time_point::max(), [] { return true; });
   EXPECT_TRUE(absl::IsCancelled(FoldConstants(main, cancelled)));
 }
 
@@ -266,7 +265,7 @@ TEST(PlanBuffers, AChainNeedsTwoBuffersOrOneInPlace) {
 }
 
 TEST(PlanBuffers, RefusesSizesThatAddUpPastTheLimit) {
-  const Spec huge = {Type::kU8, {tensor::kMaxBytes}};
+  const Spec huge = {Type::kU8, {kMaxBytes}};
   const Function main = Main({huge}, {{"reverse", {Arg(0)}}, {"reverse", {Out(0)}}}, huge);
   EXPECT_TRUE(absl::IsResourceExhausted(PlanBuffers(main).status()));
 }
@@ -385,4 +384,4 @@ TEST(Print, CutsALongModuleAtALine) {
 }
 
 }  // namespace
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

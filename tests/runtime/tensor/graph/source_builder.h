@@ -10,12 +10,9 @@
 
 #include "runtime/tensor/graph/passes.h"
 
-namespace ropewalk::graph {
+namespace ropewalk::tensor::graph {
 
-using tensor::Ints;
-using tensor::Type;
-
-inline Spec F32(tensor::Shape shape) { return {Type::kF32, std::move(shape)}; }
+inline Spec F32(Shape shape) { return {Type::kF32, std::move(shape)}; }
 inline Operand Arg(int index) { return Operand::Argument(index); }
 inline Operand Out(int op, int index = 0) { return Operand::Result(op, index); }
 
@@ -57,6 +54,6 @@ inline std::string Names(const Function& function) {
 
 inline std::string Text(const Function& function) { return Print({{function}, {}}); }
 
-inline tensor::Context Unlimited() { return tensor::Context(HostDevice()); }
+inline Context Unlimited() { return Context(HostDevice()); }
 
-}  // namespace ropewalk::graph
+}  // namespace ropewalk::tensor::graph

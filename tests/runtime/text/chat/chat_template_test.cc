@@ -4,20 +4,21 @@
 
 #include <thread>
 
-namespace ropewalk {
+namespace ropewalk::chat {
 namespace {
 
 using absl::StatusCode;
 
-StatusOr<MarkedText> Render(std::string_view source, const std::vector<ChatMessage>& messages = {},
-                            const ChatOptions& options = {}) {
+StatusOr<text::MarkedText> Render(std::string_view source,
+                                  const std::vector<ChatMessage>& messages = {},
+                                  const ChatOptions& options = {}) {
   RW_ASSIGN_OR_RETURN(const ChatTemplate parsed,
                       ChatTemplate::Parse(source, {{"eos_token", "</s>"}, {"image_token", "<i>"}}));
   return parsed.Render(messages, options);
 }
 
 // The text with its marked ranges in «», or the error.
-std::string Show(const StatusOr<MarkedText>& result) {
+std::string Show(const StatusOr<text::MarkedText>& result) {
   if (!result.ok()) return std::string(Message(result.status()));
   std::string text = result->text;
   for (auto range = result->literal.rbegin(); range != result->literal.rend(); ++range) {
@@ -26,7 +27,7 @@ std::string Show(const StatusOr<MarkedText>& result) {
   return text;
 }
 
-testing::AssertionResult Fails(const StatusOr<MarkedText>& result, StatusCode code,
+testing::AssertionResult Fails(const StatusOr<text::MarkedText>& result, StatusCode code,
                                std::string_view part) {
   if (result.status().code() == code && Show(result).find(part) != std::string::npos) {
     return testing::AssertionSuccess();
@@ -242,7 +243,7 @@ TEST(ChatTemplateLimits, CyclesAndLongChainsOfNamespacesAreFreed) {
 TEST(ChatTemplateLimits, AppendingToAStringOrListInALoopIsLinear) {
   const std::vector<ChatMessage> messages(8000, {"user", std::string(1000, 'x')});
   // Copying on each pass would take 500 million steps for the string and 32 million for the list.
-  const StatusOr<MarkedText> result = Render(
+  const StatusOr<text::MarkedText> result = Render(
       "{% set ns = namespace(text='', seen=[]) %}{% for m in messages %}"
       "{% set ns.text = ns.text + '<' + m.content + '>' %}{% set ns.seen = ns.seen + [m] %}"
       "{% endfor %}{{ ns.text }}{{ ns.seen | length }}",
@@ -253,4 +254,4 @@ TEST(ChatTemplateLimits, AppendingToAStringOrListInALoopIsLinear) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::chat

@@ -14,12 +14,12 @@ namespace {
 using Texts = std::vector<std::string>;
 using testing::HasSubstr;
 
-AnswerSpec RegexSpec(std::string pattern) {
+chat::AnswerSpec RegexSpec(std::string pattern) {
   return {{OutputFormat::Kind::kRegex, std::move(pattern)}};
 }
 
-std::string Complaint(const AnswerSpec& spec) {
-  return std::string(Message(CompileAnswer(spec).status()));
+std::string Complaint(const chat::AnswerSpec& spec) {
+  return std::string(Message(chat::CompileAnswer(spec).status()));
 }
 
 void Expect(const std::string& schema, const Texts& allowed, const Texts& refused) {
@@ -55,12 +55,13 @@ TEST(Pattern, MatchesWhatPcre2Does) {
     pattern += RandomPattern(random, 1);
     if (Complaint(RegexSpec(pattern)).ends_with("no text can satisfy it")) continue;
     const Recognizer allows(RegexSpec(pattern));
-    const Regex oracle = Regex::Compile("(?:" + pattern + ")(?![\\s\\S])").value();
+    const text::Regex oracle = text::Regex::Compile("(?:" + pattern + ")(?![\\s\\S])").value();
     for (int sample = 0; sample < 100; ++sample) {
       std::string text;
       for (size_t n = 1 + random() % 4; n > 0; --n)
         text += Pick(random, {"a", "b", "1", "é", "😀"});
-      const bool expected = RegexMatcher(1000).MatchAt(oracle, text, 0).value() == text.size();
+      const bool expected =
+          text::RegexMatcher(1000).MatchAt(oracle, text, 0).value() == text.size();
       ASSERT_EQ(allows(text), expected) << pattern << " with " << text;
       matches += expected ? 1 : 0;
     }
@@ -78,7 +79,7 @@ TEST(Pattern, ARangeHoldsJustItsCodePoints) {
       for (const int32_t edge : edges) {
         for (const int32_t code : {edge - 1, edge, edge + 1}) {
           std::string text;
-          AppendCodePoint(code, text);
+          text::AppendCodePoint(code, text);
           EXPECT_EQ(allows(text), code >= first && code <= last && ValidateUtf8(text, "").ok())
               << first << " " << last << " " << code;
         }

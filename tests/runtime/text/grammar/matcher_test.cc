@@ -61,7 +61,8 @@ TEST(Matcher, MasksHoldJustTheTokensThatFitWhateverWasCached) {
         R"({"items": {"pattern": "^[^b]{0,9}b+$"}, "minItems": 9})",
         R"({"properties": {"aab": {"$ref": "#"}}, "additionalProperties": {"maximum": 111}})"}) {
     const Grammar grammar =
-        CompileAnswer(schema == any_order ? ToolSpec(schema, /*strict=*/true) : SchemaSpec(schema))
+        chat::CompileAnswer(schema == any_order ? ToolSpec(schema, /*strict=*/true)
+                                                : SchemaSpec(schema))
             .value();
     const auto roomy = std::make_shared<CompiledGrammar>(grammar, index);
     const auto cramped = std::make_shared<CompiledGrammar>(grammar, index, 20'000);
@@ -87,8 +88,8 @@ TEST(Matcher, MasksHoldJustTheTokensThatFitWhateverWasCached) {
 
 TEST(Matcher, ALongCountedStringStaysWithinTheMemoryLimit) {
   const auto grammar = std::make_shared<CompiledGrammar>(
-      CompileAnswer(SchemaSpec(R"({"minLength": 70000, "maxLength": 70000})")).value(), IndexOf({}),
-      size_t{1} << 20);
+      chat::CompileAnswer(SchemaSpec(R"({"minLength": 70000, "maxLength": 70000})")).value(),
+      IndexOf({}), size_t{1} << 20);
   Matcher matcher = Matcher::Start(grammar).value();
   ASSERT_TRUE(matcher.Advance("\"").value());
   for (int i = 0; i < 7000; ++i) ASSERT_TRUE(matcher.Advance("0123456789").value());
@@ -98,9 +99,10 @@ TEST(Matcher, ALongCountedStringStaysWithinTheMemoryLimit) {
 }
 
 TEST(Matcher, ATextWithTooManyReadingsIsAnError) {
-  const AnswerSpec spec = SchemaSpec(R"({"anyOf": [{"items": {"$ref": "#"}, "maxItems": 8},
+  const chat::AnswerSpec spec = SchemaSpec(R"({"anyOf": [{"items": {"$ref": "#"}, "maxItems": 8},
                                                    {"items": {"$ref": "#"}, "maxItems": 9}]})");
-  const auto grammar = std::make_shared<CompiledGrammar>(CompileAnswer(spec).value(), IndexOf({}));
+  const auto grammar =
+      std::make_shared<CompiledGrammar>(chat::CompileAnswer(spec).value(), IndexOf({}));
   Matcher matcher = Matcher::Start(grammar).value();
   EXPECT_TRUE(Message(matcher.Advance(std::string(40, '[')).status()).find("too complex") !=
               std::string::npos);
@@ -109,7 +111,7 @@ TEST(Matcher, ATextWithTooManyReadingsIsAnError) {
 
 // Each text is refused or not as by a grammar that has seen no other.
 TEST(Matcher, WhatOthersLeftBehindChangesNoOutcome) {
-  const Grammar grammar = CompileAnswer(SchemaSpec(R"({"anyOf": [
+  const Grammar grammar = chat::CompileAnswer(SchemaSpec(R"({"anyOf": [
       {"items": {"$ref": "#"}, "maxItems": 8}, {"items": {"$ref": "#"}, "maxItems": 9}]})"))
                               .value();
   const std::shared_ptr<const TokenIndex> index = IndexOf({});
@@ -128,12 +130,12 @@ TEST(Matcher, WhatOthersLeftBehindChangesNoOutcome) {
 }
 
 TEST(GrammarCache, CompilesOnceKeepsTheNewestAndHoldsNoLockMeanwhile) {
-  const auto tokenizer = Tokenizer::FromMetadata(SmallVocabulary({})).value();
+  const auto tokenizer = text::Tokenizer::FromMetadata(text::SmallVocabulary({})).value();
   GrammarCache cache(*tokenizer, tokenizer->vocab_size(), GrammarCache::kMaxBytes);
   int compiled = 0;
   const auto compile = [&] {
     ++compiled;
-    return CompileAnswer(SchemaSpec(R"({"const": 1})"));
+    return chat::CompileAnswer(SchemaSpec(R"({"const": 1})"));
   };
   const auto kept = cache.Get("kept", [&] {
     EXPECT_TRUE(cache.Get("0", compile).ok());

@@ -12,19 +12,19 @@
 namespace ropewalk::grammar {
 
 inline std::shared_ptr<const TokenIndex> IndexOf(const std::vector<std::string>& pieces) {
-  const auto tokenizer = Tokenizer::FromMetadata(SmallVocabulary(pieces)).value();
+  const auto tokenizer = text::Tokenizer::FromMetadata(text::SmallVocabulary(pieces)).value();
   return std::make_shared<TokenIndex>(*tokenizer, tokenizer->vocab_size());
 }
 
-inline AnswerSpec SchemaSpec(std::string schema) {
+inline chat::AnswerSpec SchemaSpec(std::string schema) {
   return {{OutputFormat::Kind::kJsonSchema, std::move(schema)}};
 }
 
 // One call of a tool with these parameters, as CallWith writes it.
-inline AnswerSpec ToolSpec(std::string parameters, bool strict) {
-  AnswerSpec spec{.tools = {{"f", std::move(parameters), strict}},
-                  .tool_choice = {ToolChoice::Mode::kNamed, "f"}};
-  ChooseOpeners(spec);
+inline chat::AnswerSpec ToolSpec(std::string parameters, bool strict) {
+  chat::AnswerSpec spec{.tools = {{"f", std::move(parameters), strict}},
+                        .tool_choice = {chat::ToolChoice::Mode::kNamed, "f"}};
+  chat::ChooseOpeners(spec);
   return spec;
 }
 
@@ -35,7 +35,8 @@ inline std::string CallWith(std::string_view arguments) {
 // Tells which whole texts a spec allows. The spec must compile.
 class Recognizer {
  public:
-  explicit Recognizer(const AnswerSpec& spec) : Recognizer(CompileAnswer(spec).value()) {}
+  explicit Recognizer(const chat::AnswerSpec& spec)
+      : Recognizer(chat::CompileAnswer(spec).value()) {}
   explicit Recognizer(Grammar grammar)
       : grammar_(std::make_shared<CompiledGrammar>(std::move(grammar), Bytes())) {}
 

@@ -14,8 +14,8 @@ namespace {
 Json Answer(const Json& request) {
   const bool tool = request.value("tool", false);
   const std::string schema = request["schema"];
-  const AnswerSpec spec = tool ? ToolSpec(schema, /*strict=*/true) : SchemaSpec(schema);
-  StatusOr<Grammar> grammar = CompileAnswer(spec);
+  const chat::AnswerSpec spec = tool ? ToolSpec(schema, /*strict=*/true) : SchemaSpec(schema);
+  StatusOr<Grammar> grammar = chat::CompileAnswer(spec);
   if (!grammar.ok()) return {{"error", Message(grammar.status())}};
   const Recognizer allows(*std::move(grammar));
   Json allowed = Json::array();

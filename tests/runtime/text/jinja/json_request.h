@@ -8,16 +8,17 @@
 
 namespace ropewalk::jinja {
 
-inline StatusOr<MarkedText> RenderRequest(std::string_view source, JsonView request,
-                                          Limits limits = {}) {
-  ChatTemplate::SpecialTokens tokens;
+inline StatusOr<text::MarkedText> RenderRequest(std::string_view source, JsonView request,
+                                                Limits limits = {}) {
+  chat::ChatTemplate::SpecialTokens tokens;
   for (const auto& [name, text] : request["special_tokens"].Members())
     tokens.emplace(name, text.String());
-  const ChatOptions options{.add_generation_prompt = *request["add_generation_prompt"].Bool(),
-                            .variables = request["variables"].ObjectCopy(),
-                            .now = std::chrono::system_clock::from_time_t(*request["now"].Int()),
-                            .limits = limits};
-  RW_ASSIGN_OR_RETURN(const ChatTemplate parsed, ChatTemplate::Parse(source, tokens));
+  const chat::ChatOptions options{
+      .add_generation_prompt = *request["add_generation_prompt"].Bool(),
+      .variables = request["variables"].ObjectCopy(),
+      .now = std::chrono::system_clock::from_time_t(*request["now"].Int()),
+      .limits = limits};
+  RW_ASSIGN_OR_RETURN(const chat::ChatTemplate parsed, chat::ChatTemplate::Parse(source, tokens));
   const auto bind = [&](Dict& variables) {
     for (const char* name : {"messages", "tools"})
       variables.Set(Text(name), FromJson(request[name], name));

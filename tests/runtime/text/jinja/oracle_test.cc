@@ -32,7 +32,7 @@ TEST_F(JinjaOracle, RendersWhatTransformersRendersAndFailsWhereItFails) {
   for (size_t i = 0; i < cases_.size(); ++i) {
     SCOPED_TRACE(Source(i));
     const JsonView expected = cases_[i].Items()[1];
-    const StatusOr<MarkedText> result = RenderRequest(Source(i), file_.root()["request"]);
+    const StatusOr<text::MarkedText> result = RenderRequest(Source(i), file_.root()["request"]);
     EXPECT_EQ(result.ok(), expected.given()) << result.status();
     EXPECT_EQ(result.ok() ? result->text : "", expected.String());
   }
@@ -65,7 +65,7 @@ TEST_F(JinjaOracle, MutatedTemplatesGiveAnErrorOrWellFormedText) {
         source.replace(at, removed, donor, from, random() % 12);
       }
     }
-    const StatusOr<MarkedText> result =
+    const StatusOr<text::MarkedText> result =
         RenderRequest(source, file_.root()["request"], {.steps = 20'000});
     if (!result.ok()) {
       ASSERT_NE(Message(result.status()).find("chat template"), std::string::npos) << source;

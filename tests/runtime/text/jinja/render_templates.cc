@@ -10,7 +10,7 @@ namespace ropewalk::jinja {
 namespace {
 
 Text Answer(JsonView request) {
-  const StatusOr<MarkedText> result = RenderRequest(request["template"].String(), request);
+  const StatusOr<text::MarkedText> result = RenderRequest(request["template"].String(), request);
   Dict answer;
   if (result.ok()) {
     Vector<Value> ranges;

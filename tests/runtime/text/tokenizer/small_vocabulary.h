@@ -6,7 +6,7 @@
 
 #include "runtime/text/tokenizer/gguf_conventions.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 
 inline constexpr int32_t kBos = 1;
 inline constexpr int32_t kEos = 2;
@@ -14,8 +14,8 @@ inline constexpr int32_t kFirstByte = 3;
 inline constexpr int32_t kFirstPiece = kFirstByte + 256;
 
 // A SentencePiece vocabulary laid out as Llama's is, followed by `pieces`, the best-scored first.
-inline Metadata SmallVocabulary(const std::vector<std::string>& pieces,
-                                const std::vector<int32_t>& piece_types = {}) {
+inline formats::Metadata SmallVocabulary(const std::vector<std::string>& pieces,
+                                         const std::vector<int32_t>& piece_types = {}) {
   std::vector<std::string> tokens = {"<unk>", "<s>", "</s>"};
   std::vector<int32_t> types = {kGgufUnknown, kGgufControl, kGgufControl};
   for (int byte = 0; byte < 256; ++byte) tokens.push_back(fmt::format("<0x{:02X}>", byte));
@@ -26,7 +26,7 @@ inline Metadata SmallVocabulary(const std::vector<std::string>& pieces,
   std::vector<float> scores(tokens.size());
   for (size_t id = 0; id < scores.size(); ++id) scores[id] = -static_cast<float>(id);
 
-  Metadata metadata;
+  formats::Metadata metadata;
   metadata.Set("tokenizer.ggml.model", std::string("llama"));
   metadata.Set("tokenizer.ggml.tokens", tokens);
   metadata.Set("tokenizer.ggml.token_type", types);
@@ -34,4 +34,4 @@ inline Metadata SmallVocabulary(const std::vector<std::string>& pieces,
   return metadata;
 }
 
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -7,7 +7,7 @@
 
 #include "tests/runtime/text/tokenizer/small_vocabulary.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 constexpr int32_t kA = kFirstPiece;
@@ -121,4 +121,4 @@ TEST(Utf8, NamesTheFirstBadByte) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::text

@@ -13,34 +13,34 @@
 #include "runtime/text/tokenizer/text_stream.h"
 #include "runtime/text/tokenizer/tokenizer.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 using Json = nlohmann::json;
 using Ids = std::vector<int32_t>;
 
-class NoTensors : public Checkpoint {
+class NoTensors : public formats::Checkpoint {
  public:
-  const Metadata& metadata() const override { return metadata_; }
-  std::span<const TensorInfo> tensors() const override { return {}; }
-  Status ReadRows(const TensorInfo& tensor, int64_t, std::span<std::byte>) const override {
+  const formats::Metadata& metadata() const override { return metadata_; }
+  std::span<const formats::TensorInfo> tensors() const override { return {}; }
+  Status ReadRows(const formats::TensorInfo& tensor, int64_t, std::span<std::byte>) const override {
     return NotFound("no tensor {}", tensor.name);
   }
 
  private:
-  Metadata metadata_;
+  formats::Metadata metadata_;
 };
 
 Status Export(const std::string& folder, int64_t rows, const std::string& path) {
-  Metadata metadata;
+  formats::Metadata metadata;
   metadata.Set("general.architecture", std::string("llama"));
   RW_RETURN_IF_ERROR(AddVocabulary(folder, rows, metadata));
-  return WriteGguf(path, metadata, NoTensors());
+  return formats::WriteGguf(path, metadata, NoTensors());
 }
 
 StatusOr<std::unique_ptr<Tokenizer>> Load(const std::string& path) {
   if (std::filesystem::is_directory(path)) return Tokenizer::FromFolder(path);
-  RW_ASSIGN_OR_RETURN(const auto checkpoint, OpenCheckpoint(path));
+  RW_ASSIGN_OR_RETURN(const auto checkpoint, models::OpenCheckpoint(path));
   return Tokenizer::Load(*checkpoint);
 }
 
@@ -90,11 +90,11 @@ Status Run(const std::vector<std::string>& args) {
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::text
 
 int main(int argc, char** argv) {
   try {
-    const ropewalk::Status status = ropewalk::Run({argv + 1, argv + argc});
+    const ropewalk::Status status = ropewalk::text::Run({argv + 1, argv + argc});
     if (status.ok()) return 0;
     std::cerr << ropewalk::Message(status) << '\n';
     return 1;

@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "tests/runtime/text/tokenizer/small_vocabulary.h"
 
-namespace ropewalk {
+namespace ropewalk::text {
 namespace {
 
 using Ids = std::vector<int32_t>;
@@ -28,7 +28,7 @@ TEST_P(RecordedCases, GiveTheRecordedIds) {
   const std::string path =
       fmt::format("{}/../shared/data/vocab/ggml-vocab-{}.gguf", ROPEWALK_SOURCE_DIR, GetParam());
   if (!std::filesystem::exists(path)) GTEST_SKIP() << path << " is absent";
-  const auto tokenizer = Tokenizer::Load(**OpenCheckpoint(path));
+  const auto tokenizer = Tokenizer::Load(**models::OpenCheckpoint(path));
   ASSERT_TRUE(tokenizer.ok()) << tokenizer.status();
 
   constexpr std::string_view kSeparator = "\n__ggml_vocab_test__\n";
@@ -65,8 +65,9 @@ TEST(Tokenizer, JoinsWordsIfAPieceSpansThem) {
 }
 
 TEST(Tokenizer, FindsEveryEndToken) {
-  Metadata metadata = SmallVocabulary({"<|im_end|>", "<eos>", "<|file_sep|>", "<|turn|>"},
-                                      {kGgufUserDefined, kGgufNormal, kGgufControl, kGgufControl});
+  formats::Metadata metadata =
+      SmallVocabulary({"<|im_end|>", "<eos>", "<|file_sep|>", "<|turn|>"},
+                      {kGgufUserDefined, kGgufNormal, kGgufControl, kGgufControl});
   metadata.Set("tokenizer.ggml.eot_token_id", uint32_t{kFirstPiece + 3});
   const auto tokenizer = *Tokenizer::FromMetadata(metadata);
   EXPECT_EQ(Ids(tokenizer->end_ids().begin(), tokenizer->end_ids().end()),
@@ -87,7 +88,8 @@ TEST(Tokenizer, EndIsAnEndTokenExceptInHarmony) {
 }
 
 TEST(Tokenizer, GemmaFourJoinsByMergesAndKeepsItsQuoteOutOfMessages) {
-  Metadata metadata = SmallVocabulary({R"(<|"|>)", "▁", "a", "b", "▁a", "ab"}, {kGgufUserDefined});
+  formats::Metadata metadata =
+      SmallVocabulary({R"(<|"|>)", "▁", "a", "b", "▁a", "ab"}, {kGgufUserDefined});
   metadata.Set("tokenizer.ggml.model", std::string("gemma4"));
   metadata.Set("tokenizer.ggml.merges", Texts{"a b", "▁ a"});  // the scores prefer the second
   metadata.Set("tokenizer.ggml.add_bos_token", false);
@@ -100,7 +102,7 @@ TEST(Tokenizer, GemmaFourJoinsByMergesAndKeepsItsQuoteOutOfMessages) {
 }
 
 TEST(Tokenizer, ReadsBosAndEosThatAreTypedAsNormal) {
-  Metadata metadata = SmallVocabulary({});
+  formats::Metadata metadata = SmallVocabulary({});
   metadata.Set("tokenizer.ggml.token_type", Ids(kFirstPiece, kGgufNormal));
   EXPECT_THAT(*(*Tokenizer::FromMetadata(metadata))->Encode(MarkedText{"<s></s>", {}}),
               ElementsAre(kBos, kEos));
@@ -111,8 +113,8 @@ TEST(Tokenizer, RefusesTextThatIsNotUtf8) {
   EXPECT_THAT(tokenizer->Encode("ab\xE2\x82").status().ToString(), HasSubstr("offset 2"));
 }
 
-Metadata SmallByteLevel() {
-  Metadata metadata;
+formats::Metadata SmallByteLevel() {
+  formats::Metadata metadata;
   metadata.Set("tokenizer.ggml.model", std::string("gpt2"));
   metadata.Set("tokenizer.ggml.pre", std::string("qwen2"));
   metadata.Set("tokenizer.ggml.tokens", Texts{"a", "Ġ", "Ġa"});
@@ -130,13 +132,14 @@ TEST(Tokenizer, ServesSeveralThreads) {
   }
 }
 
-std::string Refusal(Metadata metadata, std::string_view key, MetadataValue value) {
+std::string Refusal(formats::Metadata metadata, std::string_view key,
+                    formats::MetadataValue value) {
   metadata.Set(fmt::format("tokenizer.ggml.{}", key), std::move(value));
   return Tokenizer::FromMetadata(metadata).status().ToString();
 }
 
 TEST(Tokenizer, RefusesBadOrUnsupportedMetadataByName) {
-  const Metadata bytes = SmallByteLevel();
+  const formats::Metadata bytes = SmallByteLevel();
   EXPECT_THAT(Refusal(bytes, "model", std::string("rwkv")), HasSubstr("'rwkv'"));
   EXPECT_THAT(Refusal(bytes, "pre", std::string("llama")), HasSubstr("'llama'"));
   EXPECT_THAT(Refusal(bytes, "pre", std::string()), HasSubstr("tokenizer.ggml.pre is missing"));
@@ -152,11 +155,11 @@ TEST(Tokenizer, RefusesBadOrUnsupportedMetadataByName) {
   EXPECT_THAT(Refusal(bytes, "eos_token_id", uint32_t{3}), HasSubstr("eos_token_id is 3"));
   EXPECT_THAT(Refusal(bytes, "add_bos_token", true), HasSubstr("bos_token_id is not"));
 
-  const Metadata pieces = SmallVocabulary({});
+  const formats::Metadata pieces = SmallVocabulary({});
   EXPECT_THAT(Refusal(pieces, "scores", std::vector<float>(2)), HasSubstr("scores has 2"));
   EXPECT_THAT(Refusal(pieces, "scores", std::vector<float>(kFirstPiece, NAN)), HasSubstr("NaN"));
   EXPECT_THAT(Refusal(pieces, "remove_extra_whitespaces", true), HasSubstr("remove_extra"));
 }
 
 }  // namespace
-}  // namespace ropewalk
+}  // namespace ropewalk::text
