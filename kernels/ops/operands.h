@@ -23,8 +23,6 @@ struct Rows {
   static constexpr int64_t Stride(int width) { return RoundUp(width, 32); }
   constexpr float* operator[](int row) const { return data + row * Stride(width); }
   Rows Slice(int first, int rows) const { return {(*this)[first], rows, width}; }
-  // The same memory, for narrower rows.
-  Rows WithWidth(int narrower) const { return {data, count, narrower}; }
   bool operator==(const Rows&) const = default;
 };
 

@@ -1,4 +1,4 @@
-// Host twins of the functions in kernels/cuda/ptx.h, and of the warp shuffle.
+// Host twins of the functions in kernels/cuda/common/ptx.h, and of the warp shuffle.
 #include "kernels/cuda/common/ptx.h"
 #include "kernels/numeric/half.h"
 #include "tests/simt/executor.h"

@@ -17,7 +17,6 @@ enum class Opcode : uint8_t {
 #undef RW_FUNCTOR
   kConstant,  // x indexes the constants
 };
-inline constexpr int kFunctorCount = static_cast<int>(Opcode::kConstant);
 
 // Arithmetic is done in six types. The others are widened on load, and narrowed after each op.
 constexpr Type WideType(Type type) {
