@@ -6,7 +6,7 @@
 #include <functional>
 #include <thread>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "client/cpp/add_piece.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/resumption.h"

@@ -90,8 +90,7 @@ class GenerationStream {
 };
 
 // Thread-safe, and cheap to copy; copies share one connection, which opens on the first call.
-// An error has the server's code and message; base/status_payload.h reads how long to wait after
-// one.
+// An error has the server's code and message; base/retry_hint.h reads how long to wait after one.
 class Client {
  public:
   // `address` may list several replicas, with commas, which then take calls in turn. Replies may

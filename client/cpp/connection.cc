@@ -16,7 +16,7 @@
 #include <random>
 #include <utility>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 
 namespace ropewalk {
 namespace {

@@ -3,6 +3,7 @@
 cmake_policy(VERSION 3.22)
 
 file(GLOB pending RELATIVE ${source} ${source}/client/cpp/*.h ${source}/client/cpp/tensor/*.h)
+list(APPEND pending base/retry_hint.h)
 set(done "")
 while(pending)
   list(POP_FRONT pending header)

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "base/trace.h"
 #include "runtime/engine/generation.h"
 #include "runtime/engine/loader.h"

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <string>
 #include <utility>
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 
 namespace ropewalk::engine {
 

@@ -10,7 +10,7 @@
 #include <ctime>
 #include <utility>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 
 namespace ropewalk::hub {
 namespace {

@@ -15,7 +15,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "base/text.h"
 #include "runtime/formats/json_file.h"
 #include "runtime/formats/progress.h"

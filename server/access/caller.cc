@@ -8,7 +8,7 @@
 #include <random>
 #include <utility>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "server/access/limits.h"
 
 namespace ropewalk::server::access {

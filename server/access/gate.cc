@@ -4,7 +4,7 @@
 #include <absl/strings/match.h>
 #include <prometheus/gauge.h>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "base/system.h"
 #include "server/access/credentials.h"
 #include "server/access/limits.h"

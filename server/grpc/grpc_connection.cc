@@ -5,7 +5,7 @@
 #include <new>
 #include <utility>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "server/access/gate.h"
 #include "server/grpc/grpc_stream.h"
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "server/access/gate.h"
 #include "server/grpc/grpc_connection.h"
 

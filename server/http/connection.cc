@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "server/access/limits.h"
 
 namespace ropewalk::server::http {

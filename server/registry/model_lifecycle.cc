@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "base/system.h"
 #include "runtime/engine/errors.h"
 #include "server/access/limits.h"

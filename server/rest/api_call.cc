@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/json.h"
+#include "base/retry_hint.h"
 #include "base/scratch.h"
-#include "base/status_payload.h"
 #include "runtime/engine/errors.h"
 #include "server/access/limits.h"
 #include "server/api/dispatcher.h"

@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "runtime/tensor/devices/device_set.h"
 #include "runtime/tensor/graph/executable.h"
 #include "server/access/limits.h"

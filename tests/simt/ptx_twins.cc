@@ -93,7 +93,7 @@ uint64_t ShuffleXor(unsigned mask, uint64_t bits, int distance) {
 
 }  // namespace ropewalk::simt
 
-namespace ropewalk::kernels::cuda {
+namespace ropewalk::kernels::cuda::inline common {
 
 void MmaBytes32(int32_t (&c)[4], const Words4& a, uint32_t b0, uint32_t b1) {
   simt::RunMma<int32_t, 32>({c, a, {b0, b1}});
@@ -132,4 +132,4 @@ uint32_t ToHalves(float low, float high) {
 
 void* SharedBytes(size_t bytes) { return simt::SharedMemory(bytes); }
 
-}  // namespace ropewalk::kernels::cuda
+}  // namespace ropewalk::kernels::cuda::inline common

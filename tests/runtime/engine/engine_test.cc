@@ -5,7 +5,7 @@
 #include <set>
 #include <thread>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "tests/runtime/engine/engine_fixture.h"
 
 namespace ropewalk::engine {

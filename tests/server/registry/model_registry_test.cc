@@ -8,7 +8,7 @@
 #include <random>
 #include <semaphore>
 
-#include "base/status_payload.h"
+#include "base/retry_hint.h"
 #include "tests/server/scripted_model.h"
 
 namespace ropewalk::server::registry {

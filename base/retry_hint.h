@@ -1,4 +1,4 @@
-// Attaches a named value to an error, for the layer that reports it.
+// Attaches a value to an error, such as how long to wait, for the layer that reports it.
 #pragma once
 
 #include <absl/strings/cord.h>
