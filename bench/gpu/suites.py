@@ -78,12 +78,12 @@ def plan(simulated: bool) -> list[Suite]:
 
     return [
         suite("doctor", 45, doctor_result, *doctor),
-        pytest("server", 60, "tests/e2e/test_on_gpu.py"),
+        pytest("server", 60, "tests/e2e/kernels/test_on_gpu.py"),
         *map(gtest, ["matmul", "attention", "experts", "sampling", "models", "other"]),
         *benchmark("q4_k_m", "8b"),
         sanitized("memcheck"),
         gtest("libraries"),
-        pytest("tensor-ops", 75, "tests/e2e/tensor_ops", "tests/e2e/tensor_routines", "-k", "cuda"),
+        pytest("tensor-ops", 75, "tests/e2e/tensor/ops", "tests/e2e/tensor/routines", "-k", "cuda"),
         gtest("large"),
         sanitized("racecheck"),
         sanitized("synccheck"),

@@ -42,8 +42,7 @@ class BatchingEngine final : public Engine {
             options_.max_batch_tokens, max_sequences_,
             {std::bind_front(&BatchingEngine::OpenInput, this),
              [this](const PoolingCall& call) { Leave(call.request.tenant, call.tokens); }}),
-        // An encoder's calls leave the queue as they start, so none of its places is a running
-        // one's.
+        // An encoder's calls leave the queue as they start.
         queue_shares_(info().encoder ? QueueShares(0, std::max(options_.max_queue, 1),
                                                    kMaxTokensWaitingForEncoder)
                                      : QueueShares(max_sequences_, options_.max_queue)),
@@ -144,8 +143,7 @@ class BatchingEngine final : public Engine {
   Status TakeArrivals() {
     const std::lock_guard lock(mutex_);
     for (auto& generation : std::exchange(arrivals_, {})) Open(std::move(generation));
-    for (PoolingCall& call : std::exchange(arriving_calls_, {}))
-      pooling_calls_.Add(std::move(call));
+    for (auto& call : std::exchange(arriving_calls_, {})) pooling_calls_.Add(std::move(call));
     return closed_;
   }
 
@@ -206,8 +204,7 @@ class BatchingEngine final : public Engine {
   Status RunStep(StepPlan& plan) {
     const TraceSpan span("Step");
     const Clock::time_point start = Clock::now();
-    for (const StepPlan::Chunk& chunk : plan.chunks)
-      open_.at(chunk.sequence->id)->NoteScheduled(start);
+    for (const auto& chunk : plan.chunks) open_.at(chunk.sequence->id)->NoteScheduled(start);
     RW_RETURN_IF_ERROR(speculator_.Propose(plan, scheduler_));
     scheduler_.FinishPlan();
     Flight flight = stepper_.Start(plan);
@@ -273,8 +270,7 @@ class BatchingEngine final : public Engine {
   Speculator speculator_;
   Stepper stepper_;
   const bool overlaps_;
-  std::optional<Flight>
-      ahead_;  // the step whose results the cache and the scheduler do not wait for
+  std::optional<Flight> ahead_;  // the scheduler does not wait for its results
   int64_t overlapped_steps_ = 0;
   Clock::time_point last_landing_;
   PoolingCalls pooling_calls_;

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import ropewalk
 
-from tests.e2e.serving import PATIENCE, connect
+from tests.e2e.support.serving import PATIENCE, connect
 
 # Small windows, so that a reader who stops soon stops the server's writes.
 NARROW = {"grpc.http2.lookahead_bytes": 1024, "grpc.http2.bdp_probe": 0}

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.e2e.mock_hub import REPO, MockHub
-from tests.e2e.serving import PATIENCE, Server
-from tests.e2e.tiny_model import BPE, SPM, write_tiny_model
+from tests.e2e.support.mock_hub import REPO, MockHub
+from tests.e2e.support.serving import PATIENCE, Server
+from tests.e2e.support.tiny_model import BPE, SPM, write_tiny_model
 
 
 @pytest.fixture(scope="session")

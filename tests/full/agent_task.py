@@ -17,10 +17,10 @@ from pathlib import Path
 
 from gguf import TokenType
 
-from tests.e2e.picky_templates import SYSTEM_ONLY_FIRST
-from tests.e2e.serving import Server
-from tests.e2e.tiny_model import write_tiny_model
-from tests.e2e.tool_models import END, VOCABULARY
+from tests.e2e.support.picky_templates import SYSTEM_ONLY_FIRST
+from tests.e2e.support.serving import Server
+from tests.e2e.support.tiny_model import write_tiny_model
+from tests.e2e.support.tool_models import END, VOCABULARY
 
 NOTE = "The tide turns at six."
 ANSWER = "All done."

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.chats import every_order, faults
-from tests.e2e.serving import Server
-from tests.e2e.tool_models import write_tool_model
+from tests.e2e.support.chats import every_order, faults
+from tests.e2e.support.serving import Server
+from tests.e2e.support.tool_models import write_tool_model
 
 TEMPLATES = os.environ.get("ROPEWALK_TEST_TEMPLATES")
 pytestmark = pytest.mark.skipif(not TEMPLATES, reason="ROPEWALK_TEST_TEMPLATES is not set")

@@ -13,8 +13,8 @@ from grpc import insecure_channel
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.deploy.tools import CHART, ROOT, refusal, run, tool
-from tests.e2e.serving import Server
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support.serving import Server
+from tests.e2e.support.tiny_model import write_tiny_model
 
 EVERYTHING = ["--values", ROOT / "tests/deploy/all-features.yaml"]
 KEDA = ["--set", "autoscaling.kind=keda,autoscaling.prometheusUrl=http://prometheus:9090"]

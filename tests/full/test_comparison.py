@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.model_files import BIN
-from tests.e2e.tiny_model import BPE, write_tiny_model
+from tests.e2e.support.model_files import BIN
+from tests.e2e.support.tiny_model import BPE, write_tiny_model
 
 BENCH = Path(__file__).parents[2] / "bench"
 

@@ -1,4 +1,4 @@
-"""tests/e2e/gguf_keys.py has every key that llama.cpp's converter can write for our models."""
+"""tests/e2e/support/gguf_keys.py has every key that llama.cpp's converter can write for our models."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.gguf_keys import KEYS
+from tests.e2e.support.gguf_keys import KEYS
 
 pytestmark = pytest.mark.skipif(
     "LLAMA_CPP_BIN" not in os.environ, reason="LLAMA_CPP_BIN is not set"

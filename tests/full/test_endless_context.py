@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
 
-from tests.e2e.serving import Server
+from tests.e2e.support.serving import Server
 
 CONTEXT = 256
 LAPS = 20

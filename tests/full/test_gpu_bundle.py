@@ -13,7 +13,7 @@ import pytest
 
 from tests.deploy.images import buildah, container, mounted, slim_base
 from tests.deploy.tools import ROOT, run
-from tests.e2e.model_files import BIN
+from tests.e2e.support.model_files import BIN
 
 # As docs/cuda.md lists them, but for the optional PyTorch and transformers.
 PYTHON_PACKAGES = (

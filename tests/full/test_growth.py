@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from tests.deploy.tools import process_status
-from tests.e2e import tiny_model as tiny
-from tests.e2e.hostile import keep_running
-from tests.e2e.serving import Server, wait_for
+from tests.e2e.support import tiny_model as tiny
+from tests.e2e.support.hostile import keep_running
+from tests.e2e.support.serving import Server, wait_for
 
 SLACK = 2  # for caches that the larger case outgrows; a square law would be 10 times over
 

@@ -10,8 +10,8 @@ import ropewalk
 
 from tests.deploy.images import build, buildah, container, mounted, slim_base
 from tests.deploy.tools import ROOT, free_port, refusal, run
-from tests.e2e.serving import PATIENCE, force, wait_for
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support.serving import PATIENCE, force, wait_for
+from tests.e2e.support.tiny_model import write_tiny_model
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ import pytest
 
 from tests.deploy.images import buildah, container, slim_base
 from tests.deploy.tools import ROOT, refusal, run, tool
-from tests.e2e.serving import Server
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support.serving import Server
+from tests.e2e.support.tiny_model import write_tiny_model
 
 URL = ROOT.as_uri()
 

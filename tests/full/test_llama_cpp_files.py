@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
 
-from tests.e2e.model_files import decode, inspect, read_tensors, succeed
+from tests.e2e.support.model_files import decode, inspect, read_tensors, succeed
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"

@@ -16,8 +16,8 @@ import yaml
 
 from tests.deploy.load import Crowd, requests
 from tests.deploy.tools import CHART, ROOT, dashboard_queries, free_port, run, tool
-from tests.e2e.serving import Server, wait_for
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support.serving import Server, wait_for
+from tests.e2e.support.tiny_model import write_tiny_model
 
 
 @pytest.fixture

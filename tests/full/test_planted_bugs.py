@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import ropewalk
 
-from tests.e2e.model_files import BIN, fail
-from tests.e2e.serving import Server, environment
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support.model_files import BIN, fail
+from tests.e2e.support.serving import Server, environment
+from tests.e2e.support.tiny_model import write_tiny_model
 
 CUDA = Path(__file__).parents[2] / "kernels" / "cuda"
 MATMUL, ATTENTION = "*/MatMul.*/Q4_K", "*/Attention.*/4Over1By64F16"

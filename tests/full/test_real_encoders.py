@@ -10,9 +10,9 @@ from huggingface_hub import snapshot_download
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from tokenizers import Tokenizer
 
-from tests.e2e.model_files import succeed
-from tests.e2e.serving import Server
-from tests.e2e.tiny_bert import Reference, sentence_files, unit, write_tiny_bert
+from tests.e2e.support.model_files import succeed
+from tests.e2e.support.serving import Server
+from tests.e2e.support.tiny_bert import Reference, sentence_files, unit, write_tiny_bert
 from tests.oracle.tokenizer_oracle import ask, export, mixed_strings
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"

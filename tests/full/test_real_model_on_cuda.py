@@ -5,8 +5,8 @@ import re
 import numpy as np
 from huggingface_hub import snapshot_download
 
-from tests.e2e.model_files import succeed
-from tests.e2e.serving import ANY_GPU, Server, environment
+from tests.e2e.support.model_files import succeed
+from tests.e2e.support.serving import ANY_GPU, Server, environment
 
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 

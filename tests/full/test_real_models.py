@@ -6,7 +6,7 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.e2e.serving import Server
+from tests.e2e.support.serving import Server
 from tests.oracle.seeded_models import GREEDY_STEPS, ropewalk_logits
 
 PROMPT = (

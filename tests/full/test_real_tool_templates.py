@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import ropewalk
 
-from tests.e2e.serving import Server
-from tests.e2e.tool_models import ASK, END, TOOLS, write_tool_model
+from tests.e2e.support.serving import Server
+from tests.e2e.support.tool_models import ASK, END, TOOLS, write_tool_model
 from tests.oracle.jinja_reference import render
 
 TEMPLATES = os.environ.get("ROPEWALK_TEST_TEMPLATES")

@@ -12,8 +12,8 @@ import pytest
 import ropewalk
 from ropewalk._retries import _died_with_the_call
 
-from tests.e2e.serving import PATIENCE, Server, wait_for
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support.serving import PATIENCE, Server, wait_for
+from tests.e2e.support.tiny_model import write_tiny_model
 
 STREAMS, CLIENTS = 2000, 48
 BESIDE_THE_KILL = range(3 * STREAMS // 5, 4 * STREAMS // 5)

@@ -18,10 +18,10 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from tests.e2e.seeded_folder import scores, with_keys, write_seeded_folder
-from tests.e2e.serving import Server
-from tests.e2e.tiny_bert import write_tiny_bert
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support.seeded_folder import scores, with_keys, write_seeded_folder
+from tests.e2e.support.serving import Server
+from tests.e2e.support.tiny_bert import write_tiny_bert
+from tests.e2e.support.tiny_model import write_tiny_model
 from tests.oracle.seeded_models import CASES
 
 TEXTS = ["ropewalk", "a", "twisting" * 9]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.schema_verdicts import verdicts
+from tests.e2e.support.schema_verdicts import verdicts
 
 
 def folder(variable):

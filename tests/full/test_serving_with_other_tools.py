@@ -14,9 +14,9 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import ropewalk
 
-from tests.e2e.model_files import succeed
-from tests.e2e.serving import ENDLESS, Server, connect, force, wait_for
-from tests.e2e.tiny_model import BPE, SPM, write_tiny_model
+from tests.e2e.support.model_files import succeed
+from tests.e2e.support.serving import ENDLESS, Server, connect, force, wait_for
+from tests.e2e.support.tiny_model import BPE, SPM, write_tiny_model
 
 
 def tool(name, folder=None):

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.e2e import raw_grpc as raw
-from tests.e2e.hostile import half_send, withstand_siege
-from tests.e2e.raw_grpc import GENERATION, TENSORS, RawGrpc, framed
-from tests.e2e.serving import Server, wait_for
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support import raw_grpc as raw
+from tests.e2e.support.hostile import half_send, withstand_siege
+from tests.e2e.support.raw_grpc import GENERATION, TENSORS, RawGrpc, framed
+from tests.e2e.support.serving import Server, wait_for
+from tests.e2e.support.tiny_model import write_tiny_model
 
 
 @pytest.fixture

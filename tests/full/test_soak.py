@@ -9,8 +9,8 @@ import ropewalk
 
 from tests.deploy.load import NARROW, Crowd
 from tests.deploy.tools import process_status
-from tests.e2e.serving import Server, wait_for
-from tests.e2e.tiny_model import write_tiny_model
+from tests.e2e.support.serving import Server, wait_for
+from tests.e2e.support.tiny_model import write_tiny_model
 
 SECONDS = float(os.environ.get("ROPEWALK_SOAK_SECONDS", 1200))
 SEQUENCES, QUEUE = 6, 6

@@ -1,4 +1,4 @@
-// tests/e2e/tensor_routines checks the values against NumPy, on the best instruction set.
+// tests/e2e/tensor/routines checks the values against NumPy, on the best instruction set.
 #include <gtest/gtest.h>
 
 #include "kernels/cpu/cpu_backend.h"

@@ -1,4 +1,4 @@
-// Comparisons with the `tokenizers` package are in tests/e2e/test_tokenizers.py.
+// Comparisons with the `tokenizers` package are in tests/e2e/text/test_tokenizers.py.
 #include "runtime/text/tokenizer/tokenizer.h"
 #include "runtime/models/model.h"
 
