@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/json.h"
+
 namespace ropewalk::server::rest {
 
 // One value, already written. One made by default is left out of objects and arrays.

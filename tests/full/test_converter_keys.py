@@ -1,4 +1,4 @@
-"""tests/e2e/support/gguf_keys.py has every key that llama.cpp's converter can write for our models."""
+"""gguf_keys.py has every key that llama.cpp's converter can write for our models."""
 
 import json
 import os
