@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <list>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -21,7 +22,9 @@ struct Table {
           AddLayerOps,       AddRopeOps,    AddAttentionOp, AddQuantizedOps,     AddRescaleOp}) {
       add(rows);
     }
-    std::ranges::stable_sort(rows.ops, {}, &Op::family);
+    std::list<Op> ops(rows.ops.begin(), rows.ops.end());  // its sort is stable
+    ops.sort([](const Op& a, const Op& b) { return a.family < b.family; });
+    rows.ops.assign(ops.begin(), ops.end());
     for (const Op& op : rows.ops) by_name[op.name] = &op;
   }
 
