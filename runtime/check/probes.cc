@@ -296,6 +296,24 @@ void ProbeSampling(Rig& rig) {
   for (int i = 0; i < tasks[0].top_tokens; ++i) rig.Keep(results[0].top_logprobs[i]);
 }
 
+// Each step reads the token of the one before, which has not been waited for.
+void ProbeStepsInFlight(Rig& rig) {
+  rig.Begin("steps in flight", 0);
+  const Matrix* table = rig.RandomMatrix(DType::kF32, 40, 40);
+  const Rows sum = rig.RandomRows(1, 40);
+  SampleResult results[6];
+  rig.Run([&](kernels::Backend& backend) {
+    for (uint32_t step = 0; step < std::size(results); ++step) {
+      const SampleTask task = {.temperature = 4, .output_index = step};
+      backend.Embed(*table, std::array{step == 0 ? 3 : ~0}, /*add=*/true, sum);
+      backend.Sample(sum, {&task, 1}, {&results[step], 1});
+      backend.Submit();
+    }
+  });
+  for (const SampleResult& result : results) rig.Keep(result.token);
+  rig.Keep(sum);
+}
+
 }  // namespace
 
 KernelUse KernelUse::Everything() {
@@ -334,7 +352,7 @@ std::vector<Probe> ProbesFor(const KernelUse& use) {
   }
   add(ProbeAttention, attention);
   add(ProbeDeltaRule, use.states);
-  if (use.samples) probes.emplace_back(ProbeSampling);
+  if (use.samples) probes.insert(probes.end(), {ProbeSampling, ProbeStepsInFlight});
   return probes;
 }
 

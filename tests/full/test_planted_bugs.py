@@ -102,9 +102,15 @@ BUGS = {
     ),
     "results read before the wait": (
         "queue.cc",
-        "cudaEventSynchronize(finished_)",
+        "cudaEventSynchronize(flight.finished)",
         "cudaSuccess",
         "Sample.Ties*",
+    ),
+    "two steps in flight share a pinned buffer": (
+        "queue.cc",
+        "submitted_ % kFlights * staging.size",
+        "0 * staging.size",
+        "SimulatedStep.TheNextDecodeStep*",
     ),
     "stale graph replayed": (
         "graphs.cc",

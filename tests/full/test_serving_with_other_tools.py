@@ -102,6 +102,7 @@ def test_an_idle_server_sleeps(server):
         return before and wakeups() == before
 
     server.client.generate("a", max_tokens=3)
+    server.client.close()  # a port checks its open connections once a second
     wait_for(stays_asleep)
 
 
