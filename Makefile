@@ -69,7 +69,7 @@ test-endurance:
 test-tsan:
 	scripts/install-packages.sh build test
 	$(call compile,build-tsan,-DROPEWALK_BUILD_TESTS=ON -DROPEWALK_SANITIZE=thread,runtime_tests)
-	$(call check,build-tsan,-L runtime)
+	TSAN_OPTIONS=suppressions=$(abspath tests/tsan.supp) $(call check,build-tsan,-L runtime)
 
 fuzz:
 	scripts/install-packages.sh build test fuzz
