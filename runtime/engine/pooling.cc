@@ -16,8 +16,9 @@ Pooler::Pooler(models::Pooling pooling, int prompt_size, bool encoder)
 }
 
 bool Pooler::Add(std::span<const float> state) {
-  if (next_++ == first_)
-    sum_.assign(state.size(), takes_max_ ? -INFINITY : sums_in_floats_ ? -0.0 : 0.0);
+  // Adding to -0 changes no value, so an encoder that pools one state returns that state's bits.
+  const double start = takes_max_ ? -INFINITY : sums_in_floats_ ? -0.0 : 0.0;
+  if (next_++ == first_) sum_.assign(state.size(), start);
   for (size_t i = 0; i < state.size(); ++i) {
     const double sum = takes_max_ ? std::max<double>(sum_[i], state[i]) : sum_[i] + state[i];
     sum_[i] = sums_in_floats_ ? static_cast<float>(sum) : sum;
@@ -62,8 +63,9 @@ void PoolingCalls::Collect(Tenant& tenant) {
     EngineOutput output = input.handle->Read();
     if (!output.end) continue;
     input.call->results[input.index] = std::move(output.embedding);
-    input.call->status.Update(
-        WithContext(output.end->status(), fmt::format("input {}", input.index)));
+    if (const Status status = output.end->status(); !status.ok()) {
+      input.call->status.Update(WithContext(status, fmt::format("input {}", input.index)));
+    }
     input.handle = nullptr;
   }
   std::erase_if(tenant.open, [](const Input& input) {

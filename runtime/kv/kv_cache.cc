@@ -145,7 +145,7 @@ void KvCache::Reuse(KvSequence& sequence) {
     // What is in the pool is held first, so that restoring the rest cannot evict it.
     for (const PageId page : found) pool_.Acquire(page);
     Release(sequence);
-    if (lacking.empty()) return SkipTo(sequence, pages, labels);
+    if (lacking.empty()) return SkipTo(sequence, pages, labels, found);
     sequence.gathered = std::move(found);
     std::ranges::reverse(lacking);
     sequence.reads = spill_->Read(lacking);
@@ -169,18 +169,20 @@ bool KvCache::RestoreReads(KvSequence& sequence) {
   return true;
 }
 
-void KvCache::SkipTo(KvSequence& sequence, int pages, const PlacedLabels& labels) {
+void KvCache::SkipTo(KvSequence& sequence, int pages, const PlacedLabels& labels,
+                     std::span<const PageId> found) {
   sequence.tables.assign(groups(), {std::vector(pages, kNoPage)});
   if (state_pages_ > 0) {
     sequence.states.push_back({pages * kPageTokens, std::vector<PageId>(state_pages_), true});
   }
-  for (const auto& [page, label] : labels) {
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const auto& [page, label] = labels[i];
     if (const int part = label.group - groups(); part >= 0) {
-      sequence.states[0].pages[part] = pool_.Find(label);
+      sequence.states[0].pages[part] = found[i];
       continue;
     }
     PageTable& table = sequence.tables[label.group];
-    table.pages[page] = pool_.Find(label);
+    table.pages[page] = found[i];
     ++table.held;
   }
   sequence.num_computed = pages * kPageTokens;

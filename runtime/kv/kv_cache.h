@@ -128,7 +128,8 @@ class KvCache {
   // Returns false, and does nothing, unless all its reads are done.
   bool RestoreReads(KvSequence& sequence);
   // The pool has the labels' pages, and the sequence a reference to each.
-  void SkipTo(KvSequence& sequence, int pages, const PlacedLabels& labels);
+  void SkipTo(KvSequence& sequence, int pages, const PlacedLabels& labels,
+              std::span<const PageId> found);
   PageId Allocate();
   void Publish(KvSequence& sequence, int page, int group);
   void DropOutOfReach(KvSequence& sequence, int group);
