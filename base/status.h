@@ -15,11 +15,18 @@ using absl::OkStatus;
 using absl::Status;
 using absl::StatusOr;
 
+// Out of line, since each of hundreds of checks would hold a copy.
+[[gnu::cold, gnu::noinline]] inline Status FormatStatus(absl::StatusCode code,
+                                                        fmt::string_view format,
+                                                        fmt::format_args args) {
+  return {code, fmt::vformat(format, args)};
+}
+
 template <absl::StatusCode kCode>
 struct StatusMaker {
   template <typename... Args>
   Status operator()(fmt::format_string<Args...> format, Args&&... args) const {
-    return Status(kCode, fmt::format(format, std::forward<Args>(args)...));
+    return FormatStatus(kCode, format, fmt::make_format_args(args...));
   }
 };
 
@@ -42,7 +49,7 @@ inline std::string_view Message(const Status& status) {
 }
 
 // Puts "context: " before an error's message.
-inline Status WithContext(const Status& status, std::string_view context) {
+[[gnu::noinline]] inline Status WithContext(const Status& status, std::string_view context) {
   if (status.ok()) return status;
   Status wider(status.code(), fmt::format("{}: {}", context, Message(status)));
   status.ForEachPayload([&](auto name, const auto& payload) { wider.SetPayload(name, payload); });

@@ -12,10 +12,10 @@ endif()
 # The kernels ask for -O3 themselves; elsewhere it only lengthens the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
-# Most of a small file's time goes to its headers, so a library's files are compiled in batches. Its
+# Most of a small file's time goes to its headers, so a library's files are compiled as one. Its
 # private names must therefore differ from file to file.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files as one")
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 13)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # nvcc has options of its own, in Cuda.cmake.
 function(add_host_options)

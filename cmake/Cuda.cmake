@@ -43,5 +43,5 @@ function(ropewalk_cuda_objects name)
     target_compile_options(${name} PRIVATE -Werror=all-warnings)
   endif()
   # clang-tidy cannot read CUDA's headers. It sees these files as tests/simt compiles them.
-  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 endfunction()

@@ -1,6 +1,3 @@
-# These files spend their time in the optimizer, and are tuned one by one.
-set(CMAKE_UNITY_BUILD OFF)
-
 # Layers, lowest first. numeric/ and ops/ have only headers.
 add_subdirectory(quant)
 ropewalk_library(kernels

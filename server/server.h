@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "base/status.h"
 #include "server/access/gate.h"
 #include "server/api/dispatcher.h"

@@ -19,6 +19,9 @@ function(ropewalk_simd_sources library)
   endforeach()
 endfunction()
 
+# These are tuned one by one, and what else is in a unit changes what is inlined.
+file(GLOB tuned_files model/attention.cc model/matmul_*.cc model/sample.cc tensor/product_block.cc)
+set_source_files_properties(${tuned_files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 ropewalk_library(cpu_simd SOURCES simd/panels.cc DEPS ropewalk_quant)
 set_source_files_properties(simd/panels.cc PROPERTIES COMPILE_OPTIONS -O3)
 

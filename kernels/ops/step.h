@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+
 #include "kernels/numeric/math.h"
 #include "kernels/quant/dtype.h"
 

@@ -1,9 +1,11 @@
 #include "runtime/check/rig.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <utility>
+
 #include "kernels/numeric/half.h"
 #include "kernels/ops/operands.h"
 #include "kernels/quant/block_types.h"

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "kernels/backend.h"
 #include "kernels/quant/dtype.h"
 

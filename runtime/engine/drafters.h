@@ -2,10 +2,10 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <span>
 #include <unordered_map>
 #include <vector>
+
 #include "runtime/engine/generation.h"
 #include "runtime/engine/model_runner.h"
 #include "runtime/engine/request.h"

@@ -6,6 +6,7 @@
 #include <sstream>
 #include <string>
 #include <utility>
+
 #include "base/retry_hint.h"
 
 namespace ropewalk::engine {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+
 #include "base/status.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/mailbox.h"

@@ -1,4 +1,5 @@
 #include "runtime/engine/mailbox.h"
+
 #include <algorithm>
 #include <iterator>
 #include <utility>

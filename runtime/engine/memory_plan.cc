@@ -4,7 +4,6 @@
 #include <string>
 
 #include "runtime/engine/errors.h"
-#include "runtime/kv/kv_cache.h"
 
 namespace ropewalk::engine {
 namespace {

@@ -9,8 +9,8 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
+
 #include "base/sampling_params.h"
 #include "base/status.h"
 #include "base/system.h"

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "runtime/engine/batch.h"
 
 namespace ropewalk::engine {

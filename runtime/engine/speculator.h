@@ -4,7 +4,6 @@
 
 #include <optional>
 #include <unordered_map>
-#include <vector>
 
 #include "runtime/engine/drafters.h"
 #include "runtime/engine/loader.h"

@@ -1,7 +1,6 @@
 // Starts planned steps on the device, and gives each generation what it wants of their rows.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "runtime/engine/generation.h"

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "base/file.h"
 #include "base/status.h"
 #include "runtime/formats/checkpoint.h"

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "base/status.h"
 #include "runtime/formats/hf_checkpoint.h"
 #include "runtime/formats/metadata.h"

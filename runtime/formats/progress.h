@@ -1,7 +1,6 @@
 // Shows on standard error how far a long job on a file has got.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>

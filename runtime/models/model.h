@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+
 #include "base/status.h"
 #include "runtime/formats/hf_checkpoint.h"
 #include "runtime/models/embedding_usage.h"

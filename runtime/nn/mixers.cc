@@ -1,7 +1,9 @@
 #include "runtime/nn/mixers.h"
+
 #include <tuple>
 #include <utility>
 #include <vector>
+
 #include "base/trace.h"
 
 namespace ropewalk::nn {

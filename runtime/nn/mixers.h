@@ -3,6 +3,7 @@
 
 #include <array>
 #include <optional>
+
 #include "runtime/nn/layers.h"
 #include "runtime/nn/rotary.h"
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string_view>
 #include <vector>
+
 #include "base/status.h"
 #include "kernels/quant/dtype.h"
 #include "runtime/formats/checkpoint.h"

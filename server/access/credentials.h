@@ -9,6 +9,7 @@
 #include <string_view>
 #include <thread>
 #include <vector>
+
 #include "base/status.h"
 #include "server/access/caller.h"
 #include "server/metrics/metrics.h"

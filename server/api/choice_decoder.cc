@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/api/request_plan.h"
-
 namespace ropewalk::server::api {
 namespace {
 

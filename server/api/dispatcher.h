@@ -9,6 +9,7 @@
 #include <string_view>
 #include <unordered_set>
 #include <utility>
+
 #include "base/status.h"
 #include "base/task_pool.h"
 #include "server/access/caller.h"

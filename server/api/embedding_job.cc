@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/api/dispatcher.h"
 #include "server/metrics/metrics.h"
 
 namespace ropewalk::server::api {

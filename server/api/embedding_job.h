@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <string>
 
 #include "base/status.h"
 #include "server/api/call_record.h"

@@ -8,6 +8,7 @@
 #include <string>
 #include <variant>
 #include <vector>
+
 #include "base/status.h"
 #include "runtime/engine/request.h"
 #include "server/registry/served_model.h"

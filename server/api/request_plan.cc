@@ -5,7 +5,6 @@
 #include <random>
 #include <utility>
 
-#include "base/status.h"
 #include "runtime/engine/validate.h"
 #include "runtime/text/chat/answer_grammar.h"
 #include "server/access/limits.h"

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "base/status.h"
 #include "runtime/engine/request.h"
 #include "runtime/text/chat/answer_syntax.h"

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 #include <vector>
+
 #include "server/grpc/call.h"
 #include "server/registry/model_options.h"
 

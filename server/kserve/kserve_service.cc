@@ -1,6 +1,5 @@
 #include "server/kserve/kserve_service.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "server/kserve/inference.h"

@@ -1,8 +1,10 @@
 #include "server/registry/model_options.h"
+
 #include <absl/strings/ascii.h>
 #include <algorithm>
 #include <filesystem>
 #include <system_error>
+
 #include "base/utf8.h"
 #include "runtime/formats/hf_side_files.h"
 #include "runtime/hub/hub_files.h"

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "base/status.h"
 #include "runtime/engine/engine.h"
 #include "runtime/quantize/quantize.h"

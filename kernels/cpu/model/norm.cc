@@ -1,5 +1,4 @@
 // LayerNorm and RmsNorm of each run of values in a row.
-#include <algorithm>
 #include <cmath>
 
 #include "kernels/cpu/simd/entry_points.h"

@@ -1,7 +1,6 @@
 #include "kernels/cpu/tensor/loops.h"
 
 #include <array>
-#include <utility>
 
 #include "kernels/ops/tensor/functors.h"
 

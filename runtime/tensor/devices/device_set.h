@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "base/status.h"
 #include "kernels/device.h"
 #include "runtime/check/checked_device.h"

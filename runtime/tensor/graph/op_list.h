@@ -1,8 +1,6 @@
 // Ops that run one by one as they were written, with no compiling.
 #pragma once
 
-#include <cstdint>
-#include <span>
 #include <vector>
 
 #include "base/status.h"

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <vector>
+
 #include "runtime/tensor/movement.h"
 #include "runtime/tensor/ops/table.h"
 

@@ -7,8 +7,6 @@
 #include <utility>
 
 #include "base/utf8.h"
-#include "runtime/text/chat/answer_syntax.h"
-#include "runtime/text/chat/arguments.h"
 #include "runtime/text/grammar/json_schema.h"
 #include "runtime/text/grammar/pattern.h"
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "runtime/text/chat/answer_syntax.h"
 #include "runtime/text/chat/arguments.h"
 #include "runtime/text/grammar/grammar.h"
@@ -27,12 +28,10 @@ void ChooseOpeners(AnswerSpec& spec);
 
 StatusOr<grammar::Grammar> CompileAnswer(const AnswerSpec& spec);
 
-// The grammar of an answer's calls, in each style.
-
 // Refuses text that is not JSON.
 grammar::Json ParseSchema(std::string_view text);
 
-// Everything that it is given must outlive it.
+// The grammar of an answer's calls, in each style. Everything that it is given must outlive it.
 class CallGrammar {
  public:
   // `subject` is kept up to date with what an error would be about.

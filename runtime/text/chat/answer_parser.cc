@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "runtime/text/chat/answer_syntax.h"
-
 namespace ropewalk::chat {
 namespace {
 

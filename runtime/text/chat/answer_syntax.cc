@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/text/chat/chat.h"
-
 namespace ropewalk::chat {
 namespace {
 

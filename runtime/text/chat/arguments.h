@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+
 #include "runtime/text/chat/dialect.h"
 #include "runtime/text/grammar/json_schema.h"
 #include "runtime/text/grammar/spelling.h"

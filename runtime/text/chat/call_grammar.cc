@@ -3,8 +3,6 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "runtime/text/chat/answer_syntax.h"
-#include "runtime/text/chat/arguments.h"
 #include "runtime/text/grammar/json_schema.h"
 
 namespace ropewalk::chat {

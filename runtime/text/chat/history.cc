@@ -12,7 +12,6 @@
 
 #include "base/utf8.h"
 #include "runtime/text/chat/answer_syntax.h"
-#include "runtime/text/chat/chat.h"
 #include "runtime/text/chat/template_probes.h"
 
 namespace ropewalk::chat {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 #include <vector>
+
 #include "base/status.h"
 #include "runtime/text/chat/chat.h"
 #include "runtime/text/chat/chat_template.h"

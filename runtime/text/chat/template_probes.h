@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "runtime/text/chat/chat_template.h"
 #include "runtime/text/chat/dialect.h"

@@ -7,8 +7,6 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/text/chat/dialect.h"
-
 namespace ropewalk::chat {
 namespace {
 

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "runtime/text/grammar/json.h"
-#include "runtime/text/grammar/schema_scalars.h"
 #include "runtime/text/grammar/spelling.h"
 
 namespace ropewalk::grammar {

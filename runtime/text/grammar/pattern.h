@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "runtime/text/grammar/dfa.h"
 
 namespace ropewalk::grammar {

@@ -1,10 +1,8 @@
 #include "runtime/text/grammar/schema_containers.h"
 
 #include <algorithm>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <set>
 #include <utility>
 
 #include "runtime/text/grammar/schema_cases.h"

@@ -1,7 +1,6 @@
 // Reads the keywords of a JSON Schema, and follows its references.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <nlohmann/json.hpp>

@@ -2,26 +2,11 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "runtime/text/grammar/schema_document.h"
 
 namespace ropewalk::grammar {
-
-// Bits of a set of types. A "number" is an integer or a fraction.
-enum JsonType : unsigned {
-  kNull = 1,
-  kBoolean = 2,
-  kInteger = 4,
-  kFraction = 8,
-  kString = 16,
-  kArray = 32,
-  kObject = 64,
-  kNumber = kInteger | kFraction,
-  kContainers = kArray | kObject,
-  kAnyType = 127,
-};
 
 unsigned TypeOf(const Json& value);
 

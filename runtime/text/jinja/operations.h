@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+
 #include "base/json.h"
 #include "runtime/text/jinja/objects.h"
 #include "runtime/text/jinja/value.h"

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "runtime/text/jinja/objects.h"
 #include "runtime/text/jinja/value.h"
 

@@ -8,9 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <variant>
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 #include <utility>
+
 #include "base/status.h"
 #include "runtime/formats/metadata.h"
 #include "runtime/text/tokenizer/tokenizer_spec.h"

@@ -1,4 +1,5 @@
 #include "runtime/text/tokenizer/normalizer.h"
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -7,6 +8,7 @@
 #include <tuple>
 #include <utility>
 #include <vector>
+
 #include "runtime/text/tokenizer/characters.h"
 
 namespace ropewalk::text {

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "base/status.h"
 #include "runtime/text/tokenizer/tokenizer_spec.h"
 
