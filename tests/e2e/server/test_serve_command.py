@@ -54,9 +54,13 @@ def test_a_signal_ends_a_download(start_download):
     assert " ready\n" not in server.log
 
 
+# The suite itself may run under nohup.
+HEEDS_HANGUPS = ["env", "--default-signal=HUP"]
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_idle_connections_do_not_delay_the_exit(start_server, tiny_model, how):
-    server = start_server(tiny_model, "--drain-timeout", 3600)
+    server = start_server(tiny_model, "--drain-timeout", 3600, launcher=HEEDS_HANGUPS)
     server.client.generate("a", max_tokens=1)
     channel = grpc.insecure_channel(server.address)
     with connect(server.address), connect(server.http_address), channel:
@@ -83,7 +87,8 @@ def test_open_requests_finish_during_the_drain(start_server, tiny_model):
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP])
 def test_by_default_neither_the_drain_nor_a_hangup_cuts_an_answer(start_server, tiny_model, how):
-    server = start_server(tiny_model, "--max-sequences", 1, env={"ROPEWALK_DRAIN_TIMEOUT": None})
+    unset = {"ROPEWALK_DRAIN_TIMEOUT": None}
+    server = start_server(tiny_model, "--max-sequences", 1, env=unset, launcher=HEEDS_HANGUPS)
     with server.client.stream(**ENDLESS) as ahead:
         next(ahead)
         queued = server.client.stream("a", max_tokens=500, ignore_eos=True, priority=-1)
