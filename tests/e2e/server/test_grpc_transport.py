@@ -124,9 +124,11 @@ def test_strangers_streams_leave_room_for_a_probe_and_a_key(start_server, tiny_m
         client_options={"api_key": "k"},
     )
     with RawGrpc(server.address) as stranger:
-        for _ in range(2000):
-            stranger.open(HEALTH + "Watch")
-        stranger.sync()
+        # It reads the refusals before it sends more, or it might be dropped as one that never does.
+        for _ in range(20):
+            for _ in range(100):
+                stranger.open(HEALTH + "Watch", flush=False)
+            stranger.sync()
         assert len(stranger.ended) > 500
         with RawGrpc(server.address) as probe:
             assert probe.call(HEALTH + "Check", framed(b""))[0] == raw.OK

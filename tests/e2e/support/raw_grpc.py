@@ -39,14 +39,15 @@ class RawGrpc:
         self._h2.initiate_connection()
         self.sync()
 
-    def open(self, path, key=None, **headers):
+    def open(self, path, key=None, *, flush=True, **headers):
         stream = self._h2.get_next_available_stream_id()
         fields = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "localhost"}
         fields |= {"content-type": "application/grpc", "te": "trailers"}
         fields |= {"x-api-key": key} if key else {}
         fields |= {name.replace("_", "-"): value for name, value in headers.items()}
         self._h2.send_headers(stream, list(fields.items()))
-        self._flush()
+        if flush:
+            self._flush()
         return stream
 
     def send(self, stream, data, *, end=False):
