@@ -83,9 +83,7 @@ def seeded_folder(model_type, folder):
 def perplexity(llama_bin, model):
     text = model.with_suffix(".txt")
     text.write_text(" ".join(topics["compound"].split()))
-    # From 32 rows, a build with BLAS multiplies floats, and so leaves activations unrounded.
-    options = ["-c", 512, "--chunks", 12, "--ubatch-size", 28]
-    output = run(llama_bin / "llama-perplexity", "-m", model, "-f", text, *options)
+    output = run(llama_bin / "llama-perplexity", "-m", model, "-f", text, "-c", 512, "--chunks", 12)
     return float(re.search(r"Final estimate: PPL = ([\d.]+)", output)[1])
 
 
