@@ -38,7 +38,7 @@ void MatMul(benchmark::State& state, DType type) {
   };
   std::vector<Matrix> matrices(24);
   for (Matrix& matrix : matrices)
-    matrix = backend->LoadMatrix(type, kHidden, kWidth, repeat_band).value();
+    matrix = backend->LoadMatrix(type, kHidden, kWidth, /*round_halves=*/true, repeat_band).value();
   const int tokens = static_cast<int>(state.range(0));
   const DeviceRows x(*backend, check::Normal(random, tokens * kWidth), kWidth);
   const DeviceRows out(*backend, tokens, kHidden);

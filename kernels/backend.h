@@ -1,7 +1,7 @@
 // The ops that a model's layers need, on a Device.
 //
 // Every op gives each row a result that depends on that row alone, to the bit: not on how many
-// rows there are, on threads or on addresses.
+// rows there are, on threads, on addresses or on the device. docs/numerics.md states each.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +22,7 @@
 namespace ropewalk::kernels {
 
 // Raised whenever a change to any kernel alters a result's bits. It is part of the fingerprint.
-inline constexpr int kNumericsVersion = 2;
+inline constexpr int kNumericsVersion = 3;
 
 // The most that any later call will ask for.
 struct ScratchLimits {
@@ -59,7 +59,18 @@ class Backend {
   virtual void Download(const void* from, std::span<std::byte> host) {
     device_.Download(from, host).IgnoreError();
   }
-  StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, const RowReader& read);
+  // The same for a page of keys and values, whose form on the host is one for all devices.
+  virtual void UploadPage(const KvLayout& /*layout*/, std::span<const std::byte> host,
+                          std::byte* page) {
+    Upload(host, page);
+  }
+  virtual void DownloadPage(const KvLayout& /*layout*/, std::byte* page,
+                            std::span<std::byte> host) {
+    Download(page, host);
+  }
+  // `round_halves` makes a matrix of 16-bit floats Matrix::rounded.
+  StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, bool round_halves,
+                              const RowReader& read);
 
   virtual int64_t ScratchBytes(const ScratchLimits& limits) const = 0;
   virtual Status ReserveScratch(const ScratchLimits& limits) = 0;

@@ -112,8 +112,9 @@ Status Device::WithBackend(int rows, int columns, absl::FunctionRef<void(Backend
   return lent_->EndStep();
 }
 
-StatusOr<Matrix> Backend::LoadMatrix(DType type, int rows, int columns, const RowReader& read) {
-  Matrix matrix = {type, rows, columns};
+StatusOr<Matrix> Backend::LoadMatrix(DType type, int rows, int columns, bool round_halves,
+                                     const RowReader& read) {
+  Matrix matrix = {type, rows, columns, {}, round_halves && IsHalf(type)};
   RW_ASSIGN_OR_RETURN(matrix.packed, Allocate(device_.PackedBytes(matrix)));
   // Reading may wait for a disk, which the models that are serving must not.
   ThreadPool readers(info().threads);

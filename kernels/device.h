@@ -37,8 +37,6 @@ using RowReader = std::function<Status(int64_t first_row, std::span<std::byte> o
 struct DeviceInfo {
   std::string device;  // "cpu" or "cuda:0"
   std::string name;    // of a GPU, or of the CPU's instruction set
-  // Devices that agree in this give the same bits.
-  std::string numerics;
   int threads = 0;
   int64_t memory_bytes = 0;
   // What a plan leaves free: for the program and its requests, or on a GPU for code and graphs.
@@ -134,8 +132,7 @@ class Device {
   virtual Slices slices(const StopCondition& stop) const { return Slices(nullptr, &stop); }
 
   // Pack fills `matrix.packed`, of that many bytes, in the form that this device's backends take.
-  // It reads about `read_bytes` at a time, or with 0 in the device's own runs of rows. Those must
-  // never change, since a fingerprint is made of the hash of each read.
+  // It reads about `read_bytes` at a time, or with 0 in the device's own runs of rows.
   virtual int64_t PackedBytes(const Matrix& matrix) const = 0;
   virtual Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices,
                       int64_t read_bytes) = 0;

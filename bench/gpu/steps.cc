@@ -41,7 +41,7 @@ StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const formats::Checkp
   RW_ASSIGN_OR_RETURN(recorder->backend_, kernels::cuda::MakeBackend(
                                               {.threads = UsableCores(), .after_launches = keep}));
   kernels::Backend& backend = *recorder->backend_;
-  nn::WeightStore store(checkpoint, backend);
+  nn::WeightStore store(checkpoint, backend, RoundsHalves(layout.type));
   RW_ASSIGN_OR_RETURN(recorder->model_, models::LoadModel(config, store));
   RW_RETURN_IF_ERROR(backend.ReserveScratch(config.scratch_limits(rows, streams)));
   RW_RETURN_IF_ERROR(recorder->workspace_.Allocate(backend));

@@ -5,12 +5,16 @@
 namespace ropewalk::kernels::cpu {
 
 void AttentionTasks::Reserve(int rows, std::byte* scratch) {
-  states_ = reinterpret_cast<simd::SoftmaxState*>(scratch);
+  states_ = reinterpret_cast<float*>(scratch);
   pieces_.reserve(rows);
-  parts_.reserve(kStates);
+  parts_.reserve(size_t{4} * pool_.threads() * pool_.threads());
 }
 
-bool AttentionTasks::PlanParts(int kv_heads) {
+bool AttentionTasks::PlanParts(const KvLayout& layout) {
+  const int kv_heads = layout.kv_heads;
+  const simd::SoftmaxStates states = {states_,
+                                      simd::SoftmaxStates::Stride(layout.stored_head_dim())};
+  const int64_t most_states = kScratchBytes / int64_t{sizeof(float)} / states.stride;
   const int threads = pool_.threads();
   const int tasks = kv_heads * static_cast<int>(pieces_.size());
   if (tasks >= 4 * threads || tasks % threads == 0) return false;
@@ -18,8 +22,8 @@ bool AttentionTasks::PlanParts(int kv_heads) {
   states_per_head_ = 0;
   for (simd::AttentionTask& piece : pieces_) {
     const int segments = piece.Segments();
-    if ((states_per_head_ + int64_t{segments} * piece.rows) * kv_heads > kStates) return false;
-    piece.states = states_ + states_per_head_;
+    if ((states_per_head_ + int64_t{segments} * piece.rows) * kv_heads > most_states) return false;
+    piece.states = states.From(states_per_head_);
     piece.end_segment = segments;
     states_per_head_ += segments * piece.rows;
     const int parts = std::min(threads, segments);
@@ -44,14 +48,15 @@ void AttentionTasks::Run(const Step& step, KvSlot slot, Rows q, Rows out, Rows k
                          std::min(simd::AttentionTask::kMaxRows, rows - first)});
     }
   }
-  const bool in_parts = PlanParts(kv_heads);
+  const bool in_parts = PlanParts(step.kv.layout);
   // Heads are outermost, so that threads get equal shares and each keeps one head in its cache.
   const auto for_each_head = [&](const std::vector<simd::AttentionTask>& tasks, const auto& run) {
     const int count = static_cast<int>(tasks.size());
     pool_.ParallelFor(kv_heads * count, [&](int index, int) {
       simd::AttentionTask task = tasks[index % count];
       task.kv_head = index / count;
-      task.states = in_parts ? task.states + task.kv_head * states_per_head_ : nullptr;
+      task.states =
+          in_parts ? task.states.From(task.kv_head * states_per_head_) : simd::SoftmaxStates{};
       run(task);
     });
   };

@@ -11,8 +11,7 @@ namespace ropewalk::kernels::cpu {
 
 class AttentionTasks {
  public:
-  static constexpr int kStates = 4096;
-  static constexpr int64_t kScratchBytes = kStates * sizeof(simd::SoftmaxState);
+  static constexpr int64_t kScratchBytes = 8 << 20;
 
   AttentionTasks(const simd::SimdKernels& simd, ThreadPool& pool) : simd_(simd), pool_(pool) {}
 
@@ -22,11 +21,11 @@ class AttentionTasks {
 
  private:
   // Whether the pieces would leave threads idle, and there is room to cut their keys up too.
-  bool PlanParts(int kv_heads);
+  bool PlanParts(const KvLayout& layout);
 
   const simd::SimdKernels& simd_;
   ThreadPool& pool_;
-  simd::SoftmaxState* states_ = nullptr;
+  float* states_ = nullptr;
   int states_per_head_ = 0;
   std::vector<simd::AttentionTask> pieces_;  // of KV head 0
   std::vector<simd::AttentionTask> parts_;

@@ -28,7 +28,7 @@ class CpuBackend final : public Backend {
         experts_(simd_, *pool_) {}
 
   int64_t ScratchBytes(const ScratchLimits& limits) const override {
-    return BlockBytes(limits) + pool_->threads() * SamplerBytes(limits) +
+    return InputBytes(limits) + pool_->threads() * SamplerBytes(limits) +
            AttentionTasks::kScratchBytes + ExpertMixer::ScratchBytes(limits);
   }
 
@@ -37,7 +37,7 @@ class CpuBackend final : public Backend {
     const int64_t stride = Rows::Stride(limits.vocab_size);
     sampled_.resize(std::max(limits.rows, limits.logit_rows));
     samplers_.clear();
-    std::byte* next = scratch_.get() + BlockBytes(limits);
+    std::byte* next = scratch_.get() + InputBytes(limits);
     for (int thread = 0; thread < pool_->threads(); ++thread, next += SamplerBytes(limits)) {
       auto* floats = reinterpret_cast<float*>(next);
       float* maxima = floats + 2 * stride;
@@ -80,34 +80,32 @@ class CpuBackend final : public Backend {
 
   void MatMul(Rows x, std::span<const Projection> projections) override {
     int bands = 0;
-    bool quantized = false;
+    InputForms forms;
     for (const Projection& projection : projections) {
       bands += simd::Bands(projection.weight->rows);
-      quantized |= IsQuantized(projection.weight->type);
+      forms.Add(*projection.weight);
     }
-    ForEachBand(x, quantized, bands,
-                [&](const simd::MatMulInput& input, int first_token, int band) {
-                  const Projection* projection = projections.data();
-                  while (band >= simd::Bands(projection->weight->rows))
-                    band -= simd::Bands(projection++->weight->rows);
-                  simd::BandSums sums;
-                  simd_.Multiply(*projection->weight, band, input, sums);
-                  simd_.finish_band(sums, band, ForTokens(*projection, first_token, input), {});
-                });
+    ForEachBand(x, forms, bands, [&](const simd::MatMulInput& input, int first_token, int band) {
+      const Projection* projection = projections.data();
+      while (band >= simd::Bands(projection->weight->rows))
+        band -= simd::Bands(projection++->weight->rows);
+      simd::BandSums sums;
+      simd_.Multiply(*projection->weight, band, input, sums);
+      simd_.finish_band(sums, band, ForTokens(*projection, first_token, input), {});
+    });
   }
 
   void GatedMatMul(Rows x, const Projection& gate, const Projection& up, Gating gating) override {
-    const bool quantized = IsQuantized(gate.weight->type) || IsQuantized(up.weight->type);
+    const InputForms forms = InputForms().Add(*gate.weight).Add(*up.weight);
     const int bands = simd::Bands(up.weight->rows);
-    ForEachBand(x, quantized, bands,
-                [&](const simd::MatMulInput& input, int first_token, int band) {
-                  simd::BandSums gate_sums;
-                  simd::BandSums up_sums;
-                  simd_.Multiply(*gate.weight, band, input, gate_sums);
-                  simd_.Multiply(*up.weight, band, input, up_sums);
-                  simd_.finish_band(up_sums, band, ForTokens(up, first_token, input),
-                                    {&gate_sums, gate.bias, gating});
-                });
+    ForEachBand(x, forms, bands, [&](const simd::MatMulInput& input, int first_token, int band) {
+      simd::BandSums gate_sums;
+      simd::BandSums up_sums;
+      simd_.Multiply(*gate.weight, band, input, gate_sums);
+      simd_.Multiply(*up.weight, band, input, up_sums);
+      simd_.finish_band(up_sums, band, ForTokens(up, first_token, input),
+                        {&gate_sums, gate.bias, gating});
+    });
   }
 
   void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
@@ -156,8 +154,8 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  static int64_t BlockBytes(const ScratchLimits& limits) {
-    return limits.rows * simd::BlocksPerRow(limits.matmul_columns) * sizeof(simd::ActivationBlock);
+  static int64_t InputBytes(const ScratchLimits& limits) {
+    return limits.rows * simd::MatMulInput::ScratchBytes(limits.matmul_columns);
   }
   static int64_t NoiseGroups(const ScratchLimits& limits) {
     return Rows::Stride(DivideUp(limits.vocab_size, kNoiseGroup));
@@ -183,7 +181,7 @@ class CpuBackend final : public Backend {
 
   // Calls body(input, its first token, band) for each band and each slice of the tokens.
   template <typename Body>
-  void ForEachBand(Rows x, bool quantize, int bands, const Body& body) {
+  void ForEachBand(Rows x, InputForms forms, int bands, const Body& body) {
     if (x.count == 0) return;
     const int slices = DivideUp(x.count, simd::kBandTokens);
     // Even slices, in whole register tiles.
@@ -191,12 +189,11 @@ class CpuBackend final : public Backend {
     const auto input = [&](int slice) -> simd::MatMulInput {
       const int first = slice * slice_tokens;
       return {x.Slice(first, std::min(slice_tokens, x.count - first)),
-              reinterpret_cast<simd::ActivationBlock*>(scratch_.get()) +
-                  first * simd::BlocksPerRow(x.width)};
+              scratch_.get() + first * simd::MatMulInput::ScratchBytes(x.width)};
     };
-    if (quantize) {
+    if (forms.any()) {
       ForEachRow(
-          x, [&](int row) { simd_.quantize_row(input(row / slice_tokens), row % slice_tokens); });
+          x, [&](int row) { simd_.Prepare(forms, input(row / slice_tokens), row % slice_tokens); });
     }
     pool_->ParallelFor(DivideUp(x.count, slice_tokens) * bands, [&](int task, int) {
       const int slice = task / bands;
@@ -209,7 +206,7 @@ class CpuBackend final : public Backend {
   AttentionTasks attention_;
   ExpertMixer experts_;
   std::optional<ThreadPool::Turn> step_turn_;
-  Buffer scratch_;  // starts with the quantized input of a matmul
+  Buffer scratch_;  // starts with the prepared input of a matmul
   std::vector<simd::SamplerScratch> samplers_;
   std::vector<int32_t> sampled_;
   int step_tasks_ = 0;

@@ -107,7 +107,7 @@ class CpuDevice final : public Device {
         matrix, 0, matrix.rows, static_cast<int>(bands * simd::kBandRows), simd::kPanelRows, read,
         slices, [&](const std::byte* stored, int row, int count) {
           simd::PackPanel(
-              matrix.type, stored, count, matrix.columns,
+              matrix, stored, count,
               simd::Panel(matrix, row / simd::kBandRows, row % simd::kBandRows / simd::kPanelRows));
         });
   }
@@ -152,7 +152,7 @@ StatusOr<std::unique_ptr<Device>> OpenCpu(const DeviceOptions& options) {
     if (!wanted.empty() && wanted != target.name) continue;
     const int64_t memory = options.quota_bytes > 0 ? options.quota_bytes : UsableMemory();
     return std::make_unique<CpuDevice>(
-        DeviceInfo{"cpu", std::string(target.name), "cpu", options.threads, memory, kReserveBytes},
+        DeviceInfo{"cpu", std::string(target.name), options.threads, memory, kReserveBytes},
         options, *target.kernels);
   }
   return InvalidArgument("this CPU cannot run the SIMD target {}; it has {}", wanted,

@@ -17,16 +17,16 @@ const float* BiasOf(const ExpertMatrices& matrices, int expert, int outputs) {
 
 int64_t ExpertMixer::ScratchBytes(const ScratchLimits& limits) {
   const int64_t floats = Rows::Stride(limits.expert_width) + Rows::Stride(limits.experts.hidden);
-  const int64_t blocks = simd::BlocksPerRow(std::max(limits.expert_width, limits.experts.hidden));
-  return limits.expert_slots() * (floats * sizeof(float) + blocks * sizeof(simd::ActivationBlock));
+  const int columns = std::max(limits.expert_width, limits.experts.hidden);
+  return limits.expert_slots() *
+         (floats * sizeof(float) + simd::MatMulInput::ScratchBytes(columns));
 }
 
 void ExpertMixer::Reserve(const ScratchLimits& limits, std::byte* scratch) {
   const int slots = limits.expert_slots();
   wide_ = reinterpret_cast<float*>(scratch);
   hidden_ = wide_ + slots * Rows::Stride(limits.expert_width);
-  blocks_ = reinterpret_cast<simd::ActivationBlock*>(hidden_ +
-                                                     slots * Rows::Stride(limits.experts.hidden));
+  prepared_ = reinterpret_cast<std::byte*>(hidden_ + slots * Rows::Stride(limits.experts.hidden));
   chosen_.resize(slots);
   slot_of_.resize(slots);
   weights_.resize(slots);
@@ -64,13 +64,14 @@ void ExpertMixer::SortByExpert(int choices, int experts) {
 
 simd::MatMulInput ExpertMixer::InputOf(const Batch& batch, Rows slots) const {
   return {slots.Slice(batch.first_slot, batch.slots),
-          blocks_ + batch.first_slot * simd::BlocksPerRow(slots.width)};
+          prepared_ + batch.first_slot * simd::MatMulInput::ScratchBytes(slots.width)};
 }
 
-void ExpertMixer::Quantize(Rows slots) const {
+void ExpertMixer::Prepare(InputForms forms, Rows slots) const {
+  if (!forms.any()) return;
   pool_.ParallelFor(static_cast<int>(batches_.size()), [&](int index, int) {
     const simd::MatMulInput input = InputOf(batches_[index], slots);
-    for (int row = 0; row < input.x.count; ++row) simd_.quantize_row(input, row);
+    for (int row = 0; row < input.x.count; ++row) simd_.Prepare(forms, input, row);
   });
 }
 
@@ -95,8 +96,7 @@ void ExpertMixer::Mix(Rows x, Rows scores, const ExpertSet& experts, bool add, R
     }
   });
 
-  if (IsQuantized(experts.gate.weight->type) || IsQuantized(experts.up.weight->type))
-    Quantize(wide);
+  Prepare(InputForms().Add(*experts.gate.weight).Add(*experts.up.weight), wide);
   ForEachBand(
       wide, hidden.width, [&](const Batch& batch, const simd::MatMulInput& input, int band) {
         const int stored_band = batch.expert * simd::Bands(hidden.width) + band;
@@ -112,7 +112,7 @@ void ExpertMixer::Mix(Rows x, Rows scores, const ExpertSet& experts, bool add, R
                           gate);
       });
 
-  if (IsQuantized(experts.down.weight->type)) Quantize(hidden);
+  Prepare(InputForms().Add(*experts.down.weight), hidden);
   ForEachBand(
       hidden, wide.width, [&](const Batch& batch, const simd::MatMulInput& input, int band) {
         simd::BandSums sums;

@@ -30,7 +30,7 @@ class ExpertMixer {
   void Route(Rows scores, const ExpertSet& experts);
   void SortByExpert(int choices, int experts);
   simd::MatMulInput InputOf(const Batch& batch, Rows slots) const;
-  void Quantize(Rows slots) const;
+  void Prepare(InputForms forms, Rows slots) const;
   // Calls body(batch, its input, band) for each band of an expert's outputs.
   template <typename Body>
   void ForEachBand(Rows slots, int outputs, const Body& body) const;
@@ -39,7 +39,7 @@ class ExpertMixer {
   ThreadPool& pool_;
   float* wide_ = nullptr;  // each slot's input, and then its output
   float* hidden_ = nullptr;
-  simd::ActivationBlock* blocks_ = nullptr;
+  std::byte* prepared_ = nullptr;
 
   // For each of each token's choices, which are in order of expert.
   std::vector<int32_t> chosen_, slot_of_;

@@ -1,4 +1,4 @@
-// Cuts a step's attention into pieces for warps. It is made once, and serves every layer.
+// Cuts a step's attention into pieces for blocks. It is made once, and serves every layer.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +8,35 @@
 
 namespace ropewalk::kernels::cuda {
 
-struct AttentionPlan {
-  // `group` is the number of query heads for each KV head. A sequence is split by segment only
-  // while its states fit in `state_floats`, which changes no bits.
+class AttentionPlan {
+ public:
+  // Some of the work, for model::Attend or model::FoldSegments.
+  struct Launch {
+    bool folds;
+    int first, count, queries;
+  };
+
+  // `group` is the number of query heads for each KV head. A short run is split by segment, in as
+  // many rounds as it takes for the states to fit in `state_floats`. That changes no bits.
   void Make(const Step& step, int group, int window, int64_t state_floats);
 
-  // Both are padded with empty pieces to a power of two, so that a graph outlasts a few segments.
+  // Each launch is padded with empty pieces to a power of two, so that a graph outlasts a few
+  // segments.
   std::vector<model::AttentionWork> work;
-  std::vector<model::AttentionWork> folds;
+  std::vector<Launch> launches;
+
+ private:
+  void Split(model::AttentionWork piece, std::vector<model::AttentionWork>& list);
+  void CloseRound();
+
+  // Of this round: blocks of one warp, blocks of several, and the folds.
+  std::vector<model::AttentionWork> narrow_, wide_, folds_;
+  int64_t rounds_ = 0;
+  // The states start with room for two totals, which a piece carries from round to round.
+  int64_t query_floats_ = 0;
+  int64_t total_floats_ = 0;
+  int64_t state_floats_ = 0;
+  int64_t next_state_ = 0;
 };
 
 // Entries in a run's table on the device.

@@ -2,6 +2,7 @@
 #include "kernels/cuda/cuda_backend.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
 
@@ -15,8 +16,8 @@ namespace {
 struct ScratchLayout {
   explicit ScratchLayout(const ScratchLimits& limits)
       : state_floats(std::min<int64_t>(int64_t{512} * limits.matmul_columns, 8 << 20)),
-        quantized(state_floats * sizeof(float)),
-        scores(quantized + model::QuantizedBytes(limits.rows, limits.matmul_columns)),
+        prepared(state_floats * sizeof(float)),
+        scores(prepared + model::PreparedBytes(limits.rows, limits.matmul_columns)),
         results(scores + limits.logit_rows * Rows::Stride(limits.vocab_size) * sizeof(float)),
         experts(RoundUp<int64_t>(
             results + std::max(limits.rows, limits.logit_rows) * sizeof(SampleResult), 256)),
@@ -25,16 +26,14 @@ struct ScratchLayout {
 
   // Attention's states come first. They grow with the model, as its heads do.
   int64_t state_floats;
-  int64_t quantized, scores, results, experts, end;
+  int64_t prepared, scores, results, experts, end;
 };
 
 // An AttentionPlan on the device.
 struct StagedPlan {
-  int group = 0;
+  AttentionPlan plan;
+  std::array<int, 3> heads = {};  // what it is for: query heads, KV heads and their size
   const model::AttentionWork* work = nullptr;
-  int work_count = 0;
-  const model::AttentionWork* folds = nullptr;
-  int fold_count = 0;
 };
 
 class GpuBackend final : public Backend {
@@ -61,6 +60,18 @@ class GpuBackend final : public Backend {
 
   void Download(const void* from, std::span<std::byte> host) override {
     if (EndStep().ok()) queue_->Check(device().Download(from, host));
+  }
+
+  void UploadPage(const KvLayout& layout, std::span<const std::byte> host,
+                  std::byte* page) override {
+    Upload(host, page);
+    Recode(layout, page, /*to_halves=*/true);
+  }
+
+  void DownloadPage(const KvLayout& layout, std::byte* page, std::span<std::byte> host) override {
+    Recode(layout, page, /*to_halves=*/false);
+    Download(page, host);
+    Recode(layout, page, /*to_halves=*/true);
   }
 
   int64_t ScratchBytes(const ScratchLimits& limits) const override {
@@ -100,7 +111,7 @@ class GpuBackend final : public Backend {
     }
     staged_pages_ = queue_->Stage<PageId>(pages_);
     if (step.kv.layout.state.layers > 0) StageStates(step);
-    for (StagedPlan& plan : plans_) plan = {};
+    for (StagedPlan& staged : plans_) staged.heads = {};
     if (places_.size() == step.sequences.size()) queue_->ExpectRepeats();
   }
 
@@ -126,38 +137,36 @@ class GpuBackend final : public Backend {
   }
 
   void MatMul(Rows x, std::span<const Projection> projections) override {
-    if (std::ranges::any_of(projections,
-                            [](const Projection& p) { return IsQuantized(p.weight->type); })) {
-      queue_->Launch(model::Quantize(x, quantized()));
-    }
-    // Neighbours of one quantized type share a launch.
+    InputForms forms;
+    for (const Projection& projection : projections) forms.Add(*projection.weight);
+    model::Prepare(forms, x, prepared(), launcher());
+    // Neighbours of one kind share a launch.
     for (size_t i = 0; i < projections.size();) {
-      const DType type = projections[i].weight->type;
+      const Matrix& kind = *projections[i].weight;
       model::MatMulTarget targets[model::kMaxFusedTargets];
       size_t count = 0;
       while (count < model::kMaxFusedTargets && i < projections.size() &&
-             projections[i].weight->type == type) {
+             projections[i].weight->type == kind.type &&
+             projections[i].weight->rounded == kind.rounded) {
         targets[count++] = TargetOf(projections[i++]);
       }
-      LaunchProducts(type, x, {targets, count});
+      queue_->Launch(model::Multiply(kind, {x, prepared(), {targets, count}}));
     }
   }
 
   void GatedMatMul(Rows x, const Projection& gate, const Projection& up, Gating gating) override {
-    if (IsQuantized(gate.weight->type) || IsQuantized(up.weight->type)) {
-      queue_->Launch(model::Quantize(x, quantized()));
-    }
+    model::Prepare(InputForms().Add(*gate.weight).Add(*up.weight), x, prepared(), launcher());
     const model::MatMulTarget opening = TargetOf({gate.weight, gate.bias, up.out});
     model::MatMulTarget gated = TargetOf(up);
     gated.gated = true;
     gated.gating = gating;
-    LaunchProducts(gate.weight->type, x, {&opening, 1});
-    LaunchProducts(up.weight->type, x, {&gated, 1});
+    queue_->Launch(model::Multiply(*gate.weight, {x, prepared(), {&opening, 1}}));
+    queue_->Launch(model::Multiply(*up.weight, {x, prepared(), {&gated, 1}}));
   }
 
   void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
     model::MixExperts(x, scores, experts, add, out, scratch_.get() + scratch_layout_.experts,
-                      [this](const KernelLaunch& launch) { queue_->Launch(launch); });
+                      launcher());
   }
 
   void RunDeltaRule(const Step& step, const DeltaRule& rule) override {
@@ -183,15 +192,16 @@ class GpuBackend final : public Backend {
     if (layout.type == DType::kF32)
       return queue_->Launch(model::AttendExactly(args, staged_places_));
     StagedPlan& staged = plans_[args.kv.window > 0 ? 1 : 0];
-    if (const int group = q.width / layout.head_dim / layout.kv_heads; group != staged.group) {
-      plan_.Make(step, group, args.kv.window, scratch_layout_.state_floats);
-      staged = {group, queue_->Stage<model::AttentionWork>(plan_.work),
-                static_cast<int>(plan_.work.size()),
-                queue_->Stage<model::AttentionWork>(plan_.folds),
-                static_cast<int>(plan_.folds.size())};
+    const std::array heads = {q.width / layout.head_dim, layout.kv_heads, layout.head_dim};
+    if (heads != staged.heads) {
+      staged.plan.Make(step, heads[0] / heads[1], args.kv.window, scratch_layout_.state_floats);
+      staged.heads = heads;
+      staged.work = queue_->Stage<model::AttentionWork>(staged.plan.work);
     }
-    queue_->Launch(model::Attend(args, staged.work, staged.work_count));
-    queue_->Launch(model::FoldSegments(args, staged.folds, staged.fold_count));
+    for (const AttentionPlan::Launch& launch : staged.plan.launches) {
+      const auto kernel = launch.folds ? model::FoldSegments : model::Attend;
+      queue_->Launch(kernel(args, staged.work + launch.first, launch.count, launch.queries));
+    }
   }
 
   void Sample(Rows logits, std::span<const SampleTask> tasks,
@@ -218,13 +228,14 @@ class GpuBackend final : public Backend {
   SampleResult* sampled() const {
     return reinterpret_cast<SampleResult*>(scratch_.get() + scratch_layout_.results);
   }
-  std::byte* quantized() const { return scratch_.get() + scratch_layout_.quantized; }
+  std::byte* prepared() const { return scratch_.get() + scratch_layout_.prepared; }
 
-  void LaunchProducts(DType type, Rows x, std::span<const model::MatMulTarget> targets) {
-    if (IsQuantized(type))
-      return queue_->Launch(model::MultiplyQuantized(type, x, quantized(), targets));
-    for (const model::MatMulTarget& target : targets)
-      queue_->Launch(model::MultiplyFloats(type, x, target));
+  model::Launcher launcher() const {
+    return [this](const KernelLaunch& launch) { queue_->Launch(launch); };
+  }
+
+  void Recode(const KvLayout& layout, std::byte* page, bool to_halves) {
+    if (layout.type == DType::kF16) queue_->Launch(model::RecodePage(layout, page, to_halves));
   }
 
   void StageStates(const Step& step) {
@@ -254,10 +265,12 @@ class GpuBackend final : public Backend {
 
   model::KvLayer LayerOf(const KvView& kv, KvSlot slot) const {
     const KvLayout& layout = kv.layout;
-    return {kv.pool + layout.head_bytes() * layout.kv_heads * slot.layer,
+    return {kv.pool + layout.CodesOf(slot.layer, 0),
+            kv.pool + layout.ScalesOf(slot.layer, 0),
             staged_pages_ + pages_.size() / layout.groups * slot.group,
             layout.page_bytes(),
-            layout.head_bytes(),
+            static_cast<int>(layout.head_code_bytes()),
+            static_cast<int>(layout.head_scale_bytes()),
             layout.kv_heads,
             layout.head_dim,
             layout.stored_head_dim(),
@@ -278,7 +291,6 @@ class GpuBackend final : public Backend {
   std::vector<model::StateLink> links_;
   std::vector<PageId> state_pages_;
   model::StatePool staged_states_;
-  AttentionPlan plan_;
   StagedPlan plans_[2];  // without a window, and with one
   const model::TokenPlace* staged_places_ = nullptr;
   const PageId* staged_pages_ = nullptr;

@@ -97,14 +97,13 @@ class GpuDevice final : public Device {
   }
 
   int64_t PackedBytes(const Matrix& matrix) const override {
-    return DivideUp(matrix.rows, model::kTileRows) *
-           model::RowTileBytes(matrix.type, matrix.columns);
+    return DivideUp(matrix.rows, model::kTileRows) * model::RowTileBytes(matrix);
   }
 
   // Packing is host code.
   Status Pack(const Matrix& matrix, const RowReader& read, const Slices& slices,
               int64_t read_bytes) override {
-    const int64_t tile_bytes = model::RowTileBytes(matrix.type, matrix.columns);
+    const int64_t tile_bytes = model::RowTileBytes(matrix);
     const auto most_rows =
         static_cast<int>(DivideUp(kBytesPerUpload, tile_bytes) * model::kTileRows);
     const auto read_rows = static_cast<int>((read_bytes / tile_bytes + 1) * model::kTileRows);
@@ -115,7 +114,7 @@ class GpuDevice final : public Device {
       RW_RETURN_IF_ERROR(ReadGroups(matrix, first, first + rows, read_rows, model::kTileRows, read,
                                     slices, [&](const std::byte* stored, int row, int count) {
                                       model::PackRowTile(
-                                          matrix.type, stored, count, matrix.columns,
+                                          matrix, stored, count,
                                           &packed[(row - first) / model::kTileRows * tile_bytes]);
                                     }));
       RW_RETURN_IF_ERROR(
@@ -193,15 +192,12 @@ StatusOr<std::unique_ptr<Device>> Open(const DeviceOptions& options) {
   }
   const CudaDevice& device = devices[options.index];
   RW_RETURN_IF_ERROR(device.usable);
-  DeviceInfo info = {
-      .device = fmt::format("cuda:{}", options.index),
-      .name = device.name,
-      // Tensor cores round sums of halves differently from one generation to the next.
-      .numerics = fmt::format("sm{}", device.capability),
-      .threads = options.threads,
-      .memory_bytes = device.memory_bytes,
-      .reserve_bytes = DeviceMemory::ReserveOf(device.memory_bytes),
-      .dedicated_memory = true};
+  DeviceInfo info = {.device = fmt::format("cuda:{}", options.index),
+                     .name = device.name,
+                     .threads = options.threads,
+                     .memory_bytes = device.memory_bytes,
+                     .reserve_bytes = DeviceMemory::ReserveOf(device.memory_bytes),
+                     .dedicated_memory = true};
   return std::make_unique<GpuDevice>(std::move(info), options);
 }
 

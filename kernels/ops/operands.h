@@ -32,7 +32,25 @@ struct Matrix {
   int rows = 0;
   int columns = 0;
   Buffer packed;
+  // Whether 16-bit floats are held as wide codes, with a scale for each chunk of a row.
+  bool rounded = false;
 };
+
+// The forms besides floats in which some matrices take their input.
+struct InputForms {
+  bool blocks = false;
+  bool rounded = false;
+
+  InputForms& Add(const Matrix& matrix) {
+    blocks |= IsQuantized(matrix.type);
+    rounded |= matrix.rounded;
+    return *this;
+  }
+  bool any() const { return blocks || rounded; }
+};
+
+// An F32 cache asks for the reference path, which rounds no float weight.
+constexpr bool RoundsHalves(DType kv_type) { return kv_type != DType::kF32; }
 
 // kGelu is GPT-2's approximation by tanh, and kGeluErf is BERT's exact form.
 enum class Epilogue { kStore, kAdd, kGelu, kGeluErf };

@@ -143,8 +143,13 @@ constexpr float Edited(float logit, const LogitEdit& edit, float repetition_pena
   return score > FLT_MAX ? FLT_MAX : score < -FLT_MAX ? -FLT_MAX : score;
 }
 
-// Top-p weighs tokens as integers, which add up alike in any order. The best token has this mass.
+// Tokens are weighed as integers, which add up alike in any order. The best token has this mass.
 inline constexpr float kWholeMass = 0x1p40F;
+
+// The logarithm of the softmax's denominator.
+RW_HOST_DEVICE inline double LogOfTotal(float best_logit, int64_t total_mass) {
+  return best_logit + PortableLog(static_cast<double>(total_mass) / kWholeMass);
+}
 
 constexpr int64_t NucleusMass(int64_t total, float top_p) {
   const auto mass = static_cast<int64_t>(static_cast<double>(total) * top_p);

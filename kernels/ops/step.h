@@ -17,6 +17,8 @@ using PageId = int32_t;
 
 // What recurrent layers remember of a sequence: for each head, a square matrix and the last inputs
 // of its convolution, in floats. One such state takes several pages, and a page holds whole heads.
+// The matrix lies in strips of 32 value dimensions, each [key dimension][32], and the inputs as
+// [token][query, key or value][dimension].
 struct StateLayout {
   int layers = 0;
   int heads = 0;
@@ -43,17 +45,36 @@ struct KvLayout {
   // Unless 0, the size of a page. Then a layer may put its own heads in place of those above.
   int64_t fixed_page_bytes = 0;
   StateLayout state;
+  // With fixed_page_bytes: all heads' codes come first in a page, and their scales start here.
+  int64_t fixed_code_bytes = 0;
 
   // 0 for a group that sees everything.
   int window_of(int group) const { return group >= groups - windowed_groups ? window : 0; }
   // Padded so that whole vectors and fragments can be read.
   int stored_head_dim() const { return RoundUp(head_dim, 32); }
-  // One head's keys, then its values.
-  int64_t head_bytes() const {
-    return 2 * RowBytes(type, int64_t{kPageTokens} * stored_head_dim());
+  // Of one head's keys, then its values. See HeadPage.
+  int64_t head_code_bytes() const {
+    const int code = type == DType::kF32 ? 4 : type == DType::kF16 ? 2 : 1;
+    return int64_t{2} * kPageTokens * stored_head_dim() * code;
+  }
+  int64_t head_scale_bytes() const {
+    const int slot = type == DType::kF32 ? 0 : type == DType::kF16 ? 4 : stored_head_dim() / 32 * 2;
+    return int64_t{2} * kPageTokens * slot;
+  }
+  int64_t code_bytes() const {
+    return fixed_page_bytes > 0 ? fixed_code_bytes
+                                : head_code_bytes() * kv_heads * layers_per_group;
   }
   int64_t page_bytes() const {
-    return fixed_page_bytes > 0 ? fixed_page_bytes : head_bytes() * kv_heads * layers_per_group;
+    return fixed_page_bytes > 0 ? fixed_page_bytes
+                                : code_bytes() + head_scale_bytes() * kv_heads * layers_per_group;
+  }
+  // Where a head's codes and scales start in a page.
+  int64_t CodesOf(int layer, int head) const {
+    return (int64_t{layer} * kv_heads + head) * head_code_bytes();
+  }
+  int64_t ScalesOf(int layer, int head) const {
+    return code_bytes() + (int64_t{layer} * kv_heads + head) * head_scale_bytes();
   }
   int state_heads_per_page() const { return static_cast<int>(page_bytes() / state.head_bytes()); }
   int state_pages() const {
@@ -61,7 +82,7 @@ struct KvLayout {
   }
 };
 
-// The page pool, in device memory. How a head's bytes are arranged is up to the backend.
+// The page pool, in device memory.
 struct KvView {
   KvLayout layout;
   std::byte* pool = nullptr;

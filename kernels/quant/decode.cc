@@ -1,4 +1,5 @@
 #include <cstring>
+#include <iterator>
 
 #include "kernels/numeric/half.h"
 #include "kernels/quant/block_types.h"
@@ -91,6 +92,26 @@ void DecodeValues(DType type, const std::byte* bytes, std::span<float> values) {
       Decode(block, &values[i * Block::kSize]);
     }
   });
+}
+
+WideChunk RoundHalves(DType type, const std::byte* bytes, int count) {
+  uint16_t halves[kChunkColumns] = {};
+  std::memcpy(halves, bytes, count * sizeof(halves[0]));
+  float values[kChunkColumns];
+  for (int i = 0; i < kChunkColumns; ++i) {
+    values[i] = type == DType::kF16 ? HalfToFloat(halves[i]) : BFloatToFloat(halves[i]);
+  }
+  float squares[kShortSumLanes] = {};
+  for (const float* run = values; run < std::end(values); run += kShortSumLanes) {
+    for (int i = 0; i < kShortSumLanes; ++i) squares[i] += run[i] * run[i];
+  }
+  const CodeScale scale = ScaleToLength(AddInPairs<kShortSumLanes>(squares));
+  WideChunk chunk;
+  chunk.scale = scale.scale;
+  for (int i = 0; i < kChunkColumns; ++i) {
+    chunk.codes[i] = static_cast<int16_t>(NearestWideCode(values[i], scale.inverse));
+  }
+  return chunk;
 }
 
 }  // namespace ropewalk::inline quant

@@ -39,6 +39,8 @@ const DTypeInfo& Info(DType type);
 
 inline bool IsQuantized(DType type) { return Info(type).block_size > 1; }
 
+constexpr bool IsHalf(DType type) { return type == DType::kF16 || type == DType::kBF16; }
+
 // `columns` must be a multiple of the type's block size.
 inline int64_t RowBytes(DType type, int64_t columns) {
   return columns / Info(type).block_size * Info(type).block_bytes;

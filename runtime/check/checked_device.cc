@@ -38,7 +38,7 @@ Finding Compare(std::string kernel, std::span<const double> found, std::span<con
         std::isnan(found[i] - expected[i]) ? INFINITY : std::abs(found[i] - expected[i]) / largest;
     finding.difference = std::max(finding.difference, difference);
     if (difference > tolerance && finding.status.ok()) {
-      finding.status = DataLoss("value {} of {} is {:.7g}, and {:.7g} on the CPU", i,
+      finding.status = DataLoss("value {} of {} is {:.9g}, and {:.9g} on the CPU", i,
                                 expected.size(), found[i], expected[i]);
     }
   }
@@ -79,7 +79,7 @@ StatusOr<std::vector<Finding>> CheckKernels(kernels::Backend& gpu, const KernelU
         findings.push_back({result.kernel, result.status});
         return findings;
       }
-      findings.push_back(Compare(result.kernel, result.values, right.values, result.tolerance));
+      findings.push_back(Compare(result.kernel, result.values, right.values, /*tolerance=*/0));
       findings.back().status.Update(result.status);
     }
   }

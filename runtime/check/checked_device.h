@@ -1,4 +1,4 @@
-// No GPU runs a model before its kernels have given the CPU's results on seeded inputs.
+// No GPU runs a model before its kernels have given the CPU's bits on seeded inputs.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,8 @@ struct Finding {
   std::string kernel;
   // DataLoss for a wrong result, and otherwise why the kernel did not run.
   Status status;
-  // The largest difference and the most allowed, as shares of the CPU's largest value.
+  // The largest difference and the most allowed, as shares of the CPU's largest value. A model's
+  // kernels are allowed none.
   double difference = 0;
   double tolerance = 0;
   uint64_t digest = 0;  // of the GPU's results

@@ -7,12 +7,6 @@
 namespace ropewalk::check {
 namespace {
 
-// Tolerances. The first allows for f32 sums in another order, the second for tensor cores' f16
-// operands, and the third for a last bit that moves a value to the next int8 code.
-constexpr double kReordered = 1e-4;
-constexpr double kInHalves = 1e-2;
-constexpr double kRequantized = 3e-2;
-
 // One for each tile count that has a kernel, the largest first. None fills its last tile.
 constexpr int kBatchSizes[] = {125, 70, 30, 20, 13, 1};
 // Over eight chunks of 256, so that a segment has several.
@@ -24,7 +18,7 @@ constexpr ExpertShape kProbedExperts = {.count = 40, .used = 3, .hidden = 256};
 void ProbeRows(Rig& rig) {
   for (const auto& [size, runs] : {std::pair{20, 3}, {4500, 1}}) {
     for (const bool centered : {false, true}) {
-      rig.Begin(fmt::format("{} of {}", centered ? "LayerNorm" : "RmsNorm", size), kReordered);
+      rig.Begin(fmt::format("{} of {}", centered ? "LayerNorm" : "RmsNorm", size));
       const Rows x = rig.RandomRows(2, size * runs);
       const Rows gains = rig.RandomRows(2, size);
       rig.Run([&](kernels::Backend& backend) {
@@ -33,7 +27,7 @@ void ProbeRows(Rig& rig) {
       rig.Keep(x);
     }
   }
-  rig.Begin("pointwise", kReordered);
+  rig.Begin("pointwise");
   const Rows y = rig.RandomRows(6, 303);
   for (const Pointwise::Op op : {Pointwise::kScale, Pointwise::kSoftCap, Pointwise::kAddScaled,
                                  Pointwise::kMultiply, Pointwise::kTimesSigmoid}) {
@@ -43,15 +37,15 @@ void ProbeRows(Rig& rig) {
     });
     rig.Keep(x);
   }
-  rig.Begin("keep rows", 0);
+  rig.Begin("keep rows");
   rig.Run([&](kernels::Backend& backend) { backend.KeepRows(std::array{1, 2, 5}, y); });
   rig.Keep(y.Slice(0, 3));
 }
 
 // Decode steps come often enough to get graphs, and come back to an earlier one.
 void ProbeGraphs(Rig& rig) {
-  rig.Begin("graph replay", 0);
-  const Matrix* table = rig.RandomMatrix(DType::kF32, 20, 40);
+  rig.Begin("graph replay");
+  const Matrix* table = rig.RandomMatrix({DType::kF32}, 20, 40);
   const Rows out = rig.BlankRows(2, 40);
   const PageId page = 0;
   const PageId* pages = &page;
@@ -67,22 +61,19 @@ void ProbeGraphs(Rig& rig) {
   }
 }
 
-void ProbeWeights(Rig& rig, DType type) {
-  const std::string_view name = Info(type).name;
+void ProbeWeights(Rig& rig, WeightKind kind) {
+  const DType type = kind.type;
+  const std::string name = kind.Name();
   // The last chunk is short, where the type allows it.
-  const int columns = IsQuantized(type) ? kProductColumns + Info(type).block_size % 256 : 555;
-  const Matrix* first = rig.RandomMatrix(type, 21, columns);
-  const Matrix* second = rig.RandomMatrix(type, 21, columns);
-  // Near their int8 codes, since the backends may round a value halfway between two differently.
-  std::vector<float> values = ExactActivations(rig.random(), kBatchSizes[0] * columns);
-  for (float& value : values)
-    value *= 1 + 1e-5F * static_cast<float>(Between(rig.random(), -99, 99));
-  const Rows x = rig.PutRows(values, columns);
+  const int columns = kProductColumns + (IsQuantized(type) ? Info(type).block_size % 256 : 27);
+  const Matrix* first = rig.RandomMatrix(kind, 21, columns);
+  const Matrix* second = rig.RandomMatrix(kind, 21, columns);
+  const Rows x = rig.RandomRows(kBatchSizes[0], columns);
   const Rows bias = rig.RandomRows(1, 21);
 
   Rows whole;
   for (const int tokens : kBatchSizes) {
-    rig.Begin(fmt::format("matmul {}, batch of {}", name, tokens), kReordered);
+    rig.Begin(fmt::format("matmul {}, batch of {}", name, tokens));
     const Rows out = rig.BlankRows(tokens, 21);
     rig.Run([&](kernels::Backend& backend) {
       backend.MatMul(x.Slice(0, tokens), std::array{Projection{first, bias.data, out}});
@@ -92,7 +83,7 @@ void ProbeWeights(Rig& rig, DType type) {
     rig.RequireSameBits(out, whole.Slice(0, tokens));
   }
 
-  rig.Begin(fmt::format("matmul {}, fused", name), kReordered);
+  rig.Begin(fmt::format("matmul {}, fused", name));
   const Rows outs[] = {rig.RandomRows(3, 21), rig.BlankRows(3, 21), rig.BlankRows(3, 21)};
   rig.Run([&](kernels::Backend& backend) {
     const Projection projections[] = {{first, nullptr, outs[0], Epilogue::kAdd},
@@ -102,7 +93,7 @@ void ProbeWeights(Rig& rig, DType type) {
   });
   for (const Rows out : outs) rig.Keep(out);
 
-  rig.Begin(fmt::format("matmul {}, gated", name), kReordered);
+  rig.Begin(fmt::format("matmul {}, gated", name));
   for (const Gating gating : {Gating::kSilu, Gating::kGelu, Gating::kClamped}) {
     rig.Run([&](kernels::Backend& backend) {
       backend.GatedMatMul(x.Slice(0, 3), {first}, {second, bias.data, outs[0]}, gating);
@@ -110,7 +101,7 @@ void ProbeWeights(Rig& rig, DType type) {
     rig.Keep(outs[0]);
   }
 
-  rig.Begin(fmt::format("embed {}", name), kReordered);
+  rig.Begin(fmt::format("embed {}", name));
   const Rows embedded = rig.BlankRows(3, columns);
   rig.Run([&](kernels::Backend& backend) {
     backend.Embed(*first, std::array{20, 0, 9}, /*add=*/false, embedded);
@@ -119,13 +110,12 @@ void ProbeWeights(Rig& rig, DType type) {
   rig.Keep(embedded);
 }
 
-void ProbeExperts(Rig& rig, DType type) {
-  rig.Begin(fmt::format("experts {}", Info(type).name),
-            IsQuantized(type) ? kRequantized : kReordered);
-  const int size = std::max(Info(type).block_size, 32);
+void ProbeExperts(Rig& rig, WeightKind kind) {
+  rig.Begin(fmt::format("experts {}", kind.Name()));
+  const int size = std::max(Info(kind.type).block_size, 32);
   const ExpertShape shape = {kProbedExperts.count, kProbedExperts.used, size};
-  const Matrix* first = rig.RandomMatrix(type, shape.count * size, size);
-  const Matrix* second = rig.RandomMatrix(type, shape.count * size, size);
+  const Matrix* first = rig.RandomMatrix(kind, shape.count * size, size);
+  const Matrix* second = rig.RandomMatrix(kind, shape.count * size, size);
   const ExpertSet experts = {shape,         {first, rig.RandomRows(shape.count, size, 0.1F).data},
                              {second},      {first},
                              Gating::kSilu, rig.RandomRows(1, shape.count).data};
@@ -200,6 +190,18 @@ class AttentionProbe {
     return out;
   }
 
+  // Of a full page that the last token sees.
+  void SaveAndRestorePage() {
+    const int64_t page_bytes = kv_.layout.page_bytes();
+    std::vector<uint32_t> words(page_bytes / sizeof(uint32_t));
+    rig_.Run([&](kernels::Backend& backend) {
+      std::byte* page = kv_.pool + kPages[3] * page_bytes;
+      backend.DownloadPage(kv_.layout, page, std::as_writable_bytes(std::span(words)));
+      backend.UploadPage(kv_.layout, std::as_bytes(std::span(words)), page);
+    });
+    for (const uint32_t word : words) rig_.Keep(word);
+  }
+
   int heads() const { return query_width_ / kv_.layout.head_dim; }
 
  private:
@@ -217,10 +219,7 @@ class AttentionProbe {
 void ProbeAttention(Rig& rig, const AttentionKind& kind) {
   const auto begin = [&](std::string_view part) {
     rig.Begin(fmt::format("attention {}, {} x {}{}, {}", Info(kind.kv_type).name, kind.group,
-                          kind.head_dim, kind.windowed ? " in a window" : "", part),
-              kind.kv_type == DType::kF32   ? kReordered
-              : kind.kv_type == DType::kF16 ? kInHalves
-                                            : kRequantized);
+                          kind.head_dim, kind.windowed ? " in a window" : "", part));
   };
   constexpr int kLast = AttentionProbe::kTokens - 1;
   AttentionProbe probe(rig, kind);
@@ -230,13 +229,17 @@ void ProbeAttention(Rig& rig, const AttentionKind& kind) {
   begin("decode");
   const Rows decoded = probe.Attend(kLast, RopePairing::kHalves);
   rig.RequireSameBits(decoded, prompt.Slice(kLast, 1));
+  begin("saved page");
+  probe.SaveAndRestorePage();
+  begin("drafts");
+  rig.RequireSameBits(probe.Attend(kLast - 4, RopePairing::kHalves), prompt.Slice(kLast - 4, 5));
   begin("shifted, with sinks");
   probe.Attend(kLast - 2, RopePairing::kNeighbours, 3 * kPageTokens,
                rig.RandomRows(1, probe.heads()).data);
 }
 
 void ProbeDeltaRule(Rig& rig, StateLayout state) {
-  rig.Begin(fmt::format("delta rule of {}", state.head_dim), kReordered);
+  rig.Begin(fmt::format("delta rule of {}", state.head_dim));
   state.layers = 1;
   state.heads = 2;
   KvView kv = {{.fixed_page_bytes = state.head_bytes(), .state = state}};
@@ -285,12 +288,12 @@ void ProbeSampling(Rig& rig) {
       {.edits = far_ahead, .temperature = 50, .top_p = 0.2F, .seed = 6},
   };
   SampleResult results[kSampledRows];
-  rig.Begin("sample, tokens", 0);
+  rig.Begin("sample, tokens");
   const Rows logits = rig.RandomRows(kSampledRows, kSampledVocab, 2);
   rig.Run([&](kernels::Backend& backend) { backend.Sample(logits, tasks, results); });
   for (const SampleResult& result : results) rig.Keep(result.finite ? result.token : -1);
   for (int i = 0; i < tasks[0].top_tokens; ++i) rig.Keep(results[0].top_tokens[i]);
-  rig.Begin("sample, log-probabilities", kReordered);
+  rig.Begin("sample, log-probabilities");
   rig.Keep(results[0].logprob);
   rig.Keep(results[1].logprob);
   for (int i = 0; i < tasks[0].top_tokens; ++i) rig.Keep(results[0].top_logprobs[i]);
@@ -298,8 +301,8 @@ void ProbeSampling(Rig& rig) {
 
 // Each step reads the token of the one before, which has not been waited for.
 void ProbeStepsInFlight(Rig& rig) {
-  rig.Begin("steps in flight", 0);
-  const Matrix* table = rig.RandomMatrix(DType::kF32, 40, 40);
+  rig.Begin("steps in flight");
+  const Matrix* table = rig.RandomMatrix({DType::kF32}, 40, 40);
   const Rows sum = rig.RandomRows(1, 40);
   SampleResult results[6];
   rig.Run([&](kernels::Backend& backend) {
@@ -318,9 +321,10 @@ void ProbeStepsInFlight(Rig& rig) {
 
 KernelUse KernelUse::Everything() {
   KernelUse use = {.states = {{.head_dim = 128, .taps = 4}}, .samples = true};
-  for (const DTypeInfo& info : AllDTypes()) use.weights.insert(info.type);
-  // Experts use the same products, of which these are the three kinds.
-  use.expert_weights = {DType::kBF16, DType::kQ4_K, DType::kMXFP4};
+  for (const WeightKind kind : WeightKind::All()) use.weights.insert(kind);
+  // Experts use the same products, of which these are the four kinds.
+  use.expert_weights = {
+      {DType::kBF16}, {DType::kBF16, /*rounded=*/true}, {DType::kQ4_K}, {DType::kMXFP4}};
   for (const DType type : {DType::kF16, DType::kQ8_0, DType::kF32}) {
     use.attention.insert({{type, 128, 4},
                           {type, 256, 1, /*windowed=*/true},
@@ -329,10 +333,11 @@ KernelUse KernelUse::Everything() {
   return use;
 }
 
-void KernelUse::AddWeights(const formats::Checkpoint& checkpoint) {
+void KernelUse::AddWeights(const formats::Checkpoint& checkpoint, bool round_halves) {
   for (const formats::TensorInfo& tensor : checkpoint.tensors()) {
-    weights.insert(tensor.type);
-    if (tensor.shape.size() > 2) expert_weights.insert(tensor.type);
+    const WeightKind kind = {tensor.type, round_halves && IsHalf(tensor.type)};
+    weights.insert(kind);
+    if (tensor.shape.size() > 2) expert_weights.insert(kind);
   }
 }
 

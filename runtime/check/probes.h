@@ -23,10 +23,10 @@ struct AttentionKind {
 // What decides which kernels a model runs.
 struct KernelUse {
   static KernelUse Everything();
-  void AddWeights(const formats::Checkpoint& checkpoint);
+  void AddWeights(const formats::Checkpoint& checkpoint, bool round_halves);
 
-  std::set<DType> weights;
-  std::set<DType> expert_weights;
+  std::set<WeightKind> weights;
+  std::set<WeightKind> expert_weights;
   std::set<AttentionKind> attention;
   std::vector<StateLayout> states;
   bool samples = false;

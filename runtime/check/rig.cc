@@ -43,15 +43,17 @@ int Between(Random& random, int least, int most) {
   return least + static_cast<int>(random() % (most - least + 1));
 }
 
-std::vector<float> ExactActivations(Random& random, int count) {
-  std::vector<float> x(count);
-  for (int first = 0; first < count; first += 32) {
-    const float scale = std::ldexp(1.0F, Between(random, -9, -5));
-    for (int i = first; i < std::min(first + 32, count); ++i) {
-      x[i] = scale * static_cast<float>(i == first ? 127 : Between(random, -127, 127));
-    }
+std::vector<WeightKind> WeightKind::All() {
+  std::vector<WeightKind> kinds;
+  for (const DTypeInfo& info : AllDTypes()) {
+    kinds.push_back({info.type});
+    if (IsHalf(info.type)) kinds.push_back({info.type, /*rounded=*/true});
   }
-  return x;
+  return kinds;
+}
+
+std::string WeightKind::Name() const {
+  return fmt::format("{}{}", Info(type).name, rounded ? " rounded" : "");
 }
 
 std::vector<float> PadRows(std::span<const float> values, int width) {
@@ -109,10 +111,11 @@ Rows Rig::BlankRows(int count, int width) {
   return PutRows(std::vector<float>(count * width, NAN), width);
 }
 
-const Matrix* Rig::RandomMatrix(DType type, int rows, int columns) {
+const Matrix* Rig::RandomMatrix(WeightKind kind, int rows, int columns) {
+  const DType type = kind.type;
   const std::vector<std::byte> stored = RandomWeights(random_, type, rows, columns);
-  StatusOr<Matrix> matrix =
-      backend_.LoadMatrix(type, rows, columns, [&](int64_t first_row, std::span<std::byte> out) {
+  StatusOr<Matrix> matrix = backend_.LoadMatrix(
+      type, rows, columns, kind.rounded, [&](int64_t first_row, std::span<std::byte> out) {
         std::copy_n(&stored[first_row * RowBytes(type, columns)], out.size(), out.data());
         return OkStatus();
       });
@@ -120,9 +123,7 @@ const Matrix* Rig::RandomMatrix(DType type, int rows, int columns) {
   return &matrices_.emplace_back(std::move(matrix).value_or(Matrix{}));
 }
 
-void Rig::Begin(std::string kernel, double tolerance) {
-  results_.push_back({std::move(kernel), tolerance});
-}
+void Rig::Begin(std::string kernel) { results_.push_back({std::move(kernel)}); }
 
 void Rig::Run(const std::function<void(kernels::Backend&)>& ops) {
   if (status_.ok()) {

@@ -22,9 +22,6 @@ std::vector<float> Normal(Random& random, size_t count, float deviation = 1);
 // Both ends are included.
 int Between(Random& random, int least, int most);
 
-// Activations that int8 blocks of 32 hold exactly, so that only float rounding is left.
-std::vector<float> ExactActivations(Random& random, int count);
-
 // Rows of `width` values at Rows::Stride. The padding is NaN, which no result may depend on.
 std::vector<float> PadRows(std::span<const float> values, int width);
 
@@ -34,12 +31,20 @@ std::vector<std::byte> RandomWeights(Random& random, DType type, int rows, int c
 // Makes the scales of quantized blocks small and finite.
 void TameScales(Random& random, DType type, std::span<std::byte> blocks);
 
+struct WeightKind {
+  DType type = DType::kF32;
+  bool rounded = false;  // as in Matrix
+  auto operator<=>(const WeightKind&) const = default;
+
+  static std::vector<WeightKind> All();
+  std::string Name() const;
+};
+
 // The first error sticks, and no op runs after it. So a probe is a plain list of steps.
 class Rig {
  public:
   struct Result {
     std::string kernel;
-    double tolerance = 0;  // as in Finding
     Status status;
     std::vector<double> values;
   };
@@ -57,10 +62,10 @@ class Rig {
   Rows PutRows(std::span<const float> values, int width);
   Rows RandomRows(int count, int width, float deviation = 1);
   Rows BlankRows(int count, int width);
-  const Matrix* RandomMatrix(DType type, int rows, int columns);
+  const Matrix* RandomMatrix(WeightKind kind, int rows, int columns);
 
   // Starts a result. Whatever fails from here until the next one is laid to this kernel.
-  void Begin(std::string kernel, double tolerance);
+  void Begin(std::string kernel);
   // Runs the ops and waits.
   void Run(const std::function<void(kernels::Backend&)>& ops);
   // These add to the result.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -47,7 +48,7 @@ void FitToEncoder(models::ModelConfig& config, EngineOptions& options) {
   longest = std::min(options.max_context > 0 ? options.max_context : longest, config.context);
   options.max_context = longest;
   options.max_batch_tokens = std::max(options.max_batch_tokens, longest);
-  // Fewer bits would save nothing, but a GPU's fast attention takes f16.
+  // Fewer bits would save nothing.
   if (options.kv_type != DType::kF32) options.kv_type = DType::kF16;
   options.prefix_cache = options.prompt_lookup = options.own_drafts = false;
   options.open_draft_model = nullptr;
@@ -57,7 +58,7 @@ void FitToEncoder(models::ModelConfig& config, EngineOptions& options) {
 
 void AddKernelUse(const formats::Checkpoint& checkpoint, const models::ModelConfig& config,
                   DType kv_type, check::KernelUse& use) {
-  use.AddWeights(checkpoint);
+  use.AddWeights(checkpoint, RoundsHalves(kv_type));
   for (const nn::Paged& cache : config.needs.caches()) {
     use.attention.insert(
         {kv_type, cache.head_dim, cache.query_heads / cache.heads, cache.window > 0, cache.causal});
@@ -70,7 +71,7 @@ std::string Fingerprint(const LoadedModel& model, std::string_view more = "") {
   const std::string settings =
       fmt::format("{} {} {}{}", model.runner->config().description, model.runner->weights().hash,
                   Info(model.info.kv_type).name, more);
-  return fmt::format("rw{}-{}-{:016x}", kernels::kNumericsVersion, model.backend->info().numerics,
+  return fmt::format("rw{}-{:016x}", kernels::kNumericsVersion,
                      XXH3_64bits(settings.data(), settings.size()));
 }
 
@@ -112,13 +113,8 @@ StatusOr<std::unique_ptr<kv::Spill>> OpenSpill(LoadedModel& model, const EngineO
   std::erase(stores, nullptr);
   if (stores.empty()) return nullptr;
   ModelRunner& runner = *model.runner;
-  const auto download = [&runner](PageId page, std::span<std::byte> bytes) {
-    runner.backend().Download(runner.PageAddress(page), bytes);
-    return runner.backend().EndStep().ok();
-  };
-  const auto upload = [&runner](std::span<const std::byte> bytes, PageId page) {
-    runner.backend().Upload(bytes, runner.PageAddress(page));
-  };
+  const auto download = std::bind_front(&ModelRunner::SavePage, &runner);
+  const auto upload = std::bind_front(&ModelRunner::RestorePage, &runner);
   return std::make_unique<kv::Spill>(
       kv::SpillOptions{stores, runner.kv_layout().page_bytes(), download, upload,
                        [doorbell = model.doorbell] { doorbell->Ring(); }});
@@ -203,7 +199,6 @@ StatusOr<LoadedModel> LoadOnDevice(const formats::Checkpoint& checkpoint, Engine
                           ? options.make_backend()
                           : check::OpenCheckedBackend(options.device, options.threads, use));
   if (!config.causal) {
-    if (!model.backend->info().dedicated_memory) options.kv_type = DType::kF32;
     // Each input of a full step may leave part of a page unused.
     const int pages = options.max_batch_tokens / kPageTokens +
                       std::min(options.max_sequences, options.max_batch_tokens);

@@ -28,7 +28,7 @@ int64_t ModelRunner::LogitBytes() const {
 
 Status ModelRunner::LoadWeights(const formats::Checkpoint& checkpoint,
                                 const std::function<bool()>& abandon) {
-  nn::WeightStore store(checkpoint, backend_, abandon);
+  nn::WeightStore store(checkpoint, backend_, RoundsHalves(kv_.layout.type), abandon);
   const auto embedding = std::make_shared<models::EmbeddingUsage>(config_.embedding);
   embedding->LoadWeights(store);
   RW_ASSIGN_OR_RETURN(model_, models::LoadModel(config_, store));
@@ -52,6 +52,20 @@ std::vector<int> ModelRunner::windows() const {
     windows[group] = kv_.layout.window_of(group);
   }
   return windows;
+}
+
+bool ModelRunner::SavePage(int group, PageId page, std::span<std::byte> bytes) {
+  if (group < kv_.layout.groups) {
+    backend_.DownloadPage(kv_.layout, PageAddress(page), bytes);
+  } else {
+    backend_.Download(PageAddress(page), bytes);
+  }
+  return backend_.EndStep().ok();
+}
+
+void ModelRunner::RestorePage(int group, std::span<const std::byte> bytes, PageId page) {
+  if (group >= kv_.layout.groups) return backend_.Upload(bytes, PageAddress(page));
+  backend_.UploadPage(kv_.layout, bytes, PageAddress(page));
 }
 
 const nn::Pass& ModelRunner::PassOver(const Batch& batch) {

@@ -44,8 +44,10 @@ class ModelRunner {
   int kv_pages() const { return kv_pages_; }
   // Of each group of layers.
   std::vector<int> windows() const;
-  // In device memory.
-  std::byte* PageAddress(PageId page) const { return kv_.pool + page * kv_.layout.page_bytes(); }
+  // The bytes are the same on any device. Groups past the layout's are parts of a recurrent state.
+  // Saving fails only if the device has.
+  bool SavePage(int group, PageId page, std::span<std::byte> bytes);
+  void RestorePage(int group, std::span<const std::byte> bytes, PageId page);
 
   // Returns a hidden state for each output row.
   Rows Forward(const Batch& batch) { return model_->Forward(PassOver(batch)); }
@@ -63,6 +65,7 @@ class ModelRunner {
 
  private:
   int64_t LogitBytes() const;
+  std::byte* PageAddress(PageId page) const { return kv_.pool + page * kv_.layout.page_bytes(); }
   const nn::Pass& PassOver(const Batch& batch);
 
   kernels::Backend& backend_;

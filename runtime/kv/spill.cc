@@ -47,7 +47,8 @@ bool Spill::Has(const store::PageLabel& label) const {
 
 store::PageRecord Spill::MakeRecord(const store::PageLabel& label, PageId page) const {
   auto record = std::make_shared<std::vector<std::byte>>(RecordBytes());
-  if (!options_.download(page, std::span(*record).subspan(sizeof(Header)))) return nullptr;
+  if (!options_.download(label.group, page, std::span(*record).subspan(sizeof(Header))))
+    return nullptr;
   const Header header = HeaderFor(label, *record);
   std::memcpy(record->data(), &header, sizeof(header));
   return record;
@@ -98,7 +99,7 @@ std::shared_ptr<const PageRead> Spill::StartRead(const store::PageLabel& label) 
 }
 
 void Spill::Restore(const PageRead& read, PageId page) const {
-  options_.upload(std::span(*read.record).subspan(sizeof(Header)), page);
+  options_.upload(read.label.group, std::span(*read.record).subspan(sizeof(Header)), page);
 }
 
 void Spill::Remove(const store::PageLabel& label) {

@@ -16,15 +16,15 @@
 namespace ropewalk::kv {
 
 // Of a record, which is "RWKV", this version, a checksum of the rest, the PageLabel, and the page
-// as the device had it. A record of another version is a miss.
+// in the form that all devices read. A record of another version is a miss.
 inline constexpr uint32_t kSpillVersion = 1;
 
 struct SpillOptions {
   std::vector<std::shared_ptr<store::PageStore>> stores;  // the quickest first
   int64_t page_bytes = 0;
-  // False if the device has failed, and the bytes mean nothing.
-  std::function<bool(PageId, std::span<std::byte>)> download;
-  std::function<void(std::span<const std::byte>, PageId)> upload;
+  // Both take the label's group. False if the device has failed, and the bytes mean nothing.
+  std::function<bool(int, PageId, std::span<std::byte>)> download;
+  std::function<void(int, std::span<const std::byte>, PageId)> upload;
   // Called on any thread when a read is done, which may be after the spill is gone.
   std::function<void()> on_read = [] {};
 };

@@ -1,11 +1,11 @@
 // Translates a config.json's RoPE settings.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "kernels/numeric/math.h"
 #include "runtime/models/hf_builder.h"
 
 namespace ropewalk::models {
@@ -24,7 +24,7 @@ std::vector<float> Llama3Divisors(const formats::HfConfig& rope, double base, ui
   }
   std::vector<float> divisors;
   for (uint32_t i = 0; i < dims; i += 2) {
-    const double turns = original / (2 * std::numbers::pi * std::pow(base, 1.0 * i / dims));
+    const double turns = original / (kTwoPi * PortableExp(PortableLog(base) * i / dims));
     const double kept = turns >= high ? 1 : std::max(0.0, (turns - low) / (high - low));
     divisors.push_back(static_cast<float>(1 / ((1 - kept) / factor + kept)));
   }
@@ -33,7 +33,7 @@ std::vector<float> Llama3Divisors(const formats::HfConfig& rope, double base, ui
 
 float YarnMagnitude(const formats::HfConfig& rope, float factor) {
   const auto magnitude = [&](float weight) {
-    return 1 + 0.1 * weight * std::log(std::max(factor, 1.0F));
+    return 1 + 0.1 * weight * PortableLog(std::max(factor, 1.0F));
   };
   return static_cast<float>(magnitude(rope.Positive("mscale")) /
                             magnitude(rope.Positive("mscale_all_dim")));
@@ -102,8 +102,9 @@ void TranslateRope(HfBuilder& out, const formats::HfConfig& rope, const HfSizes&
   } else if (type == "longrope" || type == "su") {
     // llama.cpp takes no magnitude from the lengths, and would scale positions by a factor.
     const double stretch = rope.Positive("factor", static_cast<float>(1.0 * context / original));
-    const double usual =
-        stretch > 1 && original > 1 ? std::sqrt(1 + std::log(stretch) / std::log(original)) : 1;
+    const double usual = stretch > 1 && original > 1
+                             ? std::sqrt(1 + PortableLog(stretch) / PortableLog(original))
+                             : 1;
     set("scaling.original_context_length", original);
     set("scaling.attn_factor", rope.Positive("attention_factor", static_cast<float>(usual)));
     model.computed.push_back({"rope_factors_long.weight", rope.Positives("long_factor", dims / 2)});

@@ -98,8 +98,15 @@ KvLayout Needs::kv_layout(DType type) const {
   layout.type = type;
   if (!states_.empty()) layout.state = states_[0];
   layout.state.layers = static_cast<int>(states_.size());
+  int64_t scale_bytes = 0;
+  for (size_t i = 0; i < caches_.size(); ++i) {
+    const KvLayout own = {1, grouping.slots[i].layer + 1, caches_[i].heads, caches_[i].head_dim,
+                          type};
+    layout.fixed_code_bytes = std::max(layout.fixed_code_bytes, own.code_bytes());
+    scale_bytes = std::max(scale_bytes, own.page_bytes() - own.code_bytes());
+  }
   layout.fixed_page_bytes =
-      std::max(2 * RowBytes(type, kPageTokens * grouping.page_values), layout.state.head_bytes());
+      std::max(layout.fixed_code_bytes + scale_bytes, layout.state.head_bytes());
   return layout;
 }
 

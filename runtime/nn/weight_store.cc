@@ -21,8 +21,11 @@ std::span<const int64_t> Significant(std::span<const int64_t> shape) {
 }  // namespace
 
 WeightStore::WeightStore(const formats::Checkpoint& checkpoint, kernels::Backend& backend,
-                         std::function<bool()> abandon)
-    : checkpoint_(checkpoint), backend_(&backend), abandon_(std::move(abandon)) {}
+                         bool round_halves, std::function<bool()> abandon)
+    : checkpoint_(checkpoint),
+      backend_(&backend),
+      round_halves_(round_halves),
+      abandon_(std::move(abandon)) {}
 
 const formats::TensorInfo* WeightStore::Take(const std::string& name,
                                              const std::vector<int64_t>& shape) {
@@ -48,9 +51,15 @@ Status WeightStore::Read(const formats::TensorInfo& tensor, int64_t first_row,
                          std::span<std::byte> out) {
   if (abandon_ && abandon_()) return Cancelled("the load was abandoned");
   RW_RETURN_IF_ERROR(checkpoint_.ReadRows(tensor, first_row, out));
-  // A sum, so that the order in which threads read does not matter.
-  const std::string place = fmt::format("{} {} {}", tensor.name, Info(tensor.type).name, first_row);
-  hash_ += XXH3_64bits_withSeed(out.data(), out.size(), XXH3_64bits(place.data(), place.size()));
+  // A sum over rows, so that it does not matter how a device cuts up its reads, or in what order.
+  const std::string name = fmt::format("{} {}", tensor.name, Info(tensor.type).name);
+  uint64_t seed = XXH3_64bits(name.data(), name.size()) + first_row;
+  const int64_t row_bytes = RowBytes(tensor.type, tensor.columns());
+  uint64_t sum = 0;
+  for (; !out.empty(); out = out.subspan(row_bytes)) {
+    sum += XXH3_64bits_withSeed(out.data(), row_bytes, seed++);
+  }
+  hash_ += sum;
   return OkStatus();
 }
 
@@ -103,7 +112,8 @@ Matrix WeightStore::LoadMatrix(const std::string& name, RowRange rows, int colum
     }
     return OkStatus();
   };
-  StatusOr<Matrix> matrix = backend_->LoadMatrix(tensor->type, loaded_rows, columns, read);
+  StatusOr<Matrix> matrix =
+      backend_->LoadMatrix(tensor->type, loaded_rows, columns, round_halves_, read);
   Fail(WithContext(matrix.status(), name));
   if (matrix.ok() && rows.count == rows.total && !rows.stacked) matrices_[name] = *matrix;
   return std::move(matrix).value_or(Matrix{});
@@ -125,7 +135,7 @@ Matrix WeightStore::LoadHalfOfColumns(const std::string& name, int size, int hal
     }
     return OkStatus();
   };
-  StatusOr<Matrix> matrix = backend_->LoadMatrix(tensor->type, size, size, read);
+  StatusOr<Matrix> matrix = backend_->LoadMatrix(tensor->type, size, size, round_halves_, read);
   Fail(WithContext(matrix.status(), name));
   return std::move(matrix).value_or(Matrix{});
 }

@@ -43,8 +43,8 @@ inline const float* AsFloats(const Buffer& buffer) {
 // So a model's constructor is a plain list of its layers.
 class WeightStore {
  public:
-  // `abandon` is polled between reads, and may be empty.
-  WeightStore(const formats::Checkpoint& checkpoint, kernels::Backend& backend,
+  // `round_halves` is as in Backend::LoadMatrix. `abandon`, if any, is polled between reads.
+  WeightStore(const formats::Checkpoint& checkpoint, kernels::Backend& backend, bool round_halves,
               std::function<bool()> abandon = {});
   // For planning: it reads nothing, and its matrices have only their sizes.
   explicit WeightStore(const formats::Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
@@ -87,6 +87,7 @@ class WeightStore {
 
   const formats::Checkpoint& checkpoint_;
   kernels::Backend* backend_ = nullptr;
+  bool round_halves_ = false;
   Needs needs_;
   std::function<bool()> abandon_;
   Status status_;

@@ -63,7 +63,7 @@ TEST_F(PastFourGibibytes, TheLastRowsOfAMatrixAreEmbeddedAndMultiplied) {
   constexpr int kColumns = 4096;
   for (const DType type : {DType::kBF16, DType::kQ8_0}) {
     // All rows but these are zero.
-    const StoredMatrix last(random_, type, 16, kColumns);
+    const StoredMatrix last(random_, {type, IsHalf(type)}, 16, kColumns);
     const int64_t row_bytes = RowBytes(type, kColumns);
     const auto rows = static_cast<int>(kFar / row_bytes / 16 * 16);
     const auto read = [&](int64_t first_row, std::span<std::byte> out) {
@@ -71,7 +71,7 @@ TEST_F(PastFourGibibytes, TheLastRowsOfAMatrixAreEmbeddedAndMultiplied) {
       if (first_row == rows - 16) std::ranges::copy(last.bytes, out.begin());
       return OkStatus();
     };
-    const Matrix matrix = backend_->LoadMatrix(type, rows, kColumns, read).value();
+    const Matrix matrix = backend_->LoadMatrix(type, rows, kColumns, last.rounded, read).value();
     const DeviceRows x(*backend_, 1, kColumns);
     backend_->Embed(matrix, std::array{rows - 16}, /*add=*/false, *x);
     EXPECT_EQ(x.Read(), std::vector(&last.values[0], &last.values[kColumns]));

@@ -21,7 +21,8 @@ SOURCES = [
     *ROOT.glob("kernels/cpu/model/*.cc"),
     *ROOT.glob("kernels/cpu/simd_*.cc"),
     *(ROOT / "kernels/cpu/tensor" / name for name in ("product_block.cc", "softmax_run.cc")),
-    *(ROOT / "kernels" / name for name in ("quant/dtype.cc", "cpu/simd/panels.cc")),
+    *(ROOT / "kernels/quant" / name for name in ("decode.cc", "dtype.cc")),
+    ROOT / "kernels/cpu/simd/panels.cc",
     ROOT / "tests/kernels/simd_digests.cc",
 ]
 

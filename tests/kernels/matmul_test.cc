@@ -11,11 +11,11 @@
 namespace ropewalk::kernels {
 namespace {
 
-class MatMul : public testing::TestWithParam<DTypeInfo> {
+class MatMul : public testing::TestWithParam<check::WeightKind> {
  protected:
   // Two chunks, and part of a third where the type allows it.
   int Columns() const {
-    return GetParam().block_size == 256 ? 768 : IsQuantized(type()) ? 576 : 555;
+    return Info(type()).block_size == 256 ? 768 : IsQuantized(type()) ? 576 : 555;
   }
   DType type() const { return GetParam().type; }
 
@@ -47,16 +47,16 @@ TEST_P(MatMul, MatchesTheNaiveProductAtAnyRowCount) {
   // The last is wide enough for a GPU to put several chunks in a segment.
   for (const auto [rows, more_columns, tokens] :
        {std::array{1, 0, 1}, {17, 0, 13}, {131, 0, 70}, {20, 2048, 67}}) {
-    const StoredMatrix weights(random_, type(), rows, Columns() + more_columns);
+    const StoredMatrix weights(random_, GetParam(), rows, Columns() + more_columns);
     std::vector<float> x;
     for (int t = 0; t < tokens; ++t) {
-      const std::vector<float> row = check::ExactActivations(random_, weights.columns);
+      const std::vector<float> row = ExactActivations(random_, weights.columns);
       x.insert(x.end(), row.begin(), row.end());
     }
     const naive::Vector expected = Expected(weights, x);
     ForEachTarget([&](Backend& backend) {
       EXPECT_TRUE(AllNear(Multiply(backend, weights.LoadOn(backend), x), expected,
-                          2e-5 * Largest(expected)));
+                          (GetParam().rounded ? 2e-3 : 2e-5) * Largest(expected)));
     });
   }
 }
@@ -64,12 +64,12 @@ TEST_P(MatMul, MatchesTheNaiveProductAtAnyRowCount) {
 TEST_P(MatMul, ExtremeCodesAndActivationsDoNotOverflow) {
   for (const uint8_t fill : {0x00, 0xFF, 0x80, 0x7F}) {
     if (!IsQuantized(type()) && fill != 0) continue;
-    StoredMatrix weights(random_, type(), 1, Columns());
+    StoredMatrix weights(random_, GetParam(), 1, Columns());
     if (IsQuantized(type())) {
       std::ranges::fill(weights.bytes, std::byte{fill});
       check::TameScales(random_, type(), weights.bytes);
+      DecodeValues(type(), weights.bytes.data(), weights.values);
     }
-    DecodeValues(type(), weights.bytes.data(), weights.values);
     // An f16 could hold neither 1e5 nor the sum of 32 times 3,000.
     std::vector<float> x;
     for (const float value : {3000.0F, -3000.0F, 1e5F, -1e5F, 1.0F})
@@ -78,13 +78,13 @@ TEST_P(MatMul, ExtremeCodesAndActivationsDoNotOverflow) {
     for (const float weight : weights.values) magnitude += std::abs(weight) + 0.1;
     ForEachTarget([&](Backend& backend) {
       EXPECT_TRUE(AllNear(Multiply(backend, weights.LoadOn(backend), x), Expected(weights, x),
-                          1e-6 * 1e5 * magnitude));
+                          (GetParam().rounded ? 1e-4 : 1e-6) * 1e5 * magnitude));
     });
   }
 }
 
 TEST_P(MatMul, RoundingActivationsCostsUnderOnePercent) {
-  const StoredMatrix weights(random_, type(), 64, Columns());
+  const StoredMatrix weights(random_, GetParam(), 64, Columns());
   const std::vector<float> x = check::Normal(random_, 8 * Columns());
   const naive::Vector expected = Expected(weights, x);
   ForEachTarget([&](Backend& backend) {
@@ -95,7 +95,7 @@ TEST_P(MatMul, RoundingActivationsCostsUnderOnePercent) {
 
 TEST_P(MatMul, ATokenGetsTheSameBitsInAnyBatchOnAnyTarget) {
   constexpr int kRows = 70;
-  const StoredMatrix weights(random_, type(), kRows, Columns());
+  const StoredMatrix weights(random_, GetParam(), kRows, Columns());
   const std::vector<float> x = check::Normal(random_, 261 * Columns());
   std::vector<float> alone;
   for (const int threads : BackendsAreSimulated() ? std::vector{1} : std::vector{1, 3}) {
@@ -119,7 +119,7 @@ TEST_P(MatMul, ATokenGetsTheSameBitsInAnyBatchOnAnyTarget) {
 }
 
 TEST_P(MatMul, ANonFiniteActivationSpoilsItsOwnTokenAlone) {
-  const StoredMatrix weights(random_, type(), 5, Columns());
+  const StoredMatrix weights(random_, GetParam(), 5, Columns());
   for (const float bad : {NAN, INFINITY}) {
     std::vector<float> x = check::Normal(random_, 3 * Columns());
     x[Columns() + 40] = bad;
@@ -130,8 +130,8 @@ TEST_P(MatMul, ANonFiniteActivationSpoilsItsOwnTokenAlone) {
   }
 }
 
-TEST_P(MatMul, EmbeddingReadsBackExactlyWhatTheFileHolds) {
-  const StoredMatrix table(random_, type(), 37, Columns());
+TEST_P(MatMul, EmbeddingReadsBackExactlyWhatIsHeld) {
+  const StoredMatrix table(random_, GetParam(), 37, Columns());
   std::vector<int32_t> ids(table.rows);
   std::iota(ids.begin(), ids.end(), 0);
   ForEachTarget([&](Backend& backend) {
@@ -145,7 +145,7 @@ TEST_P(MatMul, EmbeddingReadsBackExactlyWhatTheFileHolds) {
 }
 
 TEST_P(MatMul, LongRowsGetTheSameBitsInAnyBatch) {
-  const StoredMatrix weights(random_, type(), 16, Columns() + 3840);
+  const StoredMatrix weights(random_, GetParam(), 16, Columns() + 3840);
   const std::vector<float> x = check::Normal(random_, 66 * weights.columns);
   ForEachTarget([&](Backend& backend) {
     const Matrix matrix = weights.LoadOn(backend);
@@ -158,10 +158,10 @@ TEST_P(MatMul, LongRowsGetTheSameBitsInAnyBatch) {
 }
 
 TEST_P(MatMul, SeveralProjectionsAtOnceEqualEachAlone) {
-  const StoredMatrix weights[] = {{random_, type(), 40, Columns()},
-                                  {random_, type(), 3, Columns()},
-                                  {random_, type(), 17, Columns()},
-                                  {random_, type(), 5, Columns()}};
+  const StoredMatrix weights[] = {{random_, GetParam(), 40, Columns()},
+                                  {random_, GetParam(), 3, Columns()},
+                                  {random_, GetParam(), 17, Columns()},
+                                  {random_, GetParam(), 5, Columns()}};
   for (const int tokens : {2, 65}) {
     const std::vector<float> x = check::Normal(random_, tokens * Columns());
     ForEachTarget([&](Backend& backend) {
@@ -181,8 +181,11 @@ TEST_P(MatMul, SeveralProjectionsAtOnceEqualEachAlone) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Types, MatMul, testing::ValuesIn(AllDTypes().begin(), AllDTypes().end()),
-                         [](const auto& test) { return std::string(test.param.name); });
+INSTANTIATE_TEST_SUITE_P(Types, MatMul, testing::ValuesIn(check::WeightKind::All()),
+                         [](const auto& test) {
+                           return fmt::format("{}{}", Info(test.param.type).name,
+                                              test.param.rounded ? "Rounded" : "");
+                         });
 
 TEST(KeepRows, MovesTheChosenRowsToTheFront) {
   check::Random random(2);
@@ -205,7 +208,7 @@ TEST(Epilogues, ApplyBiasResidualAndActivations) {
   check::Random random(3);
   const StoredMatrix first(random, DType::kQ8_0, kRows, 64);
   const StoredMatrix second(random, DType::kF32, kRows, 64);
-  const std::vector<float> x = check::ExactActivations(random, kTokens * 64);
+  const std::vector<float> x = ExactActivations(random, kTokens * 64);
   // Wide enough to reach both tails of the activations.
   const std::vector<float> bias = check::Normal(random, kRows, 40);
   const std::vector<float> residual = check::Normal(random, kTokens * kRows);

@@ -11,7 +11,8 @@
 namespace ropewalk::kernels {
 namespace {
 
-constexpr int kWidth = 512;
+// So that a segment has several chunks.
+constexpr int kWidth = 2304;
 constexpr int kTokens = 320;
 
 struct alignas(64) Line {
@@ -22,7 +23,7 @@ class Digests {
  public:
   explicit Digests(const cpu::simd::SimdKernels& simd) : simd_(simd) {}
 
-  void MatMul(const DTypeInfo& type) {
+  void MatMul(const DTypeInfo& type, bool rounded) {
     const int64_t row_bytes = RowBytes(type.type, kWidth);
     std::vector<std::byte> stored(cpu::simd::kBandRows * row_bytes);
     // With bit 6 clear, no float or scale is large, or other than finite.
@@ -31,16 +32,16 @@ class Digests {
       stored[i] = static_cast<std::byte>(120 + random_() % 8);
     }
     auto* packed = reinterpret_cast<std::byte*>(Random(cpu::simd::kBandRows, kWidth).data);
-    const Matrix matrix = {type.type, cpu::simd::kBandRows, kWidth, Buffer(Buffer(), packed)};
+    const Matrix matrix = {type.type, cpu::simd::kBandRows, kWidth, Buffer(Buffer(), packed),
+                           rounded};
     for (const int half : {0, 1}) {
-      cpu::simd::PackPanel(type.type, &stored[half * cpu::simd::kPanelRows * row_bytes],
-                           cpu::simd::kPanelRows, kWidth, cpu::simd::Panel(matrix, 0, half));
+      cpu::simd::PackPanel(matrix, &stored[half * cpu::simd::kPanelRows * row_bytes],
+                           cpu::simd::kPanelRows, cpu::simd::Panel(matrix, 0, half));
     }
     for (const int tokens : {1, 3, 6, 17}) {
       const cpu::simd::MatMulInput input = {
-          Random(tokens, kWidth),
-          reinterpret_cast<cpu::simd::ActivationBlock*>(Random(tokens, kWidth).data)};
-      for (int row = 0; row < tokens; ++row) simd_.quantize_row(input, row);
+          Random(tokens, kWidth), reinterpret_cast<std::byte*>(Random(tokens, 2 * kWidth).data)};
+      for (int row = 0; row < tokens; ++row) simd_.Prepare(InputForms().Add(matrix), input, row);
       cpu::simd::BandSums sums;
       simd_.Multiply(matrix, 0, input, sums);
       Print(type.name, {sums.values[0], tokens, cpu::simd::kBandRows});
@@ -178,7 +179,10 @@ int main() {
       ropewalk::kernels::cpu::SupportedSimdTargets();
   if (targets.empty()) return 1;
   ropewalk::kernels::Digests digests(*targets[0].kernels);
-  for (const ropewalk::DTypeInfo& type : ropewalk::AllDTypes()) digests.MatMul(type);
+  for (const ropewalk::DTypeInfo& type : ropewalk::AllDTypes()) {
+    digests.MatMul(type, /*rounded=*/false);
+    if (IsHalf(type.type)) digests.MatMul(type, /*rounded=*/true);
+  }
   digests.RowSteps();
   for (const DType type : {DType::kF16, DType::kF32, DType::kQ8_0}) digests.Attention(type);
   digests.DeltaNet();

@@ -26,27 +26,29 @@ class KernelCheck : public testing::Test {
   }
 };
 
-// The room is for a real card, whose tensor cores round otherwise.
-TEST_F(KernelCheck, ASoundDevicePassesWithRoomToSpare) {
+TEST_F(KernelCheck, ASoundDeviceGivesTheCpusBits) {
   const std::vector<check::Finding> findings = Check(check::KernelUse::Everything());
   EXPECT_GT(findings.size(), 200);
   for (const check::Finding& finding : findings) {
     EXPECT_EQ(finding.status, OkStatus()) << finding.kernel;
-    EXPECT_LE(finding.difference, finding.tolerance / 4) << finding.kernel;
+    EXPECT_EQ(finding.difference, 0) << finding.kernel;
   }
   EXPECT_GT(simt::ReadCounters().graph_launches, 0);
 }
 
 TEST_F(KernelCheck, OnlyTheKernelsInUseCount) {
   simt::SpoilTensorCores(true);
-  EXPECT_EQ(Refusal({.weights = {DType::kF16}}), "");
-  EXPECT_THAT(Refusal({.weights = {DType::kF16, DType::kQ6_K}}),
+  EXPECT_EQ(Refusal({.weights = {{DType::kF16}}}), "");
+  EXPECT_THAT(Refusal({.weights = {{DType::kF16}, {DType::kQ6_K}}}),
               testing::ContainsRegex("matmul Q6_K, batch of 125.*value 0 of"));
+  EXPECT_THAT(Refusal({.weights = {{DType::kF16, /*rounded=*/true}}}),
+              testing::HasSubstr("matmul F16 rounded"));
+  EXPECT_THAT(Refusal({.attention = {{DType::kF16, 64}}}), testing::HasSubstr("attention F16"));
 }
 
 TEST_F(KernelCheck, AKernelThatFaultsIsNamedAndEndsTheCheck) {
   simt::InjectFault(2);
-  const std::vector<check::Finding> findings = Check({.weights = {DType::kF16}});
+  const std::vector<check::Finding> findings = Check({.weights = {{DType::kF16}}});
   ASSERT_EQ(findings.size(), 3);
   EXPECT_THAT(std::string(Message(check::Verdict("cuda:0", findings))),
               testing::ContainsRegex("RmsNorm of 4500.*injected fault"));
@@ -56,7 +58,7 @@ TEST_F(KernelCheck, AFullCardIsNotCalledFaultyWhereverItRunsOut) {
   for (const int mebibytes : {136, 141, 142, 143}) {
     simt::Reset(1, mebibytes << 20);
     const Status verdict = check::Verdict(
-        "cuda:0", Check({.weights = {DType::kQ8_0}, .attention = {{DType::kF32, 512, 8}}}));
+        "cuda:0", Check({.weights = {{DType::kQ8_0}}, .attention = {{DType::kF32, 512, 8}}}));
     EXPECT_TRUE(absl::IsResourceExhausted(verdict)) << verdict;
   }
 }

@@ -27,6 +27,7 @@ struct Copy {
   void* to;
   const void* from;
   size_t bytes;
+  int64_t group;
 };
 
 struct Fiber {
@@ -38,6 +39,7 @@ struct Fiber {
   WarpInstruction instruction = nullptr;
   void* operands = nullptr;
   std::vector<Copy> copies;
+  int64_t open_group = 0;
 };
 
 struct Machine {
@@ -205,12 +207,22 @@ bool IsShared(const void* address, size_t bytes) {
 
 void DeferCopy(void* to, const void* from, size_t bytes) {
   std::memset(to, kPoison, bytes);
-  machine.running->copies.push_back({to, from, bytes});
+  machine.running->copies.push_back({to, from, bytes, machine.running->open_group});
+}
+
+void CloseCopyGroup() { ++machine.running->open_group; }
+
+void FinishCopyGroups(int pending) {
+  std::erase_if(machine.running->copies, [&](const Copy& copy) {
+    const bool due = copy.group < machine.running->open_group - pending;
+    if (due) std::memcpy(copy.to, copy.from, copy.bytes);
+    return due;
+  });
 }
 
 void FinishCopies() {
-  for (const Copy& copy : machine.running->copies) std::memcpy(copy.to, copy.from, copy.bytes);
-  machine.running->copies.clear();
+  CloseCopyGroup();
+  FinishCopyGroups(0);
 }
 
 }  // namespace ropewalk::simt

@@ -38,5 +38,8 @@ bool IsShared(const void* address, size_t bytes);
 // The copy happens when this thread waits, and until then the destination holds poison.
 void DeferCopy(void* to, const void* from, size_t bytes);
 void FinishCopies();
+void CloseCopyGroup();
+// All but so many of the latest closed groups.
+void FinishCopyGroups(int pending);
 
 }  // namespace ropewalk::simt

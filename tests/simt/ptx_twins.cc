@@ -1,4 +1,7 @@
 // Host twins of the functions in kernels/cuda/common/ptx.h, and of the warp shuffle.
+#include <algorithm>
+#include <cmath>
+
 #include "kernels/cuda/common/ptx.h"
 #include "kernels/numeric/half.h"
 #include "tests/simt/executor.h"
@@ -16,6 +19,7 @@ struct MmaOperands {
   Sum* c;
   kernels::cuda::Words4 a;
   uint32_t b[2];
+  const char* fault = nullptr;
 };
 
 template <typename Sum>
@@ -24,8 +28,37 @@ Sum Element(const uint32_t* registers, int i) {
   return static_cast<int8_t>(registers[i / 4] >> (i % 4 * 8));
 }
 
-// Real tensor cores add a product of halves in an order of their own, so floats agree with theirs
-// only to rounding.
+// Real tensor cores add halves in an order of their own, and drop bits in ways that differ. So this
+// takes only what leaves them nothing to round.
+const char* WhyInexact(const float (&a)[16][16], const float (&b)[16][8], void* const* lanes) {
+  const auto is_integer = [](float x) {
+    return std::abs(x) < 0x1p24F && x == static_cast<float>(static_cast<int32_t>(x));
+  };
+  bool integers = true;
+  for (int i = 0; i < 16 * 16; ++i) integers &= is_integer(a[i / 16][i % 16]);
+  for (int i = 0; i < 16 * 8; ++i) integers &= is_integer(b[i / 8][i % 8]);
+  // Floats will do, since rounding never takes a sum from 2^24 or more to less.
+  float magnitudes[16][8];
+  for (int i = 0; i < 4 * kWarpSize; ++i) {
+    const float c = static_cast<const MmaOperands<float>*>(lanes[i / 4])->c[i % 4];
+    const Place place = PlaceInC(i / 4, i % 4);
+    integers &= is_integer(c);
+    magnitudes[place.row][place.column] = std::abs(c);
+  }
+  if (!integers) return "an operand of a float mma is no integer";
+  for (int row = 0; row < 16; ++row) {
+    for (int k = 0; k < 16; ++k) {
+      for (int column = 0; column < 8; ++column) {
+        magnitudes[row][column] += std::abs(a[row][k] * b[k][column]);
+      }
+    }
+    if (std::ranges::max(magnitudes[row]) >= 0x1p24F) {
+      return "the terms of a float mma could reach 2^24";
+    }
+  }
+  return nullptr;
+}
+
 template <typename Sum, int kDepth>
 void Mma(void* const* lanes) {
   constexpr int kPacked = std::is_same_v<Sum, float> ? 2 : 4;
@@ -42,13 +75,16 @@ void Mma(void* const* lanes) {
       b[place.row][place.column] = Element<Sum>(mine.b, i);
     }
   }
+  if constexpr (std::is_same_v<Sum, float>) {
+    static_cast<MmaOperands<Sum>*>(lanes[0])->fault = WhyInexact(a, b, lanes);
+  }
   Sum product[16][8] = {};
   for (int row = 0; row < 16; ++row) {
     for (int k = 0; k < kDepth; ++k) {
       for (int column = 0; column < 8; ++column) product[row][column] += a[row][k] * b[k][column];
     }
   }
-  if (std::is_integral_v<Sum> && tensor_cores_spoiled) product[0][0] += 1000;
+  if (tensor_cores_spoiled) product[0][0] += 1;
   for (int lane = 0; lane < kWarpSize; ++lane) {
     for (int i = 0; i < 4; ++i) {
       const Place place = PlaceInC(lane, i);
@@ -60,6 +96,7 @@ void Mma(void* const* lanes) {
 template <typename Sum, int kDepth>
 void RunMma(MmaOperands<Sum> operands) {
   ExecuteTogether(Mma<Sum, kDepth>, &operands);
+  if (operands.fault != nullptr) Trap(operands.fault);
 }
 
 struct ShuffleOperands {
@@ -123,6 +160,10 @@ void StartCopy16(void* to, const void* from) {
 }
 
 void WaitForCopies() { simt::FinishCopies(); }
+
+void CloseCopyGroup() { simt::CloseCopyGroup(); }
+
+void WaitForEarlierGroups() { simt::FinishCopyGroups(/*pending=*/1); }
 
 float FromHalf(uint16_t half) { return HalfToFloat(half); }
 

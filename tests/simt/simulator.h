@@ -31,7 +31,7 @@ void InjectFault(int kernels);
 // The same, for the first kernel before which the condition holds.
 void FaultWhen(std::function<bool()> condition);
 
-// Makes each int8 mma's first sum too large, as a bad tensor core might.
+// Makes each mma's first sum too large by 1, as a bad tensor core might.
 void SpoilTensorCores(bool spoiled);
 
 enum class GraphFailure { kNone, kAtNode, kAtBuild, kAtLaunch };

@@ -34,13 +34,31 @@ std::vector<float> DeviceRows::Read() const {
   return values;
 }
 
-StoredMatrix::StoredMatrix(check::Random& random, DType type, int rows, int columns)
-    : type(type),
+std::vector<float> ExactActivations(check::Random& random, int count) {
+  std::vector<float> x(count);
+  for (int first = 0; first < count; first += 32) {
+    const float scale = std::ldexp(1.0F, check::Between(random, -9, -5));
+    for (int i = first; i < std::min(first + 32, count); ++i) {
+      x[i] = scale * static_cast<float>(i == first ? 127 : check::Between(random, -127, 127));
+    }
+  }
+  return x;
+}
+
+StoredMatrix::StoredMatrix(check::Random& random, check::WeightKind kind, int rows, int columns)
+    : type(kind.type),
+      rounded(kind.rounded),
       rows(rows),
       columns(columns),
       bytes(check::RandomWeights(random, type, rows, columns)),
       values(rows * columns) {
   DecodeValues(type, bytes.data(), values);
+  for (int first = 0, count = 0; rounded && first < rows * columns; first += count) {
+    count = std::min(kChunkColumns, columns - first % columns);
+    const WideChunk chunk = RoundHalves(type, &bytes[RowBytes(type, first)], count);
+    for (int i = 0; i < count; ++i)
+      values[first + i] = chunk.scale * static_cast<float>(chunk.codes[i]);
+  }
 }
 
 Matrix StoredMatrix::LoadOn(kernels::Backend& backend) const {
@@ -48,7 +66,7 @@ Matrix StoredMatrix::LoadOn(kernels::Backend& backend) const {
     std::copy_n(&bytes[first_row * RowBytes(type, columns)], out.size(), out.data());
     return OkStatus();
   };
-  return backend.LoadMatrix(type, rows, columns, read).value();
+  return backend.LoadMatrix(type, rows, columns, rounded, read).value();
 }
 
 }  // namespace ropewalk

@@ -30,12 +30,18 @@ class DeviceRows {
   Rows rows_;
 };
 
-// Weights in a stored type, with the floats that they stand for.
+// Activations that int8 blocks of 32 hold exactly, so that only float rounding is left.
+std::vector<float> ExactActivations(check::Random& random, int count);
+
+// Weights in a stored type, with the floats that a backend takes them for.
 struct StoredMatrix {
-  StoredMatrix(check::Random& random, DType type, int rows, int columns);
+  StoredMatrix(check::Random& random, check::WeightKind kind, int rows, int columns);
+  StoredMatrix(check::Random& random, DType type, int rows, int columns)
+      : StoredMatrix(random, check::WeightKind{type}, rows, columns) {}
   Matrix LoadOn(kernels::Backend& backend) const;
 
   DType type;
+  bool rounded;
   int rows;
   int columns;
   std::vector<std::byte> bytes;

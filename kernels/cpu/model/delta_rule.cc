@@ -1,10 +1,11 @@
-// One value head of a Gated DeltaNet layer. Its state lies in strips of 32 value dimensions, each
-// [key dimension][32], so that a lane is an output and a strip stays in the first-level cache.
+// One value head of a Gated DeltaNet layer. A lane is an output, and a strip of the state stays in
+// the first-level cache.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
 #include "kernels/cpu/simd/entry_points.h"
+#include "kernels/cpu/simd/sums.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
@@ -35,7 +36,7 @@ HWY_INLINE void Scale(float* x, int size, float factor) {
 }
 
 HWY_INLINE float SumOfSquares(const float* x, int size) {
-  return LaneSum::Over(size, [&](int i) RW_INLINE_LAMBDA {
+  return LongSum::Over(size, [&](int i) RW_INLINE_LAMBDA {
     return hn::Mul(hn::Load(kF32, x + i), hn::Load(kF32, x + i));
   });
 }

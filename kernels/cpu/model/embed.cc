@@ -40,7 +40,11 @@ void EmbedRow(const Matrix& table, int id, bool add, float* out) {
   const std::byte* panel = Panel(table, id / kBandRows, id % kBandRows / kPanelRows);
   for (int column = 0; column < table.columns; ++column) {
     const int64_t index = int64_t{column} * kPanelRows + id % kPanelRows;
-    if (table.type == DType::kF32) {
+    if (table.rounded) {
+      const auto* unit = reinterpret_cast<const RoundedUnit*>(panel) + column / kChunkColumns;
+      const int16_t code = unit->codes[column % kChunkColumns / 2][id % kPanelRows][column % 2];
+      put(column, unit->scales[id % kPanelRows] * static_cast<float>(code));
+    } else if (table.type == DType::kF32) {
       put(column, reinterpret_cast<const float*>(panel)[index]);
     } else {
       const uint16_t bits = reinterpret_cast<const uint16_t*>(panel)[index];

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <initializer_list>
 
+#include "kernels/cpu/model/segment_sums.h"
 #include "kernels/cpu/model/unpack.h"
 #include "kernels/cpu/simd/dot.h"
 #include "kernels/cpu/simd/entry_points.h"
@@ -26,12 +27,14 @@ constexpr int TileRows(int tokens) {
 }
 
 // How a unit's unpacked codes are multiplied. Many units share one kind, and so one tiled kernel.
-template <bool kSignedCodes, int kDotZero, int kGroup, bool kMin>
+template <bool kSignedCodes, int kDotZero, int kGroup, bool kMin, bool kCentredCodes>
 struct DotKind {
   static constexpr bool kSigned = kSignedCodes;
   static constexpr int kZero = kDotZero;  // what the dot product takes off each code
   static constexpr int kGroups = 32 / kGroup;
   static constexpr bool kHasMin = kMin;
+  // Whether kZero is taken only so that 16-bit sums fit, and must be given back.
+  static constexpr bool kCentred = kCentredCodes;
 };
 
 template <typename Unit, typename Codes>
@@ -43,13 +46,15 @@ template <typename Unit>
 constexpr bool kHasSignedCodes =
     kIsFileUnit<Unit> || kHasCodes<Unit, EightBitCodes> || kHasCodes<Unit, Iq4Codes>;
 
-// Five-bit codes are always centred, to fit 16-bit sums.
+template <typename Unit>
+constexpr bool kNeedsCentring = !kDotsAreWords && kHasCodes<Unit, FiveBitCodes> && Unit::kZero == 0;
+
 template <typename Unit>
 using KindOf = DotKind<kHasSignedCodes<Unit>,
-                       kHasSignedCodes<Unit>           ? kSignedZero
-                       : kHasCodes<Unit, FiveBitCodes> ? 16
-                                                       : Unit::kZero,
-                       Unit::kGroupSize, Unit::kHasMin>;
+                       kHasSignedCodes<Unit>  ? kSignedZero
+                       : kNeedsCentring<Unit> ? 16
+                                              : Unit::kZero,
+                       Unit::kGroupSize, Unit::kHasMin, kNeedsCentring<Unit>>;
 
 template <typename Kind>
 HWY_INLINE Ints StartDot(const ActivationBlock& block, int group) {
@@ -57,65 +62,45 @@ HWY_INLINE Ints StartDot(const ActivationBlock& block, int group) {
   if constexpr (Kind::kZero == 16) return hn::Set(kI32, block.less_16);
   if constexpr (Kind::kZero == 32) return hn::Set(kI32, block.half_less_32[group]);
   if constexpr (Kind::kZero == 128) {
-    return hn::Set(kI32, Kind::kGroups == 1 ? block.less_128 : 4 * block.half_less_32[group]);
+    if constexpr (Kind::kGroups == 1) return hn::Set(kI32, block.less_128);
+    return hn::Set(kI32, kRounderBits + 4 * (block.half_less_32[group] - kRounderBits));
   }
-  return hn::Zero(kI32);
+  return hn::Set(kI32, Kind::kSigned ? kRounderBits : DotStart(0, 0));
+}
+
+// kRounder plus the dot product.
+template <typename Kind>
+HWY_INLINE Floats FinishDot(Ints dot, const ActivationBlock& block) {
+  if constexpr (Kind::kSigned) return hn::BitCast(kF32, dot);
+  if constexpr (!Kind::kCentred) return hn::BitCast(kF32, DotTotal(dot));
+  return hn::BitCast(kF32, hn::Add(DotTotal(dot), hn::Set(kI32, block.plus_16)));
 }
 
 // The sum of a group's activations.
 template <typename Kind>
 HWY_INLINE Floats GroupSum(const ActivationBlock& block, int group) {
   if constexpr (Kind::kGroups == 1) return hn::Set(kF32, block.sum);
-  const Ints less_32 = DotTotal(hn::Set(kI32, block.half_less_32[group]));
-  return hn::Mul(hn::ConvertTo(kF32, less_32), hn::Set(kF32, block.scale * (-1.0F / 32)));
-}
-
-template <typename Unit>
-HWY_INLINE void UnpackDotScales(const PackedChunk<Unit>& chunk, ChunkScales& out) {
-  chunk.UnpackScalesTo(out);
-  if constexpr (Unit::kHasMin && kHasCodes<Unit, FiveBitCodes>) {
-    // The minimum gives back what centring took.
-    for (int block = 0; block < chunk.blocks(); ++block) {
-      for (int row = 0; row < kBandRows; ++row) {
-        out.mins[block][row] += KindOf<Unit>::kZero * out.scales[block][row];
-      }
-    }
-  }
+  const Floats less_32 = hn::BitCast(kF32, DotTotal(hn::Set(kI32, block.half_less_32[group])));
+  return hn::Mul(hn::Sub(less_32, hn::Set(kF32, kRounder)),
+                 hn::Set(kF32, block.scale * (-1.0F / 32)));
 }
 
 // A tile's running sums, by token and vector of rows.
-struct SumsInMemory {
-  HWY_INLINE Floats Get(int t, int v) const {
-    return hn::Load(kF32, first + t * kBandRows + v * kLanes);
-  }
-  HWY_INLINE void Set(int t, int v, Floats sum) const {
-    hn::Store(sum, kF32, first + t * kBandRows + v * kLanes);
-  }
-  float* first;
-};
-
-template <int kTokens>
-struct SumsInRegisters {
+template <int kTokens, int kRows>
+struct HeldSums {
   // An implicit constructor would not be compiled for the instruction set.
-  HWY_INLINE SumsInRegisters() {}
-  HWY_INLINE Floats Get(int t, int v) const { return sums[t][v]; }
-  HWY_INLINE void Set(int t, int v, Floats sum) { sums[t][v] = sum; }
-  Floats sums[kTokens][kTileRows / kLanes];
-};
-
-template <int kTokens, typename From, typename To>
-HWY_INLINE void CopySums(const From& from, To& to) {
-  RW_UNROLL
-  for (int t = 0; t < kTokens; ++t) {
-    RW_UNROLL
-    for (int v = 0; v < kTileRows / kLanes; ++v) to.Set(t, v, from.Get(t, v));
+  HWY_INLINE HeldSums() {}
+  // With few registers, the compiler would do worse if it chose which to keep in them.
+  HWY_INLINE void Settle() {
+    if constexpr (!kSumsInRegisters) asm("" : "+m"(sums));
   }
-}
+  Floats sums[kTokens][kRows / kLanes];
+};
 
 // Adds one block's share to kRows rows of kTokens tokens. `activations` is the first token's chunk.
-template <typename Kind, int kRows, int kTokens, typename Source, typename Sums>
+template <typename Kind, int kRows, int kTokens, typename Source>
 HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int block, int first_row,
-                         const ActivationBlock* activations, Sums& sums) {
+                         const ActivationBlock* activations, HeldSums<kTokens, kRows>& held) {
   constexpr int kVectors = kRows / kLanes;
   constexpr int kGroups = Kind::kGroups;
   constexpr int kGroupSteps = 8 / kGroups;
@@ -155,16 +140,19 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
       RW_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const int row = first_row + v * kLanes;
-        const Floats dot = hn::ConvertTo(kF32, Kind::kSigned ? dots[t][v] : DotTotal(dots[t][v]));
         const Floats scale = hn::Load(kF32, &scales.scales[block * kGroups + group][row]);
-        Floats sum = hn::MulAdd(dot, hn::Mul(scale, token_scale), sums.Get(t, v));
+        // A scale has so few bits that this is exact, and the dot product is scaled in one step.
+        const Floats offset = hn::Mul(scale, hn::Set(kF32, -kRounder));
+        const Floats scaled = hn::MulAdd(FinishDot<Kind>(dots[t][v], of(t)), scale, offset);
+        Floats sum = hn::MulAdd(scaled, token_scale, held.sums[t][v]);
         if constexpr (Kind::kHasMin) {
           sum = hn::MulAdd(hn::Load(kF32, &scales.mins[block * kGroups + group][row]), token_sum,
                            sum);
         }
-        sums.Set(t, v, sum);
+        held.sums[t][v] = sum;
       }
     }
+    held.Settle();
   }
 }
 
@@ -224,34 +212,36 @@ struct Tile {
   const ChunkScales& scales;
   int blocks;
   const ActivationBlock* activations;
-  float (*sums)[kBandRows];
+  SegmentSums sums;
 };
 
 template <typename Kind, int kTokens, typename Source, typename BeforeBlock>
 HWY_INLINE void AddRows(const Source& source, const Tile& tile, const BeforeBlock& before_block) {
   constexpr int kRows = TileRows(kTokens);
-  const auto add_blocks = [&](int row, auto& sums) RW_INLINE_LAMBDA {
+  constexpr int kVectors = kRows / kLanes;
+  const SegmentSums sums = tile.sums;
+  for (int row = 0; row < kBandRows; row += kRows) {
+    HeldSums<kTokens, kRows> held;
+    RW_UNROLL
+    for (int i = 0; i < kTokens * kVectors; ++i) {
+      held.sums[i / kVectors][i % kVectors] =
+          sums.Before(i / kVectors, row + i % kVectors * kLanes);
+    }
+    held.Settle();
     for (int block = 0; block < tile.blocks; ++block) {
       before_block();
-      AddBlock<Kind, kRows, kTokens>(source, tile.scales, block, row, tile.activations, sums);
+      AddBlock<Kind, kRows, kTokens>(source, tile.scales, block, row, tile.activations, held);
     }
-  };
-  for (int row = 0; row < kBandRows; row += kRows) {
-    const SumsInMemory stored = {&tile.sums[0][row]};
-    if constexpr (kSumsInRegisters) {
-      SumsInRegisters<kTokens> held;
-      CopySums<kTokens>(stored, held);
-      add_blocks(row, held);
-      CopySums<kTokens>(held, stored);
-    } else {
-      add_blocks(row, stored);
+    RW_UNROLL
+    for (int i = 0; i < kTokens * kVectors; ++i) {
+      sums.Put(i / kVectors, row + i % kVectors * kLanes, held.sums[i / kVectors][i % kVectors]);
     }
   }
 }
 
 template <typename Kind, int kTokens>
 HWY_NOINLINE void AddUnpacked(const UnpackedCodes& codes, const ChunkScales& scales, int blocks,
-                              const ActivationBlock* activations, float (*sums)[kBandRows]) {
+                              const ActivationBlock* activations, const SegmentSums& sums) {
   AddRows<Kind, kTokens>(codes, {scales, blocks, activations, sums}, [] {});
 }
 
@@ -279,11 +269,13 @@ HWY_INLINE Prefetcher::Leads LeadsForOneTile() {
 template <typename Unit, int kTokens>
 HWY_NOINLINE void MultiplyFew(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
   Prefetcher prefetcher(chunk, kBandRows / TileRows(kTokens), LeadsForOneTile<Unit, kTokens>());
+  Segments segments(input.x.width, sums);
   ChunkScales scales;
   for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
     prefetcher.Allow(chunk.bytes());
-    UnpackDotScales(chunk, scales);
-    AddPacked<Unit, kTokens>(chunk, {scales, chunk.blocks(), input.Chunk(c, 0), sums.values},
+    chunk.UnpackScalesTo(scales);
+    const SegmentSums chunk_sums = segments.Next();
+    AddPacked<Unit, kTokens>(chunk, {scales, chunk.blocks(), input.Blocks(c, 0), chunk_sums},
                              prefetcher);
   }
 }
@@ -296,16 +288,18 @@ HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input
   // The tile that unpacks steps in each of its passes, and the others once.
   const int passes = kIsFileUnit<Unit> ? tiles : kBandRows / kTileRows + tiles - 1;
   Prefetcher prefetcher(chunk, passes, {.far = kPrefetchBytes, .near = tiles == 1 ? 512 : 2304});
+  Segments segments(input.x.width, sums);
   ChunkScales scales;
   UnpackedCodes codes;
   for (int c = 0; chunk.blocks() > 0; ++c, chunk.Advance()) {
     prefetcher.Allow(chunk.bytes());
-    UnpackDotScales(chunk, scales);
+    chunk.UnpackScalesTo(scales);
+    const SegmentSums chunk_sums = segments.Next();
     if constexpr (kIsFileUnit<Unit>) {
       codes.Fill(chunk);
     } else {
       AddPacked<Unit, kTileTokens>(KeepingCodes<Unit>{chunk, codes},
-                                   {scales, chunk.blocks(), input.Chunk(c, 0), sums.values},
+                                   {scales, chunk.blocks(), input.Blocks(c, 0), chunk_sums},
                                    prefetcher);
     }
     for (int t = kIsFileUnit<Unit> ? 0 : kTileTokens, size = 0; t < tokens; t += size) {
@@ -314,8 +308,8 @@ HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input
       size = left >= 2 * kTileTokens ? kTileTokens : left > kTileTokens ? (left + 1) / 2 : left;
       prefetcher.Step(kChunkBlocks);
       WithConstant<kTileTokens>(size, [&](auto count) RW_INLINE_LAMBDA {
-        AddUnpacked<KindOf<Unit>, count>(codes, scales, chunk.blocks(), input.Chunk(c, t),
-                                         sums.values + t);
+        AddUnpacked<KindOf<Unit>, count>(codes, scales, chunk.blocks(), input.Blocks(c, t),
+                                         chunk_sums.From(t));
       });
     }
   }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/cpu/simd/entry_points.h"
+#include "kernels/cpu/simd/sums.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
@@ -18,8 +19,8 @@ HWY_INLINE Floats LoadOr(const float* x, int first, int size, float filler) {
 void Normalize(const float* x, const Norm& norm, float* out) {
   const int size = norm.size;
   const auto value = [&](int i) RW_INLINE_LAMBDA { return LoadOr(x, i, size, 0); };
-  const float mean = norm.centered ? LaneSum::Over(size, value) / static_cast<float>(size) : 0;
-  const float squares = LaneSum::Over(size, [&](int i) RW_INLINE_LAMBDA {
+  const float mean = norm.centered ? LongSum::Over(size, value) / static_cast<float>(size) : 0;
+  const float squares = LongSum::Over(size, [&](int i) RW_INLINE_LAMBDA {
     const Floats deviation = hn::Sub(LoadOr(x, i, size, mean), hn::Set(kF32, mean));
     return hn::Mul(deviation, deviation);
   });

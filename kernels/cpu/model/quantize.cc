@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/simd/dot.h"
 #include "kernels/cpu/simd/entry_points.h"
+#include "kernels/cpu/simd/sums.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
@@ -14,16 +15,8 @@ constexpr int kRunBlocks = HWY_MIN(kLanes, kChunkBlocks);
 
 // Lane b of the result combines all lanes of vectors[b], which are used up.
 template <typename Combine>
-HWY_INLINE Ints CombineEach(Ints (&vectors)[kRunBlocks], const Combine& combine) {
-  RW_UNROLL
-  for (int lanes = kLanes, count = kRunBlocks; lanes > 1; lanes /= 2, count = DivideUp(count, 2)) {
-    RW_UNROLL
-    for (int i = 0; i < count; i += 2) {
-      const Ints low = vectors[i];
-      const Ints high = vectors[HWY_MIN(i + 1, count - 1)];
-      vectors[i / 2] = combine(hn::ConcatEven(kI32, high, low), hn::ConcatOdd(kI32, high, low));
-    }
-  }
+HWY_INLINE Ints CombineEach(Ints (&vectors)[kRunBlocks], Combine combine) {
+  CombineRuns<kLanes, kRunBlocks>(vectors, combine);
   return vectors[0];
 }
 
@@ -41,8 +34,7 @@ HWY_INLINE Floats Magnitudes(const float* values, int blocks) {
       largest[b] = hn::Max(largest[b], hn::BitCast(kI32, magnitude));
     }
   }
-  const auto max = [](Ints a, Ints b) RW_INLINE_LAMBDA { return hn::Max(a, b); };
-  return hn::BitCast(kF32, CombineEach(largest, max));
+  return hn::BitCast(kF32, CombineEach(largest, Larger()));
 }
 
 // Of every four codes, the front two are summed in the low 16 bits, and the back two above them.
@@ -60,14 +52,15 @@ HWY_INLINE void SetSums(const int32_t (&half_sums)[2], ActivationBlock& out) {
   out.less_8 = DotStart(-8 * all_front, -8 * all_back);
   out.less_16 = DotStart(-16 * all_front, -16 * all_back);
   out.less_128 = DotStart(-128 * all_front, -128 * all_back);
+  out.plus_16 = 16 * (all_front + all_back);
   out.sum = out.scale * static_cast<float>(all_front + all_back);
 }
 
 HWY_INLINE void QuantizeRun(const float* values, int blocks, ActivationBlock* out) {
   const Floats magnitudes = Magnitudes(values, blocks);
-  const auto invertible = hn::And(hn::Ge(magnitudes, hn::Set(kF32, 0x1p-100F)),
+  const auto invertible = hn::And(hn::Ge(magnitudes, hn::Set(kF32, kLeastScaledSize)),
                                   hn::Le(magnitudes, hn::Set(kF32, FLT_MAX)));
-  const Floats top_code = hn::Set(kF32, 127.0F);
+  const Floats top_code = hn::Set(kF32, kTopByteCode);
   alignas(64) float scales[kLanes];
   alignas(64) float inverses[kLanes];
   hn::Store(hn::Div(magnitudes, top_code), kF32, scales);
@@ -75,8 +68,7 @@ HWY_INLINE void QuantizeRun(const float* values, int blocks, ActivationBlock* ou
 
   const hn::Rebind<int8_t, decltype(kI32)> bytes;
   const Ints places = hn::ShiftLeft<3>(hn::And(hn::Iota(kI32, 0), hn::Set(kI32, 2)));
-  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-  const Floats magic = hn::Set(kF32, 0x1.8p23F);
+  const Floats magic = hn::Set(kF32, kRounder);
   Ints sums[2][kRunBlocks];
   RW_UNROLL
   for (int b = 0; b < kRunBlocks; ++b) {
@@ -94,9 +86,8 @@ HWY_INLINE void QuantizeRun(const float* values, int blocks, ActivationBlock* ou
   }
 
   alignas(64) int32_t half_sums[2][kLanes];
-  const auto add = [](Ints a, Ints b) RW_INLINE_LAMBDA { return hn::Add(a, b); };
-  hn::Store(CombineEach(sums[0], add), kI32, half_sums[0]);
-  hn::Store(CombineEach(sums[1], add), kI32, half_sums[1]);
+  hn::Store(CombineEach(sums[0], Plus()), kI32, half_sums[0]);
+  hn::Store(CombineEach(sums[1], Plus()), kI32, half_sums[1]);
   RW_UNROLL
   for (int b = 0; b < blocks; ++b) {
     out[b].scale = scales[b];
@@ -105,7 +96,7 @@ HWY_INLINE void QuantizeRun(const float* values, int blocks, ActivationBlock* ou
 }
 
 HWY_INLINE ActivationBlock* BlockOf(const MatMulInput& input, int row, int block) {
-  return input.Chunk(block / kChunkBlocks, row) + block % kChunkBlocks;
+  return input.Blocks(block / kChunkBlocks, row) + block % kChunkBlocks;
 }
 
 // Other cores wrote these values, and have read the blocks that are to be replaced.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/cpu/model/kv_pages.h"
+#include "kernels/cpu/model/wide_codes.h"
 #include "kernels/cpu/simd/entry_points.h"
 #include "kernels/numeric/half.h"
 
@@ -29,16 +30,22 @@ void RotateHeads(const float* HWY_RESTRICT angles, int pairs, int head_dim, int 
   }
 }
 
-// Too large a value becomes the largest half, not infinity.
-HWY_INLINE void ToHalves(const float* from, int count, uint16_t* to) {
-  const hn::Rebind<hwy::float16_t, decltype(kF32)> halves;
-  const hn::Rebind<uint16_t, decltype(kF32)> bits;
-  const Floats largest = hn::Set(kF32, kLargestHalf);
-  for (int i = 0; i < count; i += kLanes) {
-    const Floats x = hn::LoadU(kF32, from + i);
-    const Floats bounded = hn::IfThenElse(hn::Gt(hn::Abs(x), largest), hn::CopySign(largest, x), x);
-    hn::StoreU(hn::BitCast(bits, hn::DemoteTo(halves, bounded)), bits, to + i);
+// Returns the scale.
+HWY_INLINE float ToValueCodes(const PaddedValues& x, int16_t* codes) {
+  // Compared as integers, so that a NaN wins.
+  Ints largest = hn::Zero(kI32);
+  for (int i = 0; i < x.size(); i += kLanes) {
+    largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(x.From(i))));
   }
+  const CodeScale scale =
+      ScaleToFit(hn::GetLane(hn::BitCast(kF32, hn::MaxOfLanes(kI32, largest))), kTopValueCode);
+  if (scale.inverse == 0) {
+    std::fill_n(codes, x.size(), 0);
+  } else {
+    StoreCodes(x.size(), codes,
+               [&](int i) RW_INLINE_LAMBDA { return ShiftedCode(x.From(i), scale.inverse); });
+  }
+  return scale.scale;
 }
 
 // Returns the scale, as a half. A value that is not finite makes it NaN.
@@ -66,21 +73,26 @@ HWY_INLINE uint16_t ToCodes(const float* from, int8_t* to) {
   return scale;
 }
 
-// Fills `to` up to the next multiple of 32. Only Q8_0 has scales, a page's slots apart.
-template <DType kType>
-HWY_INLINE void ConvertHead(const float* head, int head_dim, Stored<kType>* to, uint16_t* scales) {
-  const int stored = RoundUp(head_dim, 32);
-  float padded[kMaxHeadDim];
-  if (stored != head_dim) {
-    std::fill(std::copy_n(head, head_dim, padded), padded + stored, 0.0F);
-    head = padded;
-  }
-  if constexpr (kType == DType::kF32) {
-    std::memcpy(to, head, stored * sizeof(float));
-  } else if constexpr (kType == DType::kQ8_0) {
-    for (int i = 0; i < stored; i += 32) scales[i / 32 * kPageTokens] = ToCodes(head + i, to + i);
+// `scales` is the slot's first.
+template <DType kType, bool kIsKey>
+HWY_INLINE void StoreHead(const PaddedValues& x, int slot, typename HeadPage<kType>::Code* to,
+                          typename HeadPage<kType>::Scale* scales) {
+  using Page = HeadPage<kType>;
+  typename Page::Code codes[kMaxHeadDim];
+  if constexpr (Page::kExact) {
+    std::copy_n(x.data(), x.size(), codes);
+  } else if constexpr (Page::kScaledRuns) {
+    for (int i = 0; i < x.size(); i += 32) {
+      scales[Page::ScalesOf(i / 32)] = ToCodes(x.data() + i, codes + i);
+    }
   } else {
-    ToHalves(head, stored, to);
+    *scales = kIsKey ? ToWideCodes(x, codes) : ToValueCodes(x, codes);
+  }
+  const auto index = kIsKey ? Page::KeyIndex : Page::ValueIndex;
+  for (int first = 0; first < x.size(); first += 32) {
+    typename Page::Code* run = to + index(slot, first);
+    RW_UNROLL
+    for (int i = 0; i < 32; ++i) run[index(0, i)] = codes[first + i];
   }
 }
 
@@ -88,17 +100,14 @@ template <DType kType>
 void Store(const KvView& kv, const StepSequence& sequence, int position, KvSlot slot,
            const float* k, const float* v) {
   const int head_dim = kv.layout.head_dim;
-  const int page = position / kPageTokens;
   const int page_slot = position % kPageTokens;
   for (int head = 0; head < kv.layout.kv_heads; ++head) {
-    const HeadPages<kType> pages(kv, sequence, slot, head);
-    Stored<kType> key[kMaxHeadDim];
-    ConvertHead<kType>(k + head * head_dim, head_dim, key, pages.KeyScales(page) + page_slot);
-    Stored<kType>* keys = pages.Keys(page) + page_slot;
-    for (int i = 0; i < head_dim; ++i) keys[i * kPageTokens] = key[i];
-    ConvertHead<kType>(v + head * head_dim, head_dim,
-                       pages.Values(page) + page_slot * pages.value_stride(),
-                       pages.ValueScales(page) + page_slot);
+    const HeadPage<kType> page =
+        HeadPages<kType>(kv, sequence, slot, head).At(position / kPageTokens);
+    StoreHead<kType, true>({k + head * head_dim, head_dim}, page_slot, page.keys,
+                           page.key_scales + page_slot);
+    StoreHead<kType, false>({v + head * head_dim, head_dim}, page_slot, page.values,
+                            page.value_scales + page_slot);
   }
 }
 

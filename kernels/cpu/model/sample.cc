@@ -58,15 +58,6 @@ int Rank(const Scores& row, int count, RankedToken* ranked) {
   return size;
 }
 
-// Returns the sum of e^(score - max), and leaves the terms in `weights`.
-float Weigh(const Scores& row, float max, float* weights) {
-  return LaneSum::Over(row.padded_size(), [&](int i) RW_INLINE_LAMBDA {
-    const Floats weight = Exp(hn::Sub(row.From(i), hn::Set(kF32, max)));
-    hn::Store(weight, kF32, weights + i);
-    return weight;
-  });
-}
-
 void DropUnless(Scores& row, std::span<const uint32_t> allowed) {
   const Words lane_bits = hn::Shl(hn::Set(kU32, 1), hn::Iota(kU32, 0));
   row.Fill([&](int i) RW_INLINE_LAMBDA {
@@ -95,8 +86,10 @@ void Temper(Scores& row, float temperature) {
 
 int64_t MassOf(float weight) { return static_cast<int64_t>(weight * kWholeMass); }
 
-// The sum of the weights' masses. A mass is added in two halves of 20 bits.
-int64_t TotalMass(const float* weights, int padded_size) {
+// Leaves each e^(score - max) in `weights`, and returns the sum of their masses. A mass is added in
+// two halves of 20 bits.
+int64_t Weigh(const Scores& row, float max, float* weights) {
+  const int padded_size = row.padded_size();
   constexpr int kHalfBits = 20;
   constexpr int kRun = 1024;  // so that a sum of halves fits 32 bits
   static_assert(kWholeMass == int64_t{1} << 2 * kHalfBits);
@@ -106,7 +99,9 @@ int64_t TotalMass(const float* weights, int padded_size) {
     Ints highs = hn::Zero(kI32);
     Ints lows = hn::Zero(kI32);
     for (int i = first; i < HWY_MIN(first + kRun, padded_size); i += kLanes) {
-      const Floats scaled = hn::Mul(hn::Load(kF32, weights + i), half);
+      const Floats weight = Exp(hn::Sub(row.From(i), hn::Set(kF32, max)));
+      hn::Store(weight, kF32, weights + i);
+      const Floats scaled = hn::Mul(weight, half);
       const Floats high = hn::Trunc(scaled);
       highs = hn::Add(highs, hn::ConvertTo(kI32, high));
       lows = hn::Add(lows, hn::ConvertTo(kI32, hn::Mul(hn::Sub(scaled, high), half)));
@@ -121,10 +116,9 @@ int64_t TotalMass(const float* weights, int padded_size) {
 // A histogram stands in for most of a sort.
 RankedToken NucleusEnd(const Scores& row, float share, const SamplerScratch& scratch) {
   constexpr int kBuckets = 1024;
-  Weigh(row, 0, scratch.weights);
   const auto mass = [&](int token) { return MassOf(scratch.weights[token]); };
   const auto bucket_of = [&](int token) { return static_cast<int>(row[token] * -32); };
-  const int64_t total = TotalMass(scratch.weights, row.padded_size());
+  const int64_t total = Weigh(row, 0, scratch.weights);
   int64_t wanted = NucleusMass(total, share);
   // The tokens below this cannot together hold more than is left out, so none of them is wanted.
   // The 0.1 is for rounding, and under -28 a token has no mass.
@@ -248,7 +242,7 @@ SampleResult Sample(const float* logits, int vocab_size, const SampleTask& task,
   double log_total = 0;
   if (task.logprobs) {
     const float max = row.Best().score;
-    log_total = max + PortableLog(Weigh(row, max, scratch.weights));
+    log_total = LogOfTotal(max, Weigh(row, max, scratch.weights));
     if (task.top_tokens > 0) Rank(row, task.top_tokens, scratch.ranked);
     for (int i = 0; i < task.top_tokens; ++i) {
       result.top_tokens[i] = scratch.ranked[i].token;

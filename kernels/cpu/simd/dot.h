@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "kernels/cpu/simd/vectors.h"
+#include "kernels/numeric/rounding.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
@@ -18,9 +19,11 @@ HWY_INLINE Ints BroadcastWord(const void* from) {
 
 #if HWY_TARGET == HWY_AVX3_DL || HWY_TARGET == HWY_NEON
 
-// A running dot product is a plain 32-bit sum.
+// A running dot product is a plain 32-bit sum, from kRounderBits.
+inline constexpr bool kDotsAreWords = true;
+
 HWY_INLINE int32_t DotStart(int32_t front_pairs, int32_t back_pairs) {
-  return front_pairs + back_pairs;
+  return kRounderBits + front_pairs + back_pairs;
 }
 
 HWY_INLINE Ints DotAdd(Ints dot, Words codes, Ints activations) {
@@ -35,6 +38,7 @@ HWY_INLINE Ints DotAdd(Ints dot, Words codes, Ints activations) {
   return dot;
 }
 
+// kRounderBits plus the dot product.
 HWY_INLINE Ints DotTotal(Ints dot) { return dot; }
 
 // sdot takes signed weights as they are; vpdpbusd needs them moved up by 128.
@@ -45,6 +49,8 @@ HWY_INLINE Ints SignedDotAdd(Ints dot, Words codes, Ints activations) {
 }
 
 #else
+
+inline constexpr bool kDotsAreWords = false;
 
 // A running dot product is two 16-bit sums, of the front pairs and of the back pairs. They may wrap
 // on the way, but end in range: with its zero point taken off, a code times the number of products
@@ -68,9 +74,11 @@ HWY_INLINE Ints DotAdd(Ints dot, Words codes, Ints activations) {
   return dot;
 }
 
-HWY_INLINE Ints DotTotal(Ints dot) {
+HWY_INLINE Ints AddHalves(Ints dot) {
   return Ints{RW_INTRINSIC(madd_epi16)(dot.raw, RW_INTRINSIC(set1_epi16)(1))};
 }
+
+HWY_INLINE Ints DotTotal(Ints dot) { return hn::Add(AddHalves(dot), hn::Set(kI32, kRounderBits)); }
 
 inline constexpr int kSignedZero = 0;
 
@@ -84,7 +92,7 @@ HWY_INLINE Ints SignedDotAdd(Ints dot, Words codes, Ints activations) {
       activations.raw, _mm512_movepi8_mask(codes.raw), _mm512_setzero_si512(), activations.raw);
 #endif
   const auto magnitudes = RW_INTRINSIC(abs_epi8)(codes.raw);
-  dot = hn::Add(dot, DotTotal(Ints{RW_INTRINSIC(maddubs_epi16)(magnitudes, signed_activations)}));
+  dot = hn::Add(dot, AddHalves(Ints{RW_INTRINSIC(maddubs_epi16)(magnitudes, signed_activations)}));
   asm("" : "+v"(dot.raw));
   return dot;
 }

@@ -1,5 +1,10 @@
 #include "kernels/cpu/simd/panels.h"
 
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/quant/codec.h"
+
 namespace ropewalk::kernels::cpu::simd {
 namespace {
 
@@ -140,9 +145,27 @@ void Transpose(const std::byte* rows, int row_count, int64_t columns, std::byte*
   }
 }
 
+void PackRounded(const Matrix& matrix, const std::byte* rows, int row_count, std::byte* panel) {
+  for (int first = 0; first < matrix.columns; first += kChunkColumns) {
+    auto* unit = reinterpret_cast<RoundedUnit*>(panel) + first / kChunkColumns;
+    const int count = std::min(kChunkColumns, matrix.columns - first);
+    for (int row = 0; row < row_count; ++row) {
+      const int64_t index = int64_t{row} * matrix.columns + first;
+      const WideChunk chunk = RoundHalves(matrix.type, rows + index * sizeof(uint16_t), count);
+      unit->scales[row] = chunk.scale;
+      for (int pair = 0; 2 * pair < count; ++pair) {
+        std::memcpy(unit->codes[pair][row], &chunk.codes[2 * pair], sizeof(uint32_t));
+      }
+    }
+  }
+}
+
 }  // namespace
 
-void PackPanel(DType type, const std::byte* rows, int row_count, int columns, std::byte* panel) {
+void PackPanel(const Matrix& matrix, const std::byte* rows, int row_count, std::byte* panel) {
+  const DType type = matrix.type;
+  const int columns = matrix.columns;
+  if (matrix.rounded) return PackRounded(matrix, rows, row_count, panel);
   if (type == DType::kF32) return Transpose<uint32_t>(rows, row_count, columns, panel);
   if (!IsQuantized(type)) return Transpose<uint16_t>(rows, row_count, columns, panel);
   VisitUnit(type, [&]<typename Unit>(Unit*) {

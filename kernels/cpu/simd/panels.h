@@ -1,10 +1,12 @@
 // How the CPU holds weights: in panels of 16 rows, so that a SIMD lane is an output row and no
-// sum ever crosses lanes. A panel takes exactly the bytes that its rows take in the file.
+// sum ever crosses lanes. Unless it is rounded, a panel takes the bytes that its rows take in the
+// file.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/numeric/rounding.h"
 #include "kernels/ops/operands.h"
 #include "kernels/quant/block_types.h"
 
@@ -17,7 +19,9 @@ inline constexpr int kBandRows = 2 * kPanelRows;
 inline int Bands(int rows) { return DivideUp(rows, kBandRows); }
 
 inline int64_t PanelBytes(const Matrix& matrix) {
-  return kPanelRows * RowBytes(matrix.type, matrix.columns);
+  if (!matrix.rounded) return kPanelRows * RowBytes(matrix.type, matrix.columns);
+  return (DivideUp(matrix.columns, kChunkColumns) + DivideUp(matrix.columns, 2)) *
+         int64_t{kPanelRows * sizeof(uint32_t)};
 }
 
 // All first panels come before all second ones. A thread that works through consecutive bands so
@@ -27,7 +31,13 @@ inline std::byte* Panel(const Matrix& matrix, int band, int half) {
 }
 
 // Packs up to 16 rows, stored as in a GGUF file, into a panel.
-void PackPanel(DType type, const std::byte* rows, int row_count, int columns, std::byte* panel);
+void PackPanel(const Matrix& matrix, const std::byte* rows, int row_count, std::byte* panel);
+
+// A rounded panel is a run of these. The last ends with the last pair of columns.
+struct RoundedUnit {
+  float scales[kPanelRows];
+  int16_t codes[kChunkColumns / 2][kPanelRows][2];
+};
 
 // A float panel is [column][row]. A quantized one is a run of the units below, each of which is one
 // file block of every row. A block of 32 codes is eight steps of four, and a plane has four bytes

@@ -2,10 +2,12 @@
 // work on. Every set gives the same bits.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
 #include "kernels/cpu/simd/panels.h"
+#include "kernels/ops/attention.h"
 #include "kernels/ops/delta_rule.h"
 #include "kernels/ops/operands.h"
 #include "kernels/ops/sampling.h"
@@ -14,9 +16,6 @@
 
 namespace ropewalk::kernels::cpu::simd {
 
-// Columns are taken in chunks whose weights and activations stay in the first-level cache.
-inline constexpr int kChunkBlocks = 8;
-inline constexpr int kChunkColumns = 32 * kChunkBlocks;
 // The most tokens that one call multiplies with a band.
 inline constexpr int kBandTokens = 128;
 
@@ -29,20 +28,32 @@ struct alignas(64) ActivationBlock {
   // named zero point had been taken from each. Their form is the instruction set's own.
   int32_t less_8, less_16, less_128;
   int32_t half_less_32[2];
+  int32_t plus_16;  // gives back what less_16 takes
 };
 
-inline int64_t BlocksPerRow(int columns) {
-  return int64_t{DivideUp(columns, kChunkColumns)} * kChunkBlocks;
-}
+// A chunk of one token's activations, as wide codes.
+struct alignas(64) RoundedActivations {
+  int16_t codes[kChunkColumns];
+  float scale;
+};
 
 // Up to kBandTokens rows of a matmul's input.
 struct MatMulInput {
   Rows x;
-  // For quantized weights: [chunk][row of x][block of the chunk].
-  ActivationBlock* blocks = nullptr;
+  // ScratchBytes for each row. It has the blocks and then the wide codes, both [chunk][row of x].
+  std::byte* scratch = nullptr;
 
-  ActivationBlock* Chunk(int chunk, int row) const {
-    return blocks + (int64_t{chunk} * x.count + row) * kChunkBlocks;
+  static int64_t ScratchBytes(int columns) {
+    return DivideUp(columns, kChunkColumns) *
+           int64_t{kChunkBlocks * sizeof(ActivationBlock) + sizeof(RoundedActivations)};
+  }
+  ActivationBlock* Blocks(int chunk, int row) const {
+    return reinterpret_cast<ActivationBlock*>(scratch) +
+           (int64_t{chunk} * x.count + row) * kChunkBlocks;
+  }
+  RoundedActivations* Rounded(int chunk, int row) const {
+    return reinterpret_cast<RoundedActivations*>(Blocks(DivideUp(x.width, kChunkColumns), 0)) +
+           int64_t{chunk} * x.count + row;
   }
 };
 
@@ -58,14 +69,19 @@ struct BandGate {
   Gating gating = Gating::kSilu;
 };
 
-// Attention takes positions in fixed segments of this many.
-inline constexpr int kAttentionSegment = 256;
+// For each of some queries: its best score, the sum of 2^(score - best), and the values weighted
+// likewise.
+struct SoftmaxStates {
+  static constexpr int kHeadFloats = 16;
+  static constexpr int Stride(int stored_dim) { return kHeadFloats + stored_dim; }
 
-// sum(e^(score - max)), and the values weighted likewise.
-struct alignas(64) SoftmaxState {
-  float weighted[kMaxHeadDim];
-  float max;
-  float sum;  // 0 until a segment has been added
+  float& max(int query) const { return first[int64_t{query} * stride]; }
+  float& sum(int query) const { return first[int64_t{query} * stride + 1]; }
+  float* weighted(int query) const { return &max(query) + kHeadFloats; }
+  SoftmaxStates From(int query) const { return {&max(query), stride}; }
+
+  float* first = nullptr;
+  int stride = 0;
 };
 
 // Query rows of one sequence that share a KV head. Row r is head r % group of token r / group.
@@ -80,7 +96,7 @@ struct AttentionTask {
   int first_row = 0;
   int rows = 0;
   // If set, the task takes only these segments, and leaves a state for each [segment][row].
-  SoftmaxState* states = nullptr;
+  SoftmaxStates states;
   int first_segment = 0;
   int end_segment = 0;
 
@@ -90,9 +106,8 @@ struct AttentionTask {
   KeySpan Recent(int row) const { return sight().Recent(sequence->offset + TokenOf(row)); }
   // Segments are counted through the kept span, and on from the first recent one that a row sees.
   int SegmentAt(int position, bool kept) const {
-    const int skipped =
-        Recent(0).begin / kAttentionSegment - DivideUp(sight().kept, kAttentionSegment);
-    return position / kAttentionSegment - (kept ? 0 : skipped);
+    const int skipped = Recent(0).begin / kSegmentTokens - DivideUp(sight().kept, kSegmentTokens);
+    return position / kSegmentTokens - (kept ? 0 : skipped);
   }
   int Segments() const { return SegmentAt(Recent(rows - 1).end - 1, /*kept=*/false) + 1; }
 };
@@ -132,7 +147,12 @@ struct SimdKernels {
 #undef RW_KERNEL
   bool wide_vectors;  // AVX-512
 
+  void Prepare(InputForms forms, const MatMulInput& input, int row) const {
+    if (forms.blocks) quantize_row(input, row);
+    if (forms.rounded) round_row(input, row);
+  }
   void Multiply(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums) const {
+    if (matrix.rounded) return multiply_rounded(matrix, band, input, sums);
     (IsQuantized(matrix.type) ? multiply_quantized : multiply_floats)(matrix, band, input, sums);
   }
 };

@@ -2,6 +2,9 @@
 RW_KERNEL(quantize_row, QuantizeRow, void(const MatMulInput& input, int row))
 RW_KERNEL(multiply_quantized, MultiplyQuantized,
           void(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums))
+RW_KERNEL(round_row, RoundRow, void(const MatMulInput& input, int row))
+RW_KERNEL(multiply_rounded, MultiplyRounded,
+          void(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums))
 RW_KERNEL(multiply_floats, MultiplyFloats,
           void(const Matrix& matrix, int band, const MatMulInput& input, BandSums& sums))
 // Applies the bias, and then the gate or else the epilogue.

@@ -21,6 +21,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr hn::ScalableTag<float> kF32;
 inline constexpr hn::ScalableTag<int32_t> kI32;
 inline constexpr hn::ScalableTag<uint32_t> kU32;
+inline constexpr hn::ScalableTag<int16_t> kI16;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 using Words = hn::Vec<hn::ScalableTag<uint32_t>>;
@@ -55,16 +56,12 @@ HWY_INLINE void WithConstant(int count, const Body& body) {
 }
 
 template <DType kType>
-using Stored = std::conditional_t<kType == DType::kF32, float,
-                                  std::conditional_t<kType == DType::kQ8_0, int8_t, uint16_t>>;
+using Stored = std::conditional_t<kType == DType::kF32, float, uint16_t>;
 
 template <DType kType>
 HWY_INLINE Floats LoadAs(const Stored<kType>* from) {
   if constexpr (kType == DType::kF32) {
     return hn::LoadU(kF32, from);
-  } else if constexpr (kType == DType::kQ8_0) {
-    const hn::Rebind<int8_t, decltype(kF32)> codes;
-    return hn::ConvertTo(kF32, hn::PromoteTo(kI32, hn::LoadU(codes, from)));
   } else {
     const hn::Rebind<uint16_t, decltype(kF32)> bits;
     if constexpr (kType == DType::kF16) {
@@ -81,42 +78,6 @@ HWY_INLINE auto LanesBelow(int first, int end) {
   // Only a constant Iota is quick: any other is built in memory, lane by lane.
   return hn::RebindMask(kF32, hn::Lt(hn::Iota(kI32, 0), hn::Set(kI32, end - first)));
 }
-
-// A sum over 16 logical lanes, so that its order is the same at every vector width.
-class LaneSum {
- public:
-  static constexpr int kVectors = 16 / kLanes;
-
-  HWY_INLINE LaneSum() {
-    for (Floats& part : parts_) part = hn::Zero(kF32);
-  }
-
-  // term(i) gives the values from index i on. It is called up to the next multiple of 16.
-  template <typename Term>
-  HWY_INLINE static float Over(int count, const Term& term) {
-    LaneSum sum;
-    for (int i = 0; i < count; i += 16) {
-      RW_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        sum.parts_[v] = hn::Add(sum.parts_[v], term(i + v * kLanes));
-      }
-    }
-    return sum.Total();
-  }
-
- private:
-  HWY_INLINE float Total() const {
-    float lanes[16];
-    for (int v = 0; v < kVectors; ++v) hn::StoreU(parts_[v], kF32, lanes + v * kLanes);
-    RW_UNROLL
-    for (int half = 8; half > 0; half /= 2) {
-      for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
-    }
-    return lanes[0];
-  }
-
-  Floats parts_[kVectors];
-};
 
 // e^x to about one unit in the last place. It is 0 below -87, level above 88, and NaN for NaN.
 HWY_INLINE Floats Exp(Floats x) {

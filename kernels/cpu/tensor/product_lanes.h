@@ -24,6 +24,7 @@ struct ByteLanes {
   using Vector = Ints;
   static constexpr int kDepth = 4;
 
+  static HWY_INLINE Ints Zero() { return hn::Zero(kI32); }
   static HWY_INLINE Ints MulAdd(Ints a, Ints b, Ints sum) {
     return DotAdd(sum, hn::BitCast(kU32, a), b);
   }
@@ -34,23 +35,7 @@ struct ByteLanes {
 // The byte multiply of these sets saturates, so bytes are widened, less their zero points.
 inline constexpr bool kMultipliesBytes = false;
 
-struct ByteLanes {
-  using Value = int16_t;
-  using Word = int32_t;
-  using Vector = Ints;
-  static constexpr int kDepth = 2;
-
-  static HWY_INLINE Ints MulAdd(Ints a, Ints b, Ints sum) {
-#if HWY_TARGET == HWY_AVX2
-    sum = hn::Add(sum, Ints{_mm256_madd_epi16(a.raw, b.raw)});
-#else
-    sum = hn::Add(sum, Ints{_mm512_madd_epi16(a.raw, b.raw)});
-#endif
-    // Keeps the compiler from regrouping the additions, which spills registers.
-    asm("" : "+v"(sum.raw));
-    return sum;
-  }
-};
+using ByteLanes = PairLanes;
 
 #endif
 

@@ -1,8 +1,9 @@
-// Softmax of one run of floats, with attention's exponential.
+// Softmax of one run of floats, with the models' exponential.
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/cpu/simd/entry_points.h"
+#include "kernels/cpu/simd/sums.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
@@ -20,8 +21,8 @@ void SoftmaxRun(const float* from, int64_t length, float* to) {
   for (int64_t first = 0; first < length; first += kRun) {
     const int count = static_cast<int>(HWY_MIN(int64_t{kRun}, length - first));
     alignas(64) float values[kRun];
-    std::fill(std::copy_n(from + first, count, values), values + RoundUp(count, 16), -INFINITY);
-    sum += LaneSum::Over(count, [&](int j) RW_INLINE_LAMBDA {
+    std::fill(std::copy_n(from + first, count, values), values + RoundUp(count, 32), -INFINITY);
+    sum += ShortSum::Over(count, [&](int j) RW_INLINE_LAMBDA {
       const Floats weights = Exp(hn::Sub(hn::Load(kF32, values + j), hn::Set(kF32, largest)));
       hn::Store(weights, kF32, values + j);
       return weights;

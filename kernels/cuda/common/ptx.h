@@ -40,7 +40,8 @@ RW_PTX_FUNCTION void MmaBytes16(int32_t (&c)[4], uint32_t a0, uint32_t a1, uint3
       : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
       : "r"(a0), "r"(a1), "r"(b)))
 
-// c[16][8] += a[16][16] * b[16][8], in halves.
+// c[16][8] += a[16][16] * b[16][8], in halves. Each generation rounds in its own way, so all must be
+// integers, and the magnitudes of a sum's terms must add up to less than 2^24.
 // a[i]: row g + 8 * (i % 2), k from 2t + 8 * (i / 2).  b0, b1: column g, k from 2t and 2t + 8.
 RW_PTX_FUNCTION void MmaHalves(float (&c)[4], const Words4& a, uint32_t b0, uint32_t b1) RW_PTX(
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
@@ -62,6 +63,12 @@ RW_PTX_FUNCTION void StartCopy16(void* to, const void* from) RW_PTX(
 
 // Waits for this thread's copies. Other threads see them after a barrier.
 RW_PTX_FUNCTION void WaitForCopies() RW_PTX(asm volatile("cp.async.wait_all;" ::: "memory"))
+
+// Makes one group of the copies that this thread has started since the last.
+RW_PTX_FUNCTION void CloseCopyGroup() RW_PTX(asm volatile("cp.async.commit_group;" ::: "memory"))
+
+// Waits for all of this thread's groups but the latest.
+RW_PTX_FUNCTION void WaitForEarlierGroups() RW_PTX(asm volatile("cp.async.wait_group 1;" ::: "memory"))
 
 RW_PTX_FUNCTION float FromHalf(uint16_t half) RW_PTX(
   float value;

@@ -5,9 +5,17 @@
 #include <cstdint>
 
 #include "kernels/cuda/common/ptx.h"
+#include "kernels/numeric/rounding.h"
 #include "kernels/ops/operands.h"
 
 #define RW_DEVICE __device__ __forceinline__
+
+// For a kernel. The attribute came with CUDA 12.4.
+#if defined(__CUDACC__) && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1204
+#define RW_MOST_REGISTERS(count) __maxnreg__(count)
+#else
+#define RW_MOST_REGISTERS(count)
+#endif
 
 namespace ropewalk::kernels::cuda::inline common {
 
@@ -43,11 +51,11 @@ struct Larger {
   RW_DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
-// Combines each aligned run of kLanes lanes in a fixed tree. Every lane gets its run's result.
+// Combines each aligned run of kLanes lanes as AddInPairs does. Every lane gets its run's result.
 template <int kLanes = kWarp, typename T, typename Combine>
 RW_DEVICE T WarpReduce(T value, Combine combine) {
   RW_UNROLL
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+  for (int distance = 1; distance < kLanes; distance *= 2) {
     value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;
@@ -68,6 +76,25 @@ RW_DEVICE T BlockReduce(T value, Combine combine, T* slots) {
   return value;
 }
 
+struct LongSumSlots {
+  float values[kLongSumLanes / kWarp];
+};
+
+// AddInPairs of a block's values, which has at most kLongSumLanes threads. Each gets the result.
+RW_DEVICE float LongSum(float value, LongSumSlots& slots) {
+  constexpr int kWarps = kLongSumLanes / kWarp;
+  value = WarpReduce(value, Plus());
+  if (Lane() == 0) slots.values[Warp()] = value;
+  __syncthreads();
+  float sums[kWarps];
+  RW_UNROLL
+  for (int i = 0; i < kWarps; ++i) {
+    sums[i] = i * kWarp < static_cast<int>(blockDim.x) ? slots.values[i] : 0;
+  }
+  __syncthreads();
+  return AddInPairs<kWarps>(sums);
+}
+
 // e^x to about one unit in the last place. It is 0 below -87, level above 88, and NaN for NaN.
 RW_DEVICE float Exp(float x) {
   const float bounded = x > 88.0F ? 88.0F : x;
@@ -78,14 +105,6 @@ RW_DEVICE float Exp(float x) {
   RW_UNROLL
   for (int k = kExpDegree - 1; k >= 0; --k) series = fmaf(series, rest, InverseFactorial(k));
   return x < -87.0F ? 0.0F : series * __uint_as_float(__float_as_uint(shifted) << 23);
-}
-
-// Too large a value becomes the largest half, not infinity.
-RW_DEVICE uint32_t ToFiniteHalves(float low, float high) {
-  const auto bound = [](float x) {
-    return fabsf(x) > kLargestHalf ? copysignf(kLargestHalf, x) : x;
-  };
-  return ToHalves(bound(low), bound(high));
 }
 
 // Half `index` of an array of words.

@@ -1,16 +1,15 @@
-// Paged attention over an f16 or Q8_0 cache, on tensor cores.
+// Paged attention over an F16 or Q8_0 cache, on tensor cores.
 //
-// Positions are cut into fixed segments. Each starts from an empty softmax state, and they are
-// folded left to right: by the warp that made them, or for a short run of queries, whose segments
-// go to different warps, by a second kernel. The bits are the same.
-#include "kernels/cuda/model/kv_pages.h"
+// A block's warps share their keys and values, and each takes 16 queries. The segments are folded
+// by the block that made them, or for a short run of queries, whose segments go to different
+// blocks, by a second kernel. The bits are the same.
+#include "kernels/cuda/model/attention_stages.h"
+#include "kernels/cuda/model/folding.h"
 
 namespace ropewalk::kernels::cuda::model {
 namespace {
 
-// A warp's outputs. A wider head takes several warps, each of which computes the scores again.
-constexpr int kSliceDims = 128;
-constexpr int kSliceRuns = kSliceDims / 32;
+constexpr int kMostThreads = AttentionWarps(32) * kWarp;
 constexpr int kFoldThreads = 128;
 
 struct Params {
@@ -19,289 +18,286 @@ struct Params {
   bool operator==(const Params&) const = default;
 };
 
-// A stored state is the weighted values, then the maximum and the sum.
-RW_HOST_DEVICE int StateFloats(int head_dim) { return head_dim + 2; }
-
 // Query `i` of a piece of work, for this block's KV head.
 struct Query {
   RW_DEVICE Query(const AttentionArgs& args, const AttentionWork& work, int i) {
-    const int head_dim = args.kv.head_dim;
-    const int group = args.q.width / head_dim / args.kv.kv_heads;
+    const int group = args.q.width / args.kv.head_dim / args.kv.kv_heads;
     token = (work.first_query + i) / group;
-    column = (blockIdx.y * group + (work.first_query + i) % group) * head_dim;
+    head = blockIdx.y * group + (work.first_query + i) % group;
   }
 
-  RW_DEVICE float* In(Rows x, const AttentionWork& work) const {
-    return x[work.first_row + token] + column;
-  }
-
-  RW_DEVICE float Sink(const AttentionArgs& args) const {
-    return args.sinks != nullptr ? args.sinks[column / args.kv.head_dim] : -INFINITY;
+  RW_DEVICE float* In(Rows x, const KvLayer& kv, const AttentionWork& work) const {
+    return x[work.first_row + token] + head * kv.head_dim;
   }
 
   int token;
-  int column;
+  int head;
 };
 
-struct Segment {
-  RW_DEVICE Segment(const AttentionWork& work, int index) {
-    const int kept_segments = (work.run.kept + kSegmentTokens - 1) / kSegmentTokens;
-    kept = index < kept_segments;
-    opens_span = index == 0 || index == kept_segments;
-    start = kept ? index * kSegmentTokens
-                 : work.recent_start + (index - kept_segments) * kSegmentTokens;
-  }
-
-  // All that the query sees of this segment's span.
-  RW_DEVICE KeySpan Span(const KvLayer& kv, const AttentionWork& work, Query query) const {
-    const Sight sight = work.run.SightIn(kv);
-    return kept ? sight.Kept(work.offset + query.token) : sight.Recent(work.offset + query.token);
-  }
-  RW_DEVICE KeySpan Seen(const KvLayer& kv, const AttentionWork& work, Query query) const {
-    return Span(kv, work, query).Within(start, start + kSegmentTokens);
-  }
-
-  bool kept;
-  bool opens_span;
-  int start;
-};
-
-RW_DEVICE float* StoredState(const AttentionArgs& args, const AttentionWork& work, int segment,
+// Of query `i`, in the nth of the segments that are stored from `first` on.
+RW_DEVICE float* StoredState(const AttentionArgs& args, const AttentionWork& work, int first, int n,
                              int i) {
-  const int index = (segment * args.kv.kv_heads + blockIdx.y) * work.queries + i;
-  return args.states + work.states + int64_t{index} * StateFloats(args.kv.head_dim);
+  const int index = (n * args.kv.kv_heads + blockIdx.y) * work.queries + i;
+  return args.states + first + int64_t{index} * StateFloats(args.kv.head_dim);
 }
 
-// The running total of a query's segments.
-class Folding {
- public:
-  RW_DEVICE void Add(float segment_max, float segment_sum) {
-    const float max = fmaxf(max_, segment_max);
-    keep_ = Exp(max_ - max);
-    take_ = Exp(segment_max - max);
-    sum_ = Mix(sum_, segment_sum);
-    max_ = max;
-  }
-  // Folds one weighted value of the segment last added.
-  RW_DEVICE float Mix(float total, float segment) const {
-    return fmaf(segment, take_, total * keep_);
-  }
-  RW_DEVICE bool empty() const { return sum_ == 0; }
-  // What the totals are multiplied by in the end.
-  RW_DEVICE float Normalizer(float sink) const { return 1 / (sum_ + Exp(sink - max_)); }
+// A lane's part of a product with a tile: for its two queries, outputs 8t to 8t + 7. Those are also
+// the indices that it gives to a sum, so scores are at once the next product's fragments.
+struct Outputs {
+  RW_DEVICE float& At(int r, int i) { return sums[i % 4][2 * r + i / 4]; }
 
- private:
-  float max_ = -INFINITY;
-  float sum_ = 0;
-  float keep_ = 0;
-  float take_ = 0;
+  RW_DEVICE void Add(const Words4 (&a)[2], const TileShare& b) {
+    RW_UNROLL
+    for (int i = 0; i < 4; i += 2) {
+      const Words4 both = {{a[0].w[i], a[1].w[i], a[0].w[i + 1], a[1].w[i + 1]}};
+      RW_UNROLL
+      for (int j = 0; j < 4; ++j) MmaHalves(sums[j], both, b[i].w[j], b[i + 1].w[j]);
+    }
+  }
+
+  float sums[4][4] = {};
 };
 
-// This lane's eight dimensions of a run of 32, scaled, as halves. Keys are read in the same order.
-RW_DEVICE Words4 LoadQueryRun(const float* q, int run, int head_dim) {
-  const float scale = 1 / sqrtf(static_cast<float>(head_dim));
-  const auto at = [&](int i) {
+// The slots of a page that are outside `seen` may be stale, and so anything. They become 0.
+template <bool kKeys>
+RW_DEVICE void Mask(KeySpan seen, int page, TileShare& share) {
+  const int begin = seen.begin - page * kPageTokens;
+  const int end = seen.end - page * kPageTokens;
+  if (begin <= 0 && end >= kPageTokens) return;
+  const auto bits = [&](int slot) { return slot >= begin && slot < end ? 0xFFFFU : 0; };
+  RW_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const int slot = kKeys ? 4 * (Lane() / 4) + i : 8 * (Lane() % 4) + 2 * i;
+    const uint32_t mask = bits(slot) | bits(kKeys ? slot : slot + 1) << 16;
+    RW_UNROLL
+    for (int j = 0; j < 4; ++j) (kKeys ? share[j].w[i] : share[i].w[j]) &= mask;
+  }
+}
+
+// A warp's queries as wide codes, for one run of dimensions. A lane reads only what it wrote.
+struct QueryRun {
+  Words4 codes[2][kWarp];
+};
+
+// Returns the scale, with the scores' factor.
+RW_DEVICE float RoundQuery(const KvLayer& kv, const float* q, int r, QueryRun* runs) {
+  const auto at = [&](int run, int i) {
     const int dim = 32 * run + 8 * (Lane() % 4) + i;
-    return dim < head_dim ? q[dim] * scale : 0.0F;
+    return dim < kv.head_dim ? q[dim] : 0.0F;
   };
-  Words4 halves;
-  RW_UNROLL
-  for (int i = 0; i < 4; ++i) halves.w[i] = ToFiniteHalves(at(2 * i), at(2 * i + 1));
-  return halves;
-}
-
-// A lane's part of 16 queries by 32 slots. [j][2r + e] is its query r, at slot 8t + 2j + e: its
-// eight slots are consecutive, so that the weights are at once the next product's fragments.
-using PageScores = float[4][4];
-
-// Eight codes as halves. scale(i) is code i's.
-template <typename Scale>
-RW_DEVICE Words4 LoadCodes(const int8_t* codes, const Scale& scale) {
-  const uint64_t bytes = *reinterpret_cast<const uint64_t*>(codes);
-  const auto at = [&](int i) {
-    return static_cast<float>(static_cast<int8_t>(bytes >> 8 * i)) * scale(i);
-  };
-  Words4 halves;
-  RW_UNROLL
-  for (int i = 0; i < 4; ++i) halves.w[i] = ToFiniteHalves(at(2 * i), at(2 * i + 1));
-  return halves;
-}
-
-// Eight dimensions of one key, from `index` on, as halves.
-RW_DEVICE Words4 LoadKey(const HeadPage<uint16_t>& page, int index, int /*run*/, int /*slot*/) {
-  return Load16(page.keys + index);
-}
-RW_DEVICE Words4 LoadKey(const HeadPage<int8_t>& page, int index, int run, int slot) {
-  const uint32_t half = page.key_scales[run * kPageTokens + slot];
-  const float scale = HalfAt(&half, 0);
-  return LoadCodes(page.keys + index, [&](int) { return scale; });
-}
-
-// One dimension of this lane's eight slots, from `index` on, as halves.
-RW_DEVICE Words4 LoadValues(const HeadPage<uint16_t>& page, int index, int /*run*/) {
-  return Load16(page.values + index);
-}
-RW_DEVICE Words4 LoadValues(const HeadPage<int8_t>& page, int index, int run) {
-  const Words4 scales = Load16(page.value_scales + run * kPageTokens + 8 * (Lane() % 4));
-  return LoadCodes(page.values + index, [&](int i) { return HalfAt(scales.w, i); });
-}
-
-template <typename Stored>
-RW_DEVICE void AddScores(const HeadPage<Stored>& page, int stored_dim, int run,
-                         const Words4 (&q)[2], PageScores& scores) {
-  const int g = Lane() / 4;
-  Words4 loaded[4];
-  RW_UNROLL
-  for (int j = 0; j < 4; ++j) {
-    const int slot = 8 * (g / 2) + 2 * j + g % 2;
-    loaded[j] = LoadKey(page, slot * stored_dim + 32 * run + 8 * (Lane() % 4), run, slot);
+  float squares[8] = {};
+  RW_KEEP_LOOP
+  for (int run = 0; run < kv.stored_dim / 32; ++run) {
+    RW_UNROLL
+    for (int i = 0; i < 8; ++i) squares[i] += at(run, i) * at(run, i);
   }
-  RW_UNROLL
-  for (int i = 0; i < 4; i += 2) {
-    const Words4 a = {{q[0].w[i], q[1].w[i], q[0].w[i + 1], q[1].w[i + 1]}};
+  const CodeScale scale = ScaleToLength(WarpReduce<4>(AddInPairs<8>(squares), Plus()));
+  RW_KEEP_LOOP
+  for (int run = 0; run < kv.stored_dim / 32; ++run) {
+    Words4 codes;
     RW_UNROLL
-    for (int j = 0; j < 4; ++j) MmaHalves(scores[j], a, loaded[j].w[i], loaded[j].w[i + 1]);
+    for (int i = 0; i < 4; ++i) {
+      codes.w[i] = ToHalves(NearestWideCode(at(run, 2 * i), scale.inverse),
+                            NearestWideCode(at(run, 2 * i + 1), scale.inverse));
+    }
+    runs[run].codes[r][Lane()] = codes;
   }
+  return scale.scale * ScoreFactor(kv.head_dim);
 }
 
-// A lane's part of one segment's softmax state, for its two queries.
-struct SegmentState {
-  // [n][2r + e] is query r, at dimension 8n + 2t + e of the slice.
-  float weighted[kSliceDims / 8][4] = {};
-  float max[2] = {-INFINITY, -INFINITY};
-  float lane_sum[2] = {};
+// A lane's part of a warp's work on one segment.
+template <DType kType>
+class SegmentShare {
+ public:
+  static constexpr bool kScaledRuns = HeadPage<kType>::kScaledRuns;
 
-  // Turns query r's scores into weights. This lane's slots start at position `first`.
-  RW_DEVICE void Soften(PageScores& scores, int r, KeySpan seen, int first) {
-    float new_max = max[r];
-    RW_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      float& score = scores[i / 2][2 * r + i % 2];
-      score = first + i >= seen.begin && first + i < seen.end ? score : -INFINITY;
-      new_max = fmaxf(new_max, score);
-    }
-    new_max = WarpReduce<4>(new_max, Larger());
-    const float reference = new_max == -INFINITY ? 0 : new_max;
-    const float keep = Exp(max[r] - reference);
-    max[r] = new_max;
-    lane_sum[r] *= keep;
-    RW_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      float& score = scores[i / 2][2 * r + i % 2];
-      score = Exp(score - reference);
-      lane_sum[r] += score;
-    }
-    RW_UNROLL
-    for (int i = 0; i < kSliceDims / 4; ++i) weighted[i / 2][2 * r + i % 2] *= keep;
-  }
+  // `seen` is what any of the warp's queries sees.
+  RW_DEVICE explicit SegmentShare(KeySpan seen) : seen_(seen) {}
 
-  // Of this lane's slots, the first `written` hold values. The rest are stale, and may be NaN.
-  template <typename Stored>
-  RW_DEVICE void AddValues(const HeadPage<Stored>& page, int runs, const PageScores& weights,
-                           int written) {
-    Words4 a[2];
-    uint32_t masks[4];
+  RW_DEVICE void AddKeys(const Stage<kType>& stage, const QueryRun& run, bool last) {
+    const Words4 q[2] = {run.codes[0][Lane()], run.codes[1][Lane()]};
     RW_UNROLL
-    for (int j = 0; j < 4; ++j) {
-      a[j / 2].w[j % 2 * 2] = ToHalves(weights[j][0], weights[j][1]);
-      a[j / 2].w[j % 2 * 2 + 1] = ToHalves(weights[j][2], weights[j][3]);
-      masks[j] = written > 2 * j + 1 ? 0xFFFFFFFF : written > 2 * j ? 0xFFFF : 0;
-    }
-    RW_UNROLL
-    for (int run = 0; run < kSliceRuns; ++run) {
-      const int head_run = blockIdx.z * kSliceRuns + run;
-      if (head_run >= runs) break;
-      Words4 loaded[4];
+    for (int page = 0; page < kSegmentPages; ++page) {
+      if (!Reaches(seen_, page)) continue;
+      TileShare keys;
+      stage.Read(page, keys);
+      Mask</*kKeys=*/true>(seen_, page, keys);
+      Outputs own;
+      Outputs& dots = kScaledRuns ? own : scores_[page];
+      dots.Add(q, keys);
+      if (!kScaledRuns && !last) continue;
+      float scales[8];
+      stage.ReadScales(page, scales);
       RW_UNROLL
-      for (int i = 0; i < 4; ++i)
-        loaded[i] = LoadValues(page, (32 * head_run + 8 * i) * kPageTokens + 8 * Lane(), head_run);
-      RW_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const uint32_t* b = loaded[i].w;
-        MmaHalves(weighted[4 * run + i], a[0], b[0] & masks[0], b[1] & masks[1]);
-        MmaHalves(weighted[4 * run + i], a[1], b[2] & masks[2], b[3] & masks[3]);
+      for (int i = 0; i < 16; ++i) {
+        float& score = scores_[page].At(i / 8, i % 8);
+        const float dot = dots.At(i / 8, i % 8);
+        score = kScaledRuns ? fmaf(dot, scales[i % 8], score) : dot * scales[i % 8];
       }
     }
   }
 
-  // Calls visit(dimension, weighted value) for this lane's share of query r.
-  template <typename Visit>
-  RW_DEVICE void ForEach(int r, int head_dim, const Visit& visit) const {
+  // Turns query r's scores into weights, and gives their maximum and sum.
+  RW_DEVICE Folding Soften(int r, float scale, KeySpan seen) {
+    const int begin = seen.begin - 8 * (Lane() % 4);
+    const int end = seen.end - 8 * (Lane() % 4);
+    float max = -FLT_MAX;
     RW_UNROLL
-    for (int i = 0; i < kSliceDims / 4; ++i) {
-      const int dim = blockIdx.z * kSliceDims + 8 * (i / 2) + 2 * (Lane() % 4) + i % 2;
-      if (dim < head_dim) visit(dim, weighted[i / 2][2 * r + i % 2]);
+    for (int i = 0; i < 8 * kSegmentPages; ++i) {
+      const int slot = i / 8 * kPageTokens + i % 8;
+      float& score = scores_[i / 8].At(r, i % 8);
+      score = slot >= begin && slot < end ? score * scale : -INFINITY;
+      max = fmaxf(max, score);
+    }
+    max = WarpReduce<4>(max, Larger());
+    float sums[8] = {};
+    RW_UNROLL
+    for (int i = 0; i < 8 * kSegmentPages; ++i) {
+      float& score = scores_[i / 8].At(r, i % 8);
+      score = Exp2(score - max);
+      sums[i % 8] += score;
+    }
+    return {max, WarpReduce<4>(AddInPairs<8>(sums), Plus())};
+  }
+
+  // Multiplies the weights by the scales of the stage's values, and rounds them to codes.
+  RW_DEVICE void Weigh(const Stage<kType>& stage) {
+    RW_UNROLL
+    for (int r = 0; r < 2; ++r) {
+      float scaled[kSegmentPages][8];
+      float max = 0;
+      float sums[8] = {};
+      RW_UNROLL
+      for (int page = 0; page < kSegmentPages; ++page) {
+        stage.ReadScales(page, scaled[page]);
+        RW_UNROLL
+        for (int i = 0; i < 8; ++i) {
+          const float weight = scores_[page].At(r, i);
+          // A stale scale may be NaN.
+          scaled[page][i] = weight == 0 ? 0 : weight * scaled[page][i];
+          max = fmaxf(max, scaled[page][i]);
+          sums[i] += scaled[page][i];
+        }
+      }
+      max = WarpReduce<4>(max, Larger());
+      const float share =
+          WarpReduce<4>(AddInPairs<8>(sums), Plus()) * (kTopWeightCode / kWeightCodeTotal);
+      const CodeScale scale = ScaleToFit(max > share ? max : share, kTopWeightCode);
+      steps_[r] = scale.scale;
+      RW_UNROLL
+      for (int i = 0; i < 4 * kSegmentPages; ++i) {
+        const float* pair = &scaled[i / 4][i % 4 * 2];
+        weights_[i / 4][r].w[i % 4] =
+            ToHalves(NearestCode(pair[0], scale.inverse), NearestCode(pair[1], scale.inverse));
+      }
     }
   }
+
+  // Returns the weighted values of the stage's dimensions.
+  RW_DEVICE Outputs AddValues(const Stage<kType>& stage) const {
+    Outputs weighted;
+    RW_UNROLL
+    for (int page = 0; page < kSegmentPages; ++page) {
+      if (!Reaches(seen_, page)) continue;
+      TileShare values;
+      stage.Read(page, values);
+      Mask</*kKeys=*/false>(seen_, page, values);
+      weighted.Add(weights_[page], values);
+    }
+    RW_UNROLL
+    for (int i = 0; i < 16; ++i) weighted.At(i / 8, i % 8) *= steps_[i / 8];
+    return weighted;
+  }
+
+ private:
+  KeySpan seen_;
+  Outputs scores_[kSegmentPages];
+  Words4 weights_[kSegmentPages][2];
+  float steps_[2];
 };
 
-template <typename Stored>
-__global__ void __launch_bounds__(kAttentionWarps* kWarp) AttentionKernel(Params p) {
-  const AttentionWork work = p.work[blockIdx.x * kAttentionWarps + Warp()];
+// Where one of a lane's queries puts its weighted values. The output holds a running total, which
+// would not fit in the registers.
+struct Destination {
+  RW_DEVICE void Put(const Folding& total, int head_dim, int run, int r, Outputs& weighted) const {
+    const int first_dim = 32 * run + 8 * (Lane() % 4);
+    const int count = values != nullptr ? head_dim - first_dim : 0;
+    float earlier[8];
+    RW_UNROLL
+    for (int i = 0; i < 8; ++i) earlier[i] = i < count && !opens ? values[first_dim + i] : 0;
+    RW_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const float sum = total.Mix(earlier[i], weighted.At(r, i));
+      if (i < count) values[first_dim + i] = Folding::Finish(sum, factor);
+    }
+  }
+
+  float* values;  // null: the lane has no such query
+  bool opens;
+  float factor;
+};
+
+template <DType kType>
+__global__ void __launch_bounds__(kMostThreads, 2) AttentionKernel(Params p) {
+  const AttentionWork work = p.work[blockIdx.x];
   if (work.queries == 0) return;
   const KvLayer& kv = p.args.kv;
   const int runs = kv.stored_dim / 32;
   // Rows past the last query repeat it, and are not stored.
-  const int rows[2] = {Lane() / 4, Lane() / 4 + 8};
-  const Query queries[2] = {{p.args, work, Min(rows[0], work.queries - 1)},
-                            {p.args, work, Min(rows[1], work.queries - 1)}};
-  // Unpacking codes takes the registers that would hold the rest of the queries.
-  constexpr int kHeldRuns = sizeof(Stored) == 1 ? 1 : kSliceRuns;
-  Words4 held[kHeldRuns][2];
-  Folding foldings[2];
+  const auto query_at = [&](int i) { return Query(p.args, work, Min(i, work.queries - 1)); };
+  const int first = Warp() * kTileQueries;
+  const int rows[2] = {first + Lane() / 4, first + Lane() / 4 + 8};
+  const Query queries[2] = {query_at(rows[0]), query_at(rows[1])};
+  const int first_token = query_at(first).token;
+  const int last_token = query_at(first + kTileQueries - 1).token;
+
+  StageRing<kType> ring(kv, work, query_at(0).token, query_at(work.queries).token);
+  using Stages = typename StageRing<kType>::Memory;
+  void* shared = SharedBytes(sizeof(Stages) + (Warp() + 1) * runs * sizeof(QueryRun));
+  QueryRun* held = reinterpret_cast<QueryRun*>(static_cast<Stages*>(shared) + 1) + Warp() * runs;
+  const bool stores_state = work.states >= 0;
+  float scales[2] = {};
+  Folding totals[2] = {Folding::Start(stores_state ? nullptr : p.args.sinks, queries[0].head),
+                       Folding::Start(stores_state ? nullptr : p.args.sinks, queries[1].head)};
+
   for (int index = work.first_segment; index < work.end_segment; ++index) {
     const Segment segment(work, index);
-    const auto load_query = [&](int r, int run) {
-      return LoadQueryRun(queries[r].In(segment.kept ? p.args.kept_q : p.args.q, work), run,
-                          kv.head_dim);
-    };
-    if (segment.opens_span || index == work.first_segment) {
+    const bool opens = index == work.first_segment;
+    if (opens || segment.opens_span) {
+      const Rows q = segment.kept ? p.args.kept_q : p.args.q;
       RW_UNROLL
-      for (int i = 0; i < 2 * kHeldRuns; ++i) held[i / 2][i % 2] = load_query(i % 2, i / 2);
+      for (int r = 0; r < 2; ++r) scales[r] = RoundQuery(kv, queries[r].In(q, kv, work), r, held);
     }
-    const KeySpan seen[2] = {segment.Seen(kv, work, queries[0]),
-                             segment.Seen(kv, work, queries[1])};
-    const int begin = segment.Seen(kv, work, Query(p.args, work, 0)).begin;
-    const int end = segment.Seen(kv, work, Query(p.args, work, work.queries - 1)).end;
-    SegmentState state;
-    for (int first = begin / kPageTokens * kPageTokens; first < end; first += kPageTokens) {
-      const HeadPage<Stored> page(kv, work.run, first, blockIdx.y);
-      PageScores scores = {};
-      RW_UNROLL
-      for (int run = 0; run < kHeldRuns; ++run) {
-        if (run < runs) AddScores(page, kv.stored_dim, run, held[run], scores);
-      }
-      for (int run = kHeldRuns; run < runs; ++run) {
-        const Words4 q[2] = {load_query(0, run), load_query(1, run)};
-        AddScores(page, kv.stored_dim, run, q, scores);
-      }
-      const int first_slot = first + 8 * (Lane() % 4);
-      state.Soften(scores, 0, seen[0], first_slot);
-      state.Soften(scores, 1, seen[1], first_slot);
-      state.AddValues(page, runs, scores, end - first_slot);
-    }
+    SegmentShare<kType> share(segment.Seen(kv, work, first_token, last_token));
+    RW_KEEP_LOOP
+    for (int run = 0; run < runs; ++run) share.AddKeys(ring.Next(), held[run], run + 1 == runs);
 
+    Destination destinations[2];
     RW_UNROLL
     for (int r = 0; r < 2; ++r) {
-      const float sum = WarpReduce<4>(state.lane_sum[r], Plus());
-      if (rows[r] >= work.queries || seen[r].empty()) continue;
-      if (work.states >= 0) {
-        float* stored = StoredState(p.args, work, index, rows[r]);
-        state.ForEach(r, kv.head_dim, [&](int dim, float value) { stored[dim] = value; });
-        if (Lane() % 4 != 0 || blockIdx.z != 0) continue;
-        stored[kv.head_dim] = state.max[r];
-        stored[kv.head_dim + 1] = sum;
-      } else {
-        // The output holds the running total, which would not fit in registers beside the state.
-        const bool is_first = foldings[r].empty();
-        const bool is_last = !segment.kept && seen[r].end == segment.Span(kv, work, queries[r]).end;
-        foldings[r].Add(state.max[r], sum);
-        float* out = queries[r].In(p.args.out, work);
-        const float factor = is_last ? foldings[r].Normalizer(queries[r].Sink(p.args)) : 1;
-        state.ForEach(r, kv.head_dim, [&](int dim, float value) {
-          out[dim] = foldings[r].Mix(is_first ? 0 : out[dim], value) * factor;
-        });
+      const int token = queries[r].token;
+      const Folding own = share.Soften(r, scales[r], segment.Seen(kv, work, token, token));
+      totals[r].Add(own.max, own.sum);
+      float* values = stores_state ? StoredState(p.args, work, work.states, 0, rows[r])
+                                   : queries[r].In(p.args.out, kv, work);
+      const bool finishes = !stores_state && index + 1 == work.end_segment;
+      destinations[r] = {rows[r] < work.queries ? values : nullptr, opens,
+                         finishes ? 1 / totals[r].sum : 1};
+      if (stores_state && rows[r] < work.queries && Lane() % 4 == 0) {
+        values[kv.head_dim] = totals[r].max;
+        values[kv.head_dim + 1] = totals[r].sum;
       }
+    }
+
+    const Stage<kType>* stage = &ring.Next();
+    if constexpr (!SegmentShare<kType>::kScaledRuns) share.Weigh(*stage);
+    RW_KEEP_LOOP
+    for (int run = 0; run < runs; ++run) {
+      if (run > 0) stage = &ring.Next();
+      if constexpr (SegmentShare<kType>::kScaledRuns) share.Weigh(*stage);
+      Outputs weighted = share.AddValues(*stage);
+      RW_UNROLL
+      for (int r = 0; r < 2; ++r) destinations[r].Put(totals[r], kv.head_dim, run, r, weighted);
     }
   }
 }
@@ -310,41 +306,59 @@ __global__ void __launch_bounds__(kAttentionWarps* kWarp) AttentionKernel(Params
 __global__ void FoldSegmentsKernel(Params p) {
   const AttentionWork work = p.work[blockIdx.x];
   const int head_dim = p.args.kv.head_dim;
-  if (static_cast<int>(blockIdx.z) >= work.queries) return;
-  const Query query(p.args, work, blockIdx.z);
+  const int i = blockIdx.z;
+  if (i >= work.queries) return;
+  const Query query(p.args, work, i);
   for (int dim = Thread(); dim < head_dim; dim += kFoldThreads) {
-    Folding folding;
+    Folding folding = Folding::Start(p.args.sinks, query.head);
     float total = 0;
-    for (int segment = 0; segment < work.end_segment; ++segment) {
-      if (Segment(work, segment).Seen(p.args.kv, work, query).empty()) continue;
-      const float* stored = StoredState(p.args, work, segment, blockIdx.z);
+    if (work.total_from >= 0) {
+      const float* earlier = StoredState(p.args, work, work.total_from, 0, i);
+      folding = {earlier[head_dim], earlier[head_dim + 1]};
+      total = earlier[dim];
+    }
+    for (int n = 0; n < work.end_segment - work.first_segment; ++n) {
+      const float* stored = StoredState(p.args, work, work.states, n, i);
       folding.Add(stored[head_dim], stored[head_dim + 1]);
       total = folding.Mix(total, stored[dim]);
     }
-    query.In(p.args.out, work)[dim] = total * folding.Normalizer(query.Sink(p.args));
+    if (work.total_to < 0) {
+      query.In(p.args.out, p.args.kv, work)[dim] = Folding::Finish(total, 1 / folding.sum);
+      continue;
+    }
+    float* kept = StoredState(p.args, work, work.total_to, 0, i);
+    kept[dim] = total;
+    if (dim != 0) continue;
+    kept[head_dim] = folding.max;
+    kept[head_dim + 1] = folding.sum;
   }
+}
+
+template <DType kType>
+KernelLaunch AttendTo(const AttentionArgs& args, const AttentionWork* work, int count,
+                      int queries) {
+  const int warps = DivideUp(queries, kTileQueries);
+  return {{"attention", kType, args.q.count, args.q.width},
+          AttentionKernel<kType>,
+          {count, args.kv.kv_heads},
+          warps * kWarp,
+          Params{args, work},
+          sizeof(typename StageRing<kType>::Memory) +
+              warps * args.kv.stored_dim / 32 * sizeof(QueryRun)};
 }
 
 }  // namespace
 
-int64_t SegmentStateFloats(const KvLayout& layout, int queries) {
-  return int64_t{layout.kv_heads} * queries * StateFloats(layout.head_dim);
+KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count, int queries) {
+  return args.kv.type == DType::kQ8_0 ? AttendTo<DType::kQ8_0>(args, work, count, queries)
+                                      : AttendTo<DType::kF16>(args, work, count, queries);
 }
 
-KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count) {
-  const Grid grid = {count / kAttentionWarps, args.kv.kv_heads,
-                     DivideUp(args.kv.stored_dim, kSliceDims)};
-  return {{"attention", args.kv.type, args.q.count, args.q.width},
-          args.kv.type == DType::kQ8_0 ? AttentionKernel<int8_t> : AttentionKernel<uint16_t>,
-          grid,
-          kAttentionWarps * kWarp,
-          Params{args, work}};
-}
-
-KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count) {
+KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count,
+                          int queries) {
   return {{"fold segments"},
           FoldSegmentsKernel,
-          {count, args.kv.kv_heads, kTileQueries},
+          {count, args.kv.kv_heads, queries},
           kFoldThreads,
           Params{args, work}};
 }

@@ -1,5 +1,6 @@
 // Paged attention over an f32 cache, in f32 throughout. A warp takes one head of one token through
-// its pages in order, so its sums cannot depend on the batch.
+// its segments in order, so its sums cannot depend on the batch.
+#include "kernels/cuda/model/folding.h"
 #include "kernels/cuda/model/kv_pages.h"
 
 namespace ropewalk::kernels::cuda::model {
@@ -13,55 +14,68 @@ struct Params {
   bool operator==(const Params&) const = default;
 };
 
-struct PageWeights {
-  float values[kPageTokens];
+struct SegmentWeights {
+  float values[kSegmentTokens];
 };
 
 __global__ void ExactAttentionKernel(Params p) {
+  using Page = HeadPage<DType::kF32>;
   const KvLayer& kv = p.args.kv;
   const TokenPlace place = p.places[blockIdx.x];
   const int kv_head = blockIdx.y / (gridDim.y / kv.kv_heads);
   const Sight sight = place.run.SightIn(kv);
   float* out = p.args.out[blockIdx.x] + blockIdx.y * kv.head_dim;
-  float* weights = Shared<PageWeights>().values;
+  float* weights = Shared<SegmentWeights>().values;
+  const auto page_at = [&](int position) {
+    return PageAt<DType::kF32>(kv, place.run, position, kv_head);
+  };
 
-  float max = -INFINITY;
-  float sum = 0;
-  const auto add_page = [&](const float* q, KeySpan seen, int first) {
-    const HeadPage<float> page(kv, place.run, first, kv_head);
-    const KeySpan slots = KeySpan{seen.begin - first, seen.end - first}.Within(0, kPageTokens);
-    float dot = 0;
-    for (int i = 0; i < kv.head_dim; ++i)
-      dot = fmaf(q[i], page.keys[Lane() * kv.stored_dim + i], dot);
-    const bool inside = Lane() >= slots.begin && Lane() < slots.end;
-    const float score = inside ? dot / sqrtf(static_cast<float>(kv.head_dim)) : -INFINITY;
-    const bool is_first = sum == 0;
-    const float new_max = fmaxf(max, WarpReduce(score, Larger()));
-    const float keep = Exp(max - new_max);
-    max = new_max;
-    weights[Lane()] = Exp(score - max);
-    sum = fmaf(sum, keep, WarpReduce(weights[Lane()], Plus()));
+  Folding total = Folding::Start(p.args.sinks, blockIdx.y);
+  for (int i = Lane(); i < kv.head_dim; i += kWarp) out[i] = 0;
+  const auto add_segment = [&](const float* q, KeySpan seen, int start) {
+    float max = -FLT_MAX;
+    for (int slot = Lane(); slot < kSegmentTokens; slot += kWarp) {
+      weights[slot] = -INFINITY;
+      if (start + slot < seen.begin || start + slot >= seen.end) continue;
+      const float* keys = page_at(start + slot).keys;
+      float dot = 0;
+      for (int i = 0; i < kv.head_dim; ++i) dot = fmaf(q[i], keys[Page::KeyIndex(Lane(), i)], dot);
+      weights[slot] = dot * ScoreFactor(kv.head_dim);
+      max = fmaxf(max, weights[slot]);
+    }
+    max = WarpReduce(max, Larger());
+    float sum = 0;
+    for (int slot = Lane(); slot < kSegmentTokens; slot += kWarp) {
+      weights[slot] = Exp2(weights[slot] - max);
+      sum += weights[slot];
+    }
+    total.Add(max, WarpReduce(sum, Plus()));
     __syncthreads();
     for (int i = Lane(); i < kv.head_dim; i += kWarp) {
-      float total = is_first ? 0 : out[i] * keep;
-      for (int slot = slots.begin; slot < slots.end; ++slot) {
-        total = fmaf(weights[slot], page.values[i * kPageTokens + slot], total);
+      float weighted = 0;
+      for (int position = seen.begin; position < seen.end;) {
+        const float* values = page_at(position).values;
+        const int end = Min(seen.end, (position / kPageTokens + 1) * kPageTokens);
+        for (; position < end; ++position) {
+          weighted = fmaf(weights[position - start],
+                          values[Page::ValueIndex(position % kPageTokens, i)], weighted);
+        }
       }
-      out[i] = total;
+      out[i] = total.Mix(out[i], weighted);
     }
     __syncthreads();
   };
   const auto add_span = [&](Rows q, KeySpan seen) {
     if (seen.empty()) return;
-    for (int first = seen.begin / kPageTokens * kPageTokens; first < seen.end;
-         first += kPageTokens) {
-      add_page(q[blockIdx.x] + blockIdx.y * kv.head_dim, seen, first);
+    for (int start = seen.begin / kSegmentTokens * kSegmentTokens; start < seen.end;
+         start += kSegmentTokens) {
+      add_segment(q[blockIdx.x] + blockIdx.y * kv.head_dim,
+                  seen.Within(start, start + kSegmentTokens), start);
     }
   };
   add_span(p.args.kept_q, sight.Kept(place.position));
   add_span(p.args.q, sight.Recent(place.position));
-  if (p.args.sinks != nullptr) sum += Exp(p.args.sinks[blockIdx.y] - max);
-  for (int i = Lane(); i < kv.head_dim; i += kWarp) out[i] /= sum;
+  for (int i = Lane(); i < kv.head_dim; i += kWarp) out[i] = Folding::Finish(out[i], 1 / total.sum);
 }
 
 }  // namespace
@@ -72,7 +86,7 @@ KernelLaunch AttendExactly(const AttentionArgs& args, const TokenPlace* places) 
           {args.q.count, args.q.width / args.kv.head_dim},
           kWarp,
           Params{args, places},
-          sizeof(PageWeights)};
+          sizeof(SegmentWeights)};
 }
 
 }  // namespace ropewalk::kernels::cuda::model

@@ -73,12 +73,24 @@ __global__ void EmbedQuantizedKernel(EmbedParams p) {
   }
 }
 
+__global__ void EmbedRoundedKernel(EmbedParams p) {
+  const int first = FirstColumn(8);
+  if (first >= p.out.width) return;
+  const int id = IdOfRow(p);
+  const auto& tile = TileAt<RoundedTile>(p, id, first);
+  const int row = id % kTileRows;
+  for (int i = 0; i < 8; ++i) {
+    const int column = first % kChunkColumns + i;
+    const Words4& words = tile.codes[column / 16][RoundedTile::LaneOf(row, column)];
+    Put(p, first + i, tile.scales[row] * HalfAt(&words.w[RoundedTile::WordOf(row, column)], i % 2));
+  }
+}
+
 template <DType kType>
 __global__ void EmbedFloatsKernel(EmbedParams p) {
   const int first = FirstColumn(8);
   if (first >= p.out.width) return;
-  const EightFloats eight =
-      LoadEight<kType>(p.table, IdOfRow(p) * FloatStride(p.out.width) + first);
+  const EightFloats eight = LoadEight<kType>(p.table, FloatIndex(IdOfRow(p), first, p.out.width));
   RW_UNROLL
   for (int i = 0; i < 8; ++i) Put(p, first + i, eight.values[i]);
 }
@@ -104,6 +116,7 @@ KernelLaunch Embed(const Matrix& table, const int32_t* ids, const SampleResult* 
   auto kernel = table.type == DType::kF32   ? EmbedFloatsKernel<DType::kF32>
                 : table.type == DType::kF16 ? EmbedFloatsKernel<DType::kF16>
                                             : EmbedFloatsKernel<DType::kBF16>;
+  if (table.rounded) kernel = EmbedRoundedKernel;
   VisitQuantizedBlock(table.type, [&]<typename Block>(Block*) {
     if constexpr (CompactBlock<Block>) {
       kernel = EmbedCompactKernel<Block>;

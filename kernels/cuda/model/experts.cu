@@ -129,13 +129,13 @@ struct Scratch {
     take(routing.expert_of, routing.tiles);
     take(wide.data, slots * Rows::Stride(width));
     take(hidden.data, slots * Rows::Stride(shape.hidden));
-    take(quantized, QuantizedBytes(slots, std::max(width, shape.hidden)));
+    take(prepared, PreparedBytes(slots, std::max(width, shape.hidden)));
   }
 
   Routing routing = {};
   Rows wide;  // each slot's input, and then its output
   Rows hidden;
-  std::byte* quantized = nullptr;
+  std::byte* prepared = nullptr;
   int64_t bytes = 0;
 };
 
@@ -146,12 +146,11 @@ int64_t ExpertScratchBytes(int tokens, int width, const ExpertShape& shape) {
 }
 
 void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out,
-                std::byte* memory, const std::function<void(const KernelLaunch&)>& launch) {
+                std::byte* memory, const Launcher& launch) {
   if (x.count == 0) return;
   const Scratch scratch(memory, x.count, x.width, experts.shape);
   const Routing& routing = scratch.routing;
   const auto multiply = [&](Rows input, const ExpertMatrices& matrices, Rows output, bool gated) {
-    const DType type = matrices.weight->type;
     const MatMulTarget target = {matrices.weight->packed.get(),
                                  matrices.bias,
                                  output.data,
@@ -159,11 +158,9 @@ void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows ou
                                  Epilogue::kStore,
                                  gated,
                                  experts.gating};
-    const TileExperts tiles = {routing.expert_of, Rows::Stride(output.width) / kTileRows *
-                                                      RowTileBytes(type, input.width)};
-    launch(IsQuantized(type)
-               ? MultiplyQuantized(type, input, scratch.quantized, {&target, 1}, tiles)
-               : MultiplyFloats(type, input, target, tiles));
+    const TileExperts tiles = {
+        routing.expert_of, Rows::Stride(output.width) / kTileRows * RowTileBytes(*matrices.weight)};
+    launch(Multiply(*matrices.weight, {input, scratch.prepared, {&target, 1}, tiles}));
   };
   const int threads = RoundUp(experts.shape.count, kWarp);
   launch({{"route", {}, x.count, scores.width},
@@ -183,12 +180,11 @@ void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows ou
           {scratch.wide.count},
           kRowThreads,
           MoveParams{routing, x, scratch.wide}});
-  if (IsQuantized(experts.gate.weight->type) || IsQuantized(experts.up.weight->type)) {
-    launch(Quantize(scratch.wide, scratch.quantized));
-  }
+  Prepare(InputForms().Add(*experts.gate.weight).Add(*experts.up.weight), scratch.wide,
+          scratch.prepared, launch);
   multiply(scratch.wide, experts.gate, scratch.hidden, /*gated=*/false);
   multiply(scratch.wide, experts.up, scratch.hidden, /*gated=*/true);
-  if (IsQuantized(experts.down.weight->type)) launch(Quantize(scratch.hidden, scratch.quantized));
+  Prepare(InputForms().Add(*experts.down.weight), scratch.hidden, scratch.prepared, launch);
   multiply(scratch.hidden, experts.down, scratch.wide, /*gated=*/false);
   launch({{"combine slots", {}, x.count, x.width},
           CombineKernel,

@@ -6,25 +6,15 @@
 
 namespace ropewalk::kernels::cuda::model {
 
-// A page's keys are [slot][dimension] and its values [dimension][slot]. In both of attention's
-// products the summed index is then contiguous, and one 16-byte load feeds two tensor-core steps.
-// With Q8_0 the scales follow, for keys and then for values, as [run of 32 dimensions][slot].
-template <typename Stored>
-struct HeadPage {
-  // The page that holds `position`, which the run has not dropped.
-  RW_DEVICE HeadPage(const KvLayer& kv, const RunPlace& run, int position, int kv_head) {
-    const int entry = (position < run.kept ? position : position - run.dropped) / kPageTokens;
-    keys = reinterpret_cast<Stored*>(kv.first_head + kv.pages[run.table + entry] * kv.page_bytes +
-                                     kv_head * kv.head_bytes);
-    values = keys + kPageTokens * kv.stored_dim;
-    key_scales = reinterpret_cast<uint16_t*>(values + kPageTokens * kv.stored_dim);
-    value_scales = key_scales + kPageTokens * kv.stored_dim / 32;
-  }
-
-  Stored* keys;
-  Stored* values;
-  uint16_t* key_scales;
-  uint16_t* value_scales;
-};
+// The page that holds `position`, which the run has not dropped.
+template <DType kType>
+RW_DEVICE HeadPage<kType> PageAt(const KvLayer& kv, const RunPlace& run, int position,
+                                 int kv_head) {
+  const int entry = (position < run.kept ? position : position - run.dropped) / kPageTokens;
+  const int64_t offset = kv.pages[run.table + entry] * kv.page_bytes;
+  return HeadPage<kType>::At(kv.codes + offset + int64_t{kv_head} * kv.head_code_bytes,
+                             kv.scales + offset + int64_t{kv_head} * kv.head_scale_bytes,
+                             kv.stored_dim / 32);
+}
 
 }  // namespace ropewalk::kernels::cuda::model

@@ -1,81 +1,73 @@
-// Float weights times float activations. A lane sums every 32nd run of eight columns in order, and
-// the lanes are added in a fixed tree, however many tokens share the weights.
-#include "kernels/cuda/model/epilogue.h"
-#include "kernels/cuda/model/tiles.h"
+// Float weights times float activations. A thread sums one chunk of one row in order from zero, and
+// the chunks are then added in order.
+#include "kernels/cuda/model/matmul_kernels.h"
 
 namespace ropewalk::kernels::cuda::model {
 namespace {
 
-constexpr int kWarps = 4;
-constexpr int kWarpRows = kTileRows / kWarps;
-constexpr int kManyTokens = 8;  // as in an expert's tile
+constexpr int kChunksAtOnce = kMatMulThreads / kTileRows;
 
-struct Params {
-  MatMulTarget target;
-  Rows x;
-  TileExperts experts;
-  bool operator==(const Params&) const = default;
+template <int kTokens>
+struct ChunkSums {
+  float sums[kChunksAtOnce][kTokens][kTileRows];
 };
 
 template <DType kType, int kTokens>
-__global__ void __launch_bounds__(kWarps* kWarp, 2) FloatMatMulKernel(Params p) {
-  const int first_row = blockIdx.x * kTileRows + Warp() * kWarpRows;
-  const int first_token = blockIdx.y * kTokens;
-  MatMulTarget target = p.target;
+__global__ void __launch_bounds__(kMatMulThreads, 2) FloatMatMulKernel(MatMulParams p) {
+  int first_row = 0;
+  MatMulTarget target = FindTarget(p, kTileRows, first_row);
   if (!p.experts.Select(blockIdx.y, target)) return;
-  float sums[kTokens][kWarpRows] = {};
-  for (int column = 8 * Lane(); column < p.x.width; column += 8 * kWarp) {
-    EightFloats weights[kWarpRows];
-    RW_UNROLL
-    for (int r = 0; r < kWarpRows; ++r) {
-      weights[r] =
-          LoadEight<kType>(target.weights, (first_row + r) * FloatStride(p.x.width) + column);
-    }
-    RW_UNROLL
-    for (int t = 0; t < kTokens; ++t) {
-      if (first_token + t >= p.x.count) break;
-      const EightFloats x = LoadEight<DType::kF32>(p.x[first_token + t], column);
+  const int first_token = blockIdx.y * kTokens;
+  const int tokens = Min(p.tokens - first_token, kTokens);
+  const float* x = static_cast<const float*>(p.input) + first_token * Rows::Stride(p.columns);
+  const int row = Thread() % kTileRows;
+  // A thread's chunk among those at once, and then the token whose chunks it adds.
+  const int place = Thread() / kTileRows;
+  auto& shared = Shared<ChunkSums<kTokens>>();
+
+  float total = 0;
+  for (int first_chunk = 0; first_chunk < p.chunks(); first_chunk += kChunksAtOnce) {
+    float sums[kTokens] = {};
+    const int begin = (first_chunk + place) * kChunkColumns;
+    for (int column = begin; column < Min(begin + kChunkColumns, p.columns); column += 8) {
+      const EightFloats weights =
+          LoadEight<kType>(target.weights, FloatIndex(first_row + row, column, p.columns));
       RW_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        // A row's padding may hold anything.
-        const float value = column + i < p.x.width ? x.values[i] : 0.0F;
+      for (int t = 0; t < kTokens; ++t) {
+        if (t >= tokens) break;
+        const EightFloats values = LoadEight<DType::kF32>(x, t * Rows::Stride(p.columns) + column);
         RW_UNROLL
-        for (int r = 0; r < kWarpRows; ++r)
-          sums[t][r] = fmaf(weights[r].values[i], value, sums[t][r]);
+        for (int i = 0; i < 8; ++i) {
+          // A row's padding may hold anything.
+          if (column + i < p.columns) sums[t] = fmaf(weights.values[i], values.values[i], sums[t]);
+        }
       }
     }
+    RW_UNROLL
+    for (int t = 0; t < kTokens; ++t) shared.sums[place][t][row] = sums[t];
+    __syncthreads();
+    for (int i = 0; i < kChunksAtOnce && place < tokens; ++i) total += shared.sums[i][place][row];
+    __syncthreads();
   }
-  // Lane i keeps result i.
-  static_assert(kTokens * kWarpRows <= kWarp);
-  float mine = 0;
-  RW_UNROLL
-  for (int i = 0; i < kTokens * kWarpRows; ++i) {
-    if (first_token + i / kWarpRows >= p.x.count) break;
-    const float total = WarpReduce(sums[i / kWarpRows][i % kWarpRows], Plus());
-    if (Lane() == i) mine = total;
-  }
-  const int token = first_token + Lane() / kWarpRows;
-  const int row = first_row + Lane() % kWarpRows;
-  if (Lane() < kTokens * kWarpRows && token < p.x.count && row < target.rows) {
-    Finish(target, token, row, mine);
+  if (place < tokens && first_row + row < target.rows) {
+    Finish(target, first_token + place, first_row + row, total);
   }
 }
 
 template <int kTokens>
-KernelLaunch Multiply(DType type, const Params& params) {
+Variant FloatVariant(DType type) {
   const auto kernel = type == DType::kF32   ? FloatMatMulKernel<DType::kF32, kTokens>
                       : type == DType::kF16 ? FloatMatMulKernel<DType::kF16, kTokens>
                                             : FloatMatMulKernel<DType::kBF16, kTokens>;
-  const Grid grid = {DivideUp(params.target.rows, kTileRows), DivideUp(params.x.count, kTokens)};
-  return {params.experts.Label(type, params.x, params.target.rows), kernel, grid, kWarps * kWarp,
-          params};
+  return {kernel, kTileRows, kTokens, sizeof(ChunkSums<kTokens>)};
 }
 
 }  // namespace
 
-KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target, TileExperts experts) {
-  const Params params = {target, x, experts};
-  return x.count == 1 ? Multiply<1>(type, params) : Multiply<kManyTokens>(type, params);
+KernelLaunch MultiplyFloats(DType type, const Product& product) {
+  const Variant variant =
+      product.x.count == 1 ? FloatVariant<1>(type) : FloatVariant<kTileTokens>(type);
+  return variant.Launch(type, product, product.x.data);
 }
 
 }  // namespace ropewalk::kernels::cuda::model

@@ -2,12 +2,14 @@
 // pointers are to device memory.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
 
 #include "kernels/cuda/common/launch.h"
+#include "kernels/ops/attention.h"
 #include "kernels/ops/delta_rule.h"
 #include "kernels/ops/experts.h"
 #include "kernels/ops/operands.h"
@@ -19,9 +21,9 @@ namespace ropewalk::kernels::cuda::model {
 inline constexpr int kTileRows = 16;
 
 // The bytes that 16 packed rows take.
-int64_t RowTileBytes(DType type, int columns);
+int64_t RowTileBytes(const Matrix& matrix);
 // Packs up to 16 rows, stored as in a GGUF file, into zeroed host memory.
-void PackRowTile(DType type, const std::byte* rows, int row_count, int columns, std::byte* packed);
+void PackRowTile(const Matrix& matrix, const std::byte* rows, int row_count, std::byte* packed);
 
 KernelLaunch Embed(const Matrix& table, const int32_t* ids, const SampleResult* sampled, bool add,
                    Rows out);
@@ -66,18 +68,32 @@ struct TileExperts {
 
 inline constexpr int kMaxFusedTargets = 3;
 
-int64_t QuantizedBytes(int tokens, int columns);
-KernelLaunch Quantize(Rows x, std::byte* quantized);
-// The targets' weights all have this type.
-KernelLaunch MultiplyQuantized(DType type, Rows x, const std::byte* quantized,
-                               std::span<const MatMulTarget> targets, TileExperts experts = {});
-KernelLaunch MultiplyFloats(DType type, Rows x, const MatMulTarget& target,
-                            TileExperts experts = {});
+using Launcher = std::function<void(const KernelLaunch&)>;
+
+// An input in each of the forms.
+int64_t PreparedBytes(int tokens, int columns);
+void Prepare(InputForms forms, Rows x, std::byte* prepared, const Launcher& launch);
+
+struct Product {
+  Rows x;
+  const std::byte* prepared = nullptr;
+  std::span<const MatMulTarget> targets;
+  TileExperts experts;
+};
+
+KernelLaunch MultiplyQuantized(DType type, const Product& product);
+KernelLaunch MultiplyRounded(DType type, const Product& product);
+KernelLaunch MultiplyFloats(DType type, const Product& product);
+// The targets' weights are all held as `kind` is.
+inline KernelLaunch Multiply(const Matrix& kind, const Product& product) {
+  if (kind.rounded) return MultiplyRounded(kind.type, product);
+  return (IsQuantized(kind.type) ? MultiplyQuantized : MultiplyFloats)(kind.type, product);
+}
 
 int64_t ExpertScratchBytes(int tokens, int width, const ExpertShape& shape);
 // As Backend::MixExperts, with that much scratch `memory`.
 void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out,
-                std::byte* memory, const std::function<void(const KernelLaunch&)>& launch);
+                std::byte* memory, const Launcher& launch);
 
 // A StateRun. Its lists start at these places in StatePool::pages, and -1 is null.
 struct StateLink {
@@ -103,10 +119,12 @@ KernelLaunch RunDeltaRule(const DeltaRule& rule, const StatePool& states, int se
 
 // One layer's part of the KV cache.
 struct KvLayer {
-  std::byte* first_head = nullptr;  // in page 0
-  const PageId* pages = nullptr;    // all sequences' page tables, end to end
+  std::byte* codes = nullptr;  // of its first head, in page 0
+  std::byte* scales = nullptr;
+  const PageId* pages = nullptr;  // all sequences' page tables, end to end
   int64_t page_bytes = 0;
-  int64_t head_bytes = 0;
+  int head_code_bytes = 0;
+  int head_scale_bytes = 0;
   int kv_heads = 0;
   int head_dim = 0;
   int stored_dim = 0;
@@ -134,11 +152,15 @@ KernelLaunch RopeAngles(const int32_t* positions, const uint64_t* frequencies, R
 KernelLaunch RopeAndStore(const KvLayer& kv, const TokenPlace* places, const Rope& rope, Rows q,
                           Rows k, Rows v);
 
-inline constexpr int kSegmentTokens = 128;
-inline constexpr int kTileQueries = 16;
-inline constexpr int kAttentionWarps = 4;
+// Turns the codes of an F16 page from halves to 16-bit integers, or back.
+KernelLaunch RecodePage(const KvLayout& layout, std::byte* page, bool to_halves);
 
-// One warp's share of attention, for each KV head: some queries of a sequence, over some segments
+// A warp's.
+inline constexpr int kTileQueries = 16;
+// The most of a block, whose queries must fit in shared memory.
+constexpr int AttentionWarps(int stored_dim) { return std::min(kMaxHeadDim / stored_dim, 4); }
+
+// One block's share of attention, for each KV head: some queries of a sequence, over some segments
 // of its keys. Query i is head i % group of token i / group.
 struct AttentionWork {
   int32_t first_row, offset;  // of the run
@@ -147,12 +169,16 @@ struct AttentionWork {
   // Segments are counted through the kept span, and then on from the one at `recent_start`.
   int32_t first_segment, end_segment;
   int32_t recent_start;
-  // Where each segment's softmax state goes, in floats, or -1 to fold them and write the output.
+  // Where the segments' softmax states lie, in floats, or -1 to fold them and write the output.
   int32_t states;
+  // For a fold that takes only some of its queries' segments: where the total of the earlier ones
+  // is, and where the new total goes. Otherwise -1.
+  int32_t total_from, total_to;
 };
 
-// Floats in the softmax states of one segment of `queries` queries, over all KV heads.
-int64_t SegmentStateFloats(const KvLayout& layout, int queries);
+// A stored state is the weighted values, then the maximum and the sum. A segment's lie
+// [KV head][query].
+constexpr int StateFloats(int head_dim) { return head_dim + 2; }
 
 struct AttentionArgs {
   KvLayer kv;
@@ -162,10 +188,11 @@ struct AttentionArgs {
   bool operator==(const AttentionArgs&) const = default;
 };
 
-// `count` is a multiple of kAttentionWarps.
-KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count);
-// Folds the states that Attend left. Here each piece of work spans all of its sequence's segments.
-KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count);
+// No piece of work has more than `queries`.
+KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count, int queries);
+// Folds the states that Attend left.
+KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count,
+                          int queries);
 // For an f32 cache, which tensor cores would round.
 KernelLaunch AttendExactly(const AttentionArgs& args, const TokenPlace* places);
 

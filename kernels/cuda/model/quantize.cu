@@ -1,6 +1,5 @@
-// Turns activations into int8 blocks of 32, laid out as the tensor cores' fragments.
-#include <cfloat>
-
+// Turns activations into int8 blocks of 32, or into wide codes, laid out as the tensor cores'
+// fragments.
 #include "kernels/cuda/model/ops.h"
 #include "kernels/cuda/model/tiles.h"
 
@@ -12,9 +11,15 @@ constexpr int kThreads = kChunkColumns / 4;
 
 struct Params {
   Rows x;
-  ActivationTile* tiles;
+  std::byte* tiles;
   bool operator==(const Params&) const = default;
 };
+
+template <typename Tile>
+RW_DEVICE Tile& TileOfToken(const Params& p) {
+  return reinterpret_cast<Tile*>(
+      p.tiles)[blockIdx.y * DivideUp(p.x.count, kTileTokens) + blockIdx.x / kTileTokens];
+}
 
 __global__ void QuantizeKernel(Params p) {
   const int token = blockIdx.x;
@@ -24,45 +29,74 @@ __global__ void QuantizeKernel(Params p) {
   uint32_t largest = 0;
   RW_UNROLL
   for (const uint32_t bits : values.w) largest = Larger()(largest, bits & 0x7FFFFFFF);
-  const float magnitude = __uint_as_float(WarpReduce<8>(largest, Larger()));
-  const bool invertible = magnitude >= 0x1p-100F && magnitude <= FLT_MAX;
-  const float inverse = invertible ? 127 / magnitude : 0;
+  const auto [scale, inverse] =
+      ScaleToFit(__uint_as_float(WarpReduce<8>(largest, Larger())), kTopByteCode);
 
   uint32_t codes = 0;
   int sum = 0;
   RW_UNROLL
   for (int i = 0; i < 4; ++i) {
-    const int code = invertible ? __float2int_rn(__uint_as_float(values.w[i]) * inverse) : 0;
+    const int code = __float2int_rn(NearestCode(__uint_as_float(values.w[i]), inverse));
     codes |= (code & 0xFFU) << (8 * i);
     sum += code;
   }
   sum = WarpReduce<8>(sum, Plus());
 
-  ActivationTile& tile =
-      p.tiles[blockIdx.y * DivideUp(p.x.count, kTileTokens) + token / kTileTokens];
+  ActivationTile& tile = TileOfToken<ActivationTile>(p);
   const int slot = token % kTileTokens;
   const int block = Thread() / 8;
   tile.codes[block / 2][4 * slot + Thread() % 4].w[Thread() / 4 % 4] = codes;
   if (Thread() % 8 != 0) return;
-  const float scale = magnitude / 127;
   tile.scales[block][slot / 2].w[slot % 2] = __float_as_uint(scale);
   tile.scales[block][slot / 2].w[2 + slot % 2] = __float_as_uint(scale * static_cast<float>(sum));
 }
 
-}  // namespace
-
-int64_t QuantizedBytes(int tokens, int columns) {
-  // A product may read one tile past the last.
-  return int64_t{sizeof(ActivationTile)} *
-         (int64_t{DivideUp(tokens, kTileTokens)} * DivideUp(columns, kChunkColumns) + 1);
+// A warp takes a chunk of one token. The last tile is filled with zeros.
+__global__ void RoundKernel(Params p) {
+  const int token = blockIdx.x;
+  float values[kChunkBlocks];
+  float squares = 0;
+  RW_UNROLL
+  for (int i = 0; i < kChunkBlocks; ++i) {
+    const int column = blockIdx.y * kChunkColumns + 32 * i + Lane();
+    values[i] = token < p.x.count && column < p.x.width ? p.x[token][column] : 0;
+    squares += values[i] * values[i];
+  }
+  const CodeScale scale = ScaleToLength(WarpReduce(squares, Plus()));
+  auto& tile = TileOfToken<RoundedActivationTile>(p);
+  const int slot = token % kTileTokens;
+  if (Lane() == 0) tile.scales[slot] = scale.scale;
+  RW_UNROLL
+  for (int i = 0; i < kChunkBlocks; ++i) {
+    const float code = NearestWideCode(values[i], scale.inverse);
+    const uint32_t pair = ToHalves(code, __shfl_xor_sync(kAllLanes, code, 1));
+    if (Lane() % 2 == 0) tile.codes[i][4 * slot + Lane() % 8 / 2].w[Lane() / 8] = pair;
+  }
 }
 
-KernelLaunch Quantize(Rows x, std::byte* quantized) {
-  return {{"quantize", {}, x.count, x.width},
-          QuantizeKernel,
-          {x.count, DivideUp(x.width, kChunkColumns)},
-          kThreads,
-          Params{x, reinterpret_cast<ActivationTile*>(quantized)}};
+}  // namespace
+
+int64_t PreparedBytes(int tokens, int columns) {
+  const int64_t tiles = int64_t{DivideUp(tokens, kTileTokens)} * DivideUp(columns, kChunkColumns);
+  return RoundedTilesOffset(tokens, columns) + tiles * int64_t{sizeof(RoundedActivationTile)};
+}
+
+void Prepare(InputForms forms, Rows x, std::byte* prepared, const Launcher& launch) {
+  const int chunks = DivideUp(x.width, kChunkColumns);
+  if (forms.blocks) {
+    launch({{"quantize", {}, x.count, x.width},
+            QuantizeKernel,
+            {x.count, chunks},
+            kThreads,
+            Params{x, prepared}});
+  }
+  if (forms.rounded) {
+    launch({{"round", {}, x.count, x.width},
+            RoundKernel,
+            {RoundUp(x.count, kTileTokens), chunks},
+            kWarp,
+            Params{x, prepared + RoundedTilesOffset(x.count, x.width)}});
+  }
 }
 
 }  // namespace ropewalk::kernels::cuda::model

@@ -4,7 +4,7 @@
 namespace ropewalk::kernels::cuda::model {
 namespace {
 
-constexpr int kThreads = 64;
+constexpr int kThreads = 2 * kWarp;
 
 struct AngleParams {
   const int32_t* positions;
@@ -31,18 +31,46 @@ struct StoreParams {
   bool operator==(const StoreParams&) const = default;
 };
 
-// A warp stores a run of 32 dimensions. Only Q8_0 has a scale.
-RW_DEVICE void Put(float value, float& to, uint16_t* /*scale*/) { to = value; }
-RW_DEVICE void Put(float value, uint16_t& to, uint16_t* /*scale*/) {
-  to = static_cast<uint16_t>(ToFiniteHalves(value, 0));
-}
-RW_DEVICE void Put(float value, int8_t& to, uint16_t* scale) {
-  const float largest = WarpReduce(fabsf(value) < INFINITY ? fabsf(value) : INFINITY, Larger());
-  const uint32_t half = largest < INFINITY ? ToFiniteHalves(largest / 127, 0) : ToHalves(NAN, 0);
-  const float step = HalfAt(&half, 0);
-  const float code = step > 0 ? fminf(fmaxf(value * (1 / step), -127.0F), 127.0F) : 0.0F;
-  to = static_cast<int8_t>(__float2int_rn(code));
-  if (Lane() == 0) *scale = static_cast<uint16_t>(half);
+// A warp stores one head's key or value, and a lane one dimension of each run.
+template <DType kType, bool kIsKey>
+RW_DEVICE void StoreHead(const KvLayer& kv, const float* x, const HeadPage<kType>& page, int slot) {
+  using Page = HeadPage<kType>;
+  const auto at = [&](int dim) { return dim < kv.head_dim ? x[dim] : 0.0F; };
+  // Compared as integers, so that a NaN wins.
+  const auto magnitude = [&](int dim) { return __float_as_uint(at(dim)) & 0x7FFFFFFF; };
+  typename Page::Scale* scales = (kIsKey ? page.key_scales : page.value_scales) + slot;
+  CodeScale scale = {};
+  if constexpr (kType == DType::kF16) {
+    float squares = 0;
+    uint32_t largest = 0;
+    for (int dim = Lane(); dim < kv.stored_dim; dim += kWarp) {
+      squares += at(dim) * at(dim);
+      largest = Larger()(largest, magnitude(dim));
+    }
+    scale = kIsKey ? ScaleToLength(WarpReduce(squares, Plus()))
+                   : ScaleToFit(__uint_as_float(WarpReduce(largest, Larger())), kTopValueCode);
+    if (Lane() == 0) *scales = scale.scale;
+  }
+  for (int dim = Lane(); dim < kv.stored_dim; dim += kWarp) {
+    typename Page::Code& to =
+        kIsKey ? page.keys[Page::KeyIndex(slot, dim)] : page.values[Page::ValueIndex(slot, dim)];
+    if constexpr (Page::kExact) {
+      to = at(dim);
+    } else if constexpr (Page::kScaledRuns) {
+      const float largest = __uint_as_float(WarpReduce(magnitude(dim), Larger()));
+      const uint32_t half =
+          largest <= FLT_MAX ? ToHalves(fminf(largest / kTopByteCode, kLargestHalf), 0) : 0x7E00;
+      const float step = HalfAt(&half, 0);
+      const float code =
+          step > 0 ? fminf(fmaxf(at(dim) * (1 / step), -kTopByteCode), kTopByteCode) : 0.0F;
+      to = static_cast<int8_t>(__float2int_rn(code));
+      if (Lane() == 0) scales[Page::ScalesOf(dim / 32)] = static_cast<uint16_t>(half);
+    } else {
+      const float code =
+          kIsKey ? NearestWideCode(at(dim), scale.inverse) : NearestCode(at(dim), scale.inverse);
+      to = static_cast<int16_t>(ToHalves(code, 0));
+    }
+  }
 }
 
 RW_DEVICE void RotateHead(const Rope& rope, const float* angles, float* x) {
@@ -55,7 +83,7 @@ RW_DEVICE void RotateHead(const Rope& rope, const float* angles, float* x) {
 }
 
 // A block takes one head of one token: the KV heads first, and then the query heads.
-template <typename Stored>
+template <DType kType>
 __global__ void RopeAndStoreKernel(StoreParams p) {
   const int row = blockIdx.x;
   const int head = blockIdx.y;
@@ -75,14 +103,35 @@ __global__ void RopeAndStoreKernel(StoreParams p) {
   if (!is_key) return;
   __syncthreads();
 
-  const HeadPage<Stored> page(p.kv, place.run, place.position, head);
+  const HeadPage<kType> page = PageAt<kType>(p.kv, place.run, place.position, head);
   const int slot = place.position % kPageTokens;
-  for (int i = Thread(); i < p.kv.stored_dim; i += kThreads) {
-    const int scale = i / 32 * kPageTokens + slot;
-    Put(i < head_dim ? x[i] : 0, page.keys[slot * p.kv.stored_dim + i], page.key_scales + scale);
-    Put(i < head_dim ? p.v[row][head * head_dim + i] : 0, page.values[i * kPageTokens + slot],
-        page.value_scales + scale);
+  if (Warp() == 0) {
+    StoreHead<kType, /*kIsKey=*/true>(p.kv, x, page, slot);
+  } else {
+    StoreHead<kType, /*kIsKey=*/false>(p.kv, p.v[row] + head * head_dim, page, slot);
   }
+}
+
+struct RecodeParams {
+  Words4* codes;
+  bool to_halves;
+  bool operator==(const RecodeParams&) const = default;
+};
+
+__global__ void RecodePageKernel(RecodeParams p) {
+  Words4& place = p.codes[blockIdx.x * kThreads + Thread()];
+  Words4 codes = place;
+  // What no layer uses may hold anything.
+  const auto integer = [](uint32_t pair, int i) {
+    const float code = HalfAt(&pair, i);
+    return fabsf(code) <= INT16_MAX ? __float2int_rn(code) & 0xFFFFU : 0;
+  };
+  RW_UNROLL
+  for (uint32_t& pair : codes.w) {
+    pair = p.to_halves ? ToHalves(static_cast<int16_t>(pair), static_cast<int16_t>(pair >> 16))
+                       : integer(pair, 0) | integer(pair, 1) << 16;
+  }
+  place = codes;
 }
 
 }  // namespace
@@ -99,12 +148,21 @@ KernelLaunch RopeAngles(const int32_t* positions, const uint64_t* frequencies, R
 KernelLaunch RopeAndStore(const KvLayer& kv, const TokenPlace* places, const Rope& rope, Rows q,
                           Rows k, Rows v) {
   return {{"rope and store", kv.type, q.count, q.width + k.width + v.width},
-          kv.type == DType::kF32    ? RopeAndStoreKernel<float>
-          : kv.type == DType::kQ8_0 ? RopeAndStoreKernel<int8_t>
-                                    : RopeAndStoreKernel<uint16_t>,
+          kv.type == DType::kF32    ? RopeAndStoreKernel<DType::kF32>
+          : kv.type == DType::kQ8_0 ? RopeAndStoreKernel<DType::kQ8_0>
+                                    : RopeAndStoreKernel<DType::kF16>,
           {q.count, (k.width + q.width) / kv.head_dim},
           kThreads,
           StoreParams{kv, places, rope, q, k, v}};
+}
+
+KernelLaunch RecodePage(const KvLayout& layout, std::byte* page, bool to_halves) {
+  // A head's codes are a multiple of a block's.
+  return {{"recode page"},
+          RecodePageKernel,
+          {static_cast<int>(layout.code_bytes() / (kThreads * sizeof(Words4)))},
+          kThreads,
+          RecodeParams{reinterpret_cast<Words4*>(page), to_halves}};
 }
 
 }  // namespace ropewalk::kernels::cuda::model

@@ -134,6 +134,14 @@ class ScoreRow {
   int size_;
 };
 
+RW_DEVICE Mass MassOfScore(float score) { return static_cast<Mass>(Exp(score) * kWholeMass); }
+
+RW_DEVICE int64_t TotalMass(const ScoreRow& row, float max) {
+  Mass total = 0;
+  row.ForEach([&](int, float score) { total += MassOfScore(score - max); });
+  return static_cast<int64_t>(BlockReduce(total, Plus(), Shared<Scratch>().rank_slots));
+}
+
 // Among tokens that rank at `last` or better, the one with the highest score plus noise. That sum
 // is known to exceed `floor`.
 RW_DEVICE int Draw(const ScoreRow& row, Rank last, double floor, const SampleTask& task) {
@@ -189,11 +197,8 @@ RW_DEVICE int Choose(const ScoreRow& row, int size, const SampleTask& task) {
 
   Rank last = 0;
   if (task.top_p < 1) {
-    const auto mass_of = [](float score) { return static_cast<Mass>(Exp(score) * kWholeMass); };
-    Mass total = 0;
-    row.ForEach([&](int, float score) { total += mass_of(score); });
-    total = BlockReduce(total, Plus(), Shared<Scratch>().rank_slots);
-    last = row.Select(NucleusMass(static_cast<int64_t>(total), task.top_p), mass_of);
+    last = row.Select(NucleusMass(TotalMass(row, 0), task.top_p),
+                      [](float score) { return MassOfScore(score); });
   }
   if (task.min_p > 0)
     last = Larger()(last, RankOf(static_cast<float>(PortableLog(task.min_p)), size - 1));
@@ -206,10 +211,7 @@ RW_DEVICE int Choose(const ScoreRow& row, int size, const SampleTask& task) {
 RW_DEVICE double ScoreTopTokens(const ScoreRow& logits, int count, SampleResult& result) {
   Rank rank = logits.BestBelow();
   const float max = logits[TokenOf(rank)];
-  float sum = 0;
-  logits.ForEach([&](int, float logit) { sum += Exp(logit - max); });
-  const double log_total =
-      max + PortableLog(BlockReduce(sum, Plus(), Shared<Scratch>().float_slots));
+  const double log_total = LogOfTotal(max, TotalMass(logits, max));
   for (int i = 0; i < count; ++i) {
     if (i > 0) rank = logits.BestBelow(rank);
     if (Thread() != 0) continue;

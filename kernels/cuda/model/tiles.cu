@@ -1,6 +1,9 @@
 #include "kernels/cuda/model/tiles.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "kernels/quant/codec.h"
 
 namespace ropewalk::kernels::cuda::model {
 namespace {
@@ -36,19 +39,52 @@ void PackFileTiles(DType type, const std::byte* rows, int row_count, int columns
   }
 }
 
-}  // namespace
-
-int64_t RowTileBytes(DType type, int columns) {
-  if (!IsQuantized(type)) return kTileRows * RowBytes(type, FloatStride(columns));
-  return kTileRows * RowBytes(type, RoundUp(columns, kChunkColumns));
+// As FloatToHalf, with no branch: the code is exact as a half, and normal unless it is 0.
+uint16_t CodeAsHalf(int16_t code) {
+  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(code) * 0x1p-112F);
+  return static_cast<uint16_t>((bits >> 16 & 0x8000) | bits >> 13);
 }
 
-void PackRowTile(DType type, const std::byte* rows, int row_count, int columns, std::byte* packed) {
+void PackRounded(const Matrix& matrix, const std::byte* rows, int row_count, RoundedTile* tiles) {
+  for (int row = 0; row < row_count; ++row) {
+    for (int first = 0; first < matrix.columns; first += kChunkColumns) {
+      const int64_t index = int64_t{row} * matrix.columns + first;
+      const WideChunk chunk = RoundHalves(matrix.type, rows + index * sizeof(uint16_t),
+                                          std::min(kChunkColumns, matrix.columns - first));
+      uint16_t halves[kChunkColumns];
+      for (int i = 0; i < kChunkColumns; ++i) halves[i] = CodeAsHalf(chunk.codes[i]);
+      RoundedTile& tile = tiles[first / kChunkColumns];
+      tile.scales[row] = chunk.scale;
+      for (int i = 0; i < kChunkColumns; i += 2) {
+        std::memcpy(&tile.codes[i / 16][RoundedTile::LaneOf(row, i)].w[RoundedTile::WordOf(row, i)],
+                    &halves[i], sizeof(uint32_t));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int64_t RowTileBytes(const Matrix& matrix) {
+  if (matrix.rounded) return DivideUp(matrix.columns, kChunkColumns) * int64_t{sizeof(RoundedTile)};
+  const int unit = IsQuantized(matrix.type) ? kChunkColumns : 8;
+  return kTileRows * RowBytes(matrix.type, RoundUp(matrix.columns, unit));
+}
+
+void PackRowTile(const Matrix& matrix, const std::byte* rows, int row_count, std::byte* packed) {
+  if (matrix.rounded) {
+    return PackRounded(matrix, rows, row_count, reinterpret_cast<RoundedTile*>(packed));
+  }
+  const DType type = matrix.type;
+  const int columns = matrix.columns;
   VisitBlock(type, [&]<typename Block>(Block*) {
     if constexpr (FloatBlock<Block>) {
       for (int row = 0; row < row_count; ++row) {
-        std::memcpy(packed + row * RowBytes(type, FloatStride(columns)),
-                    rows + row * RowBytes(type, columns), RowBytes(type, columns));
+        for (int first = 0; first < columns; first += 8) {
+          std::memcpy(packed + FloatIndex(row, first, columns) * sizeof(Block),
+                      rows + (int64_t{row} * columns + first) * sizeof(Block),
+                      std::min(8, columns - first) * sizeof(Block));
+        }
       }
     } else if constexpr (CompactBlock<Block>) {
       PackFileTiles(type, rows, row_count, columns, packed);

@@ -1,4 +1,4 @@
-// How the GPU holds quantized weights: in tiles of 16 rows by 256 columns, already arranged as the
+// How the GPU holds weights: in tiles of 16 rows by 256 columns, already arranged as the
 // tensor cores' fragments, so that a warp reads a tile with whole coalesced 16-byte loads.
 //
 // A lane has 32 fragment words of four codes in a tile: word f is register f % 4 of MmaBytes32 for
@@ -16,8 +16,6 @@
 namespace ropewalk::kernels::cuda::model {
 
 inline constexpr int kTileTokens = 8;
-inline constexpr int kChunkBlocks = 8;
-inline constexpr int kChunkColumns = 32 * kChunkBlocks;
 
 // Each kind of scales has Put, which stores file block `index` of a row of the tile, and Load,
 // whose result gives value = Scale(group) * (code - zero point) + Min(group).
@@ -179,8 +177,36 @@ struct ActivationTile {
   Words4 scales[kChunkBlocks][kTileTokens / 2];
 };
 
-// Float weights are row-major, with each row padded to this many values.
-RW_HOST_DEVICE constexpr int64_t FloatStride(int columns) { return RoundUp(columns, 8); }
+// Wide codes as halves. A step is the 16 columns of one MmaHalves, whose fragments these are.
+inline constexpr int kChunkSteps = kChunkColumns / 16;
+
+struct RoundedTile {
+  // The lane, and then its word, that holds a row's pair of columns.
+  static constexpr int LaneOf(int row, int column) { return row % 8 * 4 + column % 8 / 2; }
+  static constexpr int WordOf(int row, int column) { return column % 16 / 8 * 2 + row / 8; }
+
+  Words4 codes[kChunkSteps][kWarp];
+  float scales[kTileRows];
+};
+
+struct RoundedActivationTile {
+  // [pair of steps][lane]: b0 and b1 of the first step, then of the second.
+  Words4 codes[kChunkSteps / 2][kWarp];
+  float scales[kTileTokens];
+};
+
+// A prepared input has all its ActivationTiles first. A product may read one past the last.
+constexpr int64_t RoundedTilesOffset(int tokens, int columns) {
+  return int64_t{sizeof(ActivationTile)} *
+         (int64_t{DivideUp(tokens, kTileTokens)} * DivideUp(columns, kChunkColumns) + 1);
+}
+
+// Other float weights lie [row tile][eight columns][row], so that threads with a row each read
+// together. This is where the eight from `column` on start.
+constexpr int64_t FloatIndex(int row, int column, int columns) {
+  return (int64_t{row / kTileRows} * RoundUp(columns, 8) + column) * kTileRows +
+         row % kTileRows * 8;
+}
 
 struct EightFloats {
   float values[8];

@@ -129,12 +129,10 @@ StatusOr<TensorRows> ScaledQueries(const Call& call, const Attention& a) {
 Status Attend(const Call& call) {
   RW_ASSIGN_OR_RETURN(const Attention a,
                       ReadAttention(call.inputs[0].shape(), call.inputs[1].shape(), call.options));
-  const bool halves =
-      std::ranges::all_of(call.inputs, [](const Tensor& x) { return x.type() == Type::kF16; });
   const KvLayout layout = {.layers_per_group = 1,
                            .kv_heads = a.kv_heads,
                            .head_dim = a.head_dim,
-                           .type = halves ? DType::kF16 : DType::kF32,
+                           .type = DType::kF32,
                            .windowed_groups = a.window > 0 ? 1 : 0,
                            .window = a.window};
   RW_ASSIGN_OR_RETURN(const Buffer pool,

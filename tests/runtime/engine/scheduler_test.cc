@@ -70,10 +70,10 @@ class Simulation {
 
   std::unique_ptr<kv::Spill> MakeSpill(int pages) {
     if (pages == 0) return nullptr;
-    const auto download = [this](PageId page, std::span<std::byte> bytes) {
+    const auto download = [this](int, PageId page, std::span<std::byte> bytes) {
       return std::memcpy(bytes.data(), &slots_[page], sizeof(Page)) != nullptr;
     };
-    const auto upload = [this](std::span<const std::byte> bytes, PageId page) {
+    const auto upload = [this](int, std::span<const std::byte> bytes, PageId page) {
       std::memcpy(&slots_[page], bytes.data(), sizeof(Page));
     };
     return std::make_unique<kv::Spill>(kv::SpillOptions{

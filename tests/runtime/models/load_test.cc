@@ -15,7 +15,7 @@ using testing::HasSubstr;
 StatusOr<int64_t> Load(const formats::Checkpoint& checkpoint) {
   RW_ASSIGN_OR_RETURN(const ModelConfig config, ReadModelConfig(checkpoint));
   const std::unique_ptr<kernels::Backend> backend = kernels::cpu::MakeCpuBackend(1).value();
-  nn::WeightStore store(checkpoint, *backend);
+  nn::WeightStore store(checkpoint, *backend, /*round_halves=*/true);
   RW_RETURN_IF_ERROR(LoadModel(config, store).status());
   return store.bytes();
 }
