@@ -91,6 +91,7 @@ class AttentionTile {
  private:
   using Page = HeadPage<kType>;
   using Lanes = LanesFor<kType>;
+  using Sums = std::conditional_t<Page::kExact, Floats, Ints>;
   static constexpr int kDepth = Page::kDepth;
   static constexpr int kStepCodes = 32 * kDepth;
   // Few queries take more vectors at once, to keep the multipliers busy.
@@ -133,6 +134,9 @@ class AttentionTile {
     const Query<kType>* queries = queries_;
     const int steps = DivideUp(head_dim_, kDepth);
     const int scaled_steps = Page::kScaledRuns ? Page::kTileSteps : steps;
+    for (int r = 0; r < kQueries && Page::kScaledRuns; ++r) {
+      std::fill_n(&scores_[r][page * kPageTokens], kPageTokens, 0.0F);
+    }
     for (int begin = 0; begin < steps; begin += scaled_steps) {
       const int scales = Page::ScalesOf(begin / Page::kTileSteps);
       for (int slot = 0; slot < kPageTokens; slot += kVectors * kLanes) {
@@ -151,23 +155,25 @@ class AttentionTile {
               Prefetch(from.values + index, v);
               return Lanes::Load(from.keys + index);
             },
-            [&](int r, int v, typename Lanes::Vector dot) RW_INLINE_LAMBDA {
+            [&](int r, int v, Sums dot) RW_INLINE_LAMBDA {
               float* to = &scores_[r][page * kPageTokens + slot + v * kLanes];
               Floats score;
               if constexpr (Page::kExact) {
                 score = dot;
               } else {
                 const Floats scale = LoadScales(from.key_scales + scales + slot + v * kLanes);
-                score = Page::kScaledRuns && begin > 0
-                            ? hn::MulAdd(Lanes::ToFloats(dot), scale, hn::Load(kF32, to))
-                            : hn::Mul(Lanes::ToFloats(dot), scale);
+                score = Page::kScaledRuns
+                            ? hn::MulAdd(hn::ConvertTo(kF32, dot), scale, hn::Load(kF32, to))
+                            : hn::Mul(hn::ConvertTo(kF32, dot), scale);
               }
-              if (begin + scaled_steps >= steps) {
-                score = hn::Mul(score, hn::Set(kF32, queries[r].scale));
-              }
+              if (!Page::kScaledRuns) score = hn::Mul(score, hn::Set(kF32, queries[r].scale));
               hn::Store(score, kF32, to);
             });
       }
+    }
+    for (int r = 0; r < kQueries && Page::kScaledRuns; ++r) {
+      const float scale = queries[r].scale;
+      for (int i = 0; i < kPageTokens; ++i) scores_[r][page * kPageTokens + i] *= scale;
     }
   }
 
@@ -287,7 +293,7 @@ class AttentionTile {
               return Lanes::Load(values + index);
             });
       }
-      tile.ForEach([&](int r, int v, typename Lanes::Vector sum)
+      tile.ForEach([&](int r, int v, Sums sum)
                        RW_INLINE_LAMBDA { finish(r, 32 * run + dim + v * kLanes, sum); });
     }
   }
@@ -301,8 +307,8 @@ class AttentionTile {
   HWY_INLINE void AddValues(int run) const {
     const SoftmaxStates totals = totals_;
     MultiplyValues<kQueries>(run, {first_page_ * kPageTokens, end_page_ * kPageTokens}, weights_,
-                             [&](int r, int dim, typename Lanes::Vector sum) RW_INLINE_LAMBDA {
-                               Fold(totals, r, dim, hn::Mul(Lanes::ToFloats(sum), step_.Of(r)));
+                             [&](int r, int dim, Sums sum) RW_INLINE_LAMBDA {
+                               Fold(totals, r, dim, hn::Mul(hn::ConvertTo(kF32, sum), step_.Of(r)));
                              });
   }
 

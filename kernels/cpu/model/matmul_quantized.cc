@@ -65,24 +65,21 @@ HWY_INLINE Ints StartDot(const ActivationBlock& block, int group) {
     if constexpr (Kind::kGroups == 1) return hn::Set(kI32, block.less_128);
     return hn::Set(kI32, kRounderBits + 4 * (block.half_less_32[group] - kRounderBits));
   }
-  return hn::Set(kI32, Kind::kSigned ? kRounderBits : DotStart(0, 0));
+  return hn::Set(kI32, DotStart(0, 0));
 }
 
-// kRounder plus the dot product.
 template <typename Kind>
-HWY_INLINE Floats FinishDot(Ints dot, const ActivationBlock& block) {
-  if constexpr (Kind::kSigned) return hn::BitCast(kF32, dot);
-  if constexpr (!Kind::kCentred) return hn::BitCast(kF32, DotTotal(dot));
-  return hn::BitCast(kF32, hn::Add(DotTotal(dot), hn::Set(kI32, block.plus_16)));
+HWY_INLINE Ints FinishDot(Ints dot, const ActivationBlock& block) {
+  if constexpr (Kind::kCentred) return hn::Add(DotTotal(dot), hn::Set(kI32, block.plus_16));
+  return Kind::kSigned ? dot : DotTotal(dot);
 }
 
 // The sum of a group's activations.
 template <typename Kind>
 HWY_INLINE Floats GroupSum(const ActivationBlock& block, int group) {
   if constexpr (Kind::kGroups == 1) return hn::Set(kF32, block.sum);
-  const Floats less_32 = hn::BitCast(kF32, DotTotal(hn::Set(kI32, block.half_less_32[group])));
-  return hn::Mul(hn::Sub(less_32, hn::Set(kF32, kRounder)),
-                 hn::Set(kF32, block.scale * (-1.0F / 32)));
+  const Ints less_32 = DotTotal(hn::Set(kI32, block.half_less_32[group]));
+  return hn::Mul(ScaleDot(less_32, hn::Set(kF32, -1.0F / 32)), hn::Set(kF32, block.scale));
 }
 
 // A tile's running sums, by token and vector of rows.
@@ -141,9 +138,7 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
       for (int v = 0; v < kVectors; ++v) {
         const int row = first_row + v * kLanes;
         const Floats scale = hn::Load(kF32, &scales.scales[block * kGroups + group][row]);
-        // A scale has so few bits that this is exact, and the dot product is scaled in one step.
-        const Floats offset = hn::Mul(scale, hn::Set(kF32, -kRounder));
-        const Floats scaled = hn::MulAdd(FinishDot<Kind>(dots[t][v], of(t)), scale, offset);
+        const Floats scaled = ScaleDot(FinishDot<Kind>(dots[t][v], of(t)), scale);
         Floats sum = hn::MulAdd(scaled, token_scale, held.sums[t][v]);
         if constexpr (Kind::kHasMin) {
           sum = hn::MulAdd(hn::Load(kF32, &scales.mins[block * kGroups + group][row]), token_sum,

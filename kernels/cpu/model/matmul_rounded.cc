@@ -23,6 +23,9 @@ HWY_NOINLINE void AddTile(const RoundedUnit* const (&units)[2], int first_row, i
     codes[v] = units[row / kPanelRows]->codes[0][row % kPanelRows];
     scales[v] = &units[row / kPanelRows]->scales[row % kPanelRows];
   }
+  // The tile asks for a line beyond each line of codes, and this is the one beyond the scales.
+  for (const RoundedUnit* unit : units) PrefetchFar(reinterpret_cast<const char*>(unit) + kPrefetchBytes);
+  Floats scaled[kTokens][kVectors];
   MultiplyTile<PairLanes, kTokens, kVectors>(
       0, pairs,
       [&](int t, int64_t pair)
@@ -33,12 +36,18 @@ HWY_NOINLINE void AddTile(const RoundedUnit* const (&units)[2], int first_row, i
           PrefetchFar(reinterpret_cast<const char*>(from) + kPrefetchBytes);
         return PairLanes::Load(from);
       },
-      [&](int t, int v, PairLanes::Vector dot) RW_INLINE_LAMBDA {
-        const int row = first_row + v * kLanes;
-        const Floats scaled = hn::Mul(PairLanes::ToFloats(dot), hn::Load(kF32, scales[v]));
-        sums.Put(t, row,
-                 hn::MulAdd(scaled, hn::Set(kF32, activations[t].scale), sums.Before(t, row)));
+      [&](int t, int v, Ints dot) RW_INLINE_LAMBDA {
+        scaled[t][v] = hn::Mul(hn::ConvertTo(kF32, dot), hn::Load(kF32, scales[v]));
       });
+  // Keeps the branches below away from the tile's registers.
+  asm("" : "+m"(scaled));
+  RW_UNROLL
+  for (int i = 0; i < kTokens * kVectors; ++i) {
+    const int t = i / kVectors;
+    const int row = first_row + i % kVectors * kLanes;
+    const Floats token_scale = hn::Set(kF32, activations[t].scale);
+    sums.Put(t, row, hn::MulAdd(scaled[t][i % kVectors], token_scale, sums.Before(t, row)));
+  }
 }
 
 }  // namespace

@@ -96,12 +96,14 @@ int64_t Weigh(const Scores& row, float max, float* weights) {
   const Floats half = hn::Set(kF32, 1 << kHalfBits);
   int64_t total = 0;
   for (int first = 0; first < padded_size; first += kRun) {
+    const int end = HWY_MIN(first + kRun, padded_size);
+    for (int i = first; i < end; i += kLanes) {
+      hn::Store(Exp(hn::Sub(row.From(i), hn::Set(kF32, max))), kF32, weights + i);
+    }
     Ints highs = hn::Zero(kI32);
     Ints lows = hn::Zero(kI32);
-    for (int i = first; i < HWY_MIN(first + kRun, padded_size); i += kLanes) {
-      const Floats weight = Exp(hn::Sub(row.From(i), hn::Set(kF32, max)));
-      hn::Store(weight, kF32, weights + i);
-      const Floats scaled = hn::Mul(weight, half);
+    for (int i = first; i < end; i += kLanes) {
+      const Floats scaled = hn::Mul(hn::Load(kF32, weights + i), half);
       const Floats high = hn::Trunc(scaled);
       highs = hn::Add(highs, hn::ConvertTo(kI32, high));
       lows = hn::Add(lows, hn::ConvertTo(kI32, hn::Mul(hn::Sub(scaled, high), half)));

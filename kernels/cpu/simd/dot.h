@@ -38,8 +38,12 @@ HWY_INLINE Ints DotAdd(Ints dot, Words codes, Ints activations) {
   return dot;
 }
 
-// kRounderBits plus the dot product.
 HWY_INLINE Ints DotTotal(Ints dot) { return dot; }
+
+// Rounded once. A scale has so few bits that its product with kRounder is exact.
+HWY_INLINE Floats ScaleDot(Ints total, Floats scale) {
+  return hn::MulAdd(hn::BitCast(kF32, total), scale, hn::Mul(scale, hn::Set(kF32, -kRounder)));
+}
 
 // sdot takes signed weights as they are; vpdpbusd needs them moved up by 128.
 inline constexpr int kSignedZero = HWY_TARGET == HWY_NEON ? 0 : 128;
@@ -74,11 +78,14 @@ HWY_INLINE Ints DotAdd(Ints dot, Words codes, Ints activations) {
   return dot;
 }
 
-HWY_INLINE Ints AddHalves(Ints dot) {
+HWY_INLINE Ints DotTotal(Ints dot) {
   return Ints{RW_INTRINSIC(madd_epi16)(dot.raw, RW_INTRINSIC(set1_epi16)(1))};
 }
 
-HWY_INLINE Ints DotTotal(Ints dot) { return hn::Add(AddHalves(dot), hn::Set(kI32, kRounderBits)); }
+// Two 16-bit sums cannot start from kRounderBits, and adding that would cost what converting does.
+HWY_INLINE Floats ScaleDot(Ints total, Floats scale) {
+  return hn::Mul(hn::ConvertTo(kF32, total), scale);
+}
 
 inline constexpr int kSignedZero = 0;
 
@@ -92,7 +99,7 @@ HWY_INLINE Ints SignedDotAdd(Ints dot, Words codes, Ints activations) {
       activations.raw, _mm512_movepi8_mask(codes.raw), _mm512_setzero_si512(), activations.raw);
 #endif
   const auto magnitudes = RW_INTRINSIC(abs_epi8)(codes.raw);
-  dot = hn::Add(dot, AddHalves(Ints{RW_INTRINSIC(maddubs_epi16)(magnitudes, signed_activations)}));
+  dot = hn::Add(dot, DotTotal(Ints{RW_INTRINSIC(maddubs_epi16)(magnitudes, signed_activations)}));
   asm("" : "+v"(dot.raw));
   return dot;
 }

@@ -20,6 +20,7 @@ struct PlainLanes {
   static constexpr int kDepth = 1;
 
   static HWY_INLINE Vector Zero() { return hn::Zero(hn::ScalableTag<T>()); }
+  static HWY_INLINE Vector Total(Vector sum) { return sum; }
   static HWY_INLINE T WordAt(const T* value) { return *value; }
   static HWY_INLINE Vector Load(const T* values) { return hn::Load(hn::ScalableTag<T>(), values); }
   static HWY_INLINE Vector MulAdd(Vector a, Vector b, Vector sum) {
@@ -48,28 +49,27 @@ struct PairLanes {
     const int16x8_t y = vreinterpretq_s16_s32(b.raw);
     return {vmlal_s16(sum.low, vget_low_s16(x), vget_low_s16(y)), vmlal_high_s16(sum.high, x, y)};
   }
-  static HWY_INLINE Floats ToFloats(Vector sum) {
-    return hn::ConvertTo(kF32, Ints(vpaddq_s32(sum.low, sum.high)));
-  }
+  static HWY_INLINE Ints Total(Vector sum) { return Ints(vpaddq_s32(sum.low, sum.high)); }
 #else
-  using Vector = Ints;
-  static HWY_INLINE Ints Zero() { return hn::Zero(kI32); }
-  static HWY_INLINE Ints MulAdd(Ints a, Ints b, Ints sum) {
+  // Of 32-bit lanes. GCC would carry a sum of another type through its loop twice, and spill.
+  using Vector = int32_t __attribute__((vector_size(4 * kLanes)));
+  static HWY_INLINE Vector Zero() { return Vector{}; }
+  static HWY_INLINE Vector MulAdd(Ints a, Ints b, Vector sum) {
 #if HWY_TARGET == HWY_AVX3_DL
     // The intrinsic does not compile under Highway's target attributes.
-    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a.raw), "v"(b.raw));
 #else
 #if HWY_TARGET == HWY_AVX2
-    sum = hn::Add(sum, Ints{_mm256_madd_epi16(a.raw, b.raw)});
+    sum += reinterpret_cast<Vector>(_mm256_madd_epi16(a.raw, b.raw));
 #else
-    sum = hn::Add(sum, Ints{_mm512_madd_epi16(a.raw, b.raw)});
+    sum += reinterpret_cast<Vector>(_mm512_madd_epi16(a.raw, b.raw));
 #endif
     // Keeps the compiler from regrouping the additions, which spills registers.
-    asm("" : "+v"(sum.raw));
+    asm("" : "+v"(sum));
 #endif
     return sum;
   }
-  static HWY_INLINE Floats ToFloats(Ints sum) { return hn::ConvertTo(kF32, sum); }
+  static HWY_INLINE Ints Total(Vector sum) { return {reinterpret_cast<decltype(Ints::raw)>(sum)}; }
 #endif
 
   static HWY_INLINE Word WordAt(const int16_t* pair) {
@@ -116,12 +116,12 @@ class RegisterTile {
     }
   }
 
-  // Calls visit(row, v, sum).
+  // Calls visit(row, v, sum), with a vector of words. If that branches, GCC spills in the loop.
   template <typename Visit>
   HWY_INLINE void ForEach(const Visit& visit) const {
     RW_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i)
-      visit(i / kVectors, i % kVectors, sums_[i / kVectors][i % kVectors]);
+      visit(i / kVectors, i % kVectors, Lanes::Total(sums_[i / kVectors][i % kVectors]));
   }
 
  private:

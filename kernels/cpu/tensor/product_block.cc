@@ -53,7 +53,7 @@ struct Tiles {
         [&](int v, int64_t step) RW_INLINE_LAMBDA {
           return hn::BitCast(words, hn::Load(values, b[step] + v * kHalf * Lanes::kDepth));
         },
-        [&](int row, int v, typename Lanes::Vector sum)
+        [&](int row, int v, hn::Vec<decltype(words)> sum)
             RW_INLINE_LAMBDA { hn::StoreU(sum, words, out[row] + v * kHalf); });
   }
 

@@ -25,6 +25,7 @@ struct ByteLanes {
   static constexpr int kDepth = 4;
 
   static HWY_INLINE Ints Zero() { return hn::Zero(kI32); }
+  static HWY_INLINE Ints Total(Ints sum) { return sum; }
   static HWY_INLINE Ints MulAdd(Ints a, Ints b, Ints sum) {
     return DotAdd(sum, hn::BitCast(kU32, a), b);
   }
