@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstring>
 #include <initializer_list>
+#include <type_traits>
 
 #include "kernels/cpu/model/segment_sums.h"
 #include "kernels/cpu/model/unpack.h"
@@ -79,7 +80,8 @@ template <typename Kind>
 HWY_INLINE Floats GroupSum(const ActivationBlock& block, int group) {
   if constexpr (Kind::kGroups == 1) return hn::Set(kF32, block.sum);
   const Ints less_32 = DotTotal(hn::Set(kI32, block.half_less_32[group]));
-  return hn::Mul(ScaleDot(less_32, hn::Set(kF32, -1.0F / 32)), hn::Set(kF32, block.scale));
+  const Floats scale = hn::Set(kF32, -1.0F / 32);
+  return hn::Mul(ScaleDot(less_32, scale, OffsetOf(scale)), hn::Set(kF32, block.scale));
 }
 
 // A tile's running sums, by token and vector of rows.
@@ -138,7 +140,10 @@ HWY_INLINE void AddBlock(const Source& source, const ChunkScales& scales, int bl
       for (int v = 0; v < kVectors; ++v) {
         const int row = first_row + v * kLanes;
         const Floats scale = hn::Load(kF32, &scales.scales[block * kGroups + group][row]);
-        const Floats scaled = ScaleDot(FinishDot<Kind>(dots[t][v], of(t)), scale);
+        const Floats offset = std::is_same_v<Source, UnpackedCodes>
+                                  ? hn::Load(kF32, &scales.offsets[block * kGroups + group][row])
+                                  : OffsetOf(scale);
+        const Floats scaled = ScaleDot(FinishDot<Kind>(dots[t][v], of(t)), scale, offset);
         Floats sum = hn::MulAdd(scaled, token_scale, held.sums[t][v]);
         if constexpr (Kind::kHasMin) {
           sum = hn::MulAdd(hn::Load(kF32, &scales.mins[block * kGroups + group][row]), token_sum,
@@ -290,6 +295,12 @@ HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input
     prefetcher.Allow(chunk.bytes());
     chunk.UnpackScalesTo(scales);
     const SegmentSums chunk_sums = segments.Next();
+    for (int g = 0; kDotsAreWords && g < chunk.blocks() * KindOf<Unit>::kGroups; ++g) {
+      RW_UNROLL
+      for (int row = 0; row < kBandRows; row += kLanes) {
+        hn::Store(OffsetOf(hn::Load(kF32, &scales.scales[g][row])), kF32, &scales.offsets[g][row]);
+      }
+    }
     if constexpr (kIsFileUnit<Unit>) {
       codes.Fill(chunk);
     } else {

@@ -24,7 +24,8 @@ HWY_NOINLINE void AddTile(const RoundedUnit* const (&units)[2], int first_row, i
     scales[v] = &units[row / kPanelRows]->scales[row % kPanelRows];
   }
   // The tile asks for a line beyond each line of codes, and this is the one beyond the scales.
-  for (const RoundedUnit* unit : units) PrefetchFar(reinterpret_cast<const char*>(unit) + kPrefetchBytes);
+  for (const RoundedUnit* unit : units)
+    PrefetchFar(reinterpret_cast<const char*>(unit) + kPrefetchBytes);
   Floats scaled[kTokens][kVectors];
   MultiplyTile<PairLanes, kTokens, kVectors>(
       0, pairs,
@@ -33,7 +34,7 @@ HWY_NOINLINE void AddTile(const RoundedUnit* const (&units)[2], int first_row, i
       [&](int v, int64_t pair) RW_INLINE_LAMBDA {
         const int16_t* from = codes[v] + pair * 2 * kPanelRows;
         if (v * kLanes % kPanelRows == 0)
-          PrefetchFar(reinterpret_cast<const char*>(from) + kPrefetchBytes);
+          __builtin_prefetch(reinterpret_cast<const char*>(from) + kPrefetchBytes);
         return PairLanes::Load(from);
       },
       [&](int t, int v, Ints dot) RW_INLINE_LAMBDA {

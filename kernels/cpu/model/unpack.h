@@ -14,6 +14,7 @@ namespace ropewalk::kernels::cpu::simd::HWY_NAMESPACE {
 struct alignas(64) ChunkScales {
   float scales[2 * kChunkBlocks][kBandRows];
   float mins[2 * kChunkBlocks][kBandRows];
+  float offsets[2 * kChunkBlocks][kBandRows];  // for a product with many tokens: each OffsetOf
 };
 
 HWY_INLINE Words LoadPlane(const Plane& plane, int row) { return hn::LoadU(kU32, plane + row); }

@@ -17,6 +17,9 @@ HWY_INLINE Ints BroadcastWord(const void* from) {
   return hn::Set(kI32, word);
 }
 
+// For ScaleDot. A scale has so few bits that this is exact.
+HWY_INLINE Floats OffsetOf(Floats scale) { return hn::Mul(scale, hn::Set(kF32, -kRounder)); }
+
 #if HWY_TARGET == HWY_AVX3_DL || HWY_TARGET == HWY_NEON
 
 // A running dot product is a plain 32-bit sum, from kRounderBits.
@@ -40,9 +43,9 @@ HWY_INLINE Ints DotAdd(Ints dot, Words codes, Ints activations) {
 
 HWY_INLINE Ints DotTotal(Ints dot) { return dot; }
 
-// Rounded once. A scale has so few bits that its product with kRounder is exact.
-HWY_INLINE Floats ScaleDot(Ints total, Floats scale) {
-  return hn::MulAdd(hn::BitCast(kF32, total), scale, hn::Mul(scale, hn::Set(kF32, -kRounder)));
+// Rounded once.
+HWY_INLINE Floats ScaleDot(Ints total, Floats scale, Floats offset) {
+  return hn::MulAdd(hn::BitCast(kF32, total), scale, offset);
 }
 
 // sdot takes signed weights as they are; vpdpbusd needs them moved up by 128.
@@ -83,7 +86,7 @@ HWY_INLINE Ints DotTotal(Ints dot) {
 }
 
 // Two 16-bit sums cannot start from kRounderBits, and adding that would cost what converting does.
-HWY_INLINE Floats ScaleDot(Ints total, Floats scale) {
+HWY_INLINE Floats ScaleDot(Ints total, Floats scale, Floats /*offset*/) {
   return hn::Mul(hn::ConvertTo(kF32, total), scale);
 }
 
