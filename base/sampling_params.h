@@ -24,6 +24,10 @@ struct SamplingParams {
   std::vector<TokenId> suppressed;  // never chosen, whatever their bias, while any other is allowed
   uint64_t seed = 0;
   uint32_t choice = 0;  // which of a request's n samples this is
+
+  bool HasPenalties() const {
+    return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
+  }
 };
 
 struct SamplingField {

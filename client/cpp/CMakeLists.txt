@@ -5,5 +5,5 @@ ropewalk_library(client
 ropewalk_library(client_commands
   SOURCES bench/grpc_target.cc bench/load.cc bench/openai_target.cc bench/report.cc
           cli/commands.cc cli/bench_command.cc cli/connection.cc cli/generate_commands.cc
-          cli/generate_flags.cc cli/output.cc
+          cli/generate_flags.cc cli/output.cc cli/verify_command.cc
   DEPS ropewalk_client CURL::libcurl nlohmann_json::nlohmann_json)

@@ -172,6 +172,15 @@ GenerationStream Client::Stream(const v1::GenerateRequest& request,
   return GenerationStream(std::move(state));
 }
 
+StatusOr<v1::VerifyResponse> Client::Verify(const v1::VerifyRequest& request,
+                                            const CallOptions& options) const {
+  RW_RETURN_IF_ERROR(CheckUtf8(request.request()));
+  RW_RETURN_IF_ERROR(CheckUtf8("the request", request.openai_request_json()));
+  RW_RETURN_IF_ERROR(CheckUtf8("the answer", request.answer_json()));
+  return Unary<v1::VerifyResponse>(*connection_, "/ropewalk.v1.GenerationService/Verify", request,
+                                   options);
+}
+
 StatusOr<v1::TokenizeResponse> Client::Tokenize(const v1::TokenizeRequest& request,
                                                 const CallOptions& options) const {
   RW_RETURN_IF_ERROR(CheckUtf8("the text", request.text()));

@@ -108,6 +108,10 @@ class Client {
   GenerationStream Stream(const v1::GenerateRequest& request,
                           const CallOptions& options = {}) const;
 
+  // An answer that is wrong is no error: see the reply's `verified`.
+  StatusOr<v1::VerifyResponse> Verify(const v1::VerifyRequest& request,
+                                      const CallOptions& options = {}) const;
+
   StatusOr<v1::TokenizeResponse> Tokenize(const v1::TokenizeRequest& request,
                                           const CallOptions& options = {}) const;
   StatusOr<v1::DetokenizeResponse> Detokenize(const v1::DetokenizeRequest& request,

@@ -205,7 +205,7 @@ class BatchingEngine final : public Engine {
     const TraceSpan span("Step");
     const Clock::time_point start = Clock::now();
     for (const auto& chunk : plan.chunks) open_.at(chunk.sequence->id)->NoteScheduled(start);
-    RW_RETURN_IF_ERROR(speculator_.Propose(plan, scheduler_));
+    RW_RETURN_IF_ERROR(speculator_.Propose(plan, scheduler_, pacer_.rows()));
     scheduler_.FinishPlan();
     Flight flight = stepper_.Start(plan);
     overlapped_steps_ += ahead_ ? 1 : 0;

@@ -67,6 +67,13 @@ StatusOr<std::unique_ptr<Generation>> Generation::Make(EngineRequest request,
     if (constraint == nullptr || generation->IsStop(token)) continue;
     RW_RETURN_IF_ERROR(WithContext(constraint->Accept(token), "resume_token_ids"));
   }
+  if (request.claimed) {
+    // An id that the model lacks is wrong, and so ends the output where it stands.
+    const auto unknown = [&](TokenId token) { return token < 0 || token >= engine.vocab_size; };
+    request.claimed->erase(std::ranges::find_if(*request.claimed, unknown), request.claimed->end());
+    generation->claimed_ = std::move(request.claimed);
+    generation->first_claimed_ = generation->size();
+  }
   if (constraint != nullptr) {
     generation->masks_ = std::make_shared<TokenMasks>(std::move(constraint), engine.vocab_size);
     generation->may_repeat_last = true;
@@ -97,6 +104,15 @@ bool Generation::AddDraft(TokenId token) {
   if (RoomForDrafts() <= 0 || IsStop(token)) return false;
   drafts.push_back(token);
   return true;
+}
+
+void Generation::DraftClaims(int most) {
+  const auto count =
+      std::min<int64_t>({most, kMaxStepClaims, sampler_.DraftsWithin(kMaxClaimEditBytes)});
+  const int64_t next = size() - first_claimed_;
+  for (int64_t i = next; i < std::min(next + count, std::ssize(*claimed_)); ++i) {
+    if (!AddDraft((*claimed_)[i])) return;
+  }
 }
 
 bool Generation::StartMasks(MaskWorkers& workers) {
@@ -139,7 +155,8 @@ SampleTask Generation::TaskAt(int index) {
 
 bool Generation::CanRunAhead(int end) const {
   if (ended_) return true;
-  return !pools() && (end < size() || (!finish_ && masks_ == nullptr && !sampler_.HasPenalties()));
+  if (pools() || (replays() && end >= size())) return false;
+  return end < size() || (!finish_ && masks_ == nullptr && !sampler_.HasPenalties());
 }
 
 void Generation::ExpectToken(int task) {
@@ -177,6 +194,7 @@ void Generation::Accept(int index, const SampleResult& result, Clock::time_point
   on_track_ = sampled_ < std::ssize(drafts) && drafts[sampled_] == result.token;
   ++sampled_;
   NotePromptDone();
+  if (replays()) return Update();  // its times are not an answer's
   if (last_token_time_) {
     observer_.OnNextToken(Seconds(now - *last_token_time_));
   } else {
@@ -190,7 +208,9 @@ void Generation::NoteOutput(TokenId token) {
   tokens.push_back(token);
   sampler_.Count(token);
   if (masks_ != nullptr) masks_->Note(token);
-  if (IsStop(token)) {
+  const int claim = size() - 1 - first_claimed_;
+  const bool departs = claimed_ && (claim >= std::ssize(*claimed_) || (*claimed_)[claim] != token);
+  if (IsStop(token) || departs) {
     finish_ = FinishReason::kStop;
   } else if (size() == max_size_) {
     finish_ = FinishReason::kLength;

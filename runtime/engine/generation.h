@@ -35,6 +35,9 @@ class Generation : public Sequence {
   int RoomForDrafts() const;
   // Returns false, and adds nothing, if the output would end with the token.
   bool AddDraft(TokenId token);
+  // Whether it has claimed tokens, which are then its only drafts.
+  bool replays() const { return claimed_.has_value(); }
+  void DraftClaims(int most);
 
   // Before the forward pass of a step that reaches the last token, and then before its sampling.
   // Returns whether masks are on their way.
@@ -93,6 +96,8 @@ class Generation : public Sequence {
   int masks_ready_ = 0;
   std::vector<TokenId> stop_tokens_;  // sorted
   int max_size_ = 0;
+  std::optional<std::vector<TokenId>> claimed_;
+  int first_claimed_ = 0;  // its index
   // The first prompt token that is still to be scored. Recomputed tokens are not scored again.
   int next_scored_ = 0;
   // In this step: the tokens that have been sampled, and whether a later result can be right.

@@ -29,7 +29,8 @@ Status OwnDrafts::Follow(const StepPlan& plan, const Generations& open, Batch ba
       guess = {};
     }
     for (int next = chunk.first + 1; next <= chunk.end(); ++next) {
-      if (next == generation.size() - 1 && is_worth_guessing && generation.RoomForDrafts() > 0) {
+      if (next == generation.size() - 1 && is_worth_guessing && !generation.replays() &&
+          generation.RoomForDrafts() > 0) {
         batch.output_rows.push_back(batch.rows());
         guessing_.push_back(&generation);
       }

@@ -22,6 +22,9 @@ inline constexpr int kMaxTopLogprobs = 20;
 // Of prompt and output together, when the context shifts.
 inline constexpr int kMaxHistoryTokens = 1 << 24;
 inline constexpr int kMaxCacheSaltBytes = 1024;
+// Of one request in a step. Each token may take a mask, and a copy of the edits to its logits.
+inline constexpr int kMaxStepClaims = 256;
+inline constexpr int64_t kMaxClaimEditBytes = 16 << 20;
 
 // Lets prompt and output outgrow the context: the oldest tokens after the first `keep` are dropped.
 struct ContextShift {
@@ -76,6 +79,9 @@ struct EngineRequest {
   // If set, nothing is generated: the answer is the prompt's pooled final hidden state.
   std::optional<models::Pooling> pooling;
   int second_text = INT_MAX;  // in a cross-encoder's pair, the index of its first token
+  // Output that is said to follow. The request gives what it would without, but many tokens in each
+  // step, and stops after the first token that is not the claimed one.
+  std::optional<std::vector<TokenId>> claimed;
 };
 
 struct PoolingInput {

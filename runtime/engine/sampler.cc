@@ -29,9 +29,9 @@ Sampler::Seen& Sampler::Find(TokenId token) {
   return entry->second;
 }
 
-bool Sampler::HasPenalties() const {
-  return params_.repetition_penalty != 1 || params_.presence_penalty != 0 ||
-         params_.frequency_penalty != 0;
+int64_t Sampler::DraftsWithin(int64_t bytes) const {
+  if (!HasPenalties()) return INT_MAX;
+  return bytes / int64_t{sizeof(LogitEdit)} / (std::ssize(edits_) + kMaxStepClaims);
 }
 
 void Sampler::Penalize(LogitEdit& edit, int outputs) const {

@@ -15,7 +15,9 @@ class Sampler {
   Sampler(SamplingParams params, std::span<const TokenId> prompt);
 
   // If not, a task does not depend on which tokens were output.
-  bool HasPenalties() const;
+  bool HasPenalties() const { return params_.HasPenalties(); }
+  // How many drafts' edits fit in so many bytes.
+  int64_t DraftsWithin(int64_t bytes) const;
   void Count(TokenId output);
   // For the output token that would follow `drafts`. Valid until Count is called, or Task is called
   // with as many drafts.

@@ -7,9 +7,6 @@
 namespace ropewalk::engine {
 namespace {
 
-// Prompts get this many tokens of a step however slow it is.
-constexpr int kLeastPromptTokens = 8;
-
 bool ComesFirst(const Sequence* a, const Sequence* b) {
   return std::tuple(b->rank, b->priority, a->arrival) <
          std::tuple(a->rank, a->priority, b->arrival);

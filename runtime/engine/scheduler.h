@@ -14,6 +14,9 @@
 
 namespace ropewalk::engine {
 
+// Prompts get this many tokens of a step however slow it is.
+inline constexpr int kLeastPromptTokens = 8;
+
 struct StepPlan {
   // A run of a sequence's tokens, and perhaps its drafts, whose pages are ready for them.
   struct Chunk {

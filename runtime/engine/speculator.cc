@@ -27,25 +27,47 @@ Speculator::Speculator(LoadedModel& model, const Generations& open, EngineObserv
                        relative_size * (fixed_cost_ + 1));
 }
 
-Status Speculator::Propose(StepPlan& plan, Scheduler& scheduler) {
-  if (!active() || plan.rows() == max_batch_tokens_) return OkStatus();
-  DraftBudget budget(fixed_cost_, plan.rows());
-  std::vector<Generation*> undrafted;
-  for (const StepPlan::Chunk& chunk : plan.chunks) {
-    Generation& generation = *open_.at(chunk.sequence->id);
-    if (generation.gap() > 1 || generation.RoomForDrafts() <= 0) continue;
-    if (prompt_lookup_) LookUp(generation, budget);
-    if (own_drafts_ && generation.drafts.empty()) own_drafts_->Propose(generation, budget);
-    if (generation.drafts.empty()) undrafted.push_back(&generation);
-  }
-  if (draft_model_) RW_RETURN_IF_ERROR(draft_model_->Propose(undrafted, budget));
+Status Speculator::Propose(StepPlan& plan, Scheduler& scheduler, int stream_rows) {
+  if (plan.rows() == max_batch_tokens_) return OkStatus();
+  ProposeClaims(plan, stream_rows);
+  if (active()) RW_RETURN_IF_ERROR(ProposeGuesses(plan));
   for (StepPlan::Chunk& chunk : plan.chunks) {
     std::vector<TokenId>& drafts = chunk.sequence->drafts;
     if (drafts.empty()) continue;
     scheduler.Extend(chunk, static_cast<int>(drafts.size()));
-    drafts.resize(chunk.tokens - 1);
+    drafts.resize(chunk.end() - chunk.sequence->size());
   }
   return OkStatus();
+}
+
+// Claims are as much work as prompts, so beside streams they too get only what those can bear.
+void Speculator::ProposeClaims(const StepPlan& plan, int stream_rows) {
+  std::vector<Generation*> replaying;
+  bool has_streams = false;
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    Generation& generation = *open_.at(chunk.sequence->id);
+    if (chunk.end() < generation.size()) continue;
+    if (generation.replays()) replaying.push_back(&generation);
+    has_streams |= !generation.replays();
+  }
+  const int rows = has_streams ? std::min(stream_rows, max_batch_tokens_) : max_batch_tokens_;
+  const int room = std::max(rows - plan.rows(), kLeastPromptTokens);
+  for (Generation* generation : replaying) {
+    generation->DraftClaims(DivideUp(room, static_cast<int>(replaying.size())));
+  }
+}
+
+Status Speculator::ProposeGuesses(const StepPlan& plan) {
+  DraftBudget budget(fixed_cost_, plan.rows());
+  std::vector<Generation*> undrafted;
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    Generation& generation = *open_.at(chunk.sequence->id);
+    if (generation.replays() || generation.gap() > 1 || generation.RoomForDrafts() <= 0) continue;
+    if (prompt_lookup_) LookUp(generation, budget);
+    if (own_drafts_ && generation.drafts.empty()) own_drafts_->Propose(generation, budget);
+    if (generation.drafts.empty()) undrafted.push_back(&generation);
+  }
+  return draft_model_ ? draft_model_->Propose(undrafted, budget) : OkStatus();
 }
 
 void Speculator::LookUp(Generation& generation, DraftBudget& budget) {
@@ -62,6 +84,7 @@ void Speculator::LookUp(Generation& generation, DraftBudget& budget) {
 
 void Speculator::Review(const StepPlan::Chunk& chunk) {
   Generation& generation = *open_.at(chunk.sequence->id);
+  if (generation.replays()) return generation.drafts.clear();
   int accepted = 0;
   if (!generation.drafts.empty()) {
     const auto output = std::span(generation.tokens).subspan(chunk.first + 1);

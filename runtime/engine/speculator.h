@@ -17,8 +17,9 @@ class Speculator {
 
   bool active() const { return prompt_lookup_ || draft_model_ || own_drafts_; }
 
-  // Gives drafts to the plan's sequences, and lengthens their chunks.
-  Status Propose(StepPlan& plan, Scheduler& scheduler);
+  // Gives drafts to the plan's sequences, and lengthens their chunks. `stream_rows` is as in
+  // Scheduler::Plan.
+  Status Propose(StepPlan& plan, Scheduler& scheduler, int stream_rows);
   // Right after the step.
   Status Follow(const StepPlan& plan, Batch batch) {
     return own_drafts_ ? own_drafts_->Follow(plan, open_, std::move(batch)) : OkStatus();
@@ -31,6 +32,8 @@ class Speculator {
   int draft_pages_used() const { return draft_model_ ? draft_model_->pages_used() : 0; }
 
  private:
+  void ProposeClaims(const StepPlan& plan, int stream_rows);
+  Status ProposeGuesses(const StepPlan& plan);
   void LookUp(Generation& generation, DraftBudget& budget);
 
   const Generations& open_;

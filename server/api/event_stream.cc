@@ -29,6 +29,17 @@ int64_t BytesOfChoice(const engine::EngineRequest& request) {
              int64_t{sizeof(SpelledLogprob)};
 }
 
+// What the engine keeps for one step's claimed tokens.
+int64_t BytesOfClaim(const engine::EngineRequest& request, int vocab_size) {
+  const int64_t tokens = std::min<int64_t>(std::ssize(*request.claimed), engine::kMaxStepClaims);
+  const int64_t mask = request.constraint != nullptr ? vocab_size / 8 : 0;
+  const int64_t edits = std::ssize(request.prompt) + std::ssize(request.resumed) +
+                        std::ssize(*request.claimed) + std::ssize(request.sampling.logit_bias) +
+                        std::ssize(request.sampling.suppressed);
+  const int64_t edit_bytes = request.sampling.HasPenalties() ? edits * kBytesPerToken : 0;
+  return tokens * mask + std::min(tokens * edit_bytes, engine::kMaxClaimEditBytes);
+}
+
 }  // namespace
 
 EventStream::EventStream(TaskPool& readers, metrics::Metrics& metrics, access::CallMemory memory)
@@ -61,7 +72,11 @@ Status EventStream::Start(registry::ModelHandle model, const GenerationRequest& 
   for (int i = 0; i < request.n && status.ok(); ++i) {
     plan.sampling.choice = i;
     if (!request.resume_choices.empty()) plan.resumed = request.resume_choices[i];
-    status = Submit(whole, request.stop);
+    if (!request.claimed.empty()) {
+      plan.claimed = request.claimed[i];
+      status = memory_.Hold(BytesOfClaim(plan, model_->info().vocab_size));
+    }
+    if (status.ok()) status = Submit(whole, request.stop);
     plan.prompt_logprobs_from.reset();  // the same for every choice
   }
   if (status.ok()) metrics_.AddPromptTokens(usage_.prompt_tokens);

@@ -51,6 +51,7 @@ struct GenerationRequest {
   bool prompt_logprobs = false;
   std::vector<TokenId> resume_token_ids;
   std::vector<std::vector<TokenId>> resume_choices;
+  std::vector<std::vector<TokenId>> claimed;  // empty, or EngineRequest's for each choice
   std::string fingerprint;
   int priority = 0;
   Clock::time_point deadline = Clock::time_point::max();
@@ -67,6 +68,9 @@ struct GenerationRequest {
   // About what a copy takes, without the prompt and resumed tokens.
   size_t SettingsBytes() const;
 };
+
+// JSON has no infinity, so OpenAI writes this.
+inline constexpr float kLeastJsonLogprob = -9999;
 
 struct SpelledLogprob {
   TokenId id = 0;

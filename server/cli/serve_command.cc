@@ -93,7 +93,10 @@ Command ServeCommand() {
 
 StatusOr<ropewalk::cli::LocalServer> StartLocalServer(
     const ropewalk::cli::LocalServerOptions& options) {
-  Flags flags = {{"model", options.model}, {"quantize", options.quantize}};
+  Flags flags = {{"model", options.model},
+                 {"quantize", options.quantize},
+                 {"kv-type", options.kv_type},
+                 {"device", options.device}};
   if (options.threads) flags["threads"] = std::to_string(*options.threads);
   if (options.max_context) flags["max-context"] = std::to_string(*options.max_context);
   RW_ASSIGN_OR_RETURN(const Settings settings, ResolveSettings(flags));

@@ -141,7 +141,8 @@ Service GenerationService() {
            OneMessage("Tokenize", Access::kUser, AnswerWithModel<v1::TokenizeRequest>),
            OneMessage("Detokenize", Access::kUser, AnswerWithModel<v1::DetokenizeRequest>),
            OneMessage("Embed", Access::kUser, ServeEmbed),
-           OneMessage("Rerank", Access::kUser, ServeRerank)}};
+           OneMessage("Rerank", Access::kUser, ServeRerank),
+           OneMessage("Verify", Access::kUser, ServeVerify)}};
 }
 
 }  // namespace ropewalk::server::rpc

@@ -5,6 +5,7 @@
 #include "ropewalk/v1/generation.pb.h"
 #include "server/api/embedding_request.h"
 #include "server/api/generation_request.h"
+#include "server/api/verification.h"
 #include "server/grpc/call.h"
 #include "server/registry/served_model.h"
 
@@ -25,5 +26,13 @@ StatusOr<api::EmbeddingRequest> ParseRerank(const Payload& payload);
 
 void ServeEmbed(const Call& call, const Payload& request);
 void ServeRerank(const Call& call, const Payload& request);
+
+struct Verification {
+  api::Claim claim;
+  std::vector<api::GenerationRequest> requests;  // that replay it, one for each prompt
+};
+
+StatusOr<Verification> ParseVerify(const Payload& payload);
+void ServeVerify(const Call& call, const Payload& request);
 
 }  // namespace ropewalk::server::rpc

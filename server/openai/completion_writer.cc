@@ -36,7 +36,7 @@ CompletionWriter::CompletionWriter(JsonView body, const Names& names)
       streams_usage_(body["stream_options"]["include_usage"].Bool().value_or(false)),
       with_token_ids_(body["return_token_ids"].Bool().value_or(false)) {}
 
-float CompletionWriter::Finite(float logprob) { return std::max(logprob, -9999.0F); }
+float CompletionWriter::Finite(float logprob) { return std::max(logprob, api::kLeastJsonLogprob); }
 
 std::string CompletionWriter::Events(size_t prompt, const api::GenerationEvent& event) {
   if (event.header) header_ = *event.header;

@@ -33,7 +33,6 @@ class CompletionWriter : public rest::AnswerWriter {
   virtual JsonText ChoiceMembers(size_t prompt, size_t index, const api::ChoicePiece& piece,
                                  bool streamed) = 0;
 
-  // JSON has no infinity, so OpenAI writes -9999.
   static float Finite(float logprob);
 
  private:

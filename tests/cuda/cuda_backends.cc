@@ -1,3 +1,4 @@
+#include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "tests/kernels/conformance.h"
 
@@ -5,6 +6,7 @@ namespace ropewalk::kernels {
 
 std::vector<std::unique_ptr<Backend>> BackendsUnderTest(int threads) {
   std::vector<std::unique_ptr<Backend>> backends;
+  backends.push_back(cpu::MakeCpuBackend(threads).value());
   backends.push_back(cuda::MakeBackend({.threads = threads}).value());
   return backends;
 }

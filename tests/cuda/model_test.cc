@@ -7,11 +7,36 @@
 namespace ropewalk {
 namespace {
 
+constexpr int kContext = 160;
+
+void ExpectTheCpusBits(const MemoryCheckpoint& model, DType kv_type, int prompt) {
+  SCOPED_TRACE(Info(kv_type).name);
+  engine::EngineOptions options = {.device = "cpu", .max_context = kContext, .kv_type = kv_type};
+  const auto cpu = engine::Engine::Load(model, options).value();
+  options.make_backend = [] { return kernels::cuda::MakeBackend({}); };
+  const auto gpu = engine::Engine::Load(model, options).value();
+  EXPECT_EQ(gpu->info().fingerprint, cpu->info().fingerprint);
+  check::Random random(3);
+  const engine::EngineRequest requests[] = {
+      {.prompt = RandomTokens(random, prompt),
+       .sampling = {.top_p = 0.9F, .seed = 4},
+       .max_tokens = 3,
+       .top_logprobs = 5,
+       .prompt_logprobs_from = 1},
+      {.prompt = RandomTokens(random, 5), .pooling = models::Pooling::kMean}};
+  for (const engine::EngineRequest& request : requests) {
+    const Answer found = Generate(*gpu, request);
+    ASSERT_EQ(found.end.status(), OkStatus());
+    ASSERT_FALSE(found.AllBits().empty());
+    EXPECT_EQ(found.AllBits(), Generate(*cpu, request).AllBits());
+  }
+}
+
 class CudaModel : public testing::TestWithParam<RandomModelShape> {
  protected:
   std::unique_ptr<engine::Engine> OnGpu(engine::EngineOptions options, bool graphs = true,
                                         engine::EngineObserver* observer = nullptr) const {
-    options.max_context = 160;
+    options.max_context = kContext;
     options.make_backend = [graphs] { return kernels::cuda::MakeBackend({.graphs = graphs}); };
     return engine::Engine::Load(model_, options, observer).value();
   }
@@ -20,32 +45,28 @@ class CudaModel : public testing::TestWithParam<RandomModelShape> {
   check::Random random_{3};
 };
 
-// A log-probability is a logit less a constant of its row. With quantized weights, a last-bit
-// difference can move an activation to the next int8 code, which is what sets that tolerance.
-TEST_P(CudaModel, LogprobsMatchTheCpuBackend) {
-  const engine::EngineRequest request = {.prompt = RandomTokens(random_, 140),
-                                         .max_tokens = 0,
-                                         .top_logprobs = 5,
-                                         .prompt_logprobs_from = 1};
-  for (const DType kv_type : {DType::kF16, DType::kF32}) {
-    const Answer expected = Generate(
-        *engine::Engine::Load(model_, {.device = "cpu", .kv_type = kv_type}).value(), request);
-    const Answer found = Generate(*OnGpu({.kv_type = kv_type}), request);
-    ASSERT_EQ(found.end.status(), OkStatus());
-    ASSERT_EQ(found.prompt.size(), 139);
-    const double tolerance = IsQuantized(GetParam().types[0]) ? 0.25
-                             : kv_type == DType::kF16         ? 0.02
-                                                              : 1e-4;
-    double squares = 0;
-    for (size_t i = 0; i < found.prompt.size(); ++i) {
-      EXPECT_NEAR(found.prompt[i].logprob, expected.prompt[i].logprob, tolerance) << i;
-      squares += std::pow(found.prompt[i].logprob - expected.prompt[i].logprob, 2);
-      for (int rank = 0; rank < 5; ++rank) {
-        EXPECT_NEAR(found.prompt[i].top[rank].logprob, expected.prompt[i].top[rank].logprob,
-                    tolerance);
-      }
-    }
-    EXPECT_LT(std::sqrt(squares / 139), tolerance / 4);
+TEST_P(CudaModel, TokensLogprobsAndEmbeddingsAreTheCpusToTheBit) {
+  for (const DType kv_type : {DType::kF16, DType::kF32, DType::kQ8_0}) {
+    ExpectTheCpusBits(model_, kv_type, /*prompt=*/130);
+  }
+}
+
+TEST_P(CudaModel, PagesSavedByOneDeviceAreHitByTheOther) {
+  // A recurrent state is saved some way before the prompt's end.
+  const engine::EngineRequest request = {
+      .prompt = RandomTokens(random_, 60), .max_tokens = 2, .logprobs = true};
+  for (const bool cpu_first : {false, true}) {
+    const TemporaryFolder folder;
+    const engine::EngineOptions options = {
+        .device = "cpu", .max_context = kContext, .spill_folder = folder.path};
+    const auto answer_on = [&](bool cpu) {
+      return Generate(*(cpu ? engine::Engine::Load(model_, options).value() : OnGpu(options)),
+                      request);
+    };
+    const Answer computed = answer_on(cpu_first);
+    const Answer restored = answer_on(!cpu_first);
+    EXPECT_EQ(restored.cached_tokens, 32);
+    EXPECT_EQ(restored.AllBits(), computed.AllBits());
   }
 }
 
@@ -87,6 +108,27 @@ TEST_P(CudaModel, BatchedWithGraphsEqualsAloneWithout) {
 
 INSTANTIATE_TEST_SUITE_P(Models, CudaModel, testing::ValuesIn(EveryKindOfModel()),
                          [](const auto& test) { return test.param.TestName(); });
+
+class CudaWeights : public testing::TestWithParam<DTypeInfo> {};
+
+TEST_P(CudaWeights, AModelOfThisTypeGivesTheCpusBits) {
+  const int size = std::max(GetParam().block_size, 32);
+  const MemoryCheckpoint model = RandomModel({.architecture = "qwen3moe",
+                                              .types = {GetParam().type},
+                                              .layers = 1,
+                                              .width = size,
+                                              .hidden = size,
+                                              .heads = 2,
+                                              .kv_heads = 1,
+                                              .head_dim = size / 2});
+  for (const DType kv_type : {DType::kF16, DType::kF32, DType::kQ8_0}) {
+    ExpectTheCpusBits(model, kv_type, /*prompt=*/4);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Models, CudaWeights,
+                         testing::ValuesIn(AllDTypes().begin(), AllDTypes().end()),
+                         [](const auto& test) { return std::string(test.param.name); });
 
 }  // namespace
 }  // namespace ropewalk

@@ -18,36 +18,39 @@ from tests.e2e.support.tiny_model import write_tiny_model
 CUDA = Path(__file__).parents[2] / "kernels" / "cuda"
 MATMUL, ATTENTION = "*/MatMul.*/Q4_K", "*/Attention.*/4Over1By64F16"
 
+# The file that is built for a bug in a header.
+USERS = {"matmul_kernels.h": "matmul_quantized.cu", "attention_stages.h": "attention.cu"}
+
 # A file, a piece of it, what takes its place, and the tests to run.
 BUGS = {
     "dropped barrier before the segments' sums are read": (
-        "model/matmul_quantized.cu",
+        "model/matmul_kernels.h",
         "sums[i / 4][i % 4];\n  __syncthreads();",
         "sums[i / 4][i % 4];",
         MATMUL,
     ),
     "missing copy wait": (
-        "model/matmul_quantized.cu",
+        "model/matmul_kernels.h",
         "WaitForCopies();",
-        "if (chunk + 1 == p.chunks) WaitForCopies();",
+        "if (chunk + 1 == chunks) WaitForCopies();",
         MATMUL,
     ),
     "copy into the stage in use": (
-        "model/matmul_quantized.cu",
+        "model/matmul_kernels.h",
         "stages[(chunk + 1) % 2]",
         "stages[chunk % 2]",
         MATMUL,
     ),
     "wrong fragment index": (
         "model/matmul_quantized.cu",
-        "scales_[g][i / 2]",
-        "scales_[g][i % 2]",
+        "scales[g][i / 2]",
+        "scales[g][i % 2]",
         MATMUL,
     ),
     "sum order that depends on the batch": (
-        "model/matmul_quantized.cu",
-        "Min(chunk + p.segment_chunks(), p.chunks)",
-        "p.chunks",
+        "model/matmul_kernels.h",
+        "Min(chunk + SegmentChunks(chunks), chunks)",
+        "chunks",
         MATMUL,
     ),
     "misaligned load": (
@@ -58,21 +61,44 @@ BUGS = {
     ),
     "row padding read as data": (
         "model/matmul_floats.cu",
-        "column + i < p.x.width ? x.values[i] : 0.0F",
-        "x.values[i]",
+        "if (column + i < p.columns) sums",
+        "sums",
         "*/MatMul.*/F16",
     ),
     "out-of-range page": (
-        "model/attention.cu",
-        "work.run, first, blockIdx.y",
-        "work.run, first + kPageTokens, blockIdx.y",
+        "model/attention_stages.h",
+        "segment.start + page * kPageTokens",
+        "segment.start + (page + 1) * kPageTokens",
         ATTENTION,
     ),
-    "stale values multiplied by zero": ("model/attention.cu", "end - first_slot", "8", ATTENTION),
+    "stale values multiplied by zero": (
+        "model/attention.cu",
+        "Mask</*kKeys=*/false>(seen_, page, values);",
+        "",
+        ATTENTION,
+    ),
+    "stage read before it has arrived": (
+        "model/attention_stages.h",
+        "    WaitForEarlierGroups();",
+        "",
+        ATTENTION,
+    ),
+    "weights that are not rounded to integers": (
+        "model/attention.cu",
+        "NearestCode(pair[0], scale.inverse)",
+        "pair[0] * scale.inverse",
+        ATTENTION,
+    ),
+    "square that is fused into its sum": (
+        "model/norm.cu",
+        "squares += (x[i] - mean) * (x[i] - mean)",
+        "squares = fmaf(x[i] - mean, x[i] - mean, squares)",
+        "*ASoundDevice*",
+    ),
     "causal mask off by one": (
         "model/attention.cu",
-        "i < seen.end ?",
-        "i <= seen.end ?",
+        "slot < end ? score",
+        "slot <= end ? score",
         ATTENTION,
     ),
     "dropped barrier between rotation and store": (
@@ -87,7 +113,12 @@ BUGS = {
         "if (!is_key || Thread() >= p.rope.angles.width / 2) return;",
         ATTENTION,
     ),
-    "too little shared memory": ("model/norm.cu", "sizeof(Slots)", "sizeof(float)", "Normalize.*"),
+    "too little shared memory": (
+        "model/norm.cu",
+        "sizeof(LongSumSlots)",
+        "sizeof(float)",
+        "Normalize.*",
+    ),
     "dropped barrier after clearing the histogram": (
         "model/sample.cu",
         "scratch.bins[bin] = {};\n      __syncthreads();",
@@ -149,15 +180,18 @@ def replace_argument(command, flag, value):
 
 def build_with(source, text, folder):
     """Links copies of simt_test and the plug-in in which `text` stands in for the file."""
-    (folder / source.name).write_text(text)
+    edited = folder / source.relative_to(CUDA.parents[1])
+    edited.parent.mkdir(parents=True)
+    edited.write_text(text)
+    source = source.with_name(USERS.get(source.name, source.name))
     entries = json.loads((BIN.parent / "compile_commands.json").read_text())
     (entry,) = [
         e for e in entries if e["file"] == str(source) and "ropewalk_simt.dir" in e["command"]
     ]
     compile_ = shlex.split(entry["command"])
-    replace_argument(compile_, "-c", folder / source.name)
+    replace_argument(compile_, "-c", edited if edited.name == source.name else source)
     replace_argument(compile_, "-o", folder / "bug.o")
-    run([*compile_, "-w"])
+    run([*compile_, "-w", "-iquote", folder])
 
     for program in "simt_test", "libsimt_plugin.so":
         listing = subprocess.check_output(

@@ -2,7 +2,7 @@
 
 import re
 
-import numpy as np
+import pytest
 from huggingface_hub import snapshot_download
 
 from tests.e2e.support.model_files import succeed
@@ -11,7 +11,8 @@ from tests.e2e.support.serving import ANY_GPU, Server, environment
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 
 
-def test_smollm2_answers_on_the_cpu_and_through_cuda():
+@pytest.mark.parametrize("weights", [(), ("--quantize", "q4_k_m")], ids=["bf16", "q4_k_m"])
+def test_smollm2_gives_the_same_bits_on_the_cpu_and_through_cuda(weights):
     folder = snapshot_download(
         "HuggingFaceTB/SmolLM2-135M-Instruct",
         allow_patterns=["*.json", "*.txt", "model.safetensors"],
@@ -19,12 +20,13 @@ def test_smollm2_answers_on_the_cpu_and_through_cuda():
     widest = re.search(r"usable cores, ([\w-]+)", succeed("doctor", env=environment()))[1]
     answers = {}
     for device in "cpu", "cuda":
-        flags = "--quantize", "q8_0", "--max-context", 256, "--threads", 2, "--device", device
+        flags = *weights, "--max-context", 256, "--threads", 2, "--device", device
         with Server(folder, *flags, env=ANY_GPU, client_options={"timeout": 900}) as server:
             info = server.client.server_info()
             assert info.simd_target == widest if device == "cpu" else info.device == "cuda:0"
             answers[device] = server.client.generate(
-                messages=QUESTION, max_tokens=7, temperature=0, logprobs=True
+                messages=QUESTION, max_tokens=7, temperature=0, top_logprobs=5
             )
     assert answers["cpu"].text == answers["cuda"].text == "The capital of France is Paris."
-    np.testing.assert_allclose(answers["cuda"].logprobs, answers["cpu"].logprobs, atol=0.25)
+    assert answers["cuda"].choices == answers["cpu"].choices
+    assert answers["cuda"].fingerprint == answers["cpu"].fingerprint

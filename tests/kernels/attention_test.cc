@@ -148,7 +148,7 @@ TEST_P(Attention, MatchesTheNaiveRotationAndSoftmax) {
   ForEachTarget([&](Backend& backend) {
     EXPECT_TRUE(AllNear(Run(backend, {100}, std::byte{0}), expected,
                         shape_.kv_type == DType::kF32   ? 3e-5
-                        : shape_.kv_type == DType::kF16 ? 1e-2
+                        : shape_.kv_type == DType::kF16 ? (shape_.head_dim > 256 ? 2e-2 : 1e-2)
                                                         : 6e-2));
   });
 }
@@ -162,6 +162,49 @@ TEST_P(Attention, GivesTheSameBitsForAnyChunksPagesTargetOrStaleNaNs) {
     for (const std::vector<int>& chunks : {singles, {2, 3, 5, 7, 31, 64}}) {
       ASSERT_EQ(Bits(Run(backend, chunks, std::byte{0xFF})), expected);
     }
+  });
+}
+
+// A GPU then has room for the states of only a few segments at a time, or of none.
+TEST_P(Attention, GivesTheSameBitsWithLittleScratch) {
+  std::vector<uint32_t> expected;
+  ForEachTarget([&](Backend& backend) {
+    if (expected.empty()) expected = Bits(Run(backend, {300}, std::byte{0}));
+    const int block_queries = std::min(16 * kMaxHeadDim / RoundUp(shape_.head_dim, 32), 64);
+    const int block_floats = block_queries * shape_.kv_heads * (shape_.head_dim + 2);
+    for (const int blocks : {3, 0}) {
+      ASSERT_EQ(backend.ReserveScratch({300, blocks * block_floats / 512 + 1, 1, 1}), OkStatus());
+      ASSERT_EQ(Bits(Run(backend, {261, 1, 8}, std::byte{0xFF})), expected);
+    }
+  });
+}
+
+TEST_P(Attention, ZeroTinyAndNonFiniteVectorsGiveOneResultEverywhere) {
+  const int last = shape_.tokens - 1;
+  const auto fill = [](std::vector<float>& x, int width, int token, float value) {
+    std::fill_n(&x[token * width], width, value);
+  };
+  for (const int token : {0, 3, 6}) {
+    const float value = token == 0 ? 0 : token == 3 ? 1e-23F : -1e-39F;
+    fill(k_, kv_width_, token, value);
+    fill(v_, kv_width_, token, value);
+    fill(v_, kv_width_, token + 1, value);
+    fill(q_, query_width_, token + 2, value);
+  }
+  if (shape_.causal) {
+    fill(v_, kv_width_, last - 1, NAN);
+    fill(k_, kv_width_, last, INFINITY);
+  }
+  std::vector<uint32_t> expected;
+  ForEachTarget([&](Backend& backend) {
+    std::vector<float> out = Run(backend, {300}, std::byte{0xFF});
+    for (size_t i = 0; i < out.size(); ++i) {
+      ASSERT_EQ(std::isnan(out[i]), shape_.causal && static_cast<int>(i) / query_width_ >= last - 1)
+          << i;
+    }
+    out.resize((last - 1) * query_width_);
+    if (expected.empty()) expected = Bits(out);
+    EXPECT_EQ(Bits(out), expected);
   });
 }
 

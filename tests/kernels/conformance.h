@@ -1,5 +1,5 @@
 // The conformance suite runs on whichever backends its program supplies: each instruction set of
-// this CPU, the CUDA backend under the SIMT executor, or a GPU.
+// this CPU, the CUDA backend under the SIMT executor, or a GPU. Those two have the CPU beside them.
 #pragma once
 
 #include <gtest/gtest.h>

@@ -118,6 +118,21 @@ TEST_P(MatMul, ATokenGetsTheSameBitsInAnyBatchOnAnyTarget) {
   }
 }
 
+// One value holds nearly all of a chunk's length, or all are equal, or they are too small to scale.
+TEST_P(MatMul, OddActivationsGetTheSameBitsOnAnyTarget) {
+  const StoredMatrix weights(random_, GetParam(), 5, Columns());
+  std::vector<float> x = check::Normal(random_, Columns());
+  for (int i = 0; i < Columns(); i += 200) x[i] *= 300;
+  for (const float value : {0.0F, -0.0F, 1.0F, 1e-16F, 1e-23F, 1e-31F, -1e-40F, 1e17F})
+    x.insert(x.end(), Columns(), value);
+  std::vector<uint32_t> expected;
+  ForEachTarget([&](Backend& backend) {
+    const std::vector<uint32_t> found = Bits(Multiply(backend, weights.LoadOn(backend), x));
+    if (expected.empty()) expected = found;
+    EXPECT_EQ(found, expected);
+  });
+}
+
 TEST_P(MatMul, ANonFiniteActivationSpoilsItsOwnTokenAlone) {
   const StoredMatrix weights(random_, GetParam(), 5, Columns());
   for (const float bad : {NAN, INFINITY}) {
@@ -144,13 +159,14 @@ TEST_P(MatMul, EmbeddingReadsBackExactlyWhatIsHeld) {
   });
 }
 
-TEST_P(MatMul, LongRowsGetTheSameBitsInAnyBatch) {
+TEST_P(MatMul, LongRowsGetTheSameBitsInAnyBatchOnAnyTarget) {
   const StoredMatrix weights(random_, GetParam(), 16, Columns() + 3840);
   const std::vector<float> x = check::Normal(random_, 66 * weights.columns);
+  std::vector<float> all;
   ForEachTarget([&](Backend& backend) {
     const Matrix matrix = weights.LoadOn(backend);
-    const std::vector<float> all = Multiply(backend, matrix, x);
-    for (const int tokens : {1, 20}) {
+    if (all.empty()) all = Multiply(backend, matrix, x);
+    for (const int tokens : {1, 20, 66}) {
       EXPECT_EQ(Bits(Multiply(backend, matrix, std::span(x).last(tokens * weights.columns))),
                 Bits(std::span(all).last(tokens * 16)));
     }

@@ -91,6 +91,42 @@ TEST_F(Executor, FreshMemoryIsPoisonAndACopyArrivesOnlyAtItsWait) {
   EXPECT_EQ(NaNs(), 16);
 }
 
+TEST_F(Executor, WaitingForEarlierGroupsLeavesTheLatest) {
+  cudaMemsetAsync(data_, 0, sizeof(Slots), nullptr);
+  const auto copy_two = [](Params p) {
+    if (Thread() > 0) return;
+    float* shared = Shared<Slots>().values;
+    for (const int first : {0, 4}) {
+      StartCopy16(shared + first, p.data);
+      CloseCopyGroup();
+    }
+    WaitForEarlierGroups();
+    const float arrived[] = {shared[0], shared[4]};
+    WaitForCopies();
+    std::ranges::copy(arrived, p.data);
+  };
+  ASSERT_EQ(Run(copy_two), "");
+  EXPECT_EQ(result_.values[0], 0);
+  EXPECT_TRUE(std::isnan(result_.values[1]));
+}
+
+// Each sum has 16 terms of kA / 2 * kB, whose signs alternate, and starts from kC / 2.
+template <int kA, int kB, int kC>
+void MultiplyHalves(Params /*p*/) {
+  const uint32_t a = ToHalves(kA / 2.0F, -kA / 2.0F);
+  float sums[4] = {0, kC / 2.0F, 0, 0};
+  MmaHalves(sums, {{a, a, a, a}}, ToHalves(kB, kB), ToHalves(kB, kB));
+}
+
+TEST_F(Executor, AFloatMmaTakesOnlyWhatNoTensorCoreWouldRound) {
+  EXPECT_EQ(Run(MultiplyHalves<2048, 1023, 32766>), "");
+  EXPECT_THAT(Run(MultiplyHalves<2048, 1023, 32768>), HasSubstr("could reach 2^24"));
+  EXPECT_THAT(Run(MultiplyHalves<2048, 1024, 0>), HasSubstr("could reach 2^24"));
+  EXPECT_THAT(Run(MultiplyHalves<3, 1, 0>), HasSubstr("no integer"));
+  EXPECT_THAT(Run(MultiplyHalves<2, 1, 1>), HasSubstr("no integer"));
+  EXPECT_THAT(Run(MultiplyHalves<0, 70000, 0>), HasSubstr("no integer"));
+}
+
 TEST_F(Executor, ReportsDivergence) {
   EXPECT_THAT(Run([](Params) {
                 if (Warp() == 0) __syncthreads();

@@ -90,8 +90,11 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
     }
     engine::EngineRequest request =
         kind == 4 ? requests[earlier] : RandomRequest(random, prompt, alone->info());
+    request.claimed.reset();
     request.sampling.choice = kind == 4 ? i : 0;
     expected.push_back(Generate(*alone, request));
+    // Claims of the right output change only how many tokens a step yields.
+    if (i % 4 == 3 && !request.pooling) request.claimed = expected.back().ids();
     requests.push_back(std::move(request));
   }
 

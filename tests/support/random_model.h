@@ -11,7 +11,7 @@ namespace ropewalk {
 
 class MemoryCheckpoint : public formats::Checkpoint {
  public:
-  // Replaces a tensor of the same name.
+  // Replaces a tensor of the same name. A type that cannot be written gets random blocks.
   void Put(const formats::TensorInfo& tensor, std::span<const float> values);
   void Erase(const std::string& name);
   std::vector<float> Values(const std::string& name) const;

@@ -1,4 +1,4 @@
-// The CLI's client commands: generate, chat, tokenize and bench.
+// The CLI's client commands: generate, chat, tokenize, verify and bench.
 #pragma once
 
 #include <functional>
@@ -22,6 +22,8 @@ struct LocalServerOptions {
   std::optional<std::string> quantize;
   std::optional<int> threads;
   std::optional<int> max_context;
+  std::optional<std::string> kv_type;
+  std::optional<std::string> device;
 };
 
 // A server inside this process.

@@ -38,6 +38,8 @@ void ConnectionFlags::AddTo(std::vector<Option>& options) {
        {"--quantize", &quantize, "With --model: convert the weights to this type"},
        {"--threads", &threads, "With --model: compute threads"},
        {"--max-context", &max_context, "With --model: tokens of prompt and output together"},
+       {"--kv-type", &kv_type, "With --model: f16, f32 or q8_0"},
+       {"--device", &device, "With --model: auto, cpu, cuda or cuda:N"},
        {"--model-name", &model_name, "The model that requests name (default: the server's own)"},
        {"--wait", &wait_seconds, "Wait up to this many seconds for the server to be ready"},
        {"--timeout", &timeout_seconds, "Give up on a request after this many seconds"},
@@ -65,6 +67,8 @@ Status ConnectionFlags::Check() const {
   if (!model && (quantize || threads || max_context)) {
     return InvalidArgument("--quantize, --threads and --max-context go with --model");
   }
+  if (!model && (kv_type || device))
+    return InvalidArgument("--kv-type and --device go with --model");
   return OkStatus();
 }
 
@@ -87,8 +91,8 @@ StatusOr<Connection> ConnectionFlags::Connect(const LocalServerFactory& start_lo
   CallOptions call;
   if (timeout_seconds) call.timeout = Seconds(*timeout_seconds);
   if (model) {
-    RW_ASSIGN_OR_RETURN(LocalServer started,
-                        start_local_server({*model, quantize, threads, max_context}));
+    RW_ASSIGN_OR_RETURN(LocalServer started, start_local_server({*model, quantize, threads,
+                                                                 max_context, kv_type, device}));
     return Connection{std::move(started.owner), Client(std::move(started.channel), *model), call};
   }
 

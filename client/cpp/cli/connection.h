@@ -34,6 +34,8 @@ struct ConnectionFlags {
   std::optional<std::string> quantize;
   std::optional<int> threads;
   std::optional<int> max_context;
+  std::optional<std::string> kv_type;
+  std::optional<std::string> device;
   std::string model_name;
   std::optional<double> wait_seconds;
   std::optional<double> timeout_seconds;

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kMostThreads = AttentionWarps(32) * kWarp;
 constexpr int kFoldThreads = 128;
+// Segments whose states are loaded together, so that a fold does not wait for each in turn.
+constexpr int kFoldsAtOnce = 16;
 
 struct Params {
   AttentionArgs args;
@@ -303,7 +305,7 @@ __global__ void __launch_bounds__(kMostThreads, 2) AttentionKernel(Params p) {
 }
 
 // A block takes one query of one KV head.
-__global__ void FoldSegmentsKernel(Params p) {
+__global__ void __launch_bounds__(kFoldThreads, 1) FoldSegmentsKernel(Params p) {
   const AttentionWork work = p.work[blockIdx.x];
   const int head_dim = p.args.kv.head_dim;
   const int i = blockIdx.z;
@@ -317,10 +319,22 @@ __global__ void FoldSegmentsKernel(Params p) {
       folding = {earlier[head_dim], earlier[head_dim + 1]};
       total = earlier[dim];
     }
-    for (int n = 0; n < work.end_segment - work.first_segment; ++n) {
-      const float* stored = StoredState(p.args, work, work.states, n, i);
-      folding.Add(stored[head_dim], stored[head_dim + 1]);
-      total = folding.Mix(total, stored[dim]);
+    const int count = work.end_segment - work.first_segment;
+    for (int first = 0; first < count; first += kFoldsAtOnce) {
+      float maxima[kFoldsAtOnce], sums[kFoldsAtOnce], values[kFoldsAtOnce];
+      RW_UNROLL
+      for (int n = 0; n < kFoldsAtOnce; ++n) {
+        const float* stored = StoredState(p.args, work, work.states, Min(first + n, count - 1), i);
+        maxima[n] = stored[head_dim];
+        sums[n] = stored[head_dim + 1];
+        values[n] = stored[dim];
+      }
+      RW_UNROLL
+      for (int n = 0; n < kFoldsAtOnce; ++n) {
+        if (first + n >= count) break;
+        folding.Add(maxima[n], sums[n]);
+        total = folding.Mix(total, values[n]);
+      }
     }
     if (work.total_to < 0) {
       query.In(p.args.out, p.args.kv, work)[dim] = Folding::Finish(total, 1 / folding.sum);

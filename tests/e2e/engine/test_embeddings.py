@@ -163,16 +163,20 @@ def test_a_score_passes_a_sigmoid_unless_the_model_says_otherwise(tmp_path, star
     assert_close(scores(start_server(tmp_path / "model.gguf").client.rerank("a", TEXTS)), expected)
 
 
-@pytest.mark.parametrize(("kv_type", "tolerance"), [("f32", 1e-4), ("f16", 1e-2)])
-def test_the_cuda_backend_agrees(bert, cross, embedder, ranker, start_server, kv_type, tolerance):
-    texts = TEXTS[:5]
-    client = start_server(bert, "--kv-type", kv_type, env=SIMULATED).client
-    assert client.server_info().device == "cuda:0"
-    vectors = client.embed(texts).vectors
-    assert_close(vectors, embedder.client.embed(texts).vectors, tolerance)
-    assert client.embed(texts[3]).vectors.tobytes() == vectors[3].tobytes()
-    ranking = start_server(cross, "--kv-type", kv_type, env=SIMULATED).client.rerank("a", texts)
-    assert_close(scores(ranking), scores(ranker.client.rerank("a", texts)), tolerance)
+@pytest.mark.parametrize("flags", [(), ("--kv-type", "f32"), ("--quantize", "f16")])
+def test_the_cuda_backend_gives_the_cpus_bits(bert, cross, start_server, flags):
+    texts, found = TEXTS[:5], {}
+    for env in {}, SIMULATED:
+        client = start_server(bert, *flags, env=env).client
+        embedded = client.embed(texts)
+        assert client.embed(texts[3]).vectors.tobytes() == embedded.vectors[3].tobytes()
+        ranking = start_server(cross, *flags, env=env).client.rerank("a", texts)
+        found[client.server_info().device] = (
+            embedded.vectors.tobytes(),
+            embedded.fingerprint,
+            list(scores(ranking)),
+        )
+    assert found["cuda:0"] == found["cpu"]
 
 
 def test_a_decoder_pools_its_last_token_or_the_mean(client):

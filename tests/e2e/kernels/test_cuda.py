@@ -85,7 +85,8 @@ def test_a_model_on_the_cpu_does_not_limit_one_on_the_gpu(start_server, tiny_mod
     config = tmp_path / "config.yaml"
     config.write_text(json.dumps({"models": models}, default=str))
     server = start_server("--config", config, env=SIMULATED)
-    assert "-sm80-" in server.client.generate(**REQUEST, model="card").fingerprint
+    assert server.client.generate(**REQUEST, model="card").token_ids
+    assert re.search(r"card.* on cuda:0", server.log)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +124,7 @@ def test_doctor_checks_every_kernel_and_names_those_that_fail():
     doctor = start("doctor", "--check", env=environment(SPOILED))
     report, error = doctor.communicate(timeout=600)
     assert doctor.returncode == 1
-    assert 'first in the kernel "matmul Q4_0' in error
+    assert 'first in the kernel "matmul F16 rounded' in error
     assert re.search(r"driver for CUDA \d+\.\d", report)
     outcomes = {
         name: outcome for outcome, name in re.findall(r"^(ok|FAILED) +(.+?)  ", report, re.M)
@@ -132,9 +133,12 @@ def test_doctor_checks_every_kernel_and_names_those_that_fail():
         expected = "ok" if kind in ("F32", "F16", "BF16") else "FAILED"
         assert outcomes[f"matmul {kind}, batch of 1"] == expected
     assert outcomes["eigh(c128[6, 6])"] == "ok"
-    # Only int8 tensor cores are spoiled.
+    assert outcomes["matmul BF16 rounded, batch of 1"] == "FAILED"
+    # Only tensor cores are spoiled.
     for name, outcome in outcomes.items():
-        assert outcome == "ok" or re.match(r"matmul|experts|quantized_matmul", name)
+        assert outcome == "ok" or re.match(
+            r"matmul|experts|quantized_matmul|attention (F16|Q8_0)", name
+        )
     assert "there is no GPU to check" in fail("doctor", "--check", env=environment(NO_GPU))
 
 

@@ -12,19 +12,28 @@ from tests.e2e.support.model_files import BIN
 
 OBJECTS = BIN.parent / "kernels/cuda/CMakeFiles/ropewalk_cuda_model.dir/model"
 WIDE_LOAD = r"LDG\.E\.128"
-# A kernel's file, the number of its variants, and what each must hold.
+HALF_MMA = r"HMMA\.16816\.F32"
+STAGING = [r"LDGSTS\S*\.128", r"LDS\.128"]
+# By a pattern of its name: a kernel's file, the number of its variants, and what each must hold.
 HOT_KERNELS = {
-    "NarrowMatMulKernel": ("matmul_quantized", 32, [r"IMMA\.168(32|16)\.S8\.S8", WIDE_LOAD]),
-    "WideMatMulKernel": (
+    "NarrowMatMulKernel.*TiledWeights": (
+        "matmul_quantized",
+        32,
+        [r"IMMA\.168(32|16)\.S8\.S8", WIDE_LOAD],
+    ),
+    "WideMatMulKernel.*TiledWeights": (
         "matmul_quantized",
         16,
-        [r"IMMA\.168(32|16)\.S8\.S8", WIDE_LOAD, r"LDGSTS\S*\.128", r"LDS\.128"],
+        [r"IMMA\.168(32|16)\.S8\.S8", WIDE_LOAD, *STAGING],
     ),
-    "CompactMatMulKernel": ("matmul_quantized", 24, [r"IMMA\.16816\.S8\.S8"]),
+    "NarrowMatMulKernel.*CompactWeights": ("matmul_quantized", 24, [r"IMMA\.168(32|16)\.S8\.S8"]),
+    "NarrowMatMulKernel.*RoundedWeights": ("matmul_rounded", 4, [HALF_MMA, WIDE_LOAD]),
+    "WideMatMulKernel.*RoundedWeights": ("matmul_rounded", 1, [HALF_MMA, WIDE_LOAD, *STAGING]),
+    "RoundKernel": ("quantize", 1, []),
     "DeltaRuleKernel": ("delta_rule", 1, []),
     "FloatMatMulKernel": ("matmul_floats", 6, [WIDE_LOAD]),
     "QuantizeKernel": ("quantize", 1, [WIDE_LOAD]),
-    "AttentionKernel": ("attention", 2, [r"HMMA\.16816\.F32", WIDE_LOAD]),
+    "AttentionKernel": ("attention", 2, [HALF_MMA, *STAGING]),
     "FoldSegmentsKernel": ("attention", 1, []),
     "NormKernel": ("norm", 1, []),
     "RopeAndStoreKernel": ("rope", 3, []),
@@ -59,7 +68,7 @@ def machine_code():
 def test_a_hot_kernel_has_its_instructions_and_never_uses_local_memory(machine_code, kernel):
     _, variants, wanted = HOT_KERNELS[kernel]
     for architecture, functions in machine_code.items():
-        found = {name: code for name, code in functions.items() if f"{len(kernel)}{kernel}" in name}
+        found = {name: code for name, code in functions.items() if re.search(rf"\d{kernel}", name)}
         assert len(found) == variants
         for name, code in found.items():
             # Spills are among these, as is an array that is indexed at run time.
@@ -70,7 +79,10 @@ def test_a_hot_kernel_has_its_instructions_and_never_uses_local_memory(machine_c
 
 def variants(machine_code, kernel):
     found = [
-        code for each in machine_code.values() for name, code in each.items() if kernel in name
+        code
+        for each in machine_code.values()
+        for name, code in each.items()
+        if re.search(kernel, name)
     ]
     assert found
     return found
@@ -81,14 +93,14 @@ def between_mmas(code):
 
 
 def test_no_branch_comes_between_a_products_mmas(machine_code):
-    for kernel in "NarrowMatMulKernel", "WideMatMulKernel":
+    for kernel in "MatMulKernel.*TiledWeights", "MatMulKernel.*RoundedWeights":
         assert not any("BRA" in between_mmas(code) for code in variants(machine_code, kernel))
 
 
 def test_attentions_exponentials_divide_nothing_at_run_time(machine_code):
-    # Of 18 exponentials in the loop. Scaling a wide head's queries takes a few.
+    # Of 68 exponentials. A query's scale, its weights' and its total take a few.
     for code in variants(machine_code, "15AttentionKernel"):
-        assert between_mmas(code).count("MUFU.RCP") < 6
+        assert between_mmas(code).count("MUFU.RCP") < 12
 
 
 def test_the_samplers_atomics_are_single_instructions(machine_code):

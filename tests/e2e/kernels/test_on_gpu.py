@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.e2e.support.serving import ANY_GPU, REAL_GPU, Server
-from tests.e2e.support.tiny_bert import Reference, write_tiny_bert
+from tests.e2e.support.tiny_bert import write_tiny_bert
 
 GREEDY = {"max_tokens": 8, "temperature": 0, "logprobs": True, "ignore_eos": True}
 
@@ -27,12 +27,10 @@ def test_auto_takes_the_gpu_once_it_has_passed_its_check(gpu_server):
     assert 64 << 20 < used < size
 
 
-def test_an_answer_agrees_with_the_cpus_and_comes_from_graphs(gpu_server, client):
+def test_an_answer_is_the_cpus_and_comes_from_graphs(gpu_server, client):
     steps = gpu_server.metric("step_duration_seconds_count")
     answer, expected = (each.generate("the", **GREEDY) for each in (gpu_server.client, client))
-    assert answer.token_ids == expected.token_ids
-    np.testing.assert_allclose(answer.logprobs, expected.logprobs, atol=0.02)
-    assert answer.fingerprint != expected.fingerprint
+    assert (answer.choices, answer.fingerprint) == (expected.choices, expected.fingerprint)
     assert gpu_server.metric("step_duration_seconds_count") - steps == GREEDY["max_tokens"]
     assert gpu_server.metric("gpu_launch_lists_total", started="graph") >= 5
     assert gpu_server.metric("gpu_graphs_total", outcome="failed") == 0
@@ -55,13 +53,12 @@ def test_streams_keep_their_bits_beside_each_other_and_tensor_work(gpu_server):
         assert list(products) == [8 * seed for seed in seeds]
 
 
-def test_an_encoder_agrees_with_numpy(start_server, tmp_path):
+def test_an_encoder_gives_the_cpus_bits(start_server, tmp_path):
     folder = write_tiny_bert(tmp_path)
-    server = start_server(folder, "--device", "cuda", env=ANY_GPU)
+    servers = start_server(folder, "--device", "cuda", env=ANY_GPU), start_server(folder)
     texts = ["the ropewalk", "a b c, walking? " * 12]
-    found = server.client.embed(texts, pooling="mean", normalize=False).vectors
-    expected = [Reference(folder).states(text).mean(0) for text in texts]
-    np.testing.assert_allclose(found, expected, atol=0.01)
+    found, expected = (server.client.embed(texts).vectors for server in servers)
+    assert found.tobytes() == expected.tobytes()
 
 
 @pytest.mark.skipif(not REAL_GPU, reason="four billion threads are too many for the simulator")

@@ -223,7 +223,7 @@ def _rob(server, key, rng):
 
 def _splice(server, key, rng):
     with client_of(server, key) as client, pytest.raises(ropewalk.FailedPreconditionError):
-        client.generate("a", resume_token_ids=[1], fingerprint=f"rw2-cpu-{rng.random()}-0-c9")
+        client.generate("a", resume_token_ids=[1], fingerprint=f"rw3-{rng.random()}-0-c9")
 
 
 KINDS = [

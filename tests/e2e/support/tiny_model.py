@@ -80,7 +80,17 @@ BPE = _byte_level()  # a byte's id is its value, and no BOS is added
 SPM = _sentencepiece()  # adds a BOS, and so does its template
 
 
-def write_tiny_model(path, vocabulary=BPE, *, seed=0, rows=ROWS, context=CONTEXT, template=None):
+def write_tiny_model(
+    path,
+    vocabulary=BPE,
+    *,
+    seed=0,
+    rows=ROWS,
+    context=CONTEXT,
+    template=None,
+    width=WIDTH,
+    hidden=HIDDEN,
+):
     """`template` replaces the vocabulary's own chat template; "" leaves it out."""
     rng = np.random.default_rng(seed)
 
@@ -88,33 +98,33 @@ def write_tiny_model(path, vocabulary=BPE, *, seed=0, rows=ROWS, context=CONTEXT
         return (rng.standard_normal((outputs, inputs)) * gain / inputs**0.5).astype(np.float32)
 
     def norm():
-        return rng.uniform(0.8, 1.2, WIDTH).astype(np.float32)
+        return rng.uniform(0.8, 1.2, width).astype(np.float32)
 
     tensors = {
-        "token_embd.weight": matrix(rows, WIDTH, 8),
+        "token_embd.weight": matrix(rows, width, 8),
         "output_norm.weight": norm(),
-        "output.weight": matrix(rows, WIDTH, 2),
+        "output.weight": matrix(rows, width, 2),
     }
-    kv_width = WIDTH // HEADS * KV_HEADS
+    kv_width = width // HEADS * KV_HEADS
     for layer in range(LAYERS):
         block = {
             "attn_norm": norm(),
-            "attn_q": matrix(WIDTH, WIDTH),
-            "attn_k": matrix(kv_width, WIDTH),
-            "attn_v": matrix(kv_width, WIDTH),
-            "attn_output": matrix(WIDTH, WIDTH),
+            "attn_q": matrix(width, width),
+            "attn_k": matrix(kv_width, width),
+            "attn_v": matrix(kv_width, width),
+            "attn_output": matrix(width, width),
             "ffn_norm": norm(),
-            "ffn_gate": matrix(HIDDEN, WIDTH),
-            "ffn_up": matrix(HIDDEN, WIDTH),
-            "ffn_down": matrix(WIDTH, HIDDEN),
+            "ffn_gate": matrix(hidden, width),
+            "ffn_up": matrix(hidden, width),
+            "ffn_down": matrix(width, hidden),
         }
         tensors |= {f"blk.{layer}.{name}.weight": value for name, value in block.items()}
 
     def describe(writer):
         writer.add_block_count(LAYERS)
         writer.add_context_length(context)
-        writer.add_embedding_length(WIDTH)
-        writer.add_feed_forward_length(HIDDEN)
+        writer.add_embedding_length(width)
+        writer.add_feed_forward_length(hidden)
         writer.add_head_count(HEADS)
         writer.add_head_count_kv(KV_HEADS)
         writer.add_layer_norm_rms_eps(1e-5)

@@ -10,16 +10,17 @@ using testing::HasSubstr;
 
 constexpr int64_t kMiB = 1 << 20;
 
-// A page of 32 tokens takes 1 MiB.
+// In f32, a page of 32 tokens takes 1 MiB.
 models::ModelConfig ConfigWithWindow(int window) {
   models::ModelConfig config = {.context = 32768};
-  for (int layer = 0; layer < 16; ++layer) config.needs.AddCache({8, 64, window});
+  for (int layer = 0; layer < 8; ++layer) config.needs.AddCache({8, 64, window});
   return config;
 }
 const models::ModelConfig kConfig = ConfigWithWindow(0);
 
-StatusOr<MemoryPlan> Plan(int64_t spare_mib, const EngineOptions& options = {},
+StatusOr<MemoryPlan> Plan(int64_t spare_mib, EngineOptions options = {},
                           const models::ModelConfig& config = kConfig) {
+  options.kv_type = DType::kF32;
   return PlanMemory(config, options,
                     {(700 + 50 + 128 + spare_mib) * kMiB, 700 * kMiB, 50 * kMiB, 128 * kMiB});
 }

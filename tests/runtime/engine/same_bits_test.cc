@@ -83,16 +83,16 @@ TEST_P(SameBits, AResumedRequestGoesOnExactlyFromAnyCut) {
 // If the fingerprint moves too, it was the quantizer that changed the weights.
 TEST_P(SameBits, EveryTargetGivesTheRecordedBits) {
   const std::map<std::string, std::string> recorded = {
-      {"llama", "rw2-cpu-8f96ccf914528115 8f99ea4ad1a4bc5f"},
-      {"qwen2", "rw2-cpu-5d5a060b51d40898 0aa0462f7fbef4a4"},
-      {"qwen3", "rw2-cpu-60f2ae35f7a623fd 9478349064c22ad9"},
-      {"gpt2", "rw2-cpu-e65a21aa9df2163f d0da93c9bfe39f0f"},
-      {"qwen3moe", "rw2-cpu-21cdb69a8f1b3850 1e65d66cec2f52e0"},
-      {"qwen35", "rw2-cpu-780a85a29c635b85 4265717f280d5dcf"},
-      {"qwen35moe", "rw2-cpu-0049eca891c0c3f5 fcae576477162115"},
-      {"gemma3", "rw2-cpu-e872db06e011f013 450a47b8c1578793"},
-      {"gemma4", "rw2-cpu-094f1bf281cbb207 55f6df7f3850d231"},
-      {"gpt-oss", "rw2-cpu-b092b1a16c95f392 917dd893128b0517"},
+      {"llama", "rw3-20835042907975e3 5e9d21124b043708"},
+      {"qwen2", "rw3-41c370720649014b 5984963c41c48d51"},
+      {"qwen3", "rw3-2d48e7fd0fcf022e 84f3623fa82a9f0b"},
+      {"gpt2", "rw3-4fe714d885cec0a0 840172fb83b125fc"},
+      {"qwen3moe", "rw3-ca79b672da39d7bd 44e56c838d7a3515"},
+      {"qwen35", "rw3-002df8725e18b6f9 108108f5ff549d32"},
+      {"qwen35moe", "rw3-4e1c096f735bc9cb af38b1526339e7eb"},
+      {"gemma3", "rw3-54b3ead1e2becb4d aa39f2d27f55866e"},
+      {"gemma4", "rw3-59729fd2af570700 5eed0feb5e4630d1"},
+      {"gpt-oss", "rw3-e9edd4812a65839b ed27ba97dd28369f"},
   };
   check::Random random(1);
   const EngineRequest request = {.prompt = RandomTokens(random, 270),

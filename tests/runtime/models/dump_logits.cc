@@ -1,6 +1,7 @@
-// Usage: dump_logits [--predict] MODEL TOKEN_ID...
+// Usage: dump_logits [--predict | --f16] MODEL TOKEN_ID...
 // Writes the f32 logits after each token to standard output, using an f32 KV cache. With --predict
-// they are the prediction head's, and the first token is taken to follow the last.
+// they are the prediction head's, and the first token is taken to follow the last. With --f16
+// the cache is the default one.
 #include <cstdio>
 #include <string>
 #include <vector>
@@ -12,10 +13,10 @@
 namespace ropewalk::models {
 namespace {
 
-Status DumpLogits(const char* path, engine::Sequence& sequence, bool predict) {
+Status DumpLogits(const char* path, engine::Sequence& sequence, bool predict, DType kv_type) {
   RW_ASSIGN_OR_RETURN(const auto checkpoint, OpenCheckpoint(path));
   const engine::EngineOptions options = {
-      .max_context = sequence.size(), .kv_type = DType::kF32, .own_drafts = predict};
+      .max_context = sequence.size(), .kv_type = kv_type, .own_drafts = predict};
   RW_ASSIGN_OR_RETURN(const engine::LoadedModel model, engine::LoadOnDevice(*checkpoint, options));
   engine::ModelRunner* runner = model.runner.get();
   engine::Scheduler scheduler(*model.cache, runner->logit_rows(), 1);
@@ -52,10 +53,12 @@ Status DumpLogits(const char* path, engine::Sequence& sequence, bool predict) {
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
   const bool predict = argv[1] == std::string("--predict");
-  const int model = predict ? 2 : 1;
+  const bool rounds = argv[1] == std::string("--f16");
+  const int model = predict || rounds ? 2 : 1;
   ropewalk::engine::Sequence sequence;
   for (int i = model + 1; i < argc; ++i) sequence.tokens.push_back(std::stoi(argv[i]));
-  const absl::Status status = ropewalk::models::DumpLogits(argv[model], sequence, predict);
+  const absl::Status status = ropewalk::models::DumpLogits(
+      argv[model], sequence, predict, rounds ? ropewalk::DType::kF16 : ropewalk::DType::kF32);
   if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
   return status.ok() ? 0 : 1;
 }

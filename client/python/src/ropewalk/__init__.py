@@ -41,6 +41,7 @@ from ._tensor import Tensor
 from ._tensor_client import Device
 from ._tensor_types import TensorSpec
 from ._tracing import function
+from ._verify import Verdict
 
 __version__ = version("ropewalk")
 
@@ -80,5 +81,6 @@ __all__ = [
     "UnavailableError",
     "UnimplementedError",
     "Usage",
+    "Verdict",
     "function",
 ]

@@ -13,6 +13,7 @@ from ._requests import GenerateOptions, Message, Tool
 from ._results import Generation
 from ._stream import Stream
 from ._tensor_client import TensorMethods
+from ._verify import VerifyCalls
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,6 +23,7 @@ class Client(
     EmbeddingCalls,
     ModelCalls,
     TensorMethods,
+    VerifyCalls,
     Connection,
 ):
     """Calls a Ropewalk server, or several replicas in turn. Threads may share one client.
