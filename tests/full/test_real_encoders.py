@@ -44,6 +44,7 @@ def test_mini_lm_in_floats_and_at_q8_0(tmp_path):
     with Server(folder) as exact, Server(tmp_path / "q8.gguf") as rough:
         floats, quantized = (s.client.embed(TEXTS, truncate=True).vectors for s in (exact, rough))
     np.testing.assert_allclose(np.linalg.norm(floats, axis=1), 1, atol=1e-6)
+    print(f"F32: {least_cosine(floats, expected):.7f}")
     assert least_cosine(floats, expected) >= 0.9999
     # [CLS] and [SEP] have outliers that int8 activations round badly, and an empty text has no
     # other tokens.
@@ -62,16 +63,17 @@ def test_other_encoders(repo):
         assert least_cosine(server.client.embed(texts, truncate=True).vectors, expected) >= 0.9999
 
 
-def test_the_reranker_s_scores():
+@pytest.mark.parametrize(("kv_type", "tolerance"), [("f32", 1e-3), ("f16", 2e-2)])
+def test_the_reranker_s_scores(kv_type, tolerance):
     folder = download(RERANKER)
     peer = CrossEncoder(folder, device="cpu")
-    with Server(folder) as server:
+    with Server(folder, "--kv-type", kv_type) as server:
         for query, documents in [("How is an exception raised?", TEXTS), (TEXTS[40], TEXTS[::8])]:
             expected = peer.predict([(query, document) for document in documents])
             results = server.client.rerank(query, documents, truncate=True).results
             error = max(abs(one.score - expected[one.index]) for one in results)
             print(f"scores from {expected.min():.1f} to {expected.max():.1f}, off by {error:.1e}")
-            assert error <= 1e-3
+            assert error <= tolerance
 
 
 @pytest.mark.parametrize("repo", [MINI_LM, "google-bert/bert-base-multilingual-cased"])

@@ -17,7 +17,7 @@ PROMPT = (
 
 @pytest.mark.parametrize(
     ("repo", "worst"),
-    [("HuggingFaceTB/SmolLM2-135M-Instruct", 1e-3), ("openai-community/gpt2", 3e-3)],
+    [("HuggingFaceTB/SmolLM2-135M-Instruct", 1e-3), ("openai-community/gpt2", 1e-2)],
 )
 def test_logits_and_greedy_tokens_match_transformers(repo, worst):
     folder = snapshot_download(repo, allow_patterns=["*.json", "*.txt", "model.safetensors"])

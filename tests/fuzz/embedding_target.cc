@@ -51,12 +51,6 @@ StatusOr<std::unique_ptr<text::Tokenizer>> WordPieceOf(std::string_view words) {
   return text::Tokenizer::FromMetadata(metadata);
 }
 
-template <typename Proto>
-StatusOr<server::rpc::Payload> AsSent(std::string_view text) {
-  RW_ASSIGN_OR_RETURN(const Proto message, ParseText<Proto>(text));
-  return server::rpc::Payload{std::make_shared<std::string>(message.SerializeAsString())};
-}
-
 StatusOr<server::api::EmbeddingRequest> ReadRequest(std::string_view protocol,
                                                     std::string_view body,
                                                     server::openai::ResultWriter& write) {

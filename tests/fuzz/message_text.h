@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/status.h"
+#include "server/grpc/call.h"
 
 namespace ropewalk::fuzz {
 
@@ -21,6 +22,12 @@ StatusOr<Proto> ParseText(std::string_view text) {
     return message;
   }
   return InvalidArgument("not a message");
+}
+
+template <typename Proto>
+StatusOr<server::rpc::Payload> AsSent(std::string_view text) {
+  RW_ASSIGN_OR_RETURN(const Proto message, ParseText<Proto>(text));
+  return server::rpc::Payload{std::make_shared<std::string>(message.SerializeAsString())};
 }
 
 }  // namespace ropewalk::fuzz

@@ -77,6 +77,11 @@ StatusOr<Requests> Parse(std::string_view protocol, std::string_view body) {
                         server::kserve::ReadTextRequest(message));
     return Requests{text.generation};
   }
+  if (protocol == "verify") {
+    RW_ASSIGN_OR_RETURN(const server::rpc::Payload payload, AsSent<v1::VerifyRequest>(body));
+    RW_ASSIGN_OR_RETURN(const auto verification, server::rpc::ParseVerify(payload));
+    return verification.requests;
+  }
   RW_ASSIGN_OR_RETURN(const auto message, ParseText<v1::GenerateRequest>(body));
   RW_ASSIGN_OR_RETURN(const server::api::GenerationRequest request,
                       server::rpc::FromProto(message));
@@ -149,6 +154,11 @@ std::vector<std::string> Seeds() {
         {"role":"assistant","content":[{"type":"tool_use","id":"1","name":"f","input":{}}]},
         {"role":"user","content":[{"type":"tool_result","tool_use_id":"1","content":"b"}]}],
         "max_tokens":5,"system":"s","tools":[{"name":"f","input_schema":{"type":"object"}}]})"}),
+      JoinParts({"verify", R"(request { prompt: "a" } answer { seed: 1
+        choices { token_ids: 100 logprobs { logprob: -1 } tool_calls { name: "f" } } })"}),
+      JoinParts({"verify", R"(openai_request_json: '{"model":"m","prompt":["a","b"],"echo":true}'
+        answer_json: '{"seed":"7","choices":[{"token_ids":[100],"finish_reason":"stop"},'
+          '{"index":1,"tokenIds":[5],"logprobs":{"token_logprobs":[null,-1]}}]}')"}),
       JoinParts({"kserve", R"(inputs { name: "text_input" datatype: "BYTES" shape: 1 }
         inputs { name: "n" datatype: "INT32" shape: [1, 1] }
         inputs { name: "sampling_parameters" datatype: "BYTES" shape: 1 }

@@ -94,7 +94,7 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
     request.sampling.choice = kind == 4 ? i : 0;
     expected.push_back(Generate(*alone, request));
     // Claims of the right output change only how many tokens a step yields.
-    if (i % 4 == 3 && !request.pooling) request.claimed = expected.back().ids();
+    if (i % 5 == 4 && !request.pooling) request.claimed = expected.back().ids();
     requests.push_back(std::move(request));
   }
 

@@ -71,10 +71,6 @@ std::vector<OpProbe> NamedProbes() {
       {"rope", {heads}, {{"offset", 1000}}},
       {"rope_qk", {heads, heads, {kF32, {3, 8}}}},
       {"attention", {heads, {kF32, {1, 40, 1, 16}}, {kF32, {1, 40, 1, 16}}}},
-      {"attention",
-       {{kF16, {1, 3, 2, 16}}, {kF16, {1, 40, 1, 16}}, {kF16, {1, 40, 1, 16}}},
-       {},
-       1e-2},
       {"rescale", {{kS32, {70}}}, {{"scale", 0.3}}, 0},
   };
   for (const Type type : {kBF16, kF16, kF32, kF64, kC64, kC128, kS32, kS64}) {

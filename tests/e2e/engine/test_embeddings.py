@@ -26,6 +26,7 @@ from tests.e2e.support.tiny_bert import (
 
 # The longest passes a page of the cache, and a segment of attention.
 TEXTS = ["The Ropewalk, café?", "", "a", "twisting 你 rope [SEP] x", "q " * 31, "walk on. " * 40]
+UNROUNDED = "--kv-type", "f32"
 POOLS = {
     "mean": lambda states: states.mean(0),
     "first": lambda states: states[0],
@@ -61,13 +62,13 @@ def wide(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def embedder(bert):
-    with Server(bert) as running:
+    with Server(bert, *UNROUNDED) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
 def ranker(cross):
-    with Server(cross) as running:
+    with Server(cross, *UNROUNDED) as running:
         yield running
 
 
@@ -82,7 +83,13 @@ def test_each_pooling_matches_numpy(bert, embedder, pooling):
     assert_close(short.vectors, unit(expected[:, :10]))
 
 
-def test_the_bits_do_not_depend_on_the_batch(bert, embedder, start_server):
+def test_the_default_cache_costs_little(bert, embedder, start_server):
+    vectors = start_server(bert).client.embed(TEXTS).vectors
+    assert_close(vectors, embedder.client.embed(TEXTS).vectors, 1e-3)
+
+
+def test_the_bits_do_not_depend_on_the_batch(bert, start_server):
+    embedder = start_server(bert)
     rng = random.Random(0)
     texts = [" ".join(rng.choices("abcxyz", k=rng.randrange(1, 90))) for _ in range(60)]
     alone = {text: embedder.client.embed(text).vectors for text in texts}
@@ -123,14 +130,14 @@ def test_the_folder_s_settings_hold_and_survive_gguf(
 ):
     folder = write_tiny_bert(tmp_path / "model", files=files)
     expected = np.array([POOLS[pooling](Reference(folder, 40).states(text)) for text in TEXTS])
-    client = start_server(folder).client
+    client = start_server(folder, *UNROUNDED).client
     with pytest.raises(ropewalk.InvalidArgumentError, match="input 5: it has 282 .* holds 40"):
         client.embed(TEXTS)
     vectors = client.embed(TEXTS, truncate=True).vectors
     assert_close(vectors, unit(expected) if normalized else expected)
 
     succeed("quantize", folder, tmp_path / "model.gguf", "--type", "f32")
-    converted = start_server(tmp_path / "model.gguf").client.embed(TEXTS, truncate=True)
+    converted = start_server(tmp_path / "model.gguf", *UNROUNDED).client.embed(TEXTS, truncate=True)
     assert converted.vectors.tobytes() == vectors.tobytes()
 
 
@@ -160,7 +167,10 @@ def test_a_score_passes_a_sigmoid_unless_the_model_says_otherwise(tmp_path, star
     folder = write_tiny_bert(tmp_path / "model", ranks=True)
     succeed("quantize", folder, tmp_path / "model.gguf", "--type", "f32")
     expected = [1 / (1 + np.exp(-Reference(folder).logit("a", text))) for text in TEXTS]
-    assert_close(scores(start_server(tmp_path / "model.gguf").client.rerank("a", TEXTS)), expected)
+    assert_close(
+        scores(start_server(tmp_path / "model.gguf", *UNROUNDED).client.rerank("a", TEXTS)),
+        expected,
+    )
 
 
 @pytest.mark.parametrize("flags", [(), ("--kv-type", "f32"), ("--quantize", "f16")])

@@ -86,7 +86,7 @@ def test_a_model_on_the_cpu_does_not_limit_one_on_the_gpu(start_server, tiny_mod
     config.write_text(json.dumps({"models": models}, default=str))
     server = start_server("--config", config, env=SIMULATED)
     assert server.client.generate(**REQUEST, model="card").token_ids
-    assert re.search(r"card.* on cuda:0", server.log)
+    assert re.search(r"loaded card .*\n.* running on cuda:0", server.log)
 
 
 @pytest.mark.parametrize(

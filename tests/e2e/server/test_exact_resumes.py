@@ -61,7 +61,7 @@ def test_a_resume_keeps_the_date_that_it_began_with(start_server, tmp_path, form
 @pytest.mark.parametrize("shift", [False, True])
 def test_contexts_differ_only_once_the_smaller_is_full(start_server, tiny_model, shift):
     # As their memory might have cut them.
-    small, large = (start_server(tiny_model, "--kv-cache-size", 512 * size) for size in (128, 256))
+    small, large = (start_server(tiny_model, "--kv-cache-size", 544 * size) for size in (128, 256))
     request = TEXT | {"context_shift": shift}
     room = 128 - len(small.client.tokenize(TEXT["prompt"]))
     for origin, other in (small, large), (large, small):

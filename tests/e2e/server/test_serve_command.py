@@ -30,7 +30,9 @@ def test_the_server_describes_itself(server, tiny_model):
     assert (model.vocab_size, model.max_context, model.has_chat_template) == (ROWS, CONTEXT, True)
     assert model.parameters == sum(t.n_elements for t in read_tensors(tiny_model).values())
     assert model.end_token_ids == [BPE["<|endoftext|>"], BPE["<|im_end|>"]]
-    assert model.kv_cache_bytes == 64 << 20
+    assert (
+        0 <= (64 << 20) - model.kv_cache_bytes < 32 * model.kv_cache_bytes / model.kv_cache_tokens
+    )
 
 
 def test_readiness_follows_the_load(start_download):
