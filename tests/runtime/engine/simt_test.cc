@@ -35,7 +35,7 @@ TEST(SameBitsOnCuda, TwoStepsInFlightAndASlowFolderChangeNothing) {
     StepCounter counter;
     CheckMixedLoad(
         models,
-        {96, DType::kF16, /*requests=*/6, /*trials=*/2, /*seed=*/1, on_cuda, /*asynchronous=*/true},
+        {96, DType::kF16, /*requests=*/9, /*trials=*/2, /*seed=*/1, on_cuda, /*asynchronous=*/true},
         counter);
     EXPECT_GT(counter.overlapped_steps, 10);
     EXPECT_GT(counter.restored, 0);
