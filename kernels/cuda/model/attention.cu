@@ -9,7 +9,7 @@
 namespace ropewalk::kernels::cuda::model {
 namespace {
 
-constexpr int kMostThreads = AttentionWarps(32) * kWarp;
+[[maybe_unused]] constexpr int kMostThreads = AttentionWarps(32) * kWarp;
 constexpr int kFoldThreads = 128;
 // Segments whose states are loaded together, so that a fold does not wait for each in turn.
 constexpr int kFoldsAtOnce = 16;

@@ -11,7 +11,7 @@ class RoundedWeights {
  public:
   using Tile = RoundedTile;
   using Activations = RoundedActivationTile;
-  static constexpr int kTilesForTwoBlocks = 2;
+  [[maybe_unused]] static constexpr int kTilesForTwoBlocks = 2;
 
   RW_DEVICE explicit RoundedWeights(const Tile& tile)
       : scales_{tile.scales[Lane() / 4], tile.scales[Lane() / 4 + 8]} {
