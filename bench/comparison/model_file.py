@@ -8,7 +8,6 @@ from typing import Any
 
 import gguf
 
-F16_BYTES = 2
 PLAIN_ARCHITECTURES = {"gpt2", "llama", "phi3", "qwen2", "qwen3"}
 
 
@@ -46,6 +45,12 @@ def is_broken_utf8(token: str, token_type: int, byte_level: bool) -> bool:
     return False
 
 
+def kv_bytes_per_token(layers: int, kv_heads: int, head_size: int) -> int:
+    """In an f16 cache, a key or a value is 16-bit codes, in runs of 32, and an f32 scale."""
+    codes = head_size + -head_size % 32
+    return 2 * layers * kv_heads * (2 * codes + 4)
+
+
 def read_model_file(path: Path) -> ModelFile:
     reader = gguf.GGUFReader(path)
     fields = reader.fields
@@ -72,8 +77,7 @@ def read_model_file(path: Path) -> ModelFile:
     kv_heads = value(f"{architecture}.attention.head_count_kv", heads)
     width = value(f"{architecture}.embedding_length")
     head_size = value(f"{architecture}.attention.key_length", width // heads)
-    head_size += -head_size % 32  # as Ropewalk stores it
-    kv_bytes = 2 * value(f"{architecture}.block_count") * kv_heads * head_size * F16_BYTES
+    kv_bytes = kv_bytes_per_token(value(f"{architecture}.block_count"), kv_heads, head_size)
     matrices = {tensor.name: tensor for tensor in reader.tensors if len(tensor.shape) == 2}
     layers = [tensor for name, tensor in matrices.items() if name.startswith("blk.")]
     output = matrices.get("output.weight", matrices["token_embd.weight"])

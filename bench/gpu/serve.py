@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from comparison import sides
-from comparison.model_file import ModelFile
+from comparison.model_file import ModelFile, kv_bytes_per_token
 from comparison.workloads import read
 
 from .shapes import MODELS, Shape, Workload, workloads
@@ -79,7 +79,7 @@ def main() -> None:
     context = 256 if small else 32768
     settings = sides.Settings(args.ropewalk, Path(), 0, context, 1, [], [], device="cuda")
     # Twice the longest context, which leaves the peer its room.
-    token_bytes = 4 * shape.layers * shape.kv_heads * shape.head_size
+    token_bytes = kv_bytes_per_token(shape.layers, shape.kv_heads, shape.head_size)
     pool = ("--kv-cache-size", max(2 * context, 4096) * token_bytes)
     model = ModelFile(args.model, context, 0, [], list(range(33, 127)), 0, 0)
     failures = 0

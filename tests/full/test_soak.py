@@ -15,7 +15,7 @@ from tests.e2e.support.tiny_model import write_tiny_model
 SECONDS = float(os.environ.get("ROPEWALK_SOAK_SECONDS", 1200))
 SEQUENCES, QUEUE = 6, 6
 CONTEXT = 1024
-KV_BYTES = 512 * CONTEXT  # one full context, so that sequences are preempted
+KV_BYTES = 544 * CONTEXT  # one full context, so that sequences are preempted
 
 
 def test_soak(tmp_path):

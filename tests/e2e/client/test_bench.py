@@ -108,6 +108,12 @@ def test_the_comparison_bans_the_bytes_above_ascii(tiny_model, tiny_spm_model):
     assert id_list(read_model_file(tiny_spm_model).banned_ids) == "131-258"
 
 
+def test_the_comparison_gives_our_side_as_many_tokens_as_it_means_to(tiny_model, start_server):
+    size = 1024 * read_model_file(tiny_model).kv_bytes_per_token
+    client = start_server(tiny_model, "--kv-cache-size", size).client
+    assert client.list_models()[0].kv_cache_tokens == 1024
+
+
 def test_the_table_has_the_ratio_to_the_peers_better_median_and_the_share_of_the_limit():
     speeds = {"Ropewalk": [30, 90, 33], "llama-server": [20, 21, 50], "llama-bench": [22, 1, 23]}
     measurements = [

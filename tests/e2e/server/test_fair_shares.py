@@ -21,7 +21,7 @@ from tests.e2e.support.raw_grpc import GENERATION, RawGrpc
 from tests.e2e.support.serving import PATIENCE, force, wait_for
 
 CONTEXT = 512
-ONE_CONTEXT = ["--max-context", CONTEXT, "--kv-cache-size", 512 * CONTEXT]
+ONE_CONTEXT = ["--max-context", CONTEXT, "--kv-cache-size", 544 * CONTEXT]
 
 
 @pytest.fixture

@@ -316,7 +316,7 @@ class Siege:
 
 def withstand_siege(start_server, model, folder, seconds, seed):
     (folder / "keys").write_text("hog hog\nplain plain\n")
-    limits = ["--max-context", 1024, "--kv-cache-size", 512 * 2048, "--max-sequences", 8]
+    limits = ["--max-context", 1024, "--kv-cache-size", 544 * 2048, "--max-sequences", 8]
     limits += ["--max-queue", 256, "--tensor-memory", 64 * MIB, "--prompt-lookup", "on"]
     server = start_server(
         model,
