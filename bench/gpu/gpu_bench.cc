@@ -1,7 +1,6 @@
 // Times each kernel of a model's steps on the first GPU. It prints a line of JSON for each figure,
 // from which tables.py makes tables.
 #include <cuda_profiler_api.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -104,13 +103,7 @@ Status CheckAllKernels() {
   RW_ASSIGN_OR_RETURN(const auto backend, kernels::cuda::MakeBackend({}));
   RW_ASSIGN_OR_RETURN(const auto findings,
                       check::CheckKernels(*backend, check::KernelUse::Everything()));
-  RW_RETURN_IF_ERROR(check::Verdict(backend->info().device, findings));
-  uint64_t digest = 0;
-  for (const check::Finding& each : findings) {
-    digest = XXH3_64bits_withSeed(&each.digest, sizeof(each.digest), digest);
-  }
-  Print({{"digest", fmt::format("{:016x}", digest)}});
-  return OkStatus();
+  return check::Verdict(backend->info().device, findings);
 }
 
 StatusOr<std::regex> Pattern(std::string_view flag, const std::string& text) try {

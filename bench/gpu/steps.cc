@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 
 #include "base/system.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/numeric/half.h"
 #include "runtime/check/rig.h"
 
 namespace ropewalk {
@@ -13,6 +15,22 @@ namespace {
 
 int PagesOfStream(const StepShape& shape) {
   return DivideUp(shape.depth + shape.tokens, kPageTokens);
+}
+
+// As a GPU holds an f16 page: integer codes in halves, and then their scales.
+std::vector<std::byte> RandomPage(const KvLayout& layout) {
+  constexpr int kTopCode = 127;
+  check::Random random(1);
+  std::vector<uint16_t> codes(layout.code_bytes() / sizeof(uint16_t));
+  for (uint16_t& code : codes) {
+    code = FloatToHalf(static_cast<float>(check::Between(random, -kTopCode, kTopCode)));
+  }
+  const std::vector<float> scales((layout.page_bytes() - layout.code_bytes()) / sizeof(float),
+                                  1.0F / kTopCode);
+  std::vector<std::byte> page;
+  std::ranges::copy(std::as_bytes(std::span(codes)), std::back_inserter(page));
+  std::ranges::copy(std::as_bytes(std::span(scales)), std::back_inserter(page));
+  return page;
 }
 
 }  // namespace
@@ -49,7 +67,7 @@ StatusOr<std::unique_ptr<StepRecorder>> StepRecorder::Load(const formats::Checkp
                       backend.Allocate(streams * Rows::Stride(config.vocab_size) * sizeof(float)));
   const int64_t pool_bytes = pages * layout.page_bytes();
   RW_ASSIGN_OR_RETURN(recorder->pool_, backend.Allocate(pool_bytes));
-  FillWithHalves(backend, recorder->pool_.get(), pool_bytes);
+  FillWith(RandomPage(layout), backend, recorder->pool_.get(), pool_bytes);
   return recorder;
 }
 

@@ -9,15 +9,23 @@
 #include "runtime/check/rig.h"
 
 namespace ropewalk {
+namespace {
 
 using kernels::cuda::ToStatus;
 
+// Zeros would run faster than real data.
 void FillWithHalves(kernels::Backend& backend, std::byte* memory, int64_t bytes) {
   check::Random random(1);
   const auto count = static_cast<int>(std::min<int64_t>(DivideUp<int64_t>(bytes, 2), 4 << 20));
-  const std::vector<std::byte> halves = check::RandomWeights(random, DType::kF16, 1, count);
-  for (int64_t at = 0; at < bytes; at += std::ssize(halves)) {
-    backend.Upload(std::span(halves).first(std::min(std::ssize(halves), bytes - at)), memory + at);
+  FillWith(check::RandomWeights(random, DType::kF16, 1, count), backend, memory, bytes);
+}
+
+}  // namespace
+
+void FillWith(std::span<const std::byte> pattern, kernels::Backend& backend, std::byte* memory,
+              int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += std::ssize(pattern)) {
+    backend.Upload(pattern.first(std::min(std::ssize(pattern), bytes - at)), memory + at);
   }
 }
 

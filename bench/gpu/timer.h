@@ -50,7 +50,8 @@ class GpuTimer {
   cudaEvent_t ended_ = nullptr;
 };
 
-// Fills device memory with small random halves. Zeros would run faster than real data.
-void FillWithHalves(kernels::Backend& backend, std::byte* memory, int64_t bytes);
+// Repeats the pattern over device memory.
+void FillWith(std::span<const std::byte> pattern, kernels::Backend& backend, std::byte* memory,
+              int64_t bytes);
 
 }  // namespace ropewalk

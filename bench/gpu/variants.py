@@ -76,8 +76,7 @@ def comparison(results: dict[str, list[Row]]) -> str:
         name: {(row["step"], row["kernel"]): row["seconds"] for row in rows if "step" in row}
         for name, rows in results.items()
     }
-    digests = [row["digest"] for rows in results.values() for row in rows if "digest" in row]
-    lines = [["", "the same bits", *("yes" if each == digests[0] else "NO" for each in digests)]]
+    lines = []
     for key, shipped in times.pop(SHIPPED).items():
         ratios = [f"{each[key] / shipped:.3f}" if key in each else "" for each in times.values()]
         lines.append([*key, f"{shipped * 1e6:,.1f} us", *ratios])

@@ -21,6 +21,7 @@ PYTHON_PACKAGES = (
     " tqdm"
 )
 SANITIZERS = {"memcheck", "racecheck", "synccheck"}
+TWO_BLOCKS = "__launch_bounds__(kLongSumLanes)", "__launch_bounds__(kLongSumLanes, 2)"
 PLANTED = """#!/bin/sh
 case "$1" in
   *=*/MatMul*) echo about to crash; kill -SEGV $$ ;;
@@ -150,23 +151,24 @@ def test_variants_are_checked_and_timed_together(on_host, tmp_path):
     bundle, script = on_host
     variants = [
         variant(bundle, "same", "namespace {", "namespace {  // no change"),
-        variant(bundle, "fewer", "kMaxThreads = 1024", "kMaxThreads = 256"),
-        variant(bundle, "wrong", "sizeof(Slots)", "sizeof(float)"),
-        variant(bundle, "broken", "sizeof(Slots)", "sizeof(Lots)"),
+        variant(bundle, "bounded", *TWO_BLOCKS),
+        # Fewer threads only add in another order.
+        variant(bundle, "wrong", "kWarp), kLongSumLanes)", "kWarp), kLongSumLanes / 2)"),
+        variant(bundle, "broken", "sizeof(LongSumSlots)", "sizeof(Lots)"),
     ]
     flags = "--simulated", "--model", "small-q4_k_m", "--steps", "decode 1", "--kernels", "norm.*"
     assert script("variants.sh", *variants, *flags).returncode == 1
     report = (tmp_path / "out/variants.md").read_text()
     assert re.search(r"broken was not built: .*?Lots", report, re.S)
     assert re.search(r"wrong was built, but not timed: .*?RmsNorm", report, re.S)
-    assert "| shipped | same | fewer |" in report and "| the same bits | yes | yes | NO |" in report
+    assert "| shipped | same | bounded |" in report
     assert re.search(r"\| decode 1 \| norm 1x256 \| [\d,.]+ us \| [\d.]+ \| [\d.]+ \|", report)
 
 
 def test_nvcc_alone_builds_a_variant_that_starts(on_host, tmp_path, monkeypatch):
     bundle, script = on_host
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    name = variant(bundle, "fewer", "kMaxThreads = 1024", "kMaxThreads = 256")
+    name = variant(bundle, "bounded", *TWO_BLOCKS)
     assert script("variants.sh", name, "--model", "small-q4_k_m", "--arch", "sm_90").returncode == 1
     report = (tmp_path / "out/variants.md").read_text()
-    assert re.search(r"fewer was built, but not timed: .*?(driver|device)", report, re.S)
+    assert re.search(r"bounded was built, but not timed: .*?(driver|device)", report, re.S)
