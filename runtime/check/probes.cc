@@ -11,6 +11,8 @@ namespace {
 constexpr int kBatchSizes[] = {125, 70, 30, 20, 13, 1};
 // Over eight chunks of 256, so that a segment has several.
 constexpr int kProductColumns = 2304;
+// A wrong rounding in one term of a long sum shows in only a few rows.
+constexpr int kNormRows = 64;
 constexpr int kSampledVocab = 16411;  // for a block of 1,024 threads
 constexpr int kSampledRows = 9;
 constexpr ExpertShape kProbedExperts = {.count = 40, .used = 3, .hidden = 256};
@@ -19,7 +21,7 @@ void ProbeRows(Rig& rig) {
   for (const auto& [size, runs] : {std::pair{20, 3}, {4500, 1}}) {
     for (const bool centered : {false, true}) {
       rig.Begin(fmt::format("{} of {}", centered ? "LayerNorm" : "RmsNorm", size));
-      const Rows x = rig.RandomRows(2, size * runs);
+      const Rows x = rig.RandomRows(kNormRows, size * runs);
       const Rows gains = rig.RandomRows(2, size);
       rig.Run([&](kernels::Backend& backend) {
         backend.Normalize(x, {size, gains[0], centered ? gains[1] : nullptr, 1e-5F, centered}, x);
