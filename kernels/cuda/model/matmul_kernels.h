@@ -113,7 +113,7 @@ RW_DEVICE void StartCopy(const Activations* from, int live_tiles, Activations* t
 // For many tokens. The warps share the activations, whose next chunk is copied in meanwhile.
 // With every register to fill, ptxas starts too many loads early, and spills.
 template <typename Weights, int kTiles>
-__global__ void RW_MOST_REGISTERS(232) WideMatMulKernel(MatMulParams p) {
+__global__ void RW_MOST_REGISTERS(248) WideMatMulKernel(MatMulParams p) {
   int first_row = 0;
   const MatMulTarget target = FindTarget(p, kWideRows, first_row);
   first_row += Warp() * kTileRows;
