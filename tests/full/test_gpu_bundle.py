@@ -160,7 +160,7 @@ def test_variants_are_checked_and_timed_together(on_host, tmp_path):
     assert script("variants.sh", *variants, *flags).returncode == 1
     report = (tmp_path / "out/variants.md").read_text()
     assert re.search(r"broken was not built: .*?Lots", report, re.S)
-    assert re.search(r"wrong was built, but not timed: .*?Norm of", report, re.S)
+    assert re.search(r"wrong was built, but not timed: .*?RmsNorm", report, re.S)
     assert "| shipped | same | bounded |" in report
     assert re.search(r"\| decode 1 \| norm 1x256 \| [\d,.]+ us \| [\d.]+ \| [\d.]+ \|", report)
 

@@ -10,12 +10,12 @@ import ropewalk
 from tests.deploy.load import NARROW, Crowd
 from tests.deploy.tools import process_status
 from tests.e2e.support.serving import Server, wait_for
-from tests.e2e.support.tiny_model import write_tiny_model
+from tests.e2e.support.tiny_model import KV_BYTES_PER_TOKEN, write_tiny_model
 
 SECONDS = float(os.environ.get("ROPEWALK_SOAK_SECONDS", 1200))
 SEQUENCES, QUEUE = 6, 6
 CONTEXT = 1024
-KV_BYTES = 544 * CONTEXT  # one full context, so that sequences are preempted
+KV_BYTES = KV_BYTES_PER_TOKEN * CONTEXT  # one full context, so that sequences are preempted
 
 
 def test_soak(tmp_path):

@@ -44,7 +44,7 @@ class TiledWeights {
   // Four tiles' loads in flight leave no room for a second block, nor do three of Q4_1, Q5_0 or
   // Q5_1 on sm_100 or sm_120.
   static constexpr int kTilesForTwoBlocks =
-      Tile::Block::kSize == 32 && (Tile::kBits == 5 || decltype(Tile::scales)::kHasMin) ? 2 : 3;
+      Tile::Block::kSize == 32 && (Tile::kBits == 5 || Tile::Scales::kHasMin) ? 2 : 3;
 
   RW_DEVICE explicit TiledWeights(const Tile& tile)
       : codes_(tile.LoadCodes(Lane())),

@@ -10,7 +10,7 @@ import ropewalk
 
 from tests.e2e.support.model_files import BIN
 from tests.e2e.support.serving import PATIENCE, environment
-from tests.e2e.support.tiny_model import BPE, CHATML, write_tiny_model
+from tests.e2e.support.tiny_model import BPE, CHATML, KV_BYTES_PER_TOKEN, write_tiny_model
 
 CHAT = {"messages": [{"role": "user", "content": "the answer"}], "ignore_eos": True, "seed": 1}
 TEXT = {"prompt": "the answer", "ignore_eos": True, "seed": 1}
@@ -61,7 +61,10 @@ def test_a_resume_keeps_the_date_that_it_began_with(start_server, tmp_path, form
 @pytest.mark.parametrize("shift", [False, True])
 def test_contexts_differ_only_once_the_smaller_is_full(start_server, tiny_model, shift):
     # As their memory might have cut them.
-    small, large = (start_server(tiny_model, "--kv-cache-size", 544 * size) for size in (128, 256))
+    small, large = (
+        start_server(tiny_model, "--kv-cache-size", KV_BYTES_PER_TOKEN * size)
+        for size in (128, 256)
+    )
     request = TEXT | {"context_shift": shift}
     room = 128 - len(small.client.tokenize(TEXT["prompt"]))
     for origin, other in (small, large), (large, small):

@@ -19,9 +19,10 @@ from tests.e2e.support.hostile import (
 )
 from tests.e2e.support.raw_grpc import GENERATION, RawGrpc
 from tests.e2e.support.serving import PATIENCE, force, wait_for
+from tests.e2e.support.tiny_model import KV_BYTES_PER_TOKEN
 
 CONTEXT = 512
-ONE_CONTEXT = ["--max-context", CONTEXT, "--kv-cache-size", 544 * CONTEXT]
+ONE_CONTEXT = ["--max-context", CONTEXT, "--kv-cache-size", KV_BYTES_PER_TOKEN * CONTEXT]
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ import ropewalk
 from tests.e2e.support import raw_grpc as raw
 from tests.e2e.support.raw_grpc import GENERATION, HEALTH, TENSORS, RawGrpc, framed
 from tests.e2e.support.serving import PATIENCE, connect, force, wait_for
+from tests.e2e.support.tiny_model import KV_BYTES_PER_TOKEN
 
 MIB = 1 << 20
 NARROW = {"grpc.http2.lookahead_bytes": 1024, "grpc.http2.bdp_probe": 0}
@@ -316,7 +317,14 @@ class Siege:
 
 def withstand_siege(start_server, model, folder, seconds, seed):
     (folder / "keys").write_text("hog hog\nplain plain\n")
-    limits = ["--max-context", 1024, "--kv-cache-size", 544 * 2048, "--max-sequences", 8]
+    limits = [
+        "--max-context",
+        1024,
+        "--kv-cache-size",
+        KV_BYTES_PER_TOKEN * 2048,
+        "--max-sequences",
+        8,
+    ]
     limits += ["--max-queue", 256, "--tensor-memory", 64 * MIB, "--prompt-lookup", "on"]
     server = start_server(
         model,

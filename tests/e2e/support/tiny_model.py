@@ -10,6 +10,7 @@ from tests.e2e.support.model_files import write_gguf
 WIDTH, HIDDEN, HEADS, KV_HEADS, LAYERS = 64, 128, 4, 2, 2
 ROWS = 320  # more than either vocabulary has tokens
 CONTEXT = 32768
+KV_BYTES_PER_TOKEN = 544  # with --kv-type f16
 
 CHATML = (
     "{% for message in messages %}"
