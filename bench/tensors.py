@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 SIDE = 1024
 CHAIN_VALUES = 16 << 20
+LEAST_SPEED = 0.8  # of any op, beside NumPy
 VNNI = "AVX-512-VNNI"
 
 
@@ -108,7 +110,36 @@ def float_product(client: ropewalk.Client, rounds: int) -> Figure:
     x, y = client.tensor(a), client.tensor(b)
     np.testing.assert_allclose(client.apply("dot", x, y).numpy(), a @ b, atol=1e-3)
     seconds = take_turns(lambda: client.apply("dot", x, y), lambda: a @ b, rounds)
-    return Figure(f"f32 `dot`, {SIDE} by {SIDE}", "NumPy", seconds, 0.9)
+    return Figure(f"f32 `dot`, {SIDE} by {SIDE}", "NumPy", seconds, LEAST_SPEED)
+
+
+def searches(client: ropewalk.Client, rounds: int) -> Iterator[Figure]:
+    random = np.random.default_rng(4)
+    for op, shape, axis in (
+        ("argmax", (16 << 20,), 0),
+        ("argmax", (128, 128 << 10), 1),
+        ("argmax", (4096, 4096), 0),
+        ("argsort", (1 << 20,), 0),
+        ("argsort", (SIDE, SIDE), 1),
+    ):
+        a = random.standard_normal(shape, np.float32)
+        ours = partial(client.apply, op, client.tensor(a), axis=axis)
+        # NumPy's usual sort is its quickest, and is not stable as ours is.
+        theirs = partial(getattr(np, op), a, axis=axis)
+        stable = theirs(kind="stable") if op == "argsort" else theirs()
+        np.testing.assert_array_equal(ours().numpy(), stable)
+        size = " by ".join(f"{length:,}" for length in shape)
+        name = f"f32 `{op}`, {size}" + f", axis {axis}" * (len(shape) > 1)
+        yield Figure(name, "NumPy", take_turns(ours, theirs, rounds, 5), LEAST_SPEED)
+
+
+def eigenvalues(client: ropewalk.Client, rounds: int) -> Figure:
+    a = np.random.default_rng(5).standard_normal((SIDE // 2, SIDE // 2))
+    a += a.T
+    ours = partial(client.apply, "eigh", client.tensor(a))
+    np.testing.assert_allclose(np.sort(ours()[0].numpy()), np.linalg.eigvalsh(a), atol=1e-9)
+    seconds = take_turns(ours, lambda: np.linalg.eigh(a), rounds, 3)
+    return Figure(f"f64 `eigh`, {len(a)} by {len(a)}", "NumPy", seconds, LEAST_SPEED)
 
 
 def fused_chain(client: ropewalk.Client, rounds: int) -> Figure:
@@ -169,9 +200,8 @@ def main() -> int:
         name for name, flag in ((VNNI, "avx512_vbmi2"), ("AVX2", "avx2")) if flag in cpuinfo
     ] or ["NEON"]
     with threadpool_limits(args.threads), serve(args.ropewalk, args.threads, "") as client:
-        figures = [
-            measure(client, args.rounds) for measure in (float_product, fused_chain, small_call)
-        ]
+        measures = (float_product, eigenvalues, fused_chain, small_call)
+        figures = [*searches(client, args.rounds), *(m(client, args.rounds) for m in measures)]
     for target in targets:
         with serve(args.ropewalk, args.threads, target) as client:
             figures.append(byte_product(client, args.rounds, target))

@@ -34,7 +34,7 @@ find_package(Eigen3 CONFIG REQUIRED)
 find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 ropewalk_library(cpu_tensor
   SOURCES tensor/copy.cc tensor/elementwise.cc tensor/fft.cc tensor/linear_algebra.cc
-          tensor/loops.cc tensor/product.cc tensor/softmax.cc
+          tensor/loops.cc tensor/order.cc tensor/product.cc tensor/softmax.cc tensor/tridiagonal.cc
   DEPS ropewalk_kernels)
 ropewalk_simd_sources(ropewalk_cpu_tensor tensor/product_block.cc tensor/softmax_run.cc)
 target_link_libraries(ropewalk_cpu_tensor PRIVATE Eigen3::Eigen)
@@ -42,7 +42,8 @@ target_include_directories(ropewalk_cpu_tensor SYSTEM PRIVATE ${KISSFFT_INCLUDE_
 target_compile_definitions(ropewalk_cpu_tensor PRIVATE EIGEN_MPL2_ONLY EIGEN_DONT_PARALLELIZE)
 if(NOT ROPEWALK_SANITIZE)
   # Nothing reads the floating-point flags, and a loop with a choice in it then vectorizes.
-  set_source_files_properties(tensor/loops.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+  set_source_files_properties(tensor/loops.cc tensor/order.cc tensor/tridiagonal.cc
+    PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
   set_source_files_properties(tensor/elementwise.cc PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 

@@ -119,7 +119,7 @@ class CpuDevice final : public Device {
   void RunRange(const Kernel& kernel, int64_t begin, int64_t end) const {
     if constexpr (std::is_same_v<Kernel, tensor::ElementwiseKernel>) {
       tensors::RunRange(kernel, begin, end, simd_.wide_vectors);
-    } else if constexpr (std::is_same_v<Kernel, tensor::CopyKernel>) {
+    } else if constexpr (requires { tensors::RunRange(kernel, begin, end); }) {
       tensors::RunRange(kernel, begin, end);
     } else if constexpr (tensor::RangeKernel<Kernel>) {
       kernel(begin, end);

@@ -3,13 +3,13 @@
 // library could not.
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
-#include <Eigen/Eigenvalues>
 #include <Eigen/Householder>
 #include <algorithm>
 #include <complex>
 #include <limits>
 
 #include "kernels/cpu/tensor/routines.h"
+#include "kernels/cpu/tensor/tridiagonal.h"
 
 namespace ropewalk::kernels::cpu::tensors {
 namespace {
@@ -126,7 +126,10 @@ class Algebra {
     Eigen::VectorXd beside(n);
     RW_RETURN_IF_ERROR(Tridiagonalize(a, taus, beside.data()));
     for (Index i = 0; i < n; ++i) values[i] = std::real(a(i, i));
-    RW_RETURN_IF_ERROR(Diagonalize(n, values, beside.data(), turns, failed));
+    RW_ASSIGN_OR_RETURN(const bool converged,
+                        Diagonalize(n, values, beside.data(), turns,
+                                    reinterpret_cast<double*>(vectors.data()), workers_));
+    failed = !converged;
     for (Index i = 0; i < n; ++i) values[i] *= scale;
     std::copy_n(turns, n * n, vectors.data());
     RW_RETURN_IF_ERROR(UndoReflections(a.bottomRows(n - 1), taus, vectors.bottomRows(n - 1)));
@@ -238,41 +241,22 @@ class Algebra {
       // H A H* = A - v w* - w v*, where w = conj(tau) A v - |tau|^2 (v* A v) v / 2.
       Vector w(size);
       RW_RETURN_IF_ERROR(workers_.slices.ForEach(size, cost, [&](int64_t begin, int64_t end) {
-        for (Index j = begin; j < end; ++j) w[j] = rest.col(j).dot(v);
+        if constexpr (kComplex) {
+          for (Index j = begin; j < end; ++j) w[j] = rest.col(j).dot(v);
+        } else {
+          DotColumns({rest.data(), size, rest.outerStride()}, v.data(), begin, end, w.data());
+        }
       }));
       const double along = std::norm(taus[i]) * std::real(v.dot(w)) / 2;
       w = Eigen::numext::conj(taus[i]) * w - along * v;
       RW_RETURN_IF_ERROR(workers_.slices.ForEach(size, cost, [&](int64_t begin, int64_t end) {
-        for (Index j = begin; j < end; ++j) {
-          rest.col(j) -= Eigen::numext::conj(w[j]) * v + Eigen::numext::conj(v[j]) * w;
+        if constexpr (kComplex) {
+          for (Index j = begin; j < end; ++j)
+            rest.col(j) -= std::conj(w[j]) * v + std::conj(v[j]) * w;
+        } else {
+          SubtractBothWays({rest.data(), size, rest.outerStride()}, v.data(), w.data(), begin, end);
         }
       }));
-    }
-    return OkStatus();
-  }
-
-  // Eigen's shifted QR steps, each on the last stretch that has not yet split off.
-  Status Diagonalize(Index n, double* diagonal, double* beside, double* turns,
-                     int32_t& failed) const {
-    constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
-    Eigen::Map<Eigen::MatrixXd>(turns, n, n).setIdentity();
-    Index steps = 0;
-    for (Index last = n - 1; last > 0 && failed == 0;) {
-      Index first = last;
-      while (first > 0 &&
-             std::abs(beside[first - 1]) > kEpsilon * (std::abs(diagonal[first - 1]) +
-                                                       std::abs(diagonal[first]) + kEpsilon)) {
-        --first;
-      }
-      if (first > 0) beside[first - 1] = 0;
-      if (first == last) {
-        --last;
-        continue;
-      }
-      RW_RETURN_IF_ERROR(workers_.slices.Check());
-      Eigen::internal::tridiagonal_qr_step<Eigen::ColMajor>(diagonal, beside, first, last, turns,
-                                                            n);
-      failed = ++steps > 30 * n;
     }
     return OkStatus();
   }

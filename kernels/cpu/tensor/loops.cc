@@ -2,17 +2,8 @@
 
 #include <array>
 
+#include "kernels/cpu/tensor/vector_targets.h"
 #include "kernels/ops/tensor/functors.h"
-
-// Only these functions use the wider instructions, so no other code can come to depend on them.
-#if defined(__x86_64__)
-#define RW_BASE_VECTORS [[gnu::flatten, gnu::target("avx2,fma,bmi,bmi2")]]
-#define RW_WIDE_VECTORS \
-  [[gnu::flatten, gnu::target("avx2,fma,bmi,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]]
-#else
-#define RW_BASE_VECTORS [[gnu::flatten]]
-#define RW_WIDE_VECTORS [[gnu::flatten]]
-#endif
 
 #if defined(__clang__)
 #define RW_INDEPENDENT_ITERATIONS

@@ -6,6 +6,7 @@
 
 #include "kernels/ops/tensor/code.h"
 #include "kernels/ops/tensor/copy.h"
+#include "kernels/ops/tensor/search.h"
 
 namespace ropewalk::kernels::cpu::tensors {
 
@@ -31,6 +32,8 @@ ConversionLoop NarrowingLoop(tensor::Type type);
 void RunRange(const tensor::ElementwiseKernel& kernel, int64_t begin, int64_t end,
               bool wide_vectors);
 
+void RunRange(const tensor::SortRunsKernel& kernel, int64_t begin, int64_t end);
+void RunRange(const tensor::RankPiecesKernel& kernel, int64_t begin, int64_t end);
 void RunRange(const tensor::CopyKernel& kernel, int64_t begin, int64_t end);
 // Strides are in elements.
 void CopyRun(int size, const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,

@@ -6,6 +6,7 @@
 #include "kernels/ops/tensor/interpreter.h"
 #include "kernels/ops/tensor/random.h"
 #include "kernels/ops/tensor/range_kernels.h"
+#include "kernels/ops/tensor/search.h"
 #include "kernels/ops/tensor/sort.h"
 #include "kernels/ops/tensor/unfold.h"
 

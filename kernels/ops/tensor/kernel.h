@@ -16,7 +16,8 @@ using Kernel = std::variant<
     const struct RandomKernel*, const struct WrapSums*, const struct Rescale*,
     const struct TurnAngles*, const struct RotatePairs*, const struct DivideValues*,
     const struct SetAsideNonFinite*, const struct FailNonFinite*, const struct TakeFactor*,
-    const struct PermutationFromSwaps*, const struct OrderEigenpairs*, const struct Unfold*>;
+    const struct PermutationFromSwaps*, const struct OrderEigenpairs*, const struct Unfold*,
+    const struct RankPiecesKernel*, const struct PlaceExtremeKernel*>;
 
 template <typename T>
 concept RangeKernel = requires(const T& kernel, int64_t item) { kernel(item, item); };

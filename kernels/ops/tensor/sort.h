@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/ops/tensor/arithmetic.h"
 #include "kernels/ops/tensor/kernel.h"
@@ -15,54 +16,73 @@ struct alignas(16) SortEntry {
   int64_t index;  // where it was in its row
 };
 
-// NaN is the largest value, and the two zeros are equal.
+// With this in place of a choice, a search for the largest key vectorizes.
+template <typename Key>
+RW_SCALAR Key AllOnesIf(bool condition) {
+  return Key{0} - static_cast<Key>(condition);
+}
+
+// NaN is the largest value, and the two zeros are equal. A key is as wide as its value.
 template <Number T>
-RW_SCALAR uint64_t SortKey([[maybe_unused]] T x) {
-  constexpr uint64_t kSign = uint64_t{1} << 63;
+RW_SCALAR auto SortKey([[maybe_unused]] T x) {
+  using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  constexpr Key kSign = Key{1} << (8 * sizeof(Key) - 1);
   if constexpr (Real<T>) {
-    const auto bits = std::bit_cast<uint64_t>(static_cast<double>(x) + 0.0);
-    return IsNotANumber(x) ? ~uint64_t{0} : (bits & kSign) != 0 ? ~bits : bits | kSign;
+    const auto bits = std::bit_cast<Key>(x + T{0});
+    return (bits ^ (kSign | AllOnesIf<Key>((bits & kSign) != 0))) | AllOnesIf<Key>(IsNotANumber(x));
   } else if constexpr (Integer<T>) {
-    return static_cast<uint64_t>(x) ^ (std::is_signed_v<T> ? kSign : 0);
+    return static_cast<Key>(x) ^ (std::is_signed_v<T> ? kSign : 0);
   } else {
-    return 0;
+    return Key{0};
   }
 }
 
 // Reads values[outer][length][inner], and writes entries[outer][inner][length] in sorted runs. An
-// item is a run.
+// item is a run. Only the CPU takes runs that are not short.
 struct SortRunsKernel {
-  static constexpr int64_t kRun = 8;
+  static constexpr int64_t kShortRun = 8;
+
+  struct Run {
+    int64_t place, count;  // in `entries`
+  };
+
+  // Calls take(its place in `entries`, its place in the run, entry) for each value in turn.
+  template <typename Take>
+  RW_HOST_DEVICE Run ReadRun(int64_t item, const Take& take) const {
+    const int64_t runs = DivideUp(length, run);
+    const int64_t row = item / runs;
+    const int64_t first = item % runs * run;
+    const Run read = {row * length + first, length - first < run ? length - first : run};
+    const int64_t start = (row / inner * length + first) * inner + row % inner;
+    VisitType(type, [&](auto element) {
+      for (int64_t i = 0; i < read.count; ++i) {
+        const uint64_t key = SortKey(Load(element, values, start + i * inner));
+        take(read.place + i, i, SortEntry{descending ? ~key : key, first + i});
+      }
+    });
+    return read;
+  }
 
   const std::byte* values = nullptr;
   SortEntry* entries = nullptr;
+  SortEntry* spare = nullptr;  // as many, for longer runs
   int64_t length = 0;
   int64_t inner = 0;
+  int64_t run = kShortRun;
   Type type = Type::kU8;
   bool descending = false;
 };
 
 RW_SCALAR void RunItem(const SortRunsKernel& kernel, int64_t item) {
-  constexpr int64_t kRun = SortRunsKernel::kRun;
-  const int64_t runs = DivideUp(kernel.length, kRun);
-  const int64_t row = item / runs;
-  const int64_t first = item % runs * kRun;
-  const int64_t count = kernel.length - first < kRun ? kernel.length - first : kRun;
-  const int64_t start =
-      (row / kernel.inner * kernel.length + first) * kernel.inner + row % kernel.inner;
-  uint64_t keys[kRun];
-  VisitType(kernel.type, [&](auto element) {
-    for (int64_t i = 0; i < count; ++i) {
-      const uint64_t key = SortKey(Load(element, kernel.values, start + i * kernel.inner));
-      keys[i] = kernel.descending ? ~key : key;
-    }
-  });
+  SortEntry read[SortRunsKernel::kShortRun];
+  const auto [first, count] =
+      kernel.ReadRun(item, [&](int64_t, int64_t i, SortEntry entry) { read[i] = entry; });
   // Counting what goes before each key takes no branch that depends on the data.
   for (int64_t i = 0; i < count; ++i) {
     int64_t place = 0;
-    for (int64_t j = 0; j < i; ++j) place += keys[j] <= keys[i] ? 1 : 0;
-    for (int64_t j = i + 1; j < count; ++j) place += keys[j] < keys[i] ? 1 : 0;
-    kernel.entries[row * kernel.length + first + place] = {keys[i], first + i};
+    for (int64_t j = 0; j < i; ++j) place += read[j].key <= read[i].key ? 1 : 0;
+    for (int64_t j = i + 1; j < count; ++j) place += read[j].key < read[i].key ? 1 : 0;
+    kernel.entries[first + place] = read[i];
   }
 }
 

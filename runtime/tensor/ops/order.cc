@@ -9,6 +9,10 @@
 namespace ropewalk::tensor::ops {
 namespace {
 
+// The CPU sorts runs by their bytes, which pays from a certain length.
+constexpr int64_t kLeastLongRun = 96;
+constexpr int64_t kLongRun = 1 << 17;
+
 enum Result : uint8_t { kValues, kPlaces };
 
 StatusOr<AroundAxis> OrderedAxis(const Shape& shape, const Options& options) {
@@ -61,16 +65,25 @@ Status EvaluateSort(const Call& call) {
 
 StatusOr<Tensor> SortRows(const Context& context, const Tensor& values, const AroundAxis& rows,
                           bool descending) {
-  constexpr int64_t kRun = SortRunsKernel::kRun;
+  constexpr int64_t kShortRun = SortRunsKernel::kShortRun;
+  const bool on_gpu = context.device().is_gpu();
+  const int64_t first_run = on_gpu || rows.length < kLeastLongRun ? kShortRun : kLongRun;
   const int64_t count = rows.outer * rows.inner;
   const Spec spec = {Type::kS64, {count, rows.length, 2}};
   RW_ASSIGN_OR_RETURN(Tensor sorted, context.Allocate(spec));
-  RW_ASSIGN_OR_RETURN(Tensor spare, rows.length > kRun ? context.Allocate(spec) : Tensor());
-  const SortRunsKernel first = {
-      values.data(), sorted.data<SortEntry>(), rows.length, rows.inner, values.type(), descending};
-  RW_RETURN_IF_ERROR(context.Run(first, count * DivideUp(rows.length, kRun), 24 * kRun));
-  const int64_t longest_piece = context.device().is_gpu() ? kRun : 4096;
-  for (int64_t run = kRun; run < rows.length; run *= 2) {
+  RW_ASSIGN_OR_RETURN(Tensor spare, rows.length > kShortRun ? context.Allocate(spec) : Tensor());
+  const SortRunsKernel first = {values.data(),
+                                sorted.data<SortEntry>(),
+                                spare.data<SortEntry>(),
+                                rows.length,
+                                rows.inner,
+                                first_run,
+                                values.type(),
+                                descending};
+  RW_RETURN_IF_ERROR(context.Run(first, count * DivideUp(rows.length, first_run),
+                                 24.0 * static_cast<double>(std::min(first_run, rows.length))));
+  const int64_t longest_piece = on_gpu ? kShortRun : 4096;
+  for (int64_t run = first_run; run < rows.length; run *= 2) {
     const int64_t piece = std::min(2 * run, longest_piece);
     const MergeRunsKernel merge = {sorted.data<SortEntry>(), spare.data<SortEntry>(), rows.length,
                                    run, piece};

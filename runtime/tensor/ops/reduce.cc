@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ops/tensor/search.h"
 #include "runtime/tensor/code_builder.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/movement.h"
@@ -149,14 +150,34 @@ StatusOr<Specs> InferSearch(const Signature& call) {
   return One(type, std::move(shape));
 }
 
-// Finds each extreme, and then its place.
+Status SearchContiguousRows(const Call& call, const AroundAxis& rows, bool highest) {
+  const Tensor& input = call.inputs[0];
+  SearchedValues searched = {input.data(), nullptr, rows.length, input.type(),
+                             static_cast<Opcode>(call.op.variant) == Opcode::kMin};
+  const int64_t pieces = searched.pieces();
+  RW_ASSIGN_OR_RETURN(const Tensor ranks,
+                      call.context.Allocate({Type::kU64, {rows.outer, pieces}}));
+  RW_ASSIGN_OR_RETURN(const Tensor places,
+                      call.context.Allocate({Type::kS64, call.outputs[0].shape()}));
+  searched.ranks = ranks.data<uint64_t>();
+  const auto piece = static_cast<double>(searched.PieceSize(0));
+  RW_RETURN_IF_ERROR(
+      call.context.Run(RankPiecesKernel{searched}, rows.outer * pieces, 40 + piece / 2));
+  RW_RETURN_IF_ERROR(call.context.Run(PlaceExtremeKernel{searched, places.data<int64_t>(), highest},
+                                      rows.outer, 20 + piece + 2.0 * static_cast<double>(pieces)));
+  return ConvertInto(call.context, places, call.outputs[0]);
+}
+
+// Where neighbouring lanes take different rows, it finds each extreme and then its place.
 Status EvaluateSearch(const Call& call) {
   const Tensor& input = call.inputs[0];
   RW_ASSIGN_OR_RETURN(const AroundAxis rows, SearchedRows(input.spec(), call.options));
+  const bool highest = *GetHighTieBreak(call.options) != 0;
+  if (rows.inner == 1 && !call.context.device().is_gpu())
+    return SearchContiguousRows(call, rows, highest);
   RW_ASSIGN_OR_RETURN(const Tensor extremes,
                       ReduceRows(call.context, static_cast<Opcode>(call.op.variant), input, rows,
                                  WideType(input.type())));
-  const bool highest = *GetHighTieBreak(call.options) != 0;
   const Opcode choose = highest ? Opcode::kMax : Opcode::kMin;
   RW_ASSIGN_OR_RETURN(
       Tensor places,

@@ -85,6 +85,28 @@ def test_work_that_is_cut_into_turns_and_threads(ops_client, op, options, oracle
     assert_matches(ops_client.apply(op, x, device="cpu", **options).numpy(), oracle(x))
 
 
+@pytest.mark.parametrize(
+    "dtype", [np.float16, np.float32, np.float64, np.int8, np.uint32, np.int64]
+)
+def test_long_rows_with_ties_and_nans_are_sorted_and_searched(ops_client, dtype):
+    def apply(op, **options):
+        return ops_client.apply(op, x, device="cpu", axis=1, **options).numpy()
+
+    random = np.random.default_rng(1)
+    x = (random.integers(-9999, 9999, (3, 140_001)) * 3).astype(dtype)
+    if x.dtype.kind == "f":
+        x[1:, ::7] *= 0  # of both signs
+        x[2, [600, 70_000, 140_000]] = [np.nan, -np.nan, np.nan]
+    last = x.shape[1] - 1
+    np.testing.assert_array_equal(apply("argsort"), x.argsort(1, stable=True))
+    backwards = last - np.fliplr(np.fliplr(x).argsort(1, stable=True))
+    np.testing.assert_array_equal(apply("argsort", direction="desc"), backwards)
+    for op in "argmax", "argmin":
+        search = getattr(np, op)
+        np.testing.assert_array_equal(apply(op), search(x, 1))
+        np.testing.assert_array_equal(apply(op, tie_break="high"), last - search(np.fliplr(x), 1))
+
+
 def test_a_fold_longer_than_one_launch(run):
     x = np.arange(1000, dtype=np.int64)
     assert run("reduce", x, 0, function=lambda x, total: x - total) == [500]
