@@ -118,12 +118,4 @@ constexpr uint32_t FourValues(const Block& block, int first, const Grids& grids)
   }
 }
 
-// The same from 8 * `index` on.
-template <typename Block>
-constexpr uint64_t EightValues(const Block& block, int index, const Grids& grids) {
-  if constexpr (requires { block.Eight(0, grids); }) return block.Eight(index, grids);
-  return FourValues(block, 8 * index, grids) | uint64_t{FourValues(block, 8 * index + 4, grids)}
-                                                   << 32;
-}
-
 }  // namespace ropewalk::inline quant

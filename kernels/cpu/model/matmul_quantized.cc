@@ -45,7 +45,7 @@ constexpr bool kHasCodes = requires(Unit unit) {
 
 template <typename Unit>
 constexpr bool kHasSignedCodes =
-    kIsFileUnit<Unit> || kHasCodes<Unit, EightBitCodes> || kHasCodes<Unit, Iq4Codes>;
+    kIsGridUnit<Unit> || kHasCodes<Unit, EightBitCodes> || kHasCodes<Unit, Iq4Codes>;
 
 template <typename Unit>
 constexpr bool kNeedsCentring = !kDotsAreWords && kHasCodes<Unit, FiveBitCodes> && Unit::kZero == 0;
@@ -286,7 +286,7 @@ HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input
   const int tokens = input.x.count;
   const int tiles = DivideUp(tokens, kTileTokens);
   // The tile that unpacks steps in each of its passes, and the others once.
-  const int passes = kIsFileUnit<Unit> ? tiles : kBandRows / kTileRows + tiles - 1;
+  const int passes = kIsGridUnit<Unit> ? tiles : kBandRows / kTileRows + tiles - 1;
   Prefetcher prefetcher(chunk, passes, {.far = kPrefetchBytes, .near = tiles == 1 ? 512 : 2304});
   Segments segments(input.x.width, sums);
   ChunkScales scales;
@@ -301,14 +301,14 @@ HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input
         hn::Store(OffsetOf(hn::Load(kF32, &scales.scales[g][row])), kF32, &scales.offsets[g][row]);
       }
     }
-    if constexpr (kIsFileUnit<Unit>) {
+    if constexpr (kIsGridUnit<Unit>) {
       codes.Fill(chunk);
     } else {
       AddPacked<Unit, kTileTokens>(KeepingCodes<Unit>{chunk, codes},
                                    {scales, chunk.blocks(), input.Blocks(c, 0), chunk_sums},
                                    prefetcher);
     }
-    for (int t = kIsFileUnit<Unit> ? 0 : kTileTokens, size = 0; t < tokens; t += size) {
+    for (int t = kIsGridUnit<Unit> ? 0 : kTileTokens, size = 0; t < tokens; t += size) {
       // A last tile of one or two tokens would leave the multipliers idle, so two share them.
       const int left = tokens - t;
       size = left >= 2 * kTileTokens ? kTileTokens : left > kTileTokens ? (left + 1) / 2 : left;
@@ -323,7 +323,7 @@ HWY_NOINLINE void MultiplyMany(PackedChunk<Unit> chunk, const MatMulInput& input
 
 template <typename Unit>
 void Multiply(PackedChunk<Unit> chunk, const MatMulInput& input, BandSums& sums) {
-  if constexpr (!kIsFileUnit<Unit>) {
+  if constexpr (!kIsGridUnit<Unit>) {
     if (input.x.count <= kTileTokens) {
       return WithConstant<kTileTokens>(input.x.count, [&](auto count) RW_INLINE_LAMBDA {
         MultiplyFew<Unit, count>(chunk, input, sums);

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/model/bit_fields.h"
+#include "kernels/cpu/model/grid_codes.h"
 #include "kernels/cpu/simd/table.h"
 #include "kernels/cpu/simd/vectors.h"
 
@@ -17,18 +19,6 @@ struct alignas(64) ChunkScales {
   float offsets[2 * kChunkBlocks][kBandRows];  // for a product with many tokens: each OffsetOf
 };
 
-HWY_INLINE Words LoadPlane(const Plane& plane, int row) { return hn::LoadU(kU32, plane + row); }
-
-HWY_INLINE Words MaskBytes(Words words, uint32_t mask) {
-  return hn::And(words, hn::Set(kU32, EachByte(mask)));
-}
-
-// `bits` is a constant once the caller's loop is unrolled. A negative one shifts left.
-HWY_INLINE Words ShiftDown(Words words, int bits) {
-  if (bits == 0) return words;
-  return bits > 0 ? hn::ShiftRightSame(words, bits) : hn::ShiftLeftSame(words, -bits);
-}
-
 // Each gives one step's codes for a vector of rows, from `row` of the panel on.
 
 HWY_INLINE Words Nibbles(const Plane (&low)[4], int step, int row) {
@@ -37,13 +27,6 @@ HWY_INLINE Words Nibbles(const Plane (&low)[4], int step, int row) {
 
 HWY_INLINE Words UnpackStep(const FourBitCodes& codes, int step, int row) {
   return Nibbles(codes.low, step, row);
-}
-
-HWY_INLINE Words LookUp(Levels levels, Words codes) {
-  alignas(16) const uint32_t table[4] = {
-      static_cast<uint32_t>(levels.low), static_cast<uint32_t>(levels.low >> 32),
-      static_cast<uint32_t>(levels.high), static_cast<uint32_t>(levels.high >> 32)};
-  return hn::TableLookupBytes(hn::LoadDup128(kU32, table), codes);
 }
 
 HWY_INLINE Words UnpackStep(const Iq4Codes& codes, int step, int row) {
@@ -91,23 +74,6 @@ HWY_INLINE Words UnpackStep(const EightBitCodes& codes, int step, int row) {
 
 // Each unpacks a unit's scales for a vector of rows, from `row` of the band on. The unit starts at
 // `block` of the chunk.
-
-HWY_INLINE Floats LoadHalves(const Halves& halves, int row) {
-  return LoadAs<DType::kF16>(halves + row % kPanelRows);
-}
-
-template <typename T>
-HWY_INLINE Words LoadWidened(const T (&values)[kPanelRows], int row) {
-  return hn::PromoteTo(kU32, hn::LoadU(hn::Rebind<T, decltype(kU32)>(), values + row % kPanelRows));
-}
-
-HWY_INLINE Words Field(Words words, int first_bit, int bits) {
-  return hn::And(ShiftDown(words, first_bit), hn::Set(kU32, (1U << bits) - 1));
-}
-
-HWY_INLINE Floats Times(Floats scale, Words code, int zero = 0) {
-  return hn::Mul(scale, hn::ConvertTo(kF32, hn::Sub(hn::BitCast(kI32, code), hn::Set(kI32, zero))));
-}
 
 // Calls put(index, field) for each of the 16.
 template <typename Put>
@@ -186,15 +152,12 @@ HWY_INLINE void UnpackScales(const UnitMXFP4& unit, int block, int row, ChunkSca
 }
 
 template <typename Block>
-HWY_INLINE void UnpackScales(const FileUnit<Block>& unit, int block, int row, ChunkScales& out) {
-  constexpr int kGroups = Block::kSize / Block::kGroupSize;
-  for (int r = row; r < row + kLanes; ++r) {
-    const Block stored = unit.rows[r % kPanelRows];
-    RW_UNROLL
-    for (int g = 0; g < kGroups; ++g) {
-      out.scales[block * kGroups + g][r] = stored.Scale(g);
-      if constexpr (Block::kHasMin) out.mins[block * kGroups + g][r] = stored.Min(g);
-    }
+HWY_INLINE void UnpackScales(const GridUnit<Block>& unit, int /*block*/, int row,
+                             ChunkScales& out) {
+  const GridReader<Block> reader = {{unit, row}};
+  RW_UNROLL
+  for (int g = 0; g < Block::kSize / Block::kGroupSize; ++g) {
+    hn::Store(reader.Scale(g), kF32, &out.scales[g][row]);
   }
 }
 
@@ -262,19 +225,9 @@ struct alignas(64) UnpackedCodes {
   }
 
   template <typename Block>
-  HWY_INLINE void Fill(const PackedChunk<FileUnit<Block>>& chunk) {
-    constexpr int kBlocks = Block::kSize / 32;
-    for (int first = 0; first < (kBlocks == 1 ? chunk.blocks() : 1); ++first) {
-      for (int row = 0; row < kBandRows; ++row) {
-        const Block block = chunk.panels[row / kPanelRows][first].rows[row % kPanelRows];
-        RW_UNROLL
-        for (int i = 0; i < 4 * kBlocks; ++i) {
-          const uint64_t eight = EightValues(block, i, ropewalk::kGrids);
-          words[first + i / 4][i % 4 * 2][row] = static_cast<uint32_t>(eight);
-          words[first + i / 4][i % 4 * 2 + 1][row] = static_cast<uint32_t>(eight >> 32);
-        }
-      }
-    }
+  HWY_INLINE void Fill(const PackedChunk<GridUnit<Block>>& chunk) {
+    for (int half = 0; half < 2; ++half)
+      UnpackGridCodes(*chunk.panels[half], half * kPanelRows, words);
   }
 
   HWY_INLINE Words Codes(int block, int step, int row) const {

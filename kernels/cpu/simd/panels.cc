@@ -1,6 +1,8 @@
 #include "kernels/cpu/simd/panels.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "kernels/quant/codec.h"
@@ -122,8 +124,9 @@ void PackUnits(const std::byte* rows, int row_count, int columns, Unit* units) {
   for (int u = 0; u < row_blocks; ++u) {
     for (int row = 0; row < row_count; ++row) {
       const Block& block = reinterpret_cast<const Block*>(rows)[row * row_blocks + u];
-      if constexpr (kIsFileUnit<Unit>) {
-        units[u].rows[row] = block;
+      if constexpr (kIsGridUnit<Unit>) {
+        const auto halves = std::bit_cast<std::array<uint16_t, sizeof(Block) / 2>>(block);
+        for (size_t i = 0; i < halves.size(); ++i) units[u].halves[i][row] = halves[i];
       } else {
         PutScales(block, row, units[u]);
         uint32_t words[Block::kSize / 4];

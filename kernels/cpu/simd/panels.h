@@ -160,15 +160,14 @@ struct UnitMXFP4 : CompactUnit<BlockMXFP4, 16> {
   Fp4Codes codes[1];
 };
 
-// Any compact block can stay as it is, and be decoded row by row. One with a code book has to.
+// A block with a code book stays as it is, but that its rows lie side by side, 16 bits at a time.
 template <typename FileBlock>
-struct FileUnit : CompactUnit<FileBlock, 0> {
-  static_assert(FileBlock::kSize == 32 || FileBlock::kSize == 256);
-  FileBlock rows[kPanelRows];
+struct GridUnit : CompactUnit<FileBlock, 0> {
+  Halves halves[sizeof(FileBlock) / 2];
 };
 
 template <typename Unit>
-inline constexpr bool kIsFileUnit = requires(Unit unit) { unit.rows; };
+inline constexpr bool kIsGridUnit = requires(Unit unit) { unit.halves; };
 
 // Each quantized block's unit. These are never defined.
 ScaledUnit<BlockQ4_0, FourBitCodes, 8> UnitOf(BlockQ4_0*);
@@ -185,7 +184,7 @@ UnitQ3_K UnitOf(BlockQ3_K*);
 UnitIQ4_XS UnitOf(BlockIQ4_XS*);
 UnitMXFP4 UnitOf(BlockMXFP4*);
 template <CompactBlock Block>
-FileUnit<Block> UnitOf(Block*);
+GridUnit<Block> UnitOf(Block*);
 
 // Calls visit with a null pointer to the unit of a quantized type.
 template <typename Visit>
