@@ -6,6 +6,9 @@ target_link_libraries(kernel_bench PRIVATE ropewalk_test_support benchmark::benc
 add_executable(machine_limits machine_limits.cc)
 target_link_libraries(machine_limits PRIVATE ropewalk_cpu)
 
+add_executable(scaling scaling.cc)
+target_link_libraries(scaling PRIVATE ropewalk_engine)
+
 # gpu_bench, and simt_bench, which shows on the simulator that it runs to its end.
 function(ropewalk_gpu_bench name backend)
   add_executable(${name} gpu/gpu_bench.cc gpu/steps.cc gpu/timer.cc)

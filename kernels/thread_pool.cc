@@ -83,6 +83,7 @@ void ThreadPool::Run(int count, const void* body, Invoke invoke) {
     for (int index = 0; index < count; ++index) invoke(body, index, 0);
     return;
   }
+  if (times_reader_) return RunTimed(count, body, invoke);
   const Turn turn(*this);
   body_ = body;
   invoke_ = invoke;
@@ -90,11 +91,24 @@ void ThreadPool::Run(int count, const void* body, Invoke invoke) {
     shares_[thread].next.store(count * thread / threads(), std::memory_order_relaxed);
     shares_[thread].end = count * (thread + 1) / threads();
   }
-  gate_ = kOpen;
+  gate_ += kOpen;
   ++loop_number_;
   loop_number_.notify_all();
   Drain(0);
   for (uint32_t inside = gate_ -= kOpen; inside != 0;) inside = AwaitChange(gate_, inside);
+}
+
+void ThreadPool::RunTimed(int count, const void* body, Invoke invoke) const {
+  using Seconds = std::chrono::duration<double>;
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<double> tasks(count);
+  auto last = start;
+  for (int index = 0; index < count; ++index) {
+    invoke(body, index, 0);
+    const auto now = std::chrono::steady_clock::now();
+    tasks[index] = Seconds(now - std::exchange(last, now)).count();
+  }
+  times_reader_(tasks, Seconds(last - start).count());
 }
 
 void ThreadPool::Drain(int thread) {
@@ -112,11 +126,9 @@ void ThreadPool::Work(int thread) {
   for (uint32_t seen = 0;;) {
     seen = AwaitChange(loop_number_, seen);
     if (stopping_) return;
-    uint32_t gate = gate_.load();
-    while (gate >= kOpen && !gate_.compare_exchange_weak(gate, gate + 1)) {
-    }
-    if (gate < kOpen) continue;
-    Drain(thread);
+    if (gate_ < kOpen) continue;
+    // With a compare-and-swap, each thread that got in would make all the others try again.
+    if (gate_++ >= kOpen) Drain(thread);
     if (--gate_ == 0) gate_.notify_one();
   }
 }

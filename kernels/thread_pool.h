@@ -3,9 +3,12 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace ropewalk::kernels {
@@ -47,6 +50,11 @@ class ThreadPool {
     });
   }
 
+  // For a projection onto more cores. While there is a reader, each loop runs on its caller's
+  // thread alone, and the reader gets its tasks' seconds, and those of the whole loop.
+  using TimesReader = std::function<void(std::span<const double> tasks, double loop)>;
+  void TimeTasks(TimesReader reader) { times_reader_ = std::move(reader); }
+
  private:
   using Invoke = void (*)(const void* body, int index, int thread);
 
@@ -56,6 +64,7 @@ class ThreadPool {
   };
 
   void Run(int count, const void* body, Invoke invoke);
+  void RunTimed(int count, const void* body, Invoke invoke) const;
   void Drain(int thread);
   void Work(int thread);
 
@@ -66,6 +75,7 @@ class ThreadPool {
   std::atomic<std::thread::id> holder_;
   int holder_turns_ = 0;
 
+  TimesReader times_reader_;
   std::vector<Share> shares_;
   const void* body_ = nullptr;
   Invoke invoke_ = nullptr;
