@@ -5,8 +5,10 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 
@@ -35,6 +37,23 @@ struct ScratchLimits {
 
   int expert_rows() const { return std::min(rows, kMaxExpertRows); }
   int expert_slots() const { return expert_rows() * experts.used; }
+};
+
+// Products that a device cuts up in the same way.
+struct ProductShape {
+  static constexpr int kLeastTokens = 16;
+  static constexpr int kMostTokens = 512;
+
+  static ProductShape Of(const Matrix& matrix, int tokens) {
+    const auto most = std::bit_ceil(static_cast<unsigned>(std::min(tokens, kMostTokens)));
+    return {matrix.type, matrix.rounded, matrix.rows, matrix.columns, static_cast<int>(most)};
+  }
+
+  DType type;
+  bool rounded;
+  int rows, columns;
+  int tokens;  // the most, which is a power of two
+  auto operator<=>(const ProductShape&) const = default;
 };
 
 // Names the ops of one Submit.
@@ -71,6 +90,10 @@ class Backend {
   // `round_halves` makes a matrix of 16-bit floats Matrix::rounded.
   StatusOr<Matrix> LoadMatrix(DType type, int rows, int columns, bool round_halves,
                               const RowReader& read);
+
+  // How many ways there are to cut a product up, all with the same bits. The first is the default.
+  virtual int tilings() const { return 1; }
+  void UseTiling(const ProductShape& shape, int tiling) { chosen_tilings_[shape] = tiling; }
 
   virtual int64_t ScratchBytes(const ScratchLimits& limits) const = 0;
   virtual Status ReserveScratch(const ScratchLimits& limits) = 0;
@@ -128,10 +151,16 @@ class Backend {
  protected:
   explicit Backend(Device& device) : device_(device) {}
 
+  int TilingOf(const Matrix& matrix, int tokens) const {
+    const auto found = chosen_tilings_.find(ProductShape::Of(matrix, tokens));
+    return found != chosen_tilings_.end() ? found->second : 0;
+  }
+
  private:
   friend class Device;
 
   Device& device_;
+  std::map<ProductShape, int> chosen_tilings_;
   std::unique_ptr<Device> kept_device_;  // unless the device keeps the backend
 };
 

@@ -129,7 +129,7 @@ Timing StepRecorder::Cost(const StepShape& shape, const kernels::cuda::KernelLau
             4 * values * (shape.depth + (shape.tokens + 1) / 2.0)};
   }
   // The rest read each float, and write it or its int8 code.
-  return {0, values * (kernel == "sample" ? 4 : kernel == "quantize" ? 5 : 8)};
+  return {0, values * (kernel == "sample" ? 4 : kernel == "prepare" ? 5 : 8)};
 }
 
 }  // namespace ropewalk

@@ -79,9 +79,9 @@ Status GpuTimer::Run(std::span<const kernels::cuda::KernelLaunch> launches) {
 }
 
 StatusOr<double> GpuTimer::Seconds(std::span<const kernels::cuda::KernelLaunch> launches) {
-  const kernels::cuda::Graph graph = kernels::cuda::BuildGraph(launches);
+  const auto graph = kernels::cuda::Graph::Build(launches);
   if (graph == nullptr) return Internal("no graph of {} kernels could be built", launches.size());
-  return Time([&] { return ToStatus(cudaGraphLaunch(graph.get(), stream_), "replay a graph"); });
+  return Time([&] { return ToStatus(graph->Start(stream_), "replay a graph"); });
 }
 
 StatusOr<Timing> GpuTimer::Copy() {

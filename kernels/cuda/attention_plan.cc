@@ -15,6 +15,7 @@ void AttentionPlan::Make(const Step& step, int group, int window, int64_t state_
   work.clear();
   launches.clear();
   rounds_ = 0;
+  splits_all_ = true;
   const KvLayout& layout = step.kv.layout;
   const int block_queries = model::AttentionWarps(layout.stored_head_dim()) * model::kTileQueries;
   query_floats_ = int64_t{layout.kv_heads} * model::StateFloats(layout.head_dim);
@@ -27,6 +28,7 @@ void AttentionPlan::Make(const Step& step, int group, int window, int64_t state_
     const int pieces = DivideUp(queries, block_queries);
     const bool splits = state_floats >= 3 * total_floats_ &&
                         (pieces == 1 || pieces * layout.kv_heads < kEnoughBlocks);
+    splits_all_ &= splits;
     const model::RunPlace run = PlaceOf(step, sequence, table);
     const Sight sight = {run.kept, run.dropped, window, run.run_end};
     // The last queries see the most keys, so they start first.

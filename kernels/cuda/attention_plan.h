@@ -25,6 +25,9 @@ class AttentionPlan {
   std::vector<model::AttentionWork> work;
   std::vector<Launch> launches;
 
+  // Whether one launch of folds finishes every query.
+  bool folds_all_at_once() const { return rounds_ == 1 && splits_all_; }
+
  private:
   void Split(model::AttentionWork piece, std::vector<model::AttentionWork>& list);
   void CloseRound();
@@ -32,6 +35,7 @@ class AttentionPlan {
   // Of this round: blocks of one warp, blocks of several, and the folds.
   std::vector<model::AttentionWork> narrow_, wide_, folds_;
   int64_t rounds_ = 0;
+  bool splits_all_ = true;
   // The states start with room for two totals, which a piece carries from round to round.
   int64_t query_floats_ = 0;
   int64_t total_floats_ = 0;

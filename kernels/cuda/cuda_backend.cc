@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <functional>
 #include <utility>
 
 #include "kernels/cuda/attention_plan.h"
@@ -12,21 +13,27 @@
 namespace ropewalk::kernels::cuda {
 namespace {
 
+// The kernels of a longer step run for longer than it takes to launch them.
+constexpr size_t kMostGraphRows = 128;
+
 // Where each part of the scratch memory starts.
 struct ScratchLayout {
   explicit ScratchLayout(const ScratchLimits& limits)
       : state_floats(std::min<int64_t>(int64_t{512} * limits.matmul_columns, 8 << 20)),
-        prepared(state_floats * sizeof(float)),
-        scores(prepared + model::PreparedBytes(limits.rows, limits.matmul_columns)),
+        counters(state_floats * sizeof(float)),
+        prepared(counters + model::Meeting::kCounters * sizeof(uint32_t)),
+        prepared_bytes(model::PreparedBytes(limits.rows, limits.matmul_columns)),
+        scores(prepared + 2 * prepared_bytes),
         results(scores + limits.logit_rows * Rows::Stride(limits.vocab_size) * sizeof(float)),
         experts(RoundUp<int64_t>(
             results + std::max(limits.rows, limits.logit_rows) * sizeof(SampleResult), 256)),
         end(experts +
             model::ExpertScratchBytes(limits.expert_rows(), limits.expert_width, limits.experts)) {}
 
-  // Attention's states come first. They grow with the model, as its heads do.
+  // Attention's states come first. They grow with the model, as its heads do. Products use the same
+  // floats for their meetings.
   int64_t state_floats;
-  int64_t prepared, scores, results, experts, end;
+  int64_t counters, prepared, prepared_bytes, scores, results, experts, end;
 };
 
 // An AttentionPlan on the device.
@@ -34,6 +41,14 @@ struct StagedPlan {
   AttentionPlan plan;
   std::array<int, 3> heads = {};  // what it is for: query heads, KV heads and their size
   const model::AttentionWork* work = nullptr;
+};
+
+// The latest kernel that could also prepare what it makes.
+struct Producer {
+  using Launch = std::function<KernelLaunch(const model::Preparation&)>;
+  Rows rows;
+  Launch launch;
+  int64_t queue_changes = -1;
 };
 
 class GpuBackend final : public Backend {
@@ -112,11 +127,12 @@ class GpuBackend final : public Backend {
     staged_pages_ = queue_->Stage<PageId>(pages_);
     if (step.kv.layout.state.layers > 0) StageStates(step);
     for (StagedPlan& staged : plans_) staged.heads = {};
-    if (places_.size() == step.sequences.size()) queue_->ExpectRepeats();
+    if (places_.size() <= std::max(step.sequences.size(), kMostGraphRows)) queue_->WantGraph();
   }
 
   Ticket Submit() override {
-    step_tasks_ = 0;
+    step_tasks_ = prepared_place_ = 0;
+    producer_ = {};
     return queue_->Submit();
   }
 
@@ -133,40 +149,47 @@ class GpuBackend final : public Backend {
   }
 
   void MapRows(const RowOp& op) override {
-    queue_->Launch(std::visit([](const auto& one) { return model::LaunchOf(one); }, op));
+    const auto* norm = std::get_if<NormOp>(&op);
+    if (norm == nullptr) return queue_->Launch(model::ApplyPointwise(std::get<PointwiseOp>(op)));
+    Produce(norm->out, norm->norm.size == norm->x.width, std::bind_front(model::Normalize, *norm));
   }
+
+  int tilings() const override { return model::kTilings; }
 
   void MatMul(Rows x, std::span<const Projection> projections) override {
     InputForms forms;
     for (const Projection& projection : projections) forms.Add(*projection.weight);
-    model::Prepare(forms, x, prepared(), launcher());
+    const std::byte* input = Prepare(forms, x);
     // Neighbours of one kind share a launch.
     for (size_t i = 0; i < projections.size();) {
       const Matrix& kind = *projections[i].weight;
       model::MatMulTarget targets[model::kMaxFusedTargets];
       size_t count = 0;
-      while (count < model::kMaxFusedTargets && i < projections.size() &&
-             projections[i].weight->type == kind.type &&
-             projections[i].weight->rounded == kind.rounded) {
+      bool mixed = false;
+      while (!mixed && count < model::kMaxFusedTargets && i < projections.size()) {
+        const Matrix& next = *projections[i].weight;
+        mixed = model::Mixes(kind.type, next.type);
+        if (!mixed && (next.type != kind.type || next.rounded != kind.rounded)) break;
         targets[count++] = TargetOf(projections[i++]);
       }
-      queue_->Launch(model::Multiply(kind, {x, prepared(), {targets, count}}));
+      const model::Product product = ProductOf(x, input, kind, {targets, count});
+      queue_->Launch(mixed ? model::MultiplyMixed(kind.type, product)
+                           : model::Multiply(kind, product));
     }
   }
 
   void GatedMatMul(Rows x, const Projection& gate, const Projection& up, Gating gating) override {
-    model::Prepare(InputForms().Add(*gate.weight).Add(*up.weight), x, prepared(), launcher());
-    const model::MatMulTarget opening = TargetOf({gate.weight, gate.bias, up.out});
-    model::MatMulTarget gated = TargetOf(up);
-    gated.gated = true;
-    gated.gating = gating;
-    queue_->Launch(model::Multiply(*gate.weight, {x, prepared(), {&opening, 1}}));
-    queue_->Launch(model::Multiply(*up.weight, {x, prepared(), {&gated, 1}}));
+    const std::byte* input = Prepare(InputForms().Add(*gate.weight).Add(*up.weight), x);
+    const model::MatMulTarget targets[] = {TargetOf(gate), TargetOf(up)};
+    const model::GatedProduct product(*gate.weight, *up.weight,
+                                      ProductOf(x, input, *up.weight, targets), gating);
+    product.Begin(launcher());
+    Produce(up.out, product.prepares(), std::bind_front(&model::GatedProduct::Last, product));
   }
 
   void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out) override {
     model::MixExperts(x, scores, experts, add, out, scratch_.get() + scratch_layout_.experts,
-                      launcher());
+                      meeting(), launcher());
   }
 
   void RunDeltaRule(const Step& step, const DeltaRule& rule) override {
@@ -199,8 +222,15 @@ class GpuBackend final : public Backend {
       staged.work = queue_->Stage<model::AttentionWork>(staged.plan.work);
     }
     for (const AttentionPlan::Launch& launch : staged.plan.launches) {
-      const auto kernel = launch.folds ? model::FoldSegments : model::Attend;
-      queue_->Launch(kernel(args, staged.work + launch.first, launch.count, launch.queries));
+      const model::AttentionWork* work = staged.work + launch.first;
+      if (!launch.folds) {
+        queue_->Launch(model::Attend(args, work, launch.count, launch.queries));
+        continue;
+      }
+      const int64_t chunks = int64_t{out.count} * DivideUp(out.width, kChunkColumns);
+      Produce(out, staged.plan.folds_all_at_once() && meeting().Holds(chunks, 0),
+              std::bind_front(model::FoldSegments, args, work, launch.count, launch.queries,
+                              meeting().counters));
     }
   }
 
@@ -221,14 +251,48 @@ class GpuBackend final : public Backend {
 
  private:
   static model::MatMulTarget TargetOf(const Projection& projection) {
-    return {projection.weight->packed.get(), projection.bias, projection.out.data,
-            projection.weight->rows, projection.epilogue};
+    return {.weights = projection.weight->packed.get(),
+            .bias = projection.bias,
+            .out = projection.out.data,
+            .rows = projection.weight->rows,
+            .epilogue = projection.epilogue};
+  }
+
+  model::Product ProductOf(Rows x, const std::byte* input, const Matrix& first,
+                           std::span<const model::MatMulTarget> targets) const {
+    return {x, input, targets, {}, meeting(), static_cast<model::Tiling>(TilingOf(first, x.count))};
+  }
+
+  // Launches a kernel that makes `rows`. If a product of them comes next, and the kernel
+  // `prepares`, it is launched with that product's preparation in its place.
+  void Produce(Rows rows, bool prepares, Producer::Launch launch) {
+    if (rows.count == 0) return;
+    queue_->Launch(launch({}));
+    if (prepares) producer_ = {rows, std::move(launch), queue_->changes()};
+  }
+
+  const std::byte* Prepare(InputForms forms, Rows x) {
+    // Two places take turns, since a gated product reads one while it fills the other.
+    prepared_place_ = 1 - prepared_place_;
+    const model::Preparation into = {forms, scratch_.get() + scratch_layout_.prepared +
+                                                prepared_place_ * scratch_layout_.prepared_bytes};
+    if (producer_.rows == x && producer_.queue_changes == queue_->changes()) {
+      queue_->ReplaceLast(producer_.launch(into));
+    } else {
+      queue_->Launch(model::Prepare(x, into));
+    }
+    producer_ = {};
+    return into.memory;
+  }
+
+  model::Meeting meeting() const {
+    return {reinterpret_cast<uint32_t*>(scratch_.get() + scratch_layout_.counters),
+            reinterpret_cast<float*>(scratch_.get()), scratch_layout_.state_floats};
   }
 
   SampleResult* sampled() const {
     return reinterpret_cast<SampleResult*>(scratch_.get() + scratch_layout_.results);
   }
-  std::byte* prepared() const { return scratch_.get() + scratch_layout_.prepared; }
 
   model::Launcher launcher() const {
     return [this](const KernelLaunch& launch) { queue_->Launch(launch); };
@@ -282,6 +346,8 @@ class GpuBackend final : public Backend {
   ScratchLayout scratch_layout_{{}};
   Buffer scratch_;
   int step_tasks_ = 0;
+  Producer producer_;
+  int prepared_place_ = 0;
 
   // The current step, on the host and where it will be on the device.
   std::vector<model::TokenPlace> places_;

@@ -9,6 +9,9 @@ namespace {
 
 constexpr size_t kFirstStagingBytes = 4 << 20;
 constexpr size_t kLeastStagedBytes = 256;
+// A build costs more than a step, but a list with a graph of its own is never rewritten.
+constexpr int kRepeatsForOwnGraph = 4;
+constexpr int64_t kLongestPause = 1024;
 
 // Host memory that copies need not wait for.
 StatusOr<Buffer> AllocatePinned(size_t bytes) {
@@ -96,25 +99,44 @@ void Queue::Fetch(const void* from, std::span<std::byte> to) {
 }
 
 void Queue::Launch(const KernelLaunch& launch) {
-  if (!launch.empty()) Boarding().launches.push_back(launch);
+  if (launch.empty()) return;
+  Boarding().launches.push_back(launch);
+  ++changes_;
+}
+
+// A graph that holds the launches or can be rewritten to, or null.
+std::shared_ptr<Graph> Queue::GraphOf(const std::vector<KernelLaunch>& launches) {
+  using enum GraphCache::Use;
+  if (std::shared_ptr<Graph> own = graphs_.Find(this, kOwn, launches)) return own;
+  std::shared_ptr<Graph> spare = graphs_.Find(this, kSpare, launches);
+  repeats_ = spare != nullptr && spare->launches() == launches ? repeats_ + 1 : 0;
+  if (spare != nullptr && repeats_ != kRepeatsForOwnGraph) return spare;
+  if (pause_ > 0) {
+    --pause_;
+    return spare;
+  }
+  std::shared_ptr<Graph> built = graphs_.Add(this, spare != nullptr ? kOwn : kSpare, launches);
+  if (built == nullptr) {
+    NoteGraphFailure();
+    return spare;
+  }
+  ++graph_counts_.built;
+  return built;
+}
+
+void Queue::NoteGraphFailure() {
+  ++graph_counts_.failed;
+  pause_ = next_pause_;
+  next_pause_ = std::min(2 * next_pause_, kLongestPause);
 }
 
 // Returns the graph that has started the launches, or null.
-Graph Queue::Replay(const std::vector<KernelLaunch>& launches) {
-  Graph graph = graphs_.Find(launches);
-  if (graph == nullptr) {
-    misses_ = last_miss_ == launches ? misses_ + 1 : 1;
-    if (misses_ == 1) last_miss_ = launches;
-    // A build costs more than a step. It waits until the same list comes twice running, and after a
-    // failure until it has come twice as often.
-    if (misses_ == 1 || !std::has_single_bit(static_cast<uint64_t>(misses_))) return nullptr;
-    graph = graphs_.Add(this, launches);
-    ++(graph != nullptr ? graph_counts_.built : graph_counts_.failed);
-    if (graph == nullptr) return nullptr;
-  }
+std::shared_ptr<Graph> Queue::Replay(const std::vector<KernelLaunch>& launches) {
+  std::shared_ptr<Graph> graph = GraphOf(launches);
+  if (graph == nullptr) return nullptr;
   // The first launch uploads the graph. If the device itself is lost, single launches will say so.
-  if (cudaGraphLaunch(graph.get(), stream_) == cudaSuccess) return graph;
-  ++graph_counts_.failed;
+  if (graph->Rewrite(launches) == cudaSuccess && graph->Start(stream_) == cudaSuccess) return graph;
+  NoteGraphFailure();
   graphs_.Drop(this);
   return nullptr;
 }
@@ -129,9 +151,10 @@ Ticket Queue::Submit() {
                           stream_),
           "upload a step's inputs");
   }
-  const bool repeats = std::exchange(repeats_, false);
+  ++changes_;
+  const bool wants_graph = std::exchange(wants_graph_, false);
   if (!flight.launches.empty() && status_.ok()) {
-    if (repeats) flight.graph = Replay(flight.launches);
+    if (wants_graph) flight.graph = Replay(flight.launches);
     ++(flight.graph != nullptr ? graph_counts_.replayed : graph_counts_.single);
     for (const KernelLaunch& launch : flight.launches) {
       if (flight.graph == nullptr && status_.ok()) Check(launch.Start(stream_), "start a kernel");

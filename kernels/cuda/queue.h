@@ -2,8 +2,8 @@
 //
 // Nothing reaches the device until Submit, which makes one upload, starts the kernels and makes one
 // download. Since a step is then a list of values, a CUDA graph is replayed exactly when the list
-// equals the one that it was built from. Models need not know about graphs, and a stale graph
-// cannot be replayed.
+// equals the one that it holds, and is otherwise rewritten first. Models need not know about
+// graphs, and a stale graph cannot be replayed.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -40,8 +40,11 @@ class Queue {
   }
 
   void Launch(const KernelLaunch& launch);
-  // The launches before the next Submit are likely to recur, and so are worth a graph.
-  void ExpectRepeats() { repeats_ = options_.graphs; }
+  // Counts launches and submits. While it stays the same, the last launch can be replaced.
+  int64_t changes() const { return changes_; }
+  void ReplaceLast(const KernelLaunch& launch) { Boarding().launches.back() = launch; }
+  // The kernels before the next Submit are brief, and so are worth a graph.
+  void WantGraph() { wants_graph_ = options_.graphs; }
 
   // `to` gets what is at `from` after the next Submit's launches, once they are waited for.
   void Fetch(const void* from, std::span<std::byte> to);
@@ -75,7 +78,7 @@ class Queue {
     cudaEvent_t finished = nullptr;
     std::vector<KernelLaunch> launches;
     std::vector<Fetched> fetched;
-    Graph graph;
+    std::shared_ptr<Graph> graph;
   };
 
   Queue(std::shared_ptr<Stream> stream, const DeviceOptions& options);
@@ -86,7 +89,9 @@ class Queue {
   void KeepOneStaging();
   // The flight that the next Submit starts.
   Flight& Boarding();
-  Graph Replay(const std::vector<KernelLaunch>& launches);
+  std::shared_ptr<Graph> GraphOf(const std::vector<KernelLaunch>& launches);
+  void NoteGraphFailure();
+  std::shared_ptr<Graph> Replay(const std::vector<KernelLaunch>& launches);
 
   const DeviceOptions options_;
   const std::shared_ptr<Stream> owner_;  // of stream_
@@ -98,9 +103,12 @@ class Queue {
   std::array<Flight, kFlights> flights_;
   uint64_t submitted_ = 0;
   uint64_t landed_ = 0;
-  bool repeats_ = false;
-  std::vector<KernelLaunch> last_miss_;
-  int64_t misses_ = 0;  // of that list, running
+  int64_t changes_ = 0;
+  bool wants_graph_ = false;
+  int repeats_ = 0;  // of the list in a spare graph, running
+  // After a failure, so many lists go without a new graph. Each further one doubles that.
+  int64_t pause_ = 0;
+  int64_t next_pause_ = 1;
   GraphCounts graph_counts_;
 };
 

@@ -46,7 +46,8 @@ struct InputForms {
     rounded |= matrix.rounded;
     return *this;
   }
-  bool any() const { return blocks || rounded; }
+  constexpr bool any() const { return blocks || rounded; }
+  bool operator==(const InputForms&) const = default;
 };
 
 // An F32 cache asks for the reference path, which rounds no float weight.
@@ -103,7 +104,7 @@ struct PointwiseOp {
 };
 
 // The ops that work on each row of their `x` alone, and need no step and no scratch. A backend has
-// one function for each: MapRow in cpu/model, and LaunchOf in cuda/model.
+// one function for each.
 using RowOp = std::variant<NormOp, PointwiseOp>;
 
 enum class RopePairing { kNeighbours, kHalves };

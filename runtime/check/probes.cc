@@ -44,7 +44,7 @@ void ProbeRows(Rig& rig) {
   rig.Keep(y.Slice(0, 3));
 }
 
-// Decode steps come often enough to get graphs, and come back to an earlier one.
+// A spare graph is rewritten, and a step that comes often enough gets its own.
 void ProbeGraphs(Rig& rig) {
   rig.Begin("graph replay");
   const Matrix* table = rig.RandomMatrix({DType::kF32}, 20, 40);
@@ -52,7 +52,7 @@ void ProbeGraphs(Rig& rig) {
   const PageId page = 0;
   const PageId* pages = &page;
   const StepSequence sequences[] = {{0, 1, 0, &pages}, {1, 1, 0, &pages}};
-  for (const int count : {1, 1, 1, 2, 2, 2, 1, 2}) {
+  for (const int count : {1, 2, 1, 1, 1, 1, 1, 1, 2, 1}) {
     const int32_t ids[] = {Between(rig.random(), 0, 19), Between(rig.random(), 0, 19)};
     rig.Run([&](kernels::Backend& backend) {
       backend.BeginStep({.sequences = std::span(sequences).first(count)});
@@ -85,6 +85,18 @@ void ProbeWeights(Rig& rig, WeightKind kind) {
     rig.RequireSameBits(out, whole.Slice(0, tokens));
   }
 
+  for (const int tokens : {70, 30}) {
+    rig.Begin(fmt::format("matmul {}, other tilings of {}", name, tokens));
+    for (int tiling = 1; tiling < rig.tilings(); ++tiling) {
+      const Rows out = rig.BlankRows(tokens, 21);
+      rig.Run([&](kernels::Backend& backend) {
+        backend.UseTiling(kernels::ProductShape::Of(*first, tokens), tiling);
+        backend.MatMul(x.Slice(0, tokens), std::array{Projection{first, bias.data, out}});
+      });
+      rig.RequireSameBits(out, whole.Slice(0, tokens));
+    }
+  }
+
   rig.Begin(fmt::format("matmul {}, fused", name));
   const Rows outs[] = {rig.RandomRows(3, 21), rig.BlankRows(3, 21), rig.BlankRows(3, 21)};
   rig.Run([&](kernels::Backend& backend) {
@@ -112,6 +124,28 @@ void ProbeWeights(Rig& rig, WeightKind kind) {
   rig.Keep(embedded);
 }
 
+// Kernels that prepare the next product's input, and a value matrix of another type.
+void ProbeChain(Rig& rig, WeightKind kind) {
+  rig.Begin(fmt::format("matmul {}, in a chain", kind.Name()));
+  const int hidden_width = Info(kind.type).block_size == 256 ? 256 : 288;
+  const Matrix* up = rig.RandomMatrix(kind, hidden_width, 256);
+  const Matrix* down = rig.RandomMatrix(kind, 21, hidden_width);
+  const Matrix* other =
+      rig.RandomMatrix({hidden_width == 256 ? DType::kQ6_K : kind.type}, 9, hidden_width);
+  const Rows gains = rig.RandomRows(1, hidden_width);
+  for (const int tokens : {2, 66}) {
+    const Rows x = rig.RandomRows(tokens, 256);
+    const Rows hidden = rig.BlankRows(tokens, hidden_width);
+    const Rows outs[] = {rig.BlankRows(tokens, 21), rig.BlankRows(tokens, 9)};
+    rig.Run([&](kernels::Backend& backend) {
+      backend.Normalize(x, {256, gains.data, nullptr, 1e-5F}, x);
+      backend.GatedMatMul(x, {up, gains.data}, {up, nullptr, hidden});
+      backend.MatMul(hidden, {{{down, nullptr, outs[0]}, {other, nullptr, outs[1]}}});
+    });
+    for (const Rows out : outs) rig.Keep(out);
+  }
+}
+
 void ProbeExperts(Rig& rig, WeightKind kind) {
   rig.Begin(fmt::format("experts {}", kind.Name()));
   const int size = std::max(Info(kind.type).block_size, 32);
@@ -135,6 +169,17 @@ void ProbeExperts(Rig& rig, WeightKind kind) {
   });
   rig.Keep(out);
   rig.RequireSameBits(out.Slice(kTokens, 1), out.Slice(0, 1));
+
+  rig.Begin(fmt::format("experts {}, with many tokens each", kind.Name()));
+  ExpertSet few = experts;
+  few.shape.count = 3;
+  few.shape.used = 2;
+  const Rows many = rig.RandomRows(26, size);
+  const Rows few_scores = rig.RandomRows(many.count, few.shape.count);
+  rig.Run([&](kernels::Backend& backend) {
+    backend.MixExperts(many, few_scores, few, /*add=*/true, many);
+  });
+  rig.Keep(many);
 }
 
 // One sequence in shuffled pages, which start as NaN.
@@ -151,7 +196,10 @@ class AttentionProbe {
         q_(Normal(rig.random(), kTokens * query_width_, 2)),
         k_(Normal(rig.random(), kTokens * kv_width_)),
         v_(Normal(rig.random(), kTokens * kv_width_)),
-        turns_(kind.head_dim / 2) {
+        turns_(kind.head_dim / 2),
+        output_(rig.RandomMatrix(query_width_ % 32 == 0 ? WeightKind{DType::kQ8_0}
+                                                        : WeightKind{DType::kF16, /*rounded=*/true},
+                                 3, query_width_)) {
     kv_.layout = {1, 1, kKvHeads, kind.head_dim, kind.kv_type, kind.windowed ? 1 : 0, 45};
     kv_.pool = rig.Put(std::vector(std::size(kPages) * kv_.layout.page_bytes(), std::byte{0xFF}));
     for (uint64_t& turn : turns_) turn = uint64_t{rig.random()()} << 28;
@@ -179,6 +227,7 @@ class AttentionProbe {
     const PageId* table = kPages;
     const StepSequence run = {0, count, first, &table, dropped > 0 ? kPageTokens : 0, dropped};
     const Step step = {positions, positions, {&run, 1}, {}, kv_, causal_};
+    const Rows projected = rig_.BlankRows(count, output_->rows);
     rig_.Run([&](kernels::Backend& backend) {
       backend.BeginStep(step);
       if (rotary > 0) {
@@ -187,8 +236,10 @@ class AttentionProbe {
       }
       backend.RopeAndStore(step, {}, rope, q, k, v);
       backend.Attend(step, {}, q, out, rope.kept_q, sinks);
+      if (out.width <= kProductColumns) backend.MatMul(out, {{{output_, nullptr, projected}}});
     });
     rig_.Keep(out);
+    if (out.width <= kProductColumns) rig_.Keep(projected);
     return out;
   }
 
@@ -215,6 +266,7 @@ class AttentionProbe {
   int query_width_, kv_width_;
   std::vector<float> q_, k_, v_;
   std::vector<uint64_t> turns_;
+  const Matrix* output_;  // whose input attention may prepare
   KvView kv_;
 };
 
@@ -349,6 +401,7 @@ std::vector<Probe> ProbesFor(const KernelUse& use) {
     for (const auto& each : cases) probes.push_back([=](Rig& rig) { probe(rig, each); });
   };
   add(ProbeWeights, use.weights);
+  add(ProbeChain, use.weights);
   probes.emplace_back(ProbeGraphs);
   add(ProbeExperts, use.expert_weights);
   std::set<AttentionKind> attention;

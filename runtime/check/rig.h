@@ -52,6 +52,7 @@ class Rig {
   explicit Rig(kernels::Backend& backend) : backend_(backend) {}
 
   Random& random() { return random_; }
+  int tilings() const { return backend_.tilings(); }
   const std::vector<Result>& results() const { return results_; }
 
   // Device memory, which lasts as long as the rig.

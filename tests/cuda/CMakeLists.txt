@@ -6,7 +6,7 @@ target_compile_options(cuda_suite PRIVATE -O1)
 
 ropewalk_test(simt
   SOURCES ../simt/check_test.cc ../simt/executor_test.cc ../simt/fragments_test.cc
-          ../simt/full_card_test.cc ../simt/step_test.cc second_device.cc
+          ../simt/full_card_test.cc ../simt/launches_test.cc ../simt/step_test.cc second_device.cc
   DEPS conformance_suite cuda_suite ropewalk_simt LABEL simt)
 
 if(NOT ROPEWALK_HAS_CUDA)

@@ -19,7 +19,11 @@ CUDA = Path(__file__).parents[2] / "kernels" / "cuda"
 MATMUL, ATTENTION = "*/MatMul.*/Q4_K", "*/Attention.*/4Over1By64F16"
 
 # The file that is built for a bug in a header.
-USERS = {"matmul_kernels.h": "matmul_quantized.cu", "attention_stages.h": "attention.cu"}
+USERS = {
+    "matmul_kernels.h": "matmul_quantized.cu",
+    "tiled_weights.h": "matmul_quantized.cu",
+    "attention_stages.h": "attention.cu",
+}
 
 # A file, a piece of it, what takes its place, and the tests to run.
 BUGS = {
@@ -32,7 +36,7 @@ BUGS = {
     "missing copy wait": (
         "model/matmul_kernels.h",
         "WaitForCopies();",
-        "if (chunk + 1 == chunks) WaitForCopies();",
+        "if (chunk == last) WaitForCopies();",
         MATMUL,
     ),
     "copy into the stage in use": (
@@ -42,21 +46,21 @@ BUGS = {
         MATMUL,
     ),
     "wrong fragment index": (
-        "model/matmul_quantized.cu",
+        "model/tiled_weights.h",
         "scales[g][i / 2]",
         "scales[g][i % 2]",
         MATMUL,
     ),
     "sum order that depends on the batch": (
         "model/matmul_kernels.h",
-        "Min(chunk + SegmentChunks(chunks), chunks)",
-        "chunks",
+        "end = Min(chunk + SegmentChunks(chunks), chunks)",
+        "end = last + 1",
         MATMUL,
     ),
     "misaligned load": (
-        "model/quantize.cu",
-        "p.x[token] + column)",
-        "p.x[token] + column + 2)",
+        "model/matmul_kernels.h",
+        "reinterpret_cast<const Words4*>(from) + i",
+        "reinterpret_cast<const Words4*>(reinterpret_cast<const char*>(from) + 4) + i",
         MATMUL,
     ),
     "row padding read as data": (
@@ -145,14 +149,20 @@ BUGS = {
     ),
     "stale graph replayed": (
         "graphs.cc",
-        "std::ranges::find(entries_, launches, &Entry::launches)",
-        "entries_.begin()",
+        "launches[i] == launches_[i]",
+        "true",
         "*Batched*/qwen2",
     ),
     "graph nodes that wait for nothing": (
         "graphs.cc",
-        "return launch.Append(nodes, last)",
-        "return launch.Append(nodes, last = nullptr)",
+        "launch.Append(graph->outline_, last)",
+        "launch.Append(graph->outline_, last = nullptr)",
+        "*Batched*/qwen2",
+    ),
+    "gate joined before all of it is made": (
+        "model/matmul_kernels.h",
+        "2 * DivideUp(rows, block_rows)",
+        "DivideUp(rows, block_rows)",
         "*Batched*/qwen2",
     ),
     "lost carry between a mass's words": (

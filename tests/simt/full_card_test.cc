@@ -57,7 +57,6 @@ TEST_F(FullCard, TwoHundredBatchSizesInARowAreServed) {
   ASSERT_LT(engine->info().max_context, 1 << 20);
   const std::vector<Buffer> tensors = FillWithTensors();
 
-  // Two steps, which is how long a size must last to get a graph.
   const engine::EngineRequest request = {.prompt = {1}, .max_tokens = 2, .logprobs = true};
   const Answer expected = Generate(*engine, request);
   ASSERT_EQ(expected.tokens.size(), 2);
@@ -67,7 +66,7 @@ TEST_F(FullCard, TwoHundredBatchSizesInARowAreServed) {
       ASSERT_EQ(answer.AllBits(), expected.AllBits()) << size;
     }
   }
-  EXPECT_GE(engine->stats().graphs.built, kSizes);
+  EXPECT_GE(engine->stats().graphs.replayed, 2 * kSizes);
   EXPECT_EQ(engine->stats().graphs.failed, 0);
 }
 

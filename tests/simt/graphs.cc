@@ -15,6 +15,7 @@ struct CUgraphNode_st {
   void* kernel;
   ropewalk::simt::KernelType type;
   std::vector<std::max_align_t> params;
+  const CUgraphNode_st* original = nullptr;
 };
 struct CUgraph_st {
   std::list<CUgraphNode_st> nodes;
@@ -30,6 +31,18 @@ std::mutex kernel_mutex;
 std::map<void*, KernelType> kernel_types;
 std::atomic<GraphFailure> graph_failure = GraphFailure::kNone;
 std::atomic<size_t> node_bytes = kUsualNodeBytes;
+
+bool Describe(const cudaKernelNodeParams& params, CUgraphNode_st& node) {
+  const std::lock_guard lock(kernel_mutex);
+  const auto type = kernel_types.find(params.func);
+  if (type == kernel_types.end()) return false;
+  node.config = {params.gridDim, params.blockDim, params.sharedMemBytes};
+  node.kernel = params.func;
+  node.type = type->second;
+  node.params.resize(node.type.params_bytes / sizeof(std::max_align_t) + 1);
+  std::memcpy(node.params.data(), params.kernelParams[0], node.type.params_bytes);
+  return true;
+}
 
 }  // namespace
 
@@ -61,14 +74,8 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
                                    const cudaGraphNode_t* dependencies, size_t dependency_count,
                                    const cudaKernelNodeParams* params) {
   if (simt::graph_failure == simt::GraphFailure::kAtNode) return cudaErrorInvalidValue;
-  const std::lock_guard lock(simt::kernel_mutex);
-  const auto type = simt::kernel_types.find(params->func);
-  if (type == simt::kernel_types.end()) return cudaErrorInvalidDeviceFunction;
-  const auto* first = static_cast<const std::byte*>(params->kernelParams[0]);
-  CUgraphNode_st added = {
-      {params->gridDim, params->blockDim, params->sharedMemBytes}, params->func, type->second};
-  added.params.resize(added.type.params_bytes / sizeof(std::max_align_t) + 1);
-  std::memcpy(added.params.data(), first, added.type.params_bytes);
+  CUgraphNode_st added = {};
+  if (!simt::Describe(*params, added)) return cudaErrorInvalidDeviceFunction;
   // A node runs as early as its dependencies allow.
   auto place = graph->nodes.end();
   const auto waits_for = [&](const CUgraphNode_st& other) {
@@ -76,6 +83,7 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
   };
   while (place != graph->nodes.begin() && !waits_for(*std::prev(place))) --place;
   *node = &*graph->nodes.insert(place, std::move(added));
+  (*node)->original = *node;
   return cudaSuccess;
 }
 
@@ -87,6 +95,14 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
       simt::AllocateForDriver(&memory, graph->nodes.size() * simt::node_bytes);
   if (error == cudaSuccess) *executable = new CUgraphExec_st{*graph, memory};
   return error;
+}
+
+cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                             const cudaKernelNodeParams* params) {
+  if (simt::graph_failure == simt::GraphFailure::kAtRewrite) return cudaErrorInvalidValue;
+  const auto copy = std::ranges::find(executable->nodes, node->original, &CUgraphNode_st::original);
+  if (copy == executable->nodes.end()) return cudaErrorInvalidValue;
+  return simt::Describe(*params, *copy) ? cudaSuccess : cudaErrorInvalidDeviceFunction;
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {

@@ -112,6 +112,16 @@ void Shuffle(void* const* lanes) {
   }
 }
 
+template <bool kAdds>
+void Reduce(void* const* lanes) {
+  uint32_t result = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const uint32_t value = *static_cast<uint32_t*>(lanes[lane]);
+    result = kAdds ? result + value : std::max(result, value);
+  }
+  for (int lane = 0; lane < kWarpSize; ++lane) *static_cast<uint32_t*>(lanes[lane]) = result;
+}
+
 void CheckGlobal16(const void* address) {
   if (reinterpret_cast<uintptr_t>(address) % 16 != 0) Trap("a misaligned 16-byte load");
   if (!IsDeviceMemory(address, 16)) Trap("a load from outside device memory");
@@ -149,6 +159,24 @@ Words4 Load16(const void* from) {
   Words4 words;
   std::memcpy(&words, from, sizeof(words));
   return words;
+}
+
+float LoadFresh(const float* from) { return *from; }
+
+int32_t LoadFresh(const int32_t* from) { return *from; }
+
+void PrefetchLine(const void* from) {
+  if (!simt::IsDeviceMemory(from, 1)) simt::Trap("a prefetch from outside device memory");
+}
+
+uint32_t WarpMax(uint32_t value) {
+  simt::ExecuteTogether(simt::Reduce</*kAdds=*/false>, &value);
+  return value;
+}
+
+int32_t WarpSum(int32_t value) {
+  simt::ExecuteTogether(simt::Reduce</*kAdds=*/true>, &value);
+  return value;
 }
 
 void StartCopy16(void* to, const void* from) {

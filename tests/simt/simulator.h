@@ -34,7 +34,7 @@ void FaultWhen(std::function<bool()> condition);
 // Makes each mma's first sum too large by 1, as a bad tensor core might.
 void SpoilTensorCores(bool spoiled);
 
-enum class GraphFailure { kNone, kAtNode, kAtBuild, kAtLaunch };
+enum class GraphFailure { kNone, kAtNode, kAtBuild, kAtRewrite, kAtLaunch };
 inline constexpr size_t kUsualNodeBytes = 10 << 10;
 void SetGraphs(GraphFailure failure, size_t bytes_per_node = kUsualNodeBytes);
 

@@ -43,6 +43,7 @@ TEST_F(SimulatedStep, HasOnePinnedUploadOneDownloadAndNoAllocation) {
 }
 
 TEST_F(SimulatedStep, TheNextDecodeStepIsOnTheDeviceBeforeTheHostSeesAToken) {
+  // With the default speculation, which finds nothing to guess.
   const Answer expected = Generate(*Load({.overlap_steps = false}).value(), request_);
   const std::unique_ptr<engine::Engine> engine = Load().value();
   simt::Reset();
@@ -77,18 +78,22 @@ TEST_F(SimulatedStep, DecodeReplaysGraphsWithTheBitsOfEagerLaunchesInAnyThreadOr
 TEST_F(SimulatedStep, AGraphThatCannotBeHadMeansSingleLaunches) {
   const Answer expected = Generate(*Load().value(), request_);
   using enum simt::GraphFailure;
-  for (const simt::GraphFailure failure : {kAtNode, kAtBuild, kAtLaunch}) {
+  for (const simt::GraphFailure failure : {kAtNode, kAtBuild, kAtRewrite, kAtLaunch}) {
     const std::unique_ptr<engine::Engine> engine = Load().value();
     simt::SetGraphs(failure);
     EXPECT_EQ(Generate(*engine, request_).AllBits(), expected.AllBits());
     const GraphCounts counts = engine->stats().graphs;
-    EXPECT_EQ(counts.replayed, 0);
-    EXPECT_EQ(counts.single, 30);
+    EXPECT_LE(counts.replayed, failure == kAtRewrite ? 20 : 0);
+    EXPECT_EQ(counts.single + counts.replayed, 30);
     // Not at every step.
     EXPECT_THAT(counts.failed, testing::AllOf(testing::Ge(1), testing::Le(8)));
     simt::SetGraphs(kNone);
-    EXPECT_EQ(Generate(*engine, request_).ids(), expected.ids());
-    EXPECT_GT(engine->stats().graphs.replayed, 20);
+    for (int again = 0; again < 2; ++again) {
+      engine::EngineRequest fresh = request_;
+      fresh.cache_salt = std::to_string(again);
+      EXPECT_EQ(Generate(*engine, fresh).AllBits(), expected.AllBits());
+    }
+    EXPECT_GT(engine->stats().graphs.replayed - counts.replayed, 25);
   }
 }
 

@@ -41,24 +41,30 @@ class KernelLaunch {
         same_params_(&SameAs<Params>) {
     static_assert(sizeof(Params) <= sizeof(params_) && std::is_trivially_copyable_v<Params>);
     std::memcpy(params_, &params, sizeof(params));
+#if defined(RW_SIMULATED_CUDA)
+    simt::RegisterKernel(kernel);
+#endif
   }
 
   const KernelLabel& label() const { return label_; }
+  const Grid& grid() const { return grid_; }
   bool empty() const { return grid_.x == 0 || grid_.y == 0 || grid_.z == 0; }
   cudaError_t Start(cudaStream_t stream) const { return start_(*this, stream); }
 
   // Adds a node that follows `last`, unless that is null, and takes its place.
   cudaError_t Append(cudaGraph_t graph, cudaGraphNode_t& last) const {
-    void* params = const_cast<std::byte*>(params_);
-    cudaKernelNodeParams node = {};
-    node.func = reinterpret_cast<void*>(kernel_);
-    node.gridDim = dim3(grid_.x, grid_.y, grid_.z);
-    node.blockDim = dim3(threads_);
-    node.sharedMemBytes = static_cast<unsigned>(shared_bytes_);
-    node.kernelParams = &params;
+    void* params = nullptr;
+    const cudaKernelNodeParams node = AsNode(params);
     cudaGraphNode_t before = last;
     return before != nullptr ? cudaGraphAddKernelNode(&last, graph, &before, 1, &node)
                              : cudaGraphAddKernelNode(&last, graph, nullptr, 0, &node);
+  }
+
+  // Takes the place of a node, in the graph's later launches.
+  cudaError_t Replace(cudaGraphExec_t graph, cudaGraphNode_t replaced) const {
+    void* params = nullptr;
+    const cudaKernelNodeParams node = AsNode(params);
+    return cudaGraphExecKernelNodeSetParams(graph, replaced, &node);
   }
 
   bool operator==(const KernelLaunch& other) const {
@@ -67,6 +73,18 @@ class KernelLaunch {
   }
 
  private:
+  // The result points to `params`.
+  cudaKernelNodeParams AsNode(void*& params) const {
+    params = const_cast<std::byte*>(params_);
+    cudaKernelNodeParams node = {};
+    node.func = reinterpret_cast<void*>(kernel_);
+    node.gridDim = dim3(grid_.x, grid_.y, grid_.z);
+    node.blockDim = dim3(threads_);
+    node.sharedMemBytes = static_cast<unsigned>(shared_bytes_);
+    node.kernelParams = &params;
+    return node;
+  }
+
   template <typename Params>
   Params ParamsAs() const {
     Params params;
@@ -97,7 +115,7 @@ class KernelLaunch {
   size_t shared_bytes_;
   cudaError_t (*start_)(const KernelLaunch&, cudaStream_t);
   bool (*same_params_)(const KernelLaunch&, const KernelLaunch&);
-  std::byte params_[224];
+  std::byte params_[256];
 };
 
 }  // namespace ropewalk::kernels::cuda::inline common

@@ -56,6 +56,18 @@ RW_PTX_FUNCTION Words4 Load16(const void* from) RW_PTX(
                : "=r"(v.w[0]), "=r"(v.w[1]), "=r"(v.w[2]), "=r"(v.w[3]) : "l"(from));
   return v)
 
+// A float that another block of this kernel wrote, and so is not taken from this SM's cache.
+RW_PTX_FUNCTION float LoadFresh(const float* from) RW_PTX(return __ldcg(from))
+RW_PTX_FUNCTION int32_t LoadFresh(const int32_t* from) RW_PTX(return __ldcg(from))
+
+// Asks for a line of global memory to be brought into the second-level cache.
+RW_PTX_FUNCTION void PrefetchLine(const void* from) RW_PTX(
+  asm volatile("prefetch.global.L2 [%0];" :: "l"(from)))
+
+// Every lane gets the result.
+RW_PTX_FUNCTION uint32_t WarpMax(uint32_t value) RW_PTX(return __reduce_max_sync(0xFFFFFFFF, value))
+RW_PTX_FUNCTION int32_t WarpSum(int32_t value) RW_PTX(return __reduce_add_sync(0xFFFFFFFF, value))
+
 // Starts to copy sixteen aligned bytes from global to shared memory.
 RW_PTX_FUNCTION void StartCopy16(void* to, const void* from) RW_PTX(
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"

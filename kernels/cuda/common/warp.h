@@ -76,6 +76,21 @@ RW_DEVICE T BlockReduce(T value, Combine combine, T* slots) {
   return value;
 }
 
+// Each of `blocks` blocks calls this once, with all its threads. The last to do so can then read
+// with LoadFresh what they all wrote before. The counter is 0 before and after. It overwrites the
+// first word of shared memory.
+RW_DEVICE bool ArrivesLast(uint32_t& counter, int blocks) {
+  __threadfence();
+  __syncthreads();
+  auto& earlier = Shared<uint32_t>();
+  if (Thread() == 0) {
+    earlier = atomicInc(&counter, blocks - 1);
+    __threadfence();
+  }
+  __syncthreads();
+  return static_cast<int>(earlier) == blocks - 1;
+}
+
 struct LongSumSlots {
   float values[kLongSumLanes / kWarp];
 };

@@ -5,6 +5,7 @@
 // blocks, by a second kernel. The bits are the same.
 #include "kernels/cuda/model/attention_stages.h"
 #include "kernels/cuda/model/folding.h"
+#include "kernels/cuda/model/prepare.h"
 
 namespace ropewalk::kernels::cuda::model {
 namespace {
@@ -304,8 +305,30 @@ __global__ void __launch_bounds__(kMostThreads, 2) AttentionKernel(Params p) {
   }
 }
 
+struct FoldParams {
+  AttentionArgs args;
+  const AttentionWork* work;
+  uint32_t* counters;
+  Preparation into;
+  bool operator==(const FoldParams&) const = default;
+};
+
+// Of the heads that lie in a chunk of a token's output, the last one prepares it.
+RW_DEVICE void PrepareAfterHead(const FoldParams& p, int token, int head) {
+  const Rows out = p.args.out;
+  const int head_dim = p.args.kv.head_dim;
+  for (int chunk = head * head_dim / kChunkColumns; chunk * kChunkColumns < (head + 1) * head_dim;
+       ++chunk) {
+    const int end = Min((chunk + 1) * kChunkColumns, out.width);
+    const int heads = DivideUp(end, head_dim) - chunk * kChunkColumns / head_dim;
+    uint32_t& counter = p.counters[token * DivideUp(out.width, kChunkColumns) + chunk];
+    if (!ArrivesLast(counter, heads) || Warp() != 0) continue;
+    InputChunk(out, token, chunk, [&](int i) { return LoadFresh(out[token] + i); }).Prepare(p.into);
+  }
+}
+
 // A block takes one query of one KV head.
-__global__ void __launch_bounds__(kFoldThreads, 1) FoldSegmentsKernel(Params p) {
+__global__ void __launch_bounds__(kFoldThreads, 1) FoldSegmentsKernel(FoldParams p) {
   const AttentionWork work = p.work[blockIdx.x];
   const int head_dim = p.args.kv.head_dim;
   const int i = blockIdx.z;
@@ -346,6 +369,7 @@ __global__ void __launch_bounds__(kFoldThreads, 1) FoldSegmentsKernel(Params p) 
     kept[head_dim] = folding.max;
     kept[head_dim + 1] = folding.sum;
   }
+  if (p.into.forms.any()) PrepareAfterHead(p, work.first_row + query.token, query.head);
 }
 
 template <DType kType>
@@ -369,12 +393,13 @@ KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int co
 }
 
 KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count,
-                          int queries) {
+                          int queries, uint32_t* counters, const Preparation& into) {
   return {{"fold segments"},
           FoldSegmentsKernel,
           {count, args.kv.kv_heads, queries},
           kFoldThreads,
-          Params{args, work}};
+          FoldParams{args, work, counters, into},
+          sizeof(uint32_t)};
 }
 
 }  // namespace ropewalk::kernels::cuda::model

@@ -118,7 +118,7 @@ KernelLaunch Embed(const Matrix& table, const int32_t* ids, const SampleResult* 
                                             : EmbedFloatsKernel<DType::kBF16>;
   if (table.rounded) kernel = EmbedRoundedKernel;
   VisitQuantizedBlock(table.type, [&]<typename Block>(Block*) {
-    if constexpr (CompactBlock<Block>) {
+    if constexpr (!TiledBlock<Block>) {
       kernel = EmbedCompactKernel<Block>;
     } else {
       kernel = EmbedQuantizedKernel<TileFor<Block>>;

@@ -1,5 +1,5 @@
-// Tiles of the compact weight types, whose blocks stay as they are in the file. Each lane decodes
-// the codes of its own fragments.
+// Tiles of the weight types of under four bits, whose blocks stay as they are in the file. Each
+// lane decodes the codes of its own fragments.
 #pragma once
 
 #include "kernels/cuda/model/tiles.h"

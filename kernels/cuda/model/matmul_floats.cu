@@ -16,8 +16,8 @@ template <DType kType, int kTokens>
 __global__ void __launch_bounds__(kMatMulThreads, 2) FloatMatMulKernel(MatMulParams p) {
   int first_row = 0;
   MatMulTarget target = FindTarget(p, kTileRows, first_row);
-  if (!p.experts.Select(blockIdx.y, target)) return;
   const int first_token = blockIdx.y * kTokens;
+  if (!p.experts.Select(first_token / kTileTokens, target)) return;
   const int tokens = Min(p.tokens - first_token, kTokens);
   const float* x = static_cast<const float*>(p.input) + first_token * Rows::Stride(p.columns);
   const int row = Thread() % kTileRows;

@@ -51,9 +51,9 @@ class RoundedWeights {
 }  // namespace
 
 KernelLaunch MultiplyRounded(DType type, const Product& product) {
-  const int tiles = SharingTiles(product);
-  const Variant variant = tiles <= 2 * kNarrowTiles ? NarrowFor<RoundedWeights>(tiles)
-                                                    : Wide<RoundedWeights, kWideTiles>();
+  using Kernels = Variants<RoundedWeights>;
+  const Variant variant =
+      GoesNarrow(product) ? NarrowFor<Kernels>(SharingTiles(product)) : Kernels::Wide<kWideTiles>();
   return variant.Launch(type, product,
                         product.prepared + RoundedTilesOffset(product.x.count, product.x.width));
 }

@@ -29,15 +29,40 @@ KernelLaunch Embed(const Matrix& table, const int32_t* ids, const SampleResult* 
                    Rows out);
 // `rows` has `count` entries.
 KernelLaunch KeepRows(const int32_t* rows, int count, Rows x);
-// The file of each RowOp defines its own.
-template <typename Op>
-KernelLaunch LaunchOf(const Op& op);
+KernelLaunch ApplyPointwise(const PointwiseOp& op);
+
+// Where some rows go, in the forms in which a product takes them.
+struct Preparation {
+  InputForms forms;
+  std::byte* memory = nullptr;  // PreparedBytes
+  bool operator==(const Preparation&) const = default;
+};
+
+int64_t PreparedBytes(int tokens, int columns);
+KernelLaunch Prepare(Rows x, const Preparation& into);
+// It prepares its output only if a norm takes a whole row.
+KernelLaunch Normalize(const NormOp& op, const Preparation& into);
+
+// Scratch through which the blocks of one launch hand their results to the last of them.
+struct Meeting {
+  static constexpr int kCounters = 1 << 16;
+
+  bool Holds(int64_t places, int64_t values) const {
+    return places <= kCounters && values <= float_count;
+  }
+
+  uint32_t* counters = nullptr;  // all 0 between launches
+  float* floats = nullptr;
+  int64_t float_count = 0;
+  bool operator==(const Meeting&) const = default;
+};
 
 // One weight matrix of a product, and where its results go.
 struct MatMulTarget {
   const std::byte* weights = nullptr;
   const float* bias = nullptr;
   float* out = nullptr;
+  int64_t expert_bytes = 0;  // of the weights
   int rows = 0;
   Epilogue epilogue = Epilogue::kStore;
   bool gated = false;  // `out` is the gate of the result, in place of the epilogue
@@ -45,10 +70,12 @@ struct MatMulTarget {
   bool operator==(const MatMulTarget&) const = default;
 };
 
+inline constexpr int kMostExpertTiles = 2;
+
 // Has each tile of eight tokens multiplied by one expert's part of a target.
 struct TileExperts {
   const int32_t* of_tile = nullptr;  // null: there are no experts; -1: the tile is empty
-  int64_t expert_bytes = 0;
+  int tiles_in_a_row = 1;            // that have the same expert
   bool operator==(const TileExperts&) const = default;
 
   KernelLabel Label(DType type, Rows x, int rows) const {
@@ -60,7 +87,7 @@ struct TileExperts {
     if (of_tile == nullptr) return true;
     const int expert = of_tile[tile];
     if (expert < 0) return false;
-    target.weights += expert * expert_bytes;
+    target.weights += expert * target.expert_bytes;
     if (target.bias != nullptr) target.bias += expert * Rows::Stride(target.rows);
     return true;
   }
@@ -70,30 +97,69 @@ inline constexpr int kMaxFusedTargets = 3;
 
 using Launcher = std::function<void(const KernelLaunch&)>;
 
-// An input in each of the forms.
-int64_t PreparedBytes(int tokens, int columns);
-void Prepare(InputForms forms, Rows x, std::byte* prepared, const Launcher& launch);
+// Makes the first of two targets the gate of the second.
+struct GateJoin {
+  bool wanted = false;
+  Gating gating = Gating::kSilu;
+  Preparation into;
+  bool operator==(const GateJoin&) const = default;
+};
+
+// How a product is cut into blocks, which changes no bit. The usual kernel is narrow for up to 64
+// tokens, and then wide. A halved one has half as many tokens in a block, and a split one a block
+// for each segment; both make more blocks of a small product.
+enum class Tiling { kUsual, kWide, kSplit, kHalved, kHalvedAndSplit };
+inline constexpr int kTilings = 5;
+
+constexpr bool IsHalved(Tiling tiling) { return tiling >= Tiling::kHalved; }
+constexpr bool Splits(Tiling tiling) {
+  return tiling == Tiling::kSplit || tiling == Tiling::kHalvedAndSplit;
+}
 
 struct Product {
   Rows x;
   const std::byte* prepared = nullptr;
   std::span<const MatMulTarget> targets;
   TileExperts experts;
+  Meeting meeting;
+  Tiling tiling = Tiling::kUsual;
+  GateJoin join;
 };
 
 KernelLaunch MultiplyQuantized(DType type, const Product& product);
 KernelLaunch MultiplyRounded(DType type, const Product& product);
 KernelLaunch MultiplyFloats(DType type, const Product& product);
+// Whether MultiplyMixed takes targets of `type` and then one of `last`.
+bool Mixes(DType type, DType last);
+KernelLaunch MultiplyMixed(DType type, const Product& product);
 // The targets' weights are all held as `kind` is.
 inline KernelLaunch Multiply(const Matrix& kind, const Product& product) {
   if (kind.rounded) return MultiplyRounded(kind.type, product);
   return (IsQuantized(kind.type) ? MultiplyQuantized : MultiplyFloats)(kind.type, product);
 }
 
+// Gives the second of two targets the gated product, in one launch or two. The first has no `out`.
+class GatedProduct {
+ public:
+  GatedProduct(const Matrix& gate, const Matrix& up, const Product& product, Gating gating);
+
+  // Launches all but the last.
+  void Begin(const Launcher& launch) const;
+  bool prepares() const { return joins_; }
+  KernelLaunch Last(const Preparation& into) const;
+
+ private:
+  Matrix gate_, up_;
+  Product product_;
+  MatMulTarget targets_[2];
+  Gating gating_;
+  bool joins_;
+};
+
 int64_t ExpertScratchBytes(int tokens, int width, const ExpertShape& shape);
 // As Backend::MixExperts, with that much scratch `memory`.
 void MixExperts(Rows x, Rows scores, const ExpertSet& experts, bool add, Rows out,
-                std::byte* memory, const Launcher& launch);
+                std::byte* memory, const Meeting& meeting, const Launcher& launch);
 
 // A StateRun. Its lists start at these places in StatePool::pages, and -1 is null.
 struct StateLink {
@@ -190,9 +256,10 @@ struct AttentionArgs {
 
 // No piece of work has more than `queries`.
 KernelLaunch Attend(const AttentionArgs& args, const AttentionWork* work, int count, int queries);
-// Folds the states that Attend left.
+// Folds the states that Attend left. If that finishes every query, it can prepare the output, with
+// a counter for each of its chunks.
 KernelLaunch FoldSegments(const AttentionArgs& args, const AttentionWork* work, int count,
-                          int queries);
+                          int queries, uint32_t* counters, const Preparation& into);
 // For an f32 cache, which tensor cores would round.
 KernelLaunch AttendExactly(const AttentionArgs& args, const TokenPlace* places);
 

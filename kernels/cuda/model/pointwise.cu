@@ -37,8 +37,7 @@ __global__ void PointwiseKernel(PointwiseOp p) {
 
 }  // namespace
 
-template <>
-KernelLaunch LaunchOf(const PointwiseOp& op) {
+KernelLaunch ApplyPointwise(const PointwiseOp& op) {
   const Grid grid = {op.x.count, DivideUp(op.x.width, kThreads)};
   return {{"pointwise", {}, op.x.count, op.x.width}, PointwiseKernel, grid, kThreads, op};
 }

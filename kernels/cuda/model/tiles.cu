@@ -86,7 +86,7 @@ void PackRowTile(const Matrix& matrix, const std::byte* rows, int row_count, std
                       std::min(8, columns - first) * sizeof(Block));
         }
       }
-    } else if constexpr (CompactBlock<Block>) {
+    } else if constexpr (!TiledBlock<Block>) {
       PackFileTiles(type, rows, row_count, columns, packed);
     } else {
       static_assert(sizeof(TileFor<Block>) ==

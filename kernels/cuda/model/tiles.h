@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "kernels/cuda/common/warp.h"
 #include "kernels/cuda/model/ops.h"
@@ -99,6 +100,50 @@ struct SignedByteScales {
   uint16_t d[kTileRows];
 };
 
+// MXFP4's.
+struct ExponentScales {
+  static constexpr int kGroupSize = 32;
+  static constexpr bool kHasMin = false;
+  struct Row {
+    uint32_t exponents[2];
+    RW_DEVICE float Scale(int group) const {
+      const auto exponent = static_cast<uint8_t>(exponents[group / 4] >> (group % 4 * 8));
+      return BlockMXFP4{exponent, {}}.Scale(0);
+    }
+  };
+  RW_DEVICE Row Load(int row) const { return rows[row]; }
+  void Put(const BlockMXFP4& block, int row, int index) {
+    rows[row].exponents[index / 4] |= uint32_t{block.exponent} << (index % 4 * 8);
+  }
+
+  Row rows[kTileRows];
+};
+
+// IQ4_XS's, which are the first 8 bytes of the file's block.
+struct SixBitScales {
+  static constexpr int kGroupSize = 32;
+  static constexpr bool kHasMin = false;
+  struct Row {
+    uint32_t d_and_high, low;
+    RW_DEVICE float Scale(int group) const {
+      const uint32_t code = (low >> (4 * group) & 15) | (d_and_high >> (16 + 2 * group) & 3) << 4;
+      return HalfAt(&d_and_high, 0) * static_cast<float>(static_cast<int>(code) - 32);
+    }
+  };
+  RW_DEVICE Row Load(int row) const { return rows[row]; }
+  void Put(const BlockIQ4_XS& block, int row, int) { std::memcpy(&rows[row], &block, sizeof(Row)); }
+
+  Row rows[kTileRows];
+};
+
+// The levels of four codes, which lie side by side in the low 16 bits.
+RW_DEVICE uint32_t LookUp(Levels levels, uint32_t codes) {
+  const auto among = [&](uint64_t eight) {
+    return __byte_perm(static_cast<uint32_t>(eight), static_cast<uint32_t>(eight >> 32), codes);
+  };
+  return __byte_perm(among(levels.low), among(levels.high), 0x3210 | (codes >> 1 & 0x4444));
+}
+
 // A lane's codes take kBits loads. Eight-bit codes are the fragment words themselves. Otherwise the
 // first 16 words hold the low nibbles, and the rest hold the upper bits.
 template <typename FileBlock, int kCodeBits, int kZero, typename ScaleKind>
@@ -107,6 +152,8 @@ struct Tile {
   using Scales = ScaleKind;
   static constexpr int kBits = kCodeBits;
   static constexpr int kUpperBits = kBits - 4;
+  // Whether its codes stand for levels.
+  static constexpr bool kLooksUp = CompactBlock<Block>;
 
   struct LaneCodes {
     Words4 loads[kBits];
@@ -116,6 +163,10 @@ struct Tile {
     // Four signed codes, less the zero point.
     RW_DEVICE uint32_t Fragment(int f) const {
       if constexpr (kBits == 8) return Word(f);
+      if constexpr (kLooksUp) {
+        return LookUp(std::is_same_v<Block, BlockMXFP4> ? Fp4Levels() : Iq4Levels(),
+                      Word(f / 2) >> (f % 2 * 16));
+      }
       uint32_t codes = Word(f / 2) >> (f % 2 * 4) & EachByte(15);
       if constexpr (kUpperBits > 0) {
         const int bit = f * kUpperBits;
@@ -138,6 +189,9 @@ struct Tile {
     const auto word = [&](int i) -> uint32_t& { return codes[i / 4][lane].w[i % 4]; };
     if constexpr (kBits == 8) {
       word(f) = four_codes;
+    } else if constexpr (kLooksUp) {
+      for (int i = 0; i < 4; ++i)
+        word(f / 2) |= (four_codes >> (8 * i) & 15) << (f % 2 * 16 + 4 * i);
     } else {
       word(f / 2) |= (four_codes & EachByte(15)) << (f % 2 * 4);
       if constexpr (kUpperBits > 0) {
@@ -155,7 +209,7 @@ struct Tile {
 RW_HOST_DEVICE constexpr int LaneOf(int row, int column) { return row % 8 * 4 + column % 16 / 4; }
 RW_HOST_DEVICE constexpr int FragmentOf(int row, int column) { return column / 16 * 2 + row / 8; }
 
-// The tile of each quantized block that is not compact. These are never defined.
+// The tile of each quantized block that has one. These are never defined.
 Tile<BlockQ4_0, 4, 8, PlainScales> TileOf(BlockQ4_0*);
 Tile<BlockQ5_0, 5, 16, PlainScales> TileOf(BlockQ5_0*);
 Tile<BlockQ8_0, 8, 0, PlainScales> TileOf(BlockQ8_0*);
@@ -164,6 +218,12 @@ Tile<BlockQ5_1, 5, 0, ShiftedScales> TileOf(BlockQ5_1*);
 Tile<BlockQ4_K, 4, 0, GroupedScales> TileOf(BlockQ4_K*);
 Tile<BlockQ5_K, 5, 0, GroupedScales> TileOf(BlockQ5_K*);
 Tile<BlockQ6_K, 6, 32, SignedByteScales> TileOf(BlockQ6_K*);
+Tile<BlockIQ4_NL, 4, 0, PlainScales> TileOf(BlockIQ4_NL*);
+Tile<BlockIQ4_XS, 4, 0, SixBitScales> TileOf(BlockIQ4_XS*);
+Tile<BlockMXFP4, 4, 0, ExponentScales> TileOf(BlockMXFP4*);
+
+template <typename Block>
+concept TiledBlock = requires(Block* block) { TileOf(block); };
 
 template <typename Block>
 using TileFor = decltype(TileOf(static_cast<Block*>(nullptr)));

@@ -15,6 +15,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define CUDART_VERSION 13000
+#define RW_SIMULATED_CUDA
 #define __global__
 #define __device__
 #define __grid_constant__
@@ -49,6 +50,18 @@ inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(va
 inline int __float2int_rn(float value) { return static_cast<int>(std::lrintf(value)); }
 inline int __clz(int bits) { return std::countl_zero(static_cast<unsigned>(bits)); }
 inline unsigned atomicAdd(unsigned* to, unsigned value) { return std::exchange(*to, *to + value); }
+inline unsigned atomicInc(unsigned* to, unsigned most) {
+  return std::exchange(*to, *to >= most ? 0 : *to + 1);
+}
+inline void __threadfence() {}
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
+  unsigned chosen = 0;
+  for (int i = 0; i < 4; ++i) {
+    const unsigned byte = choices >> (4 * i) & 7;
+    chosen |= ((byte < 4 ? low : high) >> (byte % 4 * 8) & 0xFF) << (8 * i);
+  }
+  return chosen;
+}
 // NOLINTEND(bugprone-reserved-identifier)
 
 enum cudaError_t {
@@ -133,6 +146,8 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
                                           unsigned long long flags);
+cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                             const cudaKernelNodeParams* params);
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 }
@@ -142,7 +157,7 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, std::span<const std::byte> 
                    std::function<void()> kernel);
 
 // A graph's node has only its kernel's address. The real runtime knows each kernel's parameters
-// from the program's image, and this one from its first launch.
+// from the program's image, and this one is told when a launch is made.
 struct KernelType {
   size_t params_bytes;
   cudaError_t (*launch)(const cudaLaunchConfig_t& config, void* kernel, const void* params);
@@ -153,11 +168,6 @@ void RegisterKernel(void* kernel, KernelType type);
 template <typename Params>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params),
                                Params params) {
-  const auto launch = [](const cudaLaunchConfig_t& config, void* kernel, const void* params) {
-    return cudaLaunchKernelEx(&config, reinterpret_cast<void (*)(Params)>(kernel),
-                              *static_cast<const Params*>(params));
-  };
-  ropewalk::simt::RegisterKernel(reinterpret_cast<void*>(kernel), {sizeof(Params), launch});
 #if __has_builtin(__builtin_clear_padding)
   // Leftover bytes must not be taken for a host pointer. GCC 12 clears the wrong bytes after a
   // long array of structs, so parameters with such an array must have no padding.
@@ -168,3 +178,14 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 #endif
   return ropewalk::simt::Launch(*config, bytes, [kernel, params] { kernel(params); });
 }
+
+namespace ropewalk::simt {
+template <typename Params>
+void RegisterKernel(void (*kernel)(Params)) {
+  const auto launch = [](const cudaLaunchConfig_t& config, void* kernel, const void* params) {
+    return cudaLaunchKernelEx(&config, reinterpret_cast<void (*)(Params)>(kernel),
+                              *static_cast<const Params*>(params));
+  };
+  RegisterKernel(reinterpret_cast<void*>(kernel), {sizeof(Params), launch});
+}
+}  // namespace ropewalk::simt
