@@ -16,7 +16,7 @@ constexpr int kMostFailedTrials = 4;
 }  // namespace
 
 DraftModel::DraftModel(ModelRunner& runner, const EngineOptions& options, int target_vocab_size,
-                       double step_cost)
+                       const StepCosts& costs, double relative_size)
     : runner_(runner),
       cache_({.pages = runner.kv_pages(),
               .windows = runner.windows(),
@@ -25,7 +25,8 @@ DraftModel::DraftModel(ModelRunner& runner, const EngineOptions& options, int ta
       max_batch_tokens_(options.max_batch_tokens),
       max_drafts_(options.max_draft_tokens),
       target_vocab_size_(target_vocab_size),
-      step_cost_(step_cost) {}
+      costs_(costs),
+      relative_size_(relative_size) {}
 
 int DraftModel::DraftsWanted(const Generation& generation, Shadow& shadow,
                              DraftBudget& budget) const {
@@ -35,12 +36,13 @@ int DraftModel::DraftsWanted(const Generation& generation, Shadow& shadow,
     room = std::min(room, std::min(config.context, generation.shift.context) - generation.size());
   }
   if (room <= 0 || shadow.failed_trials >= kMostFailedTrials) return 0;
+  const double cost = 1 + relative_size_ * (costs_.fixed() + 1);
   int wanted = 0;
-  for (double chance = shadow.hit_rate; wanted < room && budget.Take(chance, 1 + step_cost_);) {
+  for (double chance = shadow.hit_rate; wanted < room && budget.Take(chance, cost);) {
     ++wanted;
     chance *= shadow.hit_rate;
   }
-  const bool trial = generation.size() >= shadow.next_trial && budget.IsWorth(0.9, 1 + step_cost_);
+  const bool trial = generation.size() >= shadow.next_trial && budget.IsWorth(0.9, cost);
   return wanted == 0 && trial ? 1 : wanted;
 }
 

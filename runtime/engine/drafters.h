@@ -1,11 +1,13 @@
-// The three sources of guessed tokens, and what a guess is worth.
+// The two sources of guessed tokens that run a network.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/engine/draft_budget.h"
 #include "runtime/engine/generation.h"
 #include "runtime/engine/model_runner.h"
 #include "runtime/engine/request.h"
@@ -13,67 +15,12 @@
 
 namespace ropewalk::engine {
 
-// Judges whether one more draft makes a step yield more tokens for its time.
-
-// A step is taken to cost one unit for each row, and a fixed number for reading the weights. So the
-// fuller the batch, the surer a draft must be.
-class DraftBudget {
- public:
-  DraftBudget(double fixed_cost, int rows) : cost_(fixed_cost + rows), tokens_(rows) {}
-
-  // `chance` is that of this draft and all before it being right.
-  bool IsWorth(double chance, double cost) const { return chance * cost_ > cost * tokens_; }
-  bool Take(double chance, double cost) {
-    if (!IsWorth(chance, cost)) return false;
-    cost_ += cost;
-    tokens_ += chance;
-    return true;
-  }
-
- private:
-  double cost_;
-  double tokens_;
-};
-
-// Guesses that a sequence goes on as it did the last time that it ended in the same tokens.
-class PromptLookup {
- public:
-  struct Guess {
-    TokenId token = 0;
-    double chance = 0;  // that it is right, if those before it are
-  };
-
-  explicit PromptLookup(std::span<const TokenId> prompt);
-
-  // Takes the whole sequence. Each new token scores the guess that would have been made for it, so
-  // the chances are learned without a draft being tried.
-  void Follow(std::span<const TokenId> tokens);
-  // For the token `depth` places after the first unknown one. Its chance is 0 if there is no match.
-  Guess GuessAt(std::span<const TokenId> tokens, int depth) const;
-
- private:
-  // Matches are looked for by their last 2 and their last 4 tokens.
-  static constexpr std::array<int, 2> kGrams = {2, 4};
-  static constexpr int kLongMatch = 16;
-
-  static size_t KindOf(int match_length);
-  // Notes where the last few tokens end, and switches to a longer match if they give one.
-  void Index(std::span<const TokenId> tokens);
-
-  // For the hash of a few tokens, the index that last followed them. Newer entries overwrite older.
-  std::vector<int> followers_;
-  int seen_ = 0;
-  int source_ = 0;  // the index of the guess for the next token
-  int match_length_ = 0;
-  // For matches of at least 2, 4, 8 and 16 tokens.
-  std::array<double, 4> hit_rates_ = {0.2, 0.4, 0.75, 0.9};
-};
-
 // Drafts from the model's own prediction head. It follows every step, to keep its cache whole, and
-// guesses one token past each new one.
+// guesses a few tokens past each new one, each from the last.
 class OwnDrafts {
  public:
-  OwnDrafts(ModelRunner& runner, double fixed_cost) : runner_(runner), fixed_cost_(fixed_cost) {}
+  OwnDrafts(ModelRunner& runner, StepCosts& costs, int max_drafts)
+      : runner_(runner), costs_(costs), most_rounds_(std::min(max_drafts, kMostRounds)) {}
 
   // Comes right after the plan's batch has run, while its sequences still have their drafts.
   Status Follow(const StepPlan& plan, const Generations& open, Batch batch);
@@ -81,15 +28,25 @@ class OwnDrafts {
   void Remove(const Generation& generation) { guesses_.erase(&generation); }
 
  private:
-  struct Guess {
-    int index = -1;
-    TokenId token = 0;
+  static constexpr int kMostRounds = 4;
+
+  struct Guesses {
+    int index = -1;  // of the first
+    std::vector<TokenId> tokens;
   };
 
+  // Learns from the last guesses, and clears them.
+  void Score(const Generation& generation);
+  int RoundsWorthRunning(int sequences) const;
+  Batch NextRound();
+  Status Guess(const Batch& batch);
+
   ModelRunner& runner_;
-  double fixed_cost_;
-  double hit_rate_ = 0.75;
-  std::unordered_map<const Generation*, Guess> guesses_;
+  StepCosts& costs_;
+  int most_rounds_;
+  // For each round, if the earlier ones were right.
+  std::array<double, kMostRounds> hit_rates_ = {0.8, 0.7, 0.65, 0.6};
+  std::unordered_map<const Generation*, Guesses> guesses_;
 
   std::vector<Generation*> guessing_;
   std::vector<SampleTask> tasks_;
@@ -100,9 +57,9 @@ class OwnDrafts {
 // picks the large model's token far more often than a fresh draw would.
 class DraftModel {
  public:
-  // `step_cost` is what one of its steps costs in a DraftBudget's units.
+  // `relative_size` is that of its weights to the model's.
   DraftModel(ModelRunner& runner, const EngineOptions& options, int target_vocab_size,
-             double step_cost);
+             const StepCosts& costs, double relative_size);
 
   // Adds as many drafts to the generations, which have none, as the budget finds worth their cost.
   Status Propose(std::span<Generation* const> generations, DraftBudget& budget);
@@ -134,7 +91,8 @@ class DraftModel {
   int max_batch_tokens_;
   int max_drafts_;
   int target_vocab_size_;
-  double step_cost_;
+  const StepCosts& costs_;
+  double relative_size_;
   std::unordered_map<const Generation*, Shadow> shadows_;
 
   Batch batch_;

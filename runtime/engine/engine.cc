@@ -36,8 +36,7 @@ class BatchingEngine final : public Engine {
         pacer_(options_.stream_step_ms),
         speculator_(model_, open_, observer_),
         stepper_(*model_.runner, open_, *doorbell_),
-        overlaps_(options_.overlap_steps.value_or(model_.backend->device().is_gpu()) &&
-                  !speculator_.active()),
+        overlaps_(options_.overlap_steps.value_or(model_.backend->device().is_gpu())),
         pooling_calls_(
             options_.max_batch_tokens, max_sequences_,
             {std::bind_front(&BatchingEngine::OpenInput, this),
@@ -210,23 +209,33 @@ class BatchingEngine final : public Engine {
     Flight flight = stepper_.Start(plan);
     overlapped_steps_ += ahead_ ? 1 : 0;
     RW_RETURN_IF_ERROR(LandAhead());
-    if (overlaps_ && stepper_.RunAhead(plan, flight)) {
+    if (overlaps_ && !speculator_.WantsResults(plan) && stepper_.RunAhead(plan, flight)) {
       // The device runs steps in order, so whatever reads these pages next finds them written.
       Advance(plan);
       ahead_ = std::move(flight);
       return OkStatus();
     }
-    RW_RETURN_IF_ERROR(stepper_.Land(flight));
+    RW_RETURN_IF_ERROR(Land(flight));
     RW_RETURN_IF_ERROR(speculator_.Follow(plan, std::move(flight.batch)));
     Advance(plan);
     Observe(start, plan.chunks.size(), plan.rows());
     return OkStatus();
   }
 
+  Status Land(const Flight& flight) {
+    RW_RETURN_IF_ERROR(stepper_.Land(flight));
+    const std::chrono::duration<double> taken =
+        Clock::now() - std::max(flight.start, last_landing_);
+    const bool decodes = std::ssize(flight.results) == flight.batch.rows();
+    speculator_.costs().Observe(decodes ? static_cast<int>(flight.outputs.size()) : 0,
+                                flight.batch.rows(), taken.count());
+    return OkStatus();
+  }
+
   Status LandAhead() {
     const std::optional<Flight> flight = std::exchange(ahead_, std::nullopt);
     if (!flight) return OkStatus();
-    RW_RETURN_IF_ERROR(stepper_.Land(*flight));
+    RW_RETURN_IF_ERROR(Land(*flight));
     Observe(flight->start, flight->outputs.size(), flight->batch.rows());
     return OkStatus();
   }

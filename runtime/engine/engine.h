@@ -53,11 +53,15 @@ struct EngineOptions {
   int64_t spill_folder_bytes = int64_t{4} << 30;
 
   // Speculation, which changes no output.
-  bool prompt_lookup = false;
+  bool prompt_lookup = true;
   std::function<StatusOr<std::unique_ptr<formats::Checkpoint>>(const EngineOptions&)>
       open_draft_model;
-  bool own_drafts = false;    // from the model's prediction head
+  // From the model's prediction head. Unset: if it has one that fits, and there is no draft model.
+  std::optional<bool> own_drafts;
   int max_draft_tokens = 15;  // for one sequence in one step
+
+  // Keeps the tilings that were quickest on a GPU, for the next load. Empty for none.
+  std::string tuning_folder;
 
   // Polled while weights load; true ends the load with a Cancelled status.
   std::function<bool()> abandon_load;
@@ -70,6 +74,8 @@ struct EngineOptions {
   std::shared_ptr<kv::store::PageStore> spill_store;
   // Whether a step is submitted before the last one's results are in. Unset: on a GPU.
   std::optional<bool> overlap_steps;
+  // What reading the weights costs a step, in rows. Unset: as measured.
+  std::optional<double> fixed_step_cost;
 
   int64_t ReserveOn(bool gpu) const { return gpu ? 0 : request_memory_bytes; }
   // 0 for none.

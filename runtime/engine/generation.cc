@@ -96,7 +96,7 @@ void Generation::NoteScheduled(Clock::time_point now) {
 
 int Generation::RoomForDrafts() const {
   // Masks that are left from an earlier step were made for that step's drafts.
-  if (finish_ || (masks_ != nullptr && masks_->current())) return 0;
+  if (finish_ || expects_token_ || (masks_ != nullptr && masks_->current())) return 0;
   return max_size_ - size() - 1 - static_cast<int>(drafts.size());
 }
 
@@ -118,7 +118,7 @@ void Generation::DraftClaims(int most) {
 bool Generation::StartMasks(MaskWorkers& workers) {
   if (masks_ == nullptr || finish_) return false;
   if (!masks_->current()) {
-    masks_->Prepare(drafts);
+    masks_->Prepare(drafts, /*looks_ahead=*/!replays());
     workers.Post(tenant, masks_);
   }
   return true;
@@ -154,6 +154,7 @@ SampleTask Generation::TaskAt(int index) {
 }
 
 bool Generation::CanRunAhead(int end) const {
+  if (!drafts.empty()) return false;
   if (ended_) return true;
   if (pools() || (replays() && end >= size())) return false;
   return end < size() || (!finish_ && masks_ == nullptr && !sampler_.HasPenalties());
@@ -191,6 +192,7 @@ void Generation::Accept(int index, const SampleResult& result, Clock::time_point
   }
   news_.tokens.push_back(Scored(result, top_logprobs_));
   NoteOutput(result.token);
+  if (masks_ != nullptr) forced_ = masks_->ForcedAfter(sampled_, result.token);
   on_track_ = sampled_ < std::ssize(drafts) && drafts[sampled_] == result.token;
   ++sampled_;
   NotePromptDone();

@@ -35,6 +35,8 @@ class Generation : public Sequence {
   int RoomForDrafts() const;
   // Returns false, and adds nothing, if the output would end with the token.
   bool AddDraft(TokenId token);
+  // What its constraint leaves as the only text to follow.
+  std::span<const TokenId> forced() const { return forced_; }
   // Whether it has claimed tokens, which are then its only drafts.
   bool replays() const { return claimed_.has_value(); }
   void DraftClaims(int most);
@@ -53,12 +55,16 @@ class Generation : public Sequence {
   void AcceptState(std::span<const float> state);
   // Valid until Accept. Each draft before `index` counts as output.
   SampleTask TaskAt(int index);
-  // Between steps: the next token's task, but for its mask.
-  SampleTask TaskForGuess() { return sampler_.Task({}); }
+  // Between steps: the task of the token after some guesses, but for its mask.
+  SampleTask TaskForGuess(std::span<const TokenId> guesses) { return sampler_.Task(guesses); }
   // Whether the next step can be planned before the results of a chunk that ends at `end`.
   bool CanRunAhead(int end) const;
   // Until BeginResults, the sequence is longer by the token of the step's task of this number.
   void ExpectToken(int task);
+  // Without that one.
+  std::span<const TokenId> known_tokens() const {
+    return std::span(tokens).first(size() - (expects_token_ ? 1 : 0));
+  }
   // Comes before a step's calls of Accept and AcceptState.
   void BeginResults();
   // In order of index. Ignores a result that follows a wrong draft, or lacked its mask.
@@ -94,6 +100,7 @@ class Generation : public Sequence {
   std::optional<Pooler> pooler_;
   std::shared_ptr<TokenMasks> masks_;  // null without a constraint
   int masks_ready_ = 0;
+  std::vector<TokenId> forced_;
   std::vector<TokenId> stop_tokens_;  // sorted
   int max_size_ = 0;
   std::optional<std::vector<TokenId>> claimed_;

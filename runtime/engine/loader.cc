@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "runtime/check/checked_device.h"
+#include "runtime/engine/tuning.h"
 #include "runtime/engine/validate.h"
 
 namespace ropewalk::engine {
@@ -50,7 +51,8 @@ void FitToEncoder(models::ModelConfig& config, EngineOptions& options) {
   options.max_batch_tokens = std::max(options.max_batch_tokens, longest);
   // Fewer bits would save nothing.
   if (options.kv_type != DType::kF32) options.kv_type = DType::kF16;
-  options.prefix_cache = options.prompt_lookup = options.own_drafts = false;
+  options.prefix_cache = options.prompt_lookup = false;
+  options.own_drafts = false;
   options.open_draft_model = nullptr;
   options.spill_memory_bytes = 0;
   options.spill_folder.clear();
@@ -120,6 +122,31 @@ StatusOr<std::unique_ptr<kv::Spill>> OpenSpill(LoadedModel& model, const EngineO
                        [doorbell = model.doorbell] { doorbell->Ring(); }});
 }
 
+bool CutsContext(const MemoryPlan& plan, const models::ModelConfig& config,
+                 const EngineOptions& options) {
+  return plan.max_context < (options.max_context > 0 ? options.max_context : config.context);
+}
+
+// A prediction head that nobody asked for must not cost any context.
+StatusOr<MemoryPlan> PlanFor(const models::ModelConfig& config, const EngineOptions& options,
+                             const MemoryNeeds& needs) {
+  RW_ASSIGN_OR_RETURN(const MemoryPlan plan, PlanMemory(config, options, needs));
+  if (config.predicts && !options.own_drafts.has_value() && CutsContext(plan, config, options)) {
+    return ResourceExhausted("the KV cache would hold only {} tokens", plan.max_context);
+  }
+  return plan;
+}
+
+// It borrows the room of the KV pool, which is not allocated yet.
+Status Tune(ModelRunner& runner, const EngineOptions& options) {
+  std::vector<Matrix> matrices;
+  for (const auto& [name, matrix] : runner.weights().matrices) {
+    if (matrix.columns <= runner.scratch_limits().matmul_columns) matrices.push_back(matrix);
+  }
+  return TuneProducts(runner.backend(), matrices,
+                      {options.tuning_folder, options.max_batch_tokens});
+}
+
 // Plans the memory, loads the weights, and allocates the rest.
 StatusOr<MemoryPlan> Fill(LoadedModel& model, const formats::Checkpoint& checkpoint,
                           const formats::Checkpoint* draft, const EngineOptions& options) {
@@ -147,7 +174,7 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const formats::Checkpoint& checkpo
   }
   const int64_t on_host = options.spill_memory_bytes + runner.config().embedding.WeightBytes();
   needs.buffers += backend.ScratchBytes(scratch) + (needs.dedicated ? 0 : on_host);
-  RW_RETURN_IF_ERROR(PlanMemory(runner.config(), options, needs).status());
+  RW_RETURN_IF_ERROR(PlanFor(runner.config(), options, needs).status());
 
   RW_RETURN_IF_ERROR(runner.LoadWeights(checkpoint, options.abandon_load));
   if (draft != nullptr) {
@@ -156,8 +183,9 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const formats::Checkpoint& checkpo
   // Packed weights may take more or less than the file's, so the pool is sized from what is left.
   needs.weights = needs.available - backend.device().FreeMemory();
   needs.shared |= backend.device().SharesMemory();
-  RW_ASSIGN_OR_RETURN(const MemoryPlan plan, PlanMemory(runner.config(), options, needs));
+  RW_ASSIGN_OR_RETURN(const MemoryPlan plan, PlanFor(runner.config(), options, needs));
   RW_RETURN_IF_ERROR(backend.ReserveScratch(scratch));
+  RW_RETURN_IF_ERROR(Tune(runner, options));
   RW_RETURN_IF_ERROR(runner.AllocateBuffers(plan.kv_pages));
   if (draft != nullptr) {
     const int runs = plan.kv_pages / runner.kv_layout().groups;
@@ -168,15 +196,16 @@ StatusOr<MemoryPlan> Fill(LoadedModel& model, const formats::Checkpoint& checkpo
   return plan;
 }
 
-}  // namespace
+StatusOr<models::ModelConfig> ReadConfig(const formats::Checkpoint& checkpoint,
+                                         const EngineOptions& options) {
+  const bool wants_head = options.own_drafts.value_or(!options.open_draft_model);
+  return models::ReadModelConfig(checkpoint, {options.rope, options.max_context, wants_head});
+}
 
-StatusOr<LoadedModel> LoadOnDevice(const formats::Checkpoint& checkpoint, EngineOptions options) {
-  RW_RETURN_IF_ERROR(ValidateOptions(options));
-  RW_ASSIGN_OR_RETURN(
-      models::ModelConfig config,
-      models::ReadModelConfig(checkpoint, {options.rope, options.max_context, options.own_drafts}));
+StatusOr<LoadedModel> Load(const formats::Checkpoint& checkpoint, models::ModelConfig config,
+                           EngineOptions options) {
   if (!config.causal) FitToEncoder(config, options);
-  if (options.own_drafts && !config.predicts) {
+  if (options.own_drafts.value_or(false) && !config.predicts) {
     return InvalidArgument("--draft-model is own, but this model has no prediction head");
   }
   check::KernelUse use = {.samples = config.causal};
@@ -211,7 +240,7 @@ StatusOr<LoadedModel> LoadOnDevice(const formats::Checkpoint& checkpoint, Engine
   RW_ASSIGN_OR_RETURN(std::unique_ptr<kv::Spill> spill, OpenSpill(model, options));
 
   RW_ASSIGN_OR_RETURN(const MemoryPlan plan, Fill(model, checkpoint, draft.get(), options));
-  if (plan.max_context < (options.max_context > 0 ? options.max_context : config.context)) {
+  if (CutsContext(plan, config, options)) {
     LogWarning("the KV cache holds {} tokens, so the context is cut to that", plan.max_context);
   }
   model.info = Describe(model, plan);
@@ -226,6 +255,21 @@ StatusOr<LoadedModel> LoadOnDevice(const formats::Checkpoint& checkpoint, Engine
                          std::move(spill), model.runner->kv_layout().state_pages()});
   model.options = std::move(options);
   return model;
+}
+
+}  // namespace
+
+StatusOr<LoadedModel> LoadOnDevice(const formats::Checkpoint& checkpoint, EngineOptions options) {
+  RW_RETURN_IF_ERROR(ValidateOptions(options));
+  RW_ASSIGN_OR_RETURN(models::ModelConfig config, ReadConfig(checkpoint, options));
+  if (config.predicts && !options.own_drafts.has_value()) {
+    StatusOr<LoadedModel> model = Load(checkpoint, std::move(config), options);
+    if (model.ok() || absl::IsCancelled(model.status())) return model;
+    LogInfo("the prediction head is left out, since with it: {}", Message(model.status()));
+    options.own_drafts = false;
+    RW_ASSIGN_OR_RETURN(config, ReadConfig(checkpoint, options));
+  }
+  return Load(checkpoint, std::move(config), std::move(options));
 }
 
 }  // namespace ropewalk::engine

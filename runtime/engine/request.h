@@ -50,6 +50,8 @@ class TokenConstraint {
   virtual Status Accept(int32_t token) = 0;
   // Whether nothing may follow. The request then ends with FinishReason::kStop.
   virtual bool IsComplete() const = 0;
+  // A guess at the next tokens, as far as their text is all but fixed.
+  virtual std::vector<TokenId> ForcedTokens() const { return {}; }
   // Speculation walks a copy through its drafts, up to once for each step.
   virtual std::unique_ptr<TokenConstraint> Clone() const = 0;
 };

@@ -26,11 +26,13 @@ bool TokenMasks::busy() const {
   return busy_;
 }
 
-void TokenMasks::Prepare(std::span<const TokenId> drafts) {
+void TokenMasks::Prepare(std::span<const TokenId> drafts, bool looks_ahead) {
   const std::lock_guard lock(mutex_);
+  looks_ahead_ = looks_ahead;
   outputs_ = std::exchange(unsent_, {});
   drafts_.assign(drafts.begin(), drafts.end());
   masks_.resize(words_ * (1 + drafts.size()));
+  forced_.assign(1 + drafts.size(), {});
   progress_ = {};
   started_ = busy_ = true;
   abandoned_ = false;
@@ -40,6 +42,12 @@ TokenMasks::Progress TokenMasks::Collect(Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   abandoned_ = !finished_.wait_until(lock, deadline, [&] { return !busy_; });
   return progress_;
+}
+
+std::vector<TokenId> TokenMasks::ForcedAfter(int depth, TokenId token) const {
+  const std::vector<TokenId>& forced = forced_[depth];
+  if (forced.empty() || forced[0] != token) return {};
+  return {forced.begin() + 1, forced.end()};
 }
 
 bool TokenMasks::Run() {
@@ -56,6 +64,7 @@ Status TokenMasks::Fill(TokenConstraint& constraint, int depth) {
   const std::span<uint32_t> mask = Mask(depth);
   std::ranges::fill(mask, 0);
   RW_RETURN_IF_ERROR(constraint.FillMask(mask));
+  if (looks_ahead_) forced_[depth] = constraint.ForcedTokens();
   mask.back() &= ~uint32_t{0} >> (words_ * 32 - vocab_size_);
   if (std::ranges::any_of(mask, [](uint32_t word) { return word != 0; })) return OkStatus();
   return FailedPrecondition("no token of this model can continue the output in the format asked");

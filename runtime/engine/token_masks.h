@@ -32,11 +32,14 @@ class TokenMasks {
   // Whether the last job was for the output as it now stands.
   bool current() const { return started_ && unsent_.empty(); }
   bool busy() const;
-  // Sets up a job, which Run must then do. No other may be under way.
-  void Prepare(std::span<const TokenId> drafts);
+  // Sets up a job, which Run must then do. No other may be under way. Only one that looks ahead
+  // finds forced tokens.
+  void Prepare(std::span<const TokenId> drafts, bool looks_ahead);
   // Takes what is ready by the deadline. The job then stops, though not before its first mask.
   Progress Collect(Clock::time_point deadline);
   std::span<uint32_t> Mask(int depth) { return std::span(masks_).subspan(depth * words_, words_); }
+  // What must follow, if `token` is sampled under a mask that has been collected.
+  std::vector<TokenId> ForcedAfter(int depth, TokenId token) const;
 
   // For a worker. Returns whether the engine gave up waiting, and so needs to be woken.
   bool Run();
@@ -56,7 +59,9 @@ class TokenMasks {
   std::unique_ptr<TokenConstraint> constraint_;
   std::vector<TokenId> outputs_;
   std::vector<TokenId> drafts_;
+  bool looks_ahead_ = false;
   std::vector<uint32_t> masks_;
+  std::vector<std::vector<TokenId>> forced_;  // from each mask on
 
   mutable std::mutex mutex_;
   std::condition_variable finished_;

@@ -23,7 +23,8 @@ class Model {
   // Returns the final hidden state of each of the step's output rows, in the workspace.
   virtual Rows Forward(nn::Pass pass) const = 0;
   // Only for a model whose config predicts. After Forward, the same step with each token replaced
-  // by the next gives hidden states whose logits are those of the token after that.
+  // by the next gives hidden states whose logits are those of the token after that. A step of one
+  // row for each of those states then goes on from them, in the same way.
   virtual Rows Predict(nn::Pass /*pass*/) const { return {}; }
   // For some of the states that `pass` gave. Apart from Forward, because the logits of a whole
   // batch could be too large to hold.

@@ -153,7 +153,8 @@ class Qwen35 final : public Transformer {
     head_->state_norm.Forward(pass, pass[head_->states], normed);
     head_->from_state.Forward(pass, normed, x, Epilogue::kAdd);
     Run(pass, head_->block, /*last=*/true);
-    return Normalize(pass, head_->output_norm);
+    head_->output_norm.Forward(pass, pass[x_], pass[head_->states]);
+    return pass[head_->states];
   }
 
  private:
@@ -166,7 +167,8 @@ ModelConfig ReadQwen35(ModelSettings& settings) {
   ModelConfig model = config.Summarize(settings);
   // A state has seen every token, and cannot forget some.
   model.can_shift = false;
-  model.predicts = settings.choices().predicts && config.draft_layers > 0;
+  model.predicts = settings.choices().predicts && config.draft_layers > 0 &&
+                   settings.HasTensor(fmt::format("blk.{}.nextn.eh_proj.weight", config.layers));
   model.build = [config, predicts = model.predicts](const nn::WeightScope& root) {
     return std::make_unique<Qwen35>(config, root, predicts);
   };

@@ -9,6 +9,8 @@ namespace {
 
 using grammar::SetToken;
 
+constexpr size_t kMostForcedBytes = 64;
+
 class AnswerConstraint final : public engine::TokenConstraint {
  public:
   AnswerConstraint(grammar::Matcher matcher, std::shared_ptr<const AnswerRules> rules)
@@ -56,6 +58,20 @@ class AnswerConstraint final : public engine::TokenConstraint {
 
   // Where there is a stop token, the output ends with one like any other.
   bool IsComplete() const override { return !matcher_.can_go_on() && rules_->stop_tokens.empty(); }
+
+  std::vector<TokenId> ForcedTokens() const override {
+    const std::string text = matcher_.ForcedText(kMostForcedBytes);
+    std::vector<TokenId> tokens;
+    for (std::string_view rest = text; !rest.empty();
+         rest.remove_prefix(Bytes(tokens.back()).size())) {
+      TokenId next = matcher_.tokens().LongestStartOf(rest);
+      for (const auto& [token, tag] : rules_->tag_tokens)
+        next = rest.starts_with(tag) ? token : next;
+      if (next < 0 || Bytes(next).empty()) break;
+      tokens.push_back(next);
+    }
+    return tokens;
+  }
 
   std::unique_ptr<engine::TokenConstraint> Clone() const override {
     return std::make_unique<AnswerConstraint>(*this);

@@ -40,8 +40,9 @@ Status ReadStreamStep(SettingValue value, engine::EngineOptions& engine) {
 
 Status ReadDraftModel(SettingValue value, engine::EngineOptions& engine) {
   engine.open_draft_model = nullptr;
-  engine.own_drafts = absl::AsciiStrToLower(value) == "own";
-  if (engine.own_drafts || absl::AsciiStrToLower(value) == "none") return OkStatus();
+  const std::string word = absl::AsciiStrToLower(value);
+  engine.own_drafts = word == "auto" ? std::nullopt : std::optional(word == "own");
+  if (word == "auto" || word == "own" || word == "none") return OkStatus();
   engine.open_draft_model =
       [source = value](
           const engine::EngineOptions& options) -> StatusOr<std::unique_ptr<formats::Checkpoint>> {
@@ -99,10 +100,12 @@ constexpr Setting<engine::EngineOptions> kSettings[] = {
     {"spill-dir-size", SizeMember<&engine::EngineOptions::spill_folder_bytes>,
      "The most that the spill folder holds (default: 4GiB)", kServeOnly},
     {"prompt-lookup", BoolMember<&engine::EngineOptions::prompt_lookup>,
-     "Whether to speculate that text repeats earlier text (default: off)", kServeOnly},
+     "Whether to speculate on text that repeats earlier text, or that a format forces (default: "
+     "on)",
+     kServeOnly},
     {"draft-model", ReadDraftModel,
-     "A smaller model with the same tokenizer to speculate with, or own for the model's "
-     "prediction head (default: none)",
+     "A smaller model with the same tokenizer to speculate with, own for the model's "
+     "prediction head, or none (default: auto, the head if there is one)",
      kServeOnly},
     {"draft-tokens", ReadInRange<&engine::EngineOptions::max_draft_tokens>,
      "The most tokens that a sequence guesses in a step (default: 15)", kServeOnly},

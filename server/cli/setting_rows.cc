@@ -41,8 +41,8 @@ constexpr Setting<registry::ModelOptions> kModel[] = {
      "The name that clients see (default: the hub id or the file's name)", kServeOnly},
     {"quantize", ReadQuantize, "Convert the weights at load, such as to Q8_0 or Q4_K_M"},
     {"quantize-cache", ReadQuantizeCache,
-     "A folder that keeps converted weights for the next start, or none (default: "
-     "$HF_HOME/assets/ropewalk)",
+     "A folder that keeps converted weights and a GPU's tuning for the next start, or none "
+     "(default: $HF_HOME/assets/ropewalk)",
      kServeOnly},
     {"chat-template", TextMember<&registry::ModelOptions::chat_template>,
      "A file with a Jinja chat template that replaces the model's own", kServeOnly},

@@ -17,15 +17,19 @@
 namespace ropewalk::server::registry {
 namespace {
 
+std::optional<std::filesystem::path> CacheFolder(const ModelOptions& options) {
+  if (!options.quantize_cache || !options.quantize_cache->empty()) return options.quantize_cache;
+  return hub::DefaultAssetsCache() / "ropewalk";
+}
+
 StatusOr<std::unique_ptr<formats::Checkpoint>> Converted(
     const std::filesystem::path& path, std::unique_ptr<formats::Checkpoint> source,
     const ModelOptions& options) {
   if (!options.quantize) return source;
   const int threads = options.engine.threads > 0 ? options.engine.threads : UsableCores();
-  if (!options.quantize_cache)
-    return quantize::Quantized(std::move(source), *options.quantize, threads);
-  quantize::QuantizeCache cache = {*options.quantize_cache, options.engine.abandon_load};
-  if (cache.folder.empty()) cache.folder = hub::DefaultAssetsCache() / "ropewalk";
+  const std::optional<std::filesystem::path> folder = CacheFolder(options);
+  if (!folder) return quantize::Quantized(std::move(source), *options.quantize, threads);
+  const quantize::QuantizeCache cache = {*folder, options.engine.abandon_load};
   return quantize::QuantizedOnce(path, std::move(source), *options.quantize, threads, cache);
 }
 
@@ -87,7 +91,9 @@ StatusOr<std::shared_ptr<ServedModel>> ReadModel(const std::filesystem::path& pa
   RW_ASSIGN_OR_RETURN(GenerationSettings settings,
                       ReadSettings(options, checkpoint->metadata(), *tokenizer));
   RW_ASSIGN_OR_RETURN(checkpoint, Converted(path, std::move(checkpoint), options));
-  RW_ASSIGN_OR_RETURN(auto engine, engine::Engine::Load(*checkpoint, options.engine, observer));
+  engine::EngineOptions engine_options = options.engine;
+  engine_options.tuning_folder = CacheFolder(options).value_or("");
+  RW_ASSIGN_OR_RETURN(auto engine, engine::Engine::Load(*checkpoint, engine_options, observer));
   if (!config.causal)
     return AssembleEncoder(ModelName(options), std::move(tokenizer), std::move(engine));
   return AssembleModel(ModelName(options), std::move(tokenizer), std::move(engine),

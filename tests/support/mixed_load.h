@@ -20,7 +20,7 @@ struct MixedLoad {
   int trials;
   int seed;
   std::function<void(engine::EngineOptions&)> choose_device;
-  // In place of speculation: two steps in flight, and a folder whose reads take 10 ms.
+  // In place of drafts from a network: two steps in flight, and a folder whose reads take 10 ms.
   bool asynchronous = false;
 };
 
@@ -76,8 +76,12 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
     load.choose_device(options);
     return engine::Engine::Load(models.target, options, observer).value();
   };
-  const std::unique_ptr<engine::Engine> alone =
-      start({.threads = 1, .prefix_cache = false, .overlap_steps = false}, nullptr);
+  const std::unique_ptr<engine::Engine> alone = start({.threads = 1,
+                                                       .prefix_cache = false,
+                                                       .prompt_lookup = false,
+                                                       .own_drafts = false,
+                                                       .overlap_steps = false},
+                                                      nullptr);
   std::vector<engine::EngineRequest> requests;
   std::vector<Answer> expected;
   for (int i = 0; i < load.requests; ++i) {
@@ -120,8 +124,9 @@ inline void CheckMixedLoad(const ModelPair& models, const MixedLoad& load, StepC
         .prompt_lookup = trial % 3 != 1};
     if (trial % 3 != 0) options.open_draft_model = DraftsFrom(models.draft);
     options.own_drafts = own_drafts;
+    options.fixed_step_cost = trial % 2 == 0 ? 4 : 32;
     if (load.asynchronous) {
-      options.prompt_lookup = false;
+      options.prompt_lookup = trial % 2 == 1;
       options.open_draft_model = nullptr;
       options.overlap_steps = true;
       options.spill_store = std::make_shared<SlowStore>(

@@ -1,5 +1,7 @@
 #include "runtime/text/grammar/automaton.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -238,6 +240,25 @@ int Automaton::LengthAlike(State one, State other) {
     }
   }
   return TokenIndex::kMaxShortLength;
+}
+
+std::string Automaton::ForcedText(State state, size_t most_bytes) {
+  std::string text;
+  while (text.size() < most_bytes && !Accepts(state)) {
+    std::string blanks;
+    std::string others;
+    for (int byte = 0; byte < 256 && others.size() < 2; ++byte) {
+      if (Step(state, byte) == kDead) continue;
+      (absl::ascii_isspace(byte) ? blanks : others) += static_cast<char>(byte);
+    }
+    const std::string& choices = others.empty() ? blanks : others;
+    if (choices.size() != 1) break;
+    const bool spaced =
+        blanks.find(' ') != std::string::npos && (text.ends_with(':') || text.ends_with(','));
+    text += spaced ? ' ' : choices[0];
+    state = Step(state, text.back());
+  }
+  return text;
 }
 
 // Short tokens are settled in bulk where that can be done, and the trie is walked for the rest.

@@ -12,6 +12,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -32,6 +33,8 @@ class Automaton {
 
   State Start();
   State After(State state, std::string_view bytes);
+  // The text that must come next, if white space is as most models write it.
+  std::string ForcedText(State state, size_t most_bytes);
   const Mask& AllowedTokens(State state);
   // The state that means here what `state` does in another automaton of the same grammar.
   State Import(const Automaton& other, State state);

@@ -116,6 +116,14 @@ StatusOr<bool> Matcher::Advance(std::string_view bytes) {
   });
 }
 
+std::string Matcher::ForcedText(size_t most_bytes) const {
+  Matcher copy = *this;
+  const auto find = [&](Automaton& automaton) {
+    return automaton.ForcedText(copy.state_, most_bytes);
+  };
+  return copy.WithAutomaton(find).value_or("");
+}
+
 StatusOr<std::shared_ptr<CompiledGrammar>> GrammarCache::Get(
     std::string key, const std::function<StatusOr<Grammar>()>& compile) {
   std::unique_lock lock(mutex_);

@@ -57,6 +57,8 @@ class Matcher {
   // Moves past the bytes if they may come next, and says whether they may.
   StatusOr<bool> Advance(std::string_view bytes);
   StatusOr<bool> Allows(std::string_view bytes) const { return Matcher(*this).Advance(bytes); }
+  // See Automaton::ForcedText. It is a guess, so what cannot be worked out gives none.
+  std::string ForcedText(size_t most_bytes) const;
 
   bool accepts() const { return accepts_; }
   bool can_go_on() const { return can_go_on_; }

@@ -64,6 +64,23 @@ TokenIndex::TokenIndex(const text::Tokenizer& tokenizer, int rows)
   close_to(0);
 }
 
+int32_t TokenIndex::LongestStartOf(std::string_view text) const {
+  int32_t longest = -1;
+  for (size_t at = 0, end = trie_.size(); at < end && trie_[at].depth < text.size();) {
+    const Node& node = trie_[at];
+    // Of tokens with equal bytes, the last has the children.
+    const bool has_twin = node.end < end && trie_[node.end].byte == node.byte;
+    if (has_twin || node.byte != static_cast<uint8_t>(text[node.depth])) {
+      at = node.end;
+      continue;
+    }
+    if (node.token >= 0) longest = node.token;
+    end = node.end;
+    ++at;
+  }
+  return longest;
+}
+
 std::string_view TokenIndex::Bytes(int32_t token) const {
   if (token < 0 || token + 1 >= std::ssize(bounds_)) return {};
   return std::string_view(bytes_).substr(bounds_[token], bounds_[token + 1] - bounds_[token]);

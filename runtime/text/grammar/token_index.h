@@ -47,6 +47,8 @@ class TokenIndex {
   const Mask& BytesUpTo(int length) const { return short_[length]; }
   // Empty for a special token, and for an id that has no token.
   std::string_view Bytes(int32_t token) const;
+  // The longest token that `text` starts with, or -1.
+  int32_t LongestStartOf(std::string_view text) const;
 
  private:
   std::string bytes_;

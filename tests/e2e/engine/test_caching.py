@@ -64,15 +64,28 @@ def test_a_chat_outgrows_its_context_on_request(start_server, tiny_model):
 
 
 @pytest.mark.parametrize("drafter", ["--prompt-lookup", "--draft-model"])
-def test_speculation_changes_no_bit(start_server, client, tiny_model, tmp_path, drafter):
+def test_speculation_changes_no_bit(start_server, tiny_model, tmp_path, drafter):
+    client = start_server(tiny_model, "--prompt-lookup", "off").client
     small = write_tiny_model(tmp_path / "draft.gguf", seed=1, context=512)
-    server = start_server(tiny_model, drafter, "on" if drafter == "--prompt-lookup" else small)
+    server = start_server(tiny_model, *((drafter, small) if drafter == "--draft-model" else ()))
     for options in (force(40), {"temperature": 1.5, "logit_bias": {40: 12, 41: 11}}):
         request = OPTIONS | options | {"token_ids": PROMPT, "max_tokens": 100}
         assert bits(server.client.generate(**request)) == bits(client.generate(**request))
     if drafter == "--prompt-lookup":
         assert server.metric("draft_tokens_total") >= server.metric("draft_tokens_accepted_total")
         assert server.metric("draft_tokens_accepted_total") > 70
+
+
+def test_text_that_a_format_forces_is_guessed(start_server, tiny_model):
+    name = "Quick brown foxes jump over lazy dogs, with vim"
+    schema = {"type": "object", "properties": {name: {"type": "boolean"}}, "required": [name]}
+    request = {"prompt": "Once", "json_schema": schema, "temperature": 0, "logprobs": True}
+    plain, server = start_server(tiny_model, "--prompt-lookup", "off"), start_server(tiny_model)
+    answer = server.client.generate(**request)
+    assert bits(answer) == bits(plain.client.generate(**request))
+    # A random model cuts the text into tokens at random, which a trained one does not.
+    assert server.metric("draft_tokens_accepted_total") > len(answer.token_ids) / 4
+    assert plain.metric("draft_tokens_total") == 0
 
 
 def test_cache_and_rope_flags_reach_the_model(start_server, client, tiny_model):

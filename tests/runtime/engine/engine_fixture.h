@@ -12,6 +12,7 @@ class EngineFixture : public testing::Test {
   Engine& Start(EngineOptions options = {}) {
     options.threads = 1;
     options.device = "cpu";
+    options.fixed_step_cost = 4;
     engine_.reset();
     engine_ = Engine::Load(model_, options, &counter_).value();
     return *engine_;
@@ -23,7 +24,9 @@ class EngineFixture : public testing::Test {
                                    .threads = 1,
                                    .max_context = engine_->info().max_context,
                                    .kv_type = engine_->info().kv_type,
-                                   .prefix_cache = false};
+                                   .prefix_cache = false,
+                                   .prompt_lookup = false,
+                                   .own_drafts = false};
     return Generate(*Engine::Load(model_, options).value(), request);
   }
 

@@ -18,9 +18,10 @@ class EngineTest : public EngineFixture {
  protected:
   // A request that nobody reads stops at kMaxUnreadTokens, and so stays open.
   Call StartUnread(EngineRequest request = {.prompt = {1}}) {
-    const int stalled = counter_.steps + RequestHandle::kMaxUnreadTokens;
+    const auto tokens = [&] { return counter_.steps + counter_.accepted; };
+    const int stalled = tokens() + RequestHandle::kMaxUnreadTokens;
     Call call(*engine_, std::move(request));
-    while (counter_.steps < stalled) std::this_thread::yield();
+    while (tokens() < stalled) std::this_thread::yield();
     return call;
   }
 };

@@ -56,9 +56,10 @@ TEST(Hybrid, StatesCountAgainstTheCacheAndTheSmallestCacheStillServes) {
 TEST(Hybrid, ItsOwnHeadDraftsAndChangesNeitherOutputNorFingerprint) {
   const MemoryCheckpoint model = RandomModel({.architecture = "qwen35", .has_head = true});
   StepCounter counter;
-  const auto plain = Engine::Load(model, {.device = "cpu"}).value();
+  const auto plain = Engine::Load(model, {.device = "cpu", .own_drafts = false}).value();
   const auto drafting =
-      Engine::Load(model, {.device = "cpu", .own_drafts = true}, &counter).value();
+      Engine::Load(model, {.device = "cpu", .own_drafts = true, .fixed_step_cost = 4}, &counter)
+          .value();
   // So hot that the noise, which the head shares, often decides.
   const EngineRequest request = {.prompt = {1, 2, 3},
                                  .sampling = {.temperature = 4, .seed = 1},

@@ -3,7 +3,8 @@
 #include <future>
 #include <numeric>
 
-#include "runtime/engine/drafters.h"
+#include "runtime/engine/draft_budget.h"
+#include "runtime/engine/prompt_lookup.h"
 #include "tests/runtime/engine/engine_fixture.h"
 
 namespace ropewalk::engine {
