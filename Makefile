@@ -7,10 +7,12 @@ JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/%_target.cc,%,$(wildcard tests/fuzz/*_target.cc))
 BENCH_FILES ?=
+BENCH_AGENT_MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 BENCH_FLAGS ?=
 
 VENV := .venv
 FULL_VENV := .venv-full
+AGENT_FILE := $(BUILD)/$(notdir $(BENCH_AGENT_MODEL))-Q8_0.gguf
 ASAN_FLAGS := -DROPEWALK_BUILD_TESTS=ON -DROPEWALK_SANITIZE=address,undefined
 FUZZ_FLAGS := -DROPEWALK_BUILD_TESTS=ON -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
 	-DCMAKE_CXX_FLAGS=-D_GLIBCXX_ASSERTIONS -DROPEWALK_SANITIZE=address,undefined,fuzzer-no-link
@@ -76,14 +78,15 @@ fuzz:
 	$(call compile,build-fuzz,$(FUZZ_FLAGS),fuzzers)
 	tests/fuzz/run.sh build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-# Reads LLAMA_CPP_BIN and, if it is set, IK_LLAMA_BIN.
+# Reads LLAMA_CPP_BIN and, if they are set, IK_LLAMA_BIN and OPENVINO_PYTHON.
 bench:
 	@test -n '$(BENCH_FILES)' || { echo 'Set BENCH_FILES to the GGUF files to compare on.'; exit 1; }
 	scripts/install-packages.sh build test
 	scripts/install-python.sh $(VENV) tests/requirements.txt
 	$(call compile,$(BUILD),-DROPEWALK_BUILD_TESTS=ON,ropewalk machine_limits)
+	test -f $(AGENT_FILE) || $(BUILD)/bin/ropewalk quantize $(BENCH_AGENT_MODEL) $(AGENT_FILE) --type Q8_0
 	$(VENV)/bin/python bench/compare.py --ropewalk $(BUILD)/bin/ropewalk \
-		--output $(BUILD)/comparison.json $(BENCH_FLAGS) $(BENCH_FILES)
+		--output $(BUILD)/comparison.json --agent-file $(AGENT_FILE) $(BENCH_FLAGS) $(BENCH_FILES)
 	$(VENV)/bin/python bench/publish.py $(BUILD)/comparison.json
 
 gpu-bundle: build-tests

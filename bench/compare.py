@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares Ropewalk with llama.cpp on this machine, the two sides taking turns.
+"""Compares Ropewalk with its peers on this machine, the sides taking turns.
 
     python bench/compare.py --llama-bin LLAMA_CPP/build/bin --threads 8 MODEL.gguf...
 
@@ -21,9 +21,10 @@ from pathlib import Path
 from comparison import sides, tables
 from comparison.contest import WORK, Contest
 from comparison.model_file import read_model_file
-from comparison.results import LLAMA_SERVER, Results
+from comparison.results import IK, LLAMA_SERVER, OPENVINO, OURS, Results
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+SIDES = [*sides.SERVERS, OPENVINO]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -42,14 +43,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("files", type=Path, nargs="+", metavar="GGUF")
     add("--ropewalk", Path, REPOSITORY / "build/bin/ropewalk", "our binary")
     add("--llama-bin", Path, os.environ.get("LLAMA_CPP_BIN"), "has llama-server and llama-bench")
-    add("--ik-bin", Path, os.environ.get("IK_LLAMA_BIN"), "has ik_llama.cpp's llama-bench")
+    add("--ik-bin", Path, os.environ.get("IK_LLAMA_BIN"), "has ik_llama.cpp's two")
+    add("--openvino-python", Path, os.environ.get("OPENVINO_PYTHON"), "has openvino-genai")
+    add("--agent-file", Path, None, "a trained chat model, for the agent's work")
     add("--output", Path, REPOSITORY / "build/comparison.json", "for the measurements")
-    add("--workloads", str, "single,depth,clients,start,overhead", "or 16-clients, alone")
-    add("--sides", str, ",".join(sides.SERVERS), "which to run")
+    add("--workloads", str, "single,long,clients,start,overhead", "or 16-clients, alone")
+    add("--sides", str, None, f"of {', '.join(SIDES)}, if not all that were given")
     add("--rounds", positive, 3, "turns for each side")
-    add("--long-rounds", positive, None, "turns with 16 clients, if not --rounds")
+    add("--long-rounds", positive, None, "turns with 16 clients or a long prompt, if not --rounds")
     add("--repeats", positive, 1, "requests from each client in a turn")
-    add("--threads", positive, len(os.sched_getaffinity(0)), "for both sides")
+    add("--threads", positive, len(os.sched_getaffinity(0)), "for each side")
     add("--context", positive, 1024, "tokens for each client")
     add("--ropewalk-args", str, "", "further flags, given after an equals sign")
     add("--llama-server-args", str, "", "further flags, given after an equals sign")
@@ -57,19 +60,25 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--keep", action="store_true", help="add to the files that --output has")
     args = parser.parse_args()
 
-    args.workloads, args.sides = args.workloads.split(","), args.sides.split(",")
-    for chosen, known in ((args.workloads, list(WORK)), (args.sides, list(sides.SERVERS))):
+    programs = {
+        OURS: [args.ropewalk, args.ropewalk.with_name("machine_limits")],
+        OPENVINO: args.openvino_python and [args.openvino_python],
+    }
+    for side, folder in ((LLAMA_SERVER, args.llama_bin), (IK, args.ik_bin)):
+        programs[side] = folder and [folder / "llama-server", folder / "llama-bench"]
+    args.workloads = args.workloads.split(",")
+    given = [side for side in SIDES if programs[side] or side == LLAMA_SERVER]
+    args.sides = args.sides.split(",") if args.sides else given
+    for chosen, known in ((args.workloads, list(WORK)), (args.sides, SIDES)):
         if unknown := set(chosen) - set(known):
             parser.error(f"{min(unknown)!r} is not one of {', '.join(known)}")
-    if len({path.stem for path in args.files}) < len(args.files):
+    needed = [*args.files, *filter(None, [args.agent_file])]
+    if len({path.stem for path in needed}) < len(needed):
         parser.error("the files need different names, which label their rows")
-    needed = [args.ropewalk, args.ropewalk.with_name("machine_limits"), *args.files]
-    if args.ik_bin is not None:
-        needed.append(args.ik_bin / "llama-bench")
-    if LLAMA_SERVER in args.sides:
-        if args.llama_bin is None:
-            parser.error("give --llama-bin, or set LLAMA_CPP_BIN")
-        needed += [args.llama_bin / "llama-server", args.llama_bin / "llama-bench"]
+    for side in {OURS, *args.sides}:
+        if not programs[side]:
+            parser.error(f"say where {side} is; --help has the options")
+        needed += programs[side]
     for path in needed:
         if not path.is_file():
             parser.error(f"{path} is not there")
@@ -107,10 +116,14 @@ def main() -> None:
         llama_server_args=shlex.split(args.llama_server_args),
         llama_bench_args=shlex.split(args.llama_bench_args),
         ropewalk_args=shlex.split(args.ropewalk_args),
-        ik_bin=args.ik_bin and args.ik_bin.resolve(),
+        ik_bin=(args.ik_bin or Path()).resolve(),
+        openvino_python=(args.openvino_python or Path()).absolute(),
     )
     results = Results.load(args.output) if args.keep else Results(describe_setup(settings))
-    for path in args.files:
+    work = {path: [WORK[name] for name in dict.fromkeys(args.workloads)] for path in args.files}
+    if args.agent_file:
+        work[args.agent_file] = [Contest.agent]
+    for path, kinds in work.items():
         model = read_model_file(path)
         results.measurements = [m for m in results.measurements if m.file != path.stem]
         results.files[path.stem] = {
@@ -125,8 +138,8 @@ def main() -> None:
         contest = Contest(
             settings, model, args.sides, rounds, long_rounds, charted, results, args.output
         )
-        for name in dict.fromkeys(args.workloads):
-            WORK[name](contest)
+        for kind in kinds:
+            kind(contest)
     print(tables.markdown(results), end="")
 
 

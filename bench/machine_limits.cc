@@ -52,7 +52,7 @@ double BytesPerSecond(kernels::ThreadPool& pool, std::byte* buffer) {
                    [&](int i, int) { std::memset(buffer + i * kPieceBytes, 1, kPieceBytes); });
   double best = 0;
   for (const auto read : {ReadPiece<1>, ReadPiece<2>, ReadPiece<4>}) {
-    for (const int prefetch_bytes : {0, 1024}) {
+    for (const int prefetch_bytes : {0, 1024, 4096, 8192}) {
       const auto piece = [&](int i) { read(buffer + i * kPieceBytes, prefetch_bytes); };
       best = std::max(best, BestRate(pool, kPieces, kPieceBytes, piece));
     }

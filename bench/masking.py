@@ -1,7 +1,8 @@
 """Measures what a JSON Schema adds to a decode step, on a running server.
 
 Each round streams an answer under a schema that the server has not seen, then as many tokens
-without one. The order alternates. mask_bench times the masks alone.
+without one. The order alternates. mask_bench times the masks alone. Start the server with
+`--prompt-lookup off --draft-model none`, so that a step is one token.
 """
 
 import argparse

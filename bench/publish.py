@@ -10,6 +10,7 @@ from pathlib import Path
 from comparison import charts, tables
 from comparison.results import Results
 
+BEGIN = "<!-- bench/publish.py writes from here -->\n"
 END = "<!-- to here -->\n"
 
 
@@ -19,16 +20,13 @@ def main() -> None:
     )
     parser.add_argument("results", type=Path)
     parser.add_argument("--docs", type=Path, default=Path(__file__).resolve().parents[1] / "docs")
-    parser.add_argument("--section", choices=["speed", "architectures"], default="speed")
     args = parser.parse_args()
 
     results = Results.load(args.results)
     page = args.docs / "performance.md"
-    begin = f"<!-- bench/publish.py writes {args.section} from here -->\n"
-    before, rest = page.read_text().split(begin)
-    page.write_text(f"{before}{begin}\n{tables.markdown(results)}\n{rest[rest.index(END) :]}")
-    if args.section == "speed":
-        charts.draw(results, next(iter(results.files)), args.docs)
+    before, rest = page.read_text().split(BEGIN)
+    page.write_text(f"{before}{BEGIN}\n{tables.markdown(results)}\n{rest[rest.index(END) :]}")
+    charts.draw(results, next(iter(results.files)), args.docs)
 
 
 if __name__ == "__main__":

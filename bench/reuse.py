@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--ropewalk", type=Path, default=REPOSITORY / "build/bin/ropewalk", help="our binary")
     add("--llama-bin", type=Path, default=os.environ.get("LLAMA_CPP_BIN"), help="has llama-server")
     add("--text", type=Path, help="prose to use (default: Python's language reference)")
-    add("--draft-model", type=Path, help="speculate with this, in place of prompt lookup")
+    add("--draft-model", type=Path, help="speculate with this, as well as prompt lookup")
     add("--rounds", type=int, default=3, help="turns for each side (default: %(default)s)")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
     args = parser.parse_args()

@@ -7,8 +7,22 @@ from pathlib import Path
 from typing import Any
 
 OURS = "Ropewalk"
-LLAMA_SERVER, LLAMA_BENCH, IK = "llama-server", "llama-bench", "ik_llama.cpp"
+LLAMA_SERVER, LLAMA_BENCH = "llama-server", "llama-bench"
+IK, IK_BENCH = "ik_llama.cpp", "ik_llama.cpp's llama-bench"
+OPENVINO = "OpenVINO GenAI"
 MACHINE = "machine"
+
+# llama-server's ways to speculate with no second model.
+LLAMA_SPECULATION = {
+    "llama-server --spec-default": ["--spec-default"],
+    "llama-server --spec-type ngram-simple": ["--spec-type", "ngram-simple"],
+}
+# A peer's figure is the best of its tools'.
+PEERS = {
+    "llama.cpp": (LLAMA_SERVER, LLAMA_BENCH, *LLAMA_SPECULATION),
+    IK: (IK, IK_BENCH),
+    OPENVINO: (OPENVINO,),
+}
 
 
 @dataclass(frozen=True)
@@ -35,9 +49,18 @@ class Results:
         values = self.values(file, figure, tool)
         return statistics.median(values) if values else None
 
-    def llama_tool(self, file: str, figure: str) -> str:
-        """The better of llama.cpp's two programs. Only speeds have both."""
-        return max(LLAMA_SERVER, LLAMA_BENCH, key=lambda tool: self.median(file, figure, tool) or 0)
+    def best_tools(self, file: str, figure: str, is_time: bool = False) -> dict[str, str]:
+        """For each peer that has the figure, the best peer first."""
+        medians = sorted(
+            (median if is_time else -median, peer, tool)
+            for peer, tools in PEERS.items()
+            for tool in tools
+            if (median := self.median(file, figure, tool)) is not None
+        )
+        best: dict[str, str] = {}
+        for _, peer, tool in medians:
+            best.setdefault(peer, tool)
+        return best
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -36,10 +36,12 @@ class Setup:
     draft_model: Path | None
 
     @contextmanager
-    def serve(self, context: int, *flags: object) -> Iterator[ropewalk.Client]:
+    def serve(
+        self, context: int, *flags: object, speculates: bool = False
+    ) -> Iterator[ropewalk.Client]:
         settings = replace(self.settings, context=context)
         with (
-            sides.serve_ropewalk(settings, self.model, CHATS, flags) as server,
+            sides.serve_ropewalk(settings, self.model, CHATS, flags, speculates) as server,
             server.connect() as client,
         ):
             client.generate(self.text[-200:], max_tokens=4)
@@ -132,7 +134,7 @@ def chats(setup: Setup) -> Iterator[Row]:
     theirs, ours = [], []
     with (
         setup.serve(context) as client,
-        sides.serve_llama(settings, setup.model, CHATS, saves_prompts=True) as llama,
+        sides.serve_llama(settings, setup.model, CHATS, flags=()) as llama,
     ):
         ids = client.tokenize(setup.text)
         _ask_llama(llama.address, ids[-50:], 4)
@@ -205,7 +207,8 @@ def _copy_and_edit_prompt() -> str:
 def speculation(setup: Setup) -> Iterator[Row]:
     edit = {"prompt": _copy_and_edit_prompt(), "max_tokens": 320, **GREEDY}
     story = {"prompt": "Once upon a time", "max_tokens": 96, "temperature": 1, "ignore_eos": True}
-    flags = ("--draft-model", setup.draft_model) if setup.draft_model else ("--prompt-lookup", "on")
+    flags = ("--draft-model", setup.draft_model) if setup.draft_model else ()
+    label = "with a draft model" if flags else "by default"
     edits: list[list[float]] = [[], []]
     stories: list[list[float]] = [[], []]
     # Where a process's weights land in memory moves its speed by more than speculation may cost. So
@@ -214,7 +217,9 @@ def speculation(setup: Setup) -> Iterator[Row]:
         order = (turn % 2, 1 - turn % 2)
         with ExitStack() as stack:
             clients = {
-                side: stack.enter_context(setup.serve(1024, *(flags if side else ())))
+                side: stack.enter_context(
+                    setup.serve(1024, *(flags if side else ()), speculates=side == 1)
+                )
                 for side in order
             }
             work = [(edits, edit), *((stories, story | {"seed": 4 * turn + i}) for i in range(4))]
@@ -225,8 +230,8 @@ def speculation(setup: Setup) -> Iterator[Row]:
                     speeds[side].append(1000 * (len(ids) - 1) / (times[-1] - times[0]))
                     outputs.append(ids)
                 _require(outputs[0] == outputs[1], "speculation changed the output")
-    yield Row(f"Copy and edit, {flags[0]}, tokens/s", *edits)
-    yield Row(f"A story at temperature 1, {flags[0]}, tokens/s", *stories)
+    yield Row(f"Copy and edit, {label}, tokens/s", *edits)
+    yield Row(f"A story at temperature 1, {label}, tokens/s", *stories)
 
 
 FIGURES: dict[str, Callable[[Setup], Iterator[Row]]] = {

@@ -1,5 +1,6 @@
 """Starts each side's server with the same settings, and runs the programs that measure them."""
 
+import functools
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from typing import Any
 import ropewalk
 
 from .model_file import ModelFile, id_list
-from .results import LLAMA_SERVER, OURS
+from .results import IK, LLAMA_SERVER, OURS
 from .workloads import DECODE, PREFILL, Load
 
 HOST = "127.0.0.1"
@@ -46,7 +47,8 @@ class Settings:
     llama_server_args: list[str]
     llama_bench_args: list[str]
     ropewalk_args: list[str] = field(default_factory=list)
-    ik_bin: Path | None = None
+    ik_bin: Path = Path()
+    openvino_python: Path = Path()
     device: str = "cpu"
 
 
@@ -140,7 +142,11 @@ def _serving(
 
 @contextmanager
 def serve_ropewalk(
-    settings: Settings, model: ModelFile, clients: int, flags: Sequence[object] = ()
+    settings: Settings,
+    model: ModelFile,
+    clients: int,
+    flags: Sequence[object] = (),
+    speculates: bool = False,
 ) -> Iterator[Server]:
     grpc_port, http_port = _free_ports(2)
     kv_bytes = clients * settings.context * model.kv_bytes_per_token
@@ -150,6 +156,8 @@ def serve_ropewalk(
         *("--host", HOST, "--grpc-port", grpc_port, "--http-port", http_port),
         *("--threads", settings.threads, "--max-context", settings.context),
         *(("--kv-cache-size", kv_bytes) if kv_bytes else ("--max-sequences", clients)),
+        # Random weights repeat themselves, which would flatter it.
+        *(() if speculates else ("--prompt-lookup", "off", "--draft-model", "none")),
         *settings.ropewalk_args,
         *flags,
     ]
@@ -181,29 +189,53 @@ def _llama_instruction_set(folder: Path) -> str:
 
 
 @contextmanager
-def serve_llama(
-    settings: Settings, model: ModelFile, clients: int, saves_prompts: bool = False
+def _serve_like_llama(
+    folder: Path, settings: Settings, model: ModelFile, clients: int, flags: Sequence[object]
 ) -> Iterator[Server]:
     (port,) = _free_ports(1)
     command = [
-        *(settings.llama_bin / "llama-server", "--model", model.path),
+        *(folder / "llama-server", "--model", model.path),
         *("--host", HOST, "--port", port, "--n-gpu-layers", 0, "--no-warmup"),
         *("--threads", settings.threads, "--threads-batch", settings.threads),
         *("--parallel", clients, "--ctx-size", clients * settings.context, "--flash-attn", "on"),
-        # Where no prompt comes twice, saving them would only cost it time.
-        *(() if saves_prompts else ("--cache-ram", 0)),
-        *settings.llama_server_args,
+        *flags,
     ]
-    build = _llama_version(settings.llama_bin), _llama_instruction_set(settings.llama_bin)
+    build = _llama_version(folder), _llama_instruction_set(folder)
     facts = {"description": "; ".join(filter(None, build))}
     with _serving(command, model, port, "/health") as (pid, seconds):
         url = f"http://{HOST}:{port}"
         yield Server(pid, f"{HOST}:{port}", ["--openai", url], facts, seconds, url)
 
 
-SERVERS: dict[str, Callable[[Settings, ModelFile, int], Any]] = {
+# Where no prompt comes twice, saving them would only cost time.
+SAVES_NO_PROMPTS = ("--cache-ram", 0)
+
+
+def serve_llama(
+    settings: Settings, model: ModelFile, clients: int, flags: Sequence[object] = SAVES_NO_PROMPTS
+) -> AbstractContextManager[Server]:
+    flags = [*flags, *settings.llama_server_args]
+    return _serve_like_llama(settings.llama_bin, settings, model, clients, flags)
+
+
+@functools.cache
+def _ik_gains_from_repacking(folder: Path, path: Path, threads: int) -> bool:
+    plain, repacked = (
+        _llama_bench(folder, path, threads, "-r", 2, "-n", 0, "-rtr", on)[0] for on in (0, 1)
+    )
+    return bool(repacked["avg_ts"] > plain["avg_ts"])
+
+
+def serve_ik(settings: Settings, model: ModelFile, clients: int) -> AbstractContextManager[Server]:
+    repacks = _ik_gains_from_repacking(settings.ik_bin, model.path, settings.threads)
+    flags = [*SAVES_NO_PROMPTS, *["--run-time-repack"] * repacks]
+    return _serve_like_llama(settings.ik_bin, settings, model, clients, flags)
+
+
+SERVERS: dict[str, Callable[[Settings, ModelFile, int], AbstractContextManager[Server]]] = {
     OURS: serve_ropewalk,
     LLAMA_SERVER: serve_llama,
+    IK: serve_ik,
 }
 
 
@@ -221,23 +253,25 @@ def run_bench(
     return dict(json.loads(run(command).stdout))
 
 
-def _llama_bench(folder: Path, settings: Settings, model: ModelFile, *flags: object) -> Any:
+def _llama_bench(folder: Path, path: Path, threads: int, *flags: object) -> Any:
     command = [
-        *(folder / "llama-bench", "-m", model.path, "-o", "json", "-ngl", 0, "-fa", 1),
-        *("-t", settings.threads, "-r", settings.repeats, "-p", PREFILL.prompt_tokens, *flags),
+        *(folder / "llama-bench", "-m", path, "-o", "json", "-ngl", 0, "-fa", 1),
+        *("-t", threads, "-p", PREFILL.prompt_tokens, *flags),
     ]
     printed = run(command).stdout
     # ik_llama.cpp reports its repacking on the same stream.
     return json.loads(re.sub(r"={5,}.*", "", printed))
 
 
-def run_llama_bench(settings: Settings, model: ModelFile) -> dict[str, dict[str, Any]]:
-    flags = ("-n", DECODE.output_tokens, *settings.llama_bench_args)
-    rows = _llama_bench(settings.llama_bin, settings, model, *flags)
+def run_llama_bench(
+    folder: Path, settings: Settings, model: ModelFile, *variants: Sequence[object]
+) -> dict[str, dict[str, Any]]:
+    """The best row for prefill and for decode, of one run with each of the variants' flags."""
+    common = ("-r", settings.repeats, "-n", DECODE.output_tokens)
+    rows = [
+        row
+        for flags in variants
+        for row in _llama_bench(folder, model.path, settings.threads, *common, *flags)
+    ]
+    rows.sort(key=lambda row: row["avg_ts"])
     return {"prefill" if row["n_prompt"] else "decode": row for row in rows}
-
-
-def run_ik_prefill(folder: Path, settings: Settings, model: ModelFile) -> dict[str, Any]:
-    """The better of its runs with and without repacking."""
-    rows = [_llama_bench(folder, settings, model, "-n", 0, "-rtr", on)[0] for on in (0, 1)]
-    return dict(max(rows, key=lambda row: row["avg_ts"]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .results import IK, MACHINE, OURS, Results
+from .results import MACHINE, OURS, PEERS, Results
 from .workloads import TABLE
 
 MEGABYTE = 1e6
@@ -28,7 +28,7 @@ def _spread(results: Results, file: str, figure: str, tool: str) -> str:
         return ""
     if len(values) == 1:
         return _number(median)
-    return f"{_number(median)} ({_number(min(values))} to {_number(max(values))})"
+    return f"{_number(median)} ±{(max(values) - min(values)) / 2 / median:.0%}"
 
 
 def _share_of_limit(results: Results, file: str, figure: str, speed: float) -> str:
@@ -44,17 +44,14 @@ def _speed_rows(results: Results, file: str) -> Iterator[list[str]]:
     for key, figure in TABLE.items():
         if (ours := results.median(file, key, OURS)) is None:
             continue
-        for peer in (results.llama_tool(file, key), IK):
-            theirs = results.median(file, key, peer)
-            if peer == IK and theirs is None:
-                continue
-            yield [
-                f"{figure.title}{', beside ik_llama.cpp' if peer == IK else ''}, {figure.unit}",
-                _spread(results, file, key, OURS),
-                _spread(results, file, key, peer),
-                f"**{ours / theirs:.2f}x**" + " the time" * figure.is_time if theirs else "",
-                "" if peer == IK else _share_of_limit(results, file, key, ours),
-            ]
+        best = results.best_tools(file, key, figure.is_time)
+        theirs = results.median(file, key, next(iter(best.values()), ""))
+        yield [
+            f"{figure.title}, {figure.unit}",
+            *(_spread(results, file, key, t) for t in (OURS, *(best.get(p, "") for p in PEERS))),
+            f"**{ours / theirs:.2f}x**" + " the time" * figure.is_time if theirs else "",
+            _share_of_limit(results, file, key, ours),
+        ]
 
 
 def _own_rows(results: Results) -> Iterator[list[str]]:
@@ -84,7 +81,7 @@ def markdown(results: Results) -> str:
             lines.append(f"- {name}: {_number(min(rates))} to {_number(max(rates))} {unit}\n")
     parts = ["".join(lines)]
     for file in results.files:
-        header = [file, "Ropewalk", "Peer", "Ratio", "Share of the limit"]
+        header = [file, "Ropewalk", *PEERS, "To the best", "Share of the limit"]
         parts.append(table(header, list(_speed_rows(results, file))))
     header = [
         *("File", "Size, MB", "Peak resident, 1 client", "16 clients"),

@@ -26,15 +26,14 @@ PREFILL = Load(1, 512, 1)
 # Touches every weight, through the kernels for many tokens and those for one.
 WARM_UP = Load(1, 64, 4)
 
-# The table shows the last of the depths and these numbers of clients. Charts show them all.
-DEPTHS = (128, 2048, 4096, 8192)
-CLIENTS = (4, 16)
+LONG_TOKENS = 8192
+# The table shows the last of these numbers of clients, and the chart all.
 CHART_CLIENTS = (1, 2, 4, 8, 16)
 
 
-def at_depth(tokens: int, context: int) -> Load:
-    """The prompt leaves room for the output, and for the slots that llama-server spares."""
-    return Load(1, min(tokens, context - 40), 32)
+def long_prompt(context: int) -> Load:
+    """It leaves room for the output, and for the slots that llama-server spares."""
+    return Load(1, min(LONG_TOKENS, context - 40), 32)
 
 
 def with_clients(count: int) -> Load:
@@ -44,11 +43,12 @@ def with_clients(count: int) -> Load:
 TABLE = {
     "decode": Figure("Decode, one stream"),
     "prefill": Figure("Prefill, 512 tokens"),
-    "depth-8192": Figure("Decode at 8,192 tokens of context"),
-    "clients-4": Figure("4 clients, 256 in and 128 out"),
-    "clients-16": Figure("16 clients, the same requests"),
+    "long-prefill": Figure("Prefill, 8,192 tokens"),
+    "long-decode": Figure("Decode after those"),
+    "clients-16": Figure("16 clients, 256 in and 128 out"),
     "gap-16": Figure("16 clients, 99th percentile between tokens", "ms"),
     "start": Figure("Start to first token", "ms"),
+    "agent": Figure("An agent's work, with speculation"),
 }
 
 

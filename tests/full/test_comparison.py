@@ -34,5 +34,5 @@ def test_both_sides_do_the_same_work(tmp_path):
     publish = [sys.executable, BENCH / "publish.py", tmp_path / "out.json", "--docs", docs]
     subprocess.run(publish, check=True)
     page = (docs / "performance.md").read_text()
-    assert "| tiny | Ropewalk | Peer |" in page and "1b-Q4_K_M | Ropewalk" not in page
+    assert "| tiny | Ropewalk | llama.cpp |" in page and "1b-Q4_K_M | Ropewalk" not in page
     assert "llama.cpp" in (docs / "speed-clients.svg").read_text()
