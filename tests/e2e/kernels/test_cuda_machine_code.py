@@ -1,4 +1,4 @@
-"""The hot kernels spill no registers, hold the instructions they were written for, and few others."""
+"""The hot kernels spill no registers, and hold the instructions intended and few others."""
 
 import os
 import re
@@ -38,8 +38,8 @@ HOT_KERNELS = {
     "RopeAndStoreKernel": (3, []),
     "SampleKernel": (1, [r"LDG?\.E\.128"]),
 }
-# Instructions for each mma in a product's inner loop: with one tile of tokens, where an mma stands for
-# a fixed number of weights' bytes, with the narrow kernel's most, and with the wide kernel's most.
+# Instructions for each mma in a product's inner loop. First with one tile of tokens, where an mma
+# stands for a fixed number of bytes, then with the narrow kernel's most, and the wide kernel's.
 BUDGETS = {
     "Q4_0": (38, 18, 17),
     "Q4_1": (36, 21, 20),
