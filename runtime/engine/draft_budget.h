@@ -42,6 +42,7 @@ class StepCosts {
   static constexpr int kGuessRows = 16;
   static constexpr double kLeastFixed = 2;
   static constexpr double kMostFixed = 64;
+  static constexpr double kNoise = 0.25;  // of a step's time
   static constexpr double kWeight = 1.0 / 64;
 
   struct Timed {
@@ -50,10 +51,11 @@ class StepCosts {
     double seconds = 0;
   };
 
-  // (fixed + more) / (fixed + fewer) is the ratio of the times. One that no cost could explain is
-  // due to other work on the machine.
+  // (fixed + more) / (fixed + fewer) is the ratio of the times. One far from what was expected is
+  // due to other work on the machine, and counts only so far.
   void Learn(int fewer, int more, double ratio) {
-    const double growth = std::clamp(ratio, 0.75, 1.0 * more / fewer) - 1;
+    const double expected = (more - fewer) / (fixed_ + fewer);
+    const double growth = std::clamp(ratio - 1, -kNoise, 2 * expected + kNoise);
     growth_ = growth_ * (1 - kWeight) + growth;
     weighted_rows_ = weighted_rows_ * (1 - kWeight) + (more - fewer) - growth * fewer;
   }

@@ -33,7 +33,8 @@ size_t DecodeLaunches(DType usual, DType finer, int layers, int streams) {
   const auto watch = [&](const Launches& step) { launches = step.size(); };
   const auto engine =
       engine::Engine::Load(model, {.make_backend = [&] { return Watched(watch); }}).value();
-  GenerateTogether(*engine, std::vector(streams, engine::EngineRequest{{1}, {}, 2}));
+  const engine::EngineRequest request = {.prompt = {1}, .max_tokens = 2};
+  GenerateTogether(*engine, std::vector(streams, request));
   return launches;
 }
 

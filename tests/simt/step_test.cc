@@ -75,15 +75,27 @@ TEST_F(SimulatedStep, DecodeReplaysGraphsWithTheBitsOfEagerLaunchesInAnyThreadOr
   EXPECT_GE(simt::ReadCounters().graph_launches, 27);
 }
 
+TEST_F(SimulatedStep, AGraphThatCannotBeRewrittenIsNotRunAsItWas) {
+  const auto eager = Load({}, /*graphs=*/false).value();
+  const auto engine = Load().value();
+  simt::SetGraphs(simt::GraphFailure::kAtRewrite);
+  for (const int length : {3, 4, 5, 6}) {
+    const engine::EngineRequest request = {
+        .prompt = std::vector(length, 7), .max_tokens = 1, .logprobs = true};
+    EXPECT_EQ(Generate(*engine, request).AllBits(), Generate(*eager, request).AllBits());
+  }
+  EXPECT_GE(engine->stats().graphs.failed, 1);
+}
+
 TEST_F(SimulatedStep, AGraphThatCannotBeHadMeansSingleLaunches) {
   const Answer expected = Generate(*Load().value(), request_);
   using enum simt::GraphFailure;
-  for (const simt::GraphFailure failure : {kAtNode, kAtBuild, kAtRewrite, kAtLaunch}) {
+  for (const simt::GraphFailure failure : {kAtNode, kAtBuild, kAtLaunch}) {
     const std::unique_ptr<engine::Engine> engine = Load().value();
     simt::SetGraphs(failure);
     EXPECT_EQ(Generate(*engine, request_).AllBits(), expected.AllBits());
     const GraphCounts counts = engine->stats().graphs;
-    EXPECT_LE(counts.replayed, failure == kAtRewrite ? 20 : 0);
+    EXPECT_EQ(counts.replayed, 0);
     EXPECT_EQ(counts.single + counts.replayed, 30);
     // Not at every step.
     EXPECT_THAT(counts.failed, testing::AllOf(testing::Ge(1), testing::Le(8)));

@@ -230,33 +230,49 @@ class Algebra {
     return OkStatus();
   }
 
+  // Column j loses conj(w[j]) v + conj(v[j]) w.
+  static void SubtractBothWays(View a, const Vector& v, const Vector& w, Index begin, Index end) {
+    if constexpr (kComplex) {
+      for (Index j = begin; j < end; ++j) a.col(j) -= std::conj(w[j]) * v + std::conj(v[j]) * w;
+    } else {
+      SubtractFromColumns({a.data(), a.rows(), a.outerStride()}, v.data(), w.data(), begin, end);
+    }
+  }
+
+  static void Dot(View a, const Vector& v, Index begin, Index end, Vector& products) {
+    if constexpr (kComplex) {
+      for (Index j = begin; j < end; ++j) products[j] = a.col(j).dot(v);
+    } else {
+      DotColumns({a.data(), a.rows(), a.outerStride()}, v.data(), begin, end, products.data());
+    }
+  }
+
   // Reflects both sides of a whole Hermitian matrix, and keeps each vector below the diagonal.
+  // H A H* = A - v w* - w v*, where w = conj(tau) A v - |tau|^2 (v* A v) v / 2. All but the first
+  // column wait for that until the next reflection reads them, which saves a pass over the matrix.
   Status Tridiagonalize(View a, Vector& taus, double* beside) const {
+    Vector last_v;
+    Vector last_w;
     for (Index i = 0, size = a.rows() - 1; size > 0; ++i, --size) {
       a.col(i).tail(size).makeHouseholderInPlace(taus[i], beside[i]);
       a(i + 1, i) = 1;
       const Vector v = a.col(i).tail(size);
-      View rest = a.bottomRightCorner(size, size);
-      const double cost = kTermCost * 2 * static_cast<double>(size);
-      // H A H* = A - v w* - w v*, where w = conj(tau) A v - |tau|^2 (v* A v) v / 2.
+      const View rest = a.bottomRightCorner(size, size);
+      const double cost = kTermCost * 4 * static_cast<double>(size * kColumnsAtOnce);
       Vector w(size);
-      RW_RETURN_IF_ERROR(workers_.slices.ForEach(size, cost, [&](int64_t begin, int64_t end) {
-        if constexpr (kComplex) {
-          for (Index j = begin; j < end; ++j) w[j] = rest.col(j).dot(v);
-        } else {
-          DotColumns({rest.data(), size, rest.outerStride()}, v.data(), begin, end, w.data());
+      const auto pass = [&](int64_t begin, int64_t end) {
+        for (Index j = begin * kColumnsAtOnce; j < end * kColumnsAtOnce; j += kColumnsAtOnce) {
+          const Index until = std::min(j + kColumnsAtOnce, size);
+          if (i > 0) SubtractBothWays(rest, last_v, last_w, j, until);
+          Dot(rest, v, j, until, w);
         }
-      }));
+      };
+      RW_RETURN_IF_ERROR(workers_.slices.ForEach(DivideUp(size, kColumnsAtOnce), cost, pass));
       const double along = std::norm(taus[i]) * std::real(v.dot(w)) / 2;
       w = Eigen::numext::conj(taus[i]) * w - along * v;
-      RW_RETURN_IF_ERROR(workers_.slices.ForEach(size, cost, [&](int64_t begin, int64_t end) {
-        if constexpr (kComplex) {
-          for (Index j = begin; j < end; ++j)
-            rest.col(j) -= std::conj(w[j]) * v + std::conj(v[j]) * w;
-        } else {
-          SubtractBothWays({rest.data(), size, rest.outerStride()}, v.data(), w.data(), begin, end);
-        }
-      }));
+      SubtractBothWays(rest, v, w, 0, 1);
+      last_v = v.tail(size - 1);
+      last_w = w.tail(size - 1);
     }
     return OkStatus();
   }

@@ -167,9 +167,8 @@ void QrStep(double* diagonal, double* beside, int64_t first, int64_t last, Turni
 
 RW_BASE_VECTORS void DotEach(Columns a, const double* v, int64_t begin, int64_t end,
                              double* products) {
-  constexpr int kAtOnce = 8;
-  for (; begin + kAtOnce <= end; begin += kAtOnce) {
-    DotSome<kAtOnce>(a.first + begin * a.stride, a.rows, a.stride, v, products + begin);
+  for (; begin + kColumnsAtOnce <= end; begin += kColumnsAtOnce) {
+    DotSome<kColumnsAtOnce>(a.first + begin * a.stride, a.rows, a.stride, v, products + begin);
   }
   for (; begin < end; ++begin) {
     DotSome<1>(a.first + begin * a.stride, a.rows, a.stride, v, products + begin);
@@ -190,7 +189,7 @@ void DotColumns(Columns a, const double* v, int64_t begin, int64_t end, double* 
   DotEach(a, v, begin, end, products);
 }
 
-void SubtractBothWays(Columns a, const double* v, const double* w, int64_t begin, int64_t end) {
+void SubtractFromColumns(Columns a, const double* v, const double* w, int64_t begin, int64_t end) {
   SubtractEach(a, v, w, begin, end);
 }
 

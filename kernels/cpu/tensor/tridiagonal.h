@@ -14,10 +14,12 @@ struct Columns {
   int64_t rows, stride;
 };
 
+inline constexpr int64_t kColumnsAtOnce = 4;
+
 // products[j] = column j . v, for each j from `begin` up to `end`.
 void DotColumns(Columns a, const double* v, int64_t begin, int64_t end, double* products);
 // Column j loses w[j] v + v[j] w.
-void SubtractBothWays(Columns a, const double* v, const double* w, int64_t begin, int64_t end);
+void SubtractFromColumns(Columns a, const double* v, const double* w, int64_t begin, int64_t end);
 
 // Turns a symmetric tridiagonal matrix into its eigenvalues, by shifted QR steps, and returns
 // whether they converged. `vectors` gets the eigenvectors as columns, and `scratch` is as large.

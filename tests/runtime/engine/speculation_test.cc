@@ -57,7 +57,7 @@ TEST(EarlierAnswers, KeepOnlyTheNewestTokensAndOwners) {
   EXPECT_EQ(answers.Of("one"), nullptr);
 }
 
-class Speculation : public EngineFixture {
+class Guesses : public EngineFixture {
  protected:
   // Checks the answer's bits too.
   int RightGuesses(const EngineRequest& request) {
@@ -73,7 +73,7 @@ class Speculation : public EngineFixture {
                             .logprobs = true};
 };
 
-TEST_F(Speculation, AnEarlierAnswerHelpsOnlyItsOwnTenantAndSalt) {
+TEST_F(Guesses, AnEarlierAnswerHelpsOnlyItsOwnTenantAndSalt) {
   Start();
   EXPECT_EQ(RightGuesses(request_), 0);
   EXPECT_GT(RightGuesses(request_), 75);
@@ -84,20 +84,20 @@ TEST_F(Speculation, AnEarlierAnswerHelpsOnlyItsOwnTenantAndSalt) {
   EXPECT_GT(RightGuesses(request_), 75);
 }
 
-TEST_F(Speculation, WithoutThePrefixCacheNoAnswerIsKept) {
+TEST_F(Guesses, WithoutThePrefixCacheNoAnswerIsKept) {
   Start({.prefix_cache = false});
   EXPECT_EQ(RightGuesses(request_), 0);
   EXPECT_EQ(RightGuesses(request_), 0);
 }
 
-TEST_F(Speculation, TextThatRepeatsNothingCostsHardlyARow) {
+TEST_F(Guesses, TextThatRepeatsNothingCostsHardlyARow) {
   Start();
   request_.max_tokens = 250;
   RightGuesses(request_);
   EXPECT_LT(counter_.drafted, 5);
 }
 
-TEST_F(Speculation, AHeadIsUsedByDefaultAndGuessesSeveralTokensAStep) {
+TEST_F(Guesses, AHeadIsUsedByDefaultAndGuessesSeveralTokensAStep) {
   model_ = RandomModel({.architecture = "qwen35", .has_head = true});
   Start({.prompt_lookup = false});
   // The noise, which the head shares, then decides.
@@ -106,7 +106,7 @@ TEST_F(Speculation, AHeadIsUsedByDefaultAndGuessesSeveralTokensAStep) {
   EXPECT_LT(counter_.steps, 40);
 }
 
-TEST_F(Speculation, AHeadThatNobodyAskedForCostsNoContext) {
+TEST_F(Guesses, AHeadThatNobodyAskedForCostsNoContext) {
   model_ = RandomModel({.architecture = "qwen35", .has_head = true});
   const int64_t bytes = KvBytes(model_, 640);
   EXPECT_EQ(Start({.kv_cache_bytes = bytes, .prompt_lookup = false}).info().max_context, 640);
