@@ -239,9 +239,12 @@ class AttentionProbe {
       if (out.width <= kProductColumns) backend.MatMul(out, {{{output_, nullptr, projected}}});
     });
     rig_.Keep(out);
-    if (out.width <= kProductColumns) rig_.Keep(projected);
+    if (out.width <= kProductColumns) products_.push_back(projected);
     return out;
   }
+
+  // Of each output so far.
+  const std::vector<Rows>& products() const { return products_; }
 
   // Of a full page that the last token sees.
   void SaveAndRestorePage() {
@@ -267,29 +270,34 @@ class AttentionProbe {
   std::vector<float> q_, k_, v_;
   std::vector<uint64_t> turns_;
   const Matrix* output_;  // whose input attention may prepare
+  std::vector<Rows> products_;
   KvView kv_;
 };
 
 void ProbeAttention(Rig& rig, const AttentionKind& kind) {
-  const auto begin = [&](std::string_view part) {
-    rig.Begin(fmt::format("attention {}, {} x {}{}, {}", Info(kind.kv_type).name, kind.group,
-                          kind.head_dim, kind.windowed ? " in a window" : "", part));
-  };
+  const std::string name =
+      fmt::format("attention {}, {} x {}{}", Info(kind.kv_type).name, kind.group, kind.head_dim,
+                  kind.windowed ? " in a window" : "");
+  const auto begin = [&](std::string_view part) { rig.Begin(fmt::format("{}, {}", name, part)); };
   constexpr int kLast = AttentionProbe::kTokens - 1;
   AttentionProbe probe(rig, kind);
   begin(kind.causal ? "prompt" : "both ways");
   const Rows prompt = probe.Attend(0, RopePairing::kHalves);
-  if (!kind.causal) return;
-  begin("decode");
-  const Rows decoded = probe.Attend(kLast, RopePairing::kHalves);
-  rig.RequireSameBits(decoded, prompt.Slice(kLast, 1));
-  begin("saved page");
-  probe.SaveAndRestorePage();
-  begin("drafts");
-  rig.RequireSameBits(probe.Attend(kLast - 4, RopePairing::kHalves), prompt.Slice(kLast - 4, 5));
-  begin("shifted, with sinks");
-  probe.Attend(kLast - 2, RopePairing::kNeighbours, 3 * kPageTokens,
-               rig.RandomRows(1, probe.heads()).data);
+  if (kind.causal) {
+    begin("decode");
+    const Rows decoded = probe.Attend(kLast, RopePairing::kHalves);
+    rig.RequireSameBits(decoded, prompt.Slice(kLast, 1));
+    begin("saved page");
+    probe.SaveAndRestorePage();
+    begin("drafts");
+    rig.RequireSameBits(probe.Attend(kLast - 4, RopePairing::kHalves), prompt.Slice(kLast - 4, 5));
+    begin("shifted, with sinks");
+    probe.Attend(kLast - 2, RopePairing::kNeighbours, 3 * kPageTokens,
+                 rig.RandomRows(1, probe.heads()).data);
+  }
+  if (probe.products().empty()) return;
+  rig.Begin(fmt::format("matmul after {}{}", name, kind.causal ? "" : ", both ways"));
+  for (const Rows product : probe.products()) rig.Keep(product);
 }
 
 void ProbeDeltaRule(Rig& rig, StateLayout state) {

@@ -123,7 +123,7 @@ void CollectModelMetrics(const ModelRegistry& models, std::vector<MetricFamily>&
   std::vector<Sample> lists;
   std::vector<Sample> graphs;
   for (const auto& [model, usage] : by_name) {
-    if (usage.lists_single == 0) continue;
+    if (usage.lists_replayed + usage.lists_single == 0) continue;
     lists.push_back({usage.lists_replayed, {{"model", model}, {"started", "graph"}}});
     lists.push_back({usage.lists_single, {{"model", model}, {"started", "singly"}}});
     graphs.push_back({usage.graphs_built, {{"model", model}, {"outcome", "ok"}}});

@@ -51,9 +51,11 @@ TEST_F(FullCard, TwoHundredBatchSizesInARowAreServed) {
                                               .vocab_size = 16,
                                               .context = 1 << 20});
   // One context is too much for the card, so the pool takes all that it may.
-  const auto engine =
-      Load(model, {.kv_type = DType::kF32, .max_sequences = kSizes + 1, .stream_step_ms = 0, .prompt_lookup = false})
-          .value();
+  const auto engine = Load(model, {.kv_type = DType::kF32,
+                                   .max_sequences = kSizes + 1,
+                                   .stream_step_ms = 0,
+                                   .prompt_lookup = false})
+                          .value();
   ASSERT_LT(engine->info().max_context, 1 << 20);
   const std::vector<Buffer> tensors = FillWithTensors();
 

@@ -114,14 +114,19 @@ def test_the_comparison_gives_our_side_as_many_tokens_as_it_means_to(tiny_model,
     assert client.list_models()[0].kv_cache_tokens == 1024
 
 
-def test_the_table_has_the_ratio_to_the_peers_better_median_and_the_share_of_the_limit():
-    speeds = {"Ropewalk": [30, 90, 33], "llama-server": [20, 21, 50], "llama-bench": [22, 1, 23]}
+def test_the_table_has_the_ratio_to_the_best_peers_median_and_the_share_of_the_limit():
+    speeds = {
+        "Ropewalk": [30, 36.6, 33],
+        "llama-server": [20, 21, 50],
+        "llama-bench": [22, 1, 23],
+        "OpenVINO GenAI": [27.5],
+    }
     measurements = [
         Measurement("f", "decode", tool, speed) for tool in speeds for speed in speeds[tool]
     ]
     measurements.append(Measurement("f", "bytes_per_second", "machine", 44e9))
     results = Results({}, {"f": {"file_bytes": 10**9, "token_bytes": 10**9}}, measurements)
-    row = "| 33.0 (30.0 to 90.0) | 22.0 (1.0 to 23.0) | **1.50x** | 75% of bandwidth |"
+    row = "| 33.0 ±10% | 22.0 ±50% |  | 27.5 | **1.20x** | 75% of bandwidth |"
     assert row in tables.markdown(results)
 
 
