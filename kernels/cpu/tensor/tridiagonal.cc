@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/tensor/vector_targets.h"
@@ -52,6 +53,11 @@ struct Sweep {
   int64_t first, rotations;
 };
 
+struct Sweeps {
+  std::vector<Sweep> sweeps;
+  std::vector<Rotation> rotations;
+};
+
 // The eigenvectors' rows are independent. So rotations are collected, and then a strip of rows that
 // stays in a core's cache goes through them all.
 class Turning {
@@ -62,23 +68,17 @@ class Turning {
     for (int64_t i = 0; i < n; ++i) At(i, i) = 1;
   }
 
-  void Open(int64_t first) { sweeps_.push_back({first, 0}); }
-  void Add(Rotation rotation) {
-    rotations_.push_back(rotation);
-    ++sweeps_.back().rotations;
-  }
-  bool full() const { return std::ssize(rotations_) >= kMostRotations; }
-
-  Status Apply() {
+  // One thread does `meanwhile`, before it joins the others.
+  Status Apply(const Sweeps& sweeps, absl::FunctionRef<void()> meanwhile) const {
     const auto turn = workers_.simd.wide_vectors ? TurnWide : TurnBase;
-    const auto turn_strips = [&](int64_t begin, int64_t end) {
-      for (int64_t strip = begin; strip < end; ++strip) turn(*this, strip * kStripRows);
+    const auto work = [&](int64_t begin, int64_t end) {
+      if (begin == 0) meanwhile();
+      for (int64_t strip = std::max<int64_t>(begin, 1) - 1; strip < end - 1; ++strip) {
+        turn(*this, sweeps, strip * kStripRows);
+      }
     };
-    const Status status = workers_.slices.ForEach(
-        DivideUp(n_, kStripRows), 16.0 * static_cast<double>(rotations_.size()), turn_strips);
-    sweeps_.clear();
-    rotations_.clear();
-    return status;
+    return workers_.slices.ForEach(1 + DivideUp(n_, kStripRows),
+                                   16.0 * static_cast<double>(sweeps.rotations.size()), work);
   }
 
   void CopyTo(double* columns) const {
@@ -91,7 +91,6 @@ class Turning {
 
  private:
   static constexpr int64_t kStripRows = 32;
-  static constexpr int64_t kMostRotations = 1 << 14;
 
   int64_t RowsFrom(int64_t first_row) const { return std::min(kStripRows, n_ - first_row); }
   double& At(int64_t row, int64_t column) const {
@@ -100,9 +99,9 @@ class Turning {
   }
 
   // With a constant number of rows, the column that goes on from turn to turn stays in registers.
-  [[gnu::always_inline]] void TurnRows(int64_t first_row, int64_t rows) const {
-    const Rotation* rotation = rotations_.data();
-    for (const Sweep& sweep : sweeps_) {
+  [[gnu::always_inline]] void TurnRows(const Sweeps& all, int64_t first_row, int64_t rows) const {
+    const Rotation* rotation = all.rotations.data();
+    for (const Sweep& sweep : all.sweeps) {
       double* column = &At(first_row, sweep.first);
       double carried[kStripRows];
       std::copy_n(column, rows, carried);
@@ -117,18 +116,20 @@ class Turning {
       std::copy_n(carried, rows, column);
     }
   }
-  [[gnu::always_inline]] void Turn(int64_t first_row) const {
-    if (RowsFrom(first_row) == kStripRows) return TurnRows(first_row, kStripRows);
-    TurnRows(first_row, RowsFrom(first_row));
+  [[gnu::always_inline]] void Turn(const Sweeps& sweeps, int64_t first_row) const {
+    if (RowsFrom(first_row) == kStripRows) return TurnRows(sweeps, first_row, kStripRows);
+    TurnRows(sweeps, first_row, RowsFrom(first_row));
   }
-  RW_BASE_VECTORS static void TurnBase(const Turning& self, int64_t row) { self.Turn(row); }
-  RW_WIDE_VECTORS static void TurnWide(const Turning& self, int64_t row) { self.Turn(row); }
+  RW_BASE_VECTORS static void TurnBase(const Turning& self, const Sweeps& sweeps, int64_t row) {
+    self.Turn(sweeps, row);
+  }
+  RW_WIDE_VECTORS static void TurnWide(const Turning& self, const Sweeps& sweeps, int64_t row) {
+    self.Turn(sweeps, row);
+  }
 
   int64_t n_;
   double* strips_;
   const Workers& workers_;
-  std::vector<Sweep> sweeps_;
-  std::vector<Rotation> rotations_;
 };
 
 // The eigenvalue of the last 2 by 2 corner that is nearer to its last entry.
@@ -140,17 +141,18 @@ double WilkinsonShift(double before, double last, double beside) {
 }
 
 // Makes a bulge below the first entry, and chases it off the end.
-void QrStep(double* diagonal, double* beside, int64_t first, int64_t last, Turning& turning) {
+void QrStep(double* diagonal, double* beside, int64_t first, int64_t last, Sweeps& found) {
   double kept =
       diagonal[first] - WilkinsonShift(diagonal[last - 1], diagonal[last], beside[last - 1]);
   double bulge = beside[first];
-  turning.Open(first);
+  Sweep& sweep = found.sweeps.emplace_back(Sweep{first, 0});
   for (int64_t k = first; k < last && bulge != 0; ++k) {
     Eigen::JacobiRotation<double> givens;
     givens.makeGivens(kept, bulge);
     const double cos = givens.c();
     const double sin = givens.s();
-    turning.Add({cos, sin});
+    found.rotations.push_back({cos, sin});
+    ++sweep.rotations;
     if (k > first) beside[k - 1] = cos * beside[k - 1] - sin * bulge;
     const double upper[2] = {cos * diagonal[k] - sin * beside[k],
                              sin * diagonal[k] + cos * beside[k]};
@@ -193,29 +195,37 @@ void SubtractFromColumns(Columns a, const double* v, const double* w, int64_t be
   SubtractEach(a, v, w, begin, end);
 }
 
-// Each step takes the last stretch that has not yet split off.
 StatusOr<bool> Diagonalize(int64_t n, double* diagonal, double* beside, double* vectors,
                            double* scratch, const Workers& workers) {
   constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
-  Turning turning(n, scratch, workers);
+  constexpr int64_t kMostRotations = 1 << 14;
   int64_t steps = 0;
-  for (int64_t last = n - 1; last > 0 && steps <= 30 * n;) {
-    int64_t first = last;
-    while (first > 0 &&
-           std::abs(beside[first - 1]) >
-               kEpsilon * (std::abs(diagonal[first - 1]) + std::abs(diagonal[first]) + kEpsilon)) {
-      --first;
+  int64_t last = n - 1;
+  Sweeps found;
+  // Each step takes the last stretch that has not yet split off.
+  const auto find_more = [&] {
+    while (last > 0 && steps <= 30 * n && std::ssize(found.rotations) < kMostRotations) {
+      int64_t first = last;
+      while (first > 0 &&
+             std::abs(beside[first - 1]) > kEpsilon * (std::abs(diagonal[first - 1]) +
+                                                       std::abs(diagonal[first]) + kEpsilon)) {
+        --first;
+      }
+      if (first > 0) beside[first - 1] = 0;
+      if (first == last) {
+        --last;
+        continue;
+      }
+      QrStep(diagonal, beside, first, last, found);
+      ++steps;
     }
-    if (first > 0) beside[first - 1] = 0;
-    if (first == last) {
-      --last;
-      continue;
-    }
-    QrStep(diagonal, beside, first, last, turning);
-    ++steps;
-    if (turning.full()) RW_RETURN_IF_ERROR(turning.Apply());
+  };
+  const Turning turning(n, scratch, workers);
+  find_more();
+  while (!found.sweeps.empty()) {
+    const Sweeps ready = std::exchange(found, {});
+    RW_RETURN_IF_ERROR(turning.Apply(ready, find_more));
   }
-  RW_RETURN_IF_ERROR(turning.Apply());
   turning.CopyTo(vectors);
   return steps <= 30 * n;
 }
