@@ -3,10 +3,10 @@ its whole history each time."""
 
 import colorsys
 import fnmatch
-import genericpath
 import inspect
 import json
 import statistics
+import string
 import textwrap
 import time
 import urllib.request
@@ -25,16 +25,15 @@ RENAMINGS: list[tuple[Callable[..., object], str, str]] = [
     (colorsys.rgb_to_hsv, "maxc", "largest"),
     (fnmatch.filter, "result", "matches"),
     (textwrap.indent, "prefix", "margin"),
-    (genericpath.commonprefix, "s1", "first"),
+    (string.capwords, "sep", "separator"),
 ]
 TOOLS = {
     "read_function": "Returns the source of a function.",
     "run_tests": "Runs the tests of a function, and returns how they went.",
 }
 SYSTEM = (
-    "You are a careful programmer who edits a Python project. To call a tool, answer with a JSON "
-    "object that has its name and its arguments, which are a file's path and a function's name. "
-    "When you edit a function, write the whole of it again. These are the tools:\n"
+    "You are a careful programmer who edits a Python project. When you edit a function, write the "
+    "whole of it again, as Python code. These tools take a file's path and a function's name:\n"
     + "".join(f"- {name}: {text}\n" for name, text in TOOLS.items())
 )
 
@@ -70,13 +69,16 @@ def run(url: str) -> dict[str, Any]:
     start = time.perf_counter()
     for function, old, new in RENAMINGS:
         name = f"`{function.__name__}` in {function.__module__}.py"
-        ask(f"Read the function {name}.", **AS_CALL)
+        ask(f"Call a tool to read the function {name}.", **AS_CALL)
         ask(
             f"```python\n{inspect.getsource(function)}```\n"
-            f"Write this function again, with `{old}` renamed to `{new}`.",
+            f"Rewrite this Python function, with `{old}` renamed to `{new}`. Answer with the code "
+            "alone, starting with ```python.",
             max_tokens=MOST_EDIT_TOKENS,
         )
-        ask(f"Run the tests of {name}.", **AS_CALL)
+        if f"def {function.__name__}(" not in history[-1]["content"]:
+            raise RuntimeError(f"the model did not edit {name}: {history[-1]['content']!r}")
+        ask(f"Call a tool to run the tests of {name}.", **AS_CALL)
     seconds = time.perf_counter() - start
     tokens = sum(usage["completion_tokens"] for usage in usages)
     return {
