@@ -58,20 +58,25 @@ class CompactWeights {
   const Tile& tile_;
 };
 
+template <typename Block>
+Variant CompactVariant(const Product& product) {
+  using Kernels = Variants<CompactWeights<Block>>;
+  if (!GoesNarrow(product)) return Kernels::template Wide<kWideTiles>();
+  const int tiles = SharingTiles(product);
+  if (tiles == 1) return Kernels::template Narrow<1>();
+  if (tiles == 2) return Kernels::template Narrow<2>();
+  return Kernels::template Narrow<kNarrowTiles>();
+}
+
 }  // namespace
 
 KernelLaunch MultiplyQuantized(DType type, const Product& product) {
-  const int tiles = SharingTiles(product);
   Variant variant;
   VisitQuantizedBlock(type, [&]<typename Block>(Block*) {
     if constexpr (TiledBlock<Block>) {
       variant = TiledVariant<Block>(product);
     } else {
-      using Kernels = Variants<CompactWeights<Block>>;
-      variant = !GoesNarrow(product) ? Kernels::template Wide<kWideTiles>()
-                : tiles == 1         ? Kernels::template Narrow<1>()
-                : tiles == 2         ? Kernels::template Narrow<2>()
-                                     : Kernels::template Narrow<kNarrowTiles>();
+      variant = CompactVariant<Block>(product);
     }
   });
   return variant.Launch(type, product, product.prepared);

@@ -121,7 +121,8 @@ Variant TiledVariant(const Product& product) {
   if (GoesNarrow(product)) return NarrowFor<Kernels>(tiles);
   const int share = EvenShare(tiles, IsHalved(product.tiling) ? kWideTiles / 2 : kWideTiles);
   if (share <= 4) return Kernels::template Wide<4>();
-  return share <= 6 ? Kernels::template Wide<6>() : Kernels::template Wide<kWideTiles>();
+  if (share <= 6) return Kernels::template Wide<6>();
+  return Kernels::template Wide<kWideTiles>();
 }
 
 }  // namespace ropewalk::kernels::cuda::model
