@@ -120,9 +120,13 @@ def main() -> None:
         openvino_python=(args.openvino_python or Path()).absolute(),
     )
     results = Results.load(args.output) if args.keep else Results(describe_setup(settings))
-    work = {path: [WORK[name] for name in dict.fromkeys(args.workloads)] for path in args.files}
+    asked = [WORK[name] for name in dict.fromkeys(args.workloads)]
+    work = {path.absolute(): asked for path in args.files}
     if args.agent_file:
-        work[args.agent_file] = [Contest.agent]
+        work[args.agent_file.absolute()] = [Contest.agent]
+    output = args.output.absolute()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    os.chdir(output.parent)  # ik_llama.cpp leaves a log wherever it runs
     for path, kinds in work.items():
         model = read_model_file(path)
         results.measurements = [m for m in results.measurements if m.file != path.stem]
@@ -136,7 +140,7 @@ def main() -> None:
         )
         charted = path.stem == next(iter(results.files))
         contest = Contest(
-            settings, model, args.sides, rounds, long_rounds, charted, results, args.output
+            settings, model, args.sides, rounds, long_rounds, charted, results, output
         )
         for kind in kinds:
             kind(contest)
