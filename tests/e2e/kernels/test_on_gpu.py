@@ -31,7 +31,8 @@ def test_an_answer_is_the_cpus_and_comes_from_graphs(gpu_server, client):
     steps = gpu_server.metric("step_duration_seconds_count")
     answer, expected = (each.generate("the", **GREEDY) for each in (gpu_server.client, client))
     assert (answer.choices, answer.fingerprint) == (expected.choices, expected.fingerprint)
-    assert gpu_server.metric("step_duration_seconds_count") - steps == GREEDY["max_tokens"]
+    steps = gpu_server.metric("step_duration_seconds_count") - steps
+    assert steps + gpu_server.metric("draft_tokens_accepted_total") == GREEDY["max_tokens"]
     assert gpu_server.metric("gpu_launch_lists_total", started="graph") >= 5
     assert gpu_server.metric("gpu_graphs_total", outcome="failed") == 0
 

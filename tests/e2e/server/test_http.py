@@ -61,7 +61,8 @@ def test_idle_connections_cannot_lock_out_a_probe(start_server, tiny_model):
 
 
 def test_metrics_equal_what_the_client_counted(start_server, tiny_model):
-    server = start_server(tiny_model)
+    # Guesses would change the steps and their rows.
+    server = start_server(tiny_model, "--prompt-lookup", "off")
     client = server.client
     client.generate(token_ids=[1] * 7, max_tokens=5, n=2, ignore_eos=True)
     client.stream(token_ids=[1] * 3, max_tokens=4, ignore_eos=True).result()

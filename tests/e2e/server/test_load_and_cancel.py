@@ -67,7 +67,7 @@ def test_a_full_queue_refuses_all_of_a_request(start_server, tiny_model):
 
 
 def test_a_reader_that_stops_stalls_only_itself(start_server, tiny_model):
-    server = start_server(tiny_model)
+    server = start_server(tiny_model, "--prompt-lookup", "off")  # so that a row is a token
     request = {"prompt": "a", "seed": 1, "top_logprobs": 20, "ignore_eos": True, "max_tokens": 3000}
     small_window = {"grpc.http2.bdp_probe": 0, "grpc.http2.lookahead_bytes": 1024}
     with ropewalk.Client(server.address, channel_options=small_window) as slow:
