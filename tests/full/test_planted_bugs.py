@@ -150,8 +150,9 @@ BUGS = {
     "stale graph replayed": (
         "graphs.cc",
         "launches[i] == launches_[i]",
-        "true",
-        "*Batched*/qwen2",
+        # A longer stale list would reach freed memory, which ends the simulator with no message.
+        "launches[i] == launches_[i] || launches.size() == 2",
+        "KernelCheck.ASoundDevice*",
     ),
     "graph nodes that wait for nothing": (
         "graphs.cc",
@@ -163,7 +164,7 @@ BUGS = {
         "model/matmul_kernels.h",
         "2 * DivideUp(rows, block_rows)",
         "DivideUp(rows, block_rows)",
-        "*Batched*/qwen2",
+        "KernelCheck.ASoundDevice*",
     ),
     "lost carry between a mass's words": (
         "model/sample.cu",
