@@ -14,6 +14,32 @@ struct SearchedValues {
     using Key = decltype(SortKey(x));
     return (SortKey(x) ^ AllOnesIf<Key>(smallest)) | AllOnesIf<Key>(IsNotANumber(x));
   }
+  // The largest rank of the values from `first` to before `end`.
+  template <typename Stored>
+  RW_HOST_DEVICE auto BestRank(Stored element, int64_t first, int64_t end) const {
+    using T = decltype(Load(element, values, 0));
+    using Key = decltype(RankOf(T{}));
+    const auto larger = [](auto a, auto b) { return a > b ? a : b; };
+    if constexpr (Real<T>) {
+      // A float's bits are cheaper to compare than its rank, and the largest value, the smallest
+      // and any NaN are each one of their three extremes.
+      Key least = ~Key{0};
+      Key most = 0;
+      auto most_signed = std::bit_cast<std::make_signed_t<Key>>(Load(element, values, first));
+      for (int64_t i = first; i < end; ++i) {
+        const auto bits = std::bit_cast<Key>(Load(element, values, i));
+        least = bits < least ? bits : least;
+        most = larger(bits, most);
+        most_signed = larger(static_cast<decltype(most_signed)>(bits), most_signed);
+      }
+      const auto rank = [this](auto bits) { return RankOf(std::bit_cast<T>(bits)); };
+      return larger(larger(rank(least), rank(most)), rank(most_signed));
+    } else {
+      Key best = 0;
+      for (int64_t i = first; i < end; ++i) best = larger(RankOf(Load(element, values, i)), best);
+      return best;
+    }
+  }
   RW_HOST_DEVICE int64_t pieces() const { return DivideUp(length, kPiece); }
   RW_HOST_DEVICE int64_t PieceSize(int64_t piece) const {
     return piece + 1 < pieces() ? kPiece : length - piece * kPiece;
@@ -35,15 +61,9 @@ RW_SCALAR void RunItem(const RankPiecesKernel& kernel, int64_t item) {
   const SearchedValues rows = kernel.rows;
   const int64_t piece = item % rows.pieces();
   const int64_t first = item / rows.pieces() * rows.length + piece * SearchedValues::kPiece;
-  const int64_t count = rows.PieceSize(piece);
-  VisitType(rows.type, [&](auto element) {
-    decltype(rows.RankOf(Load(element, rows.values, 0))) best = 0;
-    for (int64_t i = first; i < first + count; ++i) {
-      const auto rank = rows.RankOf(Load(element, rows.values, i));
-      best = rank > best ? rank : best;
-    }
-    rows.ranks[item] = best;
-  });
+  const int64_t end = first + rows.PieceSize(piece);
+  VisitType(rows.type,
+            [&](auto element) { rows.ranks[item] = rows.BestRank(element, first, end); });
 }
 
 // An item is a row, of which only the best piece is read again.

@@ -107,6 +107,15 @@ def test_long_rows_with_ties_and_nans_are_sorted_and_searched(ops_client, dtype)
         np.testing.assert_array_equal(apply(op, tie_break="high"), last - search(np.fliplr(x), 1))
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_search_finds_the_extreme_of_any_three_special_values(ops_client, dtype):
+    sizes = [0, np.finfo(dtype).smallest_subnormal, 1, 2, np.inf, np.nan]
+    x = np.array(list(itertools.product([*sizes, *np.negative(sizes)], repeat=3)), dtype)
+    for op in "argmax", "argmin":
+        found = ops_client.apply(op, x, device="cpu", axis=1).numpy()
+        np.testing.assert_array_equal(found, getattr(np, op)(x, 1))
+
+
 def test_a_fold_longer_than_one_launch(run):
     x = np.arange(1000, dtype=np.int64)
     assert run("reduce", x, 0, function=lambda x, total: x - total) == [500]
