@@ -52,7 +52,7 @@ void ProbeGraphs(Rig& rig) {
   const PageId page = 0;
   const PageId* pages = &page;
   const StepSequence sequences[] = {{0, 1, 0, &pages}, {1, 1, 0, &pages}};
-  for (const int count : {1, 2, 1, 1, 1, 1, 1, 1, 2, 1}) {
+  for (const int count : {2, 1, 2, 1, 1, 1, 1, 1, 1, 2, 1}) {
     const int32_t ids[] = {Between(rig.random(), 0, 19), Between(rig.random(), 0, 19)};
     rig.Run([&](kernels::Backend& backend) {
       backend.BeginStep({.sequences = std::span(sequences).first(count)});

@@ -154,6 +154,12 @@ BUGS = {
         "launches[i] == launches_[i] || launches.size() == 2",
         "KernelCheck.ASoundDevice*",
     ),
+    "rewritten graph that forgets what it holds": (
+        "graphs.cc",
+        "launches_[i] = launches[i];",
+        "if (launches.size() != 2) launches_[i] = launches[i];",
+        "KernelCheck.ASoundDevice*",
+    ),
     "graph nodes that wait for nothing": (
         "graphs.cc",
         "launch.Append(graph->outline_, last)",

@@ -96,7 +96,7 @@ TEST_F(SimulatedStep, AGraphThatCannotBeHadMeansSingleLaunches) {
     EXPECT_EQ(Generate(*engine, request_).AllBits(), expected.AllBits());
     const GraphCounts counts = engine->stats().graphs;
     EXPECT_EQ(counts.replayed, 0);
-    EXPECT_EQ(counts.single + counts.replayed, 30);
+    EXPECT_EQ(counts.single, 30);
     // Not at every step.
     EXPECT_THAT(counts.failed, testing::AllOf(testing::Ge(1), testing::Le(8)));
     simt::SetGraphs(kNone);
