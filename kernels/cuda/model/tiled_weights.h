@@ -41,10 +41,10 @@ class TiledWeights {
  public:
   using Tile = TileType;
   using Activations = ActivationTile;
-  // Four tiles' loads in flight leave no room for a second block, nor do three of Q4_1, Q5_0 or
-  // Q5_1 on sm_100 or sm_120.
+  // Four tiles' loads in flight leave no room for a second block, nor do three of Q4_1 or of a
+  // five-bit type on sm_100 or sm_120.
   static constexpr int kTilesForTwoBlocks =
-      Tile::Block::kSize == 32 && (Tile::kBits == 5 || Tile::Scales::kHasMin) ? 2 : 3;
+      Tile::kBits == 5 || (Tile::Block::kSize == 32 && Tile::Scales::kHasMin) ? 2 : 3;
 
   RW_DEVICE explicit TiledWeights(const Tile& tile)
       : codes_(tile.LoadCodes(Lane())),
