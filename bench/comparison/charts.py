@@ -7,6 +7,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from .results import IK, OPENVINO, OURS, PEERS, Results
+from .tables import number
 from .workloads import CHART_CLIENTS, TABLE
 
 COLOURS = {OURS: "#1f6feb", "llama.cpp": "#57606a", IK: "#8a939c", OPENVINO: "#c4a484"}
@@ -54,7 +55,7 @@ def _headlines(results: Results, file: str, path: Path) -> None:
         if len(speeds) < 2 or not speeds[0]:
             continue
         bars = axes.barh(range(0, -len(tools), -1), speeds, color=[COLOURS[n] for n in tools])
-        axes.bar_label(bars, [f" {n}, {v:.0f}" for n, v in zip(tools, speeds, strict=True)])
+        axes.bar_label(bars, [f" {n}, {number(v)}" for n, v in zip(tools, speeds, strict=True)])
         axes.set_xlim(0, 1.3 * max(speeds))
         title = f"{TABLE[key].title.split(',')[0]}: {speeds[0] / speeds[1]:.1f}x the best peer"
         axes.set_title(title, loc="left", weight="bold", size=10)

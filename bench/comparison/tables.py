@@ -18,7 +18,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines) if rows else ""
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.5 else f"{value:.1f}"
 
 
@@ -27,8 +27,8 @@ def _spread(results: Results, file: str, figure: str, tool: str) -> str:
     if median is None:
         return ""
     if len(values) == 1:
-        return _number(median)
-    return f"{_number(median)} ±{(max(values) - min(values)) / 2 / median:.0%}"
+        return number(median)
+    return f"{number(median)} ±{(max(values) - min(values)) / 2 / median:.0%}"
 
 
 def _share_of_limit(results: Results, file: str, figure: str, speed: float) -> str:
@@ -78,7 +78,7 @@ def markdown(results: Results) -> str:
         ("int8 peak", "int8_per_second", "GOP/s"),
     ):
         if rates := [m.value / 1e9 for m in results.measurements if m.figure == limit]:
-            lines.append(f"- {name}: {_number(min(rates))} to {_number(max(rates))} {unit}\n")
+            lines.append(f"- {name}: {number(min(rates))} to {number(max(rates))} {unit}\n")
     parts = ["".join(lines)]
     for file in results.files:
         header = [file, "Ropewalk", *PEERS, "To the best", "Share of the limit"]
