@@ -32,8 +32,8 @@ struct SearchedValues {
         most = larger(bits, most);
         most_signed = larger(static_cast<decltype(most_signed)>(bits), most_signed);
       }
-      const auto rank = [this](auto bits) { return RankOf(std::bit_cast<T>(bits)); };
-      return larger(larger(rank(least), rank(most)), rank(most_signed));
+      const auto rank = [&](Key bits) { return RankOf(std::bit_cast<T>(bits)); };
+      return larger(larger(rank(least), rank(most)), rank(static_cast<Key>(most_signed)));
     } else {
       Key best = 0;
       for (int64_t i = first; i < end; ++i) best = larger(RankOf(Load(element, values, i)), best);
