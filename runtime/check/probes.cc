@@ -57,7 +57,8 @@ void ProbeGraphs(Rig& rig) {
     rig.Run([&](kernels::Backend& backend) {
       backend.BeginStep({.sequences = std::span(sequences).first(count)});
       backend.Embed(*table, std::span(ids).first(count), /*add=*/false, out.Slice(0, count));
-      backend.ApplyPointwise(out.Slice(0, count), {Pointwise::kScale, 2});
+      // So that either step's graph gives the other a wrong first row.
+      backend.ApplyPointwise(out.Slice(0, count), {Pointwise::kScale, count == 1 ? 2.0F : 3.0F});
     });
     rig.Keep(out.Slice(0, count));
   }
