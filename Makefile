@@ -93,7 +93,7 @@ gpu-bundle: build-tests
 	$(VENV)/bin/python bench/gpu/pack.py $(BUILD)
 
 gpu-check: gpu-bundle
-	tar -xzf $(BUILD)/gpu-bundle.tar.gz -C $(BUILD)
+	python3 -m tarfile -e $(BUILD)/gpu-bundle.tar.xz $(BUILD)
 	PATH="$(abspath $(VENV))/bin:$$PATH" $(BUILD)/gpu-bundle/run.sh $(BUILD)/gpu-report
 
 lint format: build-tests

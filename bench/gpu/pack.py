@@ -1,8 +1,9 @@
-"""Packs a finished build as BUILD/gpu-bundle.tar.gz, for a machine that has no build packages."""
+"""Packs a finished build as BUILD/gpu-bundle.tar.xz, for a machine that has no build packages."""
 
 import argparse
 import importlib.metadata
 import json
+import lzma
 import re
 import shlex
 import shutil
@@ -13,6 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 50 << 20
+# Four files hold the same kernels, so the window spans them all.
+COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 128 << 20}]
 PLUGIN = "lib/ropewalk/libropewalk_cuda.so"
 PROGRAMS = "ropewalk", "gpu_test", "gpu_bench", "simt_test", "simt_bench", "libsimt_plugin.so"
 SOURCES = (
@@ -91,14 +94,17 @@ def main() -> None:
     build = parser.parse_args().build.resolve()
     if not (build / PLUGIN).exists():
         raise SystemExit("this build has no CUDA plug-in; put nvcc 12 or later on the path")
-    archive = build / "gpu-bundle.tar.gz"
+    archive = build / "gpu-bundle.tar.xz"
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, "gpu-bundle")
         add_programs(build, bundle)
         add_recipe(build, bundle, "gpu_bench", "ropewalk_cuda_model")
         add_recipe(build, bundle, "simt_bench", "ropewalk_simt")
         add_scripts(bundle)
-        with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
+        with (
+            lzma.open(archive, "w", filters=COMPRESSION) as file,
+            tarfile.open(fileobj=file, mode="w|") as tar,
+        ):
             tar.add(bundle, bundle.name)
     size = archive.stat().st_size
     print(f"{archive} has {size / 2**20:.1f} MiB")

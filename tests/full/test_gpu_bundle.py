@@ -36,7 +36,7 @@ def archive():
     if not (BIN / "gpu_test").exists():
         pytest.skip("this build does not use nvcc")
     run(sys.executable, ROOT / "bench/gpu/pack.py", BIN.parent)
-    return BIN.parent / "gpu-bundle.tar.gz"
+    return BIN.parent / "gpu-bundle.tar.xz"
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def bare_root(tmp_path_factory):
 
 def unpack(archive, folder):
     shutil.rmtree(folder / "gpu-bundle", ignore_errors=True)
-    run("tar", "-xzf", archive, "-C", folder)
+    run(sys.executable, "-m", "tarfile", "-e", archive, folder)
     return folder / "gpu-bundle"
 
 
